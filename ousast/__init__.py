@@ -1,0 +1,1 @@
+"""Audits source code that you own under a hard budget."""

@@ -1,0 +1,1 @@
+"""The session loop and the tools that a model works with."""

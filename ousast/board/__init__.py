@@ -1,0 +1,1 @@
+"""What is known about a target: cards, tried inputs, findings and the rejected index."""

@@ -1,0 +1,23 @@
+"""Failures that a user can act on. Each is printed as one message, without a traceback."""
+
+
+class OusastError(Exception):
+    """The message says what failed and what to do next."""
+
+    exit_status = 3
+
+
+class UsageError(OusastError):
+    """A wrong call or a wrong setting."""
+
+    exit_status = 2
+
+
+class CannotRun(OusastError):
+    """The job could not be done: no build, no sandbox, or an account that a provider refuses."""
+
+
+class Cancelled(OusastError):
+    """The run was told to stop while this work was under way."""
+
+    exit_status = 130

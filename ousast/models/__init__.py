@@ -1,0 +1,1 @@
+"""Models and money: the catalog, providers, the budget, the metered client and the ledger."""

@@ -1,0 +1,1 @@
+"""Runs as graphs of Tasks, and the attribution of what they spent."""

@@ -1,0 +1,1 @@
+"""Builds, drivers, fuzzing, coverage and crash reports."""

@@ -1,0 +1,1 @@
+"""The audited tree as text: its files, facts about them and capped reading."""

@@ -1,0 +1,83 @@
+"""The files of an audited tree: which there are, what they are for, and a key for their content."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ousast.storage import digest, write_atomically
+
+C_SOURCES = (".c",)
+CPP_SOURCES = (".cc", ".cpp", ".cxx", ".c++")
+SOURCES = C_SOURCES + CPP_SOURCES
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++")
+
+_VERSION_CONTROL = {".git", ".hg", ".svn"}
+_SECRET = (
+    r"(?i)(^|/)(\.env(\..*)?|.*\.env|\.envrc|\.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(pem|key|p12|pfx|jks|keystore|ppk|tfvars)"
+    r"|(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?|\.(git|ssh|aws|gnupg)/.*)$"
+)
+_TEST = (
+    r"(?i)(^|/)(tests?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
+    r"|bench(marks?)?|fuzz(ers?|ing)?)/|(^|[/_.-])(tests?|unittest|bench(mark)?|example|demo)([_.-][^/]*|\d*\.\w+)$"
+)
+_VENDORED = r"(?i)(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(al)?s?|deps|contrib|node_modules|subprojects)/"
+
+
+def is_secret(path: str) -> bool:
+    return re.search(_SECRET, path) is not None
+
+
+def is_test(path: str) -> bool:
+    """Tests, examples and benchmarks: code that uses the product but is not shipped as it."""
+    return re.search(_TEST, path) is not None
+
+
+def is_vendored(path: str) -> bool:
+    return re.search(_VENDORED, path) is not None
+
+
+def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Each regular file and symlink with its relative path, in a fixed order. No link is followed."""
+    try:
+        with os.scandir(root) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+    except PermissionError:
+        return
+    for entry in entries:
+        if entry.name in _VERSION_CONTROL:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(entry.path, f"{prefix}{entry.name}/")
+        elif entry.is_symlink() or entry.is_file():
+            yield prefix + entry.name, entry
+
+
+def stamp(status: os.stat_result) -> str:
+    """Changes whenever the file does: unlike the modification time, the change time cannot be set back."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def content_key(root: Path, memo: Path) -> str:
+    """A key for the tree's content. `memo` remembers each file's hash, so only changed files are read."""
+    before: dict[str, list[str]] = json.loads(memo.read_bytes()) if memo.exists() else {}
+    now = {}
+    for path, entry in walk(root):
+        current = stamp(entry.stat(follow_symlinks=False))
+        known = before.get(path)
+        now[path] = known if known and known[0] == current else [current, _file_key(entry)]
+    if now != before:
+        write_atomically(memo, json.dumps(now))
+    return digest("\0".join(f"{path}\0{key}" for path, (_, key) in now.items()))
+
+
+def _file_key(entry: os.DirEntry[str]) -> str:
+    if entry.is_symlink():
+        return digest("link", os.readlink(entry))
+    if not os.access(entry, os.R_OK):
+        return "unreadable"
+    with open(entry, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,0 +1,96 @@
+"""Durable state: whole-or-nothing files, versioned SQLite databases, locks and content keys."""
+
+import fcntl
+import hashlib
+import os
+import sqlite3
+from _thread import RLock, get_ident
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ousast.errors import CannotRun
+
+
+def digest(*parts: bytes | str) -> str:
+    """A 128-bit key for content."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = os.fsencode(part)
+        hasher.update(len(data).to_bytes(8))
+        hasher.update(data)
+    return hasher.hexdigest()[:32]
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{get_ident()}")
+    draft.write_bytes(os.fsencode(content))
+    draft.replace(path)
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that dies with its process. Without `wait`, a taken lock raises BlockingIOError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as handle:
+        fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+class Database:
+    """A SQLite file that threads and processes share.
+
+    `migrations` are SQL scripts, oldest first; their number is the format version. Never edit a released one.
+    """
+
+    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = RLock()
+        self._connection = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        try:
+            if self._version() != len(migrations):
+                self._migrate(path, migrations)
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+        except sqlite3.DatabaseError as error:
+            raise CannotRun(f"{path} cannot be opened: {error}.") from error
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._connection.execute(sql, values).fetchall()
+
+    def row(self, sql: str, *values: object) -> Any:
+        """The first row, or None."""
+        return next(iter(self.rows(sql, *values)), None)
+
+    def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.transaction():
+            self._connection.executemany(sql, rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Take the write lock at once, so that what is read inside stays true. A nested one joins the outer."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _version(self) -> int:
+        return int(self.row("PRAGMA user_version")[0])
+
+    def _migrate(self, path: Path, migrations: Sequence[str]) -> None:
+        with locked(path.with_name(f".{path.name}.lock")):
+            version = self._version()
+            if version > len(migrations):
+                raise CannotRun(f"{path} was written by a newer ousast. Upgrade ousast to open it.")
+            self._connection.execute("PRAGMA journal_mode = WAL")
+            for number, script in enumerate(migrations[version:], version + 1):
+                self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
