@@ -1,0 +1,96 @@
+"""A job is a value: a command, what it may read, and its limits."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+MEGABYTE = 1 << 20
+
+
+class Limits(NamedTuple):
+    seconds: float = 60
+    memory_mb: int = 2560
+    """Resident memory of all its processes together."""
+    processes: int = 128
+    disk_mb: int = 1024
+    output_bytes: int = 16_384
+    """How much of the start, and again of the end, of its output is kept."""
+
+
+class Job(NamedTuple):
+    """The command starts in an empty folder of its own and names everything by relative path."""
+
+    command: Sequence[str]
+    inputs: Mapping[str, Path] = {}
+    """Content-addressed files and folders that appear, read-only, under these names."""
+    files: Mapping[str, bytes] = {}
+    """Small files that are written into the folder first. Those under `bin/` are commands on its PATH."""
+    env: Mapping[str, str] = {}
+    programs: Sequence[str] = ()
+    """Absolute paths of the tools that it runs, so that those installed outside the system are visible."""
+    limits: Limits = Limits()
+
+
+class Stop(StrEnum):
+    """Why a job was killed."""
+
+    TIME = "time"
+    MEMORY = "memory"
+    PROCESSES = "processes"
+    DISK = "disk"
+    CANCELLED = "cancelled"
+
+
+class Result(NamedTuple):
+    """What a job left. It may have planted links or pipes, so only its regular files are ever read."""
+
+    status: int
+    stopped: Stop | None
+    output: str
+    seconds: float
+    folder: Path
+    seen_as: str
+    """The folder's absolute path as the job saw it."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and self.stopped is None
+
+    @property
+    def complaint(self) -> str:
+        """The end of the output, for a message about a failure."""
+        lines = [line[:200] for line in self.output.strip().splitlines()[-12:]]
+        return "\n".join([*lines, f"(stopped at its {self.stopped} limit)"] if self.stopped else lines)
+
+    def read(self, name: str, most: int = 64 * MEGABYTE) -> bytes | None:
+        path = self._inside(name)
+        if path is None or not stat.S_ISREG(path.lstat().st_mode):
+            return None
+        with path.open("rb") as file:
+            return file.read(min(most, path.stat().st_size))
+
+    def names(self, subfolder: str = ".") -> list[str]:
+        """The regular files in a subfolder, sorted."""
+        folder = self._inside(subfolder)
+        if folder is None or not folder.is_dir():
+            return []
+        with os.scandir(folder) as entries:
+            return sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
+
+    def keep(self, name: str, destination: Path) -> bool:
+        """Move a file or folder out before the job's folder is deleted. False if the job did not leave it."""
+        if path := self._inside(name):
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(destination)
+        return path is not None
+
+    def _inside(self, name: str) -> Path | None:
+        path = self.folder
+        for part in Path(name).parts:
+            path /= part
+            if os.path.islink(path) or not os.access(path, os.R_OK):
+                return None
+        return path

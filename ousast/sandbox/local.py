@@ -1,0 +1,179 @@
+"""Runs jobs on this machine."""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ousast.errors import Cancelled, CannotRun
+from ousast.sandbox import bubblewrap
+from ousast.sandbox.job import MEGABYTE, Job, Limits, Result, Stop
+from ousast.sandbox.toolchain import locate
+
+_TICK_SECONDS = 0.1
+_DISK_CHECK_SECONDS = 1.0
+_THREADS_PER_PROCESS = 8
+
+
+class Sandbox:
+    """Each job gets a folder under `scratch`. Without `isolated`, only the limits and the empty environment hold."""
+
+    def __init__(self, scratch: Path, *, isolated: bool = True) -> None:
+        self.scratch = scratch
+        self.isolated = isolated
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        """Kill the running jobs and refuse new ones. Safe in a signal handler."""
+        self._cancelled = True
+
+    def check(self) -> None:
+        """Raise CannotRun, with the remedy, unless a job can start here."""
+        with self.run(Job(["true"])) as result:
+            if not result.ok:
+                raise CannotRun(f"The sandbox cannot start: {result.complaint}\n{bubblewrap.REMEDY}")
+
+    def sweep(self) -> None:
+        """Delete the folders of jobs whose owner was killed."""
+        for folder in self.scratch.glob("*-*"):
+            if not Path("/proc", folder.name.partition("-")[0]).exists():
+                remove(folder)
+
+    @contextmanager
+    def run(self, job: Job, *, salvage: bool = False) -> Iterator[Result]:
+        """The result's files last as long as the block. A cancelled job raises, unless asked to `salvage` it."""
+        if self._cancelled:
+            raise Cancelled("Stopped.")
+        folder = self.scratch / f"{os.getpid()}-{os.urandom(6).hex()}"
+        folder.mkdir(parents=True)
+        try:
+            self._furnish(job, folder)
+            result = self._execute(job, folder)
+            if result.stopped is Stop.CANCELLED and not salvage:
+                raise Cancelled("Stopped.")
+            yield result
+        finally:
+            remove(folder)
+
+    def _furnish(self, job: Job, folder: Path) -> None:
+        for name, content in job.files.items():
+            path = folder / name
+            if "/" in name:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            if name.startswith("bin/"):
+                path.chmod(0o755)
+        if not self.isolated:
+            for name, source in job.inputs.items():
+                (folder / name).symlink_to(source)
+
+    def _execute(self, job: Job, folder: Path) -> Result:
+        seen_as = bubblewrap.JOB_FOLDER if self.isolated else str(folder)
+        command = [locate("prlimit"), "--core=0", f"--fsize={job.limits.disk_mb * MEGABYTE}"]
+        if self.isolated:
+            # The kernel counts processes per user namespace, so this limit suits only a job that has its own.
+            command.append(f"--nproc={job.limits.processes * _THREADS_PER_PROCESS}")
+            command[:0] = [locate("bwrap"), *bubblewrap.arguments(job, folder), "--"]
+        path = [f"{seen_as}/bin", *map(os.path.dirname, job.programs), "/usr/local/bin", "/usr/bin", "/bin"]
+        env = {"PATH": ":".join(dict.fromkeys(path)), "HOME": seen_as, "TMPDIR": seen_as, "LC_ALL": "C.UTF-8"}
+        started = time.monotonic()
+        with subprocess.Popen(
+            [*command, "--", *job.command],
+            cwd=folder,
+            env={**env, **job.env},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as process:
+            output = _Output(process, job.limits.output_bytes)
+            try:
+                stopped = self._watch(process, output, job.limits, folder)
+            finally:
+                _kill(process)
+            output.drain()
+        return Result(process.returncode, stopped, output.text(), time.monotonic() - started, folder, seen_as)
+
+    def _watch(
+        self, process: subprocess.Popen[bytes], output: "_Output", limits: Limits, folder: Path
+    ) -> Stop | None:
+        started = disk_checked = time.monotonic()
+        while True:
+            if not output.collect(_TICK_SECONDS):
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_TICK_SECONDS)
+            if process.poll() is not None:
+                return None
+            if self._cancelled:
+                return Stop.CANCELLED
+            if time.monotonic() - started > limits.seconds:
+                return Stop.TIME
+            from ousast.sandbox import watchdog  # Most jobs end before psutil would have loaded.
+
+            stop = watchdog.exceeded(process.pid, limits)
+            if not stop and time.monotonic() - disk_checked > _DISK_CHECK_SECONDS:
+                stop = watchdog.disk_exceeded(folder, limits)
+                disk_checked = time.monotonic()
+            if stop:
+                return stop
+
+
+class _Output:
+    """The head and the tail of what a process prints."""
+
+    def __init__(self, process: subprocess.Popen[bytes], kept: int) -> None:
+        assert process.stdout
+        self._pipe = process.stdout.fileno()
+        self._poll = select.poll()
+        self._poll.register(self._pipe, select.POLLIN)
+        self._kept = kept
+        self._head = self._tail = b""
+        self._total = 0
+
+    def collect(self, seconds: float) -> bool:
+        """Read for that long. False as soon as every writer is gone."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and self._poll.poll(left * 1000):
+            chunk = os.read(self._pipe, 65_536)
+            if not chunk:
+                return False
+            self._total += len(chunk)
+            room = self._kept - len(self._head)
+            self._head += chunk[:room]
+            self._tail = (self._tail + chunk[room:][-self._kept :])[-self._kept :]
+        return True
+
+    def drain(self) -> None:
+        """Wait for the killed processes to let go of the pipe."""
+        self.collect(0.5)
+
+    def text(self) -> str:
+        cut = self._total - len(self._head) - len(self._tail)
+        gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
+        return (self._head + gap + self._tail).decode(errors="replace")
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        from ousast.sandbox import watchdog
+
+        # Without a namespace to end, those that left the process group must be found one by one.
+        for child in watchdog.descendants(process.pid):
+            with suppress(ProcessLookupError):
+                os.kill(child.pid, signal.SIGKILL)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def remove(folder: Path) -> None:
+    """Delete a folder that a job has written to, whatever modes and depth it left."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        subprocess.run(["chmod", "-R", "u+rwx", "--", folder], stderr=subprocess.DEVNULL)
+        subprocess.run(["rm", "-rf", "--", folder], stderr=subprocess.DEVNULL)
