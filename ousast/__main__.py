@@ -1,0 +1,3 @@
+from ousast.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,36 @@
+"""Words for whatever ended a command early."""
+
+import re
+import sqlite3
+import traceback
+
+from ousast.errors import OusastError
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STORAGE_FAULTS = (
+    "SQLITE_BUSY",
+    "SQLITE_CANTOPEN",
+    "SQLITE_CORRUPT",
+    "SQLITE_FULL",
+    "SQLITE_IOERR",
+    "SQLITE_NOTADB",
+    "SQLITE_READONLY",
+)
+
+
+def describe(error: Exception) -> str:
+    """A message may quote an untrusted build, so nothing in it is left to steer the terminal."""
+    return _CONTROL_CHARACTERS.sub("?", f"ousast: {_message(error)}")
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OusastError):
+        return str(error)
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}."
+    if isinstance(error, sqlite3.Error) and getattr(error, "sqlite_errorname", "").startswith(
+        _STORAGE_FAULTS
+    ):
+        return f"The workspace's database cannot be used: {error}."
+    return "This is a bug in ousast.\n" + "".join(traceback.format_exception(error)).rstrip()

@@ -1,0 +1,85 @@
+"""Finds the command, runs it, and turns the way it ended into an exit status."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib import import_module
+
+from ousast.cli.parsing import Command, bind
+from ousast.errors import Cancelled, CannotRun, OusastError, UsageError
+
+COMMANDS = {
+    "audit": "ousast.cli.audit:audit",
+    "probe": "ousast.cli.probe:probe",
+    "peek": "ousast.cli.tools:peek",
+    "search": "ousast.cli.tools:search",
+    "findings": "ousast.cli.findings:findings",
+    "state show-recent": "ousast.cli.state:show_recent",
+    "state claim": "ousast.cli.state:claim",
+    "state note": "ousast.cli.state:note",
+    "state close": "ousast.cli.state:close",
+    "plane status": "ousast.cli.plane:status",
+    "doctor": "ousast.cli.doctor:doctor",
+}
+
+_CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
+
+
+def main() -> int:
+    return _run(sys.argv[1:])
+
+
+def plane() -> int:
+    return _run(["plane", *sys.argv[1:]])
+
+
+def _run(words: Sequence[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            return _prepare(words)()
+        finally:
+            _flush()
+    except KeyboardInterrupt:
+        return Cancelled.exit_status
+    except BrokenPipeError:
+        return _CLOSED_PIPE
+    except Exception as error:
+        from ousast.cli.failures import describe  # Only a failure pays for this import.
+
+        with suppress(OSError):
+            print(describe(error), file=sys.stderr)
+        # Python's own status for an uncaught error is 1, which here means that a bug was found.
+        return error.exit_status if isinstance(error, OusastError) else CannotRun.exit_status
+
+
+def _prepare(words: Sequence[str]) -> Callable[[], int]:
+    path = next((path for path in COMMANDS if path.split() == words[: len(path.split())]), None)
+    try:
+        if path is None:
+            raise UsageError("Name a command first. `ousast --help` lists them.")
+        return bind(_load(path), words[len(path.split()) :])
+    except UsageError:
+        from ousast.cli.usage import explain  # Typer takes longer to load than most commands take to run.
+
+        explain({each: _load(each) for each in ([path] if path else COMMANDS)}, words)
+        raise
+
+
+def _load(path: str) -> Command:
+    module, _, name = COMMANDS[path].partition(":")
+    command: Command = getattr(import_module(module), name)
+    return command
+
+
+def _flush() -> None:
+    """Meet a closed pipe or a full disk now, while it can still be reported."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        # Python would try the same bytes again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise

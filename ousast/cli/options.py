@@ -1,0 +1,17 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+WorkspaceOption = Annotated[
+    Path | None, "Where logs/ and output/ live. Default: OUSAST_WORKSPACE, or the working directory."
+]
+TargetOption = Annotated[
+    str | None, "A source folder, or the name of a known target. May be left out if there is only one."
+]
+JsonOption = Annotated[bool, "Print JSON, and nothing else, on stdout."]
+ConfigOption = Annotated[Path | None, "The file of models and tiers. Default: ~/.config/ousast/config.toml."]
+SandboxOption = Annotated[
+    Literal["bubblewrap", "none"],
+    "What isolates untrusted code. Choose none only inside a throwaway machine.",
+]

@@ -1,0 +1,64 @@
+"""Reads a function's signature as the declaration of a command or a tool.
+
+Every command starts here, so this does without inspect and dataclasses, which are slow to import.
+"""
+
+from collections.abc import Callable, Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+_HAS_VARARGS = 0x04  # inspect.CO_VARARGS
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: type
+    """str, int, float, bool or Path; for a Literal, the type of its choices."""
+    choices: tuple[Any, ...]
+    help: str
+    default: Any
+    required: bool
+    """True of a variadic too: it takes one value or more."""
+    variadic: bool
+    option: bool
+    """Keyword-only."""
+
+
+def parameters(function: Callable[..., object]) -> list[Parameter]:
+    """The parameters whose type is `Annotated[T, "help"]`, in the order written."""
+    defaults = _defaults(function)
+    declared = []
+    for name, variadic, option in _signature(function):
+        annotation = function.__annotations__.get(name)
+        if get_origin(annotation) is Annotated:
+            hint, help_text = get_args(annotation)
+            kind, choices = _kind_and_choices(hint)
+            default, required = defaults.get(name), name not in defaults
+            declared.append(Parameter(name, kind, choices, help_text, default, required, variadic, option))
+    return declared
+
+
+def _signature(function: Callable[..., object]) -> Iterator[tuple[str, bool, bool]]:
+    """Each parameter's name, whether it is variadic, and whether it is keyword-only."""
+    code = function.__code__
+    named = code.co_argcount + code.co_kwonlyargcount
+    for name in code.co_varnames[: code.co_argcount]:
+        yield name, False, False
+    if code.co_flags & _HAS_VARARGS:
+        yield code.co_varnames[named], True, False
+    for name in code.co_varnames[code.co_argcount : named]:
+        yield name, False, True
+
+
+def _defaults(function: Callable[..., object]) -> dict[str, Any]:
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    trailing = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
+    return dict(trailing) | (function.__kwdefaults__ or {})
+
+
+def _kind_and_choices(hint: Any) -> tuple[type, tuple[Any, ...]]:
+    if get_origin(hint) in (Union, UnionType):
+        [hint] = (member for member in get_args(hint) if member is not NoneType)
+    if get_origin(hint) is Literal:
+        return type(get_args(hint)[0]), get_args(hint)
+    return hint, ()
