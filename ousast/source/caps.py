@@ -1,0 +1,69 @@
+"""How much of a tree one answer may show, and how its text is made safe to show."""
+
+import re
+from typing import NamedTuple
+
+
+class Caps(NamedTuple):
+    lines: int
+    bytes: int
+    width: int
+    tokens: int
+
+
+READ = Caps(lines=400, bytes=16_000, width=240, tokens=4_000)
+SEARCH = Caps(lines=100, bytes=6_000, width=160, tokens=1_500)
+LARGEST_FILE = 32 << 20
+
+_FOOTER_LINES, _FOOTER_BYTES, _FOOTER_TOKENS = 1, 400, 120
+
+# Roughly where a byte-pair tokenizer cuts. Counting syllables charges words little and random letters much.
+_PIECE = re.compile(
+    rb"[ _]?(?:[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiou]{1,2}[cdlmnprstx]{0,2}|[A-Z][AEIOU][A-Z]|[A-Z]{1,2}|[a-z]{1,2})"
+    rb"|\d{1,3}| ?(?:->|[=!<>]=|&&|\|\||/\*|\*/|//|\)[;,)]|[!-/:-@\[-`{-~])\n?| {1,16}|\t{1,4}|[\0-\xff]"
+)
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side for any text, without the start-up cost of a vocabulary."""
+    return len(_PIECE.findall(text.encode()))
+
+
+def harmless(text: str) -> str:
+    """One line, in which whatever could drive a terminal or reorder the text is spelled as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in text)
+
+
+def clip(text: str, width: int) -> str:
+    shown = harmless(text[: width + 1])
+    return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+def show(line: bytes, width: int) -> str:
+    return clip(line[: 4 * width + 4].decode(errors="backslashreplace").removeprefix("\ufeff"), width)
+
+
+class Page:
+    """An answer that takes lines until a cap is reached, keeping room to say how to get the rest."""
+
+    def __init__(self, caps: Caps) -> None:
+        self.lines: list[str] = []
+        self._caps = caps
+        self._bytes = _FOOTER_BYTES
+        self._tokens = _FOOTER_TOKENS
+
+    def add(self, *lines: str) -> bool:
+        """Take all of the lines or, if they do not fit, none."""
+        text = "".join(f"{line}\n" for line in lines)
+        size, tokens = self._bytes + len(text.encode()), self._tokens + estimate_tokens(text)
+        count = len(self.lines) + len(lines) + _FOOTER_LINES
+        if count > self._caps.lines or size > self._caps.bytes or tokens > self._caps.tokens:
+            return False
+        self.lines += lines
+        self._bytes, self._tokens = size, tokens
+        return True
+
+    def text(self, footer: str) -> str:
+        return "\n".join([*self.lines, footer]).rstrip("\n")

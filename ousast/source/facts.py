@@ -1,0 +1,73 @@
+"""What is known about source code, whichever language it is in. Lines count from 1."""
+
+from typing import Literal, NamedTuple
+
+Kind = Literal["function", "type", "global", "macro", "constant"]
+
+
+class Function(NamedTuple):
+    name: str
+    """Qualified like a demangled stack frame, without arguments: `ns::Class::method`."""
+    file: str
+    first_line: int
+    last_line: int
+    static: bool
+
+
+class Call(NamedTuple):
+    caller: Function
+    callee: str
+    """As the source spells it. `Index.definitions` says what it may mean."""
+    line: int
+
+
+class Place(NamedTuple):
+    """Where a name of any kind is defined."""
+
+    name: str
+    kind: Kind
+    file: str
+    first_line: int
+    last_line: int
+
+
+class Definition(NamedTuple):
+    """A definition as a span of bytes in one file."""
+
+    name: str
+    kind: Kind
+    start: int
+    end: int
+    body: slice | None = None
+    """A function's block, a global's initialiser or a macro's replacement."""
+    static: bool = False
+    """For a macro: it stands for `static`."""
+    first_word: str = ""
+    """Of a function, since it may be such a macro, defined in another file."""
+
+
+class Use(NamedTuple):
+    name: str
+    line: int
+    called: bool
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: Kind
+    first_line: int
+    last_line: int
+    static: bool
+    first_word: str
+    uses: list[Use]
+
+
+class FileFacts(NamedTuple):
+    symbols: list[Symbol]
+    includes: list[str]
+    literals: dict[bytes, int]
+    """Each with its rank; 0 is the most promising."""
+
+
+def last_component(name: str) -> str:
+    return name.rpartition("::")[2]

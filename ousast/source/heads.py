@@ -1,0 +1,133 @@
+"""What the text before a `{` or `;` declares in C or C++, when its macros cannot be expanded."""
+
+import re
+from typing import NamedTuple
+
+_WORD = r"[^\W\d][\w$]*+"
+_QUALIFIED = rf"(?<![\w$])(?:{_WORD}\s*+::\s*+)*+(?:~\s*+)?{_WORD}"
+_OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>]*)(?=\s*\()")
+_NOISE = re.compile(
+    r"\b(?:__attribute(?:__)?|__declspec|alignas|_Alignas|_Pragma|noexcept|throw|decltype|__asm__|asm)\s*\(\s*\)"
+    r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b"
+)
+_TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
+_AFTER_PARAMETERS = re.compile(r"\)[\w\s&]*?(?P<tail>(?P<initialisers>:(?!:))|->|\brequires\b)")
+_APPLICATION = re.compile(rf"({_QUALIFIED})\s*+(\(\s*+\))(\s*+\(\s*+\))?")
+_PARAMETERS = re.compile(r"^\s*(void)?\s*$|\w\s+\w|[*&]|\.\.\.")
+_RECORD = re.compile(
+    r"\b(class|struct|union|enum)\b(?:\s+(?:class|struct)\b)?(?:\s*\w+\s*\(\s*\))?"
+    r"((?:[\w\s]|::)*+)(?::[\w\s:,.]*+)?$"
+)
+_NAMESPACE = re.compile(r'\bnamespace\b\s*((?:\w|\s*::\s*)*)[\w\s()]*$|\bextern\s*"\s*$')
+_POINTER_DECLARATOR = re.compile(rf"\([\w\s:]*+\*[\s*]*+(?:const\s+)?({_WORD})\s*[)\[]")
+_NOT_NAMES = {"if", "for", "while", "switch", "catch", "return", "sizeof", "requires", "static_assert"}
+
+
+class Head(NamedTuple):
+    text: str
+    flat: str
+    """As long as `text`, with attributes, template arguments and whatever is in brackets blanked."""
+
+
+class Name(NamedTuple):
+    text: str
+    offset: int
+
+
+def read_head(text: str) -> Head:
+    flat = _OPERATOR.sub(lambda operator: "operator".ljust(len(operator[0])), text)
+    flat = _hollow(flat)
+    while (shorter := _TEMPLATE_ARGUMENTS.sub(_spaces, flat)) != flat:
+        flat = shorter
+    return Head(text, _NOISE.sub(_spaces, flat))
+
+
+def namespace(head: Head) -> Name | None:
+    """An unnamed namespace has an empty name, and `extern "C"` has the name `extern`."""
+    found = _NAMESPACE.search(head.flat)
+    return found and Name("extern" if found[1] is None else "".join(found[1].split()), found.start())
+
+
+def record(head: Head) -> tuple[str, Name] | None:
+    """The keyword and name of a class, struct, union or enum. Words before the name are export macros."""
+    found = _RECORD.search(head.flat)
+    if not found or "=" in head.flat:
+        return None
+    names = re.findall(_QUALIFIED, found[2]) or [""]
+    return found[1], Name("".join(names[-1].split()), found.start())
+
+
+def awaits_member_initialiser(head: Head) -> bool:
+    """Whether a `{` here belongs to `member{...}` in a constructor's list."""
+    tail = _AFTER_PARAMETERS.search(head.flat)
+    return bool(tail and tail["initialisers"] and re.search(r"[\w>]", head.text.rstrip()[-1]))
+
+
+def function(head: Head, *, typeless: bool) -> Name | None:
+    """`typeless` says that parameters without types are real ones, as in K&R C, and not a macro's."""
+    tail = _AFTER_PARAMETERS.search(head.flat)
+    flat = head.flat[: tail.start("tail")] if tail else head.flat
+    if "=" in flat:
+        return None
+    candidates = [found for found in _APPLICATION.finditer(flat) if found[1] not in _NOT_NAMES]
+    if not candidates:
+        wrapped = re.search(rf"\([\s*&]*({_QUALIFIED})\s*[()]", head.text)
+        return wrapped and Name(wrapped[1], wrapped.start(1))
+
+    def inside(found: re.Match[str]) -> str:
+        return head.text[found.start(2) + 1 : found.end(2) - 1]
+
+    def likelihood(found: re.Match[str]) -> tuple[bool, bool, int]:
+        # The other candidates are macros: a return type before the name, or an annotation after it.
+        declares = bool(found[3] or typeless or _PARAMETERS.search(inside(found)))
+        return bool(found[3]) or not found[1].isupper(), declares, found.start()
+
+    best = max(candidates, key=likelihood)
+    name = "".join(best[1].split())
+    if name.rpartition(":")[2] == "operator" and (operator := _OPERATOR.search(head.text, best.start())):
+        spelled = re.sub(r"\s+(?=\W)|(?<=\W)\s+", "", " ".join(operator[0].split()))
+        name = name.removesuffix("operator") + spelled
+    elif best[3] and (wrapped := re.search(_WORD, inside(best))):
+        name = wrapped[0]  # `PREFIX(name)(int)`, or `void (*name(int))(int)`.
+    elif not likelihood(best)[1] and "::" not in name and _stands_alone(flat, best.start()):
+        name += f"({''.join(inside(best).split())})"  # `TEST(suite, name)`, unless it is a constructor.
+    return Name(name, best.start())
+
+
+def variables(head: Head) -> list[Name]:
+    """The names that a declaration or typedef introduces. A prototype has none, unless it is a typedef."""
+    names = []
+    for part in re.finditer(r"([^,=]+)[^,]*", head.flat):
+        openings = [part.start() + found.start() for found in re.finditer(r"\(", part[1])]
+        pointers = (_POINTER_DECLARATOR.match(head.text, opening) for opening in openings)
+        if pointer := next(filter(None, pointers), None):
+            names.append(Name(pointer[1], pointer.start(1)))
+        elif openings and "=" not in part[0] and "typedef" not in head.flat:
+            break
+        elif words := list(re.finditer(_QUALIFIED, part[1])):
+            names.append(Name("".join(words[-1][0].split()), part.start() + words[-1].start()))
+    return names
+
+
+def _stands_alone(flat: str, offset: int) -> bool:
+    return flat[:offset].rstrip()[-1:] in ("", ")")
+
+
+def _hollow(text: str) -> str:
+    pieces, depth, done = [], 0, 0
+    for bracket in re.finditer(r"[][(){}]", text):
+        if bracket[0] in "([{":
+            depth += 1
+            if depth == 1:
+                pieces.append(text[done : bracket.end()])
+                done = bracket.end()
+        elif depth:
+            depth -= 1
+            if depth == 0:
+                pieces.append(" " * (bracket.start() - done))
+                done = bracket.start()
+    return "".join(pieces) + text[done:]
+
+
+def _spaces(found: re.Match[str]) -> str:
+    return " " * len(found[0])

@@ -1,0 +1,69 @@
+"""The languages that are parsed: a grammar and a query for each.
+
+A query captures `@call` (a callee), `@name` (any other use of a name), `@local` (a name that the body
+declares), `@string`, `@number`, and `@compared` (a literal that input is likely to be checked against).
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import tree_sitter
+import tree_sitter_c
+import tree_sitter_cpp
+
+from ousast.source.tree import C_SOURCES
+
+_C_QUERY = """
+(call_expression function: (identifier) @call)
+(identifier) @name
+(_ declarator: (identifier) @local)
+(string_literal) @string
+(number_literal) @number
+(binary_expression left: [(string_literal) (number_literal)] @compared operator: ["==" "!="])
+(binary_expression operator: ["==" "!="] right: [(string_literal) (number_literal)] @compared)
+(case_statement value: (number_literal) @compared)
+(call_expression
+  function: (_) @_comparison (#match? @_comparison "(?i)cmp|compare|eq|str(case)?str|memmem|match|prefix|with$")
+  arguments: (argument_list (string_literal) @compared))
+"""
+_CPP_QUERY = """
+(call_expression function: [(qualified_identifier) (template_function)] @call)
+(call_expression function: (field_expression field: (_) @call))
+(new_expression type: (_) @call)
+(declaration type: [(type_identifier) (qualified_identifier) (template_type)] @name)
+"""
+_ONLY_IN_CPP = re.compile(rb"::|\btemplate\s*<|\b(?:class|namespace)\s+\w[\w\s]{0,80}[{:]")
+
+
+class Language(NamedTuple):
+    grammar: Callable[[], object]
+    query: str
+
+
+C = Language(tree_sitter_c.language, _C_QUERY)
+CPP = Language(tree_sitter_cpp.language, _C_QUERY + _CPP_QUERY)
+
+
+def language_of(file: str, skeleton: bytes) -> Language:
+    plain_header = file.endswith(".h") and not _ONLY_IN_CPP.search(skeleton)
+    return C if plain_header or file.endswith(C_SOURCES) else CPP
+
+
+def parse(language: Language, code: bytes) -> tree_sitter.Node:
+    return tree_sitter.Parser(_grammar(language)).parse(code).root_node
+
+
+def captures(language: Language, code: bytes) -> dict[str, list[tree_sitter.Node]]:
+    return tree_sitter.QueryCursor(_query(language)).captures(parse(language, code))
+
+
+@cache
+def _grammar(language: Language) -> tree_sitter.Language:
+    return tree_sitter.Language(language.grammar())
+
+
+@cache
+def _query(language: Language) -> tree_sitter.Query:
+    return tree_sitter.Query(_grammar(language), language.query)

@@ -1,0 +1,101 @@
+"""C and C++ with comments and directives blanked out, so that braces pair up. Offsets never move."""
+
+import re
+from typing import NamedTuple
+
+from ousast.source.facts import Definition
+
+_COMMENT_OR_LITERAL = re.compile(
+    rb"""//(?:[^\n\\]++|\\\r?\n?)*+
+    |/\*.*?(?:\*/|\Z)
+    |"(?:(?<=\WR")|(?<=\W[uUL]R")|(?<=u8R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
+    |"(?:[^"\\\n]++|\\\r?.)*+"?
+    |'(?<![0-79a-fA-F]')(?:[^'\\\n]|\\.){1,10}'
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_DIRECTIVE = re.compile(rb"(?m)^[ \t\f]*+#[ \t]*(\w*)((?:[^\n\\]++|\\\r?\n?)*+)")
+_MACRO_HEAD = re.compile(rb"[\s\\]*(\w+)(?:\([^)]*\))?")
+_INCLUDED = re.compile(rb'\s*["<]([^">\n]+)')
+_SPACES_BUT_NEWLINES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
+
+
+class Masked(NamedTuple):
+    code: bytes
+    """Without comments, directives and the #if branches that cannot be kept."""
+    skeleton: bytes
+    """Without the insides of literals either."""
+    uncommented: bytes
+    """With the directives still there."""
+    macros: list[Definition]
+    includes: list[bytes]
+
+
+class _Branch(NamedTuple):
+    start: int
+    dead: bool
+
+
+def mask(source: bytes, focus: int = -1) -> Masked:
+    """Every #if branch is kept, unless it is dead, unbalances brackets, or excludes the offset `focus`."""
+    uncommented, skeleton = _without_comments(source)
+    code = bytearray(uncommented)
+    macros, includes = [], []
+    groups: list[list[_Branch]] = []
+    for directive in _DIRECTIVE.finditer(bytes(skeleton)):
+        word, rest = directive.groups()
+        _blank(code, skeleton, *directive.span())
+        if word in (b"if", b"ifdef", b"ifndef"):
+            groups.append([])
+        if groups and word.startswith((b"if", b"elif", b"else")):
+            dead = rest.strip() == b"0" or (len(groups) > 1 and groups[-2][-1].dead)
+            groups[-1].append(_Branch(directive.start(), dead))
+        elif groups and word == b"endif":
+            _choose_branches(code, skeleton, groups.pop(), directive.start(), focus)
+        elif groups and groups[-1][-1].dead:
+            continue
+        elif word == b"define" and (head := _MACRO_HEAD.match(rest)):
+            body = slice(directive.start(2) + head.end(), directive.end())
+            static = rest[head.end() :].split()[:1] == [b"static"]
+            macros.append(Definition(head[1].decode(), "macro", directive.start(1), body.stop, body, static))
+        elif word == b"include" and (name := _INCLUDED.match(uncommented, *directive.span(2))):
+            includes.append(name[1])
+    return Masked(bytes(code), bytes(skeleton), uncommented, macros, includes)
+
+
+def _without_comments(source: bytes) -> tuple[bytes, bytearray]:
+    if source.startswith(b"\xef\xbb\xbf"):
+        source = b"   " + source[3:]
+    code, skeleton = bytearray(source), bytearray(source)
+    for token in _COMMENT_OR_LITERAL.finditer(source):
+        start, end = token.span()
+        # Newlines go too, since a directive carries on after a comment of several lines.
+        skeleton[start:end] = b" " * (end - start)
+        if token[0].startswith(b"/"):
+            code[start:end] = token[0].translate(_SPACES_BUT_NEWLINES)
+        else:
+            skeleton[start] = ord('"')
+    return bytes(code), skeleton
+
+
+def _choose_branches(
+    code: bytearray, skeleton: bytearray, group: list[_Branch], end: int, focus: int
+) -> None:
+    spans = list(map(range, (branch.start for branch in group), [*(b.start for b in group[1:]), end]))
+    kept = [span for span, branch in zip(spans, group, strict=True) if not branch.dead]
+    if focused := [span for span in spans if focus in span]:
+        kept = focused
+    elif len(kept) > 1:
+        imbalance = {span: _imbalance(skeleton[span.start : span.stop]) for span in kept}
+        if any(imbalance.values()):
+            kept = [max(kept, key=imbalance.__getitem__)]
+    for span in set(spans).difference(kept):
+        _blank(code, skeleton, span.start, span.stop)
+
+
+def _imbalance(text: bytearray) -> int:
+    return abs(text.count(b"{") - text.count(b"}")) + abs(text.count(b"(") - text.count(b")"))
+
+
+def _blank(code: bytearray, skeleton: bytearray, start: int, end: int) -> None:
+    code[start:end] = skeleton[start:end] = code[start:end].translate(_SPACES_BUT_NEWLINES)

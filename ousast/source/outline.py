@@ -1,0 +1,162 @@
+"""The definitions in a C or C++ file, found by pairing braces.
+
+A grammar loses its place at macros that it cannot expand, and then loses the functions after them too.
+So the file is cut into definitions first, and each body is parsed alone.
+"""
+
+import re
+from typing import NamedTuple
+
+from ousast.source import heads
+from ousast.source.facts import Definition, Kind, last_component
+from ousast.source.masking import Masked
+
+_LONGEST_HEAD = 4096
+_DEEPEST_SCOPE = 32
+
+_STOP = re.compile(rb"[{};]")
+_INK = re.compile(rb"\S")
+_PARAGRAPH_END = re.compile(rb"(?s).*(?:\n[ \t\r]*\n|\b(?:public|private|protected)\s*:(?!:))")
+_OLD_STYLE = re.compile(rb"(?s).*[\w)]\s*+\(\s*+\w++(?:\s*+,\s*+\w++)*+\s*+\)(?=\s*+[A-Za-z_])")
+_ENUMERATOR = re.compile(rb"[{,]\s*+([A-Za-z_]\w*+)\s*+(?=[=,}])")
+_NO_DEFINITION = re.compile(r"\b(extern|friend|using|namespace)\b|^\s*(class|struct|union|enum)\s+\w+\s*$")
+
+
+class _Scope(NamedTuple):
+    prefix: str = ""
+    in_record: bool = False
+    hidden: bool = False
+    depth: int = 0
+
+
+def outline(source: bytes, masked: Masked) -> list[Definition]:
+    scanner = _Scanner(source, masked.skeleton)
+    scanner.scan(0, len(source), _Scope())
+    return sorted(scanner.found + masked.macros, key=lambda definition: definition.start)
+
+
+class _Scanner:
+    def __init__(self, source: bytes, skeleton: bytes) -> None:
+        self.found: list[Definition] = []
+        self._source = source
+        self._skeleton = skeleton
+        self._closers = _pair_braces(skeleton)
+
+    def scan(self, start: int, end: int, scope: _Scope) -> None:
+        position = start
+        block: slice | None = None
+        old_style: tuple[int, int, int] | None = None
+        while scope.depth < _DEEPEST_SCOPE and (stop := _STOP.search(self._skeleton, position, end)):
+            at, position = stop.span()
+            if stop[0] == b"{":
+                body = slice(at, position := self._block_end(at, end))
+                if old_style and not _INK.search(self._skeleton, start, at):
+                    start, head_end, known = old_style
+                    del self.found[known:]  # What looked like globals were its parameters.
+                    self._function(start, self._head(start, head_end), body, scope, typeless=True)
+                elif not self._block(max(start, at - _LONGEST_HEAD), body, scope):
+                    block = block or body
+                    continue
+                old_style = None
+            elif stop[0] == b";":
+                if not block and (
+                    head := _OLD_STYLE.match(self._skeleton, max(start, at - _LONGEST_HEAD), at)
+                ):
+                    old_style = head.start(), head.end(), len(self.found)
+                self._declaration(start, position, block, scope)
+            start, block = position, None
+
+    def _block(self, start: int, body: slice, scope: _Scope) -> bool:
+        """Record what the block defines, and say whether that ends the statement."""
+        head = self._head(start, body.start)
+        if head.text.count("(") > head.text.count(")"):
+            return False
+        if space := heads.namespace(head):
+            prefix = scope.prefix if space.text in ("", "extern") else f"{scope.prefix}{space.text}::"
+            inner = _Scope(prefix, False, scope.hidden or not space.text, scope.depth + 1)
+            self.scan(body.start + 1, body.stop, inner)
+            return True
+        if record := heads.record(head):
+            self._record(start, *record, body, scope)
+            return False
+        if "=" in head.flat or heads.awaits_member_initialiser(head):
+            return False
+        return self._function(start, head, body, scope, typeless=scope.in_record) or not head.text.strip()
+
+    def _record(self, start: int, keyword: str, name: heads.Name, body: slice, scope: _Scope) -> None:
+        first = self._first_byte(start, name)
+        if name.text:
+            self.found.append(Definition(scope.prefix + name.text, "type", first, body.stop))
+        if keyword == "enum":
+            self.found += (
+                Definition(scope.prefix + member[1].decode(), "constant", *member.span(1))
+                for member in _ENUMERATOR.finditer(self._skeleton, body.start, body.stop)
+            )
+        else:
+            prefix = f"{scope.prefix}{name.text}::" if name.text else scope.prefix
+            self.scan(body.start + 1, body.stop, _Scope(prefix, True, scope.hidden, scope.depth + 1))
+
+    def _function(self, start: int, head: heads.Head, body: slice, scope: _Scope, *, typeless: bool) -> bool:
+        name = heads.function(head, typeless=typeless)
+        if not name:
+            return False
+        first = self._first_byte(start, name)
+        words = re.findall(r"\w+", head.flat[first - start : name.offset])
+        static = scope.hidden or ("static" in words and not scope.in_record)
+        prefix = scope.prefix
+        if "friend" in words:
+            prefix = prefix.removesuffix(last_component(prefix[:-2]) + "::")
+        elif name.text.startswith(prefix) and not scope.in_record:
+            prefix = ""
+        first_word = words[0] if words and not scope.in_record else ""
+        self.found.append(
+            Definition(prefix + name.text, "function", first, body.stop, body, static, first_word)
+        )
+        return True
+
+    def _declaration(self, start: int, end: int, block: slice | None, scope: _Scope) -> None:
+        opening = block.start if block else end - 1
+        start = max(start, opening - _LONGEST_HEAD)
+        head = self._head(start, opening)
+        names = [] if _NO_DEFINITION.search(head.flat) and "=" not in head.flat else heads.variables(head)
+        kind: Kind = "type" if re.search(r"\b(typedef|using)\b", head.flat) else "global"
+        equals = head.flat.find("=")
+        value = slice(start + equals + 1, end - 1) if equals >= 0 else block
+        if block and heads.record(head):
+            tail = self._head(block.stop, min(end - 1, block.stop + _LONGEST_HEAD))
+            names = [heads.Name(name.text, len(head.text.rstrip())) for name in heads.variables(tail)]
+            value = slice(block.stop + tail.flat.find("=") + 1, end - 1) if "=" in tail.flat else None
+        static = scope.hidden or re.search(r"\bstatic\b", head.flat) is not None
+        if kind == "type" or static or not scope.in_record:
+            for name in names:
+                first, body = self._first_byte(start, name), value if kind == "global" else None
+                hidden = static and not scope.in_record
+                self.found.append(Definition(scope.prefix + name.text, kind, first, end, body, hidden))
+
+    def _head(self, start: int, end: int) -> heads.Head:
+        # One character for each byte keeps the offsets.
+        return heads.read_head(self._skeleton[start:end].decode("ascii", "replace"))
+
+    def _first_byte(self, start: int, name: heads.Name) -> int:
+        """Macro calls without a semicolon run into the next statement. An empty line tells them apart."""
+        at = start + name.offset
+        paragraph = _PARAGRAPH_END.match(self._source, start, at)
+        ink = _INK.search(self._skeleton, paragraph.end() if paragraph else start, at)
+        return ink.start() if ink else at
+
+    def _block_end(self, opening: int, end: int) -> int:
+        if opening in self._closers:
+            return min(self._closers[opening], end)
+        # A macro or an #if hides the closing brace, so go by the layout.
+        closer = self._skeleton.find(b"\n}", opening, end)
+        return end if closer < 0 else closer + 2
+
+
+def _pair_braces(skeleton: bytes) -> dict[int, int]:
+    closers, opened = {}, []
+    for brace in re.finditer(rb"[{}]", skeleton):
+        if brace[0] == b"{":
+            opened.append(brace.start())
+        elif opened:
+            closers[opened.pop()] = brace.end()
+    return closers

@@ -1,0 +1,97 @@
+"""One file's content to its facts."""
+
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from ousast.source import literals
+from ousast.source.access import holds_private_key
+from ousast.source.facts import Definition, FileFacts, Symbol, Use
+from ousast.source.languages import Language, captures, language_of
+from ousast.source.masking import Masked, mask
+from ousast.source.outline import outline
+
+# Whatever is longer is generated data, and its start is a fair sample.
+_LONGEST = {"function": 512_000, "global": 64_000, "macro": 16_000}
+_ENTRIES_PER_DEFINITION = 256
+
+_WRAPPERS = {"function": (b"void f()", b""), "global": (b"int v[] = ", b";"), "macro": (b"void f(){", b";}")}
+_NAME_OR_STRING = re.compile(rb'"|\b[A-Za-z_]')
+_TEMPLATE_ARGUMENTS = re.compile(rb"(?s)<.*>|\s+|^::")
+
+
+def parse_file(file: str, source: bytes) -> FileFacts:
+    masked = mask(source)
+    language = language_of(file, masked.skeleton)
+    starts = line_starts(source)
+    symbols = []
+    ranks: dict[bytes, int] = {}
+    for definition in outline(source, masked):
+        uses = []
+        if definition.body:
+            body = _Body(language, masked, definition, definition.body)
+            uses = [Use(name, bisect_right(starts, at), called) for at, name, called in body.uses()]
+            for rank, entry in sorted(set(body.dictionary()))[:_ENTRIES_PER_DEFINITION]:
+                ranks[entry] = min(rank, ranks.get(entry, rank))
+        name, kind, start, end, _, static, first_word = definition
+        first, last = bisect_right(starts, start), bisect_right(starts, end - 1)
+        symbols.append(Symbol(name, kind, first, last, static, first_word, list(dict.fromkeys(uses))))
+    includes = list(dict.fromkeys(map(os.fsdecode, masked.includes)))
+    return FileFacts(symbols, includes, {} if holds_private_key(source) else ranks)
+
+
+def line_starts(source: bytes) -> list[int]:
+    return [0, *(newline.end() for newline in re.finditer(b"\n", source))]
+
+
+class _Body:
+    """A definition's body, wrapped so that it parses alone."""
+
+    def __init__(self, language: Language, masked: Masked, definition: Definition, span: slice) -> None:
+        self._kind = definition.kind
+        text = masked.uncommented if self._kind == "macro" else masked.code
+        before, after = _WRAPPERS[self._kind]
+        body = text[span][: _LONGEST[self._kind]]
+        self._code = before + body + after
+        self._wrapper = len(before)
+        self._offset = span.start - len(before)
+        self._parameters = set(re.findall(rb"\w+", text[definition.start : span.start].partition(b"(")[2]))
+        only_numbers = self._kind == "global" and b"," in body and not _NAME_OR_STRING.search(body)
+        self._captures = {} if only_numbers else captures(language, self._code)
+
+    def uses(self) -> list[tuple[int, str, bool]]:
+        """Each call, and the first mention of each name from outside, by offset in the file."""
+        calls = dict(self._texts("call"))
+        hidden = self._parameters | {text for _, text in self._texts("local")}
+        mentions = {text: at for at, text in reversed(self._texts("name")) if at not in calls}
+        found = [(at, text, True) for at, text in calls.items()]
+        found += [(at, text, False) for text, at in mentions.items()]
+        return sorted(
+            (at, _TEMPLATE_ARGUMENTS.sub(b"", text).decode(errors="replace"), called)
+            for at, text, called in found
+            if text not in hidden
+        )
+
+    def dictionary(self) -> Iterator[tuple[int, bytes]]:
+        compared = {at for at, _ in self._texts("compared")}
+        usual = literals.OTHER if self._kind == "function" else literals.TABULATED
+        for at, text in self._texts("string"):
+            rank = literals.COMPARED if at in compared else usual
+            yield from ((rank, entry) for entry in literals.string_entries(text, rank))
+        numbers = self._texts("number")
+        is_named_number = self._kind != "function" and len(numbers) == 1
+        for at, text in numbers:
+            if at in compared or is_named_number:
+                rank = literals.COMPARED if at in compared else usual
+                yield from ((rank, entry) for entry in literals.number_entries(text))
+
+    def _texts(self, capture: str) -> list[tuple[int, bytes]]:
+        nodes: list[Node] = self._captures.get(capture, [])
+        return [
+            (start + self._offset, self._code[start:end])
+            for start, end in sorted(node.byte_range for node in nodes)
+            if self._wrapper <= start < end
+        ]

@@ -1,0 +1,128 @@
+"""Numbered source lines by symbol, file or range, within the caps."""
+
+import io
+import re
+from contextlib import closing
+from itertools import islice
+
+from ousast.errors import UsageError
+from ousast.source import access
+from ousast.source.caps import READ, Page, clip, show
+from ousast.source.facts import Place, last_component
+from ousast.source.index import Index
+from ousast.workspace import Target
+
+_LINES_AROUND = 20
+_OTHERS_LISTED = 6
+
+
+def read(target: Target, ref: str) -> str:
+    """`ref` is SYMBOL, FILE, FILE:FIRST-LAST, or FILE:LINE for the function around that line."""
+    ref = ref.strip()
+    if not ref:
+        raise UsageError("Say what to read: SYMBOL, FILE or FILE:FIRST-LAST.")
+    # A column after the line is accepted, so that a place can be pasted from a crash report.
+    if lines := re.fullmatch(r"(.+?):(\d{1,12})(?:-(\d{1,12})|:\d+)?", ref):
+        file, first = access.locate(target.source, lines[1]), int(lines[2])
+        return _range(target, file, first, int(lines[3])) if lines[3] else _around(target, file, first)
+    if re.search(r"[./]", ref) and "operator/" not in ref:
+        return _range(target, access.locate(target.source, ref), 1, None)
+    return _symbol(target, ref)
+
+
+def excerpt(target: Target, file: str, first: int, last: int) -> str:
+    """Lines for a card. A file that is not served yields the reason, so that one file cannot stop an audit."""
+    try:
+        return _range(target, file, first, last)
+    except access.Refused as refusal:
+        return f"[{refusal}]"
+
+
+def _symbol(target: Target, ref: str) -> str:
+    name = re.sub(r"^(struct|class|union|enum)\s+|^::|(?<!operator)\(\)$", "", ref)
+    with closing(Index(target)) as index:
+        if places := index.places(name):
+            return _definitions(target, places)
+        if (target.source / ref).is_file():
+            return _range(target, access.confine(target.source, ref), 1, None)
+        close = ", ".join(_close_names(last_component(name), index.names()))
+    advice = f"Close names: {clip(close, READ.width)}." if close else "Try a search."
+    raise UsageError(f"No definition or file is named `{clip(ref, READ.width)}`. {advice}")
+
+
+def _close_names(name: str, names: list[str]) -> list[str]:
+    from difflib import get_close_matches  # Only a miss pays for loading it.
+
+    containing = sorted((known for known in names if name.lower() in known.lower()), key=len)
+    return list(dict.fromkeys(get_close_matches(name, names, 3, 0.7) + containing))[:_OTHERS_LISTED]
+
+
+def _definitions(target: Target, places: list[Place]) -> str:
+    """The best definition, with its overloads and #if variants while they fit, and where the others are."""
+    best = places[0]
+    content = access.load(target.source, best.file)
+    page = Page(READ)
+    listed: list[Place] = []
+    shown: list[Place] = []
+    footer = ""
+    for place in places:
+        if any(_overlap(place, earlier) for earlier in shown):
+            continue
+        if not footer and (place.file, place.name) == (best.file, best.name):
+            footer = _fill(page, place.file, content, place.first_line, place.last_line, place.name)
+            shown.append(place)
+        else:
+            listed.append(place)
+    others = ", ".join(
+        f"{place.file}:{place.first_line}-{place.last_line}" + f" {place.name}" * (place.name != best.name)
+        for place in listed[:_OTHERS_LISTED]
+    )
+    more = f" and {len(listed) - _OTHERS_LISTED} more" * (len(listed) > _OTHERS_LISTED)
+    if listed:
+        page.add(f"[also {clip(others, 2 * READ.width)}{more}]")
+    return page.text(footer)
+
+
+def _overlap(one: Place, other: Place) -> bool:
+    """As a struct does with its typedef."""
+    return one.file == other.file and one.first_line <= other.last_line and other.first_line <= one.last_line
+
+
+def _around(target: Target, file: str, line: int) -> str:
+    with closing(Index(target)) as index:
+        index.refresh_for(file)
+        function = index.function_at(file, line)
+    if function:
+        whole = _range(target, file, function.first_line, function.last_line, function.name)
+        if f"\n{line} " in whole or not whole.endswith("]"):
+            return whole
+    name = function.name if function else ""
+    return _range(target, file, max(1, line - _LINES_AROUND), line + _LINES_AROUND, name)
+
+
+def _range(target: Target, file: str, first: int, last: int | None, name: str = "") -> str:
+    page = Page(READ)
+    return page.text(_fill(page, file, access.load(target.source, file), first, last, name))
+
+
+def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, name: str) -> str:
+    """Add a header and the lines that are not empty. Returns how to get what did not fit, if anything."""
+    total = max(1, content.count(b"\n") + (not content.endswith(b"\n")))
+    last = total if last is None else min(last, total)
+    if not 1 <= first <= last:
+        raise access.Refused(file, f"has lines 1-{total}. Give FIRST-LAST within them")
+    path = clip(file, READ.width)
+    # Asking for one line is the way to see more of a long one.
+    width = READ.width * (3 if first == last else 1)
+    header = [f"{path}:{first}-{last} {clip(name, READ.width)}".rstrip()]
+    clipped = ""
+    for number, raw in enumerate(islice(io.BytesIO(content), first - 1, last), first):
+        if not (line := show(raw.rstrip(), width)):
+            continue
+        if not page.add(*header, f"{number} {line}"):
+            return f"[cut; the rest is {path}:{number}-{last}]"
+        header = []
+        if len(line) == width and line.endswith("…"):
+            clipped = "[… ends a long line; search shows the text around a match in it]"
+    page.add(*header)
+    return clipped

@@ -1,0 +1,68 @@
+"""Matching lines from ripgrep, as a stream that can be dropped at any point."""
+
+import os
+from collections.abc import Generator
+from typing import NamedTuple
+
+from ousast.errors import CannotRun, UsageError
+from ousast.source.caps import LARGEST_FILE, SEARCH, clip
+
+_SIGKILL = 9
+_OPTIONS = [
+    *("--no-config", "--no-ignore", "--hidden", "--no-messages", "--sort=path", "--crlf", "--color=never"),
+    *("--null", "--with-filename", "--no-heading", "--line-number", "--column"),
+    f"--max-filesize={LARGEST_FILE}",
+    "--glob=!.{git,hg,svn}",
+    "--glob=!*\n*",  # Such a name could pass for the start of another hit.
+]
+
+
+class BadPattern(UsageError):
+    """ripgrep cannot compile the regular expression."""
+
+
+class Hit(NamedTuple):
+    path: str
+    line: int
+    column: int
+    text: bytes
+
+
+def hits(pattern: str, path: str, *, fixed: bool) -> Generator[Hit, None, None]:
+    """In order of path and line, under the absolute `path`. Links are not followed."""
+    arguments = ["rg", *_OPTIONS, *["--fixed-strings"] * fixed, "--regexp", pattern, "--", path]
+    reader, writer = os.pipe()
+    complaint = b""
+    with open(reader, "rb") as output:
+        process = _spawn(arguments, writer)
+        try:
+            for record in output:
+                file, separator, rest = record.partition(b"\0")
+                if separator and rest[:1].isdigit():
+                    line, column, text = rest.split(b":", 2)
+                    yield Hit(os.fsdecode(file), int(line), int(column), text.rstrip())
+                elif not record.startswith(os.fsencode(path)):  # Not a notice about a binary file.
+                    complaint += record
+        except BaseException:
+            os.kill(process, _SIGKILL)
+            raise
+        finally:
+            os.waitpid(process, 0)
+    if complaint:
+        reason = " ".join(os.fsdecode(complaint).rpartition("error: ")[2].split("\n\n")[0].split())
+        raise BadPattern(f"The pattern is not a valid regular expression: {clip(reason, SEARCH.width)}")
+
+
+def _spawn(arguments: list[str], output: int) -> int:
+    """Loading `subprocess` would take longer than most searches do."""
+    streams = [
+        (os.POSIX_SPAWN_DUP2, output, 1),
+        (os.POSIX_SPAWN_DUP2, output, 2),
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+    ]
+    try:
+        return os.posix_spawnp(arguments[0], arguments, {}, file_actions=streams)
+    except FileNotFoundError as error:
+        raise CannotRun("ripgrep is not installed. `ousast doctor` says how to get it.") from error
+    finally:
+        os.close(output)

@@ -1,0 +1,105 @@
+"""The tables of facts.db, and how they are kept in step with the tree. Paths are stored as bytes."""
+
+import os
+from pathlib import Path
+
+from ousast.source import access, tree
+from ousast.source.facts import FileFacts, last_component
+from ousast.storage import Database, digest
+
+INDEXED = (*tree.SOURCES, *tree.HEADERS, ".inc", ".inl", ".ipp", ".tcc")
+
+# After a change to what parsing yields, add a migration that deletes from `files`.
+MIGRATIONS = [
+    """
+    CREATE TABLE files (id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, content TEXT, test, vendored);
+    CREATE TABLE symbols (
+        id INTEGER PRIMARY KEY, file INT, name TEXT, short TEXT, kind TEXT, first_line INT, last_line INT,
+        says_static, first_word TEXT, static
+    );
+    CREATE INDEX symbols_by_name ON symbols (short, kind);
+    CREATE INDEX symbols_by_file ON symbols (file, first_line);
+    CREATE TABLE uses (
+        owner INT, position INT, name TEXT, short TEXT, line INT, called, PRIMARY KEY (owner, position)
+    ) WITHOUT ROWID;
+    CREATE INDEX uses_by_name ON uses (short);
+    CREATE TABLE includes (file INT, position INT, name BLOB, basename BLOB, PRIMARY KEY (file, position));
+    CREATE INDEX includes_by_basename ON includes (basename);
+    CREATE TABLE literals (file INT, value BLOB, rank INT, PRIMARY KEY (file, value)) WITHOUT ROWID;
+    CREATE TRIGGER forget AFTER DELETE ON files BEGIN
+        DELETE FROM uses WHERE owner IN (SELECT id FROM symbols WHERE file = old.id);
+        DELETE FROM symbols WHERE file = old.id;
+        DELETE FROM includes WHERE file = old.id;
+        DELETE FROM literals WHERE file = old.id;
+    END
+    """
+]
+
+_RESOLVE_STATIC_MACROS = """
+    WITH static_macros AS (SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING min(says_static))
+    UPDATE symbols SET static = NOT static
+    WHERE kind = 'function' AND static != (says_static OR first_word IN static_macros)
+"""
+
+
+def synchronise(database: Database, root: Path) -> None:
+    """Parse the files whose content changed, and forget those that are gone. Readers see all of it or none."""
+    known = {os.fsdecode(row[0]): row[1:] for row in database.rows("SELECT path, stamp, content FROM files")}
+    stamps = {
+        path: tree.stamp(entry.stat(follow_symlinks=False))
+        for path, entry in tree.walk(root)
+        if path.endswith(INDEXED) and not entry.is_symlink()
+    }
+    touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
+    gone = known.keys() - stamps.keys()
+    if not touched and not gone:
+        return
+    from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
+
+    with database.transaction():
+        changed = {}
+        for path in touched:
+            source = _source(root, path)
+            if path in known and known[path][1] == digest(source):
+                database.rows("UPDATE files SET stamp = ? WHERE path = ?", stamps[path], os.fsencode(path))
+            else:
+                changed[path] = source
+        database.many("DELETE FROM files WHERE path = ?", ([os.fsencode(path)] for path in [*gone, *changed]))
+        for path, facts in zip(changed, parse_files(changed), strict=True):
+            _insert(database, path, stamps[path], digest(changed[path]), facts)
+        database.rows(_RESOLVE_STATIC_MACROS)
+
+
+def _source(root: Path, path: str) -> bytes:
+    try:
+        return access.load_for_parsing(root, path)
+    except access.Refused:
+        return b""
+
+
+def _insert(database: Database, path: str, stamp: str, content: str, facts: FileFacts) -> None:
+    row = os.fsencode(path), stamp, content, tree.is_test(path), tree.is_vendored(path)
+    [file] = database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", *row)
+    [free_id] = database.row("SELECT coalesce(max(id), 0) + 1 FROM symbols")
+    symbols = list(enumerate(facts.symbols, free_id))
+    database.many(
+        "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (number, file, name, last_component(name), kind, first, last, static, first_word, static)
+            for number, (name, kind, first, last, static, first_word, _) in symbols
+        ),
+    )
+    database.many(
+        "INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?)",
+        (
+            (number, position, name, last_component(name), line, called)
+            for number, symbol in symbols
+            for position, (name, line, called) in enumerate(symbol.uses)
+        ),
+    )
+    included = enumerate(map(os.fsencode, facts.includes))
+    database.many(
+        "INSERT INTO includes VALUES (?, ?, ?, ?)",
+        ((file, position, name, os.path.basename(name)) for position, name in included),
+    )
+    database.many("INSERT INTO literals VALUES (?, ?, ?)", ((file, *item) for item in facts.literals.items()))
