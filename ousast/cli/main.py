@@ -65,7 +65,8 @@ def _prepare(words: Sequence[str]) -> Callable[[], int]:
     except UsageError:
         from ousast.cli.usage import explain  # Typer takes longer to load than most commands take to run.
 
-        explain({each: _load(each) for each in ([path] if path else COMMANDS)}, words)
+        related = [each for each in COMMANDS if each.split()[:1] == words[:1]]
+        explain({each: _load(each) for each in related or COMMANDS}, words)
         raise
 
 

@@ -1,0 +1,58 @@
+"""`ousast doctor`: tries what an audit depends on, and says how to mend what fails."""
+
+import tempfile
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.cli import trial
+from ousast.cli.options import ConfigOption, JsonOption, SandboxOption
+from ousast.cli.output import print_json
+from ousast.errors import CannotRun, OusastError
+from ousast.models.config import load_config
+from ousast.sandbox.local import Sandbox
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+    """What was found, or what is wrong and how to mend it."""
+
+
+def doctor(
+    *, config: ConfigOption = None, sandbox: SandboxOption = "bubblewrap", json: JsonOption = False
+) -> int:
+    """Check the toolchain, the sandbox and the config, and say how to mend each.
+
+    It installs nothing and calls no model. The exit status is 3 if a check fails.
+    """
+    with tempfile.TemporaryDirectory(prefix="ousast-doctor-") as scratch:
+        runner = Sandbox(Path(scratch), isolated=sandbox != "none")
+        isolation = _check("sandbox", lambda: trial.try_sandbox(runner))
+        toolchain = _check("toolchain", lambda: trial.try_toolchain(runner if isolation.ok else None))
+    checks = [toolchain, isolation, _check("config", lambda: _try_config(config))]
+    healthy = all(check.ok for check in checks)
+    if json:
+        print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})
+    else:
+        for check in checks:
+            heading = f"{'ok' if check.ok else 'FAILED':8}{check.name:11}"
+            print(heading + textwrap.indent(check.detail, " " * len(heading)).lstrip())
+    return 0 if healthy else CannotRun.exit_status
+
+
+def _check(name: str, attempt: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, attempt())
+    except OusastError as error:
+        return Check(name, False, str(error))
+
+
+def _try_config(path: Path | None) -> str:
+    config = load_config(path)
+    models = [config.resolve(name).name for name in dict.fromkeys([*config.models, *config.tiers.values()])]
+    if not models:
+        return f"No models are described in {config.path}. An audit needs none."
+    return f"{config.path} is valid. Ready to call: {', '.join(models)}."
