@@ -1,0 +1,25 @@
+"""`ousast plane`: look into Runs."""
+
+from typing import Annotated
+
+from ousast.cli.options import WorkspaceOption
+from ousast.cli.output import print_json
+from ousast.plane.attribution import attribution
+from ousast.report.attribution import render
+from ousast.workspace import find_workspace
+
+
+def status(
+    run: Annotated[str, "The id of a run, or `latest`."] = "latest",
+    *,
+    units: Annotated[bool, "Add a row for each launch."] = False,
+    json: Annotated[bool, "Print JSON."] = False,
+    workspace: WorkspaceOption = None,
+) -> int:
+    """Show where a run's tokens and dollars went, also while it runs."""
+    result = attribution(find_workspace(workspace), run, units=units)
+    if json:
+        print_json(result)
+    else:
+        print(render(result))
+    return 0

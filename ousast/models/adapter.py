@@ -1,0 +1,30 @@
+"""What the metered client needs from each provider's API."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from ousast.errors import OusastError
+from ousast.models.conversation import Conversation, Message, Reply
+from ousast.models.transport import Request, Response
+from ousast.models.usage import Tokens
+
+
+class Answer(NamedTuple):
+    """A failure is a value here, since it may have been billed all the same."""
+
+    result: Reply | OusastError
+    usage: Tokens | None = None
+    served_model: str | None = None
+
+
+class Adapter(Protocol):
+    def headers(self) -> Mapping[str, str]:
+        """The only place where the key goes."""
+
+    def request(self, conversation: Conversation, output_limit: int) -> Request: ...
+
+    def size(self, messages: Sequence[Message]) -> int:
+        """The bytes that these messages take in a request."""
+
+    def read(self, response: Response) -> Answer:
+        """Whatever the server sent, the answer is well-formed text and free of the key."""

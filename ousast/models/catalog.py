@@ -1,0 +1,80 @@
+"""Well-known models: where they are served, and their list prices from genai-prices.
+
+Importing genai-prices takes about 0.4 s, so import this module only when the user's config does not suffice.
+"""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, TieredPrices
+
+from ousast.models.prices import Price, Rates
+
+
+class Endpoint(NamedTuple):
+    api: str
+    base_url: str
+    key_env: str
+
+
+ENDPOINTS = {
+    "anthropic": Endpoint("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "deepseek": Endpoint("openai-chat", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+    "google": Endpoint("gemini", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY"),
+    "openai": Endpoint("openai-chat", "https://api.openai.com/v1", "OPENAI_API_KEY"),
+}
+
+
+class Listing(NamedTuple):
+    id: str
+    exact: bool
+    """False when genai-prices only matched a pattern, as it does for ids that nobody serves."""
+    endpoint: Endpoint | None
+    context: int | None
+    price: Price | None
+
+
+class _ListPrice:
+    def __init__(self, info: ModelInfo) -> None:
+        self._info = info
+
+    def rates(self, prompt: int, when: datetime) -> Rates:
+        listed = self._info.get_prices(when)
+        return Rates.of(
+            _rate(listed.input_mtok, prompt) or 0.0,
+            _rate(listed.cache_read_mtok, prompt),
+            _rate(listed.cache_write_mtok, prompt),
+            _rate(listed.output_mtok, prompt) or 0.0,
+        )
+
+
+def look_up(model_id: str, base_url: str | None) -> Listing | None:
+    """The listing of the provider at `base_url`, or without one, of the model's maker."""
+    try:
+        provider, info = get_snapshot().find_provider_model(model_id, None, None, base_url)
+    except LookupError:
+        return None
+    exact = re.fullmatch(rf"{re.escape(info.id)}(-\d{{4}}-?\d\d-?\d\d)?", model_id, re.IGNORECASE)
+    endpoint = ENDPOINTS.get(provider.id)
+    if endpoint and _needs_responses_api(info.id):
+        endpoint = endpoint._replace(api="openai-responses")
+    listed = info.get_prices(datetime.now().astimezone())
+    priced = listed.input_mtok is not None and listed.output_mtok is not None
+    return Listing(info.id, bool(exact), endpoint, info.context_window, _ListPrice(info) if priced else None)
+
+
+def _needs_responses_api(model_id: str) -> bool:
+    # From GPT-5.6 on, Chat Completions refuses tools together with reasoning.
+    version = re.match(r"gpt-(\d+)(?:\.(\d+))?", model_id)
+    return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+
+
+def _rate(listed: Decimal | TieredPrices | None, prompt: int) -> float | None:
+    if isinstance(listed, TieredPrices):
+        return float(
+            next((tier.price for tier in reversed(listed.tiers) if prompt > tier.start), listed.base)
+        )
+    return None if listed is None else float(listed)

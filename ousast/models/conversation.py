@@ -1,0 +1,77 @@
+"""A conversation in no provider's format. It only grows, since an edit would lose the provider's cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from ousast.models.usage import Tokens
+
+
+class ToolSpec(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, so it may be invalid."""
+
+
+class Finish(StrEnum):
+    STOP = "stop"
+    CUT_OFF = "cut_off"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    tool_calls: tuple[ToolCall, ...]
+    """Empty unless `finish` is STOP: a call that was cut off must not run."""
+    finish: Finish
+    usage: Tokens | None = None
+    """What the provider reported, if anything."""
+    wire: bytes = field(default=b"", repr=False)
+    """The message as its API wants it back, reasoning included."""
+
+
+class UserText(NamedTuple):
+    text: str
+
+
+class ToolResult(NamedTuple):
+    call: ToolCall
+    text: str
+
+
+Message = UserText | Reply | ToolResult
+
+
+class Conversation:
+    def __init__(self, system: str, tools: Sequence[ToolSpec]) -> None:
+        self.system = well_formed(system)
+        self.tools = tuple(tools)
+        self._messages: list[Message] = []
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        return self._messages
+
+    def add_user(self, text: str) -> None:
+        self._messages.append(UserText(well_formed(text)))
+
+    def add_tool_result(self, call: ToolCall, text: str) -> None:
+        self._messages.append(ToolResult(call, well_formed(text)))
+
+    def add_reply(self, reply: Reply) -> None:
+        self._messages.append(reply)
+
+
+def well_formed(text: str) -> str:
+    """Join the halves of surrogate pairs, and replace lone ones, which UTF-8 cannot carry."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

@@ -1,0 +1,27 @@
+"""The ways in which a model call fails, by how much each one ends."""
+
+from ousast.errors import CannotRun, OusastError
+
+
+class BudgetExhausted(OusastError):
+    """The worst case of this call does not fit under the ceiling. Nothing was sent."""
+
+
+class AccountError(CannotRun):
+    """A bad key, no balance, an unknown model or a policy block: no further call can succeed."""
+
+
+class ContextOverflow(OusastError):
+    """The conversation has outgrown the model's window. A fresh one can go on."""
+
+
+class ProviderError(OusastError):
+    """A malformed reply, or retries used up. It costs this launch only."""
+
+
+class PassingFailure(ProviderError):
+    """Worth another try, after `delay` seconds if the provider named a time."""
+
+    def __init__(self, message: str, delay: float | None = None) -> None:
+        super().__init__(message)
+        self.delay = delay

@@ -1,0 +1,207 @@
+"""The record of spend: a journal of every call, and one row per launch in logs/index.jsonl."""
+
+import json
+import os
+import threading
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ousast.models.usage import Bill, Tokens, total
+from ousast.storage import Database, locked
+from ousast.workspace import Workspace
+
+MIGRATIONS = (
+    """
+    CREATE TABLE launches (
+        id INTEGER PRIMARY KEY, task TEXT NOT NULL, agent NOT NULL, kind TEXT NOT NULL,
+        backend TEXT NOT NULL, model TEXT NOT NULL, started TEXT NOT NULL,
+        served_model TEXT, record TEXT NOT NULL, has_row INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE calls (
+        id INTEGER PRIMARY KEY, launch INTEGER NOT NULL REFERENCES launches,
+        bill TEXT NOT NULL, settled INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX calls_by_launch ON calls (launch)
+    """,
+)
+
+
+@dataclass
+class Record:
+    """What a launch did, filled in by whoever runs it."""
+
+    turns: int = 0
+    turn_soft_cap: int | None = None
+    turn_capped: bool = False
+    probes: int = 0
+    probe_seconds: float = 0.0
+    probe_diagnostics: int = 0
+    first_probe_seconds: float | None = None
+    testcases: int = 0
+    outcome: str = "done"
+    card: str | None = None
+
+
+class Spend(NamedTuple):
+    calls: int
+    tokens: int
+    """All of them, cached ones too, as --max-tokens counts."""
+    usd: float | None
+    estimated: bool
+
+
+class Unit(NamedTuple):
+    """A launch and its bill so far."""
+
+    launch: int
+    task: str
+    agent: int | str
+    model: str
+    outcome: str | None
+    """None until the launch has its row."""
+    bill: Bill
+
+
+def runs_folder(workspace: Workspace) -> Path:
+    return workspace.logs / "runs"
+
+
+class Ledger:
+    """A call is journalled at its worst case before it is sent, so a kill can only overstate the spend."""
+
+    def __init__(self, workspace: Workspace, run: str) -> None:
+        self._run = run
+        self._index = workspace.logs / "index.jsonl"
+        self._journal = Database(runs_folder(workspace) / run / "ledger.sqlite", MIGRATIONS)
+        self._settled = total(_decode(bill) for (bill,) in self._journal.rows("SELECT bill FROM calls"))
+        self._lock = threading.Lock()
+
+    def settled(self) -> Bill:
+        """Everything but the calls that this process has in flight."""
+        return self._settled
+
+    def spent(self) -> Spend:
+        bill = self._settled
+        return Spend(bill.calls, bill.all_tokens, bill.usd, bill.estimated)
+
+    def open_launch(self, task: str, agent: int | str, kind: str, backend: str, model: str) -> int:
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        (launch,) = self._journal.row(
+            "INSERT INTO launches (task, agent, kind, backend, model, started, record)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(task, agent, kind, backend, model, started, json.dumps(asdict(Record()))),
+        )
+        return int(launch)
+
+    def reserve(self, launch: int, record: Record, worst: Bill) -> int:
+        with self._journal.transaction():
+            self._save(launch, record)
+            (call,) = self._journal.row(
+                "INSERT INTO calls (launch, bill) VALUES (?, ?) RETURNING id", launch, json.dumps(worst)
+            )
+        return int(call)
+
+    def settle(self, call: int, bill: Bill, served_model: str | None) -> None:
+        with self._lock:
+            self._settled = self._settled.plus(bill)
+        with self._journal.transaction():
+            (launch,) = self._journal.row(
+                "UPDATE calls SET bill = ?, settled = 1 WHERE id = ? RETURNING launch", json.dumps(bill), call
+            )
+            if served_model:
+                self._journal.rows("UPDATE launches SET served_model = ? WHERE id = ?", served_model, launch)
+
+    def release(self, call: int) -> None:
+        """Forget a call that provably cost nothing."""
+        self._journal.rows("DELETE FROM calls WHERE id = ?", call)
+
+    def close_launch(self, launch: int, record: Record) -> None:
+        self._save(launch, record)
+        _append_line(self._index, json.dumps(self._row(launch, record)))
+        self._mark_written(launch)
+
+    def close_orphans(self) -> None:
+        """Settle what a dead process left open. Only the holder of the Run may call this."""
+        self._journal.rows("UPDATE calls SET settled = 1 WHERE NOT settled")
+        for launch, record in self._journal.rows("SELECT id, record FROM launches WHERE NOT has_row"):
+            if self._is_in_index(launch):
+                self._mark_written(launch)
+            else:
+                self.close_launch(launch, Record(**json.loads(record) | {"outcome": "interrupted"}))
+
+    def units(self, *, with_unsettled: bool) -> list[Unit]:
+        bills = defaultdict(list)
+        for launch, bill in self._journal.rows(
+            "SELECT launch, bill FROM calls WHERE settled OR ?", with_unsettled
+        ):
+            bills[launch].append(_decode(bill))
+        return [
+            Unit(
+                launch,
+                task,
+                agent,
+                model,
+                json.loads(record)["outcome"] if ended else None,
+                total(bills[launch]),
+            )
+            for launch, task, agent, model, record, ended in self._journal.rows(
+                "SELECT id, task, agent, model, record, has_row FROM launches ORDER BY id"
+            )
+        ]
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _save(self, launch: int, record: Record) -> None:
+        self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(asdict(record)), launch)
+
+    def _mark_written(self, launch: int) -> None:
+        self._journal.rows("UPDATE launches SET has_row = 1 WHERE id = ?", launch)
+
+    def _row(self, launch: int, record: Record) -> dict[str, Any]:
+        columns = ("task", "agent", "kind", "backend", "model", "served_model", "started")
+        values = self._journal.row(f"SELECT {', '.join(columns)} FROM launches WHERE id = ?", launch)
+        calls = self._journal.rows("SELECT bill FROM calls WHERE launch = ?", launch)
+        bill = total(_decode(text) for (text,) in calls)
+        return {
+            "run": self._run,
+            "launch": launch,
+            **dict(zip(columns, values, strict=True)),
+            "calls": bill.calls,
+            "tokens": bill.tokens._asdict(),
+            "usd": bill.usd,
+            "estimated": bill.estimated,
+            "source": "reservation" if bill.estimated else "provider",
+            **asdict(record),
+        }
+
+    def _is_in_index(self, launch: int) -> bool:
+        """Whether the process died between writing the row and noting that it had."""
+        if not self._index.exists():
+            return False
+        start = json.dumps({"run": self._run, "launch": launch}).encode()[:-1] + b","
+        with self._index.open("rb") as lines:
+            return any(line.startswith(start) and _is_json(line) for line in lines)
+
+
+def _decode(text: str) -> Bill:
+    calls, prompt, tokens, usd, estimated = json.loads(text)
+    return Bill(calls, prompt, Tokens(*tokens), usd, estimated)
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _append_line(path: Path, line: str) -> None:
+    with locked(path), path.open("a+b") as file:
+        size = file.tell()
+        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" * torn + line.encode() + b"\n")

@@ -1,0 +1,146 @@
+"""One HTTP exchange that another thread can cancel."""
+
+import math
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import httpx
+
+from ousast.errors import Cancelled, UsageError
+from ousast.models.prices import LONGEST_CALL
+
+# A reasoning model, or a local one reading a long prompt, may be silent for minutes.
+TIMEOUT = httpx.Timeout(600, connect=15)
+MAX_BODY_BYTES = 64 << 20
+POLL_SECONDS = 0.05
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Request(NamedTuple):
+    url: str
+    body: bytes
+
+
+class Response(NamedTuple):
+    status: int | None = None
+    """None if no answer came."""
+    headers: Mapping[str, str] = {}
+    body: bytes = b""
+    broken: str | None = None
+    """Why the exchange ended early, if it did."""
+    sent: bool = True
+
+    @property
+    def free(self) -> bool:
+        """Whether the request provably cost nothing."""
+        return not self.sent or (self.status is not None and self.status >= 300)
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the provider asks us to wait."""
+        for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            with suppress(KeyError, ValueError):
+                if 0 <= (delay := float(self.headers[header]) * unit) < math.inf:
+                    return delay
+        with suppress(KeyError, ValueError, OverflowError):
+            return max(0.0, parsedate_to_datetime(self.headers["retry-after"]).timestamp() - time.time())
+        return None
+
+
+def post(request: Request, headers: Mapping[str, str], cancelled: threading.Event) -> Response:
+    """Raises Cancelled as soon as `cancelled` is set, whatever the exchange is blocked on."""
+    exchange = _Exchange(request, headers)
+    # A thread of its own, because nothing can interrupt a name lookup or a connect.
+    threading.Thread(target=exchange.run, name="model-call", daemon=True).start()
+    deadline = time.monotonic() + LONGEST_CALL.total_seconds()
+    try:
+        while not wait([exchange.response], POLL_SECONDS).done:
+            if cancelled.is_set():
+                raise Cancelled("The model call was cancelled.")
+            if time.monotonic() > deadline:
+                return Response(broken="the reply never ended")
+    finally:
+        exchange.hang_up()
+    return exchange.response.result()
+
+
+class _Exchange:
+    """Has a connection to itself: when a reused one fails, nobody knows whether the request was billed."""
+
+    def __init__(self, request: Request, headers: Mapping[str, str]) -> None:
+        self.response: Future[Response] = Future()
+        self._request = request
+        self._headers = {"content-type": "application/json", **headers}
+        self._socket: socket.socket | None = None
+        self._hung_up = False
+
+    def run(self) -> None:
+        try:
+            self.response.set_result(self._exchange())
+        except Exception as error:
+            self.response.set_exception(error)
+
+    def hang_up(self) -> None:
+        """Wake the reader, and tell the provider to stop generating."""
+        self._hung_up = True
+        if self._socket:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _exchange(self) -> Response:
+        response, body = Response(), bytearray()
+        try:
+            with (
+                _client(httpx.URL(self._request.url)) as client,
+                client.stream(
+                    "POST",
+                    self._request.url,
+                    content=self._request.body,
+                    headers=self._headers,
+                    extensions={"trace": self._note_socket},
+                ) as stream,
+            ):
+                response = Response(stream.status_code, stream.headers)
+                for chunk in stream.iter_bytes():
+                    body += chunk
+                    if len(body) > MAX_BODY_BYTES:
+                        return response._replace(broken="the reply is too large")
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL) as error:
+            return Response(broken=str(error), sent=False)
+        except httpx.RequestError as error:
+            response = response._replace(broken=str(error) or type(error).__name__)
+        return response._replace(body=bytes(body))
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = details["return_value"].get_extra_info("socket")
+            if self._hung_up:
+                self.hang_up()
+
+
+def _client(url: httpx.URL) -> httpx.Client:
+    try:
+        return httpx.Client(
+            verify=_certificates(),
+            timeout=TIMEOUT,
+            follow_redirects=False,
+            # Source meant for a model on this machine must not leave it through a proxy.
+            trust_env=url.host not in LOOPBACK,
+        )
+    except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+        raise UsageError(
+            "No connection can be set up. Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
+        ) from error
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -1,0 +1,71 @@
+"""What calls used and cost. None means unknown, and makes any sum that includes it unknown."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+N = TypeVar("N", int, float)
+
+
+class Tokens(NamedTuple):
+    """The first four do not overlap, and `reasoning` is a part of `output`.
+
+    Where a provider does not tell its cache counts apart, they are None and lie within `input`.
+    """
+
+    input: int = 0
+    cached_input: int | None = 0
+    cache_write: int | None = 0
+    output: int = 0
+    reasoning: int | None = 0
+
+
+class Bill(NamedTuple):
+    """One call, or the sum of many."""
+
+    calls: int = 0
+    prompt: int = 0
+    """Every input token. Kept apart from `tokens`, since it stays known when a cache count is not."""
+    tokens: Tokens = Tokens()
+    usd: float | None = 0.0
+    estimated: bool = False
+
+    @classmethod
+    def of_call(cls, tokens: Tokens, usd: float | None, estimated: bool = False) -> "Bill":
+        return cls(1, prompt_tokens(tokens), tokens, usd, estimated)
+
+    @property
+    def all_tokens(self) -> int:
+        return self.prompt + self.tokens.output
+
+    def plus(self, other: "Bill") -> "Bill":
+        ours, theirs = self.tokens, other.tokens
+        tokens = Tokens(
+            ours.input + theirs.input,
+            _add(ours.cached_input, theirs.cached_input),
+            _add(ours.cache_write, theirs.cache_write),
+            ours.output + theirs.output,
+            _add(ours.reasoning, theirs.reasoning),
+        )
+        usd = _add(self.usd, other.usd)
+        return Bill(
+            self.calls + other.calls,
+            self.prompt + other.prompt,
+            tokens,
+            usd and round(usd, 12),  # Keeps binary noise out of the files that people read.
+            self.estimated or other.estimated,
+        )
+
+
+def prompt_tokens(tokens: Tokens) -> int:
+    return tokens.input + (tokens.cached_input or 0) + (tokens.cache_write or 0)
+
+
+def total(bills: Iterable[Bill]) -> Bill:
+    result = Bill()
+    for bill in bills:
+        result = result.plus(bill)
+    return result
+
+
+def _add(first: N | None, second: N | None) -> N | None:
+    return None if first is None or second is None else first + second

@@ -1,0 +1,80 @@
+"""Tasks, and the running of a graph of them."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from ousast.errors import Cancelled, UsageError
+
+POLL_SECONDS = 0.1
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+    UNFINISHED = "unfinished"
+    FAILED = "failed"
+
+
+class Task(NamedTuple):
+    name: str
+    work: Callable[[], Status]
+    after: tuple[str, ...] = ()
+    model: str | None = None
+
+
+class Graph:
+    """Tasks in an order that can be run. Refuses any other before anything starts."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._tasks = {task.name: task for task in tasks}
+        for task in tasks:
+            if self._tasks[task.name] is not task:
+                raise UsageError(f"Two tasks are named `{task.name}`.")
+            if unknown := set(task.after) - self._tasks.keys():
+                raise UsageError(f"The task `{task.name}` comes after `{min(unknown)}`, which is not a task.")
+        self._order = TopologicalSorter({task.name: task.after for task in tasks})
+        try:
+            self._order.prepare()
+        except CycleError as error:
+            raise UsageError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.") from error
+        self._ended: queue.SimpleQueue[tuple[str, Status, BaseException | None]] = queue.SimpleQueue()
+        self._running: set[str] = set()
+
+    def run(self, note: Callable[[str, Status], None], on_failure: Callable[[], None]) -> None:
+        try:
+            while self._order.is_active():
+                for name in self._order.get_ready():
+                    note(name, Status.RUNNING)
+                    threading.Thread(target=self._work, args=(name,), name=name, daemon=True).start()
+                    self._running.add(name)
+                if error := self._collect(note):
+                    raise error
+        except BaseException:
+            on_failure()
+            while self._running:
+                self._collect(note)
+            raise
+
+    def _collect(self, note: Callable[[str, Status], None]) -> BaseException | None:
+        """Wait for a Task to end, but briefly: a signal that lands on another thread would not wake us."""
+        try:
+            name, status, error = self._ended.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            return None
+        self._running.discard(name)
+        self._order.done(name)
+        note(name, status)
+        return error
+
+    def _work(self, name: str) -> None:
+        try:
+            self._ended.put((name, self._tasks[name].work(), None))
+        except Cancelled:
+            self._ended.put((name, Status.UNFINISHED, None))
+        except BaseException as error:
+            self._ended.put((name, Status.FAILED, error))
