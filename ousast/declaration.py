@@ -25,9 +25,10 @@ class Parameter(NamedTuple):
 
 
 def parameters(function: Callable[..., object]) -> list[Parameter]:
-    """The parameters whose type is `Annotated[T, "help"]`, in the order written."""
+    """The parameters whose type is `Annotated[T, "help"]`, in the order written, after those of what it wraps."""
     defaults = _defaults(function)
-    declared = []
+    wrapped = getattr(function, "__wrapped__", None)
+    declared = parameters(wrapped) if wrapped else []
     for name, variadic, option in _signature(function):
         annotation = function.__annotations__.get(name)
         if get_origin(annotation) is Annotated:

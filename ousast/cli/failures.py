@@ -1,12 +1,11 @@
 """Words for whatever ended a command early."""
 
-import re
 import sqlite3
 import traceback
 
 from ousast.errors import OusastError
+from ousast.report.terminal import harmless
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STORAGE_FAULTS = (
     "SQLITE_BUSY",
     "SQLITE_CANTOPEN",
@@ -20,7 +19,7 @@ _STORAGE_FAULTS = (
 
 def describe(error: Exception) -> str:
     """A message may quote an untrusted build, so nothing in it is left to steer the terminal."""
-    return _CONTROL_CHARACTERS.sub("?", f"ousast: {_message(error)}")
+    return harmless(f"ousast: {_message(error)}")
 
 
 def _message(error: Exception) -> str:

@@ -18,8 +18,8 @@ COMMANDS = {
     "findings": "ousast.cli.findings:findings",
     "state show-recent": "ousast.cli.state:show_recent",
     "state claim": "ousast.cli.state:claim",
-    "state note": "ousast.cli.state:note",
-    "state close": "ousast.cli.state:close",
+    "state note": "ousast.cli.tools:note",
+    "state close": "ousast.cli.tools:close",
     "plane status": "ousast.cli.plane:status",
     "doctor": "ousast.cli.doctor:doctor",
 }

@@ -1,6 +1,13 @@
-"""What commands print for other programs to read."""
+"""What commands print."""
 
 import os
+from collections.abc import Iterable
+
+from ousast.report.terminal import harmless
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    print(harmless("\n".join(lines)))
 
 
 def print_json(value: object) -> None:

@@ -1,0 +1,26 @@
+"""What the tools work on: a target, and during an audit one agent's bench and allowance."""
+
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.board.cards import Cards
+
+
+class Desk:
+    def __init__(self, target: Target, agent: str) -> None:
+        self.target = target
+        self.agent = agent
+        self.opened = time.monotonic()
+        self.closed_card = False
+
+    @cached_property
+    def cards(self) -> "Cards":
+        # Reading and searching must start quickly, and need no board.
+        from ousast.board.cards import Cards
+        from ousast.board.schema import open_board
+
+        return Cards(open_board(self.target))

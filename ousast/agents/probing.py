@@ -1,0 +1,105 @@
+"""The probe tool, and the allowance of sanitizer launches that it draws on."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+from ousast.agents.desk import Desk
+from ousast.board.bench import LARGEST_TESTCASE, Bench, Outcome, Request, Verdict
+from ousast.board.cards import Card
+from ousast.board.triage import Finder
+from ousast.errors import UsageError
+from ousast.models.ledger import Record
+from ousast.sandbox.job import Job, Limits
+from ousast.sandbox.local import Sandbox
+
+LAUNCHES_PER_SESSION = 60
+LARGEST_BATCH = 64
+
+_SCRIPT_LIMITS = Limits(seconds=20, memory_mb=1024, processes=16, disk_mb=64, output_bytes=600)
+_SHOWN_GROUPS = 8
+_SHOWN_NAMES = 4
+_SHOWN_FRAMES = 3
+_WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close the card."
+
+
+class SessionDesk(Desk):
+    def __init__(self, bench: Bench, finder: Finder, card: Card, record: Record) -> None:
+        super().__init__(bench.target, finder.name)
+        self.bench = bench
+        self.finder = finder
+        self.card = card
+        self.record = record
+        self.found: list[Verdict] = []
+        """Crashes that this session was the first to have confirmed."""
+
+
+def probe(
+    desk: SessionDesk,
+    *,
+    text: Annotated[str | None, "One testcase, as UTF-8."] = None,
+    script: Annotated[str | None, "Python. Each file that it writes is a testcase, up to 64."] = None,
+    harness: Annotated[str | None, "Default: the card's."] = None,
+    want: Annotated[str | None, "A function: say whether it was reached."] = None,
+) -> str:
+    """Run testcases under sanitizers. Give text or script."""
+    started, record, bench = time.monotonic(), desk.record, desk.bench
+    if (text is None) == (script is None):
+        raise UsageError("Give either `text` or `script`.")
+    testcases = _generate(script, bench.prober.sandbox) if script is not None else {}
+    if text is not None:
+        testcases["text"] = text.encode(errors="surrogatepass")
+    known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
+    may_launch = record.probes < LAUNCHES_PER_SESSION
+    request = Request(desk.finder, harness or desk.card.harness, want, True, may_launch, desk.card.id)
+    verdicts = bench.probe(list(testcases.values()), request)
+    record.testcases += len(testcases)
+    if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:
+        record.probes += 1
+        record.probe_diagnostics += any(one.kind and one.verdict is not Outcome.TIMEOUT for one in fresh)
+        record.probe_seconds += time.monotonic() - started
+        if record.first_probe_seconds is None:
+            record.first_probe_seconds = started - desk.opened
+    desk.found += [one for one in verdicts if one.verdict is Outcome.CRASH and one.signature not in known]
+    lines = _summary(list(testcases), verdicts)
+    return "\n".join([*lines, _WRAP_UP] if record.probes >= LAUNCHES_PER_SESSION else lines)
+
+
+def _generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
+    python = os.path.realpath(sys.executable)
+    job = Job(
+        ["sh", "-c", 'mkdir work && cd work && exec "$0" -I -S -B ../script.py', python],
+        files={"script.py": script.encode(errors="replace")},
+        programs=[python],
+        limits=_SCRIPT_LIMITS,
+    )
+    with sandbox.run(job) as result:
+        names = result.names("work")
+        if not result.ok:
+            raise UsageError(f"The script failed:\n{result.complaint}")
+        if not 0 < len(names) <= LARGEST_BATCH:
+            printed = f" It printed:\n{result.complaint}" if result.output else ""
+            raise UsageError(f"The script must write 1 to {LARGEST_BATCH} files, not {len(names)}.{printed}")
+        testcases = {name: result.read(f"work/{name}", LARGEST_TESTCASE + 1) or b"" for name in names}
+    if sum(map(len, testcases.values())) > LARGEST_TESTCASE:
+        raise UsageError(f"The testcases must not exceed {LARGEST_TESTCASE >> 20} MB together.")
+    return testcases
+
+
+def _summary(names: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
+    """Testcases with the same result share a line."""
+    groups: dict[str, list[str]] = {}
+    for name, verdict in sorted(
+        zip(names, verdicts, strict=True), key=lambda pair: list(Outcome).index(pair[1].verdict)
+    ):
+        filed = " (already filed; look for another bug)" if verdict.verdict is Outcome.CRASH else ""
+        groups.setdefault(verdict.describe(_SHOWN_FRAMES)[:300] + filed, []).append(name[:40])
+    lines = [
+        f"{', '.join(members[:_SHOWN_NAMES])}{f' and {more} more' if (more := len(members[_SHOWN_NAMES:])) else ''}: {result}"
+        for result, members in groups.items()
+    ]
+    return lines[:_SHOWN_GROUPS] + [f"{len(lines) - _SHOWN_GROUPS} other results."] * (
+        len(lines) > _SHOWN_GROUPS
+    )

@@ -1,0 +1,64 @@
+"""Offers the tools to a model, and checks its calls against their declarations."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ousast.agents import tools
+from ousast.agents.probing import SessionDesk, probe
+from ousast.declaration import Parameter, parameters
+from ousast.errors import UsageError
+from ousast.models.conversation import ToolCall, ToolSpec
+
+TOOLS: dict[str, Callable[..., str]] = {
+    tool.__name__: tool for tool in (tools.read, tools.search, probe, tools.note, tools.close)
+}
+
+_LONGEST_COMPLAINT = 1500
+
+
+def specifications() -> list[ToolSpec]:
+    return [ToolSpec(name, tool.__doc__ or "", _schema(parameters(tool))) for name, tool in TOOLS.items()]
+
+
+def answer(desk: SessionDesk, call: ToolCall) -> str:
+    """A mistake goes back to the model, which can mend it."""
+    try:
+        if call.name not in TOOLS:
+            raise UsageError(f"There is no such tool. Use {', '.join(TOOLS)}.")
+        return TOOLS[call.name](desk, **_arguments(call, parameters(TOOLS[call.name])))
+    except UsageError as error:
+        return f"Error: {error}"[:_LONGEST_COMPLAINT]
+
+
+def _schema(declared: list[Parameter]) -> dict[str, Any]:
+    properties = {
+        one.name: {"type": "string", "description": one.help}
+        | ({"enum": list(one.choices)} if one.choices else {})
+        for one in declared
+    }
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [one.name for one in declared if one.required],
+    }
+
+
+def _arguments(call: ToolCall, declared: list[Parameter]) -> dict[str, str]:
+    try:
+        given = json.loads(call.arguments or "{}")
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The arguments are not valid JSON: {error}.") from error
+    if not isinstance(given, dict):
+        raise UsageError("The arguments must be a JSON object.")
+    # Some models fill every optional field with null or an empty text.
+    arguments = {name: value for name, value in given.items() if value or (value == "" and len(given) == 1)}
+    for one in declared:
+        value = arguments.get(one.name)
+        if (value is None and one.required) or not isinstance(value, str | None):
+            raise UsageError(f"`{one.name}` must be given as a string.")
+        if one.choices and value not in one.choices:
+            raise UsageError(f"`{one.name}` must be one of {', '.join(one.choices)}.")
+    if arguments.keys() - {one.name for one in declared}:
+        raise UsageError(f"{call.name} takes only {', '.join(one.name for one in declared)}.")
+    return arguments

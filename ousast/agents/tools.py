@@ -1,0 +1,43 @@
+"""The tools that need no build. A signature and its docstring are the declaration, for models and for `bin/`."""
+
+from typing import Annotated, Literal
+
+from ousast.agents.desk import Desk
+
+_LONGEST_NOTE = 400
+
+
+def read(desk: Desk, ref: Annotated[str, "SYMBOL, FILE or FILE:FIRST-LAST."]) -> str:
+    """Show a function, type, macro or range of lines."""
+    from ousast.source import reading  # Each command loads only its own tool.
+
+    return reading.read(desk.target, ref)
+
+
+def search(
+    desk: Desk,
+    pattern: Annotated[str, "A regular expression."],
+    *,
+    path: Annotated[str | None, "Search only this file or folder."] = None,
+) -> str:
+    """Find lines in the source, grouped by function."""
+    from ousast.source import searching
+
+    return searching.search(desk.target, pattern, path)
+
+
+def note(desk: Desk, text: Annotated[str, "One or two sentences."]) -> str:
+    """Leave a hypothesis or a dead end for whoever works this card next."""
+    desk.cards.note(desk.agent, text[:_LONGEST_NOTE])
+    return "Noted."
+
+
+def close(
+    desk: Desk,
+    outcome: Annotated[Literal["clean", "blocked"], "clean: no bug here. blocked: no harness can get here."],
+    why: Annotated[str, "The evidence, in one or two sentences."],
+) -> str:
+    """Close the card without a finding."""
+    card = desk.cards.close(desk.agent, outcome, why[:_LONGEST_NOTE])
+    desk.closed_card = True
+    return f"Closed card {card.id} as {outcome}."

@@ -1,0 +1,211 @@
+"""An audit is a Run of four Tasks: facts, build, fuzz and, if a model is named, agents."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from ousast.agents import crew
+from ousast.audit.campaign import Campaign
+from ousast.board.bench import Bench, open_bench
+from ousast.board.cards import Cards
+from ousast.board.crashes import Crashes
+from ousast.board.dealer import Dealer
+from ousast.board.schema import open_board
+from ousast.errors import CannotRun
+from ousast.models.budget import Ceiling
+from ousast.models.client import MeteredClient
+from ousast.models.config import Model
+from ousast.plane.run import Run, open_run
+from ousast.plane.task import Status, Task
+from ousast.probe.coverage import Coverage
+from ousast.probe.recipe import load_recipe
+from ousast.report.progress import Progress
+from ousast.report.state import AuditState, HarnessState
+from ousast.sandbox.local import Sandbox
+from ousast.source.index import Index
+from ousast.storage import digest, locked
+from ousast.workspace import Target
+
+_GRACE_SECONDS = 8.0
+"""After the wall: for the triage of the last crashes, and for the model calls in flight."""
+_POLL_SECONDS = 0.1
+
+
+class Hiring(NamedTuple):
+    model: Model
+    ceiling: Ceiling
+    agents: int
+    iterations: int | None
+
+
+def run_audit(target: Target, wall: float, hiring: Hiring | None, *, isolated: bool) -> AuditState:
+    sandbox = Sandbox(target.folder / "jobs", isolated=isolated)
+    load_recipe(target)
+    sandbox.check()
+    with ExitStack() as held:
+        try:
+            held.enter_context(locked(target.folder / "audit.lock", wait=False))
+        except BlockingIOError:
+            raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
+        sandbox.sweep()
+        key = digest("audit", target.name, str(wall), hiring.model.name if hiring else "")
+        run = held.enter_context(open_run(target.workspace, key))
+        return _Audit(target, run, wall, hiring, sandbox, held).execute()
+
+
+class _Audit:
+    def __init__(
+        self, target: Target, run: Run, wall: float, hiring: Hiring | None, sandbox: Sandbox, held: ExitStack
+    ) -> None:
+        self._target = target
+        self._run = run
+        self._wall = wall
+        self._hiring = hiring
+        self._held = held
+        self._sandbox = sandbox
+        self._fuzzing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
+        self._client = hiring and MeteredClient(hiring.model, hiring.ceiling, run.ledger)
+        self._started = time.monotonic() - run.elapsed_before
+        self._board = open_board(target)
+        self._progress = Progress(self._state)
+        self._ending = threading.Event()
+        self._interrupted = False
+        self._stop_reason: str | None = None
+        self._stage = "starting"
+        self._built: tuple[Bench, Coverage, Campaign] | None = None
+
+    def execute(self) -> AuditState:
+        tasks = [
+            Task("facts", self._facts),
+            Task("build", self._build, ("facts",)),
+            Task("fuzz", self._fuzz, ("build",)),
+        ]
+        if self._hiring:
+            tasks.append(Task(crew.TASK, self._agents, ("build",), self._hiring.model.name))
+        with self._progress, self._stoppable():
+            self._progress.say(f"{'Resuming' if self._run.resumed else 'Starting'} run {self._run.id}")
+            self._run.execute(tasks, self._abort)
+        if not self._built and not self._interrupted:
+            self._run.finish("wall", resumable=False)
+            raise CannotRun(
+                "The time ran out before the build was done, so nothing was examined. Raise --wall."
+            )
+        self._stop_reason = "interrupted" if self._interrupted else self._stop_reason or "wall"
+        state = self._state()
+        self._run.finish(self._stop_reason, resumable=self._interrupted)
+        return state
+
+    def _facts(self) -> Status:
+        self._stage = "reading the source"
+        Index(self._target).refresh()
+        return Status.DONE
+
+    def _build(self) -> Status:
+        self._stage = "building"
+        bench = self._held.enter_context(open_bench(self._target, self._sandbox, self._progress.say))
+        coverage = Coverage(bench.prober.build)
+        self._built = bench, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox)
+        return Status.DONE
+
+    def _fuzz(self) -> Status:
+        if not self._built:
+            return Status.UNFINISHED
+        bench, _, campaign = self._built
+        self._stage = "fuzzing"
+        self._progress.say(f"Fuzzing {len(bench.prober.harnesses)} harnesses")
+        campaign.run(self._started + self._wall - min(2.0, self._wall / 30), self._ending)
+        return Status.UNFINISHED if self._interrupted else Status.DONE
+
+    def _agents(self) -> Status:
+        if not (self._built and self._hiring and self._client):
+            return Status.UNFINISHED
+        bench, coverage, campaign = self._built
+        while not campaign.schedule.levelled_off() and not (
+            self._elapsed() > self._wall / 4 and coverage.total()
+        ):
+            if self._ending.wait(_POLL_SECONDS):
+                return Status.UNFINISHED
+        self._stage = "fuzzing, agents at work"
+        agents = crew.Crew(
+            bench, Dealer(bench, coverage), self._client, self._run.id, self._ending, self._progress.say
+        )
+        self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations)
+        self._stage = "fuzzing"
+        if self._hiring.iterations:
+            self._wind_down()
+        elif stop is not crew.Stop.WALL:
+            self._progress.say(f"The agents have stopped ({stop}); fuzzing goes on")
+        if stop is crew.Stop.PROVIDER:
+            return Status.FAILED
+        return Status.UNFINISHED if stop is crew.Stop.BUDGET or self._interrupted else Status.DONE
+
+    @contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        """Ends the work at the wall or at a signal. A handler only sets a flag: it may have interrupted a lock."""
+
+        def interrupt(*_: object) -> None:
+            self._interrupted = True
+
+        def watch() -> None:
+            while not done.wait(_POLL_SECONDS / 2):
+                overtime = self._elapsed() - self._wall
+                if self._interrupted or overtime > _GRACE_SECONDS:
+                    self._abort()
+                elif overtime > 0:
+                    self._wind_down()
+
+        done = threading.Event()
+        before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _wind_down(self) -> None:
+        self._ending.set()
+        self._fuzzing_sandbox.cancel()
+
+    def _abort(self) -> None:
+        self._wind_down()
+        self._sandbox.cancel()
+        if self._client:
+            self._client.cancel()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _state(self) -> AuditState:
+        harnesses, edges, notes = [], 0, []
+        if self._built:
+            bench, coverage, campaign = self._built
+            edges, notes = coverage.total(), list(bench.prober.build.manifest.notes)
+            harnesses = [
+                HarnessState(
+                    one.harness.name,
+                    one.harness.entry,
+                    coverage.edges(one.harness).bit_count(),
+                    one.executions,
+                )
+                for one in campaign.schedule.accounts
+            ]
+        return AuditState(
+            run=self._run.id,
+            target=self._target,
+            stage=self._stage,
+            stop_reason=self._stop_reason,
+            elapsed=self._elapsed(),
+            wall=self._wall,
+            harnesses=harnesses,
+            edges=edges,
+            crashes=Crashes(self._target, self._board),
+            cards=Cards(self._board).tally(),
+            notes=notes,
+            spend=self._run.ledger.spent(),
+            ceiling=self._hiring and self._hiring.ceiling,
+        )

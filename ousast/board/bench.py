@@ -1,0 +1,201 @@
+"""Probing with a memory: the same input on the same build is never run twice."""
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import NamedTuple
+
+from ousast.board.crashes import Crashes
+from ousast.board.schema import open_board
+from ousast.board.triage import Finder, Triage
+from ousast.probe.build.cache import Say, current_build
+from ousast.probe.build.manifest import Harness
+from ousast.probe.corpus import Corpus
+from ousast.probe.diagnosis import Reason
+from ousast.probe.prober import Prober, Trial
+from ousast.probe.recipe import load_recipe
+from ousast.probe.replay import Ending
+from ousast.sandbox.local import Sandbox
+from ousast.storage import digest
+from ousast.workspace import Target
+
+LARGEST_TESTCASE = 16 << 20
+
+
+class Outcome(StrEnum):
+    """An input's outcome over several harnesses is the first of these that any gave."""
+
+    CRASH = "crash"
+    REJECTED = "rejected"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    BUDGET = "budget"
+    MISSED = "missed"
+    CLEAN = "clean"
+
+
+class Verdict(NamedTuple):
+    verdict: Outcome
+    harness: str | None = None
+    kind: str | None = None
+    access: str | None = None
+    frames: Sequence[str] = ()
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    signature: str | None = None
+    reason: str | None = None
+    repeat: bool = False
+    reached: bool | None = None
+    closest: str | None = None
+    bundle: str | None = None
+
+    def describe(self, frames: int) -> str:
+        parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
+        if self.frames:
+            parts += [f"at {self.file}:{self.line} in", " < ".join(self.frames[:frames])]
+        if self.reached is not None:
+            parts.append(
+                f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}"
+            )
+        parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
+        return " ".join(part for part in parts if isinstance(part, str))
+
+
+class Request(NamedTuple):
+    finder: Finder
+    harness: str | None = None
+    want: str | None = None
+    confirm: bool = False
+    may_launch: bool = True
+    card: str | None = None
+
+
+class _Answer(NamedTuple):
+    verdict: Verdict
+    hits: bytes
+
+
+@contextmanager
+def open_bench(target: Target, sandbox: Sandbox, say: Say) -> Iterator["Bench"]:
+    recipe = load_recipe(target)
+    with current_build(target, recipe, sandbox, say) as build:
+        bench = Bench(target, Prober(build, recipe, sandbox))
+        bench.triage.recheck()
+        yield bench
+
+
+class Bench:
+    def __init__(self, target: Target, prober: Prober) -> None:
+        self.target = target
+        self.prober = prober
+        self.board = open_board(target)
+        self.crashes = Crashes(target, self.board)
+        self.triage = Triage(prober, self.crashes)
+        self.corpus = Corpus(target.folder / "corpus")
+
+    def probe(self, inputs: Sequence[bytes], request: Request) -> list[Verdict]:
+        harnesses = self.prober.choose(request.harness)
+        aim = None
+        if request.want:
+            from ousast.probe.aim import Aim  # Only --want needs the call graph.
+
+            aim = Aim(self.target, self.prober, request.want)
+        answers = {data: self._recall(data, harnesses, request) for data in inputs}
+        fresh = [data for data, known in answers.items() if not known and request.may_launch]
+        for data, trials in zip(fresh, self.prober.run(fresh, harnesses), strict=True):
+            answers[data] = self._settle(data, trials, request)
+        verdicts = []
+        for data in inputs:
+            verdict = self._foremost(
+                [answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)]
+            )
+            if aim and answers[data]:
+                reached, closest = aim.measure(
+                    {answer.verdict.harness: answer.hits for answer in answers[data]}
+                )
+                missed = reached is False and verdict.verdict is Outcome.CLEAN
+                verdict = verdict._replace(reached=reached, closest=closest)
+                verdict = verdict._replace(verdict=Outcome.MISSED) if missed else verdict
+            verdicts.append(verdict)
+            answers[data] = [_Answer(known._replace(repeat=True), hits) for known, hits in answers[data]]
+        self._log(inputs, verdicts, request)
+        return verdicts
+
+    def _recall(self, data: bytes, harnesses: Sequence[Harness], request: Request) -> list[_Answer]:
+        query = "SELECT harness, verdict, hits FROM tried WHERE epoch = ? AND input = ?"
+        rows = {name: rest for name, *rest in self.board.rows(query, self.triage.epoch, digest(data))}
+        answers = []
+        for fields, hits in (rows[harness.name] for harness in harnesses if harness.name in rows):
+            verdict = Verdict(*json.loads(fields))
+            answers.append(
+                _Answer(
+                    verdict._replace(verdict=Outcome(verdict.verdict), repeat=True), zlib.decompress(hits)
+                )
+            )
+        outcomes = [answer.verdict.verdict for answer in answers]
+        crashes = [
+            str(answer.verdict.signature) for answer in answers if answer.verdict.verdict is Outcome.CRASH
+        ]
+        if request.confirm and not all(map(self.triage.finding, crashes)):
+            return []
+        return answers if len(answers) == len(harnesses) or Outcome.TIMEOUT in outcomes else []
+
+    def _settle(self, data: bytes, trials: Sequence[Trial], request: Request) -> list[_Answer]:
+        answers = []
+        confirmed: set[str] = set()
+        for trial in trials:
+            hits = trial.execution.hits
+            trial = self.triage.judge(trial, request.finder)
+            if (
+                request.confirm
+                and trial.crash
+                and not trial.crash.reason
+                and trial.crash.signature not in confirmed
+            ):
+                signature = trial.crash.signature
+                trial = self.triage.confirm(trial, request.finder)
+                confirmed |= {signature} if trial.crash and not trial.crash.reason else set()
+            answers.append(_Answer(_verdict(trial), hits))
+        rows = [
+            (self.triage.epoch, digest(data), verdict.harness, json.dumps(verdict), zlib.compress(hits, 1))
+            for verdict, hits in answers
+            if verdict.verdict is not Outcome.ERROR
+        ]
+        self.board.many("INSERT OR REPLACE INTO tried VALUES (?, ?, ?, ?, ?)", rows)
+        if all(trial.execution.clean for trial in trials):
+            self.corpus.share(data)
+        return answers
+
+    def _foremost(self, verdicts: Sequence[Verdict]) -> Verdict:
+        verdict = min(verdicts, key=lambda one: list(Outcome).index(one.verdict))
+        if verdict.verdict is Outcome.CLEAN and len(verdicts) > 1:
+            return verdict._replace(harness=None)
+        entry = self.triage.standing(verdict.signature) if verdict.signature else None
+        return verdict._replace(bundle=str(self.crashes.folder(entry))) if entry else verdict
+
+    def _log(self, inputs: Sequence[bytes], verdicts: Sequence[Verdict], request: Request) -> None:
+        rows = [
+            (verdict.verdict, repr(data[:40]), verdict.harness, verdict.function or verdict.closest)
+            + (request.finder.name, request.card)
+            for data, verdict in zip(inputs, verdicts, strict=True)
+            if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
+        ]
+        self.board.many("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def _verdict(trial: Trial) -> Verdict:
+    crash = trial.crash
+    if not crash and trial.execution.ending is Ending.KILLED:
+        return Verdict(
+            Outcome.ERROR, trial.harness.name, reason="killed by a signal, with no sanitizer report"
+        )
+    if not crash:
+        return Verdict(Outcome.CLEAN, trial.harness.name)
+    outcome = {None: Outcome.CRASH, Reason.HANG: Outcome.TIMEOUT}.get(crash.reason, Outcome.REJECTED)
+    verdict = Verdict(outcome, trial.harness.name, crash.kind, crash.access, crash.functions)
+    if crash.site:
+        verdict = verdict._replace(function=crash.site.function, file=crash.site.file, line=crash.site.line)
+    return verdict._replace(signature=crash.signature, reason=crash.reason)

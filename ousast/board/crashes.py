@@ -1,0 +1,115 @@
+"""Findings and the rejected index: one row for each bug, with a folder that holds its input."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.probe.diagnosis import DENIAL_OF_SERVICE, Reason
+from ousast.probe.grading import Severity, grade
+from ousast.storage import Database
+from ousast.workspace import Target
+
+
+class Status(StrEnum):
+    CONFIRMED = "confirmed"
+    UNVERIFIED = "unverified"
+    REJECTED = "rejected"
+    FIXED = "fixed"
+
+
+class Entry(NamedTuple):
+    id: str
+    status: Status
+    reason: Reason | None
+    kind: str
+    access: str | None
+    function: str | None
+    file: str | None
+    line: int | None
+    frames: list[str]
+    harness: str
+    found_by: str
+    run: str | None
+    sanitizers: str
+    epoch: str
+
+    @property
+    def is_finding(self) -> bool:
+        return self.status in (Status.CONFIRMED, Status.UNVERIFIED)
+
+    @property
+    def denial_of_service(self) -> bool:
+        return self.status is Status.REJECTED and self.reason in DENIAL_OF_SERVICE
+
+    @property
+    def place(self) -> str:
+        return f"{self.function} ({self.file}:{self.line})" if self.function else f"harness {self.harness}"
+
+    @property
+    def title(self) -> str:
+        return " ".join(filter(None, (self.kind, self.access, "in", self.place)))
+
+
+class Crashes:
+    def __init__(self, target: Target, board: Database) -> None:
+        self._target = target
+        self._board = board
+
+    def get(self, signature: str) -> Entry | None:
+        return next(iter(self._select("WHERE id = ?", signature)), None)
+
+    def all(self) -> list[Entry]:
+        """The most severe first."""
+        order = list(Severity)
+        return sorted(
+            self._select("ORDER BY rowid"), key=lambda one: order.index(grade(one.kind, one.access).severity)
+        )
+
+    def latest(self, *statuses: Status, count: int) -> list[Entry]:
+        among = "WHERE status IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT ?"
+        return self._select(among, json.dumps(statuses), count)
+
+    def unchecked_in(self, epoch: str) -> list[Entry]:
+        return self._select("WHERE epoch != ?", epoch)
+
+    def save(self, entry: Entry) -> None:
+        row = entry._asdict() | {"frames": json.dumps(entry.frames)}
+        self._board.rows(
+            f"INSERT OR REPLACE INTO crashes VALUES ({', '.join('?' * len(row))})", *row.values()
+        )
+
+    def delete(self, entry: Entry) -> None:
+        self._board.rows("DELETE FROM crashes WHERE id = ?", entry.id)
+
+    def folder(self, entry: Entry) -> Path:
+        return self._target.folder / ("rejected" if entry.reason else "findings") / entry.id
+
+    def describe(self, entry: Entry) -> dict[str, object]:
+        """The entry as `--json` shows it."""
+        fields = entry._asdict()
+        del fields["epoch"], fields["sanitizers"]
+        fields["input"] = str(self.folder(entry) / "input")
+        if entry.reason:
+            return fields | {"denial_of_service": entry.denial_of_service}
+        del fields["reason"]
+        return fields | grade(entry.kind, entry.access)._asdict() | {"bundle": str(self.folder(entry))}
+
+    def listing(self) -> dict[str, list[dict[str, object]]]:
+        entries = self.all()
+        return {
+            "findings": [self.describe(entry) for entry in entries if entry.is_finding],
+            "rejected": [self.describe(entry) for entry in entries if entry.status is Status.REJECTED],
+            "fixed": [self.describe(entry) for entry in entries if entry.status is Status.FIXED],
+        }
+
+    def _select(self, clause: str, *values: object) -> list[Entry]:
+        stored = map(Entry._make, self._board.rows(f"SELECT * FROM crashes {clause}", *values))
+        return [
+            row._replace(
+                status=Status(row.status),
+                reason=Reason(row.reason) if row.reason else None,
+                frames=json.loads(str(row.frames)),
+            )
+            for row in stored
+        ]

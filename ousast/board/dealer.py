@@ -1,0 +1,136 @@
+"""Writes cards from the frontier, each with all that an agent needs to start."""
+
+import re
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ousast.board.bench import Bench
+from ousast.board.cards import Card, Cards
+from ousast.board.frontier import Frontier, Kind, Lead
+from ousast.errors import UsageError
+from ousast.probe.build.manifest import Harness, Origin
+from ousast.probe.coverage import Coverage
+from ousast.source import reading
+from ousast.source.guards import guards
+from ousast.source.index import Function, Index
+from ousast.storage import digest
+
+_OPEN_CARDS = 48
+_BRIEF_CHARACTERS = 8000
+_WHOLE_FUNCTION_LINES = 70
+_LINES_BEFORE_GATE = 45
+_LONGEST_DEFINITION = 1200
+_SHOWN_GUARDS = 8
+_SHOWN_INPUT_BYTES = 120
+
+_ASKS = {
+    Kind.FRONTIER: "The fuzzer never entered {name}. Get an input into it, and break it.",
+    Kind.BRANCH: "The fuzzer never ran line {line} of {name}. Get an input there, and break it.",
+    Kind.REVIEW: "The fuzzer runs {name} without a crash. Look for the boundary value that it has not guessed.",
+}
+
+
+class Dealer:
+    def __init__(self, bench: Bench, coverage: Coverage) -> None:
+        self._bench = bench
+        self._coverage = coverage
+        self._index = Index(bench.target)
+        self._cards = Cards(bench.board)
+        self._lock = threading.Lock()
+        self._dealt_at: object = None
+
+    def deal(self) -> None:
+        """Bring the open cards up to date, if the coverage has grown or the cards have run low."""
+        with self._lock:
+            spent = self._cards.spent()
+            state = (self._coverage.total(), len(spent) // (_OPEN_CARDS // 2))
+            if state == self._dealt_at:
+                return
+            frontier = Frontier(self._bench.prober, self._coverage, self._index)
+            ids = {
+                digest(lead.function.file, frontier.code(lead.function))[:8]: lead
+                for lead in frontier.leads()
+            }
+            best = [(card_id, lead) for card_id, lead in ids.items() if card_id not in spent][:_OPEN_CARDS]
+            self._cards.deal([self._card(card_id, lead, frontier) for card_id, lead in best])
+            self._dealt_at = state
+
+    def _card(self, card_id: str, lead: Lead, frontier: Frontier) -> Card:
+        (harness,) = self._bench.prober.choose(lead.nearest[1].harness)
+        function = lead.function
+        brief = "\n".join(self._brief(lead, harness, frontier))
+        return Card(card_id, lead.kind, function.name, function.file, harness.name, lead.score, brief)
+
+    def _brief(self, lead: Lead, harness: Harness, frontier: Frontier) -> Iterator[str]:
+        target, function, gate = self._bench.target, lead.function, lead.gate
+        yield _ASKS[lead.kind].format(
+            name=f"{function.name} ({function.file}:{function.first_line})", line=lead.line
+        )
+        yield f"Harness {harness.name}: {_feeding(harness)}"
+        path = self._path(gate, harness, frontier) + [function] * (function != gate)
+        yield "Path: " + " > ".join(step.name for step in path)
+        in_the_way = (
+            []
+            if lead.kind is Kind.REVIEW
+            else guards(target.source, gate, lead.line, function.name)[-_SHOWN_GUARDS:]
+        )
+        if in_the_way:
+            yield f"Guards in {gate.name} before line {lead.line}:"
+            yield from (f"  {guard.line} {guard.text}" for guard in in_the_way)
+        line, reach = lead.nearest
+        if (data := self._bench.corpus.find(harness, reach.input)) is not None:
+            shown = f"{data[:_SHOWN_INPUT_BYTES]!r}{'...' if data[_SHOWN_INPUT_BYTES:] else ''}"
+            yield f"This input ({len(data)} bytes) gets to line {line} of {gate.name}: {shown}"
+        room = _BRIEF_CHARACTERS
+        for text in self._code(lead, path, " ".join(guard.text for guard in reversed(in_the_way))):
+            if len(text) <= room:
+                room -= len(text)
+                yield f"\n{text}"
+
+    def _code(self, lead: Lead, path: list[Function], conditions: str) -> Iterator[str]:
+        """In the order of need: the function, its gate, what the guards name, and the rest of the path."""
+        target, function, gate = self._bench.target, lead.function, lead.gate
+
+        def up_to(shown: Function, line: int) -> str:
+            first, last = shown.first_line, shown.last_line
+            if last - first > _WHOLE_FUNCTION_LINES:
+                first = max(first, line - _LINES_BEFORE_GATE)
+                last = min(last, first + _WHOLE_FUNCTION_LINES)
+            return reading.excerpt(target, shown.file, first, last)
+
+        yield up_to(function, lead.line if lead.kind is Kind.BRANCH else function.first_line)
+        if gate != function:
+            yield up_to(gate, lead.line)
+        named = re.findall(r"\b\w+(?=\s*\()|\b[A-Z][A-Z\d_]{2,}\b", conditions)
+        for name in dict.fromkeys(name for name in named if name not in (step.name for step in path)):
+            with suppress(UsageError):
+                if len(text := reading.read(target, name)) < _LONGEST_DEFINITION:
+                    yield text
+        for step in reversed(path[: path.index(gate)][-2:]):
+            if step.last_line - step.first_line <= _WHOLE_FUNCTION_LINES / 2:
+                yield up_to(step, step.first_line)
+
+    def _path(self, gate: Function, harness: Harness, frontier: Frontier) -> list[Function]:
+        """The shortest chain of entered callers that starts at the harness's entry, or else the longest one found."""
+        chains, seen = deque([[gate]]), {gate}
+        while True:
+            chain = chains.popleft()
+            for call in self._index.callers(chain[0]):
+                if call.caller in frontier.entered and call.caller not in seen:
+                    seen.add(call.caller)
+                    chains.append([call.caller, *chain])
+            if chain[0].name == harness.entry or not chains:
+                return chain
+
+
+def _feeding(harness: Harness) -> str:
+    if harness.origin is Origin.PROGRAM:
+        return f"runs `{' '.join(harness.arguments)} <input` ({harness.unit.file.removeprefix('tree/')})."
+    if harness.origin is Origin.TREE:
+        return f"the libFuzzer driver {harness.unit.file.removeprefix('tree/')}."
+    return (
+        f"gives the testcase to {harness.entry}. Flags are 0, unless it starts with b'\\xf0KNB', "
+        "two little-endian 32-bit flag words and 8 bytes that choose options."
+    )

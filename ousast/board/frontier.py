@@ -1,0 +1,116 @@
+"""Where the fuzzer stopped, and how much is to be gained behind each such place."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import StrEnum
+from functools import cache
+from typing import NamedTuple
+
+from ousast.probe.coverage import Coverage, Reach
+from ousast.probe.prober import Prober
+from ousast.source.index import Function, Index
+from ousast.source.tree import is_test, is_vendored
+
+_RISK = re.compile(
+    r"\b(mem(cpy|move|set)|str(n?cpy|n?cat)|v?sprintf|alloca|realloc|free|delete|f?read)\b"
+    r"|\[[^\]\d][^\]]*\]\s*[-+|^]?=[^=]|\*\s*\w+\+\+\s*=[^=]"
+)
+_INDEXING = re.compile(r"\[[^\]\d]")
+_ERROR_PATH = re.compile(r"\b(goto|return|abort|exit)\b")
+_LONGEST_BLOCK = 12
+
+
+class Kind(StrEnum):
+    FRONTIER = "frontier"
+    """A function that was never entered, called from one that was."""
+    BRANCH = "branch"
+    """A risky line that never ran, in a function that did."""
+    REVIEW = "review"
+    """Risky code that runs, where a value that the fuzzer has not guessed may still break it."""
+
+
+class Lead(NamedTuple):
+    kind: Kind
+    function: Function
+    gate: Function
+    """The function in which the way is blocked, and the line that is not reached."""
+    line: int
+    nearest: tuple[int, Reach]
+    """The last line before it that an input has reached."""
+    score: float
+
+
+class Frontier:
+    def __init__(self, prober: Prober, coverage: Coverage, index: Index) -> None:
+        self._index = index
+        self._tree = prober.build.tree
+        self.lines = cache(self._read_lines)
+        function_at = cache(index.function_at)
+        self._blocks: dict[Function, dict[int, Reach | None]] = defaultdict(dict)
+        for harness in prober.choose(None):
+            places = prober.edges(harness)
+            for place in set(filter(None, places)):
+                if function := function_at(place.file, place.line):
+                    self._blocks[function].setdefault(place.line, None)
+            for place, reach in coverage.reached(harness, places):
+                if function := function_at(place.file, place.line):
+                    self._blocks[function][place.line] = self._blocks[function][place.line] or reach
+        self.entered = {function for function, blocks in self._blocks.items() if any(blocks.values())}
+
+    def leads(self) -> list[Lead]:
+        """The best first, and one for each function."""
+        found = [lead for function in sorted(self.entered) for lead in self._leads_in(function)]
+        best: dict[Function, Lead] = {}
+        for lead in sorted(found, key=lambda lead: -lead.score):
+            best.setdefault(lead.function, lead)
+        return list(best.values())
+
+    def code(self, function: Function) -> str:
+        return "\n".join(self.lines(function.file)[function.first_line - 1 : function.last_line])
+
+    def _leads_in(self, gate: Function) -> Iterator[Lead]:
+        blocks = self._blocks[gate]
+
+        def lead(kind: Kind, function: Function, line: int, score: float) -> Lead:
+            reached = sorted((at, reach) for at, reach in blocks.items() if reach)
+            nearest = max((pair for pair in reached if pair[0] <= line), default=reached[0])
+            weight = 0.1 if is_test(function.file) or is_vendored(function.file) else 1
+            return Lead(kind, function, gate, line, nearest, score * weight)
+
+        for call in self._index.calls(gate):
+            for callee in self._unentered(call.callee):
+                yield lead(Kind.FRONTIER, callee, call.line, 20 + self._worth_behind(callee))
+        starts = sorted(blocks)
+        for start, end in zip(starts, [*starts[1:], gate.last_line], strict=True):
+            block = "\n".join(self.lines(gate.file)[start - 1 : min(end - 1, start + _LONGEST_BLOCK)])
+            if not blocks[start] and _RISK.search(block):
+                is_cleanup = _ERROR_PATH.search(block) and not _RISK.search(block.replace("free", ""))
+                yield lead(Kind.BRANCH, gate, start, 2 if is_cleanup else 15 + _risk(block))
+        if risk := _risk(self.code(gate)):
+            yield lead(Kind.REVIEW, gate, gate.last_line, min(risk / 4, 12))
+
+    def _unentered(self, name: str) -> list[Function]:
+        """If any function of that name was entered, the call may well be to that one."""
+        built = [function for function in self._index.definitions(name) if function in self._blocks]
+        return [] if self.entered.intersection(built) else built[:1]
+
+    def _worth_behind(self, first: Function) -> float:
+        behind = [first]
+        for function in behind:
+            callees = (
+                callee for call in self._index.calls(function) for callee in self._unentered(call.callee)
+            )
+            behind += [callee for callee in dict.fromkeys(callees) if callee not in behind][
+                : 50 - len(behind)
+            ]
+        return sum(_risk(self.code(function)) + len(self._blocks[function]) / 4 for function in behind)
+
+    def _read_lines(self, file: str) -> list[str]:
+        path = (self._tree / file).resolve()
+        readable = path.is_relative_to(self._tree.resolve()) and path.is_file()
+        return path.read_text(errors="replace").split("\n") if readable else []
+
+
+def _risk(code: str) -> float:
+    return 4 * len(_RISK.findall(code)) + len(_INDEXING.findall(code))

@@ -1,0 +1,30 @@
+"""The board's tables. An epoch names a build together with the settings that change a verdict."""
+
+from ousast.storage import Database
+from ousast.workspace import Target
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE tried (
+        epoch TEXT, input TEXT, harness TEXT, verdict TEXT, hits BLOB, PRIMARY KEY (epoch, input, harness)
+    );
+    CREATE TABLE probes (verdict TEXT, input TEXT, harness TEXT, detail TEXT, agent TEXT, card TEXT);
+    CREATE INDEX probes_by_card ON probes (card);
+    CREATE TABLE crashes (
+        id TEXT PRIMARY KEY, status TEXT, reason TEXT, kind TEXT, access TEXT, function TEXT, file TEXT, line INT,
+        frames TEXT, harness TEXT, found_by TEXT, run TEXT, sanitizers TEXT, epoch TEXT
+    );
+    CREATE TABLE cards (
+        id TEXT PRIMARY KEY, kind TEXT, function TEXT, file TEXT, harness TEXT, score REAL, brief TEXT,
+        state TEXT DEFAULT 'open', attempts INT DEFAULT 0, holder TEXT, expires REAL DEFAULT 0, closing TEXT
+    );
+    CREATE INDEX cards_by_turn ON cards (state, attempts, score DESC);
+    CREATE INDEX cards_by_lease ON cards (expires);
+    CREATE TABLE notes (card TEXT, agent TEXT, text TEXT);
+    CREATE INDEX notes_by_card ON notes (card)
+    """,
+]
+
+
+def open_board(target: Target) -> Database:
+    return Database(target.folder / "board.db", _MIGRATIONS)

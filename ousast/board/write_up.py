@@ -1,0 +1,64 @@
+"""The report in a bundle."""
+
+import re
+from pathlib import Path
+
+from ousast.board.crashes import Entry
+from ousast.probe.build.manifest import Origin, Variant
+from ousast.probe.grading import grade
+from ousast.probe.prober import CONFIRMING_RUNS, Trial
+
+_CONTEXT_LINES = 6
+_SHOWN_INPUT_BYTES = 200
+_SHOWN_FRAMES = 12
+
+
+def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
+    assert trial.crash
+    cwe, severity = grade(entry.kind, entry.access)
+    standing = f"Confirmed in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
+    way = "the program" if trial.harness.origin is Origin.PROGRAM else "the driver"
+    stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:_SHOWN_FRAMES]]
+    sections = [
+        f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {_code(entry.function or entry.harness)}",
+        f"Rejected: {entry.reason}." if entry.reason else standing,
+        f"Found by {entry.found_by}, through {way} {_code(trial.harness.unit.file.removeprefix('tree/'))}.",
+        "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
+        *(
+            ["## Where", _block(_surroundings(tree, entry.file, entry.line))]
+            if entry.file and entry.line
+            else []
+        ),
+        *(["## Stack", _block("\n".join(stack))] if stack else []),
+        f"## Input ({len(trial.data)} bytes)",
+        _block(repr(trial.data[:_SHOWN_INPUT_BYTES]) + (" ..." if trial.data[_SHOWN_INPUT_BYTES:] else "")),
+        "## Reproduce",
+        _block("./reproduce.sh SOURCE_DIR"),
+        "It exits with 1 while the bug is there, and with 0 once it is fixed. `sanitizer.txt` has the full report.",
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _surroundings(tree: Path, file: str, line: int) -> str:
+    path = (tree / file).resolve()
+    lines = path.read_bytes().split(b"\n") if path.is_relative_to(tree.resolve()) and path.is_file() else []
+    shown = [
+        f"{'>' if number == line else ' '} {number:5}  {text[:200].decode(errors='replace').rstrip()}"
+        for number, text in enumerate(lines, 1)
+        if abs(number - line) <= _CONTEXT_LINES
+    ]
+    return "\n".join([f"{file}:{line}", *shown])
+
+
+def _fence(text: str, shortest: int) -> str:
+    """Longer than any run of backticks in the text, which therefore stays text."""
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = " ".join(text.split())
+    return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text}`"
+
+
+def _block(text: str) -> str:
+    return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"

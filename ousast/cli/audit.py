@@ -1,0 +1,73 @@
+"""`ousast audit`."""
+
+import os
+import re
+from typing import Annotated
+
+from ousast.audit.audit import Hiring, run_audit
+from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.output import print_json, print_lines
+from ousast.errors import Cancelled, CannotRun, UsageError
+from ousast.models.budget import ceiling_for
+from ousast.models.config import load_config
+from ousast.report.summary import summary
+from ousast.workspace import find_target
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_PART = r"(\d{1,9}(?:\.\d+)?)\s*(d|h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
+_MOST_AGENTS = 64
+
+
+def audit(
+    *,
+    target: TargetOption = None,
+    wall: Annotated[
+        str | None, "How long to run: 90s, 20m, 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."
+    ] = None,
+    model: Annotated[
+        str | None, "A model from the config, or a well-known id. Without it, none is used."
+    ] = None,
+    agents: Annotated[int, "How many agents work side by side."] = 2,
+    iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
+    max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
+    max_tokens: Annotated[
+        int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."
+    ] = None,
+    config: ConfigOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Build a source tree with sanitizers, fuzz it, and set agents on what the fuzzer cannot reach."""
+    seconds = _seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or "8h")
+    if not 1 <= agents <= _MOST_AGENTS:
+        raise UsageError(f"--agents must be between 1 and {_MOST_AGENTS}.")
+    if iterations is not None and iterations < 1:
+        raise UsageError("--iterations must be 1 or more.")
+    models = load_config(config)
+    hiring = None
+    if model is not None:
+        resolved = models.resolve(model)
+        hiring = Hiring(resolved, ceiling_for(resolved, max_usd, max_tokens), agents, iterations)
+    elif iterations and wall is None:
+        raise UsageError(
+            "--iterations counts the sessions of agents. Name a --model, or limit the time with --wall."
+        )
+    state = run_audit(find_target(target, workspace), seconds, hiring, isolated=sandbox != "none")
+    if json:
+        print_json(state.as_json())
+    else:
+        print_lines(summary(state))
+    return {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}.get(
+        str(state.stop_reason), 0
+    )
+
+
+def _seconds(duration: str) -> float:
+    text = duration.strip().lower()
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
+    seconds = sum(float(number) * _UNITS[unit or "s"] for number, unit in parts)
+    # In `1h30`, the bare number could be minutes or seconds.
+    if not seconds or (parts[1:] and not parts[-1][1]):
+        raise UsageError(f"`{duration}` is not a length of time. Write it like 90s, 20m or 1h30m.")
+    return seconds

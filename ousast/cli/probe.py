@@ -1,0 +1,65 @@
+"""`ousast probe`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from ousast.board.bench import LARGEST_TESTCASE, Outcome, Request, Verdict, open_bench
+from ousast.board.triage import Finder
+from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.output import print_json, print_lines
+from ousast.errors import CannotRun, UsageError
+from ousast.sandbox.local import Sandbox
+from ousast.workspace import find_target
+
+_SHOWN_FRAMES = 6
+_FILES_AT_ONCE = 32
+_MINIMISING_SECONDS = 0.5
+
+
+def probe(
+    *testcases: Annotated[Path, "Files to give to the target as input."],
+    target: TargetOption = None,
+    harness: Annotated[str | None, "The program or driver to run. Default: each of them."] = None,
+    want: Annotated[str | None, "A function: say whether the input reaches it."] = None,
+    confirm: Annotated[bool, "Run a crash five more times, then minimise and file it."] = False,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Run testcases on a sanitizer build of the target. Exits with 1 if one crashes."""
+    for path in testcases:
+        if not path.exists() or path.is_dir():
+            raise UsageError(f"The testcase {path} is not a file.")
+    chosen = find_target(target, workspace)
+    request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
+    outcomes = set()
+    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
+    with open_bench(chosen, jobs, lambda message: print(message, file=sys.stderr)) as bench:
+        for start in range(0, len(testcases), _FILES_AT_ONCE):
+            paths = testcases[start : start + _FILES_AT_ONCE]
+            for path, verdict in zip(
+                paths, bench.probe([_read(path) for path in paths], request), strict=True
+            ):
+                outcomes.add(verdict.verdict)
+                _show(path, verdict, json)
+    return 1 if Outcome.CRASH in outcomes else CannotRun.exit_status if Outcome.ERROR in outcomes else 0
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        data = file.read(LARGEST_TESTCASE + 1)
+    if len(data) > LARGEST_TESTCASE:
+        raise UsageError(f"The testcase {path} is larger than {LARGEST_TESTCASE >> 20} MB.")
+    return data
+
+
+def _show(path: Path, verdict: Verdict, json: bool) -> None:
+    if json:
+        return print_json({"testcase": path, **verdict._asdict()})
+    lines = [f"{path}: {verdict.describe(_SHOWN_FRAMES)}" + (f" [{verdict.harness}]" if verdict.kind else "")]
+    if verdict.bundle:
+        lines.append(f"  filed in {verdict.bundle}")
+    elif verdict.verdict is Outcome.CRASH:
+        lines.append("  not filed yet: add --confirm")
+    return print_lines(lines)

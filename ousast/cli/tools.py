@@ -1,0 +1,41 @@
+"""The agents' tools as commands, made from the same declarations."""
+
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Annotated
+
+from ousast.agents import tools
+from ousast.agents.desk import Desk
+from ousast.cli.options import TargetOption, WorkspaceOption
+from ousast.cli.output import print_lines
+from ousast.workspace import find_target
+
+AgentOption = Annotated[str, "Whose lease on a card this is."]
+
+DEFAULT_AGENT = "user"
+
+
+def _command(tool: Callable[..., str]) -> Callable[..., int]:
+    def command(
+        *words: str, target: TargetOption = None, workspace: WorkspaceOption = None, **options: str
+    ) -> int:
+        agent = options.pop("agent", DEFAULT_AGENT)
+        print_lines([tool(Desk(find_target(target, workspace), agent), *words, **options)])
+        return 0
+
+    return update_wrapper(command, tool, assigned=("__name__", "__doc__"))
+
+
+def _for_holder(tool: Callable[..., str]) -> Callable[..., int]:
+    inner = _command(tool)
+
+    def command(*words: str, agent: AgentOption = DEFAULT_AGENT, **options: str) -> int:
+        return inner(*words, agent=agent, **options)
+
+    return update_wrapper(command, inner, assigned=("__name__", "__doc__"))
+
+
+peek = _command(tools.read)
+search = _command(tools.search)
+note = _for_holder(tools.note)
+close = _for_holder(tools.close)

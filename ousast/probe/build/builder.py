@@ -1,0 +1,207 @@
+"""Makes a build: the library, and every harness that links and survives trivial input."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ousast.errors import CannotRun, UsageError
+from ousast.probe.build.compiler import Compiler, Symbols, in_parallel
+from ousast.probe.build.library import (
+    DRIVER_ENTRY,
+    Attempts,
+    Compiled,
+    compile_or_repair,
+    link_flags,
+    with_user_flags,
+)
+from ousast.probe.build.linker import Linker
+from ousast.probe.build.loose import Layout
+from ousast.probe.build.manifest import TREE, Build, Harness, Manifest, Origin, Unit, Variant
+from ousast.probe.drivers.generator import Generator
+from ousast.probe.recipe import Recipe
+from ousast.probe.screening import screen
+from ousast.sandbox.local import Sandbox, remove
+from ousast.source import tree
+from ousast.source.index import Index
+from ousast.workspace import Target
+
+_MOST_PROGRAMS = 8
+_READS_STDIN = {"stdin", "getchar", "gets", "read", "scanf", "__isoc99_scanf", "__isoc23_scanf", "std::cin"}
+_USES_ARGUMENTS = re.compile(
+    r"\bmain\s*\([^(),]+,[^(),]*?(\w+)\s*(?:\[\s*\])?\s*[,)](?:(?!\(void\)\s*\1).)*?\b\1\b", re.S
+)
+
+
+class Builder:
+    def __init__(
+        self, target: Target, recipe: Recipe, sandbox: Sandbox, folder: Path, say: Callable[[str], None]
+    ) -> None:
+        self._target = target
+        self._recipe = recipe
+        self._sandbox = sandbox
+        self._folder = folder
+        self._say = say
+        self._index = Index(target)
+        self._compiler = Compiler(folder, Variant.EXACT, recipe.sanitizers, sandbox)
+        self._notes: list[str] = []
+
+    def build(self) -> Manifest:
+        self._sandbox.check()
+        self._snapshot()
+        self._index.refresh()
+        compiled = Attempts(
+            self._folder, self._target.source, self._recipe, self._index, self._sandbox, self._say
+        ).best()
+        remove(self._folder / "source")
+        self._notes += [f"{name} did not build: {_gist(why)}" for name, why in compiled.complaints.items()]
+        layout = Layout(self._folder / "tree", self._index.includes())
+        symbols = self._compiler.symbols([*compiled.units, *self._drivers_among_tests(layout, compiled)])
+        library = {
+            unit: names for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}
+        }
+        manifest = Manifest(
+            system=compiled.system.name,
+            prepare=compiled.system.script,
+            library=tuple(library),
+            link_flags=(*link_flags(self._recipe), *self._installed(compiled.libraries)),
+            sanitizers=self._recipe.sanitizers,
+            harnesses=(),
+            notes=(),
+        )
+        self._say("Writing drivers")
+        generator = Generator(self._compiler, layout, library, self._index, self._recipe)
+        candidates = [*self._own_harnesses(symbols, layout), *generator.write_drivers()]
+        self._notes += generator.notes
+        harnesses = self._usable(manifest, _with_unique_names(candidates))
+        if not harnesses:
+            raise CannotRun(self._nothing_to_run(compiled))
+        return manifest._replace(harnesses=tuple(harnesses), notes=tuple(self._notes))
+
+    def _snapshot(self) -> None:
+        """Jobs get a copy without secret files, which edits during a long audit cannot disturb."""
+        files = [(path, entry) for path, entry in tree.walk(self._target.source) if not tree.is_secret(path)]
+        if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in files):
+            raise CannotRun(f"{self._target.source} holds no C or C++ source, so there is nothing to build.")
+        for path, entry in files:
+            copy = self._folder / "source" / path
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(PermissionError):
+                shutil.copy(entry, copy, follow_symlinks=False)
+        shutil.copytree(Path(__file__).parent.parent / "runtime", self._folder / "runtime")
+        (self._folder / "drivers").mkdir()
+
+    def _drivers_among_tests(self, layout: Layout, compiled: Compiled) -> Iterator[Unit]:
+        built = {unit.file for unit in compiled.units}
+        paths = {function.file for function in self._index.definitions(DRIVER_ENTRY)} & set(layout.files)
+        units = [
+            with_user_flags(layout.unit(path, compiled.units), self._recipe)
+            for path in sorted(paths)
+            if path.endswith(tree.SOURCES) and TREE + path not in built and not self._recipe.excludes(path)
+        ]
+        for unit, complaint in in_parallel(lambda unit: compile_or_repair(self._compiler, unit), units):
+            if complaint:
+                self._notes.append(f"{unit.file.removeprefix(TREE)} did not build: {_gist(complaint)}")
+            else:
+                yield unit
+
+    def _installed(self, libraries: Sequence[str]) -> list[str]:
+        """The system's libraries among those that the build names. Ours come first, so its copy of them is unused."""
+        folders = [
+            Path("/usr/lib"),
+            Path("/usr/local/lib"),
+            Path("/usr/lib64"),
+            *Path("/usr/lib").glob("*-linux-*"),
+        ]
+        return [
+            f"-l{name}"
+            for name in libraries
+            if any((folder / f"lib{name}.so").exists() for folder in folders)
+        ]
+
+    def _own_harnesses(self, symbols: dict[Unit, Symbols], layout: Layout) -> list[Harness]:
+        drivers, programs = [], []
+        for unit, names in symbols.items():
+            path = Path(unit.file)
+            name = (
+                path.parent.name
+                if path.stem == "main" and path.parent.name not in ("tree", "src")
+                else path.stem
+            )
+            if DRIVER_ENTRY in names.defined:
+                drivers.append(Harness(name, DRIVER_ENTRY, Origin.TREE, unit))
+            elif "main" in names.defined:
+                takes_file = _USES_ARGUMENTS.search(layout.text(unit.file.removeprefix(TREE)))
+                arguments = (name, "input") if takes_file else (name,)
+                if (
+                    takes_file
+                    or names.needed & _READS_STDIN
+                    or len(symbols) < _MOST_PROGRAMS
+                    or self._recipe.run
+                ):
+                    programs.append(Harness(name, "main", Origin.PROGRAM, unit, arguments))
+        if self._recipe.run:
+            return [self._chosen_program(programs), *drivers]
+        self._notes += [
+            f"The program {program.name} is past the limit." for program in programs[_MOST_PROGRAMS:]
+        ]
+        return [*programs[:_MOST_PROGRAMS], *drivers]
+
+    def _chosen_program(self, programs: Sequence[Harness]) -> Harness:
+        command, *words = self._recipe.run
+        named = [program for program in programs if program.name == os.path.basename(command)]
+        if len(named or programs) != 1:
+            names = ", ".join(program.name for program in programs) or "none"
+            raise UsageError(f"`run` in target.toml must start with one of the tree's programs: {names}.")
+        arguments = (os.path.basename(command), *(word.replace("{}", "input") for word in words))
+        return (named or programs)[0]._replace(arguments=arguments)
+
+    def _usable(self, manifest: Manifest, candidates: list[Harness]) -> list[Harness]:
+        linker = Linker(Build(self._folder, manifest), Variant.EXACT, self._sandbox)
+        failures = linker.prepare(candidates)
+        groups: dict[str, list[Harness]] = {}
+        for harness in candidates:
+            if harness not in failures:
+                groups.setdefault(harness.binary, []).append(harness)
+        for group, complaint in zip(groups.values(), in_parallel(linker.link, groups.values()), strict=True):
+            if complaint:
+                complaints = in_parallel(lambda one: linker.link([one]), group) if group[1:] else [complaint]
+                failures |= {harness: why for harness, why in zip(group, complaints, strict=True) if why}
+                if rest := [harness for harness in group if harness not in failures]:
+                    linker.link(rest)
+        linked = [harness for harness in candidates if harness not in failures]
+        build = Build(self._folder, manifest._replace(harnesses=tuple(linked)))
+        failures |= screen(build, [one for one in linked if one.origin is Origin.RULE], self._sandbox)
+        self._notes += [
+            f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()
+        ]
+        return [harness for harness in candidates if harness not in failures]
+
+    def _nothing_to_run(self, compiled: Compiled) -> str:
+        if compiled.complaints and not compiled.units:
+            cause = "The build failed:\n" + list(compiled.complaints.values())[-1]
+        else:
+            cause = (
+                "The tree has no program, libFuzzer driver or public function that input could be given to."
+            )
+            cause += "".join(f"\n{note}" for note in self._notes[:8])
+        return f"{cause}\nSet `build`, `flags` or `run` in {self._target.folder / 'target.toml'}."
+
+
+def _with_unique_names(harnesses: Sequence[Harness]) -> list[Harness]:
+    named: dict[str, Harness] = {}
+    for harness in harnesses:
+        name = re.sub(r"[^\w.-]", "_", harness.name, flags=re.ASCII).lstrip(".-") or "program"
+        while name in named:
+            name += "_"
+        named[name] = harness._replace(name=name)
+    return list(named.values())
+
+
+def _gist(complaint: str) -> str:
+    lines = complaint.splitlines() or [""]
+    return next(
+        (line for line in lines if re.search(r"(?i)error\b|undefined reference", line)), lines[-1]
+    ).strip()

@@ -1,0 +1,66 @@
+"""Builds are keyed by all that goes into them, and made on demand."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ousast.probe.build.manifest import Build, Harness, Manifest, Variant
+from ousast.probe.recipe import Recipe
+from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.toolchain import locate
+from ousast.source import tree
+from ousast.storage import digest, locked, write_atomically
+from ousast.workspace import Target
+
+Say = Callable[[str], None]
+
+
+@contextmanager
+def current_build(target: Target, recipe: Recipe, sandbox: Sandbox, say: Say) -> Iterator[Build]:
+    """The build of the target as it is now. It is kept for as long as the block runs."""
+    folder = target.folder / "builds" / _key(target, recipe)
+    manifest = folder / "manifest.json"
+    with locked(folder.with_suffix(".in-use"), shared=True):
+        if not manifest.exists():
+            with locked(folder.with_name("building.lock")):
+                if not manifest.exists():
+                    from ousast.probe.build.builder import Builder  # A cached build needs none of it.
+
+                    remove(folder)
+                    write_atomically(manifest, Builder(target, recipe, sandbox, folder, say).build().dumps())
+                    _prune(folder.parent)
+        yield Build(folder, Manifest.loads(manifest.read_text()))
+
+
+def binary(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -> Path:
+    path = build.binary_path(harness, variant)
+    if not path.exists():
+        from ousast.probe.build.linker import link_on_demand
+
+        with locked(build.folder / f"{variant}.lock"):
+            if not path.exists():
+                link_on_demand(build, harness, variant, sandbox)
+    return path
+
+
+def _key(target: Target, recipe: Recipe) -> str:
+    compiler = os.stat(locate("clang"))
+    our_code = (
+        Path(entry).read_bytes()
+        for path, entry in tree.walk(Path(__file__).parent.parent)
+        if ".pyc" not in path
+    )
+    return digest(
+        tree.content_key(target.source, target.folder / "builds" / "hashes.json"),
+        repr((recipe.build, recipe.run, recipe.flags, recipe.exclude, recipe.sanitizers)),
+        f"{compiler.st_size}:{compiler.st_mtime}",
+        *our_code,
+    )[:16]
+
+
+def _prune(builds: Path) -> None:
+    for lock in builds.glob("*.in-use"):
+        with suppress(BlockingIOError), locked(lock, wait=False):
+            remove(lock.with_suffix(""))
+            lock.unlink()

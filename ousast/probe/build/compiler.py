@@ -1,0 +1,131 @@
+"""Compiles units with sanitizers."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from ousast.probe.build.manifest import Unit, Variant
+from ousast.sandbox.job import Job, Limits
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.toolchain import locate
+from ousast.storage import digest
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=16_384)
+
+# Old code relies on what new compilers refuse by default.
+LENIENT = (
+    "-w",
+    "-fcommon",
+    "-ffunction-sections",
+    "-Wno-implicit-function-declaration",
+    "-Wno-implicit-int",
+    "-Wno-int-conversion",
+    "-Wno-incompatible-function-pointer-types",
+    "-Wno-return-type",
+    "-Wno-c++11-narrowing",
+    "-Wno-register",
+    "-Wno-reserved-user-defined-literal",
+)
+_EDGE_COUNTERS = "-fsanitize-coverage=inline-8bit-counters,pc-table"
+_VARIANT_FLAGS = {
+    Variant.EXACT: ("-O0", f"{_EDGE_COUNTERS},no-prune"),
+    Variant.UNCHECKED: ("-O0", "-DNDEBUG", _EDGE_COUNTERS),
+    Variant.FUZZING: ("-O2", "-g0", "-fsanitize=fuzzer-no-link", "-isystem", "runtime/fuzzing"),
+}
+
+
+class Symbols(NamedTuple):
+    defined: frozenset[str]
+    needed: frozenset[str]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(work, items))
+
+
+def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
+    """What a reproducer needs too. Of UBSan, only the check of array bounds is on by default."""
+    checks = [*sanitizers, "array-bounds"] if "address" in sanitizers else sanitizers
+    return [f"-fsanitize={','.join(checks)}", "-fno-omit-frame-pointer", "-gline-tables-only"]
+
+
+def language_driver(cpp: bool) -> str:
+    return "clang++" if cpp else "clang"
+
+
+class Compiler(NamedTuple):
+    folder: Path
+    variant: Variant
+    sanitizers: Sequence[str]
+    sandbox: Sandbox
+
+    @property
+    def objects(self) -> Path:
+        return self.folder / self.variant / "objects"
+
+    def object_name(self, unit: Unit) -> str:
+        return f"{digest(unit.file, *unit.flags)[:20]}.o"
+
+    def job(self, command: Sequence[str], files: dict[str, bytes] | None = None) -> Job:
+        """A job that sees the sources and the objects made so far."""
+        inputs = {name: self.folder / name for name in ("tree", "drivers", "runtime")}
+        self.objects.mkdir(parents=True, exist_ok=True)
+        program = locate(command[0])
+        return Job(
+            [program, *command[1:]],
+            inputs | {"objects": self.objects},
+            files or {},
+            programs=[program],
+            limits=BUILD_LIMITS,
+        )
+
+    def compile(self, unit: Unit) -> str | None:
+        """Make the unit's object unless it exists. Returns the compiler's complaint if it cannot."""
+        destination = self.objects / self.object_name(unit)
+        if destination.exists():
+            return None
+        ours = unit.file.startswith("runtime/")
+        flags = [*sanitizer_flags(self.sanitizers), *_VARIANT_FLAGS[self.variant]]
+        if ours:
+            # MemorySanitizer must see every store, ours too; the others would only slow our code down.
+            flags = ["-O1", *(["-fsanitize=memory"] if "memory" in self.sanitizers else [])]
+        command = [
+            language_driver(unit.is_cpp),
+            *("-c", "-o", "unit.o", "-fno-pie", "-fdebug-compilation-dir=/"),
+            *(*LENIENT, "-ferror-limit=3", "-fno-caret-diagnostics", *flags, *unit.flags, unit.file),
+        ]
+        with self.sandbox.run(self.job(command)) as result:
+            return None if result.ok and result.keep("unit.o", destination) else result.complaint
+
+    def symbols(self, units: Sequence[Unit]) -> dict[Unit, Symbols]:
+        """The global names in each unit's object; C++ ones demangled, without their parameters."""
+        objects = {f"objects/{self.object_name(unit)}": unit for unit in units}
+        listing = b""
+        job = self.job(["llvm-nm"], {"list": "\n".join(objects).encode()})
+        script = '"$0" --extern-only --demangle --print-file-name --just-symbol-name'
+        command = [
+            "sh",
+            "-c",
+            f"{script} --defined-only @list >defined; {script} -u @list >needed",
+            *job.command,
+        ]
+        found: dict[str, dict[Unit, set[str]]] = {}
+        with self.sandbox.run(job._replace(command=command)) as result:
+            for kind in Symbols._fields:
+                found[kind] = {unit: set() for unit in units}
+                listing = result.read(kind) or b""
+                for line in listing.decode(errors="replace").splitlines():
+                    name, _, symbol = line.partition(": ")
+                    if name in objects:
+                        found[kind][objects[name]].add(symbol.partition("(")[0].replace("[abi:cxx11]", ""))
+        return {unit: Symbols(*(frozenset(found[kind][unit]) for kind in Symbols._fields)) for unit in units}

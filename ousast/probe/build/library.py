@@ -1,0 +1,142 @@
+"""Finds the way of building that compiles the most of a tree."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.errors import CannotRun
+from ousast.probe.build import loose
+from ousast.probe.build.capture import capture
+from ousast.probe.build.compiler import Compiler, in_parallel
+from ousast.probe.build.manifest import TREE, Unit, Variant
+from ousast.probe.build.systems import BUILD_FOLDER, System, systems
+from ousast.probe.recipe import Recipe
+from ousast.sandbox.local import Sandbox, remove
+from ousast.source import tree
+from ousast.source.index import Index
+
+DRIVER_ENTRY = "LLVMFuzzerTestOneInput"
+
+_LINKER_FLAGS = ("-l", "-L", "-Wl,")
+
+
+class Compiled(NamedTuple):
+    system: System
+    units: list[Unit]
+    """Those of the tree's own build come first, so the linker prefers them."""
+    libraries: list[str]
+    complaints: dict[str, str]
+    """Why the build, or a source by its path, failed."""
+    complete: bool
+
+
+def link_flags(recipe: Recipe) -> list[str]:
+    return [flag for flag in recipe.flags if flag.startswith(_LINKER_FLAGS)]
+
+
+def with_user_flags(unit: Unit, recipe: Recipe) -> Unit:
+    def from_tree_root(flag: str) -> str:
+        return f"-I{os.path.join(TREE, flag[2:])}" if flag.startswith("-I") and flag[2:] else flag
+
+    flags = [from_tree_root(flag) for flag in recipe.flags if not flag.startswith(_LINKER_FLAGS)]
+    return unit._replace(flags=(*unit.flags, *flags))
+
+
+def compile_or_repair(compiler: Compiler, unit: Unit) -> tuple[Unit, str | None]:
+    complaint = compiler.compile(unit)
+    if complaint and "file not found" not in complaint:
+        for repaired in loose.repairs(unit):
+            if not compiler.compile(repaired):
+                return repaired, None
+    return unit, complaint
+
+
+class Attempts(NamedTuple):
+    folder: Path
+    """Holds `source`, `drivers` and `runtime`; gets the `tree` and the objects of the best attempt."""
+    original: Path
+    recipe: Recipe
+    facts: Index
+    sandbox: Sandbox
+    say: Callable[[str], None]
+
+    def best(self) -> Compiled:
+        tried: list[Compiled] = []
+        for system in (*systems(self.folder / "source", self.recipe), self._no_system()):
+            self.say(f"Building with {system.name}")
+            tried.append(self._attempt(system, self.folder / f"attempt-{len(tried)}"))
+            if self.recipe.build and (complaint := tried[0].complaints.get(system.name)):
+                raise CannotRun(f"The build command in target.toml failed:\n{complaint}")
+            if tried[-1].complete or self.recipe.build:
+                break
+        winner = max(range(len(tried)), key=lambda number: len(tried[number].units))
+        for name in ("tree", Variant.EXACT):
+            (self.folder / f"attempt-{winner}" / name).rename(self.folder / name)
+        for attempt in self.folder.glob("attempt-*"):
+            remove(attempt)
+        failures = {
+            attempt.system.name: complaint
+            for attempt in tried
+            if (complaint := attempt.complaints.get(attempt.system.name))
+        }
+        return tried[winner]._replace(complaints=failures | tried[winner].complaints)
+
+    def _no_system(self) -> System:
+        wanted = any(name == "config.h" for _, name in self.facts.includes())
+        shipped = any(os.path.basename(path) == "config.h" for path, _ in tree.walk(self.folder / "source"))
+        return System("loose sources", ": >config.h" if wanted and not shipped else "")
+
+    def _attempt(self, system: System, folder: Path) -> Compiled:
+        compiler = Compiler(folder, Variant.EXACT, self.recipe.sanitizers, self.sandbox)
+        compiler.objects.mkdir(parents=True)
+        for name in ("drivers", "runtime"):
+            (folder / name).symlink_to(self.folder / name)
+        captured = capture(system, self.folder / "source", self.original, folder / "tree", self.sandbox)
+        layout = loose.Layout(folder / "tree", self.facts.includes())
+        product = self._product(layout.files)
+        own = [unit for unit in captured.units if unit.file.removeprefix(TREE) in product]
+        others = self._left_out(layout, product, own, whole_tree=not own or bool(captured.complaint))
+        wanted = [with_user_flags(unit, self.recipe) for unit in (*own, *others)]
+        results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
+        complaints = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
+        if captured.complaint:
+            complaints[system.name] = captured.complaint
+        complete = (
+            bool(own)
+            and not captured.complaint
+            and not any(complaint for _, complaint in results[: len(own)])
+        )
+        units = [unit for unit, complaint in results if not complaint]
+        return Compiled(system, units, captured.libraries, complaints, complete)
+
+    def _product(self, files: Sequence[str]) -> set[str]:
+        """The sources and headers to build: not the tests, unless there is nothing else."""
+        code = {path for path in files if path.endswith(tree.SOURCES + tree.HEADERS)}
+        code -= {path for path in code if self.recipe.excludes(path) or "/CMakeFiles/" in path}
+        return {path for path in code if not tree.is_test(path)} or code
+
+    def _left_out(
+        self, layout: loose.Layout, product: set[str], own: list[Unit], whole_tree: bool
+    ) -> list[Unit]:
+        """What the build did not compile: optional modules beside what it did, or all if it failed."""
+        built = {unit.file.removeprefix(TREE) for unit in own}
+        folders = {os.path.dirname(path) for path in built}
+        candidates = [
+            path
+            for path in sorted(product - built, key=lambda path: (tree.is_vendored(path), path))
+            if not loose.is_for_other_platform(path) and not path.startswith(f"{BUILD_FOLDER}/")
+        ]
+        sources = [
+            layout.unit(path, own)
+            for path in candidates
+            if path.endswith(tree.SOURCES)
+            and not layout.is_included(path)
+            and (whole_tree or os.path.dirname(path) in folders)
+        ]
+        entries = {
+            function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)
+        }
+        library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]
+        headers = [path for path in candidates if path.endswith(tree.HEADERS)]
+        return [*sources, *layout.implementations(headers, library)]

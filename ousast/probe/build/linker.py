@@ -1,0 +1,118 @@
+"""Links harnesses with the library and our runtime."""
+
+import json
+import os
+from collections.abc import Sequence
+
+from ousast.errors import CannotRun
+from ousast.probe.build.compiler import Compiler, in_parallel, language_driver, sanitizer_flags
+from ousast.probe.build.manifest import Build, Harness, Origin, Unit, Variant
+from ousast.sandbox.local import Sandbox
+from ousast.storage import digest
+
+# Code that a harness never calls may lack a dependency, or clash with another platform's version of itself.
+LINKER_OPTIONS = "-Wl,--gc-sections,--allow-multiple-definition"
+SYSTEM_LIBRARIES = ("-lm", "-lpthread", "-ldl")
+
+_ENTRY = "LLVMFuzzerTestOneInput"
+_ACCESS_CHECKS = [
+    f"__asan_report_{way}{width}" for way in ("load", "store") for width in (1, 2, 4, 8, 16, "_n")
+]
+
+
+def link_on_demand(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -> None:
+    linker = Linker(build, variant, sandbox)
+    companions = [other for other in build.manifest.harnesses if other.binary == harness.binary]
+    if complaint := linker.link(companions or [harness]):
+        raise CannotRun(f"The {variant} build of {harness.name} failed:\n{complaint}")
+
+
+class Linker:
+    def __init__(self, build: Build, variant: Variant, sandbox: Sandbox) -> None:
+        self._build = build
+        self._variant = variant
+        self._sandbox = sandbox
+        self._compiler = Compiler(build.folder, variant, build.manifest.sanitizers, sandbox)
+
+    def prepare(self, harnesses: Sequence[Harness]) -> dict[Harness, str]:
+        """Compile all that linking these needs. Returns the complaint for each that does not compile."""
+        units = [self._unit(harness) for harness in harnesses]
+        library = self._build.manifest.library
+        complaints = in_parallel(self._compiler.compile, [*library, self._main(), *units])
+        if not (self._compiler.objects / "library.a").exists():
+            self._archive(
+                [unit for unit, complaint in zip(library, complaints, strict=False) if not complaint]
+            )
+        ours = complaints[len(library) + 1 :]
+        return {harness: complaint for harness, complaint in zip(harnesses, ours, strict=True) if complaint}
+
+    def link(self, harnesses: Sequence[Harness]) -> str | None:
+        """Make the binary that these harnesses share. Returns the complaint if that fails."""
+        if failed := self.prepare(harnesses):
+            return next(iter(failed.values()))
+        manifest = self._build.manifest
+        objects = [name for harness in harnesses for name in self._objects(harness)]
+        cpp = any(unit.is_cpp for unit in (*manifest.library, *(harness.unit for harness in harnesses)))
+        wrapped = [_ENTRY]
+        flags = sanitizer_flags(manifest.sanitizers)
+        if self._variant is Variant.FUZZING:
+            wrapped += ["exit", *_ACCESS_CHECKS]
+            flags.append("-fsanitize=fuzzer")
+        command = [
+            language_driver(cpp),
+            # Fixed addresses make stacks comparable between runs, and suit old sanitizers on new kernels.
+            *("-no-pie", *flags, "-Iruntime", "-xc", "table.c", "-xnone", "-o", "binary"),
+            *(
+                f"objects/{name}"
+                for name in (self._compiler.object_name(self._main()), *objects, "library.a")
+            ),
+            *(f"-Wl,--wrap={name}" for name in wrapped),
+            *(LINKER_OPTIONS, *manifest.link_flags, *SYSTEM_LIBRARIES),
+        ]
+        with self._sandbox.run(self._compiler.job(command, {"table.c": _table(harnesses)})) as result:
+            if result.ok and result.keep("binary", self._build.binary_path(harnesses[0], self._variant)):
+                return None
+            return result.complaint
+
+    def _main(self) -> Unit:
+        return Unit("runtime/keep_going.c" if self._variant is Variant.FUZZING else "runtime/replay.c")
+
+    def _unit(self, harness: Harness) -> Unit:
+        if harness.origin is not Origin.RULE:
+            return harness.unit
+        return harness.unit._replace(flags=(*harness.unit.flags, f"-D{_ENTRY}={_symbol(harness)}"))
+
+    def _objects(self, harness: Harness) -> list[str]:
+        own = self._compiler.object_name(self._unit(harness))
+        if harness.origin is not Origin.PROGRAM:
+            return [own]
+        words = ",".join(
+            "".join(f"\\{byte:03o}" for byte in os.fsencode(word)).join('""') for word in harness.arguments
+        )
+        adapter = Unit("runtime/program.c", (f"-DARGUMENTS={words}",))
+        self._compiler.compile(adapter)
+        self._run(
+            ["llvm-objcopy", "--redefine-sym=main=ousast_main", f"objects/{own}", "made"], f"main-{own}"
+        )
+        return [self._compiler.object_name(adapter), f"main-{own}"]
+
+    def _archive(self, units: Sequence[Unit]) -> None:
+        members = "\n".join(f"objects/{self._compiler.object_name(unit)}" for unit in units)
+        self._run(["llvm-ar", "qcs", "made", "@members"], "library.a", {"members": members.encode()})
+
+    def _run(self, command: Sequence[str], name: str, files: dict[str, bytes] | None = None) -> None:
+        with self._sandbox.run(self._compiler.job(command, files)) as result:
+            if not (result.ok and result.keep("made", self._compiler.objects / name)):
+                raise CannotRun(f"{command[0]} failed:\n{result.complaint}")
+
+
+def _symbol(harness: Harness) -> str:
+    return (
+        f"ousast_driver_{digest(harness.name)[:12]}" if harness.origin is Origin.RULE else f"__real_{_ENTRY}"
+    )
+
+
+def _table(harnesses: Sequence[Harness]) -> bytes:
+    declarations = "".join(f"int {_symbol(harness)}(const uint8_t *, size_t);\n" for harness in harnesses)
+    rows = "".join(f"{{{json.dumps(harness.name)}, {_symbol(harness)}}}, " for harness in harnesses)
+    return f'#include "harness.h"\n{declarations}const struct harness ousast_harnesses[] = {{{rows}{{0}}}};\n'.encode()

@@ -1,0 +1,111 @@
+"""Flags for sources that no build compiled, and repairs for those that do not compile as they are."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ousast.probe.build.manifest import TREE, Unit
+from ousast.source import tree
+
+_STANDARD_HEADERS = {
+    f"{name}.h"
+    for name in "assert ctype dirent endian errno fcntl features float getopt inttypes limits locale math memory"
+    " pthread regex sched signal stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar".split()
+}
+_OTHER_PLATFORM = re.compile(
+    r"(?i)(^|/)(win(32|64|dows|ce)?|msvc\w*|msdos|os2|os400|vms|amiga|qnx|plan9|bcb\d*)/"
+)
+_IMPLEMENTATION_SWITCH = re.compile(
+    r"^\s*#\s*if(?:def\s+|\s+defined\s*\(?\s*)(\w+_IMPL(?:EMENTATION)?)\b", re.M
+)
+
+_ASSUMED_C = tuple(f"-include{name}.h" for name in ("stdio", "stdlib", "string", "stdint", "math", "unistd"))
+_ASSUMED_CPP = tuple(f"-include{name}" for name in ("cstdint", "cstring", "cstdlib", "cstdio", "limits"))
+_C_REPAIRS = (
+    ("-std=gnu11", "-D_GNU_SOURCE"),
+    ("-D_GNU_SOURCE", *_ASSUMED_C),
+    ("-std=gnu89",),
+    ("-std=gnu2x",),
+)
+_CPP_REPAIRS = (
+    ("-std=gnu++17", *_ASSUMED_CPP),
+    ("-std=gnu++20",),
+    ("-std=gnu++11", *_ASSUMED_CPP),
+    ("-std=gnu++98",),
+)
+
+
+def repairs(unit: Unit) -> Iterator[Unit]:
+    """The unit under other standards, and with the headers that other compilers happened to bring in."""
+    for flags in _CPP_REPAIRS if unit.is_cpp else _C_REPAIRS:
+        yield unit._replace(flags=(*unit.flags, *flags))
+
+
+def is_for_other_platform(path: str) -> bool:
+    return _OTHER_PLATFORM.search(path) is not None
+
+
+class Layout:
+    """Where a prepared tree keeps its headers."""
+
+    def __init__(self, root: Path, includes: Sequence[tuple[str, str]]) -> None:
+        self.root = root
+        self.files = [path for path, entry in tree.walk(root) if not entry.is_symlink()]
+        self._includes = includes
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for path in self.files:
+            if not is_for_other_platform(path):
+                self._by_name[os.path.basename(path)].append(path)
+        self._included = {os.path.basename(name) for file, name in includes if not tree.is_test(file)}
+        self.flags = (*self._include_flags(), *self._config_flags())
+
+    def text(self, path: str) -> str:
+        return (self.root / path).read_text(errors="replace")
+
+    def is_included(self, path: str) -> bool:
+        return os.path.basename(path) in self._included
+
+    def unit(self, path: str, built: Sequence[Unit]) -> Unit:
+        """Compile a source the way its nearest built neighbour is, with the tree's other headers in reach."""
+        unit = Unit(TREE + path)
+        peers = [peer for peer in built if peer.is_cpp == unit.is_cpp]
+        nearest = max(peers, key=lambda peer: len(os.path.commonpath([peer.file, unit.file])), default=unit)
+        standard = ("-std=gnu++17",) if unit.is_cpp else ()
+        return unit._replace(flags=(*standard, *nearest.flags, *self.flags))
+
+    def implementations(self, headers: Sequence[str], sources: Sequence[Unit]) -> Iterator[Unit]:
+        """A unit for each header that holds a library behind a macro which no source defines."""
+        switches = {
+            path: found[1] for path in headers if (found := _IMPLEMENTATION_SWITCH.search(self.text(path)))
+        }
+        texts = [self.text(unit.file.removeprefix(TREE)) for unit in sources] if switches else []
+        for path, macro in switches.items():
+            if not any(re.search(rf"#\s*define\s+{macro}\b", text) for text in texts):
+                language = "-xc" if path.endswith(".h") else "-xc++"
+                yield Unit(TREE + path, (language, f"-D{macro}", *self.flags))
+
+    def _include_flags(self) -> Iterator[str]:
+        folders = Counter[str]()
+        for includer, name in self._includes:
+            if name in _STANDARD_HEADERS or is_for_other_platform(includer):
+                continue
+            homes = [
+                path for path in self._by_name[os.path.basename(name)] if f"/{path}".endswith(f"/{name}")
+            ]
+            if homes and os.path.join(os.path.dirname(includer), name) not in homes[1:]:
+                home = min(homes, key=lambda path: (tree.is_test(path), tree.is_vendored(path), len(path)))
+                folders[home.removesuffix(name)] += 1
+        shadowing = {path.removesuffix(name) for name in _STANDARD_HEADERS for path in self._by_name[name]}
+        for folder in sorted(
+            {"", *folders}, key=lambda folder: (tree.is_test(folder), -folders[folder], folder)
+        ):
+            # A header of the tree that is named like a standard one must not stand in for it.
+            yield ("-iquote" if folder in shadowing else "-I") + os.path.normpath(TREE + folder)
+
+    def _config_flags(self) -> Iterator[str]:
+        """A shipped config.h is usually included only under HAVE_CONFIG_H."""
+        for name in sorted(self._included):
+            if re.fullmatch(r"\w*config\.h", name) and self._by_name[name]:
+                yield f"-DHAVE_{name.upper().replace('.', '_')}"

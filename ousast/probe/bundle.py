@@ -1,0 +1,77 @@
+"""A folder that reproduces a crash without ousast."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from ousast.probe.build.capture import ONE_TIMESTAMP
+from ousast.probe.build.compiler import LENIENT, language_driver, sanitizer_flags
+from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
+from ousast.probe.build.manifest import DRIVERS, Build, Origin, Unit, Variant
+from ousast.probe.prober import Trial
+from ousast.probe.replay import SANITIZER_OPTIONS, sanitizer_environment
+from ousast.sandbox import bubblewrap
+from ousast.storage import write_atomically
+
+_RUNTIME = Path(__file__).parent / "runtime"
+_RUN_SECONDS = 60
+
+
+def write_bundle(folder: Path, build: Build, trial: Trial) -> None:
+    assert trial.crash
+    launcher = (_RUNTIME / "reproduce.sh").read_text()
+    launcher = launcher.replace("@ISOLATION@", shlex.join(bubblewrap.ISOLATION))
+    files: dict[str, str | bytes] = {
+        "input": trial.data,
+        "sanitizer.txt": trial.crash.log,
+        "reproduce.sh": launcher.replace("@SYSTEM@", shlex.join(bubblewrap.SYSTEM)),
+        "build-and-run.sh": "\n".join(_script(build, trial)) + "\n",
+    }
+    if trial.harness.origin is not Origin.PROGRAM:
+        files["runtime/standalone.c"] = (_RUNTIME / "standalone.c").read_text()
+    if (driver := trial.harness.unit.file).startswith(DRIVERS):
+        files[driver] = (build.folder / driver).read_bytes()
+        files["runtime/driver.h"] = (_RUNTIME / "driver.h").read_text()
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    (folder / "reproduce.sh").chmod(0o755)
+
+
+def _script(build: Build, trial: Trial) -> Iterator[str]:
+    manifest, harness = build.manifest, trial.harness
+    unchecked = ["-DNDEBUG"] if trial.variant is Variant.UNCHECKED else []
+    yield "# Run by reproduce.sh in a scratch folder, where `tree` is a copy of the source."
+    yield 'fail() { cat build.log >&2; echo "The build failed." >&2; exit 3; }'
+    yield 'export HOME="$PWD"'
+    yield f"flags={shlex.quote(' '.join([*sanitizer_flags(manifest.sanitizers), *unchecked, '-O0', *LENIENT]))}"
+    yield ONE_TIMESTAMP
+    if manifest.prepare:
+        yield "# For generated files only; our own compiler calls follow."
+        yield f"(cd tree && sh -c {shlex.quote(manifest.prepare)}) >build.log 2>&1"
+    yield "mkdir objects"
+    yield "{"
+    yield from (
+        f"    {_compile(unit, f'objects/{number:05}.o')}" for number, unit in enumerate(manifest.library)
+    )
+    yield "    ar qcs library.a " + ("objects/*.o" if manifest.library else "")
+    objects = ["harness.o"]
+    if harness.origin is not Origin.PROGRAM:
+        objects.append("main.o")
+        yield f"    {_compile(Unit('runtime/standalone.c'), 'main.o')}"
+    linker = language_driver(any(unit.is_cpp for unit in (*manifest.library, harness.unit)))
+    link = [*objects, "library.a", LINKER_OPTIONS, *manifest.link_flags, *SYSTEM_LIBRARIES, "-o", "harness"]
+    yield f"    {_compile(harness.unit, 'harness.o')} &&"
+    yield f"        {linker} $flags -no-pie {shlex.join(link)}"
+    yield "} >>build.log 2>&1 || fail"
+    for name, options in sanitizer_environment(f"{SANITIZER_OPTIONS}:log_path=sanitizer-said").items():
+        yield f"export {name}={options}"
+    arguments = harness.arguments[1:] if harness.origin is Origin.PROGRAM else ("input",)
+    yield f"timeout {_RUN_SECONDS} {shlex.join([os.path.join('.', 'harness'), *arguments])} <input >/dev/null"
+    yield '[ $? = 124 ] && echo "It hangs." >&2 && exit 1'
+    yield "grep -qs Sanitizer sanitizer-said.* && cat sanitizer-said.* >&2 && exit 1"
+    yield 'echo "No crash."'
+
+
+def _compile(unit: Unit, output: str) -> str:
+    return f"{language_driver(unit.is_cpp)} $flags {shlex.join([*unit.flags, '-c', unit.file, '-o', output])}"

@@ -1,0 +1,220 @@
+"""Turns an execution that went wrong into a crash: what kind, whose statement, and whether it is worth filing."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from enum import StrEnum
+from os.path import commonprefix
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.probe import reports
+from ousast.probe.build.manifest import Build, Harness, Origin
+from ousast.probe.recipe import matches
+from ousast.probe.replay import Ending, Execution
+from ousast.probe.symbols import SCHEMA, Frame, symbolize
+from ousast.sandbox.local import Sandbox
+from ousast.source.tree import is_test
+from ousast.storage import Database, digest
+
+_STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"
+_KEPT_LOG_CHARACTERS = 12_000
+_KEPT_FRAMES = 24
+_RECURSION_DEPTH = 32
+
+# One bad index lands in a red zone, in unmapped memory or past an array, depending on its value and its caller.
+_OUT_OF_BOUNDS = (
+    *("-buffer-overflow", "-buffer-underflow", "container-overflow", "-param-overlap", "negative-size-param"),
+    *("out-of-bounds-index", "unknown-crash", "SEGV", "BUS"),
+)
+_ALLOCATION_FAILURES = {
+    "allocation-size-too-big",
+    "out-of-memory",
+    "calloc-overflow",
+    "reallocarray-overflow",
+}
+
+
+class Reason(StrEnum):
+    """Why a crash is in the rejected index."""
+
+    NULL = "null dereference"
+    ASSERTION = "assertion or abort"
+    MEMORY = "out of memory"
+    RECURSION = "plain recursion"
+    HANG = "hang"
+    FLAKY = "flaky"
+    DRIVER = "the driver's fault"
+    UNSAFE_API = "the API is documented as unsafe or for trusted input"
+    SUPPRESSED = "suppressed in target.toml"
+
+
+DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.MEMORY, Reason.RECURSION, Reason.HANG}
+
+
+class Crash(NamedTuple):
+    kind: str
+    access: str | None
+    frames: tuple[Frame, ...]
+    """In the target's own code, innermost first."""
+    site: Frame | None
+    """The statement at fault."""
+    signature: str
+    reason: Reason | None
+    log: str
+    """Symbolized; only its head and tail if it is long."""
+
+    @property
+    def functions(self) -> list[str]:
+        return [frame.function for frame in self.frames[:_KEPT_FRAMES]]
+
+
+def is_out_of_bounds(kind: str) -> bool:
+    return kind.endswith(_OUT_OF_BOUNDS)
+
+
+class Diagnosis:
+    def __init__(self, build: Build, suppress: tuple[str, ...], sandbox: Sandbox) -> None:
+        self._build = build
+        self._suppress = suppress
+        self._sandbox = sandbox
+        self.cache = Database(build.folder / "symbols.db", [f"{SCHEMA}; {_STATEMENTS}"])
+
+    def crash(self, execution: Execution, binary: Path) -> Crash | None:
+        """None if nothing went wrong that a sanitizer or a limit could name."""
+        report = reports.read_report(execution.log)
+        if not report and execution.ending in (Ending.EXITED, Ending.KILLED):
+            return None
+        log = _head_and_tail(execution.log)
+        stacks = [report.stack, report.freed_at, report.allocated_at] if report else []
+        if execution.ending is Ending.HUNG and not (report and report.fatal):
+            report, stacks = None, reports.stacks(log)
+        wanted = [*reports.addresses(log), *(address for stack in stacks for address in stack)]
+        places = symbolize(binary, wanted, self.cache, self._sandbox)
+        resolved = [[frame for address in stack for frame in places[address]] for stack in stacks]
+        if report:
+            crash = self._from_report(report, execution.harness, *resolved)
+        else:
+            crash = _from_limit(execution.ending, resolved)
+        return self._excused(crash, execution.harness)._replace(log=_symbolized(log, places))
+
+    def _from_report(
+        self, report: reports.Report, harness: Harness, stack: list[Frame], *history: list[Frame]
+    ) -> Crash:
+        frames = tuple(frame for frame in stack if frame.in_target)
+        reason = _low_value(report, frames)
+        site, statement = self._at_fault(frames, report.access or "")
+        if reason is Reason.RECURSION:
+            site, statement = _recursing(frames), ""
+        if _is_drivers_fault(report.kind, harness, frames, *history):
+            reason = Reason.DRIVER
+        family = reason or ("out-of-bounds" if is_out_of_bounds(report.kind) else report.kind)
+        return Crash(
+            report.kind, report.access, frames, site, _signature(family, site, statement), reason, ""
+        )
+
+    def _at_fault(self, frames: Sequence[Frame], access: str) -> tuple[Frame | None, str]:
+        """The innermost statement that did more than obey its caller."""
+        for frame in frames:
+            key, blames_caller = self._statement(frame)
+            if access not in blames_caller or frame is frames[-1]:
+                return frame, key
+        return None, ""
+
+    def _statement(self, frame: Frame) -> tuple[str, list[str]]:
+        row = self.cache.row("SELECT key, blames_caller FROM statements WHERE frame = ?", json.dumps(frame))
+        if not row:
+            from ousast.probe.statements import statement_at  # A known crash needs no parser.
+
+            statement = statement_at(self._build.tree, frame.file, frame.line, frame.column)
+            row = (statement.key, json.dumps(statement.blames_caller))
+            self.cache.rows("INSERT OR REPLACE INTO statements VALUES (?, ?, ?)", json.dumps(frame), *row)
+        return row[0], json.loads(row[1])
+
+    def _excused(self, crash: Crash, harness: Harness) -> Crash:
+        """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
+        names = (crash.site.function, crash.site.file) if crash.site else ()
+        if any(matches(name, self._suppress) for name in names):
+            return crash._replace(
+                reason=Reason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12]
+            )
+        if harness.caveat or crash.reason is Reason.DRIVER:
+            reason = Reason.UNSAFE_API if harness.caveat else Reason.DRIVER
+            return crash._replace(reason=reason, signature=digest(harness.name, reason)[:12])
+        return crash
+
+
+def _low_value(report: reports.Report, frames: Sequence[Frame]) -> Reason | None:
+    if report.near_zero or report.kind == "null-pointer-use":
+        return Reason.NULL
+    if report.kind in ("ABRT", "ILL", "TRAP"):
+        return Reason.ASSERTION
+    if report.kind in _ALLOCATION_FAILURES:
+        return Reason.MEMORY
+    # A shallow stack overflows only if the input sets the size of a frame, which can jump past the guard page.
+    if report.kind == "stack-overflow" and len(report.stack) > _RECURSION_DEPTH:
+        return Reason.RECURSION
+    return None
+
+
+def _is_drivers_fault(
+    kind: str,
+    harness: Harness,
+    frames: Sequence[Frame],
+    freed_at: Sequence[Frame],
+    allocated_at: Sequence[Frame],
+) -> bool:
+    if not frames or any(frame.function == "ousast_guessed_output" for frame in allocated_at):
+        return True
+    # The library took over memory that the driver went on owning.
+    gave_away = any(frame.function == "ousast_block" for frame in allocated_at) and any(
+        frame.in_target for frame in freed_at
+    )
+    if gave_away or (kind == "bad-free" and frames[-1].function in harness.destructors and not allocated_at):
+        return True
+    if harness.origin is Origin.TREE:
+        own_file = harness.unit.file
+        return is_test(own_file) and all(frame.path == own_file for frame in frames)
+    # The driver released an object in one call and then caused it to be used in another.
+    releasing = [frame.function for frame in freed_at if frame.in_target][-1:]
+    return bool(releasing) and releasing[0] in harness.destructors and releasing[0] != frames[-1].function
+
+
+def _recursing(frames: Sequence[Frame]) -> Frame | None:
+    """The same function, wherever in its cycle the stack ran out."""
+    counts = Counter(frame.function for frame in frames)
+    cycle = [frame for frame in frames if counts[frame.function] + 1 >= max(counts.values())]
+    return min(cycle, key=lambda frame: (frame.path, frame.line), default=None)
+
+
+def _from_limit(ending: Ending, samples: list[list[Frame]]) -> Crash:
+    kind, reason = ("timeout", Reason.HANG) if ending is Ending.HUNG else ("out-of-memory", Reason.MEMORY)
+    outermost_first = [[frame for frame in reversed(sample) if frame.in_target] for sample in samples] or [[]]
+    depth = len(commonprefix([[frame.function for frame in sample] for sample in outermost_first]))
+    frames = tuple(reversed(outermost_first[0][:depth]))
+    site = frames[0] if frames else None
+    return Crash(kind, None, frames, site, _signature(reason, site, ""), reason, "")
+
+
+def _signature(family: str, site: Frame | None, statement: str) -> str:
+    return digest(family, *((site.file, site.function) if site else ()), statement)[:12]
+
+
+def _head_and_tail(log: str) -> str:
+    if len(log) <= 2 * _KEPT_LOG_CHARACTERS:
+        return log
+    head = log[:_KEPT_LOG_CHARACTERS].rpartition("\n")[0]
+    tail = log[-_KEPT_LOG_CHARACTERS:].partition("\n")[2]
+    return f"{head}\n[{len(log) - len(head) - len(tail)} characters left out]\n{tail}"
+
+
+def _symbolized(log: str, places: dict[int, list[Frame]]) -> str:
+    lines = []
+    for line in log.splitlines():
+        if (match := reports.FRAME.match(line)) and (address := reports.addresses(line)):
+            for frame in places[address[0]]:
+                place = f" {frame.file}:{frame.line}:{frame.column}" if frame.line else ""
+                lines.append(f"    #{match[1]} {frame.function}{place}")
+        else:
+            lines.append(line)
+    return "\n".join(lines) + "\n"

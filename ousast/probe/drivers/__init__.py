@@ -1,0 +1,1 @@
+"""Fuzz drivers written by rule from the public headers."""

@@ -1,0 +1,132 @@
+"""A library's public interface, with its typedefs resolved."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    VOID = auto()
+    BYTE = auto()
+    INTEGER = auto()
+    FLOAT = auto()
+    BOOL = auto()
+    ENUM = auto()
+    RECORD = auto()
+    POINTER = auto()
+    REFERENCE = auto()
+    FUNCTION = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Type:
+    kind: Kind
+    name: str = ""
+    """As a program would write it; empty for a pointer or function type that no typedef names."""
+    tag: str = ""
+    """What it is under all typedefs: `unsigned char`, or the name of a record or an enum."""
+    const: bool = False
+    inner: "Type | None" = None
+    """What is pointed to, or returned."""
+    parameters: "tuple[Parameter, ...]" = ()
+
+    @property
+    def pointee(self) -> "Type":
+        return self.inner if self.inner and self.kind in (Kind.POINTER, Kind.REFERENCE) else UNKNOWN
+
+    @property
+    def object(self) -> "Type":
+        """The record that is passed, by value, pointer or reference."""
+        return next((one for one in (self, self.pointee) if one.kind is Kind.RECORD), UNKNOWN)
+
+    @property
+    def is_bytes(self) -> bool:
+        return self.kind is Kind.POINTER and self.pointee.kind in (Kind.BYTE, Kind.VOID)
+
+    @property
+    def is_text(self) -> bool:
+        return self.is_bytes and (self.pointee.tag == "char" or "Char" in self.pointee.name)
+
+    @property
+    def is_whole_number(self) -> bool:
+        return self.kind is Kind.INTEGER or (self.kind is Kind.BYTE and self.tag != "char")
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.kind in (Kind.BYTE, Kind.INTEGER, Kind.FLOAT, Kind.BOOL, Kind.ENUM)
+
+    @property
+    def is_callback(self) -> bool:
+        return self.pointee.kind is Kind.FUNCTION
+
+    def writable(self) -> "Type":
+        return replace(self, const=False)
+
+    def declare(self, variable: str = "") -> str:
+        if self.name or not self.inner:
+            return f"{'const ' if self.const else ''}{self.name} {variable}".rstrip()
+        if self.kind is Kind.FUNCTION:
+            parameters = ", ".join(parameter.type.declare() for parameter in self.parameters)
+            return self.inner.declare(f"({variable})({parameters or 'void'})")
+        mark = "*" if self.kind is Kind.POINTER else "&"
+        return self.inner.declare(f"{mark}{'const ' if self.const else ''}{variable}")
+
+
+UNKNOWN = Type(Kind.UNKNOWN)
+VOID = Type(Kind.VOID, "void", "void")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Type
+    optional: bool = False
+    """It has a default value."""
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    """As it is called: qualified in C++, and perhaps a macro."""
+    symbol: str
+    result: Type
+    parameters: tuple[Parameter, ...]
+    header: str
+    line: int
+    inline: bool = False
+    owner: Type | None = None
+    """The class of a constructor, or of a method that is not static."""
+    doc: str = ""
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition("::")[2]
+
+    @property
+    def is_constructor(self) -> bool:
+        return bool(self.owner and self.owner.tag.rpartition("::")[2] == self.short_name)
+
+
+@dataclass
+class Record:
+    fields: list[Parameter] = field(default_factory=list)
+    bases: list[str] = field(default_factory=list)
+    is_class: bool = False
+    declares_constructor: bool = False
+    abstract: bool = False
+
+
+@dataclass
+class Api:
+    cpp: bool
+    functions: list[Function] = field(default_factory=list)
+    types: dict[str, Type] = field(default_factory=dict)
+    records: dict[str, Record] = field(default_factory=dict)
+    """By tag; only those whose fields are visible."""
+    enums: dict[str, list[str]] = field(default_factory=dict)
+    constants: dict[str, str] = field(default_factory=dict)
+    """Each macro without parameters, and each enumerator, with the text of its value."""
+
+    def lineage(self, tag: str) -> list[str]:
+        bases = self.records[tag].bases if tag in self.records else []
+        return [tag, *(ancestor for base in bases if base != tag for ancestor in self.lineage(base))]

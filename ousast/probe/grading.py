@@ -1,0 +1,49 @@
+"""A weakness class and a severity for each kind of crash, by rule."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from ousast.probe.diagnosis import is_out_of_bounds
+
+
+class Severity(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+class Grade(NamedTuple):
+    cwe: str
+    severity: Severity
+
+
+_WRITES = {"heap-buffer-overflow": "CWE-122", "stack-buffer-overflow": "CWE-121"}
+_BY_KIND = {
+    "heap-use-after-free": Grade("CWE-416", Severity.HIGH),
+    "double-free": Grade("CWE-415", Severity.HIGH),
+    "bad-free": Grade("CWE-590", Severity.HIGH),
+    "negative-size-param": Grade("CWE-787", Severity.HIGH),
+    "stack-use-after-return": Grade("CWE-562", Severity.MEDIUM),
+    "stack-use-after-scope": Grade("CWE-825", Severity.MEDIUM),
+    "stack-overflow": Grade("CWE-789", Severity.MEDIUM),
+    "use-of-uninitialized-value": Grade("CWE-457", Severity.MEDIUM),
+    "data-race": Grade("CWE-362", Severity.MEDIUM),
+    "out-of-bounds-index": Grade("CWE-129", Severity.MEDIUM),
+    "alloc-dealloc-mismatch": Grade("CWE-762", Severity.LOW),
+    "new-delete-type-mismatch": Grade("CWE-762", Severity.LOW),
+    "FPE": Grade("CWE-369", Severity.LOW),
+    "integer-divide-by-zero": Grade("CWE-369", Severity.LOW),
+    "signed-integer-overflow": Grade("CWE-190", Severity.LOW),
+}
+
+
+def grade(kind: str, access: str | None) -> Grade:
+    if kind in _BY_KIND:
+        return _BY_KIND[kind]
+    if kind.endswith("-param-overlap"):
+        return Grade("CWE-475", Severity.LOW)
+    if not is_out_of_bounds(kind):
+        return Grade("CWE-758", Severity.LOW)
+    if access == "WRITE":
+        return Grade(_WRITES.get(kind, "CWE-787"), Severity.HIGH)
+    return Grade("CWE-125" if access == "READ" else "CWE-119", Severity.MEDIUM)

@@ -1,0 +1,149 @@
+"""Runs inputs on one build and says what happened. It remembers nothing."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.errors import UsageError
+from ousast.probe import reports
+from ousast.probe.build.cache import binary
+from ousast.probe.build.manifest import Build, Harness, Variant
+from ousast.probe.diagnosis import Crash, Diagnosis, Reason
+from ousast.probe.minimiser import minimise
+from ousast.probe.recipe import Recipe
+from ousast.probe.replay import Execution, edge_addresses, replay
+from ousast.probe.symbols import Frame, symbolize
+from ousast.sandbox.local import Sandbox
+from ousast.settings import suggestion
+
+CONFIRMING_RUNS = 5
+
+_SAME_CRASH_FRAMES = 3
+_SURVEY_SECONDS = 0.25
+
+
+class Trial(NamedTuple):
+    """One input in one harness."""
+
+    data: bytes
+    execution: Execution
+    crash: Crash | None
+    variant: Variant = Variant.EXACT
+
+    @property
+    def harness(self) -> Harness:
+        return self.execution.harness
+
+
+class Prober:
+    def __init__(self, build: Build, recipe: Recipe, sandbox: Sandbox) -> None:
+        self.build = build
+        self.recipe = recipe
+        self.sandbox = sandbox
+        self.harnesses = list(build.manifest.harnesses)
+        self._edges: dict[Path, list[Frame | None]] = {}
+
+    def choose(self, name: str | None) -> list[Harness]:
+        """The harness of that name. Without one, all that an input can fairly be given to."""
+        if name is None:
+            return [harness for harness in self.harnesses if not harness.caveat] or self.harnesses
+        for field in ("name", "entry"):
+            if named := [harness for harness in self.harnesses if getattr(harness, field) == name]:
+                return named
+        names = [harness.name for harness in self.harnesses]
+        raise UsageError(f"There is no harness `{name}`. {suggestion(name, names)}")
+
+    def run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness]) -> list[list[Trial]]:
+        """For each input, its trials in the order of the harnesses."""
+        groups: dict[str, list[Harness]] = {}
+        for harness in harnesses:
+            groups.setdefault(harness.binary, []).append(harness)
+        trials: list[list[Trial]] = [[] for _ in inputs]
+        for group in groups.values():
+            waiting = [number for number, earlier in enumerate(trials) if not any(map(_hung, earlier))]
+            results = self._execute([inputs[number] for number in waiting], group, Variant.EXACT)
+            for number, executions in zip(waiting, results, strict=True):
+                trials[number] += [
+                    self._trial(inputs[number], execution, Variant.EXACT) for execution in executions
+                ]
+        return trials
+
+    def survey(self, inputs: Sequence[bytes], harness: Harness) -> list[Trial]:
+        """For coverage, where a slow input is not worth waiting for."""
+        results = self._execute(inputs, [harness], Variant.EXACT, min(self.recipe.timeout, _SURVEY_SECONDS))
+        return [
+            self._trial(data, execution, Variant.EXACT)
+            for data, (execution,) in zip(inputs, results, strict=True)
+        ]
+
+    def without_assertions(self, trial: Trial) -> Trial:
+        """The memory bug that a failed assertion hides, if there is one; otherwise the trial as it is."""
+        ((execution,),) = self._execute([trial.data], [trial.harness], Variant.UNCHECKED)
+        retried = self._trial(trial.data, execution, Variant.UNCHECKED)
+        return retried if retried.crash and not retried.crash.reason else trial
+
+    def repeat(self, trial: Trial, data: bytes, times: int) -> list[Trial]:
+        """Those of so many runs of `data` that crashed as `trial` did."""
+        assert trial.crash
+        results = self._execute([data] * times, [trial.harness], trial.variant)
+        again = [self._trial(data, execution, trial.variant) for (execution,) in results]
+        return [other for other in again if other.crash and other.crash.signature == trial.crash.signature]
+
+    def minimised(self, trial: Trial, seconds: float) -> Trial:
+        def essence(execution: Execution) -> object:
+            report = reports.read_report(execution.log)
+            return report and (
+                report.kind,
+                report.access,
+                report.near_zero,
+                report.stack[:_SAME_CRASH_FRAMES],
+            )
+
+        def still_crash(inputs: Sequence[bytes]) -> list[bool]:
+            results = self._execute(inputs, [trial.harness], trial.variant, min(self.recipe.timeout, seconds))
+            return [essence(execution) == essence(trial.execution) for (execution,) in results]
+
+        smaller = minimise(trial.data, still_crash, seconds)
+        again = self.repeat(trial, smaller, CONFIRMING_RUNS) if smaller != trial.data else []
+        return again[0] if len(again) == CONFIRMING_RUNS else trial
+
+    def edges(self, harness: Harness) -> list[Frame | None]:
+        """Where each edge counter of the harness's binary lies; None outside the target's code."""
+        path = self._binary(harness, Variant.EXACT)
+        if path not in self._edges:
+            addresses = edge_addresses(path, self.sandbox)
+            places = symbolize(path, addresses, self._diagnosis.cache, self.sandbox)
+            self._edges[path] = [next((one for one in places[at] if one.in_target), None) for at in addresses]
+        return self._edges[path]
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.build, self.recipe.suppress, self.sandbox)
+
+    def _binary(self, harness: Harness, variant: Variant) -> Path:
+        return binary(self.build, harness, variant, self.sandbox)
+
+    def _execute(
+        self,
+        inputs: Sequence[bytes],
+        harnesses: Sequence[Harness],
+        variant: Variant,
+        seconds: float | None = None,
+    ) -> list[list[Execution]]:
+        path = self._binary(harnesses[0], variant)
+        return list(replay(path, harnesses, inputs, seconds or self.recipe.timeout, self.sandbox))
+
+    def _trial(self, data: bytes, execution: Execution, variant: Variant) -> Trial:
+        if execution.clean:
+            return Trial(data, execution, None, variant)
+        return Trial(
+            data,
+            execution,
+            self._diagnosis.crash(execution, self._binary(execution.harness, variant)),
+            variant,
+        )
+
+
+def _hung(trial: Trial) -> bool:
+    return bool(trial.crash and trial.crash.reason is Reason.HANG)

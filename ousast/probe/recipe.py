@@ -1,0 +1,104 @@
+"""`target.toml`: what the user may say about a target. Every setting is optional."""
+
+import shlex
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from ousast.settings import Table, suggestion
+from ousast.storage import write_atomically
+from ousast.workspace import Target
+
+TEMPLATE = """\
+# Settings for this target. All are optional; a change takes effect with the next command.
+
+# A shell command that builds the tree, run in a copy of it. Its compiler calls are recorded.
+# build = "./configure --disable-shared && make"
+
+# How to run one of the tree's programs. {} is the testcase; without it, the testcase is on stdin.
+# run = "convert --strict {}"
+
+# More compiler flags, and libraries to link.
+# flags = ["-DMAX_DEPTH=64", "-Iinclude", "-lz"]
+
+# Files and folders to start fuzzing from, absolute or relative to the tree.
+# seeds = ["testdata"]
+
+# Sources and headers that are neither built nor given drivers.
+# exclude = ["legacy", "src/*_win32.c"]
+
+# Functions or files whose crashes go to the rejected index.
+# suppress = ["hash_unaligned", "third_party/*"]
+
+# One of address, memory and thread; undefined may join it.
+# sanitizers = ["address"]
+
+# Seconds before a testcase counts as a hang.
+# timeout = 5
+"""
+
+_EXCLUSIVE_SANITIZERS = {"address", "memory", "thread"}
+_SANITIZERS = _EXCLUSIVE_SANITIZERS | {"undefined"}
+_LONGEST_TIMEOUT = 600
+
+
+class Recipe(NamedTuple):
+    build: str | None
+    run: tuple[str, ...]
+    flags: tuple[str, ...]
+    seeds: tuple[str, ...]
+    exclude: tuple[str, ...]
+    suppress: tuple[str, ...]
+    sanitizers: tuple[str, ...]
+    timeout: float
+
+    def excludes(self, path: str) -> bool:
+        return matches(path, self.exclude)
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    """Shell patterns; one that names a folder covers all that is in it."""
+    stems = (pattern.removeprefix("./").rstrip("/") for pattern in patterns)
+    return any(fnmatchcase(name, stem) or fnmatchcase(name, f"{stem}/*") for stem in stems)
+
+
+def load_recipe(target: Target) -> Recipe:
+    path = target.folder / "target.toml"
+    if not path.exists():
+        write_atomically(path, TEMPLATE)
+    table = Table.read(path)
+    table.allow(Recipe._fields)
+    timeout = table.get("timeout", float)
+    if timeout is not None and not 0.01 <= timeout <= _LONGEST_TIMEOUT:
+        raise table.error("timeout", f"must be between 0.01 and {_LONGEST_TIMEOUT} seconds.")
+    for seed in table.texts("seeds"):
+        if not (target.source / seed).exists():
+            raise table.error("seeds", f"names {target.source / seed}, which does not exist.")
+    return Recipe(
+        build=table.get("build", str),
+        run=_words(table, "run"),
+        flags=_words(table, "flags"),
+        seeds=table.texts("seeds"),
+        exclude=table.texts("exclude"),
+        suppress=table.texts("suppress"),
+        sanitizers=_sanitizers(table),
+        timeout=timeout or 5.0,
+    )
+
+
+def _words(table: Table, key: str) -> tuple[str, ...]:
+    """A list of words, or one text that is split as a shell would."""
+    if not isinstance(text := table.values.get(key), str):
+        return table.texts(key)
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise table.error(key, f"cannot be split into words: {error}.") from error
+
+
+def _sanitizers(table: Table) -> tuple[str, ...]:
+    chosen = set(_words(table, "sanitizers")) or {"address"}
+    if unknown := chosen - _SANITIZERS:
+        raise table.error("sanitizers", f"has no `{min(unknown)}`. {suggestion(min(unknown), _SANITIZERS)}")
+    if len(chosen & _EXCLUSIVE_SANITIZERS) > 1:
+        raise table.error("sanitizers", "can hold only one of address, memory and thread.")
+    return tuple(sorted(chosen))

@@ -1,0 +1,98 @@
+"""Runs inputs through harnesses, each in a fresh process."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.errors import CannotRun
+from ousast.probe.build.manifest import Harness
+from ousast.sandbox.job import Job, Limits, Result, Stop
+from ousast.sandbox.local import Sandbox
+
+LARGEST_ALLOCATION_MB = 2048
+
+# Leaks are not reported: most programs leave their memory to the system when they exit.
+SANITIZER_OPTIONS = (
+    "detect_leaks=0:detect_stack_use_after_return=1:detect_odr_violation=0:print_stacktrace=1:report_error_type=1"
+    f":handle_abort=1:handle_sigill=1:handle_sigtrap=1:max_allocation_size_mb={LARGEST_ALLOCATION_MB}"
+)
+_LARGEST_BATCH = 256
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    KILLED = "killed"
+    HUNG = "hung"
+    EXHAUSTED = "exhausted"
+    """It passed the job's limit on memory, processes or disk."""
+
+
+class Execution(NamedTuple):
+    harness: Harness
+    ending: Ending
+    log: str
+    """All that the sanitizers wrote to their own channel."""
+    hits: bytes
+    """A counter for each edge of the binary."""
+
+    @property
+    def clean(self) -> bool:
+        return self.ending is Ending.EXITED and not self.log
+
+
+def sanitizer_environment(options: str) -> dict[str, str]:
+    return {f"{name}SAN_OPTIONS": options for name in ("A", "UB", "M", "T")}
+
+
+def replay(
+    binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], seconds: float, sandbox: Sandbox
+) -> Iterator[list[Execution]]:
+    """For each input its executions, one per harness. An input that hangs in one skips the rest."""
+    done = 0
+    while done < len(inputs):
+        batch = inputs[done : done + max(1, _LARGEST_BATCH // len(harnesses))]
+        with sandbox.run(_job(binary, harnesses, batch, seconds)) as result:
+            finished = _executions(result, harnesses)
+        done += len(finished)
+        yield from finished
+
+
+def edge_addresses(binary: Path, sandbox: Sandbox) -> Sequence[int]:
+    with sandbox.run(_job(binary, [], [], 1)) as result:
+        return memoryview(result.read("pcs") or b"").cast("Q")[::2].tolist()
+
+
+def _job(binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], seconds: float) -> Job:
+    files = {f"case.{number}": data for number, data in enumerate(inputs)}
+    return Job(
+        ["./harness", str(seconds), *(harness.name for harness in harnesses), "--", *files],
+        {"harness": binary},
+        files,
+        sanitizer_environment(f"{SANITIZER_OPTIONS}:symbolize=0:print_legend=0:halt_on_error=1")
+        # An index out of bounds is reported and passed, so that AddressSanitizer can say what it hits.
+        | {"UBSAN_OPTIONS": f"{SANITIZER_OPTIONS}:symbolize=0"},
+        limits=Limits(seconds=10 + (seconds + 2) * len(inputs) * len(harnesses)),
+    )
+
+
+def _executions(result: Result, harnesses: Sequence[Harness]) -> list[list[Execution]]:
+    lines = (result.read("outcomes") or b"").decode(errors="replace").splitlines()
+    outcomes = dict(line.partition(" ")[::2] for line in lines)
+    if not outcomes:
+        raise CannotRun(f"The harness {harnesses[0].name} did not start:\n{result.complaint}")
+    logs: dict[str, bytes] = {}
+    for name in result.names():
+        if name.startswith("report."):
+            case = name.split(".")[1]
+            logs[case] = logs.get(case, b"") + (result.read(name) or b"")
+    unfinished = {None: Ending.KILLED, Stop.TIME: Ending.HUNG}.get(result.stopped, Ending.EXHAUSTED)
+    by_input: dict[int, list[Execution]] = {}
+    for case, outcome in outcomes.items():
+        if case.isdecimal():
+            number, index = divmod(int(case), len(harnesses))
+            ending = Ending(outcome) if outcome in tuple(Ending) else unfinished
+            log = logs.get(case, b"").decode(errors="replace")
+            hits = result.read(f"hits.{case}") or b""
+            by_input.setdefault(number, []).append(Execution(harnesses[index], ending, log, hits))
+    return list(by_input.values())

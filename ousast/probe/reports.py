@@ -1,0 +1,62 @@
+"""Reads sanitizer logs that have not been symbolized."""
+
+import re
+from typing import NamedTuple
+
+FRAME = re.compile(r"^ *#(\d+) (?:0x[0-9a-f]+ +|<null> <null> )\((.*?)\+(0x[0-9a-f]+)\).*$", re.M)
+
+_HEADLINE = re.compile(
+    r"^(?:==\d+==)?(?:ERROR|WARNING): (\w+)Sanitizer: (.*)|^.*?: runtime error: (.*)", re.M
+)
+_SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (data race|[\w-]+)", re.M)
+_ACCESS = re.compile(r"\b(READ|WRITE|Read|Write)(?: of size \d+| memory access)")
+_ADDRESS = re.compile(r"on unknown address (0x[0-9a-f]+)")
+_NEAR_ZERO = 0x1000
+
+
+class Report(NamedTuple):
+    """Stacks hold addresses in the harness's binary, innermost first."""
+
+    kind: str
+    access: str | None
+    fatal: bool
+    near_zero: bool
+    stack: tuple[int, ...]
+    freed_at: tuple[int, ...]
+    allocated_at: tuple[int, ...]
+
+
+def addresses(text: str) -> tuple[int, ...]:
+    return tuple(int(frame[3], 16) for frame in FRAME.finditer(text) if frame[2].endswith("/harness"))
+
+
+def stacks(text: str) -> list[tuple[int, ...]]:
+    return [addresses(block) for block in re.split(r"(?m)^(?= *#0 )", text)[1:]]
+
+
+def read_report(log: str) -> Report | None:
+    """The report that ended the process, or else the first one that let it go on."""
+    headlines = list(_HEADLINE.finditer(log))
+    ends = [*(headline.start() for headline in headlines[1:]), len(log)]
+    reports = [
+        _report(headline, log[headline.start() : end]) for headline, end in zip(headlines, ends, strict=False)
+    ]
+    return max(reports, key=lambda report: report.fatal, default=None)
+
+
+def _report(headline: re.Match[str], text: str) -> Report:
+    summary = _SUMMARY.search(text)
+    kind = summary[1] if summary else (headline[2] or "undefined-behavior").split()[0]
+    access = _ACCESS.search(text)
+    address = _ADDRESS.search(text)
+    # For an address that the processor cannot represent, the kernel reports zero.
+    near_zero = bool(address and int(address[1], 16) < _NEAR_ZERO and "high value address" not in text)
+    return Report(
+        kind=kind.replace(" ", "-"),
+        access=access[1].upper() if access else None,
+        fatal=headline[1] is not None,
+        near_zero=near_zero,
+        stack=next(iter(stacks(text)), ()),
+        freed_at=next(iter(stacks(text.partition("freed by thread")[2])), ()),
+        allocated_at=next(iter(stacks(text.partition("allocated by thread")[2])), ()),
+    )

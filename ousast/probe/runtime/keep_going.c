@@ -1,0 +1,119 @@
+/* Lets libFuzzer go on past a crash, so that a shallow bug cannot starve the search behind it.
+ *
+ * The linker's --wrap sends libFuzzer's calls, and AddressSanitizer's verdicts on loads and stores, through
+ * here. At a fault the input is saved as crashes/SITE and the execution is abandoned, before the bad access
+ * happens. Abandoning can leave the library in a state that causes crashes of its own, so nothing saved here
+ * counts until it has been replayed in a fresh process.
+ */
+#define _GNU_SOURCE
+#include "harness.h"
+#include <execinfo.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+enum { SITES = 4096, FRAMES = 12, SITE_FRAMES = 6, TICK_MICROSECONDS = 100000, TICKS_TO_HANG = 5 };
+
+extern char __executable_start, etext;
+void __real_exit(int status) __attribute__((noreturn));
+
+static const struct harness *harness;
+static pthread_t fuzzing_thread;
+static sigjmp_buf escape;
+static const uint8_t *input;
+static size_t input_size;
+static volatile sig_atomic_t running, ticks;
+
+static void save_input(const char *name) {
+    int file = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    (void)!write(file, input, input_size);
+    close(file);
+}
+
+/* Keeps the shortest input for each stack. Shared libraries move between runs, so their frames do not count. */
+static void save_crash(void) {
+    static size_t shortest[SITES];
+    void *frames[FRAMES];
+    uint32_t site = 0;
+    int depth = backtrace(frames, FRAMES);
+    for (int index = 0, used = 0; index < depth && used < SITE_FRAMES; index++)
+        if ((char *)frames[index] >= &__executable_start && (char *)frames[index] < &etext) {
+            site = site * 2654435761u + (uint32_t)(uintptr_t)frames[index];
+            used++;
+        }
+    size_t *known = &shortest[(site >> 7) % SITES];
+    if (running && (*known == 0 || input_size + 1 < *known)) {
+        char name[32];
+        *known = input_size + 1;
+        snprintf(name, sizeof name, "crashes/%08x", site);
+        save_input(name);
+    }
+}
+
+static void __attribute__((noreturn)) abandon(void) {
+    if (!running || !pthread_equal(pthread_self(), fuzzing_thread))
+        _exit(1);
+    running = 0;
+    siglongjmp(escape, 1);
+}
+
+static void on_fault(int signal_number) {
+    save_crash();
+    abandon();
+}
+
+static void on_tick(int signal_number) {
+    if (running && ++ticks >= TICKS_TO_HANG) {
+        save_input("crashes/hang");
+        abandon();
+    }
+}
+
+#define ON_BAD_ACCESS(check) \
+    void __wrap___asan_report_##check(void) { on_fault(0); }
+#define ON_BAD_ACCESSES(width) ON_BAD_ACCESS(load##width) ON_BAD_ACCESS(store##width)
+ON_BAD_ACCESSES(1) ON_BAD_ACCESSES(2) ON_BAD_ACCESSES(4) ON_BAD_ACCESSES(8) ON_BAD_ACCESSES(16) ON_BAD_ACCESSES(_n)
+
+/* These run where the sanitizer holds a lock, or where the execution should go on, so they only save. */
+void __asan_on_error(void) { save_crash(); }
+void __ubsan_on_report(void) { save_crash(); }
+void ousast_assertion_failed(void) { save_crash(); }
+
+void __wrap_exit(int status) {
+    if (running)
+        abandon();
+    __real_exit(status);
+}
+
+static void start(void) {
+    static char signal_stack[1 << 17];
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
+    struct sigaction action = {.sa_handler = on_fault, .sa_flags = SA_ONSTACK | SA_NODEFER | SA_RESTART};
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
+    for (size_t index = 0; index < sizeof faults / sizeof *faults; index++)
+        sigaction(faults[index], &action, NULL);
+    action.sa_handler = on_tick;
+    sigaction(SIGVTALRM, &action, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}}, NULL);
+    save_crash(); /* The first backtrace loads a library, which a signal handler must not do. */
+    fuzzing_thread = pthread_self();
+    harness = ousast_harness(getenv("OUSAST_HARNESS"));
+}
+
+int __wrap_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (!harness)
+        start();
+    input = data;
+    input_size = size;
+    ticks = 0;
+    if (sigsetjmp(escape, 0) == 0) {
+        running = 1;
+        harness->run(data, size);
+        running = 0;
+    }
+    return 0;
+}

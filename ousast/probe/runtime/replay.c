@@ -1,0 +1,123 @@
+/* The main of a replay binary: replay SECONDS HARNESS... -- FILE...
+ *
+ * Runs each file through each harness in a fresh fork, which costs far less than starting a sanitizer.
+ * Case N (files outermost) leaves report.N.PID if a sanitizer spoke, hits.N with its edge counters, and a
+ * line "N OUTCOME" in `outcomes`. `pcs` holds the address of each edge.
+ */
+#define _GNU_SOURCE
+#include "harness.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sanitizer/common_interface_defs.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STACK_SAMPLES = 6, SAMPLE_MICROSECONDS = 15000 };
+
+extern uint8_t __start___sancov_cntrs[] __attribute__((weak)), __stop___sancov_cntrs[] __attribute__((weak));
+extern uint8_t __start___sancov_pcs[] __attribute__((weak)), __stop___sancov_pcs[] __attribute__((weak));
+extern int LLVMFuzzerInitialize(int *argc, char ***argv) __attribute__((weak));
+
+static char folder[PATH_MAX], hits_path[PATH_MAX + 32];
+
+static void save(const char *path, const uint8_t *begin, const uint8_t *end) {
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    (void)!write(file, begin, end - begin);
+    close(file);
+}
+
+static void save_hits(void) { save(hits_path, __start___sancov_cntrs, __stop___sancov_cntrs); }
+
+/* The frames that several samples share show which function is looping. */
+static void sample_hang(int signal_number) {
+    static int samples;
+    __sanitizer_print_stack_trace();
+    if (++samples == STACK_SAMPLES) {
+        save_hits();
+        signal(signal_number, SIG_DFL);
+        raise(signal_number);
+    }
+}
+
+static void run_case(int number, const struct harness *harness, const char *path, double seconds) {
+    char report[sizeof hits_path];
+    snprintf(report, sizeof report, "%s/report.%d", folder, number);
+    snprintf(hits_path, sizeof hits_path, "%s/hits.%d", folder, number);
+    __sanitizer_set_report_path(report);
+    __sanitizer_set_death_callback(save_hits);
+    atexit(save_hits);
+
+    struct stat status;
+    int file = open(path, O_RDONLY);
+    fstat(file, &status);
+    /* An empty allocation has one readable byte, so an empty input starts just past it. */
+    uint8_t *data = (uint8_t *)malloc(status.st_size) + (status.st_size == 0);
+    (void)!read(file, data, status.st_size);
+    close(file);
+
+    struct timeval limit = {(time_t)seconds, (suseconds_t)(seconds * 1e6) % 1000000};
+    signal(SIGALRM, sample_hang);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, SAMPLE_MICROSECONDS}, limit}, NULL);
+    harness->run(data, status.st_size);
+    exit(0);
+}
+
+/* The child's wait status; a child that ignores its own alarm is reported as if it had obeyed it. */
+static int await(pid_t child, double seconds, const sigset_t *child_ended) {
+    int status = 0;
+    while (waitpid(child, &status, WNOHANG) == 0)
+        if (sigtimedwait(child_ended, NULL, &(struct timespec){(time_t)seconds + 2, 0}) < 0 && errno == EAGAIN) {
+            kill(child, SIGKILL);
+            waitpid(child, NULL, 0);
+            status = SIGALRM;
+            break;
+        }
+    kill(-child, SIGKILL);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    double seconds = atof(argv[1]);
+    int harnesses = 0;
+    while (strcmp(argv[2 + harnesses], "--") != 0)
+        harnesses++;
+    if (!getcwd(folder, sizeof folder))
+        return 2;
+    if (LLVMFuzzerInitialize)
+        LLVMFuzzerInitialize(&(int){1}, &(char **){(char *[]){argv[0], NULL}});
+    if (argc == 3 + harnesses)
+        save("pcs", __start___sancov_pcs, __stop___sancov_pcs);
+
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_ended, NULL);
+    signal(SIGXFSZ, SIG_IGN);
+    int outcomes = open("outcomes", O_WRONLY | O_CREAT | O_APPEND, 0644);
+
+    for (int file = 0; 3 + harnesses + file < argc; file++)
+        for (int index = 0; index < harnesses; index++) {
+            int number = file * harnesses + index;
+            dprintf(outcomes, "%d started\n", number);
+            pid_t child = fork();
+            if (child < 0)
+                return 2;
+            if (child == 0) {
+                setpgid(0, 0);
+                close(outcomes);
+                sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
+                run_case(number, ousast_harness(argv[2 + index]), argv[3 + harnesses + file], seconds);
+            }
+            int status = await(child, seconds, &child_ended);
+            int hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+            dprintf(outcomes, "%d %s\n", number, hung ? "hung" : WIFSIGNALED(status) ? "killed" : "exited");
+            if (hung)
+                break;
+        }
+    _exit(0);
+}

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Usage: reproduce.sh SOURCE_DIR [--no-sandbox]
+#
+# Builds a copy of SOURCE_DIR with clang's sanitizers and runs `input` on it. SOURCE_DIR is not changed.
+# Exit status: 1 the bug is there, 0 it is not, 2 wrong call, 3 could not build or isolate.
+set -u
+bundle=$(cd "$(dirname "$0")" && pwd)
+source= isolate=yes
+for argument; do
+    case $argument in
+        --no-sandbox) isolate= ;;
+        *) source=$argument ;;
+    esac
+done
+if [ ! -d "$source" ]; then
+    echo "usage: $0 SOURCE_DIR [--no-sandbox]" >&2
+    exit 2
+fi
+
+work=$(mktemp -d) || exit 3
+trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+mkdir "$work/tree" && cp -R "$source/." "$work/tree" && cp -R "$bundle/." "$work" || exit 3
+cd "$work" || exit 3
+
+if [ "$isolate" ]; then
+    set -- bwrap @ISOLATION@ --proc /proc --dev /dev --tmpfs /tmp --bind "$work" /job --chdir /job
+    for path in @SYSTEM@; do
+        set -- "$@" --ro-bind-try "$path" "$path"
+    done
+    if ! "$@" true; then
+        echo "bubblewrap does not work here. To build and run this code unconfined, add --no-sandbox." >&2
+        exit 3
+    fi
+    env -i PATH=/usr/local/bin:/usr/bin:/bin "$@" sh build-and-run.sh
+else
+    env -i PATH="$PATH" sh build-and-run.sh
+fi

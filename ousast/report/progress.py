@@ -1,0 +1,69 @@
+"""Progress on stderr: a live line on a terminal, plain lines in a log."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from ousast.report.state import AuditState, clock
+from ousast.report.terminal import harmless
+
+_REFRESH_SECONDS = 0.25
+_LOG_SECONDS = 60
+
+
+class Progress:
+    def __init__(self, state: Callable[[], AuditState]) -> None:
+        self._state = state
+        self._live = (
+            Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+            if sys.stderr.isatty()
+            else None
+        )
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._announced: set[str] = set()
+
+    def __enter__(self) -> None:
+        self._announced = {entry.id for entry in self._state().crashes.all() if entry.is_finding}
+        if self._live:
+            self._live.start()
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+        if self._live:
+            self._live.stop()
+
+    def say(self, message: str) -> None:
+        line = harmless(f"{clock(self._state().elapsed)}  {message}")
+        # A terminal that has gone away is no reason to lose the night.
+        with suppress(OSError):
+            if self._live:
+                self._live.console.print(Text(line))
+            else:
+                sys.stderr.write(f"{line}\n")
+
+    def _follow(self) -> None:
+        logged = time.monotonic()
+        while not self._done.wait(_REFRESH_SECONDS):
+            state = self._state()
+            findings = [entry for entry in state.crashes.all() if entry.is_finding]
+            for entry in findings:
+                if entry.id not in self._announced:
+                    self._announced.add(entry.id)
+                    self.say(f"Found {entry.title}")
+            status = f"{state.stage} | {state.coverage} | {len(findings)} found | {state.bill}"
+            if self._live:
+                self._live.update(
+                    Text(f"{clock(state.elapsed)} of {clock(state.wall)} | {status}", "bold"), refresh=True
+                )
+            elif time.monotonic() - logged > _LOG_SECONDS:
+                logged = time.monotonic()
+                self.say(status)

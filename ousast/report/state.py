@@ -1,0 +1,65 @@
+"""An audit at one moment."""
+
+from typing import NamedTuple
+
+from ousast.board.crashes import Crashes
+from ousast.models.budget import Ceiling
+from ousast.models.ledger import Spend
+from ousast.workspace import Target
+
+
+class HarnessState(NamedTuple):
+    name: str
+    entry: str
+    edges: int
+    executions: int
+
+
+class AuditState(NamedTuple):
+    run: str
+    target: Target
+    stage: str
+    stop_reason: str | None
+    elapsed: float
+    wall: float
+    harnesses: list[HarnessState]
+    edges: int
+    crashes: Crashes
+    cards: dict[str, int]
+    notes: list[str]
+    """What the build left out, and why."""
+    spend: Spend
+    ceiling: Ceiling | None
+
+    @property
+    def coverage(self) -> str:
+        return f"{self.edges:,} edges, {sum(harness.executions for harness in self.harnesses):,} executions"
+
+    @property
+    def bill(self) -> str:
+        if not self.ceiling:
+            return "no model, $0"
+        mark = "~" if self.spend.estimated else ""
+        usd = "unpriced" if self.spend.usd is None else f"{mark}${self.spend.usd:.4f}"
+        tokens = f"{mark}{self.spend.tokens:,}"
+        usd += "" if self.ceiling.usd is None else f" of ${self.ceiling.usd:g}"
+        tokens += "" if self.ceiling.tokens is None else f" of {self.ceiling.tokens:,}"
+        return f"{usd}, {tokens} tokens"
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "run": self.run,
+            "stop_reason": self.stop_reason,
+            **self.crashes.listing(),
+            "harnesses": [harness._asdict() for harness in self.harnesses],
+            "cards": self.cards,
+            "notes": self.notes,
+            "usd": self.spend.usd,
+            "tokens": self.spend.tokens,
+            "estimated": self.spend.estimated,
+        }
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

@@ -1,0 +1,47 @@
+"""What an audit says when it ends."""
+
+import shlex
+from collections.abc import Iterator
+
+from ousast.report.findings import findings_text
+from ousast.report.state import AuditState, clock
+
+_SHOWN_NOTES = 4
+_STOPS = {
+    "wall": "its time was up",
+    "iterations": "its iterations were done",
+    "budget": "its budget was spent",
+    "provider": "the provider kept failing",
+    "interrupted": "it was interrupted",
+}
+
+
+def summary(state: AuditState) -> Iterator[str]:
+    yield f"Run {state.run} on {state.target.name} ended after {clock(state.elapsed)}: {_STOPS[str(state.stop_reason)]}."
+    fuzzed = sum(harness.executions > 0 for harness in state.harnesses)
+    yield f"Fuzzed {fuzzed} of {len(state.harnesses)} harnesses: {state.coverage}."
+    if state.ceiling:
+        yield f"Cards: {state.cards['closed']} closed, {state.cards['open']} open."
+    yield f"Spent: {state.bill}."
+    if state.notes:
+        yield "Left out:"
+        yield from (f"  {note[:150]}" for note in state.notes[:_SHOWN_NOTES])
+        if more := state.notes[_SHOWN_NOTES:]:
+            yield f"  and {len(more)} more, which --json lists."
+    yield ""
+    yield from findings_text(state.crashes, every_rejection=False)
+    yield ""
+    yield from _next_steps(state)
+
+
+def _next_steps(state: AuditState) -> Iterator[str]:
+    if worst := next((entry for entry in state.crashes.all() if entry.is_finding), None):
+        bundle = state.crashes.folder(worst)
+        yield f"Next: read {bundle / 'report.md'}"
+        yield f"Reproduce: {shlex.join([str(bundle / 'reproduce.sh'), str(state.target.source)])}"
+    elif not state.ceiling and state.stop_reason != "interrupted":
+        yield "Next: a longer --wall goes on from this corpus, and --model sets agents on what fuzzing cannot reach."
+    if state.ceiling:
+        yield f"The bill: ousast plane status {state.run}"
+    if state.stop_reason == "interrupted":
+        yield "Next: the same command resumes this run."
