@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ousast.errors import UsageError
 from ousast.source import tree
-from ousast.source.caps import LARGEST_FILE, harmless
+from ousast.source.caps import LARGEST_FILE, READ, clip, harmless
 
 # Code that parses keys has the marker too, so it takes key material after it to make a secret.
 _PRIVATE_KEY = (
@@ -19,12 +19,12 @@ class Refused(UsageError):
     """The path is not served. Its name comes from the tree or from a model, so it is made harmless."""
 
     def __init__(self, path: str, reason: str) -> None:
-        super().__init__(f"`{harmless(path)}` {reason}.")
+        super().__init__(f"`{clip(path, READ.width)}` {reason}.")
 
 
 def locate(root: Path, wanted: str) -> str:
     """The relative path of a file or folder that is given in full or by the unique end of a file's path."""
-    if "\0" not in wanted and os.path.lexists(root / wanted):
+    if os.path.lexists(root / wanted):
         return confine(root, wanted)
     ending = "/" + os.path.normpath(wanted)
     # A name with unprintable bytes can only be asked for the way it was shown.

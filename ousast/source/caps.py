@@ -15,18 +15,20 @@ READ = Caps(lines=400, bytes=16_000, width=240, tokens=4_000)
 SEARCH = Caps(lines=100, bytes=6_000, width=160, tokens=1_500)
 LARGEST_FILE = 32 << 20
 
-_FOOTER_LINES, _FOOTER_BYTES, _FOOTER_TOKENS = 1, 400, 120
-
 # Roughly where a byte-pair tokenizer cuts. Counting syllables charges words little and random letters much.
 _PIECE = re.compile(
-    rb"[ _]?(?:[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiou]{1,2}[cdlmnprstx]{0,2}|[A-Z][AEIOU][A-Z]|[A-Z]{1,2}|[a-z]{1,2})"
-    rb"|\d{1,3}| ?(?:->|[=!<>]=|&&|\|\||/\*|\*/|//|\)[;,)]|[!-/:-@\[-`{-~])\n?| {1,16}|\t{1,4}|[\0-\xff]"
+    rb"[ _]?(?:[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiou]{1,2}[cdlmnprstx]{0,2}|[A-Z][AEIOU][A-Z]|[A-Z]{1,2}"
+    rb"|[a-z]{1,2})|\d{1,3}| ?(?:->|[=!<>]=|&&|\|\||/\*|\*/|//|\)[;,)]|[!-/:-@\[-`{-~])\n?"
+    rb"| {1,16}(?= )|\t{1,4}|[\0-\xff]"
 )
+_ENCODED_DATA = re.compile(rb"[A-Za-z0-9]{32}")
+_EXTRA_FOR_ENCODED_DATA = 6
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side for any text, without the start-up cost of a vocabulary."""
-    return len(_PIECE.findall(text.encode()))
+    """On the high side for code, data and any script, without the start-up cost of a vocabulary."""
+    data = text.encode()
+    return len(_PIECE.findall(data)) + _EXTRA_FOR_ENCODED_DATA * len(_ENCODED_DATA.findall(data))
 
 
 def harmless(text: str) -> str:
@@ -48,22 +50,22 @@ def show(line: bytes, width: int) -> str:
 class Page:
     """An answer that takes lines until a cap is reached, keeping room to say how to get the rest."""
 
-    def __init__(self, caps: Caps) -> None:
+    def __init__(self, caps: Caps, longest_footer: str) -> None:
         self.lines: list[str] = []
         self._caps = caps
-        self._bytes = _FOOTER_BYTES
-        self._tokens = _FOOTER_TOKENS
+        self._bytes = len(longest_footer.encode())
+        self._tokens = estimate_tokens(longest_footer)
 
     def add(self, *lines: str) -> bool:
         """Take all of the lines or, if they do not fit, none."""
         text = "".join(f"{line}\n" for line in lines)
         size, tokens = self._bytes + len(text.encode()), self._tokens + estimate_tokens(text)
-        count = len(self.lines) + len(lines) + _FOOTER_LINES
-        if count > self._caps.lines or size > self._caps.bytes or tokens > self._caps.tokens:
+        count = len(self.lines) + len(lines)
+        if count >= self._caps.lines or size > self._caps.bytes or tokens > self._caps.tokens:
             return False
         self.lines += lines
         self._bytes, self._tokens = size, tokens
         return True
 
-    def text(self, footer: str) -> str:
+    def text(self, footer: str = "") -> str:
         return "\n".join([*self.lines, footer]).rstrip("\n")

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 _WORD = r"[^\W\d][\w$]*+"
 _QUALIFIED = rf"(?<![\w$])(?:{_WORD}\s*+::\s*+)*+(?:~\s*+)?{_WORD}"
-_OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>]*)(?=\s*\()")
+_OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>,]*)(?=\s*\()")
 _NOISE = re.compile(
     r"\b(?:__attribute(?:__)?|__declspec|alignas|_Alignas|_Pragma|noexcept|throw|decltype|__asm__|asm)\s*\(\s*\)"
-    r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b"
+    r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b(?!\s*\()"
 )
+_COMPARISON = re.compile(r"[<>=!]=|<<")
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 _AFTER_PARAMETERS = re.compile(r"\)[\w\s&]*?(?P<tail>(?P<initialisers>:(?!:))|->|\brequires\b)")
 _APPLICATION = re.compile(rf"({_QUALIFIED})\s*+(\(\s*+\))(\s*+\(\s*+\))?")
@@ -36,7 +37,7 @@ class Name(NamedTuple):
 
 def read_head(text: str) -> Head:
     flat = _OPERATOR.sub(lambda operator: "operator".ljust(len(operator[0])), text)
-    flat = _hollow(flat)
+    flat = _COMPARISON.sub(_spaces, _hollow(flat))
     while (shorter := _TEMPLATE_ARGUMENTS.sub(_spaces, flat)) != flat:
         flat = shorter
     return Head(text, _NOISE.sub(_spaces, flat))
@@ -69,7 +70,8 @@ def function(head: Head, *, typeless: bool) -> Name | None:
     flat = head.flat[: tail.start("tail")] if tail else head.flat
     if "=" in flat:
         return None
-    candidates = [found for found in _APPLICATION.finditer(flat) if found[1] not in _NOT_NAMES]
+    applications = _APPLICATION.finditer(flat, _paragraph(flat))
+    candidates = [found for found in applications if found[1] not in _NOT_NAMES]
     if not candidates:
         wrapped = re.search(rf"\([\s*&]*({_QUALIFIED})\s*[()]", head.text)
         return wrapped and Name(wrapped[1], wrapped.start(1))
@@ -90,7 +92,8 @@ def function(head: Head, *, typeless: bool) -> Name | None:
     elif best[3] and (wrapped := re.search(_WORD, inside(best))):
         name = wrapped[0]  # `PREFIX(name)(int)`, or `void (*name(int))(int)`.
     elif not likelihood(best)[1] and "::" not in name and _stands_alone(flat, best.start()):
-        name += f"({''.join(inside(best).split())})"  # `TEST(suite, name)`, unless it is a constructor.
+        arguments = "".join(inside(best).split())  # `HANDLER(name)`, or `TEST(suite, name)`.
+        name = arguments if arguments.isidentifier() else f"{name}({arguments})"
     return Name(name, best.start())
 
 
@@ -107,6 +110,12 @@ def variables(head: Head) -> list[Name]:
         elif words := list(re.finditer(_QUALIFIED, part[1])):
             names.append(Name("".join(words[-1][0].split()), part.start() + words[-1].start()))
     return names
+
+
+def _paragraph(flat: str) -> int:
+    """Where the head begins, after any macro calls that lack a semicolon and end in an empty line."""
+    ends = [gap.end() for gap in re.finditer(r"\)[ \t\r]*\n[ \t\r]*\n(?=\s*\w[^(]*\()", flat)]
+    return max(ends, default=0)
 
 
 def _stands_alone(flat: str, offset: int) -> bool:

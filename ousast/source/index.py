@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ousast.source import store, tree
+from ousast.source.caps import harmless
 from ousast.source.facts import Call, Function, Place, last_component
 from ousast.storage import Database, locked
 from ousast.workspace import Target
@@ -18,8 +19,10 @@ _BEST_FIRST = "f.vendored, instr('function type global constant macro', s.kind),
 # A static definition is out of reach from another file, unless its own is made to be included.
 _IN_REACH = "({0}.file = {1}.file OR NOT {0}.static OR {0}.file IN headers)"
 _NAMES_FUNCTION = f"""EXISTS (
-    SELECT 1 FROM symbols d WHERE d.short = {{0}}.short AND d.kind = 'function' AND {_IN_REACH.format("d", "{1}")}
+    SELECT 1 FROM symbols d WHERE d.short = {{0}}.short AND d.kind = 'function'
+    AND {_IN_REACH.format("d", "{1}")}
 )"""
+# First what a function names itself, then the functions named by the macros and tables that it uses.
 _CALLS = f"""
     WITH headers AS (SELECT id FROM files WHERE CAST(path AS TEXT) GLOB '*.[hi]*')
     SELECT {_FUNCTION}, u.name, u.line, s.id, u.position, -1
@@ -28,7 +31,8 @@ _CALLS = f"""
     UNION ALL
     SELECT {_FUNCTION}, v.name, u.line, s.id, u.position, v.position
     FROM {_SYMBOLS} JOIN uses u ON u.owner = s.id
-    JOIN symbols via ON via.short = u.short AND via.kind IN ('macro', 'global') JOIN uses v ON v.owner = via.id
+    JOIN symbols via ON via.short = u.short AND via.kind IN ('macro', 'global')
+    JOIN uses v ON v.owner = via.id
     WHERE s.kind = 'function' AND {_IN_REACH.format("via", "s")} AND {_NAMES_FUNCTION.format("v", "via")}
     AND {{indirect}}
     ORDER BY 2, 8, 9, 10, 6
@@ -82,7 +86,7 @@ class Index:
         return next(iter(self._functions(clause, os.fsencode(file), line)), None)
 
     def calls(self, function: Function) -> list[Call]:
-        """In source order. Taking a function's address counts, as does using a macro or table that names it."""
+        """In source order. Taking a function's address counts, also through a macro or a table."""
         mine = "f.path = ?1 AND s.first_line = ?2 AND s.name = ?3"
         return self._calls(mine, mine, os.fsencode(function.file), function.first_line, function.name)
 
@@ -116,9 +120,9 @@ class Index:
     def _named(self, name: str, condition: str = "1") -> list[Any]:
         query = f"""
             SELECT {_FUNCTION}, s.kind, f.stamp, f.test FROM {_SYMBOLS}
-            WHERE s.short = CAST(? AS TEXT) AND {condition} ORDER BY {_BEST_FIRST}
+            WHERE s.short = ? AND {condition} ORDER BY {_BEST_FIRST}
         """
-        found = self._database.rows(query, os.fsencode(last_component(name)))
+        found = self._database.rows(query, harmless(last_component(name)))
         rows = [row for row in found if _fits(row[0], name)]
         return sorted(rows, key=lambda row: (row[7], row[0] != name))
 
@@ -127,7 +131,7 @@ class Index:
         return list(dict.fromkeys(Call(_function(row), row[5], row[6]) for row in rows))
 
     def _includers(self, file: str) -> set[str]:
-        """The files that may be compiled together with `file`, because they include it, however indirectly."""
+        """The files that include `file`, however indirectly."""
         query = "SELECT path FROM includes JOIN files ON id = file WHERE basename = ?"
         found: set[str] = set()
         waiting = [file]

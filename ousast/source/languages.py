@@ -25,7 +25,8 @@ _C_QUERY = """
 (binary_expression operator: ["==" "!="] right: [(string_literal) (number_literal)] @compared)
 (case_statement value: (number_literal) @compared)
 (call_expression
-  function: (_) @_comparison (#match? @_comparison "(?i)cmp|compare|eq|str(case)?str|memmem|match|prefix|with$")
+  function: (_) @_comparison
+  (#match? @_comparison "(?i)cmp|compare|eq|str(case)?str|memmem|match|prefix|with$")
   arguments: (argument_list (string_literal) @compared))
 """
 _CPP_QUERY = """

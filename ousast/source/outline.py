@@ -13,9 +13,10 @@ from ousast.source.masking import Masked
 
 _LONGEST_HEAD = 4096
 _DEEPEST_SCOPE = 32
+_MOST_BLOCKS = 64
 
 _STOP = re.compile(rb"[{};]")
-_INK = re.compile(rb"\S")
+_WORD_START = re.compile(rb"[A-Za-z_~]|\[\[")
 _PARAGRAPH_END = re.compile(rb"(?s).*(?:\n[ \t\r]*\n|\b(?:public|private|protected)\s*:(?!:))")
 _OLD_STYLE = re.compile(rb"(?s).*[\w)]\s*+\(\s*+\w++(?:\s*+,\s*+\w++)*+\s*+\)(?=\s*+[A-Za-z_])")
 _ENUMERATOR = re.compile(rb"[{,]\s*+([A-Za-z_]\w*+)\s*+(?=[=,}])")
@@ -27,6 +28,14 @@ class _Scope(NamedTuple):
     in_record: bool = False
     hidden: bool = False
     depth: int = 0
+
+
+class _OldStyle(NamedTuple):
+    """What may be the head of a K&R definition, and how many definitions came before it."""
+
+    start: int
+    end: int
+    known: int
 
 
 def outline(source: bytes, masked: Masked) -> list[Definition]:
@@ -44,27 +53,28 @@ class _Scanner:
 
     def scan(self, start: int, end: int, scope: _Scope) -> None:
         position = start
-        block: slice | None = None
-        old_style: tuple[int, int, int] | None = None
+        blocks: list[slice] = []
+        old_style: _OldStyle | None = None
         while scope.depth < _DEEPEST_SCOPE and (stop := _STOP.search(self._skeleton, position, end)):
             at, position = stop.span()
+            word = _WORD_START.search(self._skeleton, start, at)
+            start = word.start() if word else at
+            near = max(start, at - _LONGEST_HEAD)
             if stop[0] == b"{":
                 body = slice(at, position := self._block_end(at, end))
-                if old_style and not _INK.search(self._skeleton, start, at):
-                    start, head_end, known = old_style
-                    del self.found[known:]  # What looked like globals were its parameters.
-                    self._function(start, self._head(start, head_end), body, scope, typeless=True)
-                elif not self._block(max(start, at - _LONGEST_HEAD), body, scope):
-                    block = block or body
+                if word and not self._block(near, body, scope) and len(blocks) < _MOST_BLOCKS:
+                    blocks.append(body)
                     continue
+                if old_style and not word:
+                    del self.found[old_style.known :]  # What looked like globals were its parameters.
+                    head = self._head(old_style.start, old_style.end)
+                    self._function(old_style.start, head, body, scope, typeless=True)
                 old_style = None
-            elif stop[0] == b";":
-                if not block and (
-                    head := _OLD_STYLE.match(self._skeleton, max(start, at - _LONGEST_HEAD), at)
-                ):
-                    old_style = head.start(), head.end(), len(self.found)
-                self._declaration(start, position, block, scope)
-            start, block = position, None
+            elif stop[0] == b";" and word:
+                if not blocks and (parameters := _OLD_STYLE.match(self._skeleton, near, at)):
+                    old_style = _OldStyle(near, parameters.end(), len(self.found))
+                self._declaration(start, position, blocks[0] if blocks else None, scope)
+            start, blocks = position, []
 
     def _block(self, start: int, body: slice, scope: _Scope) -> bool:
         """Record what the block defines, and say whether that ends the statement."""
@@ -81,7 +91,7 @@ class _Scanner:
             return False
         if "=" in head.flat or heads.awaits_member_initialiser(head):
             return False
-        return self._function(start, head, body, scope, typeless=scope.in_record) or not head.text.strip()
+        return self._function(start, head, body, scope, typeless=scope.in_record)
 
     def _record(self, start: int, keyword: str, name: heads.Name, body: slice, scope: _Scope) -> None:
         first = self._first_byte(start, name)
@@ -122,10 +132,12 @@ class _Scanner:
         kind: Kind = "type" if re.search(r"\b(typedef|using)\b", head.flat) else "global"
         equals = head.flat.find("=")
         value = slice(start + equals + 1, end - 1) if equals >= 0 else block
-        if block and heads.record(head):
+        if block:
             tail = self._head(block.stop, min(end - 1, block.stop + _LONGEST_HEAD))
-            names = [heads.Name(name.text, len(head.text.rstrip())) for name in heads.variables(tail)]
-            value = slice(block.stop + tail.flat.find("=") + 1, end - 1) if "=" in tail.flat else None
+            if heads.record(head):
+                names = []
+                value = slice(block.stop + tail.flat.find("=") + 1, end - 1) if "=" in tail.flat else None
+            names += (heads.Name(name.text, len(head.text.rstrip())) for name in heads.variables(tail))
         static = scope.hidden or re.search(r"\bstatic\b", head.flat) is not None
         if kind == "type" or static or not scope.in_record:
             for name in names:
@@ -141,8 +153,8 @@ class _Scanner:
         """Macro calls without a semicolon run into the next statement. An empty line tells them apart."""
         at = start + name.offset
         paragraph = _PARAGRAPH_END.match(self._source, start, at)
-        ink = _INK.search(self._skeleton, paragraph.end() if paragraph else start, at)
-        return ink.start() if ink else at
+        word = _WORD_START.search(self._skeleton, paragraph.end() if paragraph else start, at)
+        return word.start() if word else at
 
     def _block_end(self, opening: int, end: int) -> int:
         if opening in self._closers:

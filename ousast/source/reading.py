@@ -1,6 +1,7 @@
 """Numbered source lines by symbol, file or range, within the caps."""
 
 import io
+import os
 import re
 from contextlib import closing
 from itertools import islice
@@ -14,6 +15,8 @@ from ousast.workspace import Target
 
 _LINES_AROUND = 20
 _OTHERS_LISTED = 6
+_CUT = "[cut; the rest is {}:{}-{}]"
+_CLIPPED = "[… ends a long line; search shows the text around a match in it]"
 
 
 def read(target: Target, ref: str) -> str:
@@ -31,7 +34,7 @@ def read(target: Target, ref: str) -> str:
 
 
 def excerpt(target: Target, file: str, first: int, last: int) -> str:
-    """Lines for a card. A file that is not served yields the reason, so that one file cannot stop an audit."""
+    """Lines for a card, or the reason why they are not served: one file must not stop an audit."""
     try:
         return _range(target, file, first, last)
     except access.Refused as refusal:
@@ -43,7 +46,7 @@ def _symbol(target: Target, ref: str) -> str:
     with closing(Index(target)) as index:
         if places := index.places(name):
             return _definitions(target, places)
-        if (target.source / ref).is_file():
+        if os.path.isfile(target.source / ref):
             return _range(target, access.confine(target.source, ref), 1, None)
         close = ", ".join(_close_names(last_component(name), index.names()))
     advice = f"Close names: {clip(close, READ.width)}." if close else "Try a search."
@@ -61,7 +64,7 @@ def _definitions(target: Target, places: list[Place]) -> str:
     """The best definition, with its overloads and #if variants while they fit, and where the others are."""
     best = places[0]
     content = access.load(target.source, best.file)
-    page = Page(READ)
+    page = _page(best.file)
     listed: list[Place] = []
     shown: list[Place] = []
     footer = ""
@@ -101,8 +104,12 @@ def _around(target: Target, file: str, line: int) -> str:
 
 
 def _range(target: Target, file: str, first: int, last: int | None, name: str = "") -> str:
-    page = Page(READ)
+    page = _page(file)
     return page.text(_fill(page, file, access.load(target.source, file), first, last, name))
+
+
+def _page(file: str) -> Page:
+    return Page(READ, clip(file, READ.width) + _CLIPPED)
 
 
 def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, name: str) -> str:
@@ -120,9 +127,9 @@ def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, n
         if not (line := show(raw.rstrip(), width)):
             continue
         if not page.add(*header, f"{number} {line}"):
-            return f"[cut; the rest is {path}:{number}-{last}]"
+            return _CUT.format(path, number, last)
         header = []
         if len(line) == width and line.endswith("…"):
-            clipped = "[… ends a long line; search shows the text around a match in it]"
+            clipped = _CLIPPED
     page.add(*header)
     return clipped

@@ -14,51 +14,56 @@ from ousast.workspace import Target
 
 _LONGEST_PATTERN = 2_000
 _BEFORE_MATCH = 40
+_CUT = "[cut; for the rest, narrow the pattern or give a path]"
 _ONLY_IN_A_REGEX = r"\\|\.[*+?]|\(\?|\[\^|\w-\w\]|(?<!\|)\|(?!\|)|^\^|\$$"
 
 
 def search(target: Target, pattern: str, path: str | None = None) -> str:
     """`pattern` is a regular expression. `path` is a file or folder to stay within."""
-    if not 0 < len(pattern) <= _LONGEST_PATTERN or re.search(r"[\0\n]", pattern):
-        raise UsageError(f"Give a pattern of one line and at most {_LONGEST_PATTERN} characters.")
-    place = target.source / access.locate(target.source, path or ".")
+    if not 0 < len(pattern) <= _LONGEST_PATTERN or not pattern.expandtabs().isprintable():
+        raise UsageError(f"Give a pattern of one printable line and at most {_LONGEST_PATTERN} characters.")
+    within = access.locate(target.source, path or ".")
+    place = target.source / within
     if not place.is_dir():
-        access.load(target.source, os.path.relpath(place, target.source))
+        access.load(target.source, within)
+    # Pasted code, such as `parse(` or `table[i]`, is seldom meant as a regular expression.
+    may_be_code = any(char in pattern for char in "([{)*+?") and not re.search(_ONLY_IN_A_REGEX, pattern)
     try:
-        return _search(target, pattern, str(place), fixed=False)
+        answer = _search(target, pattern, str(place), fixed=False)
     except ripgrep.BadPattern:
-        if re.search(_ONLY_IN_A_REGEX, pattern):
+        if not may_be_code:
             raise
-        return _search(target, pattern, str(place), fixed=True)
+        answer = ""
+    if not answer and may_be_code:
+        answer = _search(target, pattern, str(place), fixed=True)
+    return answer or "No matches."
 
 
 def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
-    page = Page(SEARCH)
+    page = Page(SEARCH, _CUT)
     with closing(ripgrep.hits(pattern, place, fixed=fixed)) as hits, closing(Index(target)) as index:
-        for where, lines in _grouped(target, index, hits):
-            if not page.add(*lines):
-                return page.text(f"[cut at {where}; narrow the pattern or give a path]")
-    return page.text("" if page.lines else "No matches.")
+        for path, hits_in_file in groupby(hits, lambda hit: hit.path):
+            for lines in _entries(target, index, os.path.relpath(path, target.source), hits_in_file):
+                if not page.add(*lines):
+                    return page.text(_CUT)
+    return page.text()
 
 
-def _grouped(target: Target, index: Index, hits: Iterator[ripgrep.Hit]) -> Iterator[tuple[str, list[str]]]:
-    """Each hit's place and line, after the headings that it is the first to need."""
-    for path, hits_in_file in groupby(hits, lambda hit: hit.path):
-        file = os.path.relpath(path, target.source)
-        try:
-            access.load(target.source, file)
-        except access.Refused:
-            continue  # Even a count of the hits would tell what a secret holds.
-        index.refresh_for(file)
-        shown_file = clip(file, SEARCH.width)
-        headings = [shown_file]
-        for function, group in groupby(hits_in_file, lambda hit: index.function_at(file, hit.line)):
-            if function:
-                headings.append(f" {clip(function.name, SEARCH.width)}:")
-            for hit in group:
-                indent = "  " if function else " "
-                yield f"{shown_file}:{hit.line}", [*headings, f"{indent}{hit.line} {_window(hit)}"]
-                headings = []
+def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.Hit]) -> Iterator[list[str]]:
+    """Each hit's line, after the headings that it is the first to need."""
+    try:
+        access.load(target.source, file)
+    except access.Refused:
+        return  # Even a count of the hits would tell what a secret holds.
+    index.refresh_for(file)
+    headings = [clip(file, SEARCH.width)]
+    for function, group in groupby(hits, lambda hit: index.function_at(file, hit.line)):
+        if function:
+            headings.append(f" {clip(function.name, SEARCH.width)}:")
+        indent = "  " if function else " "
+        for hit in group:
+            yield [*headings, f"{indent}{hit.line} {_window(hit)}"]
+            headings = []
 
 
 def _window(hit: ripgrep.Hit) -> str:

@@ -35,15 +35,18 @@ MIGRATIONS = [
     """
 ]
 
+# A macro may be defined in several ways, so the majority decides.
 _RESOLVE_STATIC_MACROS = """
-    WITH static_macros AS (SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING min(says_static))
+    WITH static_macros AS (
+        SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING avg(says_static) > 0.5
+    )
     UPDATE symbols SET static = NOT static
     WHERE kind = 'function' AND static != (says_static OR first_word IN static_macros)
 """
 
 
 def synchronise(database: Database, root: Path) -> None:
-    """Parse the files whose content changed, and forget those that are gone. Readers see all of it or none."""
+    """Parse the files whose content changed and forget those that are gone, in one transaction."""
     known = {os.fsdecode(row[0]): row[1:] for row in database.rows("SELECT path, stamp, content FROM files")}
     stamps = {
         path: tree.stamp(entry.stat(follow_symlinks=False))

@@ -24,7 +24,10 @@ _TEST = (
     r"(?i)(^|/)(tests?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
     r"|bench(marks?)?|fuzz(ers?|ing)?)/|(^|[/_.-])(tests?|unittest|bench(mark)?|example|demo)([_.-][^/]*|\d*\.\w+)$"
 )
-_VENDORED = r"(?i)(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(al)?s?|deps|contrib|node_modules|subprojects)/"
+_VENDORED = (
+    r"(?i)(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(al)?s?|deps|contrib|node_modules"
+    r"|subprojects)/"
+)
 
 
 def is_secret(path: str) -> bool:
