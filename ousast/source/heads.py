@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 _WORD = r"[^\W\d][\w$]*+"
 _QUALIFIED = rf"(?<![\w$])(?:{_WORD}\s*+::\s*+)*+(?:~\s*+)?{_WORD}"
-_OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>,]*)(?=\s*\()")
+_OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>,\[\]]*)(?=\s*\()")
 _NOISE = re.compile(
     r"\b(?:__attribute(?:__)?|__declspec|alignas|_Alignas|_Pragma|noexcept|throw|decltype|__asm__|asm)\s*\(\s*\)"
     r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b(?!\s*\()"

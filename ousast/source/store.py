@@ -35,10 +35,10 @@ MIGRATIONS = [
     """
 ]
 
-# A macro may be defined in several ways, so the majority decides.
+# A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
 _RESOLVE_STATIC_MACROS = """
     WITH static_macros AS (
-        SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING avg(says_static) > 0.5
+        SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING avg(says_static) > 0.8
     )
     UPDATE symbols SET static = NOT static
     WHERE kind = 'function' AND static != (says_static OR first_word IN static_macros)

@@ -1,7 +1,6 @@
 """The files of an audited tree: which there are, what they are for, and a key for their content."""
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -66,6 +65,8 @@ def stamp(status: os.stat_result) -> str:
 
 def content_key(root: Path, memo: Path) -> str:
     """A key for the tree's content. `memo` remembers each file's hash, so only changed files are read."""
+    import json  # Reading and searching load this module, and have no time for it.
+
     before: dict[str, list[str]] = json.loads(memo.read_bytes()) if memo.exists() else {}
     now = {}
     for path, entry in walk(root):

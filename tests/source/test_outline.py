@@ -40,6 +40,7 @@ def found(source, kind="function"):
             "struct V { bool operator < (V) { } int operator()(int) { } operator bool() { } };",
             ["V::operator<", "V::operator()", "V::operator bool"],
         ),
+        ("void *operator new[](size_t n) { }", ["operator new[]"]),
         ("namespace n { struct V { friend bool operator==(V, V) { } }; }", ["n::operator=="]),
     ],
 )
