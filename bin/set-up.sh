@@ -46,7 +46,7 @@ fi
 # Without its receipt, an environment that was interrupted from here on is made afresh.
 if made_here; then mv "$receipt" "$receipt.old"; else make_environment; fi
 echo "Installing the pinned Python packages."
-if ! pip install --quiet --requirement "$pins"; then
+if ! pip install -qq --requirement "$pins"; then
     [ ! -f "$receipt.old" ] || mv "$receipt.old" "$receipt"
     fail "pip could not install requirements.txt. Mend what it reports above, and try again."
 fi

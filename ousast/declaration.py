@@ -25,7 +25,7 @@ class Parameter(NamedTuple):
 
 
 def parameters(function: Callable[..., object]) -> list[Parameter]:
-    """The parameters whose type is `Annotated[T, "help"]`, in the order written, after those of what it wraps."""
+    """The parameters whose type is `Annotated[T, "help"]`, as written, after those of what it wraps."""
     defaults = _defaults(function)
     wrapped = getattr(function, "__wrapped__", None)
     declared = parameters(wrapped) if wrapped else []

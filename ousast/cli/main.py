@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns the way it ended into an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -42,6 +43,7 @@ def _run(words: Sequence[str]) -> int:
         try:
             return _prepare(words)()
         finally:
+            gc.freeze()  # Collecting garbage on the way out would take a tenth of a short command's time.
             _flush()
     except KeyboardInterrupt:
         return Cancelled.exit_status

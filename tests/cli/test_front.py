@@ -121,7 +121,7 @@ def test_help_comes_from_the_declaration():
     ("code", "status", "message"),
     [
         ("raise UsageError('Say which.')", 2, "Say which."),
-        ("raise CannotRun('No build: \\x1b[2J')", 3, "No build: ?[2J"),
+        ("raise CannotRun('No build: \\x1b[2J')", 3, "No build: \\x1b[2J"),
         ("open('/no/such')", 3, "/no/such: No such file or directory."),
         ("sqlite3.connect('/no/such')", 3, "The workspace's database cannot be used: unable to open"),
     ],
