@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 _BATCH = 16
+_LONG = 96
 
 Check = Callable[[Sequence[bytes]], list[bool]]
 
@@ -13,7 +14,9 @@ def minimise(data: bytes, still_crash: Check, seconds: float) -> bytes:
     deadline = time.monotonic() + seconds
     data = _shortest_end(data, still_crash, deadline)
     width = 1 << max(len(data).bit_length() - 3, 0)
-    while width and time.monotonic() < deadline:
+    fruitless = 0
+    # If two coarser rounds cut nothing from a long input, it is long for a reason, such as a length field.
+    while width and time.monotonic() < deadline and not (fruitless > 1 and len(data) > _LONG):
         before = len(data)
         # From the back, so that a cut leaves the offsets of those still to try as they are.
         starts = list(reversed(range(0, len(data), width)))
@@ -23,6 +26,7 @@ def minimise(data: bytes, still_crash: Check, seconds: float) -> bytes:
             harmless = [start for start, crashed in zip(batch, verdicts, strict=True) if crashed]
             combined = [_without(data, harmless[:count], width) for count in range(2, len(harmless) + 1)]
             data = _shortest(combined, still_crash) or _without(data, harmless[:1], width)
+        fruitless = fruitless + 1 if len(data) == before else 0
         if width > 1 or len(data) == before:
             width //= 2
     return data
@@ -30,7 +34,7 @@ def minimise(data: bytes, still_crash: Check, seconds: float) -> bytes:
 
 def _shortest_end(data: bytes, still_crash: Check, deadline: float) -> bytes:
     """Most inputs need only their start, which a few rounds of guesses find."""
-    too_short = 0
+    too_short = 0 if _shortest([data[:-1]], still_crash) is not None else len(data)
     while len(data) - too_short > 1 and time.monotonic() < deadline:
         step = -(-(len(data) - too_short) // 8)
         lengths = range(too_short + step, len(data), step)

@@ -25,15 +25,13 @@ _TOOL_PARTS = ("bin", "lib", "lib64", "libexec", "include", "share/cmake*", "*-l
 
 
 def arguments(job: Job, folder: Path) -> Iterator[str]:
-    yield from ISOLATION
+    yield from (*ISOLATION, "--bind", str(folder), "/tmp")
     for path in (*SYSTEM, *_installations(job)):
         if path in SYSTEM and os.path.islink(path):
             yield from ("--symlink", os.readlink(path), path)
         else:
             yield from ("--ro-bind-try", path, path)
     yield from ("--proc", "/proc", "--dev", "/dev", "--bind", str(folder), JOB_FOLDER)
-    if not any(program.startswith("/tmp/") for program in job.programs):
-        yield from ("--symlink", JOB_FOLDER, "/tmp")
     for name, source in job.inputs.items():
         yield from ("--ro-bind", str(source), f"{JOB_FOLDER}/{name}")
     # Both are file systems in memory, which no limit would cover.

@@ -1,6 +1,7 @@
 """What the tree says about a function: its documentation, its definition, and how its own callers use it."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
@@ -10,7 +11,8 @@ from ousast.probe.drivers.api import Api, Function, Kind
 from ousast.source import tree
 from ousast.source.index import Call, Index
 
-_COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"', re.S)
+_COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\n]*+(?:\n[ \t]*+//[^\n]*+)*+|"(?:\\.|[^"\\\n])*"', re.S)
+_BLANK_LINE = re.compile(r"[ \t]*+\n[ \t]*+\n")
 _UNSAFE = re.compile(
     r"(?i)(?<!thread.)(?<!signal.)(?<!mt.)\bunsafe\b|\btrusted (\w+ )?(input|data|source|environment|content|caller)"
     r"|\b(not|never)\b[^.]{0,50}\b(untrusted|malicious)|\bmust be (trusted|well.formed)|only\b[^.]{0,30}\btrusted"
@@ -27,6 +29,7 @@ class Usage:
         self._index = index
         self._files = set(layout.files)
         self._lines = cache(self._read_lines)
+        self._comments = cache(self._find_comments)
         self._callees: dict[str, set[str]] = defaultdict(set)
         self._examples: dict[str, list[Call]] = defaultdict(list)
         programs = {function.file for function in index.definitions("main")}
@@ -121,24 +124,27 @@ class Usage:
         return self._layout.text(path).split("\n") if path in self._files else []
 
     def _doc(self, function: Function) -> str:
-        """The comments that touch a declaration, or the run of declarations that it stands in."""
-        lines = self._lines(function.header)
-        text = "\n".join(lines)
-        start = sum(len(line) + 1 for line in lines[: function.line - 1])
-        before = re.search(
-            r"(/\*(?:(?!\*/).)*\*/|(?://[^\n]*\n\s*)*//[^\n]*)((?:\n[^\n/]*\S[^\n/]*)*)\s*\Z",
-            text[:start][-6000:],
-            re.S,
-        )
-        after = re.match(
-            r"([^;{]*);[ \t]*(\n?)[ \t]*(/\*.*?\*/|//[^\n]*)?(\s*?\n\s*\n)?", text[start : start + 6000], re.S
-        )
-        # A comment on the next line belongs here only if it touches no later declaration.
-        trailing = after[3] if after and after[3] and (not after[2] or after[4]) else ""
-        leading = before[1] if before and not (trailing and after and after[2]) else ""
-        return " ".join(
-            re.sub(r"(?m)^\s*(/?\*+|//+)", " ", f"{leading}\n{after[1] if after else ''}\n{trailing}").split()
-        )
+        """A declaration's own text, with the comment that follows it or else the one that it stands under."""
+        text, comments = self._comments(function.header)
+        start = sum(len(line) + 1 for line in self._lines(function.header)[: function.line - 1])
+        end = found.end() if (found := re.compile("[;{]").search(text, start)) else start
+        before, after = comments[: bisect(comments, (start,))][-1:], comments[bisect(comments, (end,)) :][:1]
+        parts = [text[start:end]]
+        for first, last in after:
+            gap = text[end:first]
+            # A comment on the next line belongs here only if it touches no later declaration.
+            if not gap.strip() and ("\n" not in gap or (gap.count("\n") == 1 and _BLANK_LINE.match(text, last))):
+                parts.append(text[first:last])
+                before = [] if "\n" in gap else before
+        for first, last in before:
+            trails_code = text[text.rfind("\n", 0, first) + 1 : first].strip()
+            if not trails_code and not _BLANK_LINE.search(text[last:start].lstrip()):
+                parts.append(text[first:start] if ";" not in text[last:start] else text[first:last])
+        return " ".join(re.sub(r"(?m)^[ \t]*(/?\*+|//+)", " ", "\n".join(parts)).split())
+
+    def _find_comments(self, path: str) -> tuple[str, list[tuple[int, int]]]:
+        text = "\n".join(self._lines(path))
+        return text, [match.span() for match in _COMMENT_OR_STRING.finditer(text) if match[0][0] == "/"]
 
 
 def caveat(function: Function) -> str | None:
