@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ from ousast.board.dealer import Dealer
 from ousast.board.triage import Finder
 from ousast.models.client import MeteredClient
 from ousast.models.failures import BudgetExhausted, ProviderError
+from ousast.plane.run import Run
 
 TASK = "agents"
 
 _FAILURES_IN_A_ROW = 3
 _IDLE_SECONDS = 2.0
+_FAIR_TRIES = set(session.Ending) - {session.Ending.WALL}
 
 
 class Stop(StrEnum):
@@ -34,22 +36,28 @@ class Crew(NamedTuple):
     bench: Bench
     dealer: Dealer
     client: MeteredClient
-    run: str
+    run: Run
     ending: threading.Event
     say: Callable[[str], None]
+    abort: Callable[[], None]
+    """Stops the other agents when one meets an error that ends the Run."""
 
     def work(self, agents: int, iterations: int | None) -> Stop:
         Cards(self.bench.board).start_run()
         with ThreadPoolExecutor(agents) as pool:
-            stops = list(
-                pool.map(lambda number: self._agent(f"agent-{number + 1}", iterations), range(agents))
-            )
-        return min(stops, key=list(Stop).index)
+            working = [
+                pool.submit(self._agent, f"agent-{number + 1}", iterations) for number in range(agents)
+            ]
+            for agent in as_completed(working):
+                if error := agent.exception():
+                    self.abort()
+                    raise error
+        return min((agent.result() for agent in working), key=list(Stop).index)
 
     def _agent(self, name: str, iterations: int | None) -> Stop:
         cards = Cards(self.bench.board)
-        launched = failures = 0
-        while launched != iterations:
+        launched, failures = self._sessions_before(name), 0
+        while iterations is None or launched < iterations:
             if self.ending.is_set():
                 return Stop.WALL
             self.dealer.deal()
@@ -72,14 +80,18 @@ class Crew(NamedTuple):
                     return Stop.PROVIDER
         return Stop.PROVIDER if failures and failures == launched else Stop.ITERATIONS
 
+    def _sessions_before(self, name: str) -> int:
+        """Those that came to their own end before the Run was interrupted, and are not paid for again."""
+        units = self.run.ledger.units(with_unsettled=False)
+        return sum(unit.agent == name and unit.outcome in _FAIR_TRIES for unit in units)
+
     def _launch(self, name: str, card: Card, cards: Cards) -> None:
         ending = None
         try:
             with self.client.launch(task=TASK, agent=name) as launch:
                 launch.record.card = card.id
-                desk = SessionDesk(self.bench, Finder(name, self.run), card, launch.record)
-                desk.cards = cards
+                desk = SessionDesk(self.bench, Finder(name, self.run.id), card, launch.record)
                 launch.record.outcome = ending = session.work(desk, launch, self.ending)
         finally:
-            cards.release(name, fair_try=ending not in (None, session.Ending.WALL))
+            cards.release(name, fair_try=ending in _FAIR_TRIES)
         self.say(f"{name} on {card.function}: {ending}")

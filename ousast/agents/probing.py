@@ -8,12 +8,13 @@ from typing import Annotated
 
 from ousast.agents.desk import Desk
 from ousast.board.bench import LARGEST_TESTCASE, Bench, Outcome, Request, Verdict
-from ousast.board.cards import Card
+from ousast.board.cards import Card, Cards
 from ousast.board.triage import Finder
 from ousast.errors import UsageError
 from ousast.models.ledger import Record
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
+from ousast.source.caps import clip
 
 LAUNCHES_PER_SESSION = 60
 LARGEST_BATCH = 64
@@ -22,6 +23,8 @@ _SCRIPT_LIMITS = Limits(seconds=20, memory_mb=1024, processes=16, disk_mb=64, ou
 _SHOWN_GROUPS = 8
 _SHOWN_NAMES = 4
 _SHOWN_FRAMES = 3
+_NAME_WIDTH = 40
+_RESULT_WIDTH = 300
 _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close the card."
 
 
@@ -29,6 +32,7 @@ class SessionDesk(Desk):
     def __init__(self, bench: Bench, finder: Finder, card: Card, record: Record) -> None:
         super().__init__(bench.target, finder.name)
         self.bench = bench
+        self.cards = Cards(bench.board)
         self.finder = finder
         self.card = card
         self.record = record
@@ -46,11 +50,9 @@ def probe(
 ) -> str:
     """Run testcases under sanitizers. Give text or script."""
     started, record, bench = time.monotonic(), desk.record, desk.bench
-    if (text is None) == (script is None):
+    if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
-    testcases = _generate(script, bench.prober.sandbox) if script is not None else {}
-    if text is not None:
-        testcases["text"] = text.encode(errors="surrogatepass")
+    testcases = _generate(script, bench.prober.sandbox) if script else {"text": (text or "").encode()}
     known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
     may_launch = record.probes < LAUNCHES_PER_SESSION
     request = Request(desk.finder, harness or desk.card.harness, want, True, may_launch, desk.card.id)
@@ -71,7 +73,7 @@ def _generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
     python = os.path.realpath(sys.executable)
     job = Job(
         ["sh", "-c", 'mkdir work && cd work && exec "$0" -I -S -B ../script.py', python],
-        files={"script.py": script.encode(errors="replace")},
+        files={"script.py": script.encode()},
         programs=[python],
         limits=_SCRIPT_LIMITS,
     )
@@ -89,17 +91,22 @@ def _generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
 
 
 def _summary(names: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
-    """Testcases with the same result share a line."""
+    """Testcases with the same result share a line, and the gravest come first."""
+    order = list(Outcome)
     groups: dict[str, list[str]] = {}
     for name, verdict in sorted(
-        zip(names, verdicts, strict=True), key=lambda pair: list(Outcome).index(pair[1].verdict)
+        zip(names, verdicts, strict=True), key=lambda pair: order.index(pair[1].verdict)
     ):
+        # The model reads this only if the crash was known: a new one ends its session.
         filed = " (already filed; look for another bug)" if verdict.verdict is Outcome.CRASH else ""
-        groups.setdefault(verdict.describe(_SHOWN_FRAMES)[:300] + filed, []).append(name[:40])
-    lines = [
-        f"{', '.join(members[:_SHOWN_NAMES])}{f' and {more} more' if (more := len(members[_SHOWN_NAMES:])) else ''}: {result}"
-        for result, members in groups.items()
-    ]
-    return lines[:_SHOWN_GROUPS] + [f"{len(lines) - _SHOWN_GROUPS} other results."] * (
-        len(lines) > _SHOWN_GROUPS
-    )
+        result = clip(verdict.describe(_SHOWN_FRAMES), _RESULT_WIDTH) + filed
+        groups.setdefault(result, []).append(clip(name, _NAME_WIDTH))
+    lines = [f"{_listed(members)}: {result}" for result, members in groups.items()]
+    if others := lines[_SHOWN_GROUPS:]:
+        return [*lines[:_SHOWN_GROUPS], f"{len(others)} other results."]
+    return lines
+
+
+def _listed(names: Sequence[str]) -> str:
+    others = names[_SHOWN_NAMES:]
+    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {len(others)} more" if others else "")

@@ -25,6 +25,9 @@ class Ending(StrEnum):
     WALL = "wall"
 
 
+_ENDINGS = {Finish.REFUSED: Ending.REFUSED, Finish.CUT_OFF: Ending.CUT_OFF}
+
+
 def work(desk: SessionDesk, launch: Launch, ending: threading.Event) -> Ending:
     conversation = Conversation((files("ousast") / "prompts/system.md").read_text(), toolbox.specifications())
     conversation.add_user(desk.cards.briefing(desk.card))
@@ -39,26 +42,23 @@ def work(desk: SessionDesk, launch: Launch, ending: threading.Event) -> Ending:
             return Ending.OVERFLOW
         record.turns += 1
         if not reply.tool_calls:
-            return {Finish.REFUSED: Ending.REFUSED, Finish.CUT_OFF: Ending.CUT_OFF}.get(
-                reply.finish, Ending.UNFINISHED
-            )
+            return _ENDINGS.get(reply.finish, Ending.UNFINISHED)
         desk.cards.renew(desk.agent)
-        for number, call in enumerate(reply.tool_calls):
-            too_many = f"Not run: at most {_MOST_CALLS_IN_A_TURN} calls in a turn."
-            conversation.add_tool_result(
-                call, toolbox.answer(desk, call) if number < _MOST_CALLS_IN_A_TURN else too_many
-            )
+        for call in reply.tool_calls[:_MOST_CALLS_IN_A_TURN]:
+            conversation.add_tool_result(call, toolbox.answer(desk, call))
+        for call in reply.tool_calls[_MOST_CALLS_IN_A_TURN:]:
+            conversation.add_tool_result(call, f"Not run: at most {_MOST_CALLS_IN_A_TURN} calls in a turn.")
         if desk.found:
-            return _credit(desk)
+            _close_if_answered(desk)
+            return Ending.CRASH
         if desk.closed_card:
             return Ending.CLOSED
     record.turn_capped = True
     return Ending.UNFINISHED
 
 
-def _credit(desk: SessionDesk) -> Ending:
+def _close_if_answered(desk: SessionDesk) -> None:
     """A crash elsewhere is filed all the same, but leaves the card's own question open."""
     for verdict in desk.found:
         if desk.card.function in verdict.frames and desk.cards.held_by(desk.agent):
             desk.cards.close(desk.agent, "crash", str(verdict.signature))
-    return Ending.CRASH

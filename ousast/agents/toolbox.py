@@ -1,6 +1,7 @@
 """Offers the tools to a model, and checks its calls against their declarations."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ TOOLS: dict[str, Callable[..., str]] = {
 }
 
 _LONGEST_COMPLAINT = 1500
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def specifications() -> list[ToolSpec]:
@@ -51,14 +53,22 @@ def _arguments(call: ToolCall, declared: list[Parameter]) -> dict[str, str]:
         raise UsageError(f"The arguments are not valid JSON: {error}.") from error
     if not isinstance(given, dict):
         raise UsageError("The arguments must be a JSON object.")
-    # Some models fill every optional field with null or an empty text.
-    arguments = {name: value for name, value in given.items() if value or (value == "" and len(given) == 1)}
-    for one in declared:
-        value = arguments.get(one.name)
-        if (value is None and one.required) or not isinstance(value, str | None):
-            raise UsageError(f"`{one.name}` must be given as a string.")
-        if one.choices and value not in one.choices:
-            raise UsageError(f"`{one.name}` must be one of {', '.join(one.choices)}.")
+    # Some models fill every optional field with null or an empty text. An empty text by itself is meant.
+    arguments = {name: value for name, value in given.items() if value is not None}
+    if len(arguments) > 1:
+        arguments = {name: value for name, value in arguments.items() if value != ""}
     if arguments.keys() - {one.name for one in declared}:
         raise UsageError(f"{call.name} takes only {', '.join(one.name for one in declared)}.")
+    for one in declared:
+        if one.required or one.name in arguments:
+            _check(one, arguments.get(one.name))
     return arguments
+
+
+def _check(parameter: Parameter, value: object) -> None:
+    if not isinstance(value, str):
+        raise UsageError(f"`{parameter.name}` must be given as a string.")
+    if _SURROGATE.search(value):
+        raise UsageError(f"`{parameter.name}` is not valid Unicode. For raw bytes, probe with a script.")
+    if parameter.choices and value not in parameter.choices:
+        raise UsageError(f"`{parameter.name}` must be one of {', '.join(parameter.choices)}.")

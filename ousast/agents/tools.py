@@ -1,4 +1,4 @@
-"""The tools that need no build. A signature and its docstring are the declaration, for models and for `bin/`."""
+"""The tools that need no build. A signature and its docstring declare each, for models and for `bin/`."""
 
 from typing import Annotated, Literal
 

@@ -123,14 +123,13 @@ class _Audit:
         if not (self._built and self._hiring and self._client):
             return Status.UNFINISHED
         bench, coverage, campaign = self._built
-        while not campaign.schedule.levelled_off() and not (
-            self._elapsed() > self._wall / 4 and coverage.total()
-        ):
+        while not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
             if self._ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
         self._stage = "fuzzing, agents at work"
+        dealer = Dealer(bench, coverage)
         agents = crew.Crew(
-            bench, Dealer(bench, coverage), self._client, self._run.id, self._ending, self._progress.say
+            bench, dealer, self._client, self._run, self._ending, self._progress.say, self._abort
         )
         self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations)
         self._stage = "fuzzing"
@@ -142,12 +141,15 @@ class _Audit:
             return Status.FAILED
         return Status.UNFINISHED if stop is crew.Stop.BUDGET or self._interrupted else Status.DONE
 
+    def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
+        return campaign.schedule.levelled_off() or self._elapsed() > self._wall / 4
+
     @contextmanager
     def _stoppable(self) -> Iterator[None]:
-        """Ends the work at the wall or at a signal. A handler only sets a flag: it may have interrupted a lock."""
+        """Ends the work at the wall or at a signal."""
 
         def interrupt(*_: object) -> None:
-            self._interrupted = True
+            self._interrupted = True  # Only a flag, since the interrupted code may hold a lock.
 
         def watch() -> None:
             while not done.wait(_POLL_SECONDS / 2):

@@ -29,22 +29,23 @@ class Cards:
         self._board = board
 
     def deal(self, cards: Sequence[Card]) -> None:
-        """Make these the open cards. Closed ones stay closed; those that the fuzzer has got past are withdrawn."""
+        """Make these the open cards. Closed ones stay closed, and others that no one holds are withdrawn."""
         with self._board.transaction():
             self._board.rows(
                 "UPDATE cards SET state = 'withdrawn' WHERE state = 'open' AND expires < ?", time.time()
             )
             self._board.many(
-                f"INSERT INTO cards ({', '.join(Card._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
-                " SET kind = excluded.kind, harness = excluded.harness, score = excluded.score,"
-                " brief = excluded.brief, state = 'open' WHERE state != 'closed'",
+                f"INSERT INTO cards ({', '.join(Card._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT DO UPDATE SET kind = excluded.kind, harness = excluded.harness,"
+                " score = excluded.score, brief = excluded.brief, state = 'open' WHERE state != 'closed'",
                 cards,
             )
 
     def start_run(self) -> None:
         """A new Run tries again what earlier ones left unfinished, and ends the leases of their agents."""
+        killed = "expires > 0 AND holder GLOB 'agent-[0-9]*'"
+        self._board.rows(f"UPDATE cards SET expires = 0, attempts = attempts - 1 WHERE {killed}")
         self._board.rows("UPDATE cards SET attempts = min(attempts, 1) WHERE state != 'closed'")
-        self._board.rows("UPDATE cards SET expires = 0 WHERE holder GLOB 'agent-[0-9]*'")
 
     def spent(self) -> set[str]:
         """The cards that will not be handed out again."""
@@ -60,7 +61,7 @@ class Cards:
             *(f"Note: {text}" for text in notes),
             *(f"Tried: {' '.join(filter(None, row))}" for row in tried),
         ]
-        return f"Card {card.id}. {card.brief}" + "".join(f"\n{line}" for line in ["", *history] if history)
+        return "\n\n".join(filter(None, [f"Card {card.id}. {card.brief}", "\n".join(history)]))
 
     def claims(self, count: int) -> list[tuple[str, str, str]]:
         query = "SELECT id, holder, function FROM cards WHERE expires >= ? ORDER BY expires DESC LIMIT ?"

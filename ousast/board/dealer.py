@@ -5,15 +5,16 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from ousast.board.bench import Bench
 from ousast.board.cards import Card, Cards
 from ousast.board.frontier import Frontier, Kind, Lead
 from ousast.errors import UsageError
-from ousast.probe.build.manifest import Harness, Origin
+from ousast.probe.build.manifest import TREE, Harness, Origin
 from ousast.probe.coverage import Coverage
 from ousast.source import reading
-from ousast.source.guards import guards
+from ousast.source.guards import Guard, guards
 from ousast.source.index import Function, Index
 from ousast.storage import digest
 
@@ -23,12 +24,19 @@ _WHOLE_FUNCTION_LINES = 70
 _LINES_BEFORE_GATE = 45
 _LONGEST_DEFINITION = 1200
 _SHOWN_GUARDS = 8
+_SHOWN_CALLERS = 3
 _SHOWN_INPUT_BYTES = 120
+_CALL_OR_MACRO = re.compile(r"\b\w+(?=\s*\()|\b[A-Z][A-Z\d_]{2,}\b")
+_KNOB = re.compile(r"ousast_flags\(|ousast_choice\(\d+, (?!1\))")
+_KNOBS_EXPLAINED = (
+    " Flags are 0, unless it starts with b'\\xf0KNB', two little-endian 32-bit flag words"
+    " and 8 bytes that choose options."
+)
 
 _ASKS = {
     Kind.FRONTIER: "The fuzzer never entered {name}. Get an input into it, and break it.",
     Kind.BRANCH: "The fuzzer never ran line {line} of {name}. Get an input there, and break it.",
-    Kind.REVIEW: "The fuzzer runs {name} without a crash. Look for the boundary value that it has not guessed.",
+    Kind.REVIEW: "The fuzzer runs {name} without a crash. Look for a boundary value that it has missed.",
 }
 
 
@@ -42,18 +50,24 @@ class Dealer:
         self._dealt_at: object = None
 
     def deal(self) -> None:
-        """Bring the open cards up to date, if the coverage has grown or the cards have run low."""
+        """Bring the open cards up to date, if coverage or findings have grown or the cards have run low."""
         with self._lock:
             spent = self._cards.spent()
-            state = (self._coverage.total(), len(spent) // (_OPEN_CARDS // 2))
+            findings = [entry for entry in self._bench.crashes.all() if entry.is_finding]
+            state = (self._coverage.total(), len(findings), len(spent) // (_OPEN_CARDS // 2))
             if state == self._dealt_at:
                 return
             frontier = Frontier(self._bench.prober, self._coverage, self._index)
-            ids = {
+            # An agent that reviews a function with a known bug would most likely be paid to find it again.
+            broken = {
+                self._index.function_at(one.file, one.line) for one in findings if one.file and one.line
+            }
+            leads = {
                 digest(lead.function.file, frontier.code(lead.function))[:8]: lead
                 for lead in frontier.leads()
+                if not (lead.kind is Kind.REVIEW and lead.function in broken)
             }
-            best = [(card_id, lead) for card_id, lead in ids.items() if card_id not in spent][:_OPEN_CARDS]
+            best = [(card_id, lead) for card_id, lead in leads.items() if card_id not in spent][:_OPEN_CARDS]
             self._cards.deal([self._card(card_id, lead, frontier) for card_id, lead in best])
             self._dealt_at = state
 
@@ -68,15 +82,11 @@ class Dealer:
         yield _ASKS[lead.kind].format(
             name=f"{function.name} ({function.file}:{function.first_line})", line=lead.line
         )
-        yield f"Harness {harness.name}: {_feeding(harness)}"
+        yield f"Harness {harness.name}: {self._feeding(harness)}"
         path = self._path(gate, harness, frontier) + [function] * (function != gate)
         yield "Path: " + " > ".join(step.name for step in path)
-        in_the_way = (
-            []
-            if lead.kind is Kind.REVIEW
-            else guards(target.source, gate, lead.line, function.name)[-_SHOWN_GUARDS:]
-        )
-        if in_the_way:
+        in_the_way = guards(target.source, gate, lead.line, function.name)[-_SHOWN_GUARDS:]
+        if in_the_way and lead.kind is not Kind.REVIEW:
             yield f"Guards in {gate.name} before line {lead.line}:"
             yield from (f"  {guard.line} {guard.text}" for guard in in_the_way)
         line, reach = lead.nearest
@@ -84,13 +94,13 @@ class Dealer:
             shown = f"{data[:_SHOWN_INPUT_BYTES]!r}{'...' if data[_SHOWN_INPUT_BYTES:] else ''}"
             yield f"This input ({len(data)} bytes) gets to line {line} of {gate.name}: {shown}"
         room = _BRIEF_CHARACTERS
-        for text in self._code(lead, path, " ".join(guard.text for guard in reversed(in_the_way))):
+        for text in self._code(lead, path, in_the_way):
             if len(text) <= room:
                 room -= len(text)
                 yield f"\n{text}"
 
-    def _code(self, lead: Lead, path: list[Function], conditions: str) -> Iterator[str]:
-        """In the order of need: the function, its gate, what the guards name, and the rest of the path."""
+    def _code(self, lead: Lead, path: list[Function], in_the_way: list[Guard]) -> Iterator[str]:
+        """In the order of need: the function, its gate, what their guards name, and likewise the callers."""
         target, function, gate = self._bench.target, lead.function, lead.gate
 
         def up_to(shown: Function, line: int) -> str:
@@ -103,17 +113,26 @@ class Dealer:
         yield up_to(function, lead.line if lead.kind is Kind.BRANCH else function.first_line)
         if gate != function:
             yield up_to(gate, lead.line)
-        named = re.findall(r"\b\w+(?=\s*\()|\b[A-Z][A-Z\d_]{2,}\b", conditions)
-        for name in dict.fromkeys(name for name in named if name not in (step.name for step in path)):
-            with suppress(UsageError):
-                if len(text := reading.read(target, name)) < _LONGEST_DEFINITION:
-                    yield text
-        for step in reversed(path[: path.index(gate)][-2:]):
-            if step.last_line - step.first_line <= _WHOLE_FUNCTION_LINES / 2:
-                yield up_to(step, step.first_line)
+        shown = {step.name for step in path}
+        yield from self._named_in(in_the_way, shown)
+        # An input may have passed a caller's checksum by luck, and any change to it must pass again.
+        for caller, callee in reversed(list(pairwise(path[: path.index(gate) + 1]))[-_SHOWN_CALLERS:]):
+            if caller.last_line - caller.first_line <= _WHOLE_FUNCTION_LINES / 2:
+                yield up_to(caller, caller.first_line)
+                line = next(call.line for call in self._index.callers(callee) if call.caller == caller)
+                yield from self._named_in(guards(target.source, caller, line, callee.name), shown)
+
+    def _named_in(self, conditions: list[Guard], shown: set[str]) -> Iterator[str]:
+        """The short definitions of the functions and macros in these guards, the nearest first."""
+        for name in _CALL_OR_MACRO.findall(" ".join(guard.text for guard in reversed(conditions))):
+            if name not in shown:
+                shown.add(name)
+                with suppress(UsageError):
+                    if len(text := reading.read(self._bench.target, name)) < _LONGEST_DEFINITION:
+                        yield text
 
     def _path(self, gate: Function, harness: Harness, frontier: Frontier) -> list[Function]:
-        """The shortest chain of entered callers that starts at the harness's entry, or else the longest one found."""
+        """The shortest chain of entered callers from the harness's entry, or else the longest one found."""
         chains, seen = deque([[gate]]), {gate}
         while True:
             chain = chains.popleft()
@@ -124,13 +143,11 @@ class Dealer:
             if chain[0].name == harness.entry or not chains:
                 return chain
 
-
-def _feeding(harness: Harness) -> str:
-    if harness.origin is Origin.PROGRAM:
-        return f"runs `{' '.join(harness.arguments)} <input` ({harness.unit.file.removeprefix('tree/')})."
-    if harness.origin is Origin.TREE:
-        return f"the libFuzzer driver {harness.unit.file.removeprefix('tree/')}."
-    return (
-        f"gives the testcase to {harness.entry}. Flags are 0, unless it starts with b'\\xf0KNB', "
-        "two little-endian 32-bit flag words and 8 bytes that choose options."
-    )
+    def _feeding(self, harness: Harness) -> str:
+        file = harness.unit.file.removeprefix(TREE)
+        if harness.origin is Origin.PROGRAM:
+            return f"runs `{' '.join(harness.arguments)} <input` ({file})."
+        if harness.origin is Origin.TREE:
+            return f"the libFuzzer driver {file}."
+        has_knobs = _KNOB.search((self._bench.prober.build.folder / file).read_text(errors="replace"))
+        return f"gives the testcase to {harness.entry}.{_KNOBS_EXPLAINED if has_knobs else ''}"

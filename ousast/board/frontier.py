@@ -19,6 +19,7 @@ _RISK = re.compile(
 _INDEXING = re.compile(r"\[[^\]\d]")
 _ERROR_PATH = re.compile(r"\b(goto|return|abort|exit)\b")
 _LONGEST_BLOCK = 12
+_MOST_BEHIND = 50
 
 
 class Kind(StrEnum):
@@ -78,6 +79,7 @@ class Frontier:
             weight = 0.1 if is_test(function.file) or is_vendored(function.file) else 1
             return Lead(kind, function, gate, line, nearest, score * weight)
 
+        # The scores rank functions never entered, then lines never run, then reviews, then clean-up.
         for call in self._index.calls(gate):
             for callee in self._unentered(call.callee):
                 yield lead(Kind.FRONTIER, callee, call.line, 20 + self._worth_behind(callee))
@@ -101,9 +103,8 @@ class Frontier:
             callees = (
                 callee for call in self._index.calls(function) for callee in self._unentered(call.callee)
             )
-            behind += [callee for callee in dict.fromkeys(callees) if callee not in behind][
-                : 50 - len(behind)
-            ]
+            unseen = [callee for callee in dict.fromkeys(callees) if callee not in behind]
+            behind += unseen[: _MOST_BEHIND - len(behind)]
         return sum(_risk(self.code(function)) + len(self._blocks[function]) / 4 for function in behind)
 
     def _read_lines(self, file: str) -> list[str]:

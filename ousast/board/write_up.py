@@ -34,7 +34,8 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
         _block(repr(trial.data[:_SHOWN_INPUT_BYTES]) + (" ..." if trial.data[_SHOWN_INPUT_BYTES:] else "")),
         "## Reproduce",
         _block("./reproduce.sh SOURCE_DIR"),
-        "It exits with 1 while the bug is there, and with 0 once it is fixed. `sanitizer.txt` has the full report.",
+        "It exits with 1 while the bug is there, and with 0 once it is fixed.",
+        "`sanitizer.txt` has the full report.",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
 

@@ -16,6 +16,7 @@ from ousast.workspace import find_target
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*(d|h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
 _MOST_AGENTS = 64
+_EXIT_STATUSES = {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}
 
 
 def audit(
@@ -58,9 +59,7 @@ def audit(
         print_json(state.as_json())
     else:
         print_lines(summary(state))
-    return {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}.get(
-        str(state.stop_reason), 0
-    )
+    return _EXIT_STATUSES.get(str(state.stop_reason), 0)
 
 
 def _seconds(duration: str) -> float:

@@ -9,6 +9,7 @@ from ousast.board.triage import Finder
 from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
+from ousast.report.terminal import harmless
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
@@ -35,15 +36,16 @@ def probe(
     request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
     outcomes = set()
     jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
-    with open_bench(chosen, jobs, lambda message: print(message, file=sys.stderr)) as bench:
+    with open_bench(chosen, jobs, lambda message: print(harmless(message), file=sys.stderr)) as bench:
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             paths = testcases[start : start + _FILES_AT_ONCE]
-            for path, verdict in zip(
-                paths, bench.probe([_read(path) for path in paths], request), strict=True
-            ):
+            verdicts = bench.probe([_read(path) for path in paths], request)
+            for path, verdict in zip(paths, verdicts, strict=True):
                 outcomes.add(verdict.verdict)
                 _show(path, verdict, json)
-    return 1 if Outcome.CRASH in outcomes else CannotRun.exit_status if Outcome.ERROR in outcomes else 0
+    if Outcome.CRASH in outcomes:
+        return 1
+    return CannotRun.exit_status if Outcome.ERROR in outcomes else 0
 
 
 def _read(path: Path) -> bytes:

@@ -20,17 +20,15 @@ _LOG_SECONDS = 60
 class Progress:
     def __init__(self, state: Callable[[], AuditState]) -> None:
         self._state = state
-        self._live = (
-            Live(console=Console(stderr=True), auto_refresh=False, transient=True)
-            if sys.stderr.isatty()
-            else None
-        )
+        console = Console(stderr=True)
+        redraws = sys.stderr.isatty() and not console.is_dumb_terminal
+        self._live = Live(console=console, auto_refresh=False, transient=True) if redraws else None
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._announced: set[str] = set()
 
     def __enter__(self) -> None:
-        self._announced = {entry.id for entry in self._state().crashes.all() if entry.is_finding}
+        self._announced = {entry.id for entry in self._state().findings}
         if self._live:
             self._live.start()
         self._thread.start()
@@ -38,8 +36,10 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._done.set()
         self._thread.join()
+        self._announce(self._state())
         if self._live:
-            self._live.stop()
+            with suppress(OSError):
+                self._live.stop()
 
     def say(self, message: str) -> None:
         line = harmless(f"{clock(self._state().elapsed)}  {message}")
@@ -54,16 +54,21 @@ class Progress:
         logged = time.monotonic()
         while not self._done.wait(_REFRESH_SECONDS):
             state = self._state()
-            findings = [entry for entry in state.crashes.all() if entry.is_finding]
-            for entry in findings:
-                if entry.id not in self._announced:
-                    self._announced.add(entry.id)
-                    self.say(f"Found {entry.title}")
-            status = f"{state.stage} | {state.coverage} | {len(findings)} found | {state.bill}"
+            found = self._announce(state)
+            status = f"{state.stage} | {state.coverage} | {found} found | {state.bill}"
             if self._live:
-                self._live.update(
-                    Text(f"{clock(state.elapsed)} of {clock(state.wall)} | {status}", "bold"), refresh=True
-                )
+                line = Text(f"{clock(state.elapsed)} of {clock(state.wall)} | {status}", "bold")
+                with suppress(OSError):
+                    self._live.update(line, refresh=True)
             elif time.monotonic() - logged > _LOG_SECONDS:
                 logged = time.monotonic()
                 self.say(status)
+
+    def _announce(self, state: AuditState) -> int:
+        """Name the findings that are new, and count them all."""
+        findings = state.findings
+        for entry in findings:
+            if entry.id not in self._announced:
+                self._announced.add(entry.id)
+                self.say(f"Found {entry.title}")
+        return len(findings)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ousast.board.crashes import Crashes
+from ousast.board.crashes import Crashes, Entry
 from ousast.models.budget import Ceiling
 from ousast.models.ledger import Spend
 from ousast.workspace import Target
@@ -30,6 +30,11 @@ class AuditState(NamedTuple):
     """What the build left out, and why."""
     spend: Spend
     ceiling: Ceiling | None
+
+    @property
+    def findings(self) -> list[Entry]:
+        """The most severe first."""
+        return [entry for entry in self.crashes.all() if entry.is_finding]
 
     @property
     def coverage(self) -> str:

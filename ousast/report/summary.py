@@ -17,7 +17,8 @@ _STOPS = {
 
 
 def summary(state: AuditState) -> Iterator[str]:
-    yield f"Run {state.run} on {state.target.name} ended after {clock(state.elapsed)}: {_STOPS[str(state.stop_reason)]}."
+    why = _STOPS[str(state.stop_reason)]
+    yield f"Run {state.run} on {state.target.name} ended after {clock(state.elapsed)}: {why}."
     fuzzed = sum(harness.executions > 0 for harness in state.harnesses)
     yield f"Fuzzed {fuzzed} of {len(state.harnesses)} harnesses: {state.coverage}."
     if state.ceiling:
@@ -35,12 +36,12 @@ def summary(state: AuditState) -> Iterator[str]:
 
 
 def _next_steps(state: AuditState) -> Iterator[str]:
-    if worst := next((entry for entry in state.crashes.all() if entry.is_finding), None):
-        bundle = state.crashes.folder(worst)
+    if findings := state.findings:
+        bundle = state.crashes.folder(findings[0])
         yield f"Next: read {bundle / 'report.md'}"
         yield f"Reproduce: {shlex.join([str(bundle / 'reproduce.sh'), str(state.target.source)])}"
     elif not state.ceiling and state.stop_reason != "interrupted":
-        yield "Next: a longer --wall goes on from this corpus, and --model sets agents on what fuzzing cannot reach."
+        yield "Next: a longer --wall goes on from this corpus; --model sets agents where fuzzing is stuck."
     if state.ceiling:
         yield f"The bill: ousast plane status {state.run}"
     if state.stop_reason == "interrupted":
