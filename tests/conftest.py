@@ -1,13 +1,20 @@
+import hashlib
 import json
 import os
+import pty
+import shutil
+import signal
 import subprocess
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 CHECKOUT = Path(__file__).parent.parent
+SAMPLE = CHECKOUT / "benchmarks/targets/sample-c"
 PATIENCE_SECONDS = 180
 
 
@@ -55,6 +62,39 @@ class User:
     def json(self, command, *arguments, **options):
         return json.loads(self.run(command, *arguments, "--json", **options).stdout)
 
+    def testcase(self, content):
+        data = os.fsencode(content)
+        name = hashlib.sha256(data).hexdigest()[:12]
+        return self.tree({name: data}, "testcases") / name
+
+    def probe(self, *contents, options=(), status=0):
+        said = self.run("probe", *map(self.testcase, contents), *options, "--json", status=status).stdout
+        return [json.loads(line) for line in said.splitlines()]
+
+    def reproduce(self, bundle, source, *options, env=None):
+        return subprocess.run(
+            [Path(bundle, "reproduce.sh"), source, *options],
+            env=self.env | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+
+    @contextmanager
+    def settings(self, text):
+        """The only target's target.toml says this for a while."""
+        (target,) = self.workspace.glob("output/*/source")
+        path = target.with_name("target.toml")
+        path.write_text(text)
+        try:
+            yield
+        finally:
+            path.unlink()
+
+    def hire(self, provider):
+        """The arguments of an audit whose model is this scripted provider."""
+        return "audit", "--model", "scripted", "--config", provider.config(self.folder)
+
     def ledger(self):
         index = self.workspace / "logs/index.jsonl"
         return [json.loads(line) for line in index.read_text().splitlines()] if index.exists() else []
@@ -85,3 +125,43 @@ def user(tmp_path):
 def new_user(tmp_path_factory):
     """For fixtures that share a build or an audit between tests."""
     return lambda: User(tmp_path_factory.mktemp("user"))
+
+
+@pytest.fixture(scope="session")
+def sample_audit(new_user):
+    """An audit of sample-c on a terminal, stopped with Ctrl-C once it has found what fuzzing can."""
+    user, screen = new_user(), bytearray()
+    ours, theirs = pty.openpty()
+
+    def watch():
+        with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(4096):
+                screen.extend(chunk)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    with user.start("audit", "--target", SAMPLE, stderr=theirs, env={"TERM": "xterm"}) as process:
+        os.close(theirs)
+        user.wait_for(
+            lambda: (
+                process.poll() is not None
+                or (b"2 found" in screen and any(user.workspace.glob("output/*/rejected/*/report.md")))
+            )
+        )
+        process.send_signal(signal.SIGINT)
+        summary, _ = process.communicate(timeout=PATIENCE_SECONDS)
+    watcher.join()
+    assert process.returncode == 130, screen.decode()
+    return SimpleNamespace(user=user, source=SAMPLE, screen=screen.decode(), summary=summary)
+
+
+@pytest.fixture(scope="session")
+def new_auditor(new_user, sample_audit):
+    """Makes users who start with the build, the corpus and the findings of that audit."""
+
+    def make():
+        user = new_user()
+        shutil.copytree(sample_audit.user.workspace / "output", user.workspace / "output", symlinks=True)
+        return user
+
+    return make

@@ -1,0 +1,84 @@
+import pytest
+
+from ousast.board.bench import open_bench
+from ousast.board.cards import Cards
+from ousast.board.dealer import Dealer
+from ousast.probe.coverage import Coverage
+from ousast.sandbox.local import Sandbox
+from ousast.storage import digest
+from ousast.workspace import find_target
+
+PROGRAM = """\
+#include <stdio.h>
+#include <string.h>
+#define SEAL 0x5f
+static char kept[8];
+
+static int sum(const char *text) { return text[0] + text[1]; }
+
+static void keep(const char *text) {
+    strcpy(kept, text);
+}
+
+static void greet(void) { puts("hello"); }
+
+static void never_called(const char *text) { strcpy(kept, text); }
+
+static void dispatch(const char *text) {
+    if (text[0] == 'g')
+        greet();
+    if (sum(text) != SEAL)
+        return;
+    keep(text);
+}
+
+int main(void) {
+    char text[64] = "";
+    fread(text, 1, 63, stdin);
+    dispatch(text);
+}
+"""
+
+
+@pytest.fixture
+def deal_after(user):
+    """Takes an input for the fuzzer's only new find, and returns the open cards, the best first."""
+    target = find_target(str(user.tree({"tool.c": PROGRAM})), user.workspace)
+    with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
+        coverage, cards = Coverage(bench.prober.build), Cards(bench.board)
+        dealer = Dealer(bench, coverage)
+
+        def deal(data):
+            (trial,) = bench.prober.survey([data], bench.prober.harnesses[0])
+            bench.corpus.share(data)
+            coverage.record(trial.harness, {digest(data): trial.execution.hits})
+            dealer.deal()
+            claimed = list(filter(None, (cards.claim(f"agent-{number}") for number in range(9))))
+            cards.start_run()
+            return claimed
+
+        yield deal
+
+
+def test_cards_name_the_guard_that_stops_the_fuzzer_until_it_gets_past(deal_after):
+    best, second, *rest = deal_after(b"xy")
+    assert {one.kind for one in rest} <= {"review"}
+    assert [(one.kind, one.function) for one in (best, second)] == [
+        ("frontier", "keep"),
+        ("frontier", "greet"),
+    ]
+    for part in (
+        "runs `tool <input`",
+        "Path: main > dispatch > keep",
+        "19 must be false: sum(text) != SEAL",
+        "b'xy'",
+        "9     strcpy(kept, text);",
+        "return text[0] + text[1];",
+        "#define SEAL 0x5f",
+    ):
+        assert part in best.brief
+
+    greet, *reviews = deal_after(b"/0")
+    (keep,) = (one for one in reviews if one.function == "keep")
+    assert (greet.id, keep.id, keep.kind) == (second.id, best.id, "review")
+    assert "return text[0] + text[1];" in keep.brief
