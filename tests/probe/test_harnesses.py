@@ -108,6 +108,24 @@ def test_an_edit_rebuilds_and_a_finding_follows_its_statement_until_it_is_fixed(
     assert (listing["findings"], [one["id"] for one in listing["fixed"]]) == ([], [before["signature"]])
 
 
+def test_without_a_working_sandbox_nothing_runs_unless_the_user_says_so(user):
+    tools = user.tree({"bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1\n"}, "tools")
+    (tools / "bwrap").chmod(0o755)
+    user.env["PATH"] = f"{tools}:{user.env['PATH']}"
+    source = user.tree({"check.h": HEADER, "check.c": LIBRARY})
+    for call in (["probe", user.testcase("!")], ["audit", "--wall", "5s"]):
+        refusal = user.run(*call, "--target", source, status=3).stderr
+        assert "No permissions" in refusal
+        assert "--sandbox none" in refusal
+    assert not list(user.workspace.rglob("*.o"))
+
+    (crash,) = user.probe("!", options=["--sandbox", "none", "--confirm"], status=1)
+    assert (crash["function"], crash["file"]) == ("check", "check.c")
+    refused = user.reproduce(crash["bundle"], source)
+    assert (refused.returncode, "--no-sandbox" in refused.stderr) == (3, True)
+    assert user.reproduce(crash["bundle"], source, "--no-sandbox").returncode == 1
+
+
 def test_a_build_sees_no_secret_file_no_home_and_no_environment(user):
     home = user.tree({"canary": "yellow"}, "home")
     source = user.tree({"tool.c": "not C", ".env": "TOKEN=yellow", "plain.txt": "served\n"})

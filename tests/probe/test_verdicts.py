@@ -80,6 +80,40 @@ def test_only_an_address_near_zero_is_null(user):
     assert verdicts[0]["signature"] != verdicts[2]["signature"]
 
 
+def test_each_low_value_crash_is_rejected_once_with_its_reason_and_input(user):
+    reasons = {
+        "load 0 ": "null dereference",
+        "assert": "assertion or abort",
+        "exhaust": "out of memory",
+        "recurse": "plain recursion",
+        "flaky": "flaky",
+    }
+    verdicts = user.probe(*reasons, options=["--confirm"])
+    assert [(one["verdict"], one["reason"]) for one in verdicts] == [
+        ("rejected", why) for why in reasons.values()
+    ]
+    rejected = filed(user, "rejected")
+    for mode, verdict in zip(reasons, verdicts, strict=True):
+        entry = rejected[verdict["signature"]]
+        assert Path(entry["input"]).read_text().startswith(mode.strip())
+        assert entry["denial_of_service"] == (mode != "flaky")
+
+    later = user.probe(*(f"{mode} again" for mode in reasons), options=["--confirm"])
+    assert [one["signature"] for one in later] == [one["signature"] for one in verdicts]
+    assert filed(user, "rejected") == rejected
+    assert not rejected.keys() & filed(user, "findings").keys()
+    denials, _, others = (
+        user.run("ousast", "findings").stdout.partition("Denial of service")[2].partition("Rejected")
+    )
+    assert "plain recursion in descend" in denials
+    assert "flaky in flaky" in others
+
+
+def test_a_memory_bug_behind_an_assertion_is_a_crash(user):
+    (crash,) = user.probe("hidden", status=1)
+    assert (crash["kind"], crash["function"]) == ("heap-buffer-overflow", "assertion_before_a_bug")
+
+
 def test_a_hang_is_a_timeout_and_leaves_no_process(new_user):
     user = new_user()  # A hang on file would be run again, at length, by the tests that follow.
     user.run("ousast", "findings", "--target", user.tree({"modes.c": MODES}))
