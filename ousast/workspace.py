@@ -107,9 +107,7 @@ def _register(workspace: Workspace, source: Path) -> Target:
 def _checked(target: Target) -> Target:
     # We record resolved paths only, so any other was put there by someone else, such as an audited tree.
     if not target.source.is_dir() or target.source.resolve() != target.source:
-        raise UsageError(
-            f"The source of `{target.name}` is not at {target.source}. Give its path with --target."
-        )
+        raise UsageError(f"The source of `{target.name}` is not at {target.source}. Give its path with --target.")
     if target.folder.is_relative_to(target.source):
         raise UsageError(
             f"The workspace {target.workspace.root} lies inside the target, which is never written or trusted. "

@@ -107,7 +107,7 @@ class _Audit:
         self._stage = "building"
         bench = self._held.enter_context(open_bench(self._target, self._sandbox, self._progress.say))
         coverage = Coverage(bench.prober.build)
-        self._built = bench, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox)
+        self._built = bench, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox, yields=bool(self._hiring))
         return Status.DONE
 
     def _fuzz(self) -> Status:

@@ -2,8 +2,8 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ousast.board.bench import Bench
@@ -11,44 +11,44 @@ from ousast.board.triage import Finder
 from ousast.errors import Cancelled
 from ousast.probe import seeds
 from ousast.probe.build.cache import binary
-from ousast.probe.build.compiler import cores
 from ousast.probe.build.manifest import Harness, Variant
 from ousast.probe.corpus import members
 from ousast.probe.coverage import Coverage
-from ousast.probe.diagnosis import Reason
 from ousast.probe.fuzzer import Fuzzer
-from ousast.probe.prober import Trial
+from ousast.probe.replay import Ending, Execution
+from ousast.probe.reports import read_report
 from ousast.probe.schedule import Schedule
 from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import cores, in_parallel
 from ousast.source.index import Index
 
 _MEASURED_AT_ONCE = 256
-_HANGS_PER_HARNESS = 1
-_TRIES_PER_SITE = 4
+_SITE_FRAMES = 4
+_SLOW = ("hang", "timeout", "slow")
+_FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, bench: Bench, coverage: Coverage, run: str, fuzzing_sandbox: Sandbox) -> None:
+    def __init__(self, bench: Bench, coverage: Coverage, run: str, fuzzing_sandbox: Sandbox, *, yields: bool) -> None:
         """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still triaged."""
         self._bench = bench
         self._coverage = coverage
         self._finder = Finder("fuzzer", run)
         words = seeds.dictionary(Index(bench.target).literals())
-        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
+        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox, yields)
         self._busy = {harness: threading.Lock() for harness in bench.prober.harnesses}
-        self._tries: dict[tuple[Harness, str], int] = {}
+        self._sightings = Counter[tuple[Harness, object]]()
         self.schedule = Schedule(bench.prober.harnesses, coverage)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
         bench = self._bench
+        bench.triage.recheck(hangs=True)
         for seed in seeds.seeds(bench.target.source, bench.prober.recipe.seeds):
             bench.corpus.share(seed)
         for harness in bench.prober.harnesses:
             self._triage_suspects(harness)
         binary(bench.prober.build, bench.prober.harnesses[0], Variant.FUZZING, self._fuzzer.sandbox)
-        with ThreadPoolExecutor(cores()) as pool:
-            for worker in [pool.submit(self._work, deadline, ending) for _ in range(cores())]:
-                worker.result()
+        in_parallel(lambda _: self._work(deadline, ending), range(cores()))
 
     def _work(self, deadline: float, ending: threading.Event) -> None:
         try:
@@ -72,18 +72,14 @@ class Campaign:
         known = len(bench.crashes.all())
         for path in sorted(bench.corpus.suspects(harness).glob("[!.]*")):
             data = path.read_bytes()
-            # Each hang costs the whole timeout, and each stint finds the shallow sites again.
-            tries = self._tries[harness, path.name] = self._tries.get((harness, path.name), 0) + 1
-            if path.name in ("hang", "timeout", "slow"):
-                worth_a_try = tries <= _HANGS_PER_HARNESS
+            if path.name in _SLOW:
+                # Each costs the whole timeout, and most harnesses of a library share its hangs.
+                is_due = self._is_due(self._bench.prober.harnesses[0], "slow")
             else:
-                worth_a_try = (
-                    tries <= _TRIES_PER_SITE or tries.bit_count() == 1 or path.name in ("crash", "oom")
-                )
-            if worth_a_try:
-                for trial in bench.prober.run([data], [harness])[0]:
-                    bench.triage.admit(trial, self._finder)
-            if path.name in ("crash", "oom", "timeout"):
+                is_due = path.name in _FATAL or self._is_due(harness, path.name)
+            if is_due:
+                self._admit(harness, data)
+            if path.name in _FATAL + _SLOW:
                 bench.corpus.discard(harness, data)
             path.unlink()
         return len(bench.crashes.all()) > known
@@ -92,12 +88,8 @@ class Campaign:
         """Replay the inputs that are new to this harness on the exact build. Whether any reached a new edge."""
         bench = self._bench
         measured = self._coverage.measured(harness)
-        fresh = [
-            path for folder in (bench.corpus.own(harness), bench.corpus.shared) for path in members(folder)
-        ]
-        fresh = sorted(
-            (path for path in fresh if path.name not in measured), key=lambda path: path.stat().st_size
-        )
+        fresh = [path for folder in (bench.corpus.own(harness), bench.corpus.shared) for path in members(folder)]
+        fresh = sorted((path for path in fresh if path.name not in measured), key=lambda path: path.stat().st_size)
         gained = False
         for start in range(0, len(fresh), _MEASURED_AT_ONCE):
             gained |= self._measure_batch(harness, fresh[start : start + _MEASURED_AT_ONCE])
@@ -106,24 +98,27 @@ class Campaign:
     def _measure_batch(self, harness: Harness, paths: Sequence[Path]) -> bool:
         bench = self._bench
         inputs = {path.name: path.read_bytes() for path in paths}
-        results = bench.prober.survey(list(inputs.values()), harness)
-        trials = dict(zip(inputs, results, strict=True))
-        for trial in trials.values():
-            if trial.crash and trial.crash.reason is not Reason.HANG:
-                bench.triage.admit(trial, self._finder)
-            if _would_stop_the_fuzzer(trial):
-                bench.corpus.discard(harness, trial.data)
-        pioneers = self._coverage.record(
-            harness, {name: trial.execution.hits for name, trial in trials.items()}
-        )
-        for name in pioneers:
-            if not _would_stop_the_fuzzer(trials[name]) and not harness.caveat:
-                bench.corpus.share(inputs[name])
+        executions = dict(zip(inputs, bench.prober.survey(list(inputs.values()), harness), strict=True))
+        harmful = {name for name, execution in executions.items() if not self._is_harmless(execution, inputs[name])}
+        for name in harmful:
+            bench.corpus.discard(harness, inputs[name])
+        pioneers = self._coverage.record(harness, {name: execution.hits for name, execution in executions.items()})
+        for name in set(pioneers) - harmful if not harness.caveat else ():
+            bench.corpus.share(inputs[name])
         return bool(pioneers) and not harness.caveat
 
+    def _is_harmless(self, execution: Execution, data: bytes) -> bool:
+        """A bad write inside a library call is carried out, and could wreck a fuzzer as it loads its corpus."""
+        report = read_report(execution.log)
+        if report and self._is_due(execution.harness, report.stack[:_SITE_FRAMES]):
+            self._admit(execution.harness, data)
+        return execution.ending is Ending.EXITED and not (report and report.fatal and report.access != "READ")
 
-def _would_stop_the_fuzzer(trial: Trial) -> bool:
-    """A bad write inside a library call is carried out, and may wreck the process before it has loaded its corpus."""
-    return bool(
-        trial.crash and (trial.crash.access != "READ" or trial.crash.reason in (Reason.HANG, Reason.MEMORY))
-    )
+    def _is_due(self, harness: Harness, site: object) -> bool:
+        """Each stint finds the shallow sites again, so a site is replayed less and less often."""
+        self._sightings[harness, site] += 1
+        return self._sightings[harness, site].bit_count() == 1
+
+    def _admit(self, harness: Harness, data: bytes) -> None:
+        for trial in self._bench.prober.run([data], [harness])[0]:
+            self._bench.triage.admit(trial, self._finder)

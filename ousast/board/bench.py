@@ -57,9 +57,7 @@ class Verdict(NamedTuple):
         if self.frames:
             parts += [f"at {self.file}:{self.line} in", " < ".join(self.frames[:frames])]
         if self.reached is not None:
-            parts.append(
-                f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}"
-            )
+            parts.append(f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}")
         parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
         return " ".join(part for part in parts if isinstance(part, str))
 
@@ -83,7 +81,7 @@ def open_bench(target: Target, sandbox: Sandbox, say: Say) -> Iterator["Bench"]:
     recipe = load_recipe(target)
     with current_build(target, recipe, sandbox, say) as build:
         bench = Bench(target, Prober(build, recipe, sandbox))
-        bench.triage.recheck()
+        bench.triage.recheck(hangs=False)
         yield bench
 
 
@@ -109,13 +107,9 @@ class Bench:
             answers[data] = self._settle(data, trials, request)
         verdicts = []
         for data in inputs:
-            verdict = self._foremost(
-                [answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)]
-            )
+            verdict = self._foremost([answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)])
             if aim and answers[data]:
-                reached, closest = aim.measure(
-                    {answer.verdict.harness: answer.hits for answer in answers[data]}
-                )
+                reached, closest = aim.measure({answer.verdict.harness: answer.hits for answer in answers[data]})
                 missed = reached is False and verdict.verdict is Outcome.CLEAN
                 verdict = verdict._replace(reached=reached, closest=closest)
                 verdict = verdict._replace(verdict=Outcome.MISSED) if missed else verdict
@@ -131,14 +125,10 @@ class Bench:
         for fields, hits in (rows[harness.name] for harness in harnesses if harness.name in rows):
             verdict = Verdict(*json.loads(fields))
             answers.append(
-                _Answer(
-                    verdict._replace(verdict=Outcome(verdict.verdict), repeat=True), zlib.decompress(hits)
-                )
+                _Answer(verdict._replace(verdict=Outcome(verdict.verdict), repeat=True), zlib.decompress(hits))
             )
         outcomes = [answer.verdict.verdict for answer in answers]
-        crashes = [
-            str(answer.verdict.signature) for answer in answers if answer.verdict.verdict is Outcome.CRASH
-        ]
+        crashes = [str(answer.verdict.signature) for answer in answers if answer.verdict.verdict is Outcome.CRASH]
         if request.confirm and not all(map(self.triage.finding, crashes)):
             return []
         return answers if len(answers) == len(harnesses) or Outcome.TIMEOUT in outcomes else []
@@ -149,12 +139,7 @@ class Bench:
         for trial in trials:
             hits = trial.execution.hits
             trial = self.triage.judge(trial, request.finder)
-            if (
-                request.confirm
-                and trial.crash
-                and not trial.crash.reason
-                and trial.crash.signature not in confirmed
-            ):
+            if request.confirm and trial.crash and not trial.crash.reason and trial.crash.signature not in confirmed:
                 signature = trial.crash.signature
                 trial = self.triage.confirm(trial, request.finder)
                 confirmed |= {signature} if trial.crash and not trial.crash.reason else set()
@@ -177,9 +162,9 @@ class Bench:
         return verdict._replace(bundle=str(self.crashes.folder(entry))) if entry else verdict
 
     def _log(self, inputs: Sequence[bytes], verdicts: Sequence[Verdict], request: Request) -> None:
+        asker = (request.finder.name, request.card)
         rows = [
-            (verdict.verdict, repr(data[:40]), verdict.harness, verdict.function or verdict.closest)
-            + (request.finder.name, request.card)
+            (verdict.verdict, repr(data[:40]), verdict.harness, verdict.function or verdict.closest, *asker)
             for data, verdict in zip(inputs, verdicts, strict=True)
             if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
         ]
@@ -189,9 +174,7 @@ class Bench:
 def _verdict(trial: Trial) -> Verdict:
     crash = trial.crash
     if not crash and trial.execution.ending is Ending.KILLED:
-        return Verdict(
-            Outcome.ERROR, trial.harness.name, reason="killed by a signal, with no sanitizer report"
-        )
+        return Verdict(Outcome.ERROR, trial.harness.name, reason="killed by a signal, with no sanitizer report")
     if not crash:
         return Verdict(Outcome.CLEAN, trial.harness.name)
     outcome = {None: Outcome.CRASH, Reason.HANG: Outcome.TIMEOUT}.get(crash.reason, Outcome.REJECTED)

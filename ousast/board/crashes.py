@@ -62,9 +62,7 @@ class Crashes:
     def all(self) -> list[Entry]:
         """The most severe first."""
         order = list(Severity)
-        return sorted(
-            self._select("ORDER BY rowid"), key=lambda one: order.index(grade(one.kind, one.access).severity)
-        )
+        return sorted(self._select("ORDER BY rowid"), key=lambda one: order.index(grade(one.kind, one.access).severity))
 
     def latest(self, *statuses: Status, count: int) -> list[Entry]:
         among = "WHERE status IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT ?"
@@ -75,9 +73,7 @@ class Crashes:
 
     def save(self, entry: Entry) -> None:
         row = entry._asdict() | {"frames": json.dumps(entry.frames)}
-        self._board.rows(
-            f"INSERT OR REPLACE INTO crashes VALUES ({', '.join('?' * len(row))})", *row.values()
-        )
+        self._board.rows(f"INSERT OR REPLACE INTO crashes VALUES ({', '.join('?' * len(row))})", *row.values())
 
     def delete(self, entry: Entry) -> None:
         self._board.rows("DELETE FROM crashes WHERE id = ?", entry.id)

@@ -58,24 +58,24 @@ class Triage:
         entry = self._crashes.get(signature)
         return entry if entry and entry.is_finding else None
 
-    def recheck(self) -> None:
-        """Replay what was filed against other builds, and mark as fixed what is gone."""
+    def recheck(self, *, hangs: bool) -> None:
+        """Replay what was filed against other builds, and mark as fixed what is gone. Hangs are slow to replay."""
         harnesses = {harness.name: harness for harness in self._prober.harnesses}
         for entry in self._crashes.unchecked_in(self.epoch):
+            if entry.reason is Reason.HANG and not hangs:
+                continue
             stored = self._crashes.folder(entry) / "input"
-            if not stored.exists() or not set(entry.sanitizers.split()) <= set(
-                self._prober.recipe.sanitizers
-            ):
+            if not stored.exists() or not set(entry.sanitizers.split()) <= set(self._prober.recipe.sanitizers):
                 self._crashes.save(entry._replace(epoch=self.epoch))
                 continue
             ways = [harnesses[entry.harness]] if entry.harness in harnesses else self._prober.choose(None)
             finder = Finder(entry.found_by, entry.run)
             (trials,) = self._prober.run([stored.read_bytes()], ways)
             crashed = [self.judge(trial, finder) for trial in trials if trial.crash]
-            if same := [trial for trial in crashed if trial.crash and trial.crash.signature == entry.id]:
-                if entry.reason is not Reason.FLAKY:
-                    self._file(same[0], finder)
-                    continue
+            same = [trial for trial in crashed if trial.crash and trial.crash.signature == entry.id]
+            if same and entry.reason is not Reason.FLAKY:
+                self._file(same[0], finder)
+                continue
             for trial in crashed:
                 self.admit(trial, finder)
             if not same and any(_is_successor(trial, entry) for trial in crashed):
@@ -84,9 +84,7 @@ class Triage:
             elif (current := self._crashes.get(entry.id)) and current.epoch != self.epoch:
                 # Without its harness, or for a flaky crash, a clean run shows nothing.
                 gone = entry.harness in harnesses and entry.reason is not Reason.FLAKY
-                self._crashes.save(
-                    entry._replace(status=Status.FIXED if gone else entry.status, epoch=self.epoch)
-                )
+                self._crashes.save(entry._replace(status=Status.FIXED if gone else entry.status, epoch=self.epoch))
 
     def _file(self, trial: Trial, finder: Finder) -> None:
         crash = trial.crash

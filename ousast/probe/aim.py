@@ -25,20 +25,14 @@ class Aim:
         for harness in self._prober.harnesses:
             if hits := hits_by_harness.get(harness.name):
                 places = self._prober.edges(harness)
-                for place in filter(
-                    None, (places[edge] for edge in edge_numbers(edge_set(hits[: len(places)])))
-                ):
+                for place in filter(None, (places[edge] for edge in edge_numbers(edge_set(hits[: len(places)])))):
                     lines.setdefault(place.file, set()).add(place.line)
         ring, seen = list(self._wanted), set(self._wanted)
         while ring:
             for function in ring:
-                if any(
-                    function.first_line <= line <= function.last_line for line in lines.get(function.file, ())
-                ):
+                if any(function.first_line <= line <= function.last_line for line in lines.get(function.file, ())):
                     return function in self._wanted, function.name
-            callers = dict.fromkeys(
-                call.caller for function in ring for call in self._index.callers(function)
-            )
+            callers = dict.fromkeys(call.caller for function in ring for call in self._index.callers(function))
             ring = [caller for caller in callers if caller not in seen]
             seen.update(ring)
         return False, None

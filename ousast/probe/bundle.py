@@ -51,9 +51,7 @@ def _script(build: Build, trial: Trial) -> Iterator[str]:
         yield f"(cd tree && sh -c {shlex.quote(manifest.prepare)}) >build.log 2>&1"
     yield "mkdir objects"
     yield "{"
-    yield from (
-        f"    {_compile(unit, f'objects/{number:05}.o')}" for number, unit in enumerate(manifest.library)
-    )
+    yield from (f"    {_compile(unit, f'objects/{number:05}.o')}" for number, unit in enumerate(manifest.library))
     yield "    ar qcs library.a " + ("objects/*.o" if manifest.library else "")
     objects = ["harness.o"]
     if harness.origin is not Origin.PROGRAM:

@@ -30,9 +30,7 @@ def edge_set(hits: bytes) -> int:
 
 
 def edge_numbers(edges: int) -> Iterator[int]:
-    return (
-        match.start() for match in re.finditer(b"\1", edges.to_bytes(edges.bit_length() // 8 + 1, "little"))
-    )
+    return (match.start() for match in re.finditer(b"\1", edges.to_bytes(edges.bit_length() // 8 + 1, "little")))
 
 
 class Coverage:
@@ -41,9 +39,7 @@ class Coverage:
         self._lock = threading.Lock()
         self._binaries = {harness.name: harness.binary for harness in build.manifest.harnesses}
         self._edges: dict[str, int] = defaultdict(int)
-        for name, edges in self._database.rows(
-            "SELECT harness, group_concat(edge) FROM journal GROUP BY harness"
-        ):
+        for name, edges in self._database.rows("SELECT harness, group_concat(edge) FROM journal GROUP BY harness"):
             self._edges[name] = sum(1 << 8 * int(edge) for edge in edges.split(","))
 
     def edges(self, harness: Harness) -> int:
@@ -54,10 +50,7 @@ class Coverage:
         return max((self._union(binary).bit_count() for binary in set(self._binaries.values())), default=0)
 
     def measured(self, harness: Harness) -> set[str]:
-        return {
-            name
-            for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)
-        }
+        return {name for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)}
 
     def record(self, harness: Harness, hits_by_input: dict[str, bytes]) -> list[str]:
         """Returns the inputs that reached an edge which no harness of that binary had."""
@@ -78,9 +71,7 @@ class Coverage:
         return pioneers
 
     def reached(self, harness: Harness, places: Sequence[Frame | None]) -> Iterator[tuple[Frame, Reach]]:
-        for edge, name in self._database.rows(
-            "SELECT edge, input FROM journal WHERE harness = ?", harness.name
-        ):
+        for edge, name in self._database.rows("SELECT edge, input FROM journal WHERE harness = ?", harness.name):
             if edge < len(places) and (place := places[edge]):
                 yield place, Reach(harness.name, name)
 

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,9 +109,7 @@ class Diagnosis:
         if _is_drivers_fault(report.kind, harness, frames, *history):
             reason = Reason.DRIVER
         family = reason or ("out-of-bounds" if is_out_of_bounds(report.kind) else report.kind)
-        return Crash(
-            report.kind, report.access, frames, site, _signature(family, site, statement), reason, ""
-        )
+        return Crash(report.kind, report.access, frames, site, _signature(family, site, statement), reason, "")
 
     def _at_fault(self, frames: Sequence[Frame], access: str) -> tuple[Frame | None, str]:
         """The innermost statement that did more than obey its caller."""
@@ -135,9 +133,7 @@ class Diagnosis:
         """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
         names = (crash.site.function, crash.site.file) if crash.site else ()
         if any(matches(name, self._suppress) for name in names):
-            return crash._replace(
-                reason=Reason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12]
-            )
+            return crash._replace(reason=Reason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12])
         if harness.caveat or crash.reason is Reason.DRIVER:
             reason = Reason.UNSAFE_API if harness.caveat else Reason.DRIVER
             return crash._replace(reason=reason, signature=digest(harness.name, reason)[:12])
@@ -190,8 +186,9 @@ def _recursing(frames: Sequence[Frame]) -> Frame | None:
 def _from_limit(ending: Ending, samples: list[list[Frame]]) -> Crash:
     kind, reason = ("timeout", Reason.HANG) if ending is Ending.HUNG else ("out-of-memory", Reason.MEMORY)
     outermost_first = [[frame for frame in reversed(sample) if frame.in_target] for sample in samples] or [[]]
-    depth = len(commonprefix([[frame.function for frame in sample] for sample in outermost_first]))
-    frames = tuple(reversed(outermost_first[0][:depth]))
+    levels = zip(*outermost_first, strict=False)
+    shared = takewhile(lambda level: len({frame.function for frame in level}) == 1, levels)
+    frames = tuple(reversed([level[0] for level in shared]))
     site = frames[0] if frames else None
     return Crash(kind, None, frames, site, _signature(reason, site, ""), reason, "")
 

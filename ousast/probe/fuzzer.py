@@ -18,9 +18,20 @@ _SANITIZER_OPTIONS = (
     ":detect_leaks=0:detect_odr_violation=0:quarantine_size_mb=16:allocator_may_return_null=1"
     ":max_allocation_size_mb=256:handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 )
-_LIBFUZZER_OPTIONS = ("-dict=dictionary", "-reload=0", "-timeout=3", "-rss_limit_mb=1536", "-close_fd_mask=3")
-_PROGRESS = re.compile(r"^(?:#|stat::number_of_executed_units: )(\d+)", re.M)
-_USUAL_LENGTH = 4096
+_LIBFUZZER_OPTIONS = (
+    "-dict=dictionary",
+    "-reload=0",
+    "-timeout=3",
+    "-rss_limit_mb=1536",
+    "-close_fd_mask=3",
+    "-artifact_prefix=crashes/",
+    "-print_final_stats=1",
+    "-print_funcs=0",
+)
+_THOROUGH = ("-use_value_profile=1", "-len_control=0")
+# A job has a session of its own, and where the kernel shares time out by session, that needs lowering too.
+_YIELD = "echo 19 2>&- >/proc/self/autogroup; exec chrt --idle 0"
+_PROGRESS = re.compile(r"^(?:#|stat::number_of_executed_units: )(\d+)", re.MULTILINE)
 
 
 class Stint(NamedTuple):
@@ -33,8 +44,10 @@ class Fuzzer(NamedTuple):
     corpus: Corpus
     dictionary: bytes
     sandbox: Sandbox
+    yields: bool = False
+    """Take only the processor time that is left over, because paid sessions are waiting for their probes."""
 
-    def run(self, harness: Harness, seconds: int, *, thorough: bool) -> Stint:
+    def run(self, harness: Harness, seconds: float, *, thorough: bool) -> Stint:
         """Leaves new inputs and suspects in the corpus, also when it is cancelled.
 
         A `thorough` stint trades speed for long inputs and for guidance by the values that are compared.
@@ -42,25 +55,14 @@ class Fuzzer(NamedTuple):
         folders = {"own": self.corpus.own(harness), "shared": self.corpus.shared}
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
-        options = [
-            *_LIBFUZZER_OPTIONS,
-            f"-max_total_time={seconds}",
-            "-print_final_stats=1",
-            "-print_funcs=0",
-        ]
-        if thorough:
-            options += ["-use_value_profile=1", "-len_control=0"]
+        options = [*_LIBFUZZER_OPTIONS, *_THOROUGH * thorough]
+        script = f'mkdir new crashes; {_YIELD if self.yields else "exec"} ./harness "$@" new own shared'
         job = Job(
-            [
-                "sh",
-                "-c",
-                'mkdir new crashes && exec ./harness "$@" -artifact_prefix=crashes/ new own shared',
-                "sh",
-                *options,
-            ],
+            ["sh", "-c", script, "sh", *options],
             {"harness": binary(self.build, harness, Variant.FUZZING, self.sandbox), **folders},
             {"dictionary": self.dictionary},
-            sanitizer_environment(_SANITIZER_OPTIONS) | {"OUSAST_HARNESS": harness.name},
+            sanitizer_environment(_SANITIZER_OPTIONS)
+            | {"OUSAST_HARNESS": harness.name, "OUSAST_SECONDS": str(seconds)},
             limits=Limits(seconds=seconds + 30),
         )
         with self.sandbox.run(job, salvage=True) as result:

@@ -9,12 +9,13 @@ from ousast.errors import UsageError
 from ousast.probe import reports
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Build, Harness, Variant
-from ousast.probe.diagnosis import Crash, Diagnosis, Reason
+from ousast.probe.diagnosis import Crash, Diagnosis
 from ousast.probe.minimiser import minimise
 from ousast.probe.recipe import Recipe
 from ousast.probe.replay import Execution, edge_addresses, replay
 from ousast.probe.symbols import Frame, symbolize
 from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
 from ousast.settings import suggestion
 
 CONFIRMING_RUNS = 5
@@ -59,23 +60,16 @@ class Prober:
         groups: dict[str, list[Harness]] = {}
         for harness in harnesses:
             groups.setdefault(harness.binary, []).append(harness)
-        trials: list[list[Trial]] = [[] for _ in inputs]
-        for group in groups.values():
-            waiting = [number for number, earlier in enumerate(trials) if not any(map(_hung, earlier))]
-            results = self._execute([inputs[number] for number in waiting], group, Variant.EXACT)
-            for number, executions in zip(waiting, results, strict=True):
-                trials[number] += [
-                    self._trial(inputs[number], execution, Variant.EXACT) for execution in executions
-                ]
-        return trials
-
-    def survey(self, inputs: Sequence[bytes], harness: Harness) -> list[Trial]:
-        """For coverage, where a slow input is not worth waiting for."""
-        results = self._execute(inputs, [harness], Variant.EXACT, min(self.recipe.timeout, _SURVEY_SECONDS))
+        by_group = in_parallel(lambda group: self._execute(inputs, group, Variant.EXACT), groups.values())
         return [
-            self._trial(data, execution, Variant.EXACT)
-            for data, (execution,) in zip(inputs, results, strict=True)
+            [self._trial(data, execution, Variant.EXACT) for executions in results for execution in executions]
+            for data, *results in zip(inputs, *by_group, strict=True)
         ]
+
+    def survey(self, inputs: Sequence[bytes], harness: Harness) -> list[Execution]:
+        """For coverage, where a slow input is not worth waiting for."""
+        path, seconds = self._binary(harness, Variant.EXACT), min(self.recipe.timeout, _SURVEY_SECONDS)
+        return [execution for (execution,) in replay(path, [harness], inputs, seconds, self.sandbox, survey=True)]
 
     def without_assertions(self, trial: Trial) -> Trial:
         """The memory bug that a failed assertion hides, if there is one; otherwise the trial as it is."""
@@ -143,7 +137,3 @@ class Prober:
             self._diagnosis.crash(execution, self._binary(execution.harness, variant)),
             variant,
         )
-
-
-def _hung(trial: Trial) -> bool:
-    return bool(trial.crash and trial.crash.reason is Reason.HANG)

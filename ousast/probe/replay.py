@@ -46,13 +46,23 @@ def sanitizer_environment(options: str) -> dict[str, str]:
 
 
 def replay(
-    binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], seconds: float, sandbox: Sandbox
+    binary: Path,
+    harnesses: Sequence[Harness],
+    inputs: Sequence[bytes],
+    seconds: float,
+    sandbox: Sandbox,
+    *,
+    survey: bool = False,
 ) -> Iterator[list[Execution]]:
-    """For each input its executions, one per harness. An input that hangs in one skips the rest."""
+    """For each input its executions, one per harness. An input that hangs in one skips the rest.
+
+    A `survey` shares processes between inputs: it is for coverage, and what goes wrong in it must be run again.
+    """
     done = 0
     while done < len(inputs):
         batch = inputs[done : done + max(1, _LARGEST_BATCH // len(harnesses))]
-        with sandbox.run(_job(binary, harnesses, batch, seconds)) as result:
+        job = _job(binary, harnesses, batch, seconds)
+        with sandbox.run(job._replace(env={**job.env, "OUSAST_SURVEY": "1"}) if survey else job) as result:
             finished = _executions(result, harnesses)
         done += len(finished)
         yield from finished

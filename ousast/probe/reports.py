@@ -3,14 +3,13 @@
 import re
 from typing import NamedTuple
 
-FRAME = re.compile(r"^ *#(\d+) (?:0x[0-9a-f]+ +|<null> <null> )\((.*?)\+(0x[0-9a-f]+)\).*$", re.M)
+FRAME = re.compile(r"^ *#(\d+) (?:0x[0-9a-f]+ +|<null> <null> )\((.*?)\+(0x[0-9a-f]+)\).*$", re.MULTILINE)
 
-_HEADLINE = re.compile(
-    r"^(?:==\d+==)?(?:ERROR|WARNING): (\w+)Sanitizer: (.*)|^.*?: runtime error: (.*)", re.M
-)
-_SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (data race|[\w-]+)", re.M)
+_HEADLINE = re.compile(r"^(?:==\d+==)?(?:ERROR|WARNING): (\w+)Sanitizer: (.*)|^.*?: runtime error: (.*)", re.MULTILINE)
+_SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (data race|[\w-]+)", re.MULTILINE)
 _ACCESS = re.compile(r"\b(READ|WRITE|Read|Write)(?: of size \d+| memory access)")
 _ADDRESS = re.compile(r"on unknown address (0x[0-9a-f]+)")
+_OUR_BINARY = re.compile(r"/harness$|/binaries/[^/]+$")
 _NEAR_ZERO = 0x1000
 
 
@@ -27,7 +26,7 @@ class Report(NamedTuple):
 
 
 def addresses(text: str) -> tuple[int, ...]:
-    return tuple(int(frame[3], 16) for frame in FRAME.finditer(text) if frame[2].endswith("/harness"))
+    return tuple(int(frame[3], 16) for frame in FRAME.finditer(text) if _OUR_BINARY.search(frame[2]))
 
 
 def stacks(text: str) -> list[tuple[int, ...]]:
@@ -38,9 +37,7 @@ def read_report(log: str) -> Report | None:
     """The report that ended the process, or else the first one that let it go on."""
     headlines = list(_HEADLINE.finditer(log))
     ends = [*(headline.start() for headline in headlines[1:]), len(log)]
-    reports = [
-        _report(headline, log[headline.start() : end]) for headline, end in zip(headlines, ends, strict=False)
-    ]
+    reports = [_report(headline, log[headline.start() : end]) for headline, end in zip(headlines, ends, strict=False)]
     return max(reports, key=lambda report: report.fatal, default=None)
 
 
@@ -48,7 +45,7 @@ def _report(headline: re.Match[str], text: str) -> Report:
     summary = _SUMMARY.search(text)
     kind = summary[1] if summary else (headline[2] or "undefined-behavior").split()[0]
     access = _ACCESS.search(text)
-    address = _ADDRESS.search(text)
+    address = _ADDRESS.search(text) if kind in ("SEGV", "BUS") else None
     # For an address that the processor cannot represent, the kernel reports zero.
     near_zero = bool(address and int(address[1], 16) < _NEAR_ZERO and "high value address" not in text)
     return Report(

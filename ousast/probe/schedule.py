@@ -9,6 +9,7 @@ from ousast.probe.build.manifest import Harness
 from ousast.probe.coverage import Coverage
 from ousast.probe.fuzzer import Stint
 
+_FIRST_STINT_SECONDS = 0.4
 _LONGEST_STINT_SECONDS = 120
 _QUIET_SECONDS = 5
 # Harnesses with the same edges can still differ in what a sanitizer sees, such as a missing terminator.
@@ -29,12 +30,12 @@ class Account:
 @dataclass(frozen=True)
 class Turn:
     account: Account
-    seconds: int
+    seconds: float
     thorough: bool
 
 
 class Schedule:
-    """Every harness gets a second; after that, time goes by the edges that only it reaches, and by recent gains."""
+    """Every harness gets a short try. After that, time goes by the edges only it reaches, and by recent gains."""
 
     def __init__(self, harnesses: Sequence[Harness], coverage: Coverage) -> None:
         self.accounts = [Account(harness) for harness in harnesses]
@@ -47,12 +48,12 @@ class Schedule:
             weights = self._weights()
             account = min(
                 self.accounts,
-                key=lambda one: (
-                    (one.barren_seconds + _WEIGHT_OF_FRUITFUL_TIME * one.seconds) / weights[one.harness]
-                ),
+                key=lambda one: (one.barren_seconds + _WEIGHT_OF_FRUITFUL_TIME * one.seconds) / weights[one.harness],
             )
             fair_share = (time.monotonic() - self._started) / 3
-            seconds = max(1, int(min(2 * account.seconds, fair_share, _LONGEST_STINT_SECONDS, seconds_left)))
+            seconds = max(
+                _FIRST_STINT_SECONDS, min(2 * account.seconds, fair_share, _LONGEST_STINT_SECONDS, seconds_left)
+            )
             thorough = account.stints % 3 == 2
             # Charged now, so that the other workers see it.
             account.stints += 1

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ousast.probe import reports
-from ousast.probe.build.manifest import Build, Harness, Variant
+from ousast.probe.build.manifest import Build, Harness, Origin, Variant
 from ousast.probe.replay import Execution, replay
 from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
 
 _TRIVIAL = (b"", b"a", b"0\n", b"{}", bytes(64), bytes(range(1, 128)) + b"\0")
 _SECONDS = 1.0
@@ -13,18 +14,22 @@ _SECONDS = 1.0
 
 def screen(build: Build, harnesses: Sequence[Harness], sandbox: Sandbox) -> dict[Harness, str]:
     """Why each harness that fails should be dropped."""
-    failures = {}
-    for harness in harnesses:
-        binary = build.binary_path(harness, Variant.EXACT)
-        executions = [execution for (execution,) in replay(binary, [harness], _TRIVIAL, _SECONDS, sandbox)]
-        faults = [fault for execution in executions if (fault := _fault(execution))]
-        # A real bug can be this shallow, but misuse shows as a null pointer or an assertion on most inputs.
-        misuse = [fault for fault in faults if fault in ("null dereference", "ABRT")]
-        if not harness.caveat and (len(faults) == len(executions) or len(misuse) > len(executions) / 2):
-            failures[harness] = f"it does not survive trivial input ({faults[-1]})"
-        elif not any(any(execution.hits) for execution in executions):
-            failures[harness] = "it reaches none of the target's code"
-    return failures
+    flaws = in_parallel(lambda harness: _flaw(build, harness, sandbox), harnesses)
+    return {harness: flaw for harness, flaw in zip(harnesses, flaws, strict=True) if flaw}
+
+
+def _flaw(build: Build, harness: Harness, sandbox: Sandbox) -> str | None:
+    binary = build.binary_path(harness, Variant.EXACT)
+    executions = [execution for (execution,) in replay(binary, [harness], _TRIVIAL, _SECONDS, sandbox)]
+    faults = [fault for execution in executions if (fault := _fault(execution))]
+    # A real bug can be this shallow. Misuse shows as a null pointer or an assertion, or needs objects to misuse.
+    telling = [fault for fault in faults if fault in ("null dereference", "ABRT") or harness.destructors]
+    misused = len(telling) > len(executions) / 2
+    never_survives = len(faults) == len(executions) and harness.origin is not Origin.PROGRAM
+    if not harness.caveat and (misused or never_survives):
+        return f"it does not survive trivial input ({faults[-1]})"
+    reaches = any(any(execution.hits) for execution in executions)
+    return None if reaches or harness.origin is Origin.PROGRAM else "it reaches none of the target's code"
 
 
 def _fault(execution: Execution) -> str | None:

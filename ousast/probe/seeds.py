@@ -23,11 +23,7 @@ def seeds(source: Path, named: Iterable[str]) -> Iterator[bytes]:
     """All that the user named, and a varied choice of the small files among the tests."""
     for name in named:
         place = source / name
-        files = (
-            [Path(entry) for _, entry in tree.walk(place) if not entry.is_symlink()]
-            if place.is_dir()
-            else [place]
-        )
+        files = [Path(entry) for _, entry in tree.walk(place) if not entry.is_symlink()] if place.is_dir() else [place]
         yield from map(_start_of, files)
     by_kind: dict[tuple[str, str], list[os.DirEntry[str]]] = defaultdict(list)
     for path, entry in tree.walk(source):

@@ -38,9 +38,7 @@ def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
     point = starts[line - 1] + max(column - 1, 0)
     masked = mask(source, focus=point)
     functions = (found for found in outline(source, masked) if found.kind == "function" and found.body)
-    function = next(
-        (found for found in functions if found.body and found.body.start <= point < found.body.stop), None
-    )
+    function = next((found for found in functions if found.body and found.body.start <= point < found.body.stop), None)
     if not function or not function.body:
         return unknown
     body = parse(language_of(file, masked.skeleton), _HEAD + masked.code[function.body])
@@ -93,9 +91,7 @@ class _Helper(NamedTuple):
             checks = re.search(r"\bif ?\([^;{]*[^-][<>]", self.body)
             writes = self._is_passed_on(destination) and not checks
             reads = self._is_passed_on(source) and bool(length)
-            return tuple(
-                access for access, obeys in (("WRITE", writes), ("READ", reads), ("", writes)) if obeys
-            )
+            return tuple(access for access, obeys in (("WRITE", writes), ("READ", reads), ("", writes)) if obeys)
         if _BRANCH.search(self.body) or self.statements > 6:
             return ()
         if (copy := _ELEMENT_COPY.search(statement)) and all(map(self._is_passed_on, copy.groups())):
@@ -114,9 +110,7 @@ class _Helper(NamedTuple):
             for alias, name in re.findall(r"\* ?(\w+) ?= ?\(?(\w+)\)? ?[;,]", self.body)
             if name in self.parameters
         }
-        is_set = any(
-            re.search(rf"\b{name} ?=[^=]", self.body) for name in self.parameters.intersection(names)
-        )
+        is_set = any(re.search(rf"\b{name} ?=[^=]", self.body) for name in self.parameters.intersection(names))
         return (
             bool(names)
             and set(names) <= self.parameters | aliases

@@ -39,15 +39,11 @@ class Frame(NamedTuple):
         return self.path.startswith(DRIVERS)
 
 
-def symbolize(
-    binary: Path, wanted: Iterable[int], cache: Database, sandbox: Sandbox
-) -> dict[int, list[Frame]]:
+def symbolize(binary: Path, wanted: Iterable[int], cache: Database, sandbox: Sandbox) -> dict[int, list[Frame]]:
     """The frames at each address: several where a function was inlined, innermost first."""
     key = "/".join(binary.parts[-3:])
     addresses = sorted(set(wanted))
-    query = (
-        "SELECT address, frames FROM places WHERE binary = ? AND address IN (SELECT value FROM json_each(?))"
-    )
+    query = "SELECT address, frames FROM places WHERE binary = ? AND address IN (SELECT value FROM json_each(?))"
     known = {address: json.loads(frames) for address, frames in cache.rows(query, key, json.dumps(addresses))}
     if missing := [address for address in addresses if address not in known]:
         found = _ask_symbolizer(binary, missing, sandbox)
@@ -83,7 +79,7 @@ def _frame(symbol: dict[str, Any]) -> Frame:
 
 def plain_name(demangled: str) -> str:
     """`int ns::Box<char>::get(int) const` is `ns::Box::get`."""
-    name, operator, rest = re.split(r"(\boperator(?:\(\)|[^\w\s(][^\w(]*))|$", demangled, maxsplit=1)
+    name, operator, _ = re.split(r"(\boperator(?:\(\)|[^\w\s(][^\w(]*))|$", demangled, maxsplit=1)
     name = name.replace("(anonymous namespace)::", "")
     while _BRACKETED.search(name):
         name = _BRACKETED.sub("", name)

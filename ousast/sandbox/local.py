@@ -99,9 +99,7 @@ class Sandbox:
             output.drain()
         return Result(process.returncode, stopped, output.text(), time.monotonic() - started, folder, seen_as)
 
-    def _watch(
-        self, process: subprocess.Popen[bytes], output: "_Output", limits: Limits, folder: Path
-    ) -> Stop | None:
+    def _watch(self, process: subprocess.Popen[bytes], output: "_Output", limits: Limits, folder: Path) -> Stop | None:
         started = disk_checked = time.monotonic()
         while True:
             if not output.collect(_TICK_SECONDS):

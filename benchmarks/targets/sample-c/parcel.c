@@ -78,7 +78,7 @@ static void read_customs(parcel *label, const uint8_t *body, size_t length) {
 
 /* A customs declaration ends with its own CRC-32, least significant byte first. */
 static void read_sealed(parcel *label, const uint8_t *body, size_t length) {
-    if (length < 5)
+    if (length < 5 || body[0] == 0 || body[0] > 127)
         return;
     if (crc32(body, length) != CRC32_RESIDUE)
         return;

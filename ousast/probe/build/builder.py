@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ousast.errors import CannotRun, UsageError
-from ousast.probe.build.compiler import Compiler, Symbols, in_parallel
+from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.library import (
     DRIVER_ENTRY,
     Attempts,
@@ -24,15 +24,13 @@ from ousast.probe.drivers.generator import Generator
 from ousast.probe.recipe import Recipe
 from ousast.probe.screening import screen
 from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
 from ousast.source.index import Index
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
 _READS_STDIN = {"stdin", "getchar", "gets", "read", "scanf", "__isoc99_scanf", "__isoc23_scanf", "std::cin"}
-_USES_ARGUMENTS = re.compile(
-    r"\bmain\s*\([^(),]+,[^(),]*?(\w+)\s*(?:\[\s*\])?\s*[,)](?:(?!\(void\)\s*\1).)*?\b\1\b", re.S
-)
 
 
 class Builder:
@@ -59,9 +57,7 @@ class Builder:
         self._notes += [f"{name} did not build: {_gist(why)}" for name, why in compiled.complaints.items()]
         layout = Layout(self._folder / "tree", self._index.includes())
         symbols = self._compiler.symbols([*compiled.units, *self._drivers_among_tests(layout, compiled)])
-        library = {
-            unit: names for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}
-        }
+        library = {unit: names for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}}
         manifest = Manifest(
             system=compiled.system.name,
             prepare=compiled.system.script,
@@ -115,38 +111,23 @@ class Builder:
             Path("/usr/lib64"),
             *Path("/usr/lib").glob("*-linux-*"),
         ]
-        return [
-            f"-l{name}"
-            for name in libraries
-            if any((folder / f"lib{name}.so").exists() for folder in folders)
-        ]
+        return [f"-l{name}" for name in libraries if any((folder / f"lib{name}.so").exists() for folder in folders)]
 
     def _own_harnesses(self, symbols: dict[Unit, Symbols], layout: Layout) -> list[Harness]:
         drivers, programs = [], []
         for unit, names in symbols.items():
             path = Path(unit.file)
-            name = (
-                path.parent.name
-                if path.stem == "main" and path.parent.name not in ("tree", "src")
-                else path.stem
-            )
+            name = path.parent.name if path.stem == "main" and path.parent.name not in ("tree", "src") else path.stem
             if DRIVER_ENTRY in names.defined:
                 drivers.append(Harness(name, DRIVER_ENTRY, Origin.TREE, unit))
-            elif "main" in names.defined:
-                takes_file = _USES_ARGUMENTS.search(layout.text(unit.file.removeprefix(TREE)))
+            elif "main" in names.defined and not tree.is_vendored(unit.file):
+                takes_file = _uses_arguments(layout.text(unit.file.removeprefix(TREE)))
                 arguments = (name, "input") if takes_file else (name,)
-                if (
-                    takes_file
-                    or names.needed & _READS_STDIN
-                    or len(symbols) < _MOST_PROGRAMS
-                    or self._recipe.run
-                ):
+                if takes_file or names.needed & _READS_STDIN or len(symbols) < _MOST_PROGRAMS or self._recipe.run:
                     programs.append(Harness(name, "main", Origin.PROGRAM, unit, arguments))
         if self._recipe.run:
             return [self._chosen_program(programs), *drivers]
-        self._notes += [
-            f"The program {program.name} is past the limit." for program in programs[_MOST_PROGRAMS:]
-        ]
+        self._notes += [f"The program {program.name} is past the limit." for program in programs[_MOST_PROGRAMS:]]
         return [*programs[:_MOST_PROGRAMS], *drivers]
 
     def _chosen_program(self, programs: Sequence[Harness]) -> Harness:
@@ -173,21 +154,26 @@ class Builder:
                     linker.link(rest)
         linked = [harness for harness in candidates if harness not in failures]
         build = Build(self._folder, manifest._replace(harnesses=tuple(linked)))
-        failures |= screen(build, [one for one in linked if one.origin is Origin.RULE], self._sandbox)
-        self._notes += [
-            f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()
-        ]
+        # A program that needs other arguments is not worth keeping, unless it is all that there is.
+        programs_are_optional = not self._recipe.run and any(one.origin is Origin.RULE for one in linked)
+        screened = (Origin.RULE, Origin.PROGRAM) if programs_are_optional else (Origin.RULE,)
+        failures |= screen(build, [one for one in linked if one.origin in screened], self._sandbox)
+        self._notes += [f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()]
         return [harness for harness in candidates if harness not in failures]
 
     def _nothing_to_run(self, compiled: Compiled) -> str:
         if compiled.complaints and not compiled.units:
             cause = "The build failed:\n" + list(compiled.complaints.values())[-1]
         else:
-            cause = (
-                "The tree has no program, libFuzzer driver or public function that input could be given to."
-            )
+            cause = "The tree has no program, libFuzzer driver or public function that input could be given to."
             cause += "".join(f"\n{note}" for note in self._notes[:8])
         return f"{cause}\nSet `build`, `flags` or `run` in {self._target.folder / 'target.toml'}."
+
+
+def _uses_arguments(source: str) -> bool:
+    declared = re.search(r"main\s*\([^(),]+,[^(),]*?(\w+)\s*(?:\[\s*\]\s*)?[,)]", source)
+    mentions = re.findall(rf"(?<!\(void\))(?<!\(void\) )\b{declared[1] if declared else 'argv'}\b", source)
+    return len(mentions) > 1
 
 
 def _with_unique_names(harnesses: Sequence[Harness]) -> list[Harness]:
@@ -202,6 +188,4 @@ def _with_unique_names(harnesses: Sequence[Harness]) -> list[Harness]:
 
 def _gist(complaint: str) -> str:
     lines = complaint.splitlines() or [""]
-    return next(
-        (line for line in lines if re.search(r"(?i)error\b|undefined reference", line)), lines[-1]
-    ).strip()
+    return next((line for line in lines if re.search(r"(?i)error\b|undefined reference", line)), lines[-1]).strip()

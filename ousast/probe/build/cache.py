@@ -47,9 +47,7 @@ def binary(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -
 def _key(target: Target, recipe: Recipe) -> str:
     compiler = os.stat(locate("clang"))
     our_code = (
-        Path(entry).read_bytes()
-        for path, entry in tree.walk(Path(__file__).parent.parent)
-        if ".pyc" not in path
+        Path(entry).read_bytes() for path, entry in tree.walk(Path(__file__).parent.parent) if ".pyc" not in path
     )
     return digest(
         tree.content_key(target.source, target.folder / "builds" / "hashes.json"),

@@ -46,10 +46,7 @@ class Capture(NamedTuple):
 def capture(system: System, source: Path, original: Path, destination: Path, sandbox: Sandbox) -> Capture:
     """Build a copy of `source`, which stood at `original`, and leave that copy at `destination`."""
     compilers = {name: locate(real) for name, real in _COMPILERS.items()} if system.script else {}
-    files = {
-        f"bin/{name}": _RECORDER.format(compiler=shlex.quote(path)).encode()
-        for name, path in compilers.items()
-    }
+    files = {f"bin/{name}": _RECORDER.format(compiler=shlex.quote(path)).encode() for name, path in compilers.items()}
     job = Job(
         [
             "sh",
@@ -71,9 +68,7 @@ def capture(system: System, source: Path, original: Path, destination: Path, san
             roots = [str(original), *_former_root(calls, destination)]
         units = {unit.file: unit for call in reversed(calls) for unit in _units(call, roots, destination)}
         libraries = re.findall(r"(?:^|\s)(?:-l|/usr/lib\S*/lib)([\w+-]+)(?:\.so)?(?=\s|$)", " ".join(linking))
-        return Capture(
-            sorted(units.values()), sorted(set(libraries)), None if result.ok else result.complaint
-        )
+        return Capture(sorted(units.values()), sorted(set(libraries)), None if result.ok else result.complaint)
 
 
 def _recorded(result: Result) -> Iterator[Call]:
@@ -133,6 +128,6 @@ def _units(call: Call, roots: Sequence[str], tree: Path) -> Iterator[Unit]:
             sources.append(relocate(word))
     for source in sources:
         # Probes of the compiler are deleted after use, or lie in the build tool's own folders.
-        if source.startswith(TREE) and os.path.isfile(tree / source.removeprefix(TREE)):
-            if not re.search(r"/(CMakeFiles|meson-private)/", source):
-                yield Unit(source, tuple(flags))
+        exists = source.startswith(TREE) and os.path.isfile(tree / source.removeprefix(TREE))
+        if exists and not re.search(r"/(CMakeFiles|meson-private)/", source):
+            yield Unit(source, tuple(flags))

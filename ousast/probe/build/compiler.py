@@ -1,19 +1,14 @@
 """Compiles units with sanitizers."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ousast.probe.build.manifest import Unit, Variant
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
 from ousast.storage import digest
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=16_384)
 
@@ -42,15 +37,6 @@ _VARIANT_FLAGS = {
 class Symbols(NamedTuple):
     defined: frozenset[str]
     needed: frozenset[str]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(work, items))
 
 
 def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
@@ -102,10 +88,10 @@ class Compiler(NamedTuple):
         command = [
             language_driver(unit.is_cpp),
             *("-c", "-o", "unit.o", "-fno-pie", "-fdebug-compilation-dir=/"),
-            *(*LENIENT, "-ferror-limit=3", "-fno-caret-diagnostics", *flags, *unit.flags, unit.file),
+            *(*LENIENT, "-ferror-limit=10", "-fno-caret-diagnostics", *flags, *unit.flags, unit.file),
         ]
         with self.sandbox.run(self.job(command)) as result:
-            return None if result.ok and result.keep("unit.o", destination) else result.complaint
+            return None if result.ok and result.keep("unit.o", destination) else result.output or result.complaint
 
     def symbols(self, units: Sequence[Unit]) -> dict[Unit, Symbols]:
         """The global names in each unit's object; C++ ones demangled, without their parameters."""

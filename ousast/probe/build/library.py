@@ -8,11 +8,12 @@ from typing import NamedTuple
 from ousast.errors import CannotRun
 from ousast.probe.build import loose
 from ousast.probe.build.capture import capture
-from ousast.probe.build.compiler import Compiler, in_parallel
+from ousast.probe.build.compiler import Compiler
 from ousast.probe.build.manifest import TREE, Unit, Variant
 from ousast.probe.build.systems import BUILD_FOLDER, System, systems
 from ousast.probe.recipe import Recipe
 from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
 from ousast.source.index import Index
 
@@ -64,13 +65,16 @@ class Attempts(NamedTuple):
     def best(self) -> Compiled:
         tried: list[Compiled] = []
         for system in (*systems(self.folder / "source", self.recipe), self._no_system()):
+            # If a system could not even configure the tree, having it build will not help.
+            if tried and tried[-1].system.name == system.name and system.name in tried[-1].complaints:
+                continue
             self.say(f"Building with {system.name}")
             tried.append(self._attempt(system, self.folder / f"attempt-{len(tried)}"))
             if self.recipe.build and (complaint := tried[0].complaints.get(system.name)):
                 raise CannotRun(f"The build command in target.toml failed:\n{complaint}")
             if tried[-1].complete or self.recipe.build:
                 break
-        winner = max(range(len(tried)), key=lambda number: len(tried[number].units))
+        winner = max(range(len(tried)), key=lambda number: (tried[number].complete, len(tried[number].units)))
         for name in ("tree", Variant.EXACT):
             (self.folder / f"attempt-{winner}" / name).rename(self.folder / name)
         for attempt in self.folder.glob("attempt-*"):
@@ -99,14 +103,12 @@ class Attempts(NamedTuple):
         others = self._left_out(layout, product, own, whole_tree=not own or bool(captured.complaint))
         wanted = [with_user_flags(unit, self.recipe) for unit in (*own, *others)]
         results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
-        complaints = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
+        failed = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
+        # A source that another one includes need not compile by itself.
+        complaints = {path: complaint for path, complaint in failed.items() if not layout.is_included(path)}
         if captured.complaint:
             complaints[system.name] = captured.complaint
-        complete = (
-            bool(own)
-            and not captured.complaint
-            and not any(complaint for _, complaint in results[: len(own)])
-        )
+        complete = bool(own) and not captured.complaint and not any(complaint for _, complaint in results[: len(own)])
         units = [unit for unit, complaint in results if not complaint]
         return Compiled(system, units, captured.libraries, complaints, complete)
 
@@ -116,27 +118,23 @@ class Attempts(NamedTuple):
         code -= {path for path in code if self.recipe.excludes(path) or "/CMakeFiles/" in path}
         return {path for path in code if not tree.is_test(path)} or code
 
-    def _left_out(
-        self, layout: loose.Layout, product: set[str], own: list[Unit], whole_tree: bool
-    ) -> list[Unit]:
+    def _left_out(self, layout: loose.Layout, product: set[str], own: list[Unit], whole_tree: bool) -> list[Unit]:
         """What the build did not compile: optional modules beside what it did, or all if it failed."""
         built = {unit.file.removeprefix(TREE) for unit in own}
         folders = {os.path.dirname(path) for path in built}
         candidates = [
             path
-            for path in sorted(product - built, key=lambda path: (tree.is_vendored(path), path))
+            for path in sorted(
+                product - built, key=lambda path: (layout.is_included(path), tree.is_vendored(path), path)
+            )
             if not loose.is_for_other_platform(path) and not path.startswith(f"{BUILD_FOLDER}/")
         ]
         sources = [
             layout.unit(path, own)
             for path in candidates
-            if path.endswith(tree.SOURCES)
-            and not layout.is_included(path)
-            and (whole_tree or os.path.dirname(path) in folders)
+            if path.endswith(tree.SOURCES) and (whole_tree or os.path.dirname(path) in folders)
         ]
-        entries = {
-            function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)
-        }
+        entries = {function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)}
         library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]
         headers = [path for path in candidates if path.endswith(tree.HEADERS)]
         return [*sources, *layout.implementations(headers, library)]

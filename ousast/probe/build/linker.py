@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 
 from ousast.errors import CannotRun
-from ousast.probe.build.compiler import Compiler, in_parallel, language_driver, sanitizer_flags
+from ousast.probe.build.compiler import Compiler, language_driver, sanitizer_flags
 from ousast.probe.build.manifest import Build, Harness, Origin, Unit, Variant
 from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
 from ousast.storage import digest
 
 # Code that a harness never calls may lack a dependency, or clash with another platform's version of itself.
@@ -15,9 +16,7 @@ LINKER_OPTIONS = "-Wl,--gc-sections,--allow-multiple-definition"
 SYSTEM_LIBRARIES = ("-lm", "-lpthread", "-ldl")
 
 _ENTRY = "LLVMFuzzerTestOneInput"
-_ACCESS_CHECKS = [
-    f"__asan_report_{way}{width}" for way in ("load", "store") for width in (1, 2, 4, 8, 16, "_n")
-]
+_ACCESS_CHECKS = [f"__asan_report_{way}{width}" for way in ("load", "store") for width in (1, 2, 4, 8, 16, "_n")]
 
 
 def link_on_demand(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -> None:
@@ -36,13 +35,11 @@ class Linker:
 
     def prepare(self, harnesses: Sequence[Harness]) -> dict[Harness, str]:
         """Compile all that linking these needs. Returns the complaint for each that does not compile."""
-        units = [self._unit(harness) for harness in harnesses]
+        units = [as_compiled(harness) for harness in harnesses]
         library = self._build.manifest.library
         complaints = in_parallel(self._compiler.compile, [*library, self._main(), *units])
         if not (self._compiler.objects / "library.a").exists():
-            self._archive(
-                [unit for unit, complaint in zip(library, complaints, strict=False) if not complaint]
-            )
+            self._archive([unit for unit, complaint in zip(library, complaints, strict=False) if not complaint])
         ours = complaints[len(library) + 1 :]
         return {harness: complaint for harness, complaint in zip(harnesses, ours, strict=True) if complaint}
 
@@ -62,10 +59,7 @@ class Linker:
             language_driver(cpp),
             # Fixed addresses make stacks comparable between runs, and suit old sanitizers on new kernels.
             *("-no-pie", *flags, "-Iruntime", "-xc", "table.c", "-xnone", "-o", "binary"),
-            *(
-                f"objects/{name}"
-                for name in (self._compiler.object_name(self._main()), *objects, "library.a")
-            ),
+            *(f"objects/{name}" for name in (self._compiler.object_name(self._main()), *objects, "library.a")),
             *(f"-Wl,--wrap={name}" for name in wrapped),
             *(LINKER_OPTIONS, *manifest.link_flags, *SYSTEM_LIBRARIES),
         ]
@@ -77,13 +71,8 @@ class Linker:
     def _main(self) -> Unit:
         return Unit("runtime/keep_going.c" if self._variant is Variant.FUZZING else "runtime/replay.c")
 
-    def _unit(self, harness: Harness) -> Unit:
-        if harness.origin is not Origin.RULE:
-            return harness.unit
-        return harness.unit._replace(flags=(*harness.unit.flags, f"-D{_ENTRY}={_symbol(harness)}"))
-
     def _objects(self, harness: Harness) -> list[str]:
-        own = self._compiler.object_name(self._unit(harness))
+        own = self._compiler.object_name(as_compiled(harness))
         if harness.origin is not Origin.PROGRAM:
             return [own]
         words = ",".join(
@@ -91,9 +80,7 @@ class Linker:
         )
         adapter = Unit("runtime/program.c", (f"-DARGUMENTS={words}",))
         self._compiler.compile(adapter)
-        self._run(
-            ["llvm-objcopy", "--redefine-sym=main=ousast_main", f"objects/{own}", "made"], f"main-{own}"
-        )
+        self._run(["llvm-objcopy", "--redefine-sym=main=ousast_main", f"objects/{own}", "made"], f"main-{own}")
         return [self._compiler.object_name(adapter), f"main-{own}"]
 
     def _archive(self, units: Sequence[Unit]) -> None:
@@ -106,10 +93,15 @@ class Linker:
                 raise CannotRun(f"{command[0]} failed:\n{result.complaint}")
 
 
+def as_compiled(harness: Harness) -> Unit:
+    """Drivers that share a binary each get their own name for the entry point."""
+    if harness.origin is not Origin.RULE:
+        return harness.unit
+    return harness.unit._replace(flags=(*harness.unit.flags, f"-D{_ENTRY}={_symbol(harness)}"))
+
+
 def _symbol(harness: Harness) -> str:
-    return (
-        f"ousast_driver_{digest(harness.name)[:12]}" if harness.origin is Origin.RULE else f"__real_{_ENTRY}"
-    )
+    return f"ousast_driver_{digest(harness.name)[:12]}" if harness.origin is Origin.RULE else f"__real_{_ENTRY}"
 
 
 def _table(harnesses: Sequence[Harness]) -> bytes:

@@ -9,16 +9,13 @@ from pathlib import Path
 from ousast.probe.build.manifest import TREE, Unit
 from ousast.source import tree
 
-_STANDARD_HEADERS = {
-    f"{name}.h"
-    for name in "assert ctype dirent endian errno fcntl features float getopt inttypes limits locale math memory"
-    " pthread regex sched signal stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar".split()
-}
-_OTHER_PLATFORM = re.compile(
-    r"(?i)(^|/)(win(32|64|dows|ce)?|msvc\w*|msdos|os2|os400|vms|amiga|qnx|plan9|bcb\d*)/"
+_STANDARD_HEADER = re.compile(
+    r"(assert|ctype|dirent|endian|errno|fcntl|features|float|getopt|inttypes|limits|locale|math|memory|pthread|regex"
+    r"|sched|signal|std(arg|bool|def|int|io|lib)|strings?|time|unistd|wchar)\.h"
 )
+_OTHER_PLATFORM = re.compile(r"(?i)(^|/)(win(32|64|dows|ce)?|msvc\w*|msdos|os2|os400|vms|amiga|qnx|plan9|bcb\d*)/")
 _IMPLEMENTATION_SWITCH = re.compile(
-    r"^\s*#\s*if(?:def\s+|\s+defined\s*\(?\s*)(\w+_IMPL(?:EMENTATION)?)\b", re.M
+    r"^\s*#\s*if(?:def\s+|\s+defined\s*\(?\s*)(\w+_IMPL(?:EMENTATION)?)\b", re.MULTILINE
 )
 
 _ASSUMED_C = tuple(f"-include{name}.h" for name in ("stdio", "stdlib", "string", "stdint", "math", "unistd"))
@@ -53,6 +50,7 @@ class Layout:
     def __init__(self, root: Path, includes: Sequence[tuple[str, str]]) -> None:
         self.root = root
         self.files = [path for path, entry in tree.walk(root) if not entry.is_symlink()]
+        self._readable = set(self.files)
         self._includes = includes
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in self.files:
@@ -62,7 +60,8 @@ class Layout:
         self.flags = (*self._include_flags(), *self._config_flags())
 
     def text(self, path: str) -> str:
-        return (self.root / path).read_text(errors="replace")
+        """Empty if the build has removed the file, or put something else in its place."""
+        return (self.root / path).read_text(errors="replace") if path in self._readable else ""
 
     def is_included(self, path: str) -> bool:
         return os.path.basename(path) in self._included
@@ -77,30 +76,31 @@ class Layout:
 
     def implementations(self, headers: Sequence[str], sources: Sequence[Unit]) -> Iterator[Unit]:
         """A unit for each header that holds a library behind a macro which no source defines."""
-        switches = {
-            path: found[1] for path in headers if (found := _IMPLEMENTATION_SWITCH.search(self.text(path)))
-        }
+        switches = {path: found[1] for path in headers if (found := _IMPLEMENTATION_SWITCH.search(self.text(path)))}
         texts = [self.text(unit.file.removeprefix(TREE)) for unit in sources] if switches else []
         for path, macro in switches.items():
             if not any(re.search(rf"#\s*define\s+{macro}\b", text) for text in texts):
                 language = "-xc" if path.endswith(".h") else "-xc++"
-                yield Unit(TREE + path, (language, f"-D{macro}", *self.flags))
+                # One such header may expect another to have been included, without saying so.
+                bases = [other for other in switches if other != path and path.startswith(os.path.splitext(other)[0])]
+                needs = (f"-include{TREE}{base}" for base in bases)
+                yield Unit(TREE + path, (language, f"-D{macro}", *self.flags, *needs))
 
     def _include_flags(self) -> Iterator[str]:
         folders = Counter[str]()
         for includer, name in self._includes:
-            if name in _STANDARD_HEADERS or is_for_other_platform(includer):
+            if _STANDARD_HEADER.fullmatch(name) or is_for_other_platform(includer):
                 continue
-            homes = [
-                path for path in self._by_name[os.path.basename(name)] if f"/{path}".endswith(f"/{name}")
-            ]
+            homes = [path for path in self._by_name[os.path.basename(name)] if f"/{path}".endswith(f"/{name}")]
             if homes and os.path.join(os.path.dirname(includer), name) not in homes[1:]:
                 home = min(homes, key=lambda path: (tree.is_test(path), tree.is_vendored(path), len(path)))
                 folders[home.removesuffix(name)] += 1
-        shadowing = {path.removesuffix(name) for name in _STANDARD_HEADERS for path in self._by_name[name]}
-        for folder in sorted(
-            {"", *folders}, key=lambda folder: (tree.is_test(folder), -folders[folder], folder)
-        ):
+        shadowing = {
+            path.removesuffix(name)
+            for name in filter(_STANDARD_HEADER.fullmatch, list(self._by_name))
+            for path in self._by_name[name]
+        }
+        for folder in sorted({"", *folders}, key=lambda folder: (tree.is_test(folder), -folders[folder], folder)):
             # A header of the tree that is named like a standard one must not stand in for it.
             yield ("-iquote" if folder in shadowing else "-I") + os.path.normpath(TREE + folder)
 

@@ -81,9 +81,7 @@ class Manifest(NamedTuple):
 
         def harness(name: str, entry: str, origin: str, row: Any, *rest: Any) -> Harness:
             arguments, caveat, destructors = rest
-            return Harness(
-                name, entry, Origin(origin), unit(row), tuple(arguments), caveat, tuple(destructors)
-            )
+            return Harness(name, entry, Origin(origin), unit(row), tuple(arguments), caveat, tuple(destructors))
 
         stored = cls(**json.loads(text))
         return stored._replace(

@@ -1,5 +1,6 @@
 """A library's public interface, with its typedefs resolved."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -96,7 +97,14 @@ class Function:
     inline: bool = False
     owner: Type | None = None
     """The class of a constructor, or of a method that is not static."""
-    doc: str = ""
+    doc: str = field(default="", compare=False)
+    include: str = ""
+    """The header that a driver must include to see it."""
+    constants: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The enumerators and plain macros that come with that header, with the text of their values."""
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.line))
 
     @property
     def short_name(self) -> str:
@@ -124,8 +132,16 @@ class Api:
     records: dict[str, Record] = field(default_factory=dict)
     """By tag; only those whose fields are visible."""
     enums: dict[str, list[str]] = field(default_factory=dict)
-    constants: dict[str, str] = field(default_factory=dict)
-    """Each macro without parameters, and each enumerator, with the text of its value."""
+    declared: dict[object, Function] = field(default_factory=dict)
+    """Every overload that was seen, once. `functions` are those of them that are public."""
+
+    def add(self, function: Function) -> None:
+        key = (function.name, function.owner, *(one.type for one in function.parameters))
+        known = self.declared.setdefault(key, function)
+        if known.include != known.header and function.include == function.header:
+            self.declared[key] = function
+        elif function.inline:
+            self.declared[key] = replace(known, inline=True)
 
     def lineage(self, tag: str) -> list[str]:
         bases = self.records[tag].bases if tag in self.records else []

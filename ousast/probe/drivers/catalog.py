@@ -2,25 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 
 from ousast.probe.drivers import naming
-from ousast.probe.drivers.api import Api, Function, Kind, Record, Type
-from ousast.probe.drivers.roles import INPUTS, Role, Slot, pair_sizes, slots
-from ousast.probe.drivers.usage import Usage, caveat
+from ousast.probe.drivers.api import UNKNOWN, Api, Function, Kind, Record, Type
+from ousast.probe.drivers.documentation import caveat
+from ousast.probe.drivers.roles import INPUTS, Role, Slot, slots
+from ousast.probe.drivers.sizes import pair_sizes
+from ousast.probe.drivers.usage import Usage
 
-_OBSOLETE = re.compile(r"(?i)deprecated|obsolete|\binternal use|\bdo not (use|call)")
+_NOT_FOR_USERS = re.compile(
+    r"(?i)deprecated|obsolete|\binternal(ly)? (use|only|function)|; internal\b|\bdo not (use|call) (this|it|direct)"
+)
 _CALLBACKS_OF_A_TABLE = 3
+_REACH_OF_REAL_WORK = 5
 
 
 class Catalog:
     def __init__(self, api: Api, usage: Usage) -> None:
         self.api = api
         self.usage = usage
-        current = (one for one in api.functions if caveat(one) or not _OBSOLETE.search(one.doc))
-        self.slots: dict[Function, list[Slot]] = {
-            one: found for one in current if (found := slots(one)) is not None
-        }
+        current = (one for one in api.functions if caveat(one) or not _NOT_FOR_USERS.search(one.doc))
+        self.slots: dict[Function, list[Slot]] = {one: found for one in current if (found := slots(one)) is not None}
+        self._handed_out = {product(function).tag for function in api.functions}
         self._taking: dict[str, list[Function]] = defaultdict(list)
         self._giving: dict[str, list[Function]] = defaultdict(list)
         for function in self.slots:
@@ -33,69 +36,88 @@ class Catalog:
     def record(self, declared: Type) -> Record | None:
         return self.api.records.get(declared.tag)
 
-    def operations(self, declared: Type) -> list[Function]:
-        """The safe functions that work on such an object."""
-        taking = (function for tag in self.api.lineage(declared.tag) for function in self._taking[tag])
-        return [function for function in taking if not caveat(function)]
+    def operations(self, declared: Type, beside: Function) -> list[Function]:
+        """The safe functions that work on such an object.
 
-    def is_handed_out(self, declared: Type) -> bool:
-        return any(product(function).tag == declared.tag for function in self.api.functions)
+        Only those with the prefix of `beside`, if any have it: a decoder's handle is not for the encoder.
+        """
+        tags = self.api.lineage(declared.tag) if declared.tag else []
+        everyone = [one for tag in tags for one in self._taking[tag] if not caveat(one) and one.name != beside.name]
+        family = [one for one in everyone if naming.words(one.name)[:1] == naming.words(beside.name)[:1]]
+        return family if family and beside.short_name.partition("_")[0] not in naming.PARSES else everyone
+
+    def taking_later(self, declared: Type) -> list[Function]:
+        """The functions that take such an object after another one."""
+        return [
+            function
+            for function in self.slots
+            if subject(function).tag not in ("", declared.tag) and not caveat(function)
+            if any(one.type.object.tag == declared.tag for one in function.parameters)
+        ]
+
+    def can_be_zeroed(self, declared: Type) -> bool:
+        """A struct that the library hands out, or has a function to set up, has invariants that we do not know."""
+        record = self.record(declared)
+        if not record or record.declares_constructor or record.abstract:
+            return False
+        set_up = any(one.short_name in naming.MAKES and not one.owner for one in self._fillers(declared))
+        return record.is_class or not (declared.tag in self._handed_out or set_up)
+
+    def is_table_of_callbacks(self, declared: Type) -> bool:
+        record = self.record(declared)
+        callbacks = [one for one in record.fields if one.type.is_callback] if record else []
+        return len(callbacks) >= _CALLBACKS_OF_A_TABLE and declared.tag not in self._handed_out
 
     def constructors(self, declared: Type, purpose: Function) -> list[Function]:
         """What can make such an object without input, the best for `purpose` first."""
         record = self.record(declared)
-        is_table = record and sum(one.type.is_callback for one in record.fields) >= _CALLBACKS_OF_A_TABLE
-        making = [
-            one for one in self._giving[declared.tag] if one.is_constructor or one.short_name in naming.MAKES
-        ]
-        filling = [
-            one
-            for one in self._taking[declared.tag]
-            if record and not one.owner and not subject(one).const and not product(one).tag
-            if one.short_name in naming.MAKES
-            or (is_table and not self.is_handed_out(declared) and one.result.kind is Kind.VOID)
-        ]
+        giving = [one for one in self._giving[declared.tag] if one.is_constructor or one.short_name in naming.MAKES]
         fit = [
             one
-            for one in (*making, *filling)
+            for one in (*giving, *self._fillers(declared))
             if one is not purpose and not self.roles(one) & (INPUTS - {Role.STRING, Role.CPP_TEXT})
             if one.short_name not in naming.DESTROYS and not (record and record.abstract) and not caveat(one)
         ]
-        return sorted(
-            fit,
-            key=lambda one: (
-                -naming.affinity(one.name, purpose.name),
-                len(one.parameters),
-                not self.usage.is_used(one),
-            ),
+
+        def order(one: Function) -> tuple[int, int, bool]:
+            plainness = len(one.parameters) if one.short_name in naming.MAKES else -len(self.usage.reach(one))
+            return -naming.affinity(one.name, purpose.name), plainness, not self.usage.is_used(one)
+
+        return sorted(fit, key=order)
+
+    def starter(self, declared: Type, constructor: Function, purpose: Function) -> Function | None:
+        """What must follow a constructor that only allocates, or precede work that has a beginning."""
+        only_allocates = len(self.usage.reach(constructor)) < _REACH_OF_REAL_WORK and not re.search(
+            r"->|calloc|memset|\bnew\b|(?i:init)", self.usage.definition(constructor).partition("{")[2] or "->"
         )
+        verbs = {"begin", "start", *(("init", "initialize", "reset", "setup") if only_allocates else ())}
+        fit = [
+            one
+            for one in self.operations(declared, purpose)
+            if verbs & set(naming.words(one.short_name)) and not self.roles(one) & {*INPUTS, Role.CALLBACK}
+            if not product(one).tag and not subject(one).const and one.short_name not in naming.LOOKS_UP
+            if only_allocates or self.usage.follows(one, purpose) or purpose.short_name in naming.FEEDS
+        ]
+        return max(fit, key=lambda one: (naming.affinity(one.name, purpose.name), -len(one.parameters)), default=None)
 
     def destructor(self, declared: Type, maker: Function, *, on_heap: bool) -> Function | None:
-        def frees_its_argument(function: Function) -> bool:
-            name = re.escape(function.parameters[0].name) if function.parameters else "this"
-            return bool(
-                re.search(
-                    rf"(?i)(free\w*|dealloc\w*|delete)\b[^;]*?\b{name}\s*\)*\s*;",
-                    self.usage.definition(function),
-                )
-            )
-
         fit = [
             one
             for one in self._taking[declared.tag]
-            if one.short_name in naming.DESTROYS and not one.owner and not product(one).tag
-            if all(slot.role is Role.OUT for slot in self.slots[one][1:])
-            and (on_heap or not frees_its_argument(one))
+            if not one.owner and not product(one).tag and all(slot.role is Role.OUT for slot in self.slots[one][1:])
+            if (on_heap if self.frees_its_argument(one) else one.short_name in naming.DESTROYS)
         ]
-        return max(
-            fit,
-            key=lambda one: (
-                naming.affinity(one.name, maker.name),
-                self.usage.follows(maker, one),
-                -len(one.name),
-            ),
-            default=None,
-        )
+
+        def merit(one: Function) -> tuple[bool, int, bool, int]:
+            is_named_so = one.short_name in naming.DESTROYS
+            return is_named_so, naming.affinity(one.name, maker.name), self.usage.follows(maker, one), -len(one.name)
+
+        return max(fit, key=merit, default=None)
+
+    def frees_its_argument(self, function: Function) -> bool:
+        name = re.escape(function.parameters[0].name) if function.parameters and not function.owner else "this"
+        freeing = rf"(?i)(free|dealloc|delete|close|destroy|release)[^;{{\n]*?(?<![>.\w]){name}\s*[,);]"
+        return re.search(freeing, self.usage.definition(function).partition("{")[2]) is not None
 
     def buffers(self, declared: Type) -> list[tuple[int, int]]:
         """The fields of a record that are a buffer and its size, by position."""
@@ -107,14 +129,45 @@ class Catalog:
             if fields[pointer].type.is_bytes and fields[size].type.is_scalar and abs(size - pointer) == 1
         )
 
+    def view_of_input(self, function: Function) -> int | None:
+        """The position of a record through which the function takes its input, if it has no other way."""
+        if self.roles(function) & INPUTS or function.short_name in naming.MAKES:
+            return None
+        tags = [one.type.object.tag for one in function.parameters]
+        for at, (role, parameter, _) in enumerate(self.slots[function]):
+            declared = parameter.type.object
+            buffers, record = self.buffers(declared), self.record(declared)
+            if role is not Role.OBJECT or not buffers or not record or parameter.name in naming.OUTPUT:
+                continue
+            if len(buffers) == 2 and record.fields[buffers[1][0]].name in naming.OUTPUT:
+                mentions_it = record.fields[buffers[0][0]].name in self.usage.definition(function)
+                return at if mentions_it or len(self.usage.reach(function)) > 2 * _REACH_OF_REAL_WORK else None
+            is_read = declared.const or tags.count(declared.tag) > 1 or function.short_name in naming.PARSES
+            if is_read and sum(not one.type.is_scalar for one in record.fields) == 1:
+                return at
+        return None
+
+    def does_real_work(self, function: Function) -> bool:
+        return len(self.usage.reach(function)) > 1 or self.usage.definition(function).count(";") > _REACH_OF_REAL_WORK
+
+    def _fillers(self, declared: Type) -> list[Function]:
+        """What sets up a struct that its caller has allocated. For a table of callbacks, any name will do."""
+        is_table = self.is_table_of_callbacks(declared)
+        return [
+            one
+            for one in self._taking[declared.tag]
+            if self.record(declared) and not one.owner and not subject(one).const and not product(one).tag
+            if one.short_name in naming.MAKES or (is_table and one.result.kind is Kind.VOID)
+        ]
+
 
 def subject(function: Function) -> Type:
     """The object that a function works on: a method's own, or else its first."""
     if function.owner and not function.is_constructor:
         return function.owner
-    first = function.parameters[0].type if function.parameters else Type(Kind.UNKNOWN)
+    first = function.parameters[0].type if function.parameters else UNKNOWN
     takes_address = function.short_name in naming.DESTROYS and first.pointee.kind is Kind.POINTER
-    return (first.pointee if takes_address else first).object
+    return _own((first.pointee if takes_address else first).object)
 
 
 def product(function: Function) -> Type:
@@ -123,10 +176,8 @@ def product(function: Function) -> Type:
         return function.owner
     outputs = (one.type.pointee for one in function.parameters if function.short_name not in naming.DESTROYS)
     kinds = (function.result.object, *(one.object for one in outputs if one.kind is Kind.POINTER))
-    return next((one for one in kinds if one.tag and not one.tag.startswith("std::")), Type(Kind.UNKNOWN))
+    return next((one for one in map(_own, kinds) if one.tag), UNKNOWN)
 
 
-def nearest_family(candidates: Iterable[Function], to: Function) -> list[Function]:
-    """Those with the prefix of `to`, if any have it: a decoder's handle is not for the encoder's functions."""
-    everyone = list(candidates)
-    return [one for one in everyone if naming.words(one.name)[:1] == naming.words(to.name)[:1]] or everyone
+def _own(declared: Type) -> Type:
+    return UNKNOWN if declared.tag == "FILE" or declared.tag.startswith("std::") else declared

@@ -13,19 +13,22 @@ from ousast.probe.drivers.api import UNKNOWN, VOID, Api, Function, Kind, Paramet
 Place = tuple[str, int]
 
 _BYTES = {"char": "char", "uint8_t": "unsigned char", "int8_t": "signed char", "u_char": "unsigned char"}
-_SYSTEM_INTEGER = re.compile(
-    r"(std::)?(u?int\w*_t|s?size_t|ptrdiff_t|off(64)?_t|time_t|u_(int|long|short)|int)"
-)
+_SYSTEM_INTEGER = re.compile(r"(std::)?(u?int\w*_t|s?size_t|ptrdiff_t|off(64)?_t|time_t|u_(int|long|short)|int)")
 _RECORD_NODES = ("struct_specifier", "class_specifier", "union_specifier")
 _NAME_NODES = ("identifier", "field_identifier", "type_identifier", "primitive_type")
 _PLAIN_MEMORY = re.compile(r"(?i)void|ptr|pointer|data|buf|mem|addr")
 
 
-def read_declarations(api: Api, text: str, places: Sequence[Place]) -> None:
-    """Add what `text` declares to `api`. `places` gives the header and line of each line of it."""
+def read_declarations(api: Api, text: str, places: Sequence[Place]) -> tuple[list[Function], dict[str, str]]:
+    """Add the types in `text` to `api`, and return its functions and enumerators.
+
+    `places` gives the header and line of each line of the text.
+    """
     grammar = tree_sitter_cpp if api.cpp else tree_sitter_c
     root = Parser(Language(grammar.language())).parse(text.encode(errors="replace")).root_node
-    _Reader(api, places).scope(root, "")
+    reader = _Reader(api, places)
+    reader.scope(root, "")
+    return reader.functions, reader.constants
 
 
 def _text(node: Node | None) -> str:
@@ -36,6 +39,9 @@ class _Reader:
     def __init__(self, api: Api, places: Sequence[Place]) -> None:
         self._api = api
         self._places = places
+        self._read: set[str] = set()
+        self.functions: list[Function] = []
+        self.constants: dict[str, str] = {}
 
     def scope(self, node: Node, prefix: str) -> None:
         for child in node.named_children:
@@ -84,10 +90,8 @@ class _Reader:
             owner = replace(owner, const=True)
         header, line = self._places[node.start_point.row]
         inline = node.type == "function_definition"
-        function = Function(
-            name, name, signature.inner or VOID, signature.parameters, header, line, inline, owner
-        )
-        self._api.functions.append(function)
+        function = Function(name, name, signature.inner or VOID, signature.parameters, header, line, inline, owner)
+        self.functions.append(function)
 
     def _declared(self, node: Node, prefix: str) -> Iterator[tuple[str, Type]]:
         base = self._base(node, prefix)
@@ -116,9 +120,7 @@ class _Reader:
             base = Type(Kind.REFERENCE, inner=base)
         elif form == "array":
             # How many elements a sized array must have is not known to us.
-            sized = (
-                node.child_by_field_name("size") or node.parent and node.parent.type == "field_declaration"
-            )
+            sized = node.child_by_field_name("size") or (node.parent and node.parent.type == "field_declaration")
             base = UNKNOWN if sized else Type(Kind.POINTER, inner=base)
         elif form == "function":
             parameters = self._parameters(node.child_by_field_name("parameters"), prefix)
@@ -170,19 +172,21 @@ class _Reader:
         if body := node.child_by_field_name("body"):
             scoped = re.match(r"enum (class|struct)\b", _text(node))
             values = {
-                (f"{declared.tag}::" if scoped else prefix)
-                + _text(member.child_by_field_name("name")): _text(member.child_by_field_name("value"))
+                (f"{declared.tag}::" if scoped else prefix) + _text(member.child_by_field_name("name")): _text(
+                    member.child_by_field_name("value")
+                )
                 for member in body.named_children
             }
             self._api.enums[declared.tag] = list(values)
-            self._api.constants |= values
+            self.constants |= values
         return declared
 
     def _record(self, node: Node, prefix: str) -> Type:
         declared = self._tagged(node, Kind.RECORD, prefix)
         body = node.child_by_field_name("body")
-        if not body or declared.tag in self._api.records:
+        if not body or declared.tag in self._read:
             return declared
+        self._read.add(declared.tag)
         record = self._api.records[declared.tag] = Record(is_class=node.type == "class_specifier")
         for clause in node.named_children:
             if clause.type == "base_class_clause":

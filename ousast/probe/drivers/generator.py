@@ -1,35 +1,38 @@
 """Chooses the drivers that together reach the most of a library, and writes them."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ousast.probe.build.compiler import Compiler, Symbols, in_parallel
+from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.library import with_user_flags
+from ousast.probe.build.linker import as_compiled
 from ousast.probe.build.loose import Layout
-from ousast.probe.build.manifest import DRIVERS, Harness, Origin, Unit
+from ousast.probe.build.manifest import DRIVERS, TREE, Harness, Origin, Unit
 from ousast.probe.drivers import headers, naming
 from ousast.probe.drivers.api import Api
 from ousast.probe.drivers.catalog import Catalog
-from ousast.probe.drivers.headers import Header
+from ousast.probe.drivers.documentation import caveat
 from ousast.probe.drivers.plans import Plan, plans
-from ousast.probe.drivers.usage import Usage, caveat
+from ousast.probe.drivers.preprocessed import Preprocessed, preprocess
+from ousast.probe.drivers.script import without_optional_parts
+from ousast.probe.drivers.usage import Usage
 from ousast.probe.recipe import Recipe
+from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
 from ousast.source.index import Index
 
 MOST_DRIVERS = 24
 
+_MOST_OVERLAPPING = 4
 _WORTH_OF_A_REACHED_FUNCTION = 0.15
+_MENDING_ROUNDS = 3
 
 
 class Generator:
     def __init__(
-        self,
-        compiler: Compiler,
-        layout: Layout,
-        library: Mapping[Unit, Symbols],
-        index: Index,
-        recipe: Recipe,
+        self, compiler: Compiler, layout: Layout, library: Mapping[Unit, Symbols], index: Index, recipe: Recipe
     ) -> None:
         self._compiler = compiler
         self._layout = layout
@@ -39,85 +42,88 @@ class Generator:
         self.notes: list[str] = []
 
     def write_drivers(self) -> list[Harness]:
-        paths = [
-            path
-            for path in self._layout.files
-            if path.endswith(tree.HEADERS) and not self._recipe.excludes(path)
-        ]
+        included = [path for path in self._layout.files if not self._recipe.excludes(path)]
+        paths = [path for path in included if path.endswith(tree.HEADERS) and path != "config.h"]
+        # Without any header, what the sources export is all the interface that there is.
+        paths = paths or [unit.file.removeprefix(TREE) for unit in self._library]
+        readable = self._public_headers(paths)
+        catalogs = [Catalog(self._api(readable, cpp), self._usage) for cpp in (False, True)]
+        candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
+        chosen = list(self._ranked(candidates))
+        if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):
+            self.notes.append(f"Other drivers reach more than would those for {', '.join(left_out)}.")
+        units = {one.header.path: one.header.unit for one in readable}
+        return in_parallel(lambda pair: self._write(*pair, units[pair[1].entry.include]), _named(chosen))
+
+    def _public_headers(self, paths: Sequence[str]) -> list[Preprocessed]:
         found, declared = headers.candidates(self._layout, list(self._library), paths)
-        readable = self._preprocessed(found)
-        candidates = [
-            plan
-            for catalog in self._catalogs(readable, declared)
-            for entry in catalog.slots
-            for plan in plans(catalog, entry)
-        ]
-        ranked = list(self._ranked(candidates))
-        if left_out := sorted(
-            {plan.entry.name for plan in candidates} - {plan.entry.name for plan in ranked}
-        ):
-            self.notes.append(f"No driver for {', '.join(left_out)}: {MOST_DRIVERS} others reach more.")
-        units = {header.path: header.unit for header in readable}
-        harnesses: dict[str, Harness] = {}
-        for plan in ranked:
-            name = stem = "-".join(
-                function.name.replace("::", ".") for function in (plan.entry, plan.step) if function
-            )
-            for number in range(2, MOST_DRIVERS + 2):
-                name = f"{stem}-{number}" if name in harnesses else name
-            harnesses[name] = self._write(name, plan, units[plan.entry.header])
-        return list(harnesses.values())
-
-    def _preprocessed(self, found: Sequence[Header]) -> dict[Header, str]:
         found = [header._replace(unit=with_user_flags(header.unit, self._recipe)) for header in found]
-        texts = in_parallel(lambda header: headers.preprocess(header, self._compiler), found)
-        readable = {header: text for header, text in zip(found, texts, strict=True) if text}
-        self.notes += [
-            f"{header.path} cannot be included by itself." for header in found if header not in readable
-        ]
-        return readable
+        results = in_parallel(lambda header: preprocess(header, self._compiler), found)
+        self.notes += [f"{one.path} cannot be included." for one, text in zip(found, results, strict=True) if not text]
+        readable = list(filter(None, results))
+        if declared or len(readable) < 2:
+            return readable
+        functions = [function for cpp in (False, True) for function in self._api(readable, cpp).functions]
+        public = headers.outward_facing(functions, {one.header.path: one.includes for one in readable}, self._usage)
+        return [one for one in readable if one.header.path in public]
 
-    def _catalogs(self, readable: Mapping[Header, str], declared: bool) -> Iterator[Catalog]:
-        for cpp in (False, True):
-            api = Api(cpp)
-            own = {header.path for header in readable if header.unit.is_cpp == cpp}
-            for header, text in readable.items():
-                if header.path in own:
-                    headers.read_header(api, header, text)
-            functions = [function for function in api.functions if function.header in own]
-            api.functions = list(
-                map(self._usage.completed, headers.public_functions(functions, self._library, declared))
-            )
-            yield Catalog(api, self._usage)
+    def _api(self, readable: Sequence[Preprocessed], cpp: bool) -> Api:
+        api = Api(cpp)
+        own = {one.header.path: one for one in readable if one.header.unit.is_cpp == cpp}
+        for header in own.values():
+            header.add_to(api)
+        # A header that has no function of its own gathers those of others.
+        gathering = own.keys() - {function.header for function in api.declared.values()}
+        public = [one for one in api.declared.values() if one.header in own or one.include in gathering]
+        api.functions = list(map(self._usage.completed, headers.existing(public, self._library)))
+        return api
 
     def _ranked(self, candidates: list[Plan]) -> Iterator[Plan]:
         """Greedily, by the functions that a driver may reach and no earlier one does."""
         unique = {plan.script.render(): plan for plan in reversed(candidates)}
         waiting = [(plan, self._usage.reach(*plan.script.called)) for plan in reversed(unique.values())]
+        widest = max((len(reach) for _, reach in waiting), default=0)
         covered: set[str] = set()
-        entries: list[str] = []
+        entries = Counter[str]()
+        overlapping = 0
 
-        def worth(plan: Plan, reach: set[str]) -> float:
+        def worth(plan: Plan, reach: frozenset[str]) -> float:
+            name = plan.entry.short_name
             functions = len(reach - covered) + _WORTH_OF_A_REACHED_FUNCTION * len(reach)
-            exact = any("ousast_buffer" in line for line in plan.script.lines)
-            fitness = (2 if plan.entry.short_name in naming.PARSES else 1) * (1.5 if exact else 1)
-            fitness *= 0.3 if plan.entry.short_name in naming.CHANGES or caveat(plan.entry) else 1
-            return functions * fitness / (1 + entries.count(plan.entry.name))
+            is_exact = any("ousast_buffer" in line for line in plan.script.lines)
+            fitness = (2 if name in naming.PARSES else 1) * (1.5 if is_exact else 1)
+            fitness *= 0.3 if name in naming.CHANGES or name in naming.LOOKS_UP or caveat(plan.entry) else 1
+            return functions * fitness / (1 + entries[plan.entry.name])
 
-        while waiting and len(entries) < MOST_DRIVERS:
+        while waiting and entries.total() < MOST_DRIVERS:
             plan, reach = waiting.pop(max(range(len(waiting)), key=lambda at: worth(*waiting[at])))
-            covered |= set() if caveat(plan.entry) else reach
-            entries.append(plan.entry.name)
+            # The same functions under other options are worth a driver only if they are much of the library.
+            if reach <= covered and entries[plan.entry.name]:
+                overlapping += 1
+                if overlapping > _MOST_OVERLAPPING or len(reach) < widest / 4:
+                    continue
+            covered.update(() if caveat(plan.entry) else reach)
+            entries[plan.entry.name] += 1
             yield plan
 
     def _write(self, name: str, plan: Plan, like: Unit) -> Harness:
-        file = DRIVERS + name + os.path.splitext(like.file)[1]
-        (self._compiler.folder / file).write_bytes(os.fsencode(plan.script.render()))
-        return Harness(
-            name,
-            plan.entry.name,
-            Origin.RULE,
-            like._replace(file=file),
-            caveat=caveat(plan.entry),
-            destructors=tuple(dict.fromkeys(plan.script.destructors)),
-        )
+        unit = like._replace(file=DRIVERS + name + os.path.splitext(like.file)[1])
+        destructors = tuple(dict.fromkeys(plan.script.destructors))
+        harness = Harness(name, plan.entry.name, Origin.RULE, unit, (), caveat(plan.entry), destructors)
+        source = plan.script.render()
+        for _ in range(_MENDING_ROUNDS):
+            (self._compiler.folder / unit.file).write_bytes(os.fsencode(source))
+            complaint = self._compiler.compile(as_compiled(harness)) or ""
+            refused = map(int, re.findall(rf"{re.escape(unit.file)}:(\d+):\d+: error", complaint))
+            source, before = without_optional_parts(source, set(refused)), source
+            if source == before:
+                break
+        return harness
+
+
+def _named(chosen: Sequence[Plan]) -> Iterator[tuple[str, Plan]]:
+    taken = Counter[str]()
+    for plan in chosen:
+        name = plan.entry.name.replace("::", ".") + (f"-{plan.step.short_name}" if plan.step else "")
+        taken[name] += 1
+        yield name + (f"-{taken[name]}" if taken[name] > 1 else ""), plan

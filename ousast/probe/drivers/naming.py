@@ -1,7 +1,10 @@
 """What the words in a name say about a function or a parameter."""
 
 import re
-from os.path import commonprefix
+from itertools import takewhile
+
+# With one of these endings a verb names a thing: a `parser` does not parse, and `parsed` is a state.
+_NOUN_ENDINGS = ("r", "er", "or", "ner", "ion", "ing", "d", "ed", "able")
 
 
 def words(name: str) -> list[str]:
@@ -13,60 +16,60 @@ class Vocabulary:
 
     def __init__(self, *groups: str, endings: str = "") -> None:
         self._words = frozenset(" ".join(groups).split())
-        self._affixes = tuple(word for word in self._words if len(word) > 3)
-        self._endings = (*self._affixes, *endings.split())
+        self._beginnings = tuple(word for word in self._words if len(word) > 3)
+        self._endings = (*self._beginnings, *endings.split())
 
     def __contains__(self, name: str) -> bool:
-        return any(
-            word in self._words or word.startswith(self._affixes) or word.endswith(self._endings)
-            for word in words(name)
-        )
+        return any(word in self._words or word.endswith(self._endings) or self._begins(word) for word in words(name))
+
+    def _begins(self, word: str) -> bool:
+        return any(word.startswith(stem) and word[len(stem) :] not in _NOUN_ENDINGS for stem in self._beginnings)
 
 
 def affinity(one: str, other: str) -> int:
     """How likely two functions are to be meant for each other, like `inflateInit` and `inflateEnd`."""
-    return len(commonprefix([one.lower(), other.lower()])) + 3 * len(set(words(one)) & set(words(other)))
+    common = takewhile(lambda pair: pair[0] == pair[1], zip(one.lower(), other.lower(), strict=False))
+    return len(list(common)) + 3 * len(set(words(one)) & set(words(other)))
 
 
-LENGTH = Vocabulary(
-    "n nb len length size sz siz count cnt bytes num cap capacity avail cb cch max", endings="len sz"
-)
-OUTPUT = Vocabulary("out output dst dest destination to result res target cap capacity max ob o")
-INPUT = Vocabulary("in input src source from ib i")
+# Parameters.
+LENGTH = Vocabulary("n nb length size siz count cnt bytes num cap capacity avail cb cch max", endings="len sz")
+SIZE_HINT = Vocabulary("unit step grow chunk block initial hint stride pitch")
+DIMENSION = Vocabulary("w h width height rows columns cols")
+OUTPUT = Vocabulary("out output dst dest to result res target cap capacity max ob o err error errbuf outbuf outlen")
+INPUT = Vocabulary("in input src source from ib i inbuf inlen srclen")
+CURSOR = Vocabulary("in input src source cursor cur p pp ptr buf buffer data next")
 END = Vocabulary("end last limit stop")
-PATH = Vocabulary("path file filename fname fn dir directory")
-DESCRIPTOR = Vocabulary("fd fildes filehandle descriptor")
-USER_DATA = Vocabulary(
-    "user userdata opaque ctx context arg cookie closure priv self client ud udata payload extra"
-)
-SETTING = Vocabulary(
-    "mode encoding charset format fmt units unit version locale sep separator delim indent options"
-)
+PATH = Vocabulary("path file fname fn dir directory")
+DESCRIPTOR = Vocabulary("fd fildes descriptor")
+USER_DATA = Vocabulary("user opaque ctx context arg cookie closure priv self client ud udata extra baton")
+SETTING = Vocabulary("mode encoding charset format fmt units unit version locale sep separator delim indent options")
 FORMAT = Vocabulary("format fmt")
-FLAGS = Vocabulary("flag flags flg option opt opts extension extensions exts feature features mask")
+FLAGS = Vocabulary("flag flg option opt opts extension exts feature mask")
 LAST_PIECE = Vocabulary("final last finish eof done terminate")
 KEEPS_A_COPY = Vocabulary("copy dup")
 POSITION = Vocabulary("offset off pos position index idx start begin which own owns take flush")
 LIMIT = Vocabulary("depth nesting limit")
 DANGEROUS_FLAG = Vocabulary(
-    "trust unsafe uncheck nocheck insitu inplace nocopy debug own padded novalid assume"
+    "trust trusted unsafe unchecked nocheck novalidate assume insitu inplace nocopy padded debug own static"
 )
 
-MAKES = Vocabulary("new create init alloc open make default setup begin start construct", endings="new")
-DESTROYS = Vocabulary(
-    "free destroy delete close release cleanup dispose fini deinit uninit end unref decref term del"
-)
-MANAGES_MEMORY = Vocabulary("alloc free adopt own take attach")
-PARSES = Vocabulary(
-    "parse load read decode decompress uncompress inflate unpack deserialize unmarshal compile scan"
-)
+# Functions.
+MAKES = Vocabulary("create init alloc open make default setup begin start construct", endings="new")
+DESTROYS = Vocabulary("free destroy delete close release cleanup dispose deinit uninit end unref decref del drop")
+MANAGES_MEMORY = Vocabulary("alloc allocator free adopt own take attach")
+PARSES = Vocabulary("parse load read decode decompress uncompress inflate unpack deserialize unmarshal compile scan")
 FEEDS = Vocabulary("feed push update chunk")
-WRITES = Vocabulary("write save dump print emit export store generate output encode")
+WRITES = Vocabulary("write writer save dump print printer emit export store generate output encode serialize")
 COMPLETES = Vocabulary("compile slurp finish final complete resolve process")
 PULLS = Vocabulary("next read scan step pull parse load decode")
 USES = Vocabulary(
-    "print dump serialize serialise stringify render emit encode generate write marshal pack walk visit traverse",
-    "validate verify duplicate dup clone copy compare equal equals sort normalize minify html xml json format digest",
+    "print dump serialize serialise stringify render emit encode generate write save marshal pack describe to",
+    "walk visit traverse iterate foreach each accept validate verify duplicate dup clone compare equal sort",
+    "normalize minify digest draw rasterize",
 )
-LOOKS_UP = Vocabulary("get find lookup query search select has contains match pointer")
-CHANGES = Vocabulary("set add append insert remove replace detach put link reset")
+COPIES = Vocabulary("dup duplicate clone copy generate create")
+LOOKS_UP = Vocabulary("get find lookup query search select has contains match")
+CHANGES = Vocabulary("set add append insert remove replace detach put link unlink reset clear push pop swap move")
+RUNS = Vocabulary("run exec execute call invoke eval wait lock unlock loop ref retain")
+TELLS_SUBTYPE = Vocabulary("type typeof kind is isa as")

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ousast.probe.build.manifest import TREE
 from ousast.probe.drivers.api import Function, Type
+
+_OPTIONAL = "/* optional */"
+_STANDARD_HEADERS = {"stringstream": "sstream", "std::string": "string", "std::vector": "vector"}
 
 
 class Unfair(Exception):
@@ -20,11 +23,21 @@ class Object(NamedTuple):
     """An expression for its address."""
 
     @property
+    def is_local(self) -> bool:
+        return self.pointer.startswith("&")
+
+    @property
     def value(self) -> str:
-        return self.pointer[1:] if self.pointer.startswith("&") else f"*{self.pointer}"
+        return self.pointer[1:] if self.is_local else f"*{self.pointer}"
 
     def member(self, name: str) -> str:
-        return f"{self.value}.{name}" if self.pointer.startswith("&") else f"{self.pointer}->{name}"
+        return f"{self.value}.{name}" if self.is_local else f"{self.pointer}->{name}"
+
+    def method(self, function: Function) -> str:
+        # A const method may have a twin that is not const, and not public.
+        if function.owner and function.owner.const and not self.type.const:
+            return f"static_cast<const {self.type.name} &>({self.value}).{function.short_name}"
+        return self.member(function.short_name)
 
 
 @dataclass
@@ -44,7 +57,7 @@ class Script:
 
     def name(self, hint: str) -> str:
         """A fresh name, with a suffix that keeps it apart from the library's names and macros."""
-        stem = re.sub(r"\W+", "_", hint.rpartition("::")[2]).strip("_").lower() or "value"
+        stem = re.sub(r"\W+", "_", re.split("::| ", hint)[-1]).strip("_").lower() or "value"
         self.names.append(stem)
         return f"{stem}_{self.names.count(stem)}"
 
@@ -74,12 +87,16 @@ class Script:
         self.defer("}")
 
     @contextmanager
-    def block(self, opening: str, closing: str = "}") -> Iterator[None]:
+    def block(self, opening: str) -> Iterator[None]:
         closers, objects = len(self.closers), len(self.objects)
         self.do(f"{opening} {{")
         yield
-        self.lines += [*reversed(self.closers[closers:]), closing]
+        self.lines += [*reversed(self.closers[closers:]), "}"]
         del self.closers[closers:], self.objects[objects:]
+
+    def optional(self, condition: str) -> AbstractContextManager[None]:
+        """A block that the driver can do without, should the compiler refuse it."""
+        return self.block(f"if ({condition}) {_OPTIONAL}")
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -103,10 +120,14 @@ class Script:
         linkage = 'extern "C" ' if self.cpp else ""
         entry = f"{linkage}int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {{"
         lines = [*self.stubs, entry, "ousast_begin(data, size);", *body, "return 0;", "}"]
-        headers = dict.fromkeys(function.header for function in self.called)
+        # A header that switches on more of another must come before that one's include guard is set.
+        ordered = sorted(self.called, key=lambda function: function.include == function.header)
+        headers = dict.fromkeys(function.include for function in ordered)
+        standard = (header for word, header in _STANDARD_HEADERS.items() if any(word in line for line in lines))
         return "\n".join(
             [
                 '#include "driver.h"',
+                *(f"#include <{header}>" for header in standard),
                 *(f'#include "../{TREE}{header}"' for header in headers),
                 "",
                 '#pragma clang attribute push(__attribute__((no_sanitize("coverage"))), apply_to = function)',
@@ -114,6 +135,17 @@ class Script:
                 "#pragma clang attribute pop\n",
             ]
         )
+
+
+def without_optional_parts(source: str, refused: set[int]) -> str:
+    """Empty the optional blocks that hold any of these lines."""
+    block = re.compile(rf"(?ms)^( +)if [^\n]*{re.escape(_OPTIONAL)} \{{\n.*?^\1\}}\n")
+
+    def kept(match: re.Match[str]) -> str:
+        first = source.count("\n", 0, match.start()) + 1
+        return "" if refused.intersection(range(first, first + match[0].count("\n"))) else match[0]
+
+    return block.sub(kept, source)
 
 
 def _indented(lines: list[str]) -> Iterator[str]:

@@ -1,79 +1,66 @@
-"""Fair values for the parameters that are neither input nor objects: numbers, settings and callbacks."""
+"""Fair values for the parameters that are neither buffers nor objects: numbers, settings and callbacks."""
 
 import re
 from collections.abc import Sequence
 
 from ousast.probe.drivers import naming
 from ousast.probe.drivers.api import VOID, Api, Function, Kind, Parameter
-from ousast.probe.drivers.roles import is_reader, pair_sizes
+from ousast.probe.drivers.roles import is_flags, is_reader
 from ousast.probe.drivers.script import Script, Unfair
+from ousast.probe.drivers.sizes import pair_sizes
 
 _MOST_CHOICES = 16
-_COUNTS_NOTHING = re.compile(r"(?i)(count|max|last|end|num|sentinel|invalid|unknown)\w{0,6}$")
+_MOST_EXAMPLES = 4
+_IS_NO_VALUE = re.compile(r"(?i)(count|max|last|end|num|sentinel|invalid|unknown)\w{0,6}$")
+_NUMERIC = re.compile(r"[( ]*(\(\w+\))?\d[\w<() ]*")
+_BY_MEANING = (
+    (naming.KEEPS_A_COPY, "1"),
+    (naming.POSITION, "0"),
+    (naming.LIMIT, "32"),
+    (naming.DIMENSION, "16"),
+    (naming.SIZE_HINT, "64"),
+)
 
 
-def number(
-    parameter: Parameter, function: Function, examples: Sequence[str], api: Api, script: Script
-) -> str:
+def number(parameter: Parameter, function: Function, examples: Sequence[str], api: Api, script: Script) -> str:
     declared, name = parameter.type, parameter.name
+    numbers = [value for value in examples if value != "NULL" and not value.startswith('"')][:_MOST_EXAMPLES]
     if name in naming.LAST_PIECE:
         return "0" if script.more_to_come else "1"
-    if name in naming.KEEPS_A_COPY:
-        return "1"
-    if name in naming.POSITION:
-        return examples[0] if examples and name == "flush" else "0"
     if declared.kind is Kind.ENUM:
         members = api.enums.get(declared.tag, [])
-        fair = [
-            one for one in members if one not in naming.DANGEROUS_FLAG and not _COUNTS_NOTHING.search(one)
-        ]
-        return one_of(fair or members[:1] or ["0"], script)
+        fair = [one for one in members if one not in naming.DANGEROUS_FLAG and not _IS_NO_VALUE.search(one)]
+        return _one_of(fair or members[:1] or ["0"], script)
+    if fixed := next((value for meaning, value in _BY_MEANING if name in meaning), None):
+        return fixed
     if declared.kind is Kind.BOOL or "bool" in declared.name.lower():
         return "0" if name in naming.DANGEROUS_FLAG or "term" in name.lower() else script.choice(2)
     if is_flags(parameter):
-        return flags(api, script)
-    if name in naming.LIMIT:
-        return "32"
+        return flags(function, script)
     if name in naming.LENGTH:
-        # Elsewhere it measures something that we have not recognised.
-        if function.name not in naming.MAKES or any(
-            one.type.is_bytes and one.type.pointee.const for one in function.parameters
-        ):
+        # Outside a constructor, it measures something that we have not recognised.
+        takes_data = any(one.type.is_bytes and one.type.pointee.const for one in function.parameters)
+        if takes_data or not (function.short_name in naming.MAKES or function.is_constructor):
             raise Unfair
         return "65536" if "stack" in name.lower() else "64"
-    return one_of([value for value in examples if value[0] not in '"N'][:4] or ["1"], script)
+    return _one_of(numbers or ["1"], script)
 
 
-def is_flags(parameter: Parameter) -> bool:
-    return parameter.type.kind is Kind.INTEGER and f"{parameter.name} {parameter.type.name}" in naming.FLAGS
-
-
-def flags(api: Api, script: Script) -> str:
+def flags(function: Function, script: Script) -> str:
     """Any bits but those that waive checks or hand over memory."""
-    numeric = (
-        name for name, value in api.constants.items() if re.fullmatch(r"[( ]*(\(\w+\))?\d[\w<() ]*", value)
-    )
-    dangerous = [name for name in numeric if name in naming.DANGEROUS_FLAG and "UNKNOWN" not in name]
+    numeric = (name for name, value in function.constants.items() if _NUMERIC.fullmatch(value))
+    dangerous = [name for name in numeric if name in naming.DANGEROUS_FLAG]
     return f"({script.flags()} & ~({' | '.join(dangerous)}))" if dangerous else script.flags()
 
 
-def one_of(values: Sequence[str], script: Script) -> str:
-    values = values[:_MOST_CHOICES]
-    if len(values) == 1:
-        return values[0]
-    table = script.name("choices")
-    script.do(f"const __typeof__({values[0]}) {table}[] = {{{', '.join(values)}}};")
-    return f"{table}[{script.choice(len(values))}]"
-
-
-def setting(parameter: Parameter, examples: Sequence[str], *, writable: bool) -> str:
+def setting(parameter: Parameter, examples: Sequence[str]) -> str:
     usual = '"UTF-8"' if re.search("(?i)encoding|charset", parameter.name) else '"a"'
     text = next((value for value in examples if value.startswith('"') or value == "NULL"), usual)
     if parameter.name == "mode":
         text = '"rb"'
-    return (
-        f"ousast_terminated((const uint8_t *){text}, strlen({text}))" if writable and text != "NULL" else text
-    )
+    if parameter.type.pointee.const or text == "NULL":
+        return text
+    return f"ousast_terminated((const uint8_t *){text}, sizeof {text} - 1)"
 
 
 def callback(parameter: Parameter, script: Script) -> str:
@@ -84,23 +71,17 @@ def callback(parameter: Parameter, script: Script) -> str:
     pairs = [(arguments[at], arguments[size]) for size, at in pair_sizes(signature.parameters).items()]
     pairs = [(data, size) for data, size in pairs if data.type.is_bytes and size.type.is_scalar]
     # A callback that is expected to allocate, or to fill in results, cannot be faked by ignoring it.
-    must_fill = any(_is_result(one) for one in arguments) and result.kind is not Kind.VOID
-    if (
-        must_fill
-        or parameter.name in naming.MANAGES_MEMORY
-        or not (result.is_scalar or result.kind is Kind.VOID)
-    ):
+    must_fill = any(map(_is_result, arguments[1:])) and result is not VOID
+    is_fakeable = result.is_scalar or result.kind is Kind.VOID
+    is_known = all(one.type.kind is not Kind.UNKNOWN for one in arguments)
+    if must_fill or parameter.name in naming.MANAGES_MEMORY or not is_fakeable or not is_known:
         raise Unfair
-    if any(one.type.kind is Kind.UNKNOWN for one in arguments):
-        raise Unfair
-    if is_reader(parameter.type, parameter.name) and pairs:
-        body = [f"return ousast_feed({pairs[0][0].name}, {pairs[0][1].name});"]
+    body = []
+    if is_reader(parameter) and pairs:
+        body.append(f"return ousast_feed({pairs[0][0].name}, {pairs[0][1].name});")
     else:
-        body = [
-            f"ousast_touch({data.name}, {size.name});"
-            for data, size in pairs
-            if data.type.pointee.const and len(pairs) == 1
-        ]
+        is_sure = sum(one.type.is_text for one in arguments) <= 1
+        body += [f"ousast_touch({data.name}, {size.name});" for data, size in pairs if is_sure]
         if pairs and result.is_whole_number and f"{parameter.name} {parameter.type.name}" in naming.WRITES:
             body.append(f"return {pairs[0][1].name};")
         elif result.kind is not Kind.VOID:
@@ -112,10 +93,16 @@ def callback(parameter: Parameter, script: Script) -> str:
     return name
 
 
+def _one_of(values: Sequence[str], script: Script) -> str:
+    if len(values) == 1:
+        return values[0]
+    table, values = script.name("choices"), values[:_MOST_CHOICES]
+    script.do(f"const __typeof__({values[0]}) {table}[] = {{{', '.join(values)}}};")
+    return f"{table}[{script.choice(len(values))}]"
+
+
 def _is_result(parameter: Parameter) -> bool:
     pointee = parameter.type.pointee
-    return (
-        not pointee.const
-        and not parameter.type.is_bytes
-        and pointee.kind not in (Kind.UNKNOWN, Kind.FUNCTION)
-    )
+    is_list_of_strings = pointee.pointee.const
+    fillable = pointee.kind not in (Kind.UNKNOWN, Kind.FUNCTION) and not parameter.type.is_bytes
+    return fillable and not pointee.const and not is_list_of_strings

@@ -1,6 +1,6 @@
 /* What generated drivers share.
  *
- * A testcase is given to the library as it is. Only if it starts with OUSAST_MAGIC do the next 16 bytes set the
+ * A testcase is given to the library as it is. Only if it starts with "\xF0KNB" do the next 16 bytes set the
  * driver's four knobs, which choose flags, capacities and which function uses the result; otherwise they are 0.
  */
 #include <fcntl.h>
@@ -11,13 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#ifdef __cplusplus
-#include <sstream>
-#include <string>
-#include <vector>
-#endif
 
-#define OUSAST_MAGIC "\xF0KNB"
 #define OUSAST_HELPER static __attribute__((unused, noinline, no_sanitize("coverage")))
 
 static struct {

@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { SITES = 4096, FRAMES = 12, SITE_FRAMES = 6, TICK_MICROSECONDS = 100000, TICKS_TO_HANG = 5 };
@@ -26,6 +27,7 @@ static pthread_t fuzzing_thread;
 static sigjmp_buf escape;
 static const uint8_t *input;
 static size_t input_size;
+static double deadline;
 static volatile sig_atomic_t running, ticks;
 
 static void save_input(const char *name) {
@@ -89,6 +91,12 @@ void __wrap_exit(int status) {
     __real_exit(status);
 }
 
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
 static void start(void) {
     static char signal_stack[1 << 17];
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
@@ -102,11 +110,15 @@ static void start(void) {
     save_crash(); /* The first backtrace loads a library, which a signal handler must not do. */
     fuzzing_thread = pthread_self();
     harness = ousast_harness(getenv("OUSAST_HARNESS"));
+    deadline = now() + atof(getenv("OUSAST_SECONDS"));
 }
 
 int __wrap_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!harness)
         start();
+    /* libFuzzer's own limit is in whole seconds and runs one over. This signal asks it to finish. */
+    if (now() > deadline)
+        return raise(SIGUSR1);
     input = data;
     input_size = size;
     ticks = 0;

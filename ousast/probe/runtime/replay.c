@@ -2,7 +2,10 @@
  *
  * Runs each file through each harness in a fresh fork, which costs far less than starting a sanitizer.
  * Case N (files outermost) leaves report.N.PID if a sanitizer spoke, hits.N with its edge counters, and a
- * line "N OUTCOME" in `outcomes`. `pcs` holds the address of each edge.
+ * line "N OUTCOME" in `outcomes`. With no files, it leaves `pcs`, the address of each edge.
+ *
+ * If OUSAST_SURVEY is set, a fork goes on to the next case for as long as it lives. That is several times
+ * faster and good enough for coverage, but one case may then be hurt by what an earlier one left behind.
  */
 #define _GNU_SOURCE
 #include "harness.h"
@@ -12,6 +15,7 @@
 #include <sanitizer/common_interface_defs.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -50,7 +54,6 @@ static void run_case(int number, const struct harness *harness, const char *path
     snprintf(hits_path, sizeof hits_path, "%s/hits.%d", folder, number);
     __sanitizer_set_report_path(report);
     __sanitizer_set_death_callback(save_hits);
-    atexit(save_hits);
 
     struct stat status;
     int file = open(path, O_RDONLY);
@@ -64,34 +67,39 @@ static void run_case(int number, const struct harness *harness, const char *path
     signal(SIGALRM, sample_hang);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, SAMPLE_MICROSECONDS}, limit}, NULL);
     harness->run(data, status.st_size);
-    exit(0);
+    free(data - (status.st_size == 0));
 }
 
-/* The child's wait status; a child that ignores its own alarm is reported as if it had obeyed it. */
-static int await(pid_t child, double seconds, const sigset_t *child_ended) {
+/* The child's wait status. A child that ignores its own alarm is reported as if it had obeyed it. */
+static int await(pid_t child, double seconds, const volatile int *number, const sigset_t *child_ended) {
     int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0)
-        if (sigtimedwait(child_ended, NULL, &(struct timespec){(time_t)seconds + 2, 0}) < 0 && errno == EAGAIN) {
+    for (int watched = *number; waitpid(child, &status, WNOHANG) == 0; watched = *number) {
+        int woken = sigtimedwait(child_ended, NULL, &(struct timespec){(time_t)seconds + 2, 0});
+        if (woken < 0 && errno == EAGAIN && watched == *number) {
             kill(child, SIGKILL);
             waitpid(child, NULL, 0);
             status = SIGALRM;
             break;
         }
+    }
     kill(-child, SIGKILL);
     return status;
 }
 
 int main(int argc, char **argv) {
     double seconds = atof(argv[1]);
+    char **names = argv + 2;
     int harnesses = 0;
-    while (strcmp(argv[2 + harnesses], "--") != 0)
+    while (strcmp(names[harnesses], "--") != 0)
         harnesses++;
+    char **files = names + harnesses + 1;
+    int cases = harnesses * (argv + argc - files);
     if (!getcwd(folder, sizeof folder))
         return 2;
-    if (LLVMFuzzerInitialize)
-        LLVMFuzzerInitialize(&(int){1}, &(char **){(char *[]){argv[0], NULL}});
-    if (argc == 3 + harnesses)
+    if (!cases)
         save("pcs", __start___sancov_pcs, __stop___sancov_pcs);
+    else if (LLVMFuzzerInitialize)
+        LLVMFuzzerInitialize(&(int){1}, &(char **){(char *[]){argv[0], NULL}});
 
     sigset_t child_ended;
     sigemptyset(&child_ended);
@@ -99,25 +107,31 @@ int main(int argc, char **argv) {
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     signal(SIGXFSZ, SIG_IGN);
     int outcomes = open("outcomes", O_WRONLY | O_CREAT | O_APPEND, 0644);
+    int *number = mmap(NULL, sizeof *number, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    for (int file = 0; 3 + harnesses + file < argc; file++)
-        for (int index = 0; index < harnesses; index++) {
-            int number = file * harnesses + index;
-            dprintf(outcomes, "%d started\n", number);
-            pid_t child = fork();
-            if (child < 0)
-                return 2;
-            if (child == 0) {
-                setpgid(0, 0);
-                close(outcomes);
-                sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
-                run_case(number, ousast_harness(argv[2 + index]), argv[3 + harnesses + file], seconds);
+    for (; *number < cases; ++*number) {
+        dprintf(outcomes, "%d started\n", *number);
+        pid_t child = fork();
+        if (child < 0)
+            return 2;
+        if (child == 0) {
+            setpgid(0, 0);
+            sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
+            atexit(save_hits);
+            for (;; ++*number) {
+                run_case(*number, ousast_harness(names[*number % harnesses]), files[*number / harnesses], seconds);
+                if (!getenv("OUSAST_SURVEY") || *number + 1 == cases)
+                    exit(0);
+                save_hits();
+                memset(__start___sancov_cntrs, 0, __stop___sancov_cntrs - __start___sancov_cntrs);
+                dprintf(outcomes, "%d exited\n%d started\n", *number, *number + 1);
             }
-            int status = await(child, seconds, &child_ended);
-            int hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
-            dprintf(outcomes, "%d %s\n", number, hung ? "hung" : WIFSIGNALED(status) ? "killed" : "exited");
-            if (hung)
-                break;
         }
+        int status = await(child, seconds, number, &child_ended);
+        int hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+        dprintf(outcomes, "%d %s\n", *number, hung ? "hung" : WIFSIGNALED(status) ? "killed" : "exited");
+        if (hung)
+            *number += harnesses - 1 - *number % harnesses;
+    }
     _exit(0);
 }

@@ -1,0 +1,39 @@
+"""Jobs side by side. A probe cannot afford the 10 ms that importing concurrent.futures takes."""
+
+import os
+from collections.abc import Callable, Iterable
+from threading import Thread
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """The results in order. After a failure nothing more is started, and it is raised once the rest has ended."""
+    waiting = list(enumerate(items))
+    queue = iter(waiting)
+    results: dict[int, R] = {}
+    failures: list[BaseException] = []
+
+    def serve() -> None:
+        try:
+            for number, item in queue:
+                if not failures:
+                    results[number] = work(item)
+        except BaseException as failure:
+            failures.append(failure)
+
+    helpers = [Thread(target=serve, daemon=True) for _ in range(min(cores(), len(waiting)) - 1)]
+    for helper in helpers:
+        helper.start()
+    serve()
+    for helper in helpers if not any(isinstance(one, KeyboardInterrupt) for one in failures) else ():
+        helper.join()
+    if failures:
+        raise failures[0]
+    return [results[number] for number, _ in waiting]
