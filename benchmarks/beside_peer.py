@@ -136,9 +136,7 @@ def run_isolated(peer: Path) -> int:
     """Run this script again without a network, and with a copy in place of the peer's results."""
     results = Peer.results(peer)
     if not (results / "scratch-1").is_dir():
-        raise CannotRun(
-            f"{results} is missing. Run the peer's audit of {SAMPLE} once, with its codex backend."
-        )
+        raise CannotRun(f"{results} is missing. Run the peer's audit of {SAMPLE} once, with its codex backend.")
     with tempfile.TemporaryDirectory(prefix="beside-peer-") as scratch:
         copy = shutil.copytree(results, Path(scratch, "peer-results"), symlinks=True)
         isolation = ["--dev-bind", "/", "/", "--bind", copy, results, "--unshare-net", "--die-with-parent"]

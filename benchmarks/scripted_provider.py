@@ -162,25 +162,19 @@ class ScriptedProvider:
             return HttpError(401, f"Incorrect API key provided: {offered}", "invalid_api_key")
         messages = request["messages"]
         asked = [call["id"] for message in messages for call in message.get("tool_calls", ())]
-        if sorted(asked) != sorted(
-            message["tool_call_id"] for message in messages if message["role"] == "tool"
-        ):
+        if sorted(asked) != sorted(message["tool_call_id"] for message in messages if message["role"] == "tool"):
             return HttpError(400, "Each tool call needs exactly one tool message")
         return None
 
     def _completion(self, request: Json, reply: Say | Call | list[Call], with_usage: bool = True) -> bytes:
         limit = request.get("max_completion_tokens") or request.get("max_tokens") or 100_000
-        message, finish_reason, size = _compose(
-            reply, int(limit * self._bytes_per_token), len(request["messages"])
-        )
+        message, finish_reason, size = _compose(reply, int(limit * self._bytes_per_token), len(request["messages"]))
         usage = self._charge(request, min(limit, self._tokens(size)))
         if not request.get("stream"):
             choice = {"index": 0, "message": message, "finish_reason": finish_reason}
             whole = {"object": "chat.completion", "model": MODEL, "choices": [choice]}
             return json.dumps(whole | ({"usage": usage} if with_usage else {})).encode()
-        choices: list[Json] = [
-            {"index": 0, "delta": delta, "finish_reason": None} for delta in _deltas(message)
-        ]
+        choices: list[Json] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in _deltas(message)]
         choices.append({"index": 0, "delta": {}, "finish_reason": finish_reason})
         chunks: list[Json] = [{"choices": [choice]} for choice in choices]
         if with_usage and request.get("stream_options", {}).get("include_usage"):

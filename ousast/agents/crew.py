@@ -45,9 +45,7 @@ class Crew(NamedTuple):
     def work(self, agents: int, iterations: int | None) -> Stop:
         Cards(self.bench.board).start_run()
         with ThreadPoolExecutor(agents) as pool:
-            working = [
-                pool.submit(self._agent, f"agent-{number + 1}", iterations) for number in range(agents)
-            ]
+            working = [pool.submit(self._agent, f"agent-{number + 1}", iterations) for number in range(agents)]
             for agent in as_completed(working):
                 if error := agent.exception():
                     self.abort()

@@ -94,9 +94,7 @@ def _summary(names: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
     """Testcases with the same result share a line, and the gravest come first."""
     order = list(Outcome)
     groups: dict[str, list[str]] = {}
-    for name, verdict in sorted(
-        zip(names, verdicts, strict=True), key=lambda pair: order.index(pair[1].verdict)
-    ):
+    for name, verdict in sorted(zip(names, verdicts, strict=True), key=lambda pair: order.index(pair[1].verdict)):
         # The model reads this only if the crash was known: a new one ends its session.
         filed = " (already filed; look for another bug)" if verdict.verdict is Outcome.CRASH else ""
         result = clip(verdict.describe(_SHOWN_FRAMES), _RESULT_WIDTH) + filed

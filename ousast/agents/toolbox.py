@@ -35,8 +35,7 @@ def answer(desk: SessionDesk, call: ToolCall) -> str:
 
 def _schema(declared: list[Parameter]) -> dict[str, Any]:
     properties = {
-        one.name: {"type": "string", "description": one.help}
-        | ({"enum": list(one.choices)} if one.choices else {})
+        one.name: {"type": "string", "description": one.help} | ({"enum": list(one.choices)} if one.choices else {})
         for one in declared
     }
     return {

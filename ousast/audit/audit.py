@@ -90,9 +90,7 @@ class _Audit:
             self._run.execute(tasks, self._abort)
         if not self._built and not self._interrupted:
             self._run.finish("wall", resumable=False)
-            raise CannotRun(
-                "The time ran out before the build was done, so nothing was examined. Raise --wall."
-            )
+            raise CannotRun("The time ran out before the build was done, so nothing was examined. Raise --wall.")
         self._stop_reason = "interrupted" if self._interrupted else self._stop_reason or "wall"
         state = self._state()
         self._run.finish(self._stop_reason, resumable=self._interrupted)
@@ -107,7 +105,11 @@ class _Audit:
         self._stage = "building"
         bench = self._held.enter_context(open_bench(self._target, self._sandbox, self._progress.say))
         coverage = Coverage(bench.prober.build)
-        self._built = bench, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox, yields=bool(self._hiring))
+        self._built = (
+            bench,
+            coverage,
+            Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox, yields=bool(self._hiring)),
+        )
         return Status.DONE
 
     def _fuzz(self) -> Status:
@@ -128,9 +130,7 @@ class _Audit:
                 return Status.UNFINISHED
         self._stage = "fuzzing, agents at work"
         dealer = Dealer(bench, coverage)
-        agents = crew.Crew(
-            bench, dealer, self._client, self._run, self._ending, self._progress.say, self._abort
-        )
+        agents = crew.Crew(bench, dealer, self._client, self._run, self._ending, self._progress.say, self._abort)
         self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations)
         self._stage = "fuzzing"
         if self._hiring.iterations:

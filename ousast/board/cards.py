@@ -31,9 +31,7 @@ class Cards:
     def deal(self, cards: Sequence[Card]) -> None:
         """Make these the open cards. Closed ones stay closed, and others that no one holds are withdrawn."""
         with self._board.transaction():
-            self._board.rows(
-                "UPDATE cards SET state = 'withdrawn' WHERE state = 'open' AND expires < ?", time.time()
-            )
+            self._board.rows("UPDATE cards SET state = 'withdrawn' WHERE state = 'open' AND expires < ?", time.time())
             self._board.many(
                 f"INSERT INTO cards ({', '.join(Card._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT DO UPDATE SET kind = excluded.kind, harness = excluded.harness,"
@@ -113,6 +111,4 @@ class Cards:
     def _require(self, agent: str) -> Card:
         if card := self.held_by(agent):
             return card
-        raise UsageError(
-            f"{agent} holds no card. Claim one first; a lease lasts {LEASE_SECONDS // 60} minutes."
-        )
+        raise UsageError(f"{agent} holds no card. Claim one first; a lease lasts {LEASE_SECONDS // 60} minutes.")

@@ -59,9 +59,7 @@ class Dealer:
                 return
             frontier = Frontier(self._bench.prober, self._coverage, self._index)
             # An agent that reviews a function with a known bug would most likely be paid to find it again.
-            broken = {
-                self._index.function_at(one.file, one.line) for one in findings if one.file and one.line
-            }
+            broken = {self._index.function_at(one.file, one.line) for one in findings if one.file and one.line}
             leads = {
                 digest(lead.function.file, frontier.code(lead.function))[:8]: lead
                 for lead in frontier.leads()
@@ -79,9 +77,7 @@ class Dealer:
 
     def _brief(self, lead: Lead, harness: Harness, frontier: Frontier) -> Iterator[str]:
         target, function, gate = self._bench.target, lead.function, lead.gate
-        yield _ASKS[lead.kind].format(
-            name=f"{function.name} ({function.file}:{function.first_line})", line=lead.line
-        )
+        yield _ASKS[lead.kind].format(name=f"{function.name} ({function.file}:{function.first_line})", line=lead.line)
         yield f"Harness {harness.name}: {self._feeding(harness)}"
         path = self._path(gate, harness, frontier) + [function] * (function != gate)
         yield "Path: " + " > ".join(step.name for step in path)

@@ -100,9 +100,7 @@ class Frontier:
     def _worth_behind(self, first: Function) -> float:
         behind = [first]
         for function in behind:
-            callees = (
-                callee for call in self._index.calls(function) for callee in self._unentered(call.callee)
-            )
+            callees = (callee for call in self._index.calls(function) for callee in self._unentered(call.callee))
             unseen = [callee for callee in dict.fromkeys(callees) if callee not in behind]
             behind += unseen[: _MOST_BEHIND - len(behind)]
         return sum(_risk(self.code(function)) + len(self._blocks[function]) / 4 for function in behind)

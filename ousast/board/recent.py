@@ -16,18 +16,11 @@ def recent(target: Target) -> dict[str, list[str]]:
     probes = board.rows(f"SELECT verdict, detail, agent, input FROM probes {latest}", _ROWS)
     sections = {
         "findings": [
-            f"{one.id} {one.title}"
-            for one in crashes.latest(Status.CONFIRMED, Status.UNVERIFIED, count=_ROWS)
+            f"{one.id} {one.title}" for one in crashes.latest(Status.CONFIRMED, Status.UNVERIFIED, count=_ROWS)
         ],
-        "rejected": [
-            f"{one.id} {one.reason}: {one.place}" for one in crashes.latest(Status.REJECTED, count=_ROWS)
-        ],
+        "rejected": [f"{one.id} {one.reason}: {one.place}" for one in crashes.latest(Status.REJECTED, count=_ROWS)],
         "claims": [f"{card} {holder} {function}" for card, holder, function in Cards(board).claims(_ROWS)],
-        "notes": [
-            " ".join(row) for row in board.rows(f"SELECT card, agent, text FROM notes {latest}", _ROWS)
-        ],
+        "notes": [" ".join(row) for row in board.rows(f"SELECT card, agent, text FROM notes {latest}", _ROWS)],
         "probes": [" ".join(filter(None, row)) for row in probes],
     }
-    return {
-        name: [" ".join(row.split())[:_ROW_CHARACTERS] for row in rows] for name, rows in sections.items()
-    }
+    return {name: [" ".join(row.split())[:_ROW_CHARACTERS] for row in rows] for name, rows in sections.items()}

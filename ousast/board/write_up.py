@@ -24,11 +24,7 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
         f"Rejected: {entry.reason}." if entry.reason else standing,
         f"Found by {entry.found_by}, through {way} {_code(trial.harness.unit.file.removeprefix('tree/'))}.",
         "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
-        *(
-            ["## Where", _block(_surroundings(tree, entry.file, entry.line))]
-            if entry.file and entry.line
-            else []
-        ),
+        *(["## Where", _block(_surroundings(tree, entry.file, entry.line))] if entry.file and entry.line else []),
         *(["## Stack", _block("\n".join(stack))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
         _block(repr(trial.data[:_SHOWN_INPUT_BYTES]) + (" ..." if trial.data[_SHOWN_INPUT_BYTES:] else "")),

@@ -22,18 +22,12 @@ _EXIT_STATUSES = {"interrupted": Cancelled.exit_status, "provider": CannotRun.ex
 def audit(
     *,
     target: TargetOption = None,
-    wall: Annotated[
-        str | None, "How long to run: 90s, 20m, 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."
-    ] = None,
-    model: Annotated[
-        str | None, "A model from the config, or a well-known id. Without it, none is used."
-    ] = None,
+    wall: Annotated[str | None, "How long to run: 90s, 20m, 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."] = None,
+    model: Annotated[str | None, "A model from the config, or a well-known id. Without it, none is used."] = None,
     agents: Annotated[int, "How many agents work side by side."] = 2,
     iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
     max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
-    max_tokens: Annotated[
-        int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."
-    ] = None,
+    max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
     config: ConfigOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -51,9 +45,7 @@ def audit(
         resolved = models.resolve(model)
         hiring = Hiring(resolved, ceiling_for(resolved, max_usd, max_tokens), agents, iterations)
     elif iterations and wall is None:
-        raise UsageError(
-            "--iterations counts the sessions of agents. Name a --model, or limit the time with --wall."
-        )
+        raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
     state = run_audit(find_target(target, workspace), seconds, hiring, isolated=sandbox != "none")
     if json:
         print_json(state.as_json())

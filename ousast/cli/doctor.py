@@ -21,9 +21,7 @@ class Check(NamedTuple):
     """What was found, or what is wrong and how to mend it."""
 
 
-def doctor(
-    *, config: ConfigOption = None, sandbox: SandboxOption = "bubblewrap", json: JsonOption = False
-) -> int:
+def doctor(*, config: ConfigOption = None, sandbox: SandboxOption = "bubblewrap", json: JsonOption = False) -> int:
     """Check the toolchain, the sandbox and the config, and say how to mend each.
 
     It installs nothing and calls no model. The exit status is 3 if a check fails.

@@ -28,8 +28,6 @@ def _message(error: Exception) -> str:
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}."
-    if isinstance(error, sqlite3.Error) and getattr(error, "sqlite_errorname", "").startswith(
-        _STORAGE_FAULTS
-    ):
+    if isinstance(error, sqlite3.Error) and getattr(error, "sqlite_errorname", "").startswith(_STORAGE_FAULTS):
         return f"The workspace's database cannot be used: {error}."
     return "This is a bug in ousast.\n" + "".join(traceback.format_exception(error)).rstrip()

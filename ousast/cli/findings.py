@@ -8,16 +8,12 @@ from ousast.report.findings import findings_text
 from ousast.workspace import find_target
 
 
-def findings(
-    *, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False
-) -> int:
+def findings(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
     """List the findings, the rejected crashes, and those that are fixed."""
     chosen = find_target(target, workspace)
     crashes = Crashes(chosen, open_board(chosen))
     if json:
         print_json(crashes.listing())
     else:
-        print_lines(
-            [*findings_text(crashes, every_rejection=True), f"\nEach has a folder under {chosen.folder}."]
-        )
+        print_lines([*findings_text(crashes, every_rejection=True), f"\nEach has a folder under {chosen.folder}."])
     return 0

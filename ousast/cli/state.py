@@ -9,9 +9,7 @@ from ousast.cli.tools import DEFAULT_AGENT, AgentOption
 from ousast.workspace import find_target
 
 
-def show_recent(
-    *, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False
-) -> int:
+def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
     """The ten latest findings, rejections, claims, notes and probes."""
     sections = recent(find_target(target, workspace))
     if json:
@@ -35,7 +33,5 @@ def claim(
     if json:
         print_json(card and card._asdict() | {"brief": cards.briefing(card)})
     else:
-        print_lines(
-            [cards.briefing(card) if card else "No card is open. An audit deals them from its coverage."]
-        )
+        print_lines([cards.briefing(card) if card else "No card is open. An audit deals them from its coverage."])
     return 0

@@ -16,9 +16,7 @@ DEFAULT_AGENT = "user"
 
 
 def _command(tool: Callable[..., str]) -> Callable[..., int]:
-    def command(
-        *words: str, target: TargetOption = None, workspace: WorkspaceOption = None, **options: str
-    ) -> int:
+    def command(*words: str, target: TargetOption = None, workspace: WorkspaceOption = None, **options: str) -> int:
         agent = options.pop("agent", DEFAULT_AGENT)
         print_lines([tool(Desk(find_target(target, workspace), agent), *words, **options)])
         return 0

@@ -11,9 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const unsigned char *data, std::size_t siz
     return size ? data[size] : 0;
 }
 """
-_BUILD_AND_FUZZ = (
-    '"$0" -g -fsanitize=address,fuzzer driver.cpp -o driver && touch built && ./driver -runs=1000'
-)
+_BUILD_AND_FUZZ = '"$0" -g -fsanitize=address,fuzzer driver.cpp -o driver && touch built && ./driver -runs=1000'
 
 
 def try_sandbox(sandbox: Sandbox) -> str:

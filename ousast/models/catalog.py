@@ -74,7 +74,5 @@ def _needs_responses_api(model_id: str) -> bool:
 
 def _rate(listed: Decimal | TieredPrices | None, prompt: int) -> float | None:
     if isinstance(listed, TieredPrices):
-        return float(
-            next((tier.price for tier in reversed(listed.tiers) if prompt > tier.start), listed.base)
-        )
+        return float(next((tier.price for tier in reversed(listed.tiers) if prompt > tier.start), listed.base))
     return None if listed is None else float(listed)

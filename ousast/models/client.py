@@ -84,13 +84,9 @@ class MeteredClient:
                 raise ProviderError(f"{result} Gave up after {attempt} attempts.")
             # The jitter keeps agents that failed together from coming back together.
             backoff = FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1)
-            self._cancelled.wait(
-                backoff if result.delay is None else min(result.delay, threading.TIMEOUT_MAX)
-            )
+            self._cancelled.wait(backoff if result.delay is None else min(result.delay, threading.TIMEOUT_MAX))
 
-    def _call(
-        self, launch: int, record: Record, conversation: Conversation
-    ) -> tuple[Reply | Exception, bool]:
+    def _call(self, launch: int, record: Record, conversation: Conversation) -> tuple[Reply | Exception, bool]:
         """One request: its result, and whether it provably cost nothing."""
         with self._budget.reserve(self._prompt_bound(conversation)) as worst:
             request = self._adapter.request(conversation, worst.tokens.output)

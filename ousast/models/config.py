@@ -149,9 +149,7 @@ def _base_url(table: Table) -> str | None:
         return None
     try:
         parts = urlsplit(url)
-        valid = (
-            parts.scheme in ("http", "https") and parts.port != 0 and (parts.hostname or "").encode("idna")
-        )
+        valid = parts.scheme in ("http", "https") and parts.port != 0 and (parts.hostname or "").encode("idna")
     except ValueError:
         valid = False
     if not valid or not re.fullmatch(r"[!-~]+", url):

@@ -134,9 +134,7 @@ class Ledger:
 
     def units(self, *, with_unsettled: bool) -> list[Unit]:
         bills = defaultdict(list)
-        for launch, bill in self._journal.rows(
-            "SELECT launch, bill FROM calls WHERE settled OR ?", with_unsettled
-        ):
+        for launch, bill in self._journal.rows("SELECT launch, bill FROM calls WHERE settled OR ?", with_unsettled):
             bills[launch].append(_decode(bill))
         return [
             Unit(

@@ -136,9 +136,7 @@ def _client(url: httpx.URL) -> httpx.Client:
             trust_env=url.host not in LOOPBACK,
         )
     except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
-        raise UsageError(
-            "No connection can be set up. Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
-        ) from error
+        raise UsageError("No connection can be set up. Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.") from error
 
 
 @cache

@@ -66,8 +66,7 @@ class Registry:
     def runs(self, key: str | None = None) -> list[RunState]:
         """Most recently opened first. Deleting a Run's folder forgets it."""
         rows = self._database.rows(
-            "SELECT id, elapsed, stop_reason, resumable FROM runs"
-            " WHERE key = coalesce(?, key) ORDER BY attempt DESC",
+            "SELECT id, elapsed, stop_reason, resumable FROM runs WHERE key = coalesce(?, key) ORDER BY attempt DESC",
             None if key is None else digest(key),
         )
         return [RunState(*row) for row in rows if self.folder(row[0]).is_dir()]
@@ -113,9 +112,7 @@ class Registry:
 @contextmanager
 def find_run(workspace: Workspace, name: str) -> Iterator[tuple[Registry, RunState]]:
     """The Run of this name, or `latest`. A workspace without Runs is left untouched."""
-    none_yet = UsageError(
-        f"There is no run in {workspace.root}. Start one with `ousast audit`, or give --workspace."
-    )
+    none_yet = UsageError(f"There is no run in {workspace.root}. Start one with `ousast audit`, or give --workspace.")
     if not runs_folder(workspace).is_dir():
         raise none_yet
     with closing(Registry(workspace)) as registry:

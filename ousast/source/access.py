@@ -10,9 +10,7 @@ from ousast.source import tree
 from ousast.source.caps import LARGEST_FILE, READ, clip, harmless
 
 # Code that parses keys has the marker too, so it takes key material after it to make a secret.
-_PRIVATE_KEY = (
-    rb"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{0,300}?[A-Za-z0-9][A-Za-z0-9+/]{31}"
-)
+_PRIVATE_KEY = rb"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{0,300}?[A-Za-z0-9][A-Za-z0-9+/]{31}"
 
 
 class Refused(UsageError):
@@ -32,9 +30,7 @@ def locate(root: Path, wanted: str) -> str:
     if not found:
         raise Refused(wanted, "is not in the target")
     if len(found) > 1:
-        raise Refused(
-            wanted, f"fits {len(found)} files. Choose one, such as {harmless(', '.join(found[:6]))}"
-        )
+        raise Refused(wanted, f"fits {len(found)} files. Choose one, such as {harmless(', '.join(found[:6]))}")
     return confine(root, found[0])
 
 

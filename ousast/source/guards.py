@@ -60,9 +60,7 @@ def guards(source_root: Path, function: Function, line: int, callee: str = "") -
             bisect_right(starts, condition.start_byte + shift),
             show(verdict + b": " + _text(condition), _WIDTH),
         )
-        for verdict, condition, check_end in sorted(
-            _demands(root, point - shift), key=lambda d: d[1].start_byte
-        )
+        for verdict, condition, check_end in sorted(_demands(root, point - shift), key=lambda d: d[1].start_byte)
         if _text(condition) not in (b"1", b"true") and not any(check_end in span for span in bypassed)
     ]
 

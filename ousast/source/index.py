@@ -80,9 +80,7 @@ class Index:
         return [name for (name,) in self._database.rows("SELECT DISTINCT short FROM symbols ORDER BY 1")]
 
     def function_at(self, file: str, line: int) -> Function | None:
-        clause = (
-            "AND f.path = ? AND s.first_line <= ?2 AND s.last_line >= ?2 ORDER BY s.first_line DESC, s.id"
-        )
+        clause = "AND f.path = ? AND s.first_line <= ?2 AND s.last_line >= ?2 ORDER BY s.first_line DESC, s.id"
         return next(iter(self._functions(clause, os.fsencode(file), line)), None)
 
     def calls(self, function: Function) -> list[Call]:

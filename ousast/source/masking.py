@@ -78,9 +78,7 @@ def _without_comments(source: bytes) -> tuple[bytes, bytearray]:
     return bytes(code), skeleton
 
 
-def _choose_branches(
-    code: bytearray, skeleton: bytearray, group: list[_Branch], end: int, focus: int
-) -> None:
+def _choose_branches(code: bytearray, skeleton: bytearray, group: list[_Branch], end: int, focus: int) -> None:
     spans = list(map(range, (branch.start for branch in group), [*(b.start for b in group[1:]), end]))
     kept = [span for span, branch in zip(spans, group, strict=True) if not branch.dead]
     if focused := [span for span in spans if focus in span]:

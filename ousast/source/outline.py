@@ -119,9 +119,7 @@ class _Scanner:
         elif name.text.startswith(prefix) and not scope.in_record:
             prefix = ""
         first_word = words[0] if words and not scope.in_record else ""
-        self.found.append(
-            Definition(prefix + name.text, "function", first, body.stop, body, static, first_word)
-        )
+        self.found.append(Definition(prefix + name.text, "function", first, body.stop, body, static, first_word))
         return True
 
     def _declaration(self, start: int, end: int, block: slice | None, scope: _Scope) -> None:

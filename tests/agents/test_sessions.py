@@ -124,9 +124,7 @@ def audit(new_auditor):
         result = user.json(*user.hire(provider), *options, env={"SCRIPTED_KEY": KEY})
     rows = {row["card"]: row for row in user.ledger()}
     rows = {script: rows[re.match(r"Card (\w+)", card)[1]] for script, card in cast.cards.items()}
-    return SimpleNamespace(
-        user=user, result=result, provider=provider, seen=cast.seen, cards=cast.cards, rows=rows
-    )
+    return SimpleNamespace(user=user, result=result, provider=provider, seen=cast.seen, cards=cast.cards, rows=rows)
 
 
 def test_an_agent_reaches_the_checksum_bug_from_its_card_alone_in_one_call(audit):

@@ -48,9 +48,7 @@ def test_a_bad_key_ends_the_audit_and_appears_nowhere(new_auditor):
         failure = user.run(*user.hire(provider), *options, env={"SCRIPTED_KEY": KEY}, status=3)
     assert "Incorrect API key" in failure.stderr
     assert KEY not in failure.stdout + failure.stderr
-    assert not [
-        path for path in user.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
-    ]
+    assert not [path for path in user.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
     assert "error" in {row["outcome"] for row in user.ledger()}
     assert user.json("plane", "status")["status"] == "error"
 

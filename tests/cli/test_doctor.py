@@ -4,9 +4,7 @@ import shutil
 
 import pytest
 
-CONFIG = (
-    '[models.mine]\nbase_url = "http://127.0.0.1:1/v1"\nkey_env = "MY_KEY"\nprice = {input=1, output=2}\n'
-)
+CONFIG = '[models.mine]\nbase_url = "http://127.0.0.1:1/v1"\nkey_env = "MY_KEY"\nprice = {input=1, output=2}\n'
 
 
 @pytest.fixture

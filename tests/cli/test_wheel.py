@@ -20,9 +20,7 @@ def run(*command, cwd=None):
 
 
 def build(kind, project, folder):
-    run(
-        sys.executable, "-I", "-m", "hatchling", "build", "--target", kind, "--directory", folder, cwd=project
-    )
+    run(sys.executable, "-I", "-m", "hatchling", "build", "--target", kind, "--directory", folder, cwd=project)
     [archive] = folder.iterdir()
     return archive
 

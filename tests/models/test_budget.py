@@ -69,11 +69,7 @@ def test_a_small_ceiling_is_nearly_all_put_to_work(rig, ceiling):
     test = rig(Call("read", ref="f"), **ceiling)
     work_until_broke(test)
     bill = test.provider.bill
-    assert (
-        0.65
-        < bill.tokens / ceiling.get("max_tokens", math.inf) + bill.usd / ceiling.get("max_usd", math.inf)
-        <= 1
-    )
+    assert 0.65 < bill.tokens / ceiling.get("max_tokens", math.inf) + bill.usd / ceiling.get("max_usd", math.inf) <= 1
     limits = [request["max_tokens"] for request in test.provider.requests]
     assert OUTPUT_FLOOR <= limits[-1] < limits[0]
 

@@ -106,9 +106,7 @@ def test_streams_that_keep_breaking_are_paid_for_twice_at_most(rig):
     assert test.provider.bill.calls == 2
 
 
-@pytest.mark.parametrize(
-    ("fault", "calls"), [(Stall(), 1), (HttpError(429, headers={"retry-after": "3600"}), 0)]
-)
+@pytest.mark.parametrize(("fault", "calls"), [(Stall(), 1), (HttpError(429, headers={"retry-after": "3600"}), 0)])
 def test_cancel_ends_every_wait_at_once(rig, fault, calls):
     test = rig(fault, max_tokens=4000)  # Room for one call, so that the others wait for it.
     with ThreadPoolExecutor() as pool:

@@ -123,9 +123,7 @@ def test_an_error_inside_a_success_is_an_error(rig):
 
 def test_each_request_extends_the_last_and_returns_the_reasoning(rig):
     call = {"function": {"name": "read", "arguments": {"ref": "main"}}}
-    thinking = stream(
-        {"reasoning_content": "Look "}, {"reasoning_content": "first."}, {"tool_calls": [call, call]}
-    )
+    thinking = stream({"reasoning_content": "Look "}, {"reasoning_content": "first."}, {"tool_calls": [call, call]})
     test = rig(thinking, Call("read", ref="parse"), Say("Done."))
     conversation = test.conversation("A name that is not UTF-8: \udcff")
     while calls := test.ask(conversation).tool_calls:

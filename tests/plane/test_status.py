@@ -28,9 +28,7 @@ def test_the_table_equals_the_providers_bill(user):
                     launch.ask(Conversation("You audit C.", []))
             return Status.DONE
 
-        run.execute(
-            [Task("fuzz", lambda: Status.DONE), Task("agents", agents, model="scripted")], client.cancel
-        )
+        run.execute([Task("fuzz", lambda: Status.DONE), Task("agents", agents, model="scripted")], client.cancel)
         run.finish("iterations", resumable=False)
     bill = provider.bill
     figures = {"calls": 2, "prompt": bill.input + bill.cached_input, "cache_hit": bill.cached_input}

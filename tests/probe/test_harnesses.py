@@ -57,9 +57,7 @@ def test_a_file_reader_an_own_driver_and_a_generated_one_agree_on_the_bug(user):
         for harness in ("reader", "own", "check")
     ]
     assert [crash["harness"] for crash in crashes] == ["reader", "own", "check"]
-    assert {(crash["function"], crash["signature"]) for crash in crashes} == {
-        ("check", crashes[0]["signature"])
-    }
+    assert {(crash["function"], crash["signature"]) for crash in crashes} == {("check", crashes[0]["signature"])}
     for harness in ("own", "check"):
         (user.workspace / "output/tree/board.db").unlink()
         (crash,) = user.probe("!", options=["--harness", harness, "--confirm"], status=1)
@@ -68,9 +66,7 @@ def test_a_file_reader_an_own_driver_and_a_generated_one_agree_on_the_bug(user):
 
 
 def test_a_cmake_tree_is_built_with_its_definitions_and_generated_headers(user):
-    source = user.tree(
-        {"CMakeLists.txt": CMAKE, "limit.h.in": "#define LIMIT 4\n", "tool.c": CONFIGURED_TOOL}
-    )
+    source = user.tree({"CMakeLists.txt": CMAKE, "limit.h.in": "#define LIMIT 4\n", "tool.c": CONFIGURED_TOOL})
     crash, clean = user.probe("!", "?", options=["--target", source, "--confirm"], status=1)
     assert (crash["kind"], crash["file"], clean["verdict"]) == ("heap-buffer-overflow", "tool.c", "clean")
     assert user.reproduce(crash["bundle"], source).returncode == 1
@@ -130,9 +126,7 @@ def test_a_build_sees_no_secret_file_no_home_and_no_environment(user):
     home = user.tree({"canary": "yellow"}, "home")
     source = user.tree({"tool.c": "not C", ".env": "TOKEN=yellow", "plain.txt": "served\n"})
     user.run("ousast", "findings", "--target", source)
-    with user.settings(
-        f'build = "cat plain.txt .env {home}/canary; echo $CANARY; touch {source}/new; false"'
-    ):
+    with user.settings(f'build = "cat plain.txt .env {home}/canary; echo $CANARY; touch {source}/new; false"'):
         said = user.run("probe", user.testcase("!"), env={"CANARY": "yellow"}, status=3).stderr
     assert "served" in said
     assert "yellow" not in said

@@ -89,9 +89,7 @@ def test_each_low_value_crash_is_rejected_once_with_its_reason_and_input(user):
         "flaky": "flaky",
     }
     verdicts = user.probe(*reasons, options=["--confirm"])
-    assert [(one["verdict"], one["reason"]) for one in verdicts] == [
-        ("rejected", why) for why in reasons.values()
-    ]
+    assert [(one["verdict"], one["reason"]) for one in verdicts] == [("rejected", why) for why in reasons.values()]
     rejected = filed(user, "rejected")
     for mode, verdict in zip(reasons, verdicts, strict=True):
         entry = rejected[verdict["signature"]]
@@ -102,9 +100,7 @@ def test_each_low_value_crash_is_rejected_once_with_its_reason_and_input(user):
     assert [one["signature"] for one in later] == [one["signature"] for one in verdicts]
     assert filed(user, "rejected") == rejected
     assert not rejected.keys() & filed(user, "findings").keys()
-    denials, _, others = (
-        user.run("ousast", "findings").stdout.partition("Denial of service")[2].partition("Rejected")
-    )
+    denials, _, others = user.run("ousast", "findings").stdout.partition("Denial of service")[2].partition("Rejected")
     assert "plain recursion in descend" in denials
     assert "flaky in flaky" in others
 

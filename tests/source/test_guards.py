@@ -9,9 +9,7 @@ def guards_of(user):
     def find(body, callee=""):
         source = f"API(int) f(int n)\n{{\n{body}\n}}\n"
         line = source[: source.index("goal")].count("\n") + 1
-        return guards(
-            user.tree({"a.cc": source}), Function("f", "a.cc", 1, source.count("\n"), False), line, callee
-        )
+        return guards(user.tree({"a.cc": source}), Function("f", "a.cc", 1, source.count("\n"), False), line, callee)
 
     return find
 
@@ -43,9 +41,7 @@ def test_conditions(guards_of, body, texts):
 
 
 def test_a_guard_is_one_capped_line(guards_of):
-    checksum, long = guards_of(
-        f"if (crc(p, n) /* why */\n  != stored) return;\nif ({'a + ' * 200}1)\ngoal();"
-    )
+    checksum, long = guards_of(f"if (crc(p, n) /* why */\n  != stored) return;\nif ({'a + ' * 200}1)\ngoal();")
     assert checksum == Guard(3, "must be false: crc(p, n) != stored")
     assert (long.line, len(long.text)) == (5, 200)
 

@@ -11,9 +11,7 @@ from ousast.errors import UsageError
 from ousast.source.caps import READ, estimate_tokens
 from ousast.source.reading import excerpt, read
 
-SOURCE = (
-    "#define LIMIT 4\n\nint parse(int n)\n{\n\n    return n;\n}\ntypedef struct box {\n  int a;\n} box;\n"
-)
+SOURCE = "#define LIMIT 4\n\nint parse(int n)\n{\n\n    return n;\n}\ntypedef struct box {\n  int a;\n} box;\n"
 PARSE = "src/a.c:3-7 parse\n3 int parse(int n)\n4 {\n6     return n;\n7 }"
 
 
@@ -52,10 +50,7 @@ def test_mistakes(target, ref, message):
 
 def test_other_definitions_are_listed(target_of):
     target = target_of({"a.cc": "int f(int) { }\nint f(long) { }", "tests/t.c": "int f() { }"})
-    assert (
-        read(target, "f")
-        == "a.cc:1-1 f\n1 int f(int) { }\na.cc:2-2 f\n2 int f(long) { }\n[also tests/t.c:1-1]"
-    )
+    assert read(target, "f") == "a.cc:1-1 f\n1 int f(int) { }\na.cc:2-2 f\n2 int f(long) { }\n[also tests/t.c:1-1]"
 
 
 def test_a_stale_index_is_noticed(target, user):

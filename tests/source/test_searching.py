@@ -48,18 +48,14 @@ def test_a_missing_ripgrep_is_named(target, monkeypatch, tmp_path):
 
 
 def test_settings_in_the_tree_or_the_environment_hide_nothing(target_of, monkeypatch):
-    target = target_of(
-        {".ignore": "*", ".rgignore": "*", "settings": "--invert-match", ".hidden/a.txt": "needle"}
-    )
+    target = target_of({".ignore": "*", ".rgignore": "*", "settings": "--invert-match", ".hidden/a.txt": "needle"})
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(target.source / "settings"))
     assert search(target, "needle") == ".hidden/a.txt\n 1 needle"
 
 
 def test_what_is_not_served(target_of, user, private_key):
     late_binary = b"hay\n" * 50_000 + b"\0needle"
-    target = target_of(
-        {".env": "needle", "a.txt": private_key, ".git/config": "needle", "b.dat": late_binary}
-    )
+    target = target_of({".env": "needle", "a.txt": private_key, ".git/config": "needle", "b.dat": late_binary})
     (target.source / "plain.txt").symlink_to(".env")
     (target.source / "away").symlink_to(user.tree({"out.txt": "needle"}, "elsewhere"))
     os.mkfifo(target.source / "pipe")

@@ -81,9 +81,7 @@ class OpenAIChat:
     def _complaint(self, complaint: Complaint, response: Response) -> Reply | OusastError:
         words = self._key.quote(complaint.message)
         if complaint.is_refusal:
-            return Reply(
-                words, (), Finish.REFUSED, wire=orjson.dumps({"role": "assistant", "content": words})
-            )
+            return Reply(words, (), Finish.REFUSED, wire=orjson.dumps({"role": "assistant", "content": words}))
         return complaint.failure(self._model, words, response)
 
 

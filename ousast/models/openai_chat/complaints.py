@@ -65,11 +65,7 @@ class Complaint(NamedTuple):
         if self._says(NO_BALANCE) or (self.status == 402 and response.retry_after is None):
             return "Add credit to the account, or raise its limit."
         if self.status in (401, 403):
-            return (
-                f"Check the key in {model.key_env}."
-                if model.key_env
-                else "Name a key's variable in `key_env`."
-            )
+            return f"Check the key in {model.key_env}." if model.key_env else "Name a key's variable in `key_env`."
         if self.status in (404, 405) or (self.status == 400 and self._says(NO_MODEL)):
             return f"Check `base_url`, and that it serves `{model.id}`."
         if self.status is not None and 300 <= self.status < 400:

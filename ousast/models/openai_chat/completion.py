@@ -69,9 +69,7 @@ class Completion:
         slot = piece.get("index")
         if slot is None:  # Without an index, a name starts a call and anything else goes on with the last.
             slot = len(self._calls) - (0 if piece["function"].get("name") else 1)
-        call = self._calls.setdefault(
-            slot, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
-        )
+        call = self._calls.setdefault(slot, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}})
         call["id"] = call["id"] or _text(piece.get("id"))
         if "extra_content" in piece:  # Gemini's thought signature.
             call["extra_content"] = piece["extra_content"]
