@@ -14,7 +14,7 @@ class Finder(NamedTuple):
 
     name: str
     run: str | None = None
-    minimising_seconds: float = 1.0
+    minimising_seconds: float = 2.0
 
 
 class Triage:

@@ -15,7 +15,7 @@ from ousast.workspace import find_target
 
 _SHOWN_FRAMES = 6
 _FILES_AT_ONCE = 32
-_MINIMISING_SECONDS = 0.5
+_MINIMISING_SECONDS = 1.5
 
 
 def probe(

@@ -62,8 +62,8 @@ def _script(build: Build, trial: Trial) -> Iterator[str]:
     yield f"    {_compile(harness.unit, 'harness.o')} &&"
     yield f"        {linker} $flags -no-pie {shlex.join(link)}"
     yield "} >>build.log 2>&1 || fail"
-    for name, options in sanitizer_environment(f"{SANITIZER_OPTIONS}:log_path=sanitizer-said").items():
-        yield f"export {name}={options}"
+    yield f"options={SANITIZER_OPTIONS}:log_path=sanitizer-said"
+    yield "export " + " ".join(f"{name}={value}" for name, value in sanitizer_environment("$options").items())
     arguments = harness.arguments[1:] if harness.origin is Origin.PROGRAM else ("input",)
     yield f"timeout {_RUN_SECONDS} {shlex.join([os.path.join('.', 'harness'), *arguments])} <input >/dev/null"
     yield '[ $? = 124 ] && echo "It hangs." >&2 && exit 1'

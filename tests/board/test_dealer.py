@@ -49,9 +49,9 @@ def deal_after(user):
         dealer = Dealer(bench, coverage)
 
         def deal(data):
-            (trial,) = bench.prober.survey([data], bench.prober.harnesses[0])
+            (execution,) = bench.prober.survey([data], bench.prober.harnesses[0])
             bench.corpus.share(data)
-            coverage.record(trial.harness, {digest(data): trial.execution.hits})
+            coverage.record(execution.harness, {digest(data): execution.hits})
             dealer.deal()
             claimed = list(filter(None, (cards.claim(f"agent-{number}") for number in range(9))))
             cards.start_run()

@@ -57,7 +57,7 @@ class Layout:
             if not is_for_other_platform(path):
                 self._by_name[os.path.basename(path)].append(path)
         self._included = {os.path.basename(name) for file, name in includes if not tree.is_test(file)}
-        self.flags = (*self._include_flags(), *self._config_flags())
+        self.flags = (*self._include_flags(for_tests=False), *self._config_flags())
 
     def text(self, path: str) -> str:
         """Empty if the build has removed the file, or put something else in its place."""
@@ -72,7 +72,8 @@ class Layout:
         peers = [peer for peer in built if peer.is_cpp == unit.is_cpp]
         nearest = max(peers, key=lambda peer: len(os.path.commonpath([peer.file, unit.file])), default=unit)
         standard = ("-std=gnu++17",) if unit.is_cpp else ()
-        return unit._replace(flags=(*standard, *nearest.flags, *self.flags))
+        own = self._include_flags(for_tests=True) if tree.is_test(path) else ()
+        return unit._replace(flags=tuple(dict.fromkeys((*standard, *nearest.flags, *self.flags, *own))))
 
     def implementations(self, headers: Sequence[str], sources: Sequence[Unit]) -> Iterator[Unit]:
         """A unit for each header that holds a library behind a macro which no source defines."""
@@ -86,10 +87,14 @@ class Layout:
                 needs = (f"-include{TREE}{base}" for base in bases)
                 yield Unit(TREE + path, (language, f"-D{macro}", *self.flags, *needs))
 
-    def _include_flags(self) -> Iterator[str]:
+    def _include_flags(self, *, for_tests: bool) -> Iterator[str]:
         folders = Counter[str]()
         for includer, name in self._includes:
-            if _STANDARD_HEADER.fullmatch(name) or is_for_other_platform(includer):
+            if (
+                _STANDARD_HEADER.fullmatch(name)
+                or is_for_other_platform(includer)
+                or tree.is_test(includer) != for_tests
+            ):
                 continue
             homes = [path for path in self._by_name[os.path.basename(name)] if f"/{path}".endswith(f"/{name}")]
             if homes and os.path.join(os.path.dirname(includer), name) not in homes[1:]:
