@@ -104,11 +104,12 @@ class _Audit:
     def _build(self) -> Status:
         self._stage = "building"
         bench = self._held.enter_context(open_bench(self._target, self._sandbox, self._progress.say))
+        bench.make_room = self._fuzzing_sandbox.paused
         coverage = Coverage(bench.prober.build)
         self._built = (
             bench,
             coverage,
-            Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox, yields=bool(self._hiring)),
+            Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox),
         )
         return Status.DONE
 

@@ -29,13 +29,13 @@ _FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, bench: Bench, coverage: Coverage, run: str, fuzzing_sandbox: Sandbox, *, yields: bool) -> None:
+    def __init__(self, bench: Bench, coverage: Coverage, run: str, fuzzing_sandbox: Sandbox) -> None:
         """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still triaged."""
         self._bench = bench
         self._coverage = coverage
         self._finder = Finder("fuzzer", run)
         words = seeds.dictionary(Index(bench.target).literals())
-        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox, yields)
+        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
         self._busy = {harness: threading.Lock() for harness in bench.prober.harnesses}
         self._sightings = Counter[tuple[Harness, object]]()
         self.schedule = Schedule(bench.prober.harnesses, coverage)

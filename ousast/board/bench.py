@@ -2,8 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -93,6 +93,8 @@ class Bench:
         self.crashes = Crashes(target, self.board)
         self.triage = Triage(prober, self.crashes)
         self.corpus = Corpus(target.folder / "corpus")
+        self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Frees the processors for a probe that someone is waiting for."""
 
     def probe(self, inputs: Sequence[bytes], request: Request) -> list[Verdict]:
         harnesses = self.prober.choose(request.harness)
@@ -103,7 +105,9 @@ class Bench:
             aim = Aim(self.target, self.prober, request.want)
         answers = {data: self._recall(data, harnesses, request) for data in inputs}
         fresh = [data for data, known in answers.items() if not known and request.may_launch]
-        for data, trials in zip(fresh, self.prober.run(fresh, harnesses), strict=True):
+        with self.make_room():
+            results = self.prober.run(fresh, harnesses)
+        for data, trials in zip(fresh, results, strict=True):
             answers[data] = self._settle(data, trials, request)
         verdicts = []
         for data in inputs:

@@ -29,8 +29,6 @@ _LIBFUZZER_OPTIONS = (
     "-print_funcs=0",
 )
 _THOROUGH = ("-use_value_profile=1", "-len_control=0")
-# A job has a session of its own, and where the kernel shares time out by session, that needs lowering too.
-_YIELD = "echo 19 2>&- >/proc/self/autogroup; exec chrt --idle 0"
 _PROGRESS = re.compile(r"^(?:#|stat::number_of_executed_units: )(\d+)", re.MULTILINE)
 
 
@@ -44,8 +42,6 @@ class Fuzzer(NamedTuple):
     corpus: Corpus
     dictionary: bytes
     sandbox: Sandbox
-    yields: bool = False
-    """Take only the processor time that is left over, because paid sessions are waiting for their probes."""
 
     def run(self, harness: Harness, seconds: float, *, thorough: bool) -> Stint:
         """Leaves new inputs and suspects in the corpus, also when it is cancelled.
@@ -56,9 +52,8 @@ class Fuzzer(NamedTuple):
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
         options = [*_LIBFUZZER_OPTIONS, *_THOROUGH * thorough]
-        script = f'mkdir new crashes; {_YIELD if self.yields else "exec"} ./harness "$@" new own shared'
         job = Job(
-            ["sh", "-c", script, "sh", *options],
+            ["sh", "-c", 'mkdir new crashes && exec ./harness "$@" new own shared', "sh", *options],
             {"harness": binary(self.build, harness, Variant.FUZZING, self.sandbox), **folders},
             {"dictionary": self.dictionary},
             sanitizer_environment(_SANITIZER_OPTIONS)

@@ -1,11 +1,13 @@
 """Shrinks a crashing input by cutting pieces out of it."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
 
 _BATCH = 16
 _SHORT = 96
+_WORTH_ANOTHER_ROUND = 0.9
 _DELIMITER = re.compile(rb"[\n ,:;<>(){}\[\]\"'/=]")
 
 Check = Callable[[Sequence[bytes]], list[bool]]
@@ -14,9 +16,9 @@ Cut = tuple[int, int]
 
 def minimise(data: bytes, still_crash: Check, seconds: float) -> bytes:
     shrinker = _Shrinker(data, still_crash, time.monotonic() + seconds)
-    before = None
-    while shrinker.data != before and shrinker.has_time():
-        before = shrinker.data
+    before = math.inf
+    while len(shrinker.data) < _WORTH_ANOTHER_ROUND * before and shrinker.has_time():
+        before = len(shrinker.data)
         shrinker.cut_the_end()
         shrinker.cut_between_delimiters()
         shrinker.cut_blocks()

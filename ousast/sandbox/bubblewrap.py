@@ -17,7 +17,7 @@ In Docker, start the container with
   --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 If you are already in a throwaway machine or container that holds no secrets, pass --sandbox none."""
 
-ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
+ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 
 # A tool's prefix may be as wide as ~/.local, so only the parts that hold programs are shown.

@@ -27,10 +27,21 @@ class Sandbox:
         self.scratch = scratch
         self.isolated = isolated
         self._cancelled = False
+        self._groups: set[int] = set()
 
     def cancel(self) -> None:
         """Kill the running jobs and refuse new ones. Safe in a signal handler."""
         self._cancelled = True
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Hold the running jobs for the length of the block, or of one tick if that is shorter."""
+        groups = list(self._groups)
+        _signal(groups, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal(groups, signal.SIGCONT)
 
     def check(self) -> None:
         """Raise CannotRun, with the remedy, unless a job can start here."""
@@ -89,12 +100,14 @@ class Sandbox:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
+            start_new_session=True,  # Also keeps the job from typing into the user's terminal.
         ) as process:
             output = _Output(process, job.limits.output_bytes)
+            self._groups.add(process.pid)
             try:
                 stopped = self._watch(process, output, job.limits, folder)
             finally:
+                self._groups.remove(process.pid)
                 _kill(process)
             output.drain()
         return Result(process.returncode, stopped, output.text(), time.monotonic() - started, folder, seen_as)
@@ -111,6 +124,7 @@ class Sandbox:
                 return Stop.CANCELLED
             if time.monotonic() - started > limits.seconds:
                 return Stop.TIME
+            _signal([process.pid], signal.SIGCONT)
             from ousast.sandbox import watchdog  # Most jobs end before psutil would have loaded.
 
             stop = watchdog.exceeded(process.pid, limits)
@@ -164,8 +178,13 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
         for child in watchdog.descendants(process.pid):
             with suppress(ProcessLookupError):
                 os.kill(child.pid, signal.SIGKILL)
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+    _signal([process.pid], signal.SIGKILL)
+
+
+def _signal(groups: list[int], number: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError):
+            os.killpg(group, number)
 
 
 def remove(folder: Path) -> None:

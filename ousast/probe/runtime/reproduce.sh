@@ -24,7 +24,7 @@ mkdir "$work/tree" && cp -R "$source/." "$work/tree" && cp -R "$bundle/." "$work
 cd "$work" || exit 3
 
 if [ "$isolate" ]; then
-    set -- bwrap @ISOLATION@ --proc /proc --dev /dev --tmpfs /tmp --bind "$work" /job --chdir /job
+    set -- bwrap @ISOLATION@ --new-session --proc /proc --dev /dev --tmpfs /tmp --bind "$work" /job --chdir /job
     for path in @SYSTEM@; do
         set -- "$@" --ro-bind-try "$path" "$path"
     done
