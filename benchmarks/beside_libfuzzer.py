@@ -1,0 +1,149 @@
+"""An audit beside plain libFuzzer with one written driver: at the same time, on one core each, over three seeds.
+
+Both are built beforehand and start with no corpus. Both are then judged on the audit's exact build: lines are those
+at which a basic block that ran begins, and a bug is a function with a memory fault or a null dereference.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from benchmarks import plain_libfuzzer
+from benchmarks.fetch_targets import fetch
+from benchmarks.real_libraries import add_common_arguments, audit, record
+from ousast.audit.campaign import Campaign
+from ousast.board.bench import Bench, open_bench
+from ousast.errors import OusastError
+from ousast.probe.build.cache import binary
+from ousast.probe.build.manifest import Harness, Variant
+from ousast.probe.coverage import Coverage, edge_numbers, edge_set
+from ousast.probe.diagnosis import Reason
+from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.parallel import in_parallel
+from ousast.workspace import find_target
+
+SEEDS = (1, 2, 3)
+OUR_CORE, THEIR_CORE = sorted(os.sched_getaffinity(0))[:2]
+
+_MOST_JUDGED_CRASHES = 600
+
+
+def lines(bench: Bench, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
+    edges = 0
+    for execution in bench.prober.survey(inputs, harness):
+        edges |= edge_set(execution.hits)
+    places = bench.prober.edges(harness)
+    reached = filter(None, (places[edge] for edge in edge_numbers(edges)))
+    return {(place.file, place.line) for place in reached if place.path != harness.unit.file}
+
+
+def our_lines(bench: Bench) -> set[tuple[str, int]]:
+    coverage = Coverage(bench.prober.build)
+    fair = bench.prober.choose(None)
+    reached = (pair for harness in fair for pair in coverage.reached(harness, bench.prober.edges(harness)))
+    return {(place.file, place.line) for place, _ in reached}
+
+
+def their_bugs(bench: Bench, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
+    shortest = sorted(crashes, key=len)
+    sample = shortest[:: len(shortest) // _MOST_JUDGED_CRASHES + 1]
+    reported = [data for data, run in zip(sample, bench.prober.survey(sample, harness), strict=True) if run.log]
+    trials = [trial for (trial,) in bench.prober.run(reported, [harness])]
+    trials = [
+        bench.prober.without_assertions(one) if one.crash and one.crash.reason is Reason.ASSERTION else one
+        for one in trials
+    ]
+    crashed = (trial.crash for trial in trials if trial.crash and trial.crash.reason in (None, Reason.NULL))
+    return {crash.site.function for crash in crashed if crash.site}
+
+
+def race(ours: Bench, theirs: Bench, plain: Path, seconds: int, seed: int) -> dict[str, object]:
+    target, (driver,) = ours.target, theirs.prober.choose(plain_libfuzzer.NAME)
+    remove(ours.corpus.folder)
+    ours.board.rows("DELETE FROM crashes")
+    for stale in ours.prober.build.folder.glob("coverage.db*"):
+        stale.unlink()
+    hauls: list[plain_libfuzzer.Haul] = []
+    rival = threading.Thread(
+        target=lambda: hauls.append(plain_libfuzzer.fuzz(theirs, plain, seconds, seed, THEIR_CORE))
+    )
+    rival.start()
+    outcome = audit(target.source, target.workspace.root, seconds, "taskset", "-c", str(OUR_CORE))
+    rival.join()
+    (haul,) = hauls
+    nulls = [entry for entry in outcome["rejected"] if entry["reason"] == Reason.NULL]
+    covered, their_covered = our_lines(ours), lines(theirs, driver, haul.corpus)
+    their_files = {file for file, _ in their_covered}
+    return {
+        "lines": len(covered),
+        "lines_in_their_files": sum(file in their_files for file, _ in covered),
+        "their_lines": len(their_covered),
+        "bugs": sorted({entry["function"] for entry in outcome["findings"] + nulls}),
+        "their_bugs": sorted(their_bugs(theirs, driver, haul.crashes)),
+    }
+
+
+def pace(theirs: Bench, plain: Path, seconds: int) -> float:
+    """The written driver's executions a second under our whole campaign, over those under plain libFuzzer."""
+    theirs.prober.harnesses = theirs.prober.choose(plain_libfuzzer.NAME)
+    campaign = Campaign(theirs, Coverage(theirs.prober.build), "pace", theirs.prober.sandbox)
+    binary(theirs.prober.build, theirs.prober.harnesses[0], Variant.FUZZING, theirs.prober.sandbox)
+    rates = {}
+
+    def ours() -> None:
+        os.sched_setaffinity(0, {OUR_CORE})  # This thread, and the jobs that it starts.
+        started = time.monotonic()
+        campaign.run(started + seconds, threading.Event())
+        rates["ours"] = campaign.schedule.accounts[0].executions / (time.monotonic() - started)
+
+    contender = threading.Thread(target=ours)
+    contender.start()
+    haul = plain_libfuzzer.fuzz(theirs, plain, seconds, SEEDS[0], THEIR_CORE)
+    contender.join()
+    return round(rates["ours"] / (haul.executions / haul.seconds), 2)
+
+
+def measure(source: Path, scratch: Path, seconds: int, seeds: Sequence[int]) -> dict[str, object]:
+    with ExitStack() as held:
+        benches = []
+        for tree in (source, plain_libfuzzer.with_driver(source, scratch / "with-driver")):
+            target = find_target(str(tree), scratch / "workspace")
+            benches.append(held.enter_context(open_bench(target, Sandbox(target.folder / "jobs"), lambda _: None)))
+        ours, theirs = benches
+        in_parallel(
+            lambda one: binary(ours.prober.build, one, Variant.FUZZING, ours.prober.sandbox), ours.prober.harnesses
+        )
+        plain = plain_libfuzzer.build(theirs, scratch / "plain")
+        runs = [race(ours, theirs, plain, seconds, seed) for seed in seeds]
+        figures: dict[str, object] = {"seconds": seconds, "seeds": len(seeds)}
+        for name in ("lines", "lines_in_their_files", "their_lines"):
+            figures[name] = median(int(str(run[name])) for run in runs)
+        for name in ("bugs", "their_bugs"):
+            figures[name] = [run[name] for run in runs]
+        return figures | {"pace": pace(theirs, plain, seconds // 2)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_common_arguments(parser, "beside-libfuzzer.json")
+    parser.add_argument("--seconds", type=int, default=30, help="for each library, seed and side")
+    parser.add_argument("--seeds", type=int, default=len(SEEDS))
+    arguments = parser.parse_args()
+    for name in arguments.names or sorted(path.stem for path in plain_libfuzzer.DRIVERS.iterdir()):
+        source = fetch(name, arguments.folder)
+        scratch = Path(tempfile.mkdtemp(prefix=f"race-{name}-", dir=arguments.folder))
+        record(arguments.record, name, measure(source, scratch, arguments.seconds, SEEDS[: arguments.seeds]))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OusastError as error:
+        sys.exit(str(error))
