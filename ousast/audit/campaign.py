@@ -23,6 +23,7 @@ from ousast.sandbox.parallel import cores, in_parallel
 from ousast.source.index import Index
 
 _MEASURED_AT_ONCE = 256
+_SMALL_CORPUS = 2000
 _SITE_FRAMES = 4
 _SLOW = ("hang", "timeout", "slow")
 _FATAL = ("crash", "oom")
@@ -38,6 +39,7 @@ class Campaign:
         self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
         self._busy = {harness: threading.Lock() for harness in bench.prober.harnesses}
         self._sightings = Counter[tuple[Harness, object]]()
+        self._compacted_sizes: dict[Harness, int] = {}
         self.schedule = Schedule(bench.prober.harnesses, coverage)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
@@ -59,12 +61,19 @@ class Campaign:
                 with self._busy[harness]:
                     gained = self._triage_suspects(harness)
                     gained |= self._measure(harness)
-                self.schedule.settle(turn, stint, gained=gained)
+                    self.schedule.settle(turn, stint, gained=gained)
+                    self._compact_if_due(harness)
         except Cancelled:
             return
         except BaseException:
             ending.set()
             raise
+
+    def _compact_if_due(self, harness: Harness) -> None:
+        folder = self._bench.corpus.own(harness)
+        if len(members(folder)) > 2 * self._compacted_sizes.get(harness, _SMALL_CORPUS):
+            self._fuzzer.compact(harness)
+            self._compacted_sizes[harness] = max(len(members(folder)), _SMALL_CORPUS)
 
     def _triage_suspects(self, harness: Harness) -> bool:
         """Whether a new bug was filed."""

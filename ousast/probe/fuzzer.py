@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from ousast.probe import corpus
 from ousast.probe.build.cache import binary
-from ousast.probe.build.manifest import Build, Harness, Variant
+from ousast.probe.build.manifest import Build, Harness, Origin, Variant
 from ousast.probe.corpus import Corpus
 from ousast.probe.replay import sanitizer_environment
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
-from ousast.storage import write_atomically
+from ousast.storage import digest, write_atomically
 
 # Reports are never read here, so all that would make them readable is off. See keep_going.c.
 _SANITIZER_OPTIONS = (
@@ -18,18 +18,12 @@ _SANITIZER_OPTIONS = (
     ":detect_leaks=0:detect_odr_violation=0:quarantine_size_mb=16:allocator_may_return_null=1"
     ":max_allocation_size_mb=256:handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 )
-_LIBFUZZER_OPTIONS = (
-    "-dict=dictionary",
-    "-reload=0",
-    "-timeout=3",
-    "-rss_limit_mb=1536",
-    "-close_fd_mask=3",
-    "-artifact_prefix=crashes/",
-    "-print_final_stats=1",
-    "-print_funcs=0",
-)
-_THOROUGH = ("-use_value_profile=1", "-len_control=0")
+_ALWAYS = ("-timeout=3", "-rss_limit_mb=1536", "-close_fd_mask=3", "-artifact_prefix=crashes/", "-print_funcs=0")
+_FUZZING = ("-dict=dictionary", "-reload=0", "-print_final_stats=1", "-entropic_scale_per_exec_time=1")
+_QUICK = ("-len_control=50",)
+_THOROUGH = ("-len_control=0", "-use_value_profile=1")
 _PROGRESS = re.compile(r"^(?:#|stat::number_of_executed_units: )(\d+)", re.MULTILINE)
+_LONGEST_MERGE_SECONDS = 120
 
 
 class Stint(NamedTuple):
@@ -48,22 +42,40 @@ class Fuzzer(NamedTuple):
 
         A `thorough` stint trades speed for long inputs and for guidance by the values that are compared.
         """
-        folders = {"own": self.corpus.own(harness), "shared": self.corpus.shared}
-        for folder in folders.values():
-            folder.mkdir(parents=True, exist_ok=True)
-        options = [*_LIBFUZZER_OPTIONS, *_THOROUGH * thorough]
-        job = Job(
-            ["sh", "-c", 'mkdir new crashes && exec ./harness "$@" new own shared', "sh", *options],
-            {"harness": binary(self.build, harness, Variant.FUZZING, self.sandbox), **folders},
-            {"dictionary": self.dictionary},
-            sanitizer_environment(_SANITIZER_OPTIONS)
-            | {"OUSAST_HARNESS": harness.name, "OUSAST_SECONDS": str(seconds)},
-            limits=Limits(seconds=seconds + 30),
-        )
+        job = self._job(harness, seconds, *_FUZZING, *(_THOROUGH if thorough else _QUICK), "new", "own", "shared")
         with self.sandbox.run(job, salvage=True) as result:
             for name in result.names("new"):
-                corpus.add(folders["own"], result.read(f"new/{name}", corpus.LARGEST_INPUT) or b"")
+                corpus.add(self.corpus.own(harness), result.read(f"new/{name}", corpus.LARGEST_INPUT) or b"")
             for name in result.names("crashes"):
                 data = result.read(f"crashes/{name}", corpus.LARGEST_INPUT) or b""
                 write_atomically(self.corpus.suspects(harness) / name.partition("-")[0].lstrip("."), data)
             return Stint(max(map(int, _PROGRESS.findall(result.output)), default=0), result.seconds)
+
+    def compact(self, harness: Harness) -> None:
+        """Delete the inputs that add nothing to the smaller ones, so that a night's corpus still loads quickly."""
+        before = corpus.members(self.corpus.own(harness))
+        with self.sandbox.run(self._job(harness, _LONGEST_MERGE_SECONDS, "-merge=1", "new", "own")) as result:
+            needed = {digest(result.read(f"new/{name}") or b"") for name in result.names("new")}
+            for path in before if result.ok and needed and result.seconds < _LONGEST_MERGE_SECONDS else ():
+                if path.name not in needed:
+                    path.unlink(missing_ok=True)
+
+    def _job(self, harness: Harness, seconds: float, *arguments: str) -> Job:
+        folders = {"own": self.corpus.own(harness), "shared": self.corpus.shared}
+        for folder in folders.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        env = {"OUSAST_HARNESS": harness.name, "OUSAST_SECONDS": str(seconds)}
+        return Job(
+            ["sh", "-c", 'mkdir new crashes && exec ./harness "$@"', "sh", *_ALWAYS, *arguments],
+            {"harness": binary(self.build, harness, Variant.FUZZING, self.sandbox), **folders},
+            {"dictionary": self.dictionary},
+            sanitizer_environment(_SANITIZER_OPTIONS)
+            | env
+            | ({"OUSAST_KNOBS": "1"} if has_knobs(self.build, harness) else {}),
+            limits=Limits(seconds=seconds + 30),
+        )
+
+
+def has_knobs(build: Build, harness: Harness) -> bool:
+    source = (build.folder / harness.unit.file).read_bytes() if harness.origin is Origin.RULE else b""
+    return b"ousast_flags" in source or b"ousast_choice" in source

@@ -64,6 +64,10 @@ class Schedule:
     def settle(self, turn: Turn, stint: Stint, *, gained: bool) -> None:
         with self._lock:
             turn.account.executions += stint.executions
+            # A fuzzer that died early gets back its time, less something, in case it cannot live at all.
+            refund = max(0.0, turn.seconds - 2 * stint.seconds - _FIRST_STINT_SECONDS)
+            turn.account.seconds -= refund
+            turn.account.barren_seconds = max(0.0, turn.account.barren_seconds - refund)
             if gained:
                 turn.account.barren_seconds = 0
                 self._last_gain = time.monotonic()

@@ -12,8 +12,12 @@ _MESSAGE = re.compile(rb"[A-Za-z]{2}[,:]? +[A-Za-z']{2}|[a-z]{3}(: |[.!]?\n)$")
 _INTEGER = re.compile(rb"(0[xX][0-9a-fA-F]{3,16}|[1-9]\d{4,18})[uUlL]*")
 
 
+def string_value(literal: bytes) -> bytes:
+    return _ESCAPE.sub(_unescape, literal.partition(b'"')[2][:-1])
+
+
 def string_entries(literal: bytes, rank: int) -> list[bytes]:
-    value = _ESCAPE.sub(_unescape, literal.partition(b'"')[2][:-1])
+    value = string_value(literal)
     prose = rank != COMPARED and (_FORMAT.search(value) or _MESSAGE.search(value))
     return [value] if len(value) in _SIZES and not prose else []
 

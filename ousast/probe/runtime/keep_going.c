@@ -7,6 +7,7 @@
  */
 #define _GNU_SOURCE
 #include "harness.h"
+#include "knobs.h"
 #include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
