@@ -98,10 +98,12 @@ class _Audit:
 
     def _facts(self) -> Status:
         self._stage = "reading the source"
-        Index(self._target).refresh()
+        Index(self._target).refresh(self._ending.is_set)
         return Status.DONE
 
     def _build(self) -> Status:
+        if self._ending.is_set():
+            return Status.UNFINISHED
         self._stage = "building"
         bench = self._held.enter_context(open_bench(self._target, self._sandbox, self._progress.say))
         bench.make_room = self._fuzzing_sandbox.paused

@@ -18,6 +18,7 @@ class Refused(UsageError):
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(f"`{clip(path, READ.width)}` {reason}.")
+        self.reason = reason
 
 
 def locate(root: Path, wanted: str) -> str:

@@ -4,58 +4,118 @@ Workers are fresh, isolated interpreters. A fork is unsafe beside threads, and `
 the working directory, which may be the audited tree, on their import path.
 """
 
+import gc
 import os
 import pickle
+import selectors
 import subprocess
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import chain
 
 from ousast.errors import CannotRun
+from ousast.sandbox.parallel import cores
 from ousast.source.facts import FileFacts
 from ousast.source.parsing import parse_file
 
-BATCH_BYTES = 1_000_000
+BATCH_BYTES = 500_000
 
+_MOST_WORKERS = 6  # One process stores what they find, and cannot keep up with more.
+_POLL_SECONDS = 0.05
 _WORKER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
-Batch = list[tuple[str, bytes]]
+Batch = dict[str, bytes]
+Parsed = dict[str, FileFacts]
 
 
-def parse_files(sources: dict[str, bytes]) -> Iterator[FileFacts]:
-    """The facts of each file, in the order given."""
+def parse_files(sources: Iterable[tuple[str, bytes]], checkpoint: Callable[[], None]) -> Generator[Parsed, None, None]:
+    """The facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise."""
     batches = _split(sources)
-    cores = len(os.sched_getaffinity(0))
-    if cores == 1 or len(batches) < 3:
-        yield from map(parse_file, sources, sources.values())
+    first = next(batches, {})
+    if sum(map(len, first.values())) < BATCH_BYTES:
+        yield _parse(first)
         return
-    with ThreadPoolExecutor(cores) as pool:
-        for answer in pool.map(_ask_worker, batches):
-            yield from pickle.loads(answer)
+    with ExitStack() as workers, selectors.DefaultSelector() as busy:
+        idle: list[_Worker] = []
+
+        def collect() -> list[Parsed]:
+            while not (ready := [key.data for key, _ in busy.select(_POLL_SECONDS)]):
+                checkpoint()
+            for worker in ready:
+                busy.unregister(worker.answers)
+            idle.extend(ready)
+            return [worker.receive() for worker in ready]
+
+        for batch in chain([first], batches):
+            finished = collect() if len(busy.get_map()) == min(cores(), _MOST_WORKERS) else []
+            worker = idle.pop() if idle else _Worker(workers)
+            worker.send(batch)
+            busy.register(worker.answers, selectors.EVENT_READ, worker)
+            yield from finished
+        while busy.get_map():
+            yield from collect()
 
 
 def serve() -> None:
-    batch: Batch = pickle.load(sys.stdin.buffer)
-    pickle.dump([parse_file(file, source) for file, source in batch], sys.stdout.buffer)
+    gc.disable()  # Parsing makes no cycles, and looking for them takes a tenth of its time.
+    with suppress(EOFError):
+        while True:
+            pickle.dump(_parse(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            sys.stdout.flush()
 
 
-def _split(sources: dict[str, bytes]) -> list[Batch]:
-    batches: list[Batch] = []
-    size = BATCH_BYTES
-    for file, source in sources.items():
-        if size >= BATCH_BYTES:
-            batches.append([])
-            size = 0
-        batches[-1].append((file, source))
+def _parse(batch: Batch) -> Parsed:
+    return {file: parse_file(file, source) for file, source in batch.items()}
+
+
+def _split(sources: Iterable[tuple[str, bytes]]) -> Iterator[Batch]:
+    batch, size = {}, 0
+    for file, source in sources:
+        batch[file] = source
         size += len(source)
-    return batches
+        if size >= BATCH_BYTES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
 
 
-def _ask_worker(batch: Batch) -> bytes:
-    package_folder = __file__.rsplit("/", __name__.count(".") + 1)[0]
-    command = [sys.executable, "-I", "-c", _WORKER, *filter(os.path.isabs, sys.path), package_folder]
-    worker = subprocess.run(command, input=pickle.dumps(batch), capture_output=True, check=False)
-    if worker.returncode:
-        complaint = worker.stderr.decode(errors="replace")[-500:]
-        raise CannotRun(f"Parsing failed between {batch[0][0]!r} and {batch[-1][0]!r}. {complaint}")
-    return worker.stdout
+class _Worker:
+    """It is killed when `lifetime` ends."""
+
+    def __init__(self, lifetime: ExitStack) -> None:
+        package_folder = __file__.rsplit("/", __name__.count(".") + 1)[0]
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-c", _WORKER, *filter(os.path.isabs, sys.path), package_folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # A Ctrl-C that reached it first would look like a failure.
+        )
+        lifetime.callback(self._end)
+        assert self._process.stdout
+        self.answers = self._process.stdout
+        self._files: list[str] = []
+
+    def send(self, batch: Batch) -> None:
+        assert self._process.stdin
+        self._files = list(batch)
+        with suppress(BrokenPipeError):  # `receive` reports a worker that has died.
+            pickle.dump(batch, self._process.stdin)
+            self._process.stdin.flush()
+
+    def receive(self) -> Parsed:
+        try:
+            parsed: Parsed = pickle.load(self.answers)
+        except (EOFError, pickle.UnpicklingError):
+            complaint = self._end().decode(errors="replace")[-500:]
+            raise CannotRun(f"Parsing failed between {self._files[0]!r} and {self._files[-1]!r}. {complaint}") from None
+        return parsed
+
+    def _end(self) -> bytes:
+        """Returns what it wrote to stderr."""
+        if self.answers.closed:
+            return b""
+        self._process.kill()
+        return self._process.communicate()[1]

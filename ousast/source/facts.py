@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Kind = Literal["function", "type", "global", "macro", "constant"]
+Operation = Literal["copy", "write", "index", "allocation", "release"]
 
 
 class Function(NamedTuple):
@@ -52,6 +53,13 @@ class Use(NamedTuple):
     called: bool
 
 
+class Sink(NamedTuple):
+    line: int
+    operation: Operation
+    unchecked: str
+    """The input that decides its size or place and was not compared before, if there is one."""
+
+
 class Symbol(NamedTuple):
     name: str
     kind: Kind
@@ -60,6 +68,8 @@ class Symbol(NamedTuple):
     static: bool
     first_word: str
     uses: list[Use]
+    sinks: list[Sink]
+    takes_bytes: bool
 
 
 class FileFacts(NamedTuple):
@@ -67,6 +77,10 @@ class FileFacts(NamedTuple):
     includes: list[str]
     literals: dict[bytes, int]
     """Each with its rank; 0 is the most promising."""
+    declared: list[str]
+    """The names of the functions that a header declares."""
+    cut_short: bool
+    """Some definition was too long to be parsed to its end."""
 
 
 def last_component(name: str) -> str:

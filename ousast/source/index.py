@@ -1,9 +1,12 @@
 """Questions about a tree's definitions and calls. Answers are as of the last `refresh`, in a fixed order."""
 
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any
 
+from ousast.errors import Cancelled
 from ousast.source import store, tree
 from ousast.source.caps import harmless
 from ousast.source.facts import Call, Function, Place, last_component
@@ -12,6 +15,7 @@ from ousast.workspace import Target
 
 __all__ = ["Call", "Function", "Index", "Place"]
 
+_LOCK_POLL_SECONDS = 0.02
 _FUNCTION = "s.name, f.path, s.first_line, s.last_line, s.static"
 _SYMBOLS = "symbols s JOIN files f ON f.id = s.file"
 _BEST_FIRST = "f.vendored, instr('function type global constant macro', s.kind), f.path, s.id"
@@ -46,9 +50,22 @@ class Index:
         self._target = target
         self._database = Database(target.folder / "facts.db", store.MIGRATIONS)
 
-    def refresh(self) -> None:
-        with locked(self._target.folder / "facts.lock"):
-            store.synchronise(self._database, self._target.source)
+    def refresh(self, stopping: Callable[[], bool] = bool) -> None:
+        """Raises Cancelled soon after `stopping` says so, and keeps what has been parsed."""
+
+        def checkpoint() -> None:
+            if stopping():
+                raise Cancelled("Stopped.")
+
+        with ExitStack() as held:
+            while True:
+                try:
+                    held.enter_context(locked(self._target.folder / "facts.lock", wait=False))
+                    break
+                except BlockingIOError:
+                    checkpoint()
+                    time.sleep(_LOCK_POLL_SECONDS)
+            store.synchronise(self._database, self._target.source, checkpoint)
 
     def refresh_for(self, file: str) -> None:
         """Refresh only if `file` has changed, which takes one query and one stat to tell."""

@@ -9,10 +9,12 @@ from tree_sitter import Node
 
 from ousast.source import literals
 from ousast.source.access import holds_private_key
-from ousast.source.facts import Definition, FileFacts, Symbol, Use
+from ousast.source.facts import Definition, FileFacts, Sink, Symbol, Use
 from ousast.source.languages import Language, captures, language_of
 from ousast.source.masking import Masked, mask
 from ousast.source.outline import outline
+from ousast.source.sinks import find_sinks
+from ousast.source.tree import HEADERS
 
 # Whatever is longer is generated data, and its start is a fair sample.
 _LONGEST = {"function": 512_000, "global": 64_000, "macro": 16_000}
@@ -21,6 +23,11 @@ _ENTRIES_PER_DEFINITION = 256
 _WRAPPERS = {"function": (b"void f()", b""), "global": (b"int v[] = ", b";"), "macro": (b"void f(){", b";}")}
 _NAME_OR_STRING = re.compile(rb'"|\b[A-Za-z_]')
 _TEMPLATE_ARGUMENTS = re.compile(rb"(?s)<.*>|\s+|^::")
+_BYTES_OR_TEXT = re.compile(
+    rb"(?i:char|byte|(?:int|\bu)8|const\s+void|void\s+const|\bfile\b)\w{0,8}+(?:\s++const)?\s*+(?:\*|\w++\s*+\[)"
+    rb"|\b(?:w?string(?:_view)?|istream)\b|\b(?:span|vector)\s*+<[\w\s:]{0,24}(?:char|byte|int8)"
+)
+_APPLIED = re.compile(rb"\b([A-Za-z_]\w*+)\s*+\)?\s*+\(")
 
 
 def parse_file(file: str, source: bytes) -> FileFacts:
@@ -29,18 +36,35 @@ def parse_file(file: str, source: bytes) -> FileFacts:
     starts = line_starts(source)
     symbols = []
     ranks: dict[bytes, int] = {}
-    for definition in outline(source, masked):
-        uses = []
+    definitions = outline(source, masked)
+    for definition in definitions:
+        uses, sinks, parameters = [], [], b""
         if definition.body:
             body = _Body(language, masked, definition, definition.body)
             uses = [Use(name, bisect_right(starts, at), called) for at, name, called in body.uses()]
             for rank, entry in sorted(set(body.dictionary()))[:_ENTRIES_PER_DEFINITION]:
                 ranks[entry] = min(rank, ranks.get(entry, rank))
+        if definition.body and definition.kind == "function":
+            opening = definition.body.start
+            parameters = masked.skeleton[definition.start : opening].partition(b"(")[2]
+            found = find_sinks(parameters, masked.skeleton[definition.body][: _LONGEST["function"]])
+            sinks = [Sink(bisect_right(starts, opening + at), operation, value) for at, operation, value in found]
         name, kind, start, end, _, static, first_word = definition
         first, last = bisect_right(starts, start), bisect_right(starts, end - 1)
-        symbols.append(Symbol(name, kind, first, last, static, first_word, list(dict.fromkeys(uses))))
+        uses, takes_bytes = list(dict.fromkeys(uses)), _BYTES_OR_TEXT.search(parameters) is not None
+        symbols.append(Symbol(name, kind, first, last, static, first_word, uses, sinks, takes_bytes))
     includes = list(dict.fromkeys(map(os.fsdecode, masked.includes)))
-    return FileFacts(symbols, includes, {} if holds_private_key(source) else ranks)
+    declared = _declared(masked.skeleton, definitions) if file.endswith(HEADERS) else []
+    cut_short = any(one.body and one.body.stop - one.body.start > _LONGEST[one.kind] for one in definitions)
+    return FileFacts(symbols, includes, {} if holds_private_key(source) else ranks, declared, cut_short)
+
+
+def _declared(skeleton: bytes, definitions: list[Definition]) -> list[str]:
+    """Outside the bodies, a name before a bracket is a function's, or a macro's that no function shares."""
+    outside = bytearray(skeleton)
+    for body in (definition.body for definition in definitions if definition.body):
+        outside[body] = bytes(len(outside[body]))
+    return sorted({name.decode() for name in _APPLIED.findall(outside)})
 
 
 def line_starts(source: bytes) -> list[int]:

@@ -1,6 +1,8 @@
 """The tables of facts.db, and how they are kept in step with the tree. Paths are stored as bytes."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from ousast.source import access, tree
@@ -32,7 +34,24 @@ MIGRATIONS = [
         DELETE FROM includes WHERE file = old.id;
         DELETE FROM literals WHERE file = old.id;
     END
+    """,
     """
+    DELETE FROM files;
+    ALTER TABLE files ADD refusal TEXT;
+    ALTER TABLE files ADD cut_short;
+    ALTER TABLE symbols ADD takes_bytes;
+    CREATE TABLE sinks (
+        owner INT, position INT, line INT, operation TEXT, unchecked TEXT, PRIMARY KEY (owner, position)
+    ) WITHOUT ROWID;
+    CREATE TABLE declared (file INT, name TEXT, PRIMARY KEY (file, name)) WITHOUT ROWID;
+    CREATE TABLE unresolved (since INTEGER PRIMARY KEY);
+    CREATE TRIGGER forget_risks BEFORE DELETE ON files BEGIN
+        DELETE FROM sinks WHERE owner IN (SELECT id FROM symbols WHERE file = old.id);
+        DELETE FROM declared WHERE file = old.id;
+        INSERT OR IGNORE INTO unresolved VALUES (1);
+    END;
+    CREATE TRIGGER unsettle AFTER INSERT ON files BEGIN INSERT OR IGNORE INTO unresolved VALUES (1); END
+    """,
 ]
 
 # A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
@@ -45,51 +64,68 @@ _RESOLVE_STATIC_MACROS = """
 """
 
 
-def synchronise(database: Database, root: Path) -> None:
-    """Parse the files whose content changed and forget those that are gone, in one transaction."""
-    known = {os.fsdecode(row[0]): row[1:] for row in database.rows("SELECT path, stamp, content FROM files")}
-    stamps = {
-        path: tree.stamp(entry.stat(follow_symlinks=False))
-        for path, entry in tree.walk(root)
-        if path.endswith(INDEXED) and not entry.is_symlink()
-    }
-    touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
-    gone = known.keys() - stamps.keys()
-    if not touched and not gone:
-        return
-    from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
+def synchronise(database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
+    """Parse the files whose content changed and forget those that are gone.
 
-    with database.transaction():
-        changed = {}
+    `checkpoint` is called often, and may raise. What was stored by then is kept.
+    """
+    known = {os.fsdecode(row[0]): row[1:] for row in database.rows("SELECT path, stamp, content FROM files")}
+    stamps = {}
+    for path, entry in tree.walk(root):
+        checkpoint()
+        if path.endswith(INDEXED) and not entry.is_symlink():
+            stamps[path] = tree.stamp(entry.stat(follow_symlinks=False))
+    if gone := known.keys() - stamps.keys():
+        database.many("DELETE FROM files WHERE path = ?", ([os.fsencode(path)] for path in gone))
+    touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
+    states: dict[str, tuple[str, str, str]] = {}
+
+    def changed() -> Iterator[tuple[str, bytes]]:
         for path in touched:
-            source = _source(root, path)
-            if path in known and known[path][1] == digest(source):
+            checkpoint()
+            source, refusal = _source(root, path)
+            content = digest(source, refusal)
+            if path in known and known[path][1] == content:
                 database.rows("UPDATE files SET stamp = ? WHERE path = ?", stamps[path], os.fsencode(path))
             else:
-                changed[path] = source
-        database.many("DELETE FROM files WHERE path = ?", ([os.fsencode(path)] for path in [*gone, *changed]))
-        for path, facts in zip(changed, parse_files(changed), strict=True):
-            _insert(database, path, stamps[path], digest(changed[path]), facts)
-        database.rows(_RESOLVE_STATIC_MACROS)
+                states[path] = stamps[path], content, refusal
+                yield path, source
+
+    if touched:
+        from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
+
+        with closing(parse_files(changed(), checkpoint)) as batches:
+            for batch in batches:
+                checkpoint()
+                with database.transaction():
+                    for path, facts in batch.items():
+                        _replace(database, path, *states[path], facts)
+    # The mark outlasts a refresh that was stopped before it got here.
+    if database.row("SELECT 1 FROM unresolved"):
+        with database.transaction():
+            database.rows(_RESOLVE_STATIC_MACROS)
+            database.rows("DELETE FROM unresolved")
 
 
-def _source(root: Path, path: str) -> bytes:
+def _source(root: Path, path: str) -> tuple[bytes, str]:
+    """The content, or else why it is not parsed."""
     try:
-        return access.load_for_parsing(root, path)
-    except access.Refused:
-        return b""
+        return access.load_for_parsing(root, path), ""
+    except access.Refused as refusal:
+        return b"", refusal.reason
 
 
-def _insert(database: Database, path: str, stamp: str, content: str, facts: FileFacts) -> None:
-    row = os.fsencode(path), stamp, content, tree.is_test(path), tree.is_vendored(path)
-    [file] = database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", *row)
+def _replace(database: Database, path: str, stamp: str, content: str, refusal: str, facts: FileFacts) -> None:
+    database.rows("DELETE FROM files WHERE path = ?", os.fsencode(path))
+    row = os.fsencode(path), stamp, content, tree.is_test(path), tree.is_vendored(path), refusal, facts.cut_short
+    [file] = database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
     [free_id] = database.row("SELECT coalesce(max(id), 0) + 1 FROM symbols")
     symbols = list(enumerate(facts.symbols, free_id))
     database.many(
-        "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
-            (number, file, name, last_component(name), kind, first, last, static, first_word, static)
-            for number, (name, kind, first, last, static, first_word, _) in symbols
+            (number, file, name, last_component(name), kind, first, last, static, first_word, static, takes_bytes)
+            for number, (name, kind, first, last, static, first_word, _, _, takes_bytes) in symbols
         ),
     )
     database.many(
@@ -100,6 +136,11 @@ def _insert(database: Database, path: str, stamp: str, content: str, facts: File
             for position, (name, line, called) in enumerate(symbol.uses)
         ),
     )
+    database.many(
+        "INSERT INTO sinks VALUES (?, ?, ?, ?, ?)",
+        ((number, position, *sink) for number, symbol in symbols for position, sink in enumerate(symbol.sinks)),
+    )
+    database.many("INSERT INTO declared VALUES (?, ?)", ((file, name) for name in facts.declared))
     included = enumerate(map(os.fsencode, facts.includes))
     database.many(
         "INSERT INTO includes VALUES (?, ?, ?, ?)",

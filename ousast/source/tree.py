@@ -42,20 +42,29 @@ def is_vendored(path: str) -> bool:
     return re.search(_VENDORED, path) is not None
 
 
-def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each regular file and symlink with its relative path, in a fixed order. No link is followed."""
+def walk(
+    root: Path | str, prefix: str = "", passed_over: dict[str, str] | None = None
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Each regular file and symlink with its relative path, in a fixed order. No link is followed.
+
+    All else, but for version control's own data, is put in `passed_over` with the reason.
+    """
+    passed_over = {} if passed_over is None else passed_over
     try:
         with os.scandir(root) as scan:
             entries = sorted(scan, key=lambda entry: entry.name)
     except PermissionError:
+        passed_over[prefix or "./"] = "is a folder that cannot be read"
         return
     for entry in entries:
         if entry.name in _VERSION_CONTROL:
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from walk(entry.path, f"{prefix}{entry.name}/")
+            yield from walk(entry.path, f"{prefix}{entry.name}/", passed_over)
         elif entry.is_symlink() or entry.is_file():
             yield prefix + entry.name, entry
+        else:
+            passed_over[prefix + entry.name] = "is not a regular file"
 
 
 def stamp(status: os.stat_result) -> str:

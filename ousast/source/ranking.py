@@ -1,0 +1,119 @@
+"""Which functions deserve attention first, and why."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ousast.sandbox.local import Sandbox
+from ousast.source import tree
+from ousast.source.facts import Function, Operation, Sink
+from ousast.source.history import past_fixes
+from ousast.source.memo import remembered
+from ousast.source.reach import distances
+from ousast.source.survey import Survey
+from ousast.workspace import Target
+
+_AT_ENTRY, _LESS_PER_CALL, _FAR_FROM_ENTRY = 20, 2, 10
+_PER_UNCHECKED, _MOST_UNCHECKED = 10, 3
+_PER_FIX, _MOST_FIXES = 10, 3
+_NEVER_RUN = 10
+_DANGER: dict[Operation, int] = {"copy": 4, "write": 4, "allocation": 2, "release": 2, "index": 1}
+_DANGER_PER_POINT, _MOST_FOR_DANGER = 4, 10
+_OUTSIDE_PRODUCT = 0.1
+
+
+class Reason(NamedTuple):
+    rule: str
+    points: float
+    text: str
+
+
+class Ranked(NamedTuple):
+    function: Function
+    score: float
+    """The sum of its reasons' points."""
+    reasons: list[Reason]
+
+
+def weight(file: str) -> float:
+    return _OUTSIDE_PRODUCT if tree.is_test(file) or tree.is_vendored(file) else 1
+
+
+def danger(sinks: list[Sink]) -> float:
+    """Without the ranking's ceilings, so that stretches of code can be added up and compared."""
+    return sum(_DANGER[sink.operation] for sink in sinks) + _PER_UNCHECKED * len(_unchecked(sinks))
+
+
+class Ranking:
+    """As of the index's last refresh."""
+
+    def __init__(self, target: Target, index: Survey, sandbox: Sandbox) -> None:
+        self._target = target
+        self._index = index
+        self._sinks = index.sinks()
+        history = past_fixes(target, sandbox)
+        self.history_gap = history.gap
+        self._commits: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for commit, file, name in history.fixes:
+            homes = {function.file for function in index.definitions(name) if function.name == name}
+            # A function that has moved is still known by its name, if no other has it.
+            if file in homes or (len(homes) == 1 and not (target.source / file).exists()):
+                self._commits[file if file in homes else homes.pop(), name].append(commit)
+
+    def sinks(self, function: Function) -> list[Sink]:
+        return self._sinks.get(function, [])
+
+    def risk(self, function: Function) -> float:
+        """What its own code and past say, for a caller that knows better than the call graph what is reached."""
+        return danger(self.sinks(function)) + sum(reason.points for reason in self._fixes(function))
+
+    def best_first(self, unreached: Mapping[Function, float]) -> list[Ranked]:
+        """Every function. `unreached` is the share that no input has run, for those whose coverage is known."""
+        with self._index.unchanging():
+            functions = self._index.functions()
+            key = self._index.content_key()
+            ways = remembered(self._target.folder / "reach.json", key, lambda: distances(self._index.graph()))
+        weights = {file: weight(file) for file in {function.file for function in functions}}
+        rows = []
+        for function, way in zip(functions, ways, strict=True):
+            reasons = [_reach(way), *_code(self.sinks(function)), *self._fixes(function)]
+            if share := unreached.get(function):
+                reasons.append(Reason("coverage", round(_NEVER_RUN * share, 2), f"{share:.0%} of it has never run"))
+            total = sum(reason.points for reason in reasons)
+            score = round(total * weights[function.file], 2)
+            if weights[function.file] < 1:
+                role = "test or example" if tree.is_test(function.file) else "vendored"
+                reasons.append(Reason("role", round(score - total, 2), f"{role} code"))
+            rows.append(Ranked(function, score, reasons))
+        return sorted(rows, key=lambda row: -row.score)
+
+    def _fixes(self, function: Function) -> list[Reason]:
+        commits = self._commits.get((function.file, function.name), [])
+        return [Reason("fix", _PER_FIX, f"fixed in {commit}") for commit in commits[:_MOST_FIXES]]
+
+
+def _reach(way: tuple[int, str] | None) -> Reason:
+    if not way:
+        return Reason("reach", 0, "no path from an entry point was found")
+    calls, entry = way
+    text = f"{calls} call{'s' * (calls > 1)} from {entry}" if calls else "an entry point"
+    return Reason("reach", max(_AT_ENTRY - _LESS_PER_CALL * calls, _FAR_FROM_ENTRY), text)
+
+
+def _code(sinks: list[Sink]) -> Iterator[Reason]:
+    if not sinks:
+        return
+    for line, operation, value in _unchecked(sinks)[:_MOST_UNCHECKED]:
+        yield Reason("unchecked", _PER_UNCHECKED, f"{operation} at line {line} uses `{value}` unchecked")
+    counts = Counter(sink.operation for sink in sinks)
+    points = sum(_DANGER[operation] * count for operation, count in counts.items()) / _DANGER_PER_POINT
+    text = ", ".join(f"{count} {operation}" for operation, count in counts.items())
+    yield Reason("memory", min(points, _MOST_FOR_DANGER), f"memory operations: {text}")
+
+
+def _unchecked(sinks: list[Sink]) -> list[Sink]:
+    """One for each value, the most dangerous first."""
+    worst: dict[str, Sink] = {}
+    for sink in sorted((sink for sink in sinks if sink.unchecked), key=lambda sink: -_DANGER[sink.operation]):
+        worst.setdefault(sink.unchecked, sink)
+    return list(worst.values())
