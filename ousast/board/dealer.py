@@ -15,7 +15,9 @@ from ousast.probe.build.manifest import TREE, Harness, Origin
 from ousast.probe.coverage import Coverage
 from ousast.source import reading
 from ousast.source.guards import Guard, guards
-from ousast.source.index import Function, Index
+from ousast.source.index import Function
+from ousast.source.ranking import Ranking
+from ousast.source.survey import Survey
 from ousast.storage import digest
 
 _OPEN_CARDS = 48
@@ -44,7 +46,8 @@ class Dealer:
     def __init__(self, bench: Bench, coverage: Coverage) -> None:
         self._bench = bench
         self._coverage = coverage
-        self._index = Index(bench.target)
+        self._index = Survey(bench.target)
+        self._ranking = Ranking(bench.target, self._index, bench.prober.sandbox)
         self._cards = Cards(bench.board)
         self._lock = threading.Lock()
         self._dealt_at: object = None
@@ -57,7 +60,7 @@ class Dealer:
             state = (self._coverage.total(), len(findings), len(spent) // (_OPEN_CARDS // 2))
             if state == self._dealt_at:
                 return
-            frontier = Frontier(self._bench.prober, self._coverage, self._index)
+            frontier = Frontier(self._bench.prober, self._coverage, self._index, self._ranking)
             # An agent that reviews a function with a known bug would most likely be paid to find it again.
             broken = {self._index.function_at(one.file, one.line) for one in findings if one.file and one.line}
             leads = {

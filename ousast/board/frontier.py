@@ -10,13 +10,8 @@ from typing import NamedTuple
 from ousast.probe.coverage import Coverage, Reach
 from ousast.probe.prober import Prober
 from ousast.source.index import Function, Index
-from ousast.source.tree import is_test, is_vendored
+from ousast.source.ranking import Ranking, danger, weight
 
-_RISK = re.compile(
-    r"\b(mem(cpy|move|set)|str(n?cpy|n?cat)|v?sprintf|alloca|realloc|free|delete|f?read)\b"
-    r"|\[[^\]\d][^\]]*\]\s*[-+|^]?=[^=]|\*\s*\w+\+\+\s*=[^=]"
-)
-_INDEXING = re.compile(r"\[[^\]\d]")
 _ERROR_PATH = re.compile(r"\b(goto|return|abort|exit)\b")
 _LONGEST_BLOCK = 12
 _MOST_BEHIND = 50
@@ -43,8 +38,9 @@ class Lead(NamedTuple):
 
 
 class Frontier:
-    def __init__(self, prober: Prober, coverage: Coverage, index: Index) -> None:
+    def __init__(self, prober: Prober, coverage: Coverage, index: Index, ranking: Ranking) -> None:
         self._index = index
+        self._ranking = ranking
         self._tree = prober.build.tree
         self.lines = cache(self._read_lines)
         function_at = cache(index.function_at)
@@ -67,6 +63,10 @@ class Frontier:
             best.setdefault(lead.function, lead)
         return list(best.values())
 
+    def unreached(self) -> dict[Function, float]:
+        """For each function that was built, the share of its blocks that no input has run."""
+        return {function: [*blocks.values()].count(None) / len(blocks) for function, blocks in self._blocks.items()}
+
     def code(self, function: Function) -> str:
         return "\n".join(self.lines(function.file)[function.first_line - 1 : function.last_line])
 
@@ -76,8 +76,7 @@ class Frontier:
         def lead(kind: Kind, function: Function, line: int, score: float) -> Lead:
             reached = sorted((at, reach) for at, reach in blocks.items() if reach)
             nearest = max((pair for pair in reached if pair[0] <= line), default=reached[0])
-            weight = 0.1 if is_test(function.file) or is_vendored(function.file) else 1
-            return Lead(kind, function, gate, line, nearest, score * weight)
+            return Lead(kind, function, gate, line, nearest, score * weight(function.file))
 
         # The scores rank functions never entered, then lines never run, then reviews, then clean-up.
         for call in self._index.calls(gate):
@@ -85,11 +84,14 @@ class Frontier:
                 yield lead(Kind.FRONTIER, callee, call.line, 20 + self._worth_behind(callee))
         starts = sorted(blocks)
         for start, end in zip(starts, [*starts[1:], gate.last_line], strict=True):
-            block = "\n".join(self.lines(gate.file)[start - 1 : min(end - 1, start + _LONGEST_BLOCK)])
-            if not blocks[start] and _RISK.search(block):
-                is_cleanup = _ERROR_PATH.search(block) and not _RISK.search(block.replace("free", ""))
-                yield lead(Kind.BRANCH, gate, start, 2 if is_cleanup else 15 + _risk(block))
-        if risk := _risk(self.code(gate)):
+            last = min(end - 1, start + _LONGEST_BLOCK)
+            sinks = [sink for sink in self._ranking.sinks(gate) if start <= sink.line <= last]
+            operations = {sink.operation for sink in sinks if sink.unchecked or sink.operation != "index"}
+            if not blocks[start] and operations:
+                block = "\n".join(self.lines(gate.file)[start - 1 : last])
+                is_cleanup = operations == {"release"} and _ERROR_PATH.search(block)
+                yield lead(Kind.BRANCH, gate, start, 2 if is_cleanup else 15 + danger(sinks))
+        if risk := self._ranking.risk(gate):
             yield lead(Kind.REVIEW, gate, gate.last_line, min(risk / 4, 12))
 
     def _unentered(self, name: str) -> list[Function]:
@@ -103,13 +105,9 @@ class Frontier:
             callees = (callee for call in self._index.calls(function) for callee in self._unentered(call.callee))
             unseen = [callee for callee in dict.fromkeys(callees) if callee not in behind]
             behind += unseen[: _MOST_BEHIND - len(behind)]
-        return sum(_risk(self.code(function)) + len(self._blocks[function]) / 4 for function in behind)
+        return sum(self._ranking.risk(function) + len(self._blocks[function]) / 4 for function in behind)
 
     def _read_lines(self, file: str) -> list[str]:
         path = (self._tree / file).resolve()
         readable = path.is_relative_to(self._tree.resolve()) and path.is_file()
         return path.read_text(errors="replace").split("\n") if readable else []
-
-
-def _risk(code: str) -> float:
-    return 4 * len(_RISK.findall(code)) + len(_INDEXING.findall(code))
