@@ -16,6 +16,8 @@ COMMANDS = {
     "probe": "ousast.cli.probe:probe",
     "peek": "ousast.cli.tools:peek",
     "search": "ousast.cli.tools:search",
+    "facts": "ousast.cli.facts:facts",
+    "rank": "ousast.cli.rank:rank",
     "findings": "ousast.cli.findings:findings",
     "state show-recent": "ousast.cli.state:show_recent",
     "state claim": "ousast.cli.state:claim",
