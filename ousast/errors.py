@@ -17,6 +17,10 @@ class CannotRun(OusastError):
     """The job could not be done: no build, no sandbox, or an account that a provider refuses."""
 
 
+class BuildFailed(CannotRun):
+    """The tools are there, but the tree does not compile with its present recipe."""
+
+
 class Cancelled(OusastError):
     """The run was told to stop while this work was under way."""
 

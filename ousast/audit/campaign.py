@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from ousast.source.index import Index
 _MEASURED_AT_ONCE = 256
 _SMALL_CORPUS = 2000
 _SITE_FRAMES = 4
+_IDLE_SECONDS = 0.2
 _SLOW = ("hang", "timeout", "slow")
 _FATAL = ("crash", "oom")
 
@@ -37,10 +38,10 @@ class Campaign:
         self._finder = Finder("fuzzer", run)
         words = seeds.dictionary(Index(bench.target).literals())
         self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
-        self._busy = {harness: threading.Lock() for harness in bench.prober.harnesses}
+        self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._sightings = Counter[tuple[Harness, object]]()
         self._compacted_sizes: dict[Harness, int] = {}
-        self.schedule = Schedule(bench.prober.harnesses, coverage)
+        self.schedule = Schedule(bench.in_service(), coverage)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
         bench = self._bench
@@ -49,13 +50,17 @@ class Campaign:
             bench.corpus.share(seed)
         for harness in bench.prober.harnesses:
             self._triage_suspects(harness)
-        binary(bench.prober.build, bench.prober.harnesses[0], Variant.FUZZING, self._fuzzer.sandbox)
+        for harness in bench.prober.harnesses[:1]:
+            binary(bench.prober.build, harness, Variant.FUZZING, self._fuzzer.sandbox)
         in_parallel(lambda _: self._work(deadline, ending), range(cores()))
 
     def _work(self, deadline: float, ending: threading.Event) -> None:
         try:
             while not ending.is_set() and (left := deadline - time.monotonic()) > 0:
-                turn = self.schedule.take(left)
+                if not (harnesses := self._bench.in_service()):
+                    ending.wait(_IDLE_SECONDS)  # An agent may yet add a driver.
+                    continue
+                turn = self.schedule.take(harnesses, left)
                 harness = turn.account.harness
                 stint = self._fuzzer.run(harness, turn.seconds, thorough=turn.thorough)
                 with self._busy[harness]:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from ousast.board.crashes import Crashes
 from ousast.board.schema import open_board
 from ousast.board.triage import Finder, Triage
+from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import Harness
 from ousast.probe.corpus import Corpus
-from ousast.probe.diagnosis import Reason
+from ousast.probe.diagnosis import Reason, blame_signature
 from ousast.probe.prober import Prober, Trial
-from ousast.probe.recipe import load_recipe
+from ousast.probe.recipe import advice, load_recipe
 from ousast.probe.replay import Ending
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
@@ -77,10 +78,13 @@ class _Answer(NamedTuple):
 
 
 @contextmanager
-def open_bench(target: Target, sandbox: Sandbox, say: Say) -> Iterator["Bench"]:
+def open_bench(target: Target, sandbox: Sandbox, say: Say, *, may_be_bare: bool = False) -> Iterator["Bench"]:
+    """`may_be_bare` is for those who can add a driver to a tree that has no harness."""
     recipe = load_recipe(target)
     with current_build(target, recipe, sandbox, say) as build:
         bench = Bench(target, Prober(build, recipe, sandbox))
+        if not (bench.prober.harnesses or may_be_bare):
+            raise bench.nothing_to_run()
         bench.triage.recheck(hangs=False)
         yield bench
 
@@ -95,6 +99,14 @@ class Bench:
         self.corpus = Corpus(target.folder / "corpus")
         self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
         """Frees the processors for a probe that someone is waiting for."""
+
+    def in_service(self) -> list[Harness]:
+        """The harnesses less the drivers that were judged to misuse the API."""
+        return [one for one in self.prober.harnesses if not self.crashes.get(blame_signature(one.name, Reason.MISUSE))]
+
+    def nothing_to_run(self) -> CannotRun:
+        cause = "The tree has no program, libFuzzer driver or public function that input could be given to."
+        return CannotRun("\n".join([cause, *self.prober.build.manifest.notes[:8], advice(self.target)]))
 
     def probe(self, inputs: Sequence[bytes], request: Request) -> list[Verdict]:
         harnesses = self.prober.choose(request.harness)

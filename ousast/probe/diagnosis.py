@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +45,7 @@ class Reason(StrEnum):
     HANG = "hang"
     FLAKY = "flaky"
     DRIVER = "the driver's fault"
+    MISUSE = "a model judged that the driver misuses the API"
     UNSAFE_API = "the API is documented as unsafe or for trusted input"
     SUPPRESSED = "suppressed in target.toml"
 
@@ -71,6 +72,11 @@ class Crash(NamedTuple):
 
 def is_out_of_bounds(kind: str) -> bool:
     return kind.endswith(_OUT_OF_BOUNDS)
+
+
+def blame_signature(harness: str, reason: Reason) -> str:
+    """One for all the crashes that are laid at a harness's door for this reason."""
+    return digest(harness, reason)[:12]
 
 
 class Diagnosis:
@@ -106,7 +112,7 @@ class Diagnosis:
         site, statement = self._at_fault(frames, report.access or "")
         if reason is Reason.RECURSION:
             site, statement = _recursing(frames), ""
-        if _is_drivers_fault(report.kind, harness, frames, *history):
+        if _is_drivers_fault(report.kind, harness, frames, *history) or _is_models_fault(harness, stack, *history[:1]):
             reason = Reason.DRIVER
         family = reason or ("out-of-bounds" if is_out_of_bounds(report.kind) else report.kind)
         return Crash(report.kind, report.access, frames, site, _signature(family, site, statement), reason, "")
@@ -136,7 +142,9 @@ class Diagnosis:
             return crash._replace(reason=Reason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12])
         if harness.caveat or crash.reason is Reason.DRIVER:
             reason = Reason.UNSAFE_API if harness.caveat else Reason.DRIVER
-            return crash._replace(reason=reason, signature=digest(harness.name, reason)[:12])
+            return crash._replace(reason=reason, signature=blame_signature(harness.name, reason))
+        if harness.origin is Origin.MODEL and crash.reason:
+            return crash._replace(signature=digest(crash.signature, Origin.MODEL)[:12])
         return crash
 
 
@@ -174,6 +182,18 @@ def _is_drivers_fault(
     # The driver released an object in one call and then caused it to be used in another.
     releasing = [frame.function for frame in freed_at if frame.in_target][-1:]
     return bool(releasing) and releasing[0] in harness.destructors and releasing[0] != frames[-1].function
+
+
+def _is_models_fault(harness: Harness, stack: Sequence[Frame], freed_at: Sequence[Frame]) -> bool:
+    """Mistakes that no rule-made driver makes: a fault in its own code, or the use of what it has released."""
+    if harness.origin is not Origin.MODEL:
+        return False
+    used, freed = ([frame for frame in one if frame.in_target or frame.in_driver] for one in (stack, freed_at))
+    if (used and used[0].in_driver) or (freed and all(frame.in_driver for frame in freed)):
+        return True
+    releasing = next((callee.function for callee, caller in pairwise(freed) if caller.in_driver), "")
+    same_call = [frame for frame in used if frame.in_driver] == [frame for frame in freed if frame.in_driver]
+    return (releasing in harness.destructors or "::~" in releasing) and not same_call
 
 
 def _recursing(frames: Sequence[Frame]) -> Frame | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.probe import reports
 from ousast.probe.build.cache import binary
-from ousast.probe.build.manifest import Build, Harness, Variant
+from ousast.probe.build.manifest import Build, Harness, Origin, Variant
 from ousast.probe.diagnosis import Crash, Diagnosis
 from ousast.probe.minimiser import minimise
 from ousast.probe.recipe import Recipe
@@ -45,10 +45,18 @@ class Prober:
         self.harnesses = list(build.manifest.harnesses)
         self._edges: dict[Path, list[Frame | None]] = {}
 
+    @property
+    def fair(self) -> list[Harness]:
+        """All that an input can fairly be given to: a model's driver may misuse the API."""
+        built = [harness for harness in self.harnesses if harness.origin is not Origin.MODEL]
+        return [harness for harness in built if not harness.caveat] or built
+
     def choose(self, name: str | None) -> list[Harness]:
-        """The harness of that name. Without one, all that an input can fairly be given to."""
-        if name is None:
-            return [harness for harness in self.harnesses if not harness.caveat] or self.harnesses
+        """The harness of that name, or without a name the fair ones."""
+        if not name and not self.fair:
+            raise UsageError("The tree has no harness of its own. Name a driver that was added to it.")
+        if not name:
+            return self.fair
         for field in ("name", "entry"):
             if named := [harness for harness in self.harnesses if getattr(harness, field) == name]:
                 return named

@@ -61,6 +61,10 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, stem) or fnmatchcase(name, f"{stem}/*") for stem in stems)
 
 
+def advice(target: Target) -> str:
+    return f"Set `build`, `flags` or `run` in {target.folder / 'target.toml'}."
+
+
 def load_recipe(target: Target) -> Recipe:
     path = target.folder / "target.toml"
     if not path.exists():

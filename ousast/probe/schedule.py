@@ -43,11 +43,14 @@ class Schedule:
         self._lock = threading.Lock()
         self._started = self._last_gain = time.monotonic()
 
-    def take(self, seconds_left: float) -> Turn:
+    def take(self, harnesses: Sequence[Harness], seconds_left: float) -> Turn:
+        """A turn for one of these, which may have been added since the start."""
         with self._lock:
+            known = {account.harness for account in self.accounts}
+            self.accounts += [Account(harness) for harness in harnesses if harness not in known]
             weights = self._weights()
             account = min(
-                self.accounts,
+                (account for account in self.accounts if account.harness in harnesses),
                 key=lambda one: (one.barren_seconds + _WEIGHT_OF_FRUITFUL_TIME * one.seconds) / weights[one.harness],
             )
             fair_share = (time.monotonic() - self._started) / 3

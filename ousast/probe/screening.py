@@ -8,7 +8,7 @@ from ousast.probe.replay import Execution, replay
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 
-_TRIVIAL = (b"", b"a", b"0\n", b"{}", bytes(64), bytes(range(1, 128)) + b"\0")
+TRIVIAL = (b"", b"a", b"0\n", b"{}", bytes(64), bytes(range(1, 128)) + b"\0")
 _SECONDS = 1.0
 
 
@@ -20,7 +20,7 @@ def screen(build: Build, harnesses: Sequence[Harness], sandbox: Sandbox) -> dict
 
 def _flaw(build: Build, harness: Harness, sandbox: Sandbox) -> str | None:
     binary = build.binary_path(harness, Variant.EXACT)
-    executions = [execution for (execution,) in replay(binary, [harness], _TRIVIAL, _SECONDS, sandbox)]
+    executions = [execution for (execution,) in replay(binary, [harness], TRIVIAL, _SECONDS, sandbox)]
     faults = [fault for execution in executions if (fault := _fault(execution))]
     # A real bug can be this shallow. Misuse shows as a null pointer or an assertion, or needs objects to misuse.
     telling = [fault for fault in faults if fault in ("null dereference", "ABRT") or harness.destructors]

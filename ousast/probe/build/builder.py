@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ousast.errors import CannotRun, UsageError
+from ousast.errors import BuildFailed, CannotRun, UsageError
 from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.library import (
     DRIVER_ENTRY,
@@ -21,7 +21,7 @@ from ousast.probe.build.linker import Linker
 from ousast.probe.build.loose import Layout
 from ousast.probe.build.manifest import TREE, Build, Harness, Manifest, Origin, Unit, Variant
 from ousast.probe.drivers.generator import Generator
-from ousast.probe.recipe import Recipe
+from ousast.probe.recipe import Recipe, advice
 from ousast.probe.screening import screen
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
@@ -72,8 +72,8 @@ class Builder:
         candidates = [*self._own_harnesses(symbols, layout), *generator.write_drivers()]
         self._notes += generator.notes
         harnesses = self._usable(manifest, _with_unique_names(candidates))
-        if not harnesses:
-            raise CannotRun(self._nothing_to_run(compiled))
+        if not harnesses and compiled.complaints and not compiled.units:
+            raise BuildFailed(f"The build failed:\n{list(compiled.complaints.values())[-1]}\n{advice(self._target)}")
         return manifest._replace(harnesses=tuple(harnesses), notes=tuple(self._notes))
 
     def _snapshot(self) -> None:
@@ -160,14 +160,6 @@ class Builder:
         failures |= screen(build, [one for one in linked if one.origin in screened], self._sandbox)
         self._notes += [f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()]
         return [harness for harness in candidates if harness not in failures]
-
-    def _nothing_to_run(self, compiled: Compiled) -> str:
-        if compiled.complaints and not compiled.units:
-            cause = "The build failed:\n" + list(compiled.complaints.values())[-1]
-        else:
-            cause = "The tree has no program, libFuzzer driver or public function that input could be given to."
-            cause += "".join(f"\n{note}" for note in self._notes[:8])
-        return f"{cause}\nSet `build`, `flags` or `run` in {self._target.folder / 'target.toml'}."
 
 
 def _uses_arguments(source: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.errors import CannotRun
+from ousast.errors import BuildFailed
 from ousast.probe.build import loose
 from ousast.probe.build.capture import capture
 from ousast.probe.build.compiler import Compiler
@@ -71,7 +71,7 @@ class Attempts(NamedTuple):
             self.say(f"Building with {system.name}")
             tried.append(self._attempt(system, self.folder / f"attempt-{len(tried)}"))
             if self.recipe.build and (complaint := tried[0].complaints.get(system.name)):
-                raise CannotRun(f"The build command in target.toml failed:\n{complaint}")
+                raise BuildFailed(f"The build command in target.toml failed:\n{complaint}")
             if tried[-1].complete or self.recipe.build:
                 break
         winner = max(range(len(tried)), key=lambda number: (tried[number].complete, len(tried[number].units)))

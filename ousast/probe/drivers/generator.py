@@ -41,13 +41,18 @@ class Generator:
         self._usage = Usage(layout, index)
         self.notes: list[str] = []
 
-    def write_drivers(self) -> list[Harness]:
+    def public_apis(self) -> tuple[list[Preprocessed], list[Api]]:
+        """The public headers, and what they declare in C and in C++."""
         included = [path for path in self._layout.files if not self._recipe.excludes(path)]
         paths = [path for path in included if path.endswith(tree.HEADERS) and path != "config.h"]
         # Without any header, what the sources export is all the interface that there is.
         paths = paths or [unit.file.removeprefix(TREE) for unit in self._library]
         readable = self._public_headers(paths)
-        catalogs = [Catalog(self._api(readable, cpp), self._usage) for cpp in (False, True)]
+        return readable, [self._api(readable, cpp) for cpp in (False, True)]
+
+    def write_drivers(self) -> list[Harness]:
+        readable, apis = self.public_apis()
+        catalogs = [Catalog(api, self._usage) for api in apis]
         candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
         chosen = list(self._ranked(candidates))
         if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):

@@ -50,12 +50,18 @@ def preprocess(header: Header, compiler: Compiler) -> Preprocessed | None:
         return Preprocessed(header, list(_own_lines(result.read("text") or b""))) if result.ok else None
 
 
-def _own_lines(text: bytes) -> Iterator[tuple[str, Place]]:
+def stretches(text: bytes) -> Iterator[tuple[str, int, list[str]]]:
+    """The preprocessor's output in the order of reading: a file, the number of a line, and the lines from there."""
     _, *pieces = re.split(rb'(?m)^# (\d+) "(.*)".*\n', text)
     for number, escaped, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         file = os.path.normpath(os.fsdecode(escaped.decode("unicode_escape").encode("latin-1")))
+        yield file, int(number), body.decode(errors="replace").split("\n")
+
+
+def _own_lines(text: bytes) -> Iterator[tuple[str, Place]]:
+    for file, first, lines in stretches(text):
         if file.startswith(TREE):
-            for at, line in enumerate(body.decode(errors="replace").split("\n"), int(number)):
+            for at, line in enumerate(lines, first):
                 if line.strip():
                     yield line, (file.removeprefix(TREE), at)
 
