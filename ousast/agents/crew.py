@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ousast.agents import session
 from ousast.agents.probing import SessionDesk
-from ousast.board.bench import Bench
 from ousast.board.cards import Card, Cards
 from ousast.board.dealer import Dealer
 from ousast.board.triage import Finder
+from ousast.board.workshop import Workshop
 from ousast.models.client import MeteredClient
 from ousast.models.failures import BudgetExhausted, ProviderError
 from ousast.plane.run import Run
@@ -33,7 +33,7 @@ class Stop(StrEnum):
 
 
 class Crew(NamedTuple):
-    bench: Bench
+    workshop: Workshop
     dealer: Dealer
     client: MeteredClient
     run: Run
@@ -43,7 +43,7 @@ class Crew(NamedTuple):
     """Stops the other agents when one meets an error that ends the Run."""
 
     def work(self, agents: int, iterations: int | None) -> Stop:
-        Cards(self.bench.board).start_run()
+        Cards(self.workshop.bench.board).start_run()
         with ThreadPoolExecutor(agents) as pool:
             working = [pool.submit(self._agent, f"agent-{number + 1}", iterations) for number in range(agents)]
             for agent in as_completed(working):
@@ -53,14 +53,15 @@ class Crew(NamedTuple):
         return min((agent.result() for agent in working), key=list(Stop).index)
 
     def _agent(self, name: str, iterations: int | None) -> Stop:
-        cards = Cards(self.bench.board)
+        bench = self.workshop.bench
+        cards = Cards(bench.board)
         launched, failures = self._sessions_before(name), 0
         while iterations is None or launched < iterations:
             if self.ending.is_set():
                 return Stop.WALL
             self.dealer.deal()
             card = cards.claim(name)
-            if not card and iterations:
+            if not card and (iterations or not (bench.in_service() or cards.claims(1))):
                 break
             if not card:
                 self.ending.wait(_IDLE_SECONDS)  # The fuzzer may yet open up new code.
@@ -88,7 +89,7 @@ class Crew(NamedTuple):
         try:
             with self.client.launch(task=TASK, agent=name) as launch:
                 launch.record.card = card.id
-                desk = SessionDesk(self.bench, Finder(name, self.run.id), card, launch.record)
+                desk = SessionDesk(self.workshop, Finder(name, self.run.id), card, launch.record)
                 launch.record.outcome = ending = session.work(desk, launch, self.ending)
         finally:
             cards.release(name, fair_try=ending in _FAIR_TRIES)

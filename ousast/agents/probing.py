@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from ousast.agents.desk import Desk
-from ousast.board.bench import LARGEST_TESTCASE, Bench, Outcome, Request, Verdict
+from ousast.board.bench import LARGEST_TESTCASE, Outcome, Request, Verdict
 from ousast.board.cards import Card, Cards
 from ousast.board.triage import Finder
+from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.models.ledger import Record
 from ousast.sandbox.job import Job, Limits
@@ -29,10 +30,12 @@ _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close 
 
 
 class SessionDesk(Desk):
-    def __init__(self, bench: Bench, finder: Finder, card: Card, record: Record) -> None:
-        super().__init__(bench.target, finder.name)
-        self.bench = bench
-        self.cards = Cards(bench.board)
+    def __init__(self, workshop: Workshop, finder: Finder, card: Card, record: Record) -> None:
+        super().__init__(workshop.bench.target, finder.name)
+        self.workshop = workshop
+        self.drivers_tried = 0
+        self.bench = workshop.bench
+        self.cards = Cards(self.bench.board)
         self.finder = finder
         self.card = card
         self.record = record

@@ -3,16 +3,19 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from ousast.agents import tools
+from ousast.agents.driving import add_driver
 from ousast.agents.probing import SessionDesk, probe
 from ousast.declaration import Parameter, parameters
 from ousast.errors import UsageError
-from ousast.models.conversation import ToolCall, ToolSpec
+from ousast.models.conversation import Reply, ToolCall, ToolSpec
+
+T = TypeVar("T")
 
 TOOLS: dict[str, Callable[..., str]] = {
-    tool.__name__: tool for tool in (tools.read, tools.search, probe, tools.note, tools.close)
+    tool.__name__: tool for tool in (tools.read, tools.search, probe, add_driver, tools.note, tools.close)
 }
 
 _LONGEST_COMPLAINT = 1500
@@ -20,7 +23,18 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def specifications() -> list[ToolSpec]:
-    return [ToolSpec(name, tool.__doc__ or "", _schema(parameters(tool))) for name, tool in TOOLS.items()]
+    return list(map(specification, TOOLS.values()))
+
+
+def specification(tool: Callable[..., object]) -> ToolSpec:
+    return ToolSpec(tool.__name__, tool.__doc__ or "", _schema(parameters(tool)))
+
+
+def sole_call(tool: Callable[..., T], reply: Reply) -> T:
+    """For a question that is answered through one tool."""
+    if [call.name for call in reply.tool_calls] != [tool.__name__]:
+        raise UsageError(f"Answer with one call of {tool.__name__}.")
+    return tool(**_arguments(reply.tool_calls[0], parameters(tool)))
 
 
 def answer(desk: SessionDesk, call: ToolCall) -> str:

@@ -1,19 +1,20 @@
-"""An audit is a Run of four Tasks: facts, build, fuzz and, if a model is named, agents."""
+"""An audit is a Run of Tasks: facts, build, fuzz and, if a model is named, agents and verify."""
 
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from ousast.agents import crew
+from ousast.agents import crew, verifier
 from ousast.audit.campaign import Campaign
-from ousast.board.bench import Bench, open_bench
+from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
 from ousast.board.crashes import Crashes
 from ousast.board.dealer import Dealer
 from ousast.board.schema import open_board
+from ousast.board.workshop import Workshop
 from ousast.errors import CannotRun
 from ousast.models.budget import Ceiling
 from ousast.models.client import MeteredClient
@@ -72,19 +73,21 @@ class _Audit:
         self._board = open_board(target)
         self._progress = Progress(self._state)
         self._ending = threading.Event()
+        self._filing: set[Callable[[], Status]] = set()
         self._interrupted = False
         self._stop_reason: str | None = None
         self._stage = "starting"
-        self._built: tuple[Bench, Coverage, Campaign] | None = None
+        self._built: tuple[Workshop, Coverage, Campaign] | None = None
 
     def execute(self) -> AuditState:
         tasks = [
             Task("facts", self._facts),
             Task("build", self._build, ("facts",)),
-            Task("fuzz", self._fuzz, ("build",)),
+            Task("fuzz", self._files_crashes(self._fuzz), ("build",)),
         ]
         if self._hiring:
-            tasks.append(Task(crew.TASK, self._agents, ("build",), self._hiring.model.name))
+            tasks.append(Task(crew.TASK, self._files_crashes(self._agents), ("build",), self._hiring.model.name))
+            tasks.append(Task(verifier.TASK, self._verify, ("build",), self._hiring.model.name))
         with self._progress, self._stoppable():
             self._progress.say(f"{'Resuming' if self._run.resumed else 'Starting'} run {self._run.id}")
             self._run.execute(tasks, self._abort)
@@ -96,6 +99,18 @@ class _Audit:
         self._run.finish(self._stop_reason, resumable=self._interrupted)
         return state
 
+    def _files_crashes(self, work: Callable[[], Status]) -> Callable[[], Status]:
+        """Marks a Task whose end the verifier waits for."""
+
+        def marked() -> Status:
+            try:
+                return work()
+            finally:
+                self._filing.remove(work)
+
+        self._filing.add(work)
+        return marked
+
     def _facts(self) -> Status:
         self._stage = "reading the source"
         Index(self._target).refresh(self._ending.is_set)
@@ -105,44 +120,50 @@ class _Audit:
         if self._ending.is_set():
             return Status.UNFINISHED
         self._stage = "building"
-        bench = self._held.enter_context(open_bench(self._target, self._sandbox, self._progress.say))
+        opening = open_bench(self._target, self._sandbox, self._progress.say, may_be_bare=bool(self._hiring))
+        bench = self._held.enter_context(opening)
         bench.make_room = self._fuzzing_sandbox.paused
         coverage = Coverage(bench.prober.build)
-        self._built = (
-            bench,
-            coverage,
-            Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox),
-        )
+        workshop = Workshop(bench, coverage)
+        if not bench.prober.harnesses and not workshop.interface.functions:
+            raise bench.nothing_to_run()
+        self._built = workshop, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox)
         return Status.DONE
 
     def _fuzz(self) -> Status:
         if not self._built:
             return Status.UNFINISHED
-        bench, _, campaign = self._built
+        workshop, _, campaign = self._built
         self._stage = "fuzzing"
-        self._progress.say(f"Fuzzing {len(bench.prober.harnesses)} harnesses")
+        self._progress.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
         campaign.run(self._started + self._wall - min(2.0, self._wall / 30), self._ending)
         return Status.UNFINISHED if self._interrupted else Status.DONE
 
     def _agents(self) -> Status:
         if not (self._built and self._hiring and self._client):
             return Status.UNFINISHED
-        bench, coverage, campaign = self._built
-        while not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
+        workshop, coverage, campaign = self._built
+        dealer = Dealer(workshop, coverage)
+        while workshop.bench.in_service() and not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
             if self._ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
         self._stage = "fuzzing, agents at work"
-        dealer = Dealer(bench, coverage)
-        agents = crew.Crew(bench, dealer, self._client, self._run, self._ending, self._progress.say, self._abort)
+        agents = crew.Crew(workshop, dealer, self._client, self._run, self._ending, self._progress.say, self._abort)
         self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations)
         self._stage = "fuzzing"
-        if self._hiring.iterations:
+        if self._hiring.iterations or not workshop.bench.in_service():
             self._wind_down()
         elif stop is not crew.Stop.WALL:
             self._progress.say(f"The agents have stopped ({stop}); fuzzing goes on")
         if stop is crew.Stop.PROVIDER:
             return Status.FAILED
         return Status.UNFINISHED if stop is crew.Stop.BUDGET or self._interrupted else Status.DONE
+
+    def _verify(self) -> Status:
+        if not (self._built and self._client):
+            return Status.UNFINISHED
+        checked_all = verifier.Verifier(self._built[0], self._client, self._progress.say).work(lambda: not self._filing)
+        return Status.DONE if checked_all and not self._interrupted else Status.UNFINISHED
 
     def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
         return campaign.schedule.levelled_off() or self._elapsed() > self._wall / 4
@@ -188,8 +209,8 @@ class _Audit:
     def _state(self) -> AuditState:
         harnesses, edges, notes = [], 0, []
         if self._built:
-            bench, coverage, campaign = self._built
-            edges, notes = coverage.total(), list(bench.prober.build.manifest.notes)
+            workshop, coverage, campaign = self._built
+            edges, notes = coverage.total(), workshop.bench.notes
             harnesses = [
                 HarnessState(
                     one.harness.name,

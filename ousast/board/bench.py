@@ -12,9 +12,9 @@ from ousast.board.schema import open_board
 from ousast.board.triage import Finder, Triage
 from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say, current_build
-from ousast.probe.build.manifest import Harness
+from ousast.probe.build.manifest import DRIVERS, Harness
 from ousast.probe.corpus import Corpus
-from ousast.probe.diagnosis import Reason, blame_signature
+from ousast.probe.diagnosis import Reason
 from ousast.probe.prober import Prober, Trial
 from ousast.probe.recipe import advice, load_recipe
 from ousast.probe.replay import Ending
@@ -83,6 +83,12 @@ def open_bench(target: Target, sandbox: Sandbox, say: Say, *, may_be_bare: bool 
     recipe = load_recipe(target)
     with current_build(target, recipe, sandbox, say) as build:
         bench = Bench(target, Prober(build, recipe, sandbox))
+        if (target.folder / DRIVERS).exists():
+            from ousast.probe.added.shelf import Shelf  # Most targets have no added driver.
+
+            for addition in Shelf(target, bench.prober).restore():
+                bench.prober.harnesses += addition.harnesses
+                bench.notes += addition.notes
         if not (bench.prober.harnesses or may_be_bare):
             raise bench.nothing_to_run()
         bench.triage.recheck(hangs=False)
@@ -93,6 +99,7 @@ class Bench:
     def __init__(self, target: Target, prober: Prober) -> None:
         self.target = target
         self.prober = prober
+        self.notes = list(prober.build.manifest.notes)
         self.board = open_board(target)
         self.crashes = Crashes(target, self.board)
         self.triage = Triage(prober, self.crashes)
@@ -102,11 +109,11 @@ class Bench:
 
     def in_service(self) -> list[Harness]:
         """The harnesses less the drivers that were judged to misuse the API."""
-        return [one for one in self.prober.harnesses if not self.crashes.get(blame_signature(one.name, Reason.MISUSE))]
+        return [one for one in self.prober.harnesses if not self.triage.misuse(one)]
 
     def nothing_to_run(self) -> CannotRun:
         cause = "The tree has no program, libFuzzer driver or public function that input could be given to."
-        return CannotRun("\n".join([cause, *self.prober.build.manifest.notes[:8], advice(self.target)]))
+        return CannotRun("\n".join([cause, *self.notes[:8], advice(self.target)]))
 
     def probe(self, inputs: Sequence[bytes], request: Request) -> list[Verdict]:
         harnesses = self.prober.choose(request.harness)
@@ -145,7 +152,9 @@ class Bench:
             )
         outcomes = [answer.verdict.verdict for answer in answers]
         crashes = [str(answer.verdict.signature) for answer in answers if answer.verdict.verdict is Outcome.CRASH]
-        if request.confirm and not all(map(self.triage.finding, crashes)):
+        if crashes and self.triage.misuse(harnesses[0]):
+            return []
+        if request.confirm and not all(self.triage.is_known(signature, harnesses[0]) for signature in crashes):
             return []
         return answers if len(answers) == len(harnesses) or Outcome.TIMEOUT in outcomes else []
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.probe.build.manifest import Origin
 from ousast.probe.diagnosis import DENIAL_OF_SERVICE, Reason
 from ousast.probe.grading import Severity, grade
 from ousast.storage import Database
@@ -18,6 +19,14 @@ class Status(StrEnum):
     FIXED = "fixed"
 
 
+class Review(StrEnum):
+    """What an independent check made of the model's driver through which a crash came."""
+
+    SOUND = "sound"
+    MISUSE = "misuse"
+    UNCLEAR = "unclear"
+
+
 class Entry(NamedTuple):
     id: str
     status: Status
@@ -29,6 +38,9 @@ class Entry(NamedTuple):
     line: int | None
     frames: list[str]
     harness: str
+    origin: Origin
+    review: Review | None
+    review_why: str | None
     found_by: str
     run: str | None
     sanitizers: str
@@ -40,7 +52,7 @@ class Entry(NamedTuple):
 
     @property
     def denial_of_service(self) -> bool:
-        return self.status is Status.REJECTED and self.reason in DENIAL_OF_SERVICE
+        return self.status is Status.REJECTED and self.reason in DENIAL_OF_SERVICE and self.origin is not Origin.MODEL
 
     @property
     def place(self) -> str:
@@ -105,6 +117,8 @@ class Crashes:
             row._replace(
                 status=Status(row.status),
                 reason=Reason(row.reason) if row.reason else None,
+                origin=Origin(row.origin),
+                review=Review(row.review) if row.review else None,
                 frames=json.loads(str(row.frames)),
             )
             for row in stored

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 
-from ousast.board.bench import Bench
 from ousast.board.cards import Card, Cards
+from ousast.board.driver_cards import DriverCards
 from ousast.board.frontier import Frontier, Kind, Lead
+from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import TREE, Harness, Origin
 from ousast.probe.coverage import Coverage
@@ -25,6 +26,7 @@ _BRIEF_CHARACTERS = 8000
 _WHOLE_FUNCTION_LINES = 70
 _LINES_BEFORE_GATE = 45
 _LONGEST_DEFINITION = 1200
+_LONGEST_DRIVER = 2500
 _SHOWN_GUARDS = 8
 _SHOWN_CALLERS = 3
 _SHOWN_INPUT_BYTES = 120
@@ -43,8 +45,9 @@ _ASKS = {
 
 
 class Dealer:
-    def __init__(self, bench: Bench, coverage: Coverage) -> None:
-        self._bench = bench
+    def __init__(self, workshop: Workshop, coverage: Coverage) -> None:
+        self._bench = bench = workshop.bench
+        self._driver_cards = DriverCards(workshop.interface)
         self._coverage = coverage
         self._index = Survey(bench.target)
         self._ranking = Ranking(bench.target, self._index, bench.prober.sandbox)
@@ -57,10 +60,12 @@ class Dealer:
         with self._lock:
             spent = self._cards.spent()
             findings = [entry for entry in self._bench.crashes.all() if entry.is_finding]
-            state = (self._coverage.total(), len(findings), len(spent) // (_OPEN_CARDS // 2))
+            added = [one for one in self._bench.in_service() if one.origin is Origin.MODEL and not one.caveat]
+            edges = [self._coverage.total(), *map(self._coverage.edges, added)]
+            state = (edges, len(findings), len(spent) // (_OPEN_CARDS // 2))
             if state == self._dealt_at:
                 return
-            frontier = Frontier(self._bench.prober, self._coverage, self._index, self._ranking)
+            frontier = Frontier(self._bench.prober, self._coverage, self._index, self._ranking, added)
             # An agent that reviews a function with a known bug would most likely be paid to find it again.
             broken = {self._index.function_at(one.file, one.line) for one in findings if one.file and one.line}
             leads = {
@@ -69,7 +74,8 @@ class Dealer:
                 if not (lead.kind is Kind.REVIEW and lead.function in broken)
             }
             best = [(card_id, lead) for card_id, lead in leads.items() if card_id not in spent][:_OPEN_CARDS]
-            self._cards.deal([self._card(card_id, lead, frontier) for card_id, lead in best])
+            cards = [self._card(card_id, lead, frontier) for card_id, lead in best]
+            self._cards.deal([*cards, *self._driver_cards.cards(frontier, spent)])
             self._dealt_at = state
 
     def _card(self, card_id: str, lead: Lead, frontier: Frontier) -> Card:
@@ -148,5 +154,8 @@ class Dealer:
             return f"runs `{' '.join(harness.arguments)} <input` ({file})."
         if harness.origin is Origin.TREE:
             return f"the libFuzzer driver {file}."
-        has_knobs = _KNOB.search((self._bench.prober.build.folder / file).read_text(errors="replace"))
+        source = (self._bench.prober.build.folder / file).read_text(errors="replace")
+        if harness.origin is Origin.MODEL:
+            return f"a driver that an agent added.\n{source[:_LONGEST_DRIVER]}"
+        has_knobs = _KNOB.search(source)
         return f"gives the testcase to {harness.entry}.{_KNOBS_EXPLAINED if has_knobs else ''}"

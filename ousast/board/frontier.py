@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
+from ousast.probe.build.manifest import Harness
 from ousast.probe.coverage import Coverage, Reach
 from ousast.probe.prober import Prober
 from ousast.source.index import Function, Index
@@ -38,14 +39,16 @@ class Lead(NamedTuple):
 
 
 class Frontier:
-    def __init__(self, prober: Prober, coverage: Coverage, index: Index, ranking: Ranking) -> None:
+    def __init__(
+        self, prober: Prober, coverage: Coverage, index: Index, ranking: Ranking, added: Sequence[Harness] = ()
+    ) -> None:
         self._index = index
         self._ranking = ranking
         self._tree = prober.build.tree
         self.lines = cache(self._read_lines)
         function_at = cache(index.function_at)
         self._blocks: dict[Function, dict[int, Reach | None]] = defaultdict(dict)
-        for harness in prober.choose(None):
+        for harness in (*prober.fair, *added):
             places = prober.edges(harness)
             for place in set(filter(None, places)):
                 if function := function_at(place.file, place.line):

@@ -12,7 +12,8 @@ _MIGRATIONS = [
     CREATE INDEX probes_by_card ON probes (card);
     CREATE TABLE crashes (
         id TEXT PRIMARY KEY, status TEXT, reason TEXT, kind TEXT, access TEXT, function TEXT, file TEXT, line INT,
-        frames TEXT, harness TEXT, found_by TEXT, run TEXT, sanitizers TEXT, epoch TEXT
+        frames TEXT, harness TEXT, origin TEXT, review TEXT, review_why TEXT, found_by TEXT, run TEXT,
+        sanitizers TEXT, epoch TEXT
     );
     CREATE TABLE cards (
         id TEXT PRIMARY KEY, kind TEXT, function TEXT, file TEXT, harness TEXT, score REAL, brief TEXT,

@@ -1,9 +1,11 @@
-"""Confirms crashes and files them. No model has a say in it."""
+"""Confirms crashes and files them. A model has a say only on the drivers that models write."""
 
+import threading
 from typing import NamedTuple
 
-from ousast.board.crashes import Crashes, Entry, Status
-from ousast.probe.diagnosis import Reason, is_out_of_bounds
+from ousast.board.crashes import Crashes, Entry, Review, Status
+from ousast.probe.build.manifest import DRIVERS, Harness, Origin
+from ousast.probe.diagnosis import Reason, blame_signature, is_out_of_bounds
 from ousast.probe.prober import CONFIRMING_RUNS, Prober, Trial
 from ousast.sandbox.local import remove
 from ousast.storage import digest, write_atomically
@@ -21,12 +23,15 @@ class Triage:
     def __init__(self, prober: Prober, crashes: Crashes) -> None:
         self._prober = prober
         self._crashes = crashes
+        self._filing = threading.RLock()
         self.epoch = digest(prober.build.key, repr((prober.recipe.suppress, prober.recipe.timeout)))[:16]
 
     def judge(self, trial: Trial, finder: Finder) -> Trial:
         """Look behind an assertion, and put a low-value crash in the rejected index."""
         if trial.crash and trial.crash.reason is Reason.ASSERTION:
             trial = self._prober.without_assertions(trial)
+        if trial.crash and not trial.crash.reason and self.misuse(trial.harness):
+            trial = _as_misuse(trial)
         if trial.crash and trial.crash.reason and not self.standing(trial.crash.signature):
             self._file(trial, finder)
         return trial
@@ -38,7 +43,11 @@ class Triage:
         if len(self._prober.repeat(trial, trial.data, CONFIRMING_RUNS)) < CONFIRMING_RUNS:
             flaky = trial._replace(crash=trial.crash._replace(reason=Reason.FLAKY))
             return flaky if self.standing(signature) else self.judge(flaky, finder)
-        if not self.finding(signature):
+        if self.is_known(signature, trial.harness):
+            return trial
+        if trial.harness.origin is Origin.MODEL:
+            self._confirm_through_model(trial, finder)
+        else:
             # Filed before it is minimised too, so that an interruption loses nothing.
             self._file(trial, finder)
             self._file(self._prober.minimised(trial, finder.minimising_seconds), finder)
@@ -47,16 +56,40 @@ class Triage:
     def admit(self, trial: Trial, finder: Finder) -> None:
         """For inputs whose verdict no one waits for: a known bug costs nothing more."""
         trial = self.judge(trial, finder)
-        if trial.crash and not trial.crash.reason and not self.finding(trial.crash.signature):
+        if trial.crash and not trial.crash.reason and not self.is_known(trial.crash.signature, trial.harness):
             self.confirm(trial, finder)
+
+    def settle(self, entry: Entry, review: Review, why: str) -> None:
+        """File an unverified crash anew, under the verdict on its driver."""
+        finder = Finder(entry.found_by, entry.run)
+        stored = self._crashes.folder(entry) / "input"
+        ((trial,),) = self._prober.run([stored.read_bytes()], self._prober.choose(entry.harness))
+        trial = self.judge(trial, finder)
+        with self._filing:
+            if self._crashes.get(entry.id) != entry:
+                return  # A fair harness has confirmed it meanwhile.
+            self._crashes.save(entry._replace(review=review, review_why=why))
+            if not trial.crash or trial.crash.signature != entry.id:
+                return
+            self._file(_as_misuse(trial) if review is Review.MISUSE else trial, finder, (review, why))
+            for other in self._crashes.all() if review is Review.MISUSE else ():
+                if other.status is Status.UNVERIFIED and other.harness == entry.harness:
+                    self._withdraw(other)
 
     def standing(self, signature: str) -> Entry | None:
         entry = self._crashes.get(signature)
         return entry if entry and entry.status is not Status.FIXED else None
 
-    def finding(self, signature: str) -> Entry | None:
+    def is_known(self, signature: str, harness: Harness) -> bool:
+        """Whether that crash through this harness is no news. Through a fair one, an unverified crash is."""
         entry = self._crashes.get(signature)
-        return entry if entry and entry.is_finding else None
+        enough = (Status.CONFIRMED, Status.UNVERIFIED) if harness.origin is Origin.MODEL else (Status.CONFIRMED,)
+        return bool(entry and entry.status in enough)
+
+    def misuse(self, harness: Harness) -> Entry | None:
+        """The rejection in which this harness was judged to misuse the API."""
+        is_judged = harness.origin is Origin.MODEL
+        return self._crashes.get(blame_signature(harness.name, Reason.MISUSE)) if is_judged else None
 
     def recheck(self, *, hangs: bool) -> None:
         """Replay what was filed against other builds, and mark as fixed what is gone. Hangs are slow to replay."""
@@ -68,7 +101,7 @@ class Triage:
             if not stored.exists() or not set(entry.sanitizers.split()) <= set(self._prober.recipe.sanitizers):
                 self._crashes.save(entry._replace(epoch=self.epoch))
                 continue
-            ways = [harnesses[entry.harness]] if entry.harness in harnesses else self._prober.choose(None)
+            ways = [harnesses[entry.harness]] if entry.harness in harnesses else self._prober.fair
             finder = Finder(entry.found_by, entry.run)
             (trials,) = self._prober.run([stored.read_bytes()], ways)
             crashed = [self.judge(trial, finder) for trial in trials if trial.crash]
@@ -79,19 +112,52 @@ class Triage:
             for trial in crashed:
                 self.admit(trial, finder)
             if not same and any(_is_successor(trial, entry) for trial in crashed):
-                self._crashes.delete(entry)
-                remove(stored.parent)
+                self._withdraw(entry)
             elif (current := self._crashes.get(entry.id)) and current.epoch != self.epoch:
                 # Without its harness, or for a flaky crash, a clean run shows nothing.
                 gone = entry.harness in harnesses and entry.reason is not Reason.FLAKY
                 self._crashes.save(entry._replace(status=Status.FIXED if gone else entry.status, epoch=self.epoch))
 
-    def _file(self, trial: Trial, finder: Finder) -> None:
+    def _confirm_through_model(self, trial: Trial, finder: Finder) -> None:
+        """The fair harnesses get the input before it is filed, so that no check is paid for that they make needless."""
+        assert trial.crash
+        smallest = self._prober.minimised(trial, finder.minimising_seconds)
+        for trials in self._prober.run(list({trial.data, smallest.data}), self._prober.fair):
+            for fair in trials:
+                self.admit(fair, finder)
+        with self._filing:
+            if not self.is_known(trial.crash.signature, trial.harness) and not self.misuse(trial.harness):
+                self._file(smallest, finder)
+
+    def _withdraw(self, entry: Entry) -> None:
+        self._crashes.delete(entry)
+        remove(self._crashes.folder(entry))
+
+    def _file(self, trial: Trial, finder: Finder, verdict: tuple[Review, str] | None = None) -> None:
+        assert trial.crash
+        # Only a new bug pays for these imports.
+        from ousast.board.write_up import write_up
+        from ousast.probe.bundle import write_bundle
+
+        with self._filing:
+            earlier = self._crashes.get(trial.crash.signature)
+            if earlier and earlier.harness != trial.harness.name:
+                remove(self._crashes.folder(earlier) / DRIVERS)
+            elif earlier and earlier.review and not verdict:
+                verdict = earlier.review, str(earlier.review_why)
+            entry = self._entry(trial, finder, *verdict or (None, None))
+            folder = self._crashes.folder(entry)
+            write_bundle(folder, self._prober.build, trial)
+            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.build.tree))
+            self._crashes.save(entry)
+
+    def _entry(self, trial: Trial, finder: Finder, review: Review | None, why: str | None) -> Entry:
         crash = trial.crash
         assert crash
-        entry = Entry(
+        is_trusted = trial.harness.origin is not Origin.MODEL or review is Review.SOUND
+        return Entry(
             id=crash.signature,
-            status=Status.REJECTED if crash.reason else Status.CONFIRMED,
+            status=Status.REJECTED if crash.reason else Status.CONFIRMED if is_trusted else Status.UNVERIFIED,
             reason=crash.reason,
             kind=crash.kind,
             access=crash.access,
@@ -100,19 +166,20 @@ class Triage:
             line=crash.site and crash.site.line,
             frames=crash.functions,
             harness=trial.harness.name,
+            origin=trial.harness.origin,
+            review=review,
+            review_why=why,
             found_by=finder.name,
             run=finder.run,
             sanitizers=" ".join(self._prober.recipe.sanitizers),
             epoch=self.epoch,
         )
-        folder = self._crashes.folder(entry)
-        # Only a new bug pays for these imports.
-        from ousast.board.write_up import write_up
-        from ousast.probe.bundle import write_bundle
 
-        write_bundle(folder, self._prober.build, trial)
-        write_atomically(folder / "report.md", write_up(entry, trial, self._prober.build.tree))
-        self._crashes.save(entry)
+
+def _as_misuse(trial: Trial) -> Trial:
+    assert trial.crash
+    signature = blame_signature(trial.harness.name, Reason.MISUSE)
+    return trial._replace(crash=trial.crash._replace(reason=Reason.MISUSE, signature=signature))
 
 
 def _is_successor(trial: Trial, entry: Entry) -> bool:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ousast.board.crashes import Entry
+from ousast.board.crashes import Entry, Status
 from ousast.probe.build.manifest import Origin, Variant
 from ousast.probe.grading import grade
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
@@ -11,18 +11,22 @@ from ousast.probe.prober import CONFIRMING_RUNS, Trial
 _CONTEXT_LINES = 6
 _SHOWN_INPUT_BYTES = 200
 _SHOWN_FRAMES = 12
+_UNVERIFIED = "**Unverified.** Only an added driver shows it, and that driver may misuse the API."
 
 
 def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
     assert trial.crash
     cwe, severity = grade(entry.kind, entry.access)
-    standing = f"Confirmed in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
+    word = "Reproduced" if entry.status is Status.UNVERIFIED else "Confirmed"
+    standing = f"{word} in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
     way = "the program" if trial.harness.origin is Origin.PROGRAM else "the driver"
     stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:_SHOWN_FRAMES]]
     sections = [
         f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {_code(entry.function or entry.harness)}",
         f"Rejected: {entry.reason}." if entry.reason else standing,
         f"Found by {entry.found_by}, through {way} {_code(trial.harness.unit.file.removeprefix('tree/'))}.",
+        _UNVERIFIED if entry.status is Status.UNVERIFIED else "",
+        f"A model's check of the driver: {entry.review}. {_code(entry.review_why)}" if entry.review_why else "",
         "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
         *(["## Where", _block(_surroundings(tree, entry.file, entry.line))] if entry.file and entry.line else []),
         *(["## Stack", _block("\n".join(stack))] if stack else []),

@@ -23,6 +23,7 @@ COMMANDS = {
     "state claim": "ousast.cli.state:claim",
     "state note": "ousast.cli.tools:note",
     "state close": "ousast.cli.tools:close",
+    "state add-driver": "ousast.cli.drivers:add_driver",
     "plane status": "ousast.cli.plane:status",
     "doctor": "ousast.cli.doctor:doctor",
 }

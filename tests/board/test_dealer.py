@@ -3,6 +3,7 @@ import pytest
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
 from ousast.board.dealer import Dealer
+from ousast.board.workshop import Workshop
 from ousast.probe.coverage import Coverage
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
@@ -46,7 +47,7 @@ def deal_after(user):
     target = find_target(str(user.tree({"tool.c": PROGRAM})), user.workspace)
     with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
         coverage, cards = Coverage(bench.prober.build), Cards(bench.board)
-        dealer = Dealer(bench, coverage)
+        dealer = Dealer(Workshop(bench, coverage), coverage)
 
         def deal(data):
             (execution,) = bench.prober.survey([data], bench.prober.harnesses[0])

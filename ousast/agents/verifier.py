@@ -1,0 +1,106 @@
+"""An independent check of each crash that only a model's driver shows: one call, in a fresh context."""
+
+import time
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import Annotated, Literal, NamedTuple
+
+from ousast.agents import toolbox
+from ousast.board.crashes import Entry, Review, Status
+from ousast.board.workshop import Workshop
+from ousast.errors import UsageError
+from ousast.models.client import MeteredClient
+from ousast.models.conversation import Conversation, Finish, Reply
+from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
+from ousast.probe.added.inspection import read_driver
+from ousast.probe.build.manifest import Harness
+from ousast.probe.drivers.api import Function
+from ousast.source.caps import clip
+
+TASK = "verify"
+
+_POLL_SECONDS = 0.2
+_REPORT_LINES = 48
+_CONTRACT_CHARACTERS = 14_000
+_CALLERS = 2
+_LONGEST_WHY = 400
+
+
+def decide(
+    why: Annotated[str, "The evidence, in one or two sentences."],
+    verdict: Annotated[Literal["sound", "misuse", "unclear"], "On the driver."],
+) -> tuple[Review, str]:
+    """Give your verdict."""
+    return Review(verdict), clip(" ".join(why.split()), _LONGEST_WHY)
+
+
+class Verifier(NamedTuple):
+    workshop: Workshop
+    client: MeteredClient
+    say: Callable[[str], None]
+
+    def work(self, all_are_filed: Callable[[], bool]) -> bool:
+        """Checks crashes as they are filed. Whether each got an answer."""
+        asked: set[str] = set()
+        while True:
+            is_last = all_are_filed()
+            while due := [(entry, harness) for entry, harness in self._waiting() if entry.id not in asked]:
+                asked.add(due[0][0].id)
+                try:
+                    self._check(*due[0])
+                except BudgetExhausted:
+                    self.say(f"No budget is left to check {due[0][0].title}; it stays unverified")
+                except (ProviderError, ContextOverflow) as error:
+                    self.say(f"{TASK}: {error}")
+            if is_last:
+                return not self._waiting()
+            time.sleep(_POLL_SECONDS)
+
+    def _waiting(self) -> list[tuple[Entry, Harness]]:
+        bench = self.workshop.bench
+        harnesses = {harness.name: harness for harness in bench.prober.harnesses}
+        return [
+            (entry, harnesses[entry.harness])
+            for entry in bench.crashes.all()
+            if entry.status is Status.UNVERIFIED and not entry.review and entry.harness in harnesses
+        ]
+
+    def _check(self, entry: Entry, harness: Harness) -> None:
+        conversation = Conversation(
+            (files("ousast") / "prompts/verify.md").read_text(), [toolbox.specification(decide)]
+        )
+        conversation.add_user("\n\n".join(self._evidence(entry, harness)))
+        with self.client.launch(task=TASK, agent="verifier", kind="decision") as launch:
+            reply = launch.ask(conversation)
+            review, why = _answer(reply)
+            launch.record.turns = 1
+            launch.record.outcome = "refused" if reply.finish is Finish.REFUSED else review
+        self.workshop.bench.triage.settle(entry, review, why)
+        self.say(f"The driver behind {entry.title}: {review}")
+
+    def _evidence(self, entry: Entry, harness: Harness) -> Iterator[str]:
+        interface = self.workshop.interface
+        reading = read_driver(harness.unit, interface)
+        yield "\n".join([f"The driver, {harness.unit.file}:", *(f"{at} {line}" for at, line in reading.lines.items())])
+        report = (self.workshop.bench.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
+        yield "\n".join(["The report:", *report.partition("SUMMARY:")[0].strip().splitlines()[:_REPORT_LINES]])
+
+        def is_off_the_stack(function: Function) -> bool:
+            return function.symbol not in entry.frames
+
+        called = sorted(reading.called(interface), key=is_off_the_stack)
+        contracts = [list(interface.contract(function, _CALLERS)) for function in called]
+        # Callers are left out for want of room, but never a declaration.
+        room = _CONTRACT_CHARACTERS - sum(len(declaration) for declaration, *_ in contracts)
+        for declaration, *callers in contracts:
+            yield declaration
+            for caller in callers:
+                if (room := room - len(caller)) >= 0:
+                    yield caller
+
+
+def _answer(reply: Reply) -> tuple[Review, str]:
+    try:
+        return toolbox.sole_call(decide, reply)
+    except UsageError:
+        return Review.UNCLEAR, "The model refused." if reply.finish is Finish.REFUSED else "The model gave no verdict."

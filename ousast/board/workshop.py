@@ -1,0 +1,84 @@
+"""Takes in a new driver, and keeps it if it is sound in form and reaches code that no other harness has."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from ousast.board.bench import Bench
+from ousast.errors import UsageError
+from ousast.probe import corpus
+from ousast.probe.added.interface import Interface
+from ousast.probe.added.shelf import Shelf, name_of
+from ousast.probe.added.vetting import vet
+from ousast.probe.build.manifest import Harness, Origin
+from ousast.probe.coverage import Coverage, edge_numbers, edge_set
+from ousast.probe.diagnosis import Reason
+from ousast.probe.replay import Execution
+from ousast.probe.screening import TRIVIAL
+from ousast.probe.symbols import Frame
+from ousast.storage import digest, locked
+
+LARGEST_DRIVER = 16_384
+
+_SAMPLED_INPUTS = 128
+_SHOWN_FUNCTIONS = 4
+
+
+class Workshop:
+    def __init__(self, bench: Bench, coverage: Coverage) -> None:
+        self.bench = bench
+        self._coverage = coverage
+        self._shelf = Shelf(bench.target, bench.prober)
+
+    @cached_property
+    def interface(self) -> Interface:
+        return Interface(self.bench.target, self.bench.prober)
+
+    def add(self, source: bytes) -> tuple[Harness, str]:
+        """The harness, and a line for the driver's author. A refusal is a UsageError."""
+        if len(source) > LARGEST_DRIVER:
+            raise UsageError(f"A driver may have at most {LARGEST_DRIVER} bytes.")
+        prober, name = self.bench.prober, name_of(source)
+        with locked(self._shelf.lock), self.bench.make_room():
+            if known := next((harness for harness in prober.harnesses if harness.name == name), None):
+                return known, f"It is already the harness {name}."
+            harness = vet(name, source, prober.build, self.interface)
+            gained = self._gain(harness)
+            self._shelf.keep(harness, source)
+            prober.harnesses.append(harness)
+        functions = sorted({place.function for place in gained})[:_SHOWN_FUNCTIONS]
+        warning = f" Its crashes will be rejected ({harness.caveat})." if harness.caveat else ""
+        return harness, f"Kept as harness {name}: {len(gained)} new blocks, in {', '.join(functions)}.{warning}"
+
+    def _gain(self, harness: Harness) -> set[Frame]:
+        """The edges of different binaries cannot be compared, but their places in the source can."""
+        bench, prober = self.bench, self.bench.prober
+        inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(bench.corpus.shared)[:_SAMPLED_INPUTS])]
+        executions = prober.survey(inputs, harness)
+        gained = self._places(harness, executions)
+        for rival in self._rivals():
+            gained -= {place for place, _ in self._coverage.reached(rival, prober.edges(rival))}
+            if gained and not self._coverage.edges(rival):
+                gained -= self._places(rival, prober.survey(inputs, rival))
+        if not gained:
+            raise UsageError("It reaches no code that the other harnesses do not.")
+        # Measured at once, so that no card asks for this driver again. The fuzzer takes up the inputs that crashed.
+        clean = {data: execution.hits for data, execution in zip(inputs, executions, strict=True) if execution.clean}
+        for data in clean.keys() & TRIVIAL:
+            corpus.add(bench.corpus.own(harness), data)
+        self._coverage.record(harness, {digest(data): hits for data, hits in clean.items()})
+        return gained
+
+    def _rivals(self) -> Sequence[Harness]:
+        """A driver that was found at fault must not stand in the way of its mended version."""
+        blamed = {entry.harness for entry in self.bench.crashes.all() if entry.reason in (Reason.DRIVER, Reason.MISUSE)}
+        return [
+            harness
+            for harness in self.bench.prober.harnesses
+            if not harness.caveat and not (harness.origin is Origin.MODEL and harness.name in blamed)
+        ]
+
+    def _places(self, harness: Harness, executions: Iterable[Execution]) -> set[Frame]:
+        places, edges = self.bench.prober.edges(harness), 0
+        for execution in executions:
+            edges |= edge_set(execution.hits[: len(places)])
+        return set(filter(None, (places[edge] for edge in edge_numbers(edges))))

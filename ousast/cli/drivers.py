@@ -1,0 +1,35 @@
+"""`ousast state add-driver`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from ousast.board.bench import open_bench
+from ousast.board.workshop import LARGEST_DRIVER, Workshop
+from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.output import print_lines
+from ousast.errors import UsageError
+from ousast.probe.coverage import Coverage
+from ousast.report.terminal import harmless
+from ousast.sandbox.local import Sandbox
+from ousast.workspace import find_target
+
+
+def add_driver(
+    file: Annotated[Path, "A libFuzzer driver in C or C++, with public headers only."],
+    *,
+    target: TargetOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+) -> int:
+    """Add a driver, under the checks that an agent's must pass. Later audits fuzz it."""
+    if not file.exists() or file.is_dir():
+        raise UsageError(f"The driver {file} is not a file.")
+    with file.open("rb") as stream:
+        source = stream.read(LARGEST_DRIVER + 1)
+    chosen = find_target(target, workspace)
+    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
+    with open_bench(chosen, jobs, lambda message: print(harmless(message), file=sys.stderr), may_be_bare=True) as bench:
+        _, said = Workshop(bench, Coverage(bench.prober.build)).add(source)
+    print_lines([said])
+    return 0

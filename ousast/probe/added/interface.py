@@ -1,0 +1,55 @@
+"""What a finished build offers to a driver: its public headers and functions, and how the tree uses them."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from ousast.probe.build.compiler import Compiler
+from ousast.probe.build.loose import Layout
+from ousast.probe.build.manifest import Unit, Variant
+from ousast.probe.drivers.api import Function
+from ousast.probe.drivers.generator import Generator
+from ousast.probe.prober import Prober
+from ousast.source import reading
+from ousast.source.caps import clip
+from ousast.source.index import Index
+from ousast.source.tree import is_test
+from ousast.workspace import Target
+
+_LONGEST_DOC = 1200
+_LINES_BEFORE_CALL = 12
+_LINES_AFTER_CALL = 8
+
+
+class Interface:
+    def __init__(self, target: Target, prober: Prober) -> None:
+        build = prober.build
+        self._target = target
+        self.index = Index(target)
+        self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, prober.sandbox)
+        library = self.compiler.symbols(build.manifest.library)
+        layout = Layout(build.tree, self.index.includes())
+        headers, apis = Generator(self.compiler, layout, library, self.index, prober.recipe).public_apis()
+        self.headers = {one.header.path: one.header.unit for one in headers}
+        self.visible = set(self.headers).union(*(one.includes for one in headers))
+        """The public headers, and those that they bring with them."""
+        self.functions = [function for api in apis for function in api.functions]
+        self.defined = {name for names in library.values() for name in names.defined}
+
+    def unit(self, file: str, source: str) -> Unit:
+        """A driver is compiled like the first public header that it names."""
+        like = min(self.headers.items(), key=lambda header: os.path.basename(header[0]) not in source)[1]
+        flags = [flag for flag in like.flags if Unit(file).is_cpp == like.is_cpp or not flag.startswith("-std=")]
+        folders = (os.path.normpath(f"tree/{os.path.dirname(path)}") for path in self.headers)
+        return Unit(file, (*flags, *dict.fromkeys(f"-iquote{folder}" for folder in folders)))
+
+    def contract(self, function: Function, callers: int) -> Iterator[str]:
+        """Its declaration with its documentation, then real calls of it."""
+        yield f"{function.name} ({function.header}:{function.line}): {clip(function.doc.strip(), _LONGEST_DOC)}"
+        calls = [call for found in self.index.definitions(function.symbol)[:1] for call in self.index.callers(found)]
+        # Tests and examples stand outside the library, as a driver does.
+        outside_first = sorted(calls, key=lambda call: not (is_test(call.caller.file) or call.caller.name == "main"))
+        for caller, line in islice({call.caller: call.line for call in outside_first}.items(), callers):
+            first = max(caller.first_line, line - _LINES_BEFORE_CALL)
+            last = min(caller.last_line, line + _LINES_AFTER_CALL)
+            yield f"A real caller: {reading.excerpt(self._target, caller.file, first, last)}"
