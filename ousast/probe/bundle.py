@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from ousast.probe.build.capture import ONE_TIMESTAMP
+from ousast.probe.build.capture import RESET_TIMES
 from ousast.probe.build.compiler import LENIENT, language_driver, sanitizer_flags
 from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
 from ousast.probe.build.manifest import DRIVERS, Build, Origin, Unit, Variant
@@ -45,7 +45,7 @@ def _script(build: Build, trial: Trial) -> Iterator[str]:
     yield 'fail() { cat build.log >&2; echo "The build failed." >&2; exit 3; }'
     yield 'export HOME="$PWD"'
     yield f"flags={shlex.quote(' '.join([*sanitizer_flags(manifest.sanitizers), *unchecked, '-O0', *LENIENT]))}"
-    yield ONE_TIMESTAMP
+    yield RESET_TIMES
     if manifest.prepare:
         yield "# For generated files only; our own compiler calls follow."
         yield f"(cd tree && sh -c {shlex.quote(manifest.prepare)}) >build.log 2>&1"

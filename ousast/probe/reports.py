@@ -9,7 +9,7 @@ _HEADLINE = re.compile(r"^(?:==\d+==)?(?:ERROR|WARNING): (\w+)Sanitizer: (.*)|^.
 _SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (data race|[\w-]+)", re.MULTILINE)
 _ACCESS = re.compile(r"\b(READ|WRITE|Read|Write)(?: of size \d+| memory access)")
 _ADDRESS = re.compile(r"on unknown address (0x[0-9a-f]+)")
-_OUR_BINARY = re.compile(r"/harness$|/binaries/[^/]+$")
+_OUR_BINARY = re.compile(r"(^|/)harness$|/binaries/[^/]+$")
 _NEAR_ZERO = 0x1000
 
 

@@ -36,6 +36,7 @@ _PACKAGES = {
     "prlimit": ("util-linux",),
     "rg": ("ripgrep",),
 }
+_OTHER_NAMES = {"lex": "flex", "pkgconfig": "pkg-config", "yacc": "bison"}
 _FUZZER_RUNTIME = "lib/*/libclang_rt.fuzzer*.a"
 
 _installing = allocate_lock()
@@ -73,6 +74,17 @@ def missing_packages(*programs: str) -> list[str]:
         elif _PACKAGES.get(program) == _CLANG:
             packages += _missing_from_clang(path)
     return list(dict.fromkeys(packages))
+
+
+def reported_missing(output: str) -> list[str]:
+    """The programs that a shell, make, CMake or meson says it could not find, if they can be installed."""
+    import re  # Only a failed build pays for this import.
+
+    said = re.findall(
+        r"([\w+-]+)'?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)", output.lower()
+    )
+    names = {_OTHER_NAMES.get(name, name) for name in map("".join, said)}
+    return sorted(name for name in names & _PACKAGES.keys() if not _find(name))
 
 
 def remedy(packages: Sequence[str]) -> str:

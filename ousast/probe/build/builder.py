@@ -17,6 +17,7 @@ from ousast.probe.build.library import (
     link_flags,
     with_user_flags,
 )
+from ousast.probe.build.linkage import system_libraries, with_inline_bodies
 from ousast.probe.build.linker import Linker
 from ousast.probe.build.loose import Layout
 from ousast.probe.build.manifest import TREE, Build, Harness, Manifest, Origin, Unit, Variant
@@ -57,12 +58,13 @@ class Builder:
         self._notes += [f"{name} did not build: {_gist(why)}" for name, why in compiled.complaints.items()]
         layout = Layout(self._folder / "tree", self._index.includes())
         symbols = self._compiler.symbols([*compiled.units, *self._drivers_among_tests(layout, compiled)])
+        symbols = with_inline_bodies(symbols, self._compiler, layout, self._index)
         library = {unit: names for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}}
         manifest = Manifest(
             system=compiled.system.name,
             prepare=compiled.system.script,
             library=tuple(library),
-            link_flags=(*link_flags(self._recipe), *self._installed(compiled.libraries)),
+            link_flags=(*link_flags(self._recipe), *system_libraries(compiled.libraries, layout)),
             sanitizers=self._recipe.sanitizers,
             harnesses=(),
             notes=(),
@@ -102,16 +104,6 @@ class Builder:
                 self._notes.append(f"{unit.file.removeprefix(TREE)} did not build: {_gist(complaint)}")
             else:
                 yield unit
-
-    def _installed(self, libraries: Sequence[str]) -> list[str]:
-        """The system's libraries among those that the build names. Ours come first, so its copy of them is unused."""
-        folders = [
-            Path("/usr/lib"),
-            Path("/usr/local/lib"),
-            Path("/usr/lib64"),
-            *Path("/usr/lib").glob("*-linux-*"),
-        ]
-        return [f"-l{name}" for name in libraries if any((folder / f"lib{name}.so").exists() for folder in folders)]
 
     def _own_harnesses(self, symbols: dict[Unit, Symbols], layout: Layout) -> list[Harness]:
         drivers, programs = [], []

@@ -4,20 +4,25 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.probe.build.compiler import BUILD_LIMITS
+from ousast.probe.build.compiler import BUILD_LIMITS, language_driver
 from ousast.probe.build.manifest import TREE, Unit
 from ousast.probe.build.systems import System
 from ousast.sandbox.job import Job, Result
 from ousast.sandbox.local import Sandbox
-from ousast.sandbox.toolchain import locate
+from ousast.sandbox.toolchain import locate, missing_packages, reported_missing
 from ousast.source.tree import SOURCES, walk
 
 # With one time on every file, make does not try to regenerate what the tree ships.
-ONE_TIMESTAMP = "chmod -R u+w tree && find tree -exec touch -h -d @1000000000 {} +"
+# What an earlier build left gets an earlier one, so that it is compiled again.
+RESET_TIMES = (
+    "chmod -R u+w tree && find tree -exec touch -h -d @1000000000 {} + && find tree -type f"
+    r" \( -name '*.[oa]' -o -name '*.[ls]o' -o -perm -u+x ! -name '*.*' ! -name configure \)"
+    " -exec touch -d @900000000 {} +"
+)
 
 _COMPILERS = {"cc": "gcc", "gcc": "gcc", "clang": "clang", "c++": "g++", "g++": "g++", "clang++": "clang++"}
 _RECORDER = """\
@@ -41,17 +46,21 @@ class Capture(NamedTuple):
     libraries: list[str]
     """The names behind each -l that the build used."""
     complaint: str | None
+    absent: list[str]
+    """Sources that it names and that are not in the tree."""
+    lacking: list[str]
+    """Programs for want of which it failed."""
 
 
 def capture(system: System, source: Path, original: Path, destination: Path, sandbox: Sandbox) -> Capture:
     """Build a copy of `source`, which stood at `original`, and leave that copy at `destination`."""
-    compilers = {name: locate(real) for name, real in _COMPILERS.items()} if system.script else {}
+    compilers = {name: _compiler(real) for name, real in _COMPILERS.items()} if system.script else {}
     files = {f"bin/{name}": _RECORDER.format(compiler=shlex.quote(path)).encode() for name, path in compilers.items()}
     job = Job(
         [
             "sh",
             "-c",
-            f'mkdir calls && cp -R source/. tree && {ONE_TIMESTAMP} && cd tree && exec sh -c "$0"',
+            f'mkdir calls && cp -R source/. tree && {RESET_TIMES} && cd tree && exec sh -c "$0"',
             system.script,
         ],
         {"source": source},
@@ -66,9 +75,21 @@ def capture(system: System, source: Path, original: Path, destination: Path, san
         roots = [f"{result.seen_as}/tree"]
         if not system.script:
             roots = [str(original), *_former_root(calls, destination)]
-        units = {unit.file: unit for call in reversed(calls) for unit in _units(call, roots, destination)}
+        units = {unit.file: unit for call in reversed(calls) for unit in _units(call, roots)}
+        absent = [file for file in units if not os.path.isfile(destination / file.removeprefix(TREE))]
         libraries = re.findall(r"(?:^|\s)(?:-l|/usr/lib\S*/lib)([\w+-]+)(?:\.so)?(?=\s|$)", " ".join(linking))
-        return Capture(sorted(units.values()), sorted(set(libraries)), None if result.ok else result.complaint)
+        return Capture(
+            units=sorted(units[file] for file in units.keys() - absent),
+            libraries=sorted(set(libraries)),
+            complaint=None if result.ok else result.complaint or f"exit status {result.status}",
+            absent=[file.removeprefix(TREE) for file in absent],
+            lacking=[] if result.ok else reported_missing(result.output),
+        )
+
+
+def _compiler(name: str) -> str:
+    """Most builds were written for GCC, but it is not worth installing."""
+    return locate(language_driver(name.endswith("++")) if missing_packages(name) else name)
 
 
 def _recorded(result: Result) -> Iterator[Call]:
@@ -106,7 +127,17 @@ def _former_root(calls: Sequence[Call], tree: Path) -> Iterator[str]:
                         return
 
 
-def _units(call: Call, roots: Sequence[str], tree: Path) -> Iterator[Unit]:
+def joined(words: Iterable[str], relocate: Callable[[str], str]) -> Iterator[str]:
+    """A command line in which each flag and its value are one word, and each flag's path is relocated."""
+    rest = iter(words)
+    for word in rest:
+        if word in (*_PATH_FLAGS, "-L", "-D", "-U", "-l"):
+            word += next(rest, "")
+        flag = next((flag for flag in (*_PATH_FLAGS, "-L") if word.startswith(flag)), None)
+        yield flag + relocate(word.removeprefix(flag)) if flag else word
+
+
+def _units(call: Call, roots: Sequence[str]) -> Iterator[Unit]:
     def relocate(path: str) -> str:
         absolute = Path(os.path.normpath(os.path.join(roots[0], call.folder, path)))
         root = next((root for root in roots if absolute.is_relative_to(root)), None)
@@ -116,18 +147,14 @@ def _units(call: Call, roots: Sequence[str], tree: Path) -> Iterator[Unit]:
         return
     flags: list[str] = ["-xc++"] if call.words[0].endswith("++") else []
     sources = []
-    words = iter(call.words[1:])
-    for word in words:
-        if word in (*_PATH_FLAGS, "-D", "-U"):
-            word += next(words, "")
-        if flag := next((flag for flag in _PATH_FLAGS if word.startswith(flag)), None):
-            flags.append(flag + relocate(word.removeprefix(flag)))
+    for word in joined(call.words[1:], relocate):
+        if word.startswith(_PATH_FLAGS):
+            flags.append(word)
         elif re.fullmatch(_MEANING_FLAGS, word, re.DOTALL) and not re.fullmatch(_OURS_TO_CHOOSE, word):
             flags.append(word)
         elif word.endswith(SOURCES) and not word.startswith("-"):
             sources.append(relocate(word))
     for source in sources:
-        # Probes of the compiler are deleted after use, or lie in the build tool's own folders.
-        exists = source.startswith(TREE) and os.path.isfile(tree / source.removeprefix(TREE))
-        if exists and not re.search(r"/(CMakeFiles|meson-private)/", source):
+        # The build tool's own folders hold its probes of the compiler.
+        if source.startswith(TREE) and not re.search(r"/(CMakeFiles|meson-private)/", source):
             yield Unit(source, tuple(flags))

@@ -1,19 +1,21 @@
 """Finds the way of building that compiles the most of a tree."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import BuildFailed
 from ousast.probe.build import loose
-from ousast.probe.build.capture import capture
+from ousast.probe.build.capture import Capture, capture, joined
 from ousast.probe.build.compiler import Compiler
 from ousast.probe.build.manifest import TREE, Unit, Variant
 from ousast.probe.build.systems import BUILD_FOLDER, System, systems
 from ousast.probe.recipe import Recipe
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
+from ousast.sandbox.toolchain import require
 from ousast.source import tree
 from ousast.source.index import Index
 
@@ -33,15 +35,18 @@ class Compiled(NamedTuple):
 
 
 def link_flags(recipe: Recipe) -> list[str]:
-    return [flag for flag in recipe.flags if flag.startswith(_LINKER_FLAGS)]
+    return [flag for flag in _user_flags(recipe) if flag.startswith(_LINKER_FLAGS)]
 
 
 def with_user_flags(unit: Unit, recipe: Recipe) -> Unit:
-    def from_tree_root(flag: str) -> str:
-        return f"-I{os.path.join(TREE, flag[2:])}" if flag.startswith("-I") and flag[2:] else flag
-
-    flags = [from_tree_root(flag) for flag in recipe.flags if not flag.startswith(_LINKER_FLAGS)]
+    flags = [flag for flag in _user_flags(recipe) if not flag.startswith(_LINKER_FLAGS)]
     return unit._replace(flags=(*unit.flags, *flags))
+
+
+def _user_flags(recipe: Recipe) -> Iterator[str]:
+    # An -include with a bare name is left to the search path, since it may well be a system header.
+    flags = joined(recipe.flags, lambda path: os.path.join(TREE, path))
+    return (re.sub(rf"^-include{TREE}(?=[^/]+$)", "-include", flag) for flag in flags)
 
 
 def compile_or_repair(compiler: Compiler, unit: Unit) -> tuple[Unit, str | None]:
@@ -74,7 +79,8 @@ class Attempts(NamedTuple):
                 raise BuildFailed(f"The build command in target.toml failed:\n{complaint}")
             if tried[-1].complete or self.recipe.build:
                 break
-        winner = max(range(len(tried)), key=lambda number: (tried[number].complete, len(tried[number].units)))
+        ran = [number for number in range(len(tried)) if (self.folder / f"attempt-{number}" / "tree").exists()]
+        winner = max(ran, key=lambda number: (tried[number].complete, len(tried[number].units)))
         for name in ("tree", Variant.EXACT):
             (self.folder / f"attempt-{winner}" / name).rename(self.folder / name)
         for attempt in self.folder.glob("attempt-*"):
@@ -96,11 +102,17 @@ class Attempts(NamedTuple):
         compiler.objects.mkdir(parents=True)
         for name in ("drivers", "runtime"):
             (folder / name).symlink_to(self.folder / name)
-        captured = capture(system, self.folder / "source", self.original, folder / "tree", self.sandbox)
+        try:
+            captured = self._capture(system, folder / "tree")
+        except CannotRun as missing_tool:
+            if not system.programs:
+                raise
+            self.say(f"{system.name} cannot be used. {missing_tool}")
+            return Compiled(system, [], [], {system.name: str(missing_tool)}, complete=False)
         layout = loose.Layout(folder / "tree", self.facts.includes())
         product = self._product(layout.files)
         own = [unit for unit in captured.units if unit.file.removeprefix(TREE) in product]
-        others = self._left_out(layout, product, own, whole_tree=not own or bool(captured.complaint))
+        others = self._left_out(layout, product, own, system.folder if own and not captured.complaint else None)
         wanted = [with_user_flags(unit, self.recipe) for unit in (*own, *others)]
         results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
         failed = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
@@ -109,8 +121,23 @@ class Attempts(NamedTuple):
         if captured.complaint:
             complaints[system.name] = captured.complaint
         complete = bool(own) and not captured.complaint and not any(complaint for _, complaint in results[: len(own)])
+        complete &= system.generates or all(tree.is_test(path) or self.recipe.excludes(path) for path in captured.absent)
         units = [unit for unit, complaint in results if not complaint]
         return Compiled(system, units, captured.libraries, complaints, complete)
+
+    def _capture(self, system: System, destination: Path) -> Capture:
+        """Tools are installed as the build shows that it needs them."""
+        captured = capture(system, self.folder / "source", self.original, destination, self.sandbox)
+        if not captured.lacking:
+            return captured
+        try:
+            require(*captured.lacking)
+        except CannotRun as refusal:
+            # What the build did before it failed is still the best guide to the tree's flags.
+            self.say(f"{system.name} needs {', '.join(captured.lacking)}. {refusal}")
+            return captured._replace(complaint=str(refusal))
+        remove(destination)
+        return self._capture(system._replace(programs=(*system.programs, *captured.lacking)), destination)
 
     def _product(self, files: Sequence[str]) -> set[str]:
         """The sources and headers to build: not the tests, unless there is nothing else."""
@@ -118,8 +145,8 @@ class Attempts(NamedTuple):
         code -= {path for path in code if self.recipe.excludes(path) or "/CMakeFiles/" in path}
         return {path for path in code if not tree.is_test(path)} or code
 
-    def _left_out(self, layout: loose.Layout, product: set[str], own: list[Unit], whole_tree: bool) -> list[Unit]:
-        """What the build did not compile: optional modules beside what it did, or all if it failed."""
+    def _left_out(self, layout: loose.Layout, product: set[str], own: list[Unit], covered: str | None) -> list[Unit]:
+        """What the build did not compile: optional modules beside what it did, and all outside the part it covered."""
         built = {unit.file.removeprefix(TREE) for unit in own}
         folders = {os.path.dirname(path) for path in built}
         candidates = [
@@ -127,12 +154,12 @@ class Attempts(NamedTuple):
             for path in sorted(
                 product - built, key=lambda path: (layout.is_included(path), tree.is_vendored(path), path)
             )
-            if not loose.is_for_other_platform(path) and not path.startswith(f"{BUILD_FOLDER}/")
+            if not loose.is_for_other_platform(path) and f"/{BUILD_FOLDER}/" not in f"/{path}"
         ]
         sources = [
             layout.unit(path, own)
             for path in candidates
-            if path.endswith(tree.SOURCES) and (whole_tree or os.path.dirname(path) in folders)
+            if path.endswith(tree.SOURCES) and (covered is None or not path.startswith(covered) or os.path.dirname(path) in folders)
         ]
         entries = {function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)}
         library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]

@@ -66,6 +66,11 @@ class Layout:
     def is_included(self, path: str) -> bool:
         return os.path.basename(path) in self._included
 
+    def foreign_headers(self) -> list[str]:
+        """What the product includes from outside the tree."""
+        names = {name for file, name in self._includes if not tree.is_test(file)}
+        return sorted(name for name in names if not self._by_name.get(os.path.basename(name)))
+
     def unit(self, path: str, built: Sequence[Unit]) -> Unit:
         """Compile a source the way its nearest built neighbour is, with the tree's other headers in reach."""
         unit = Unit(TREE + path)

@@ -1,0 +1,125 @@
+import signal
+
+import pytest
+
+TOOL = """\
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#ifdef DEEP
+#include <depth.h>
+#endif
+unsigned ns_get16(const char *);
+int room(void);
+static int known(void) { return ((char *)malloc(2))[2]; }
+static int planted(void) { return ((char *)malloc(room() + ns_get16("\\0")))[DEPTH + MORE]; }
+int main(int argc, char **argv) {
+    char line[64] = "";
+    unsigned hash = 0;
+    if (argc != 3 || strcmp(argv[1], "--two words") || !fgets(line, sizeof line, fopen(argv[2], "r")))
+        return 0;
+    for (char *letter = line; *letter; letter++)
+        hash = hash * 2654435761u + *letter;
+    if (!strcmp(line, "sleep for a while"))
+        sleep(2);
+    return !strcmp(line, "known") ? known() : hash == SECRET ? planted() : 0;
+}
+"""
+PASSWORD = "no fuzzer guesses this"
+EVERY_KEY = """\
+build = "cp room.txt room.c && cc -c room.c && cc -DSECRET={secret}u -DMORE=0 -DDEPTH=0 -c tool.c"
+run = "tool '--two words' {{}}"
+flags = ["-DDEEP", "-I", "two", "-include", "two/more.h", "-lresolv"]
+seeds = ["kept"]
+exclude = ["a_*.c"]
+suppress = ["known"]
+timeout = 0.2
+"""
+SANITIZED = {
+    "undefined": (
+        "signed-integer-overflow",
+        "static int planted(int letter) { return 0x7fffffff - 1 + letter; }",
+    ),
+    "memory": (
+        "use-of-uninitialized-value",
+        "static int planted(int letter) { int *fresh = malloc(4); if (*fresh == letter) puts(\"\"); return 0; }",
+    ),
+    "thread": (
+        "data-race",
+        """static int total;
+static void *planted_in_thread(void *unused) { total++; return NULL; }
+static int planted(int letter) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, planted_in_thread, NULL);
+    usleep(20000);
+    total += letter;
+    return pthread_join(thread, NULL);
+}""",
+    ),
+}
+PROGRAM = """\
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+%s
+int main(void) { return getchar() == 'Z' && getchar() == 'Q' ? planted('!') : 0; }
+"""
+
+
+def with_settings(user, files, settings):
+    source = user.tree(files)
+    user.run("ousast", "findings", "--target", source)
+    (user.workspace / "output/tree/target.toml").write_text(settings)
+    return source
+
+
+def fuzz_until_a_finding(user):
+    with user.start("audit", "--wall", "60s") as audit:
+        user.wait_for(lambda: audit.poll() is not None or user.json("ousast", "findings")["findings"])
+        audit.send_signal(signal.SIGINT)
+        said = audit.communicate(timeout=60)
+    findings = user.json("ousast", "findings")["findings"]
+    assert len(findings) == 1, said
+    return findings[0]
+
+
+def test_every_key_takes_effect(user):
+    secret = 0
+    for letter in PASSWORD.encode():
+        secret = (secret * 2654435761 + letter) % 2**32
+    files = {
+        "tool.c": TOOL,
+        "other.c": "int main(void) { return *(volatile char *)8; }\n",
+        "room.txt": "int room(void) { return 4; }\n",
+        "a_roomier.c": "int room(void) { return 400; }\nint main(void) { return 0; }\n",
+        "two/depth.h": "#undef DEPTH\n#define DEPTH 3\n",
+        "two/more.h": "#undef MORE\n#define MORE 1\n",
+        "kept/letter": PASSWORD,
+    }
+    settings = EVERY_KEY.format(secret=secret)
+    source = with_settings(user, files, settings)
+    verdicts = user.probe("known", "sleep for a while", "other")
+    assert [(one["verdict"], one["reason"]) for one in verdicts] == [
+        ("rejected", "suppressed in target.toml"),
+        ("timeout", "hang"),
+        ("clean", None),
+    ]
+    finding = fuzz_until_a_finding(user)
+    assert (finding["kind"], finding["function"]) == ("heap-buffer-overflow", "planted")
+    assert user.reproduce(finding["bundle"], source).returncode == 1
+    with user.settings(settings.replace("tool '", "a_roomier '")):
+        assert "programs: tool, other." in user.run("probe", user.testcase(""), status=2).stderr
+
+
+@pytest.mark.parametrize("sanitizer", SANITIZED)
+def test_each_sanitizer_finds_its_kind_of_bug_by_fuzzing_and_by_probing(user, sanitizer):
+    kind, function = SANITIZED[sanitizer]
+    source = with_settings(user, {"tool.c": PROGRAM % function}, f'sanitizers = ["{sanitizer}"]')
+    finding = fuzz_until_a_finding(user)
+    assert (finding["kind"], finding["frames"]) == (kind, ["planted", "main"])
+    crash, clean = user.probe("ZQ and more", "ZZ", status=1)
+    assert (crash["signature"], crash["repeat"], clean["verdict"]) == (finding["id"], False, "clean")
+    reproduced = user.reproduce(finding["bundle"], source)
+    assert (reproduced.returncode, "planted" in reproduced.stderr) == (1, True), reproduced.stderr
