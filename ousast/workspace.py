@@ -2,11 +2,12 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import UsageError
-from ousast.storage import digest, write_atomically
+from ousast.storage import digest, locked, write_atomically
 
 
 class Workspace(NamedTuple):
@@ -37,6 +38,16 @@ class Target(NamedTuple):
     def folder(self) -> Path:
         return self.workspace.output / self.name
 
+    @property
+    def url(self) -> str | None:
+        """Where the source was cloned from, if we cloned it."""
+        pointer = self.folder / "url"
+        return os.fsdecode(pointer.read_bytes()) if pointer.is_file() else None
+
+    @property
+    def audit_lock(self) -> Path:
+        return self.folder / "audit.lock"
+
 
 def user_folder(variable: str, default: str) -> Path:
     """Our folder under one of the XDG base directories, whose specification ignores relative values."""
@@ -57,21 +68,50 @@ def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Wo
     return Workspace(here)
 
 
-def find_target(wanted: str | None, chosen_workspace: Path | None = None) -> Target:
-    """The target that `wanted` names: a known name, a folder, or nothing if the workspace has only one."""
+def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, update: bool = False) -> Target:
+    """The target that `wanted` names: a known name, a folder, a git URL, or nothing if the workspace has only one.
+
+    A clone is fetched again only for `update`, and not if it is named by its folder.
+    """
     workspace = find_workspace(chosen_workspace)
     known = workspace.targets()
     if wanted and os.path.isdir(wanted):
         source = Path(wanted).resolve()
         return _register(find_workspace(chosen_workspace, source), source)
+    if wanted and ":" in wanted:
+        return _cloned(workspace, wanted, update)
+    target = _known(known, wanted)
+    return _cloned(workspace, target.url, update) if update and target.url else _checked(target)
+
+
+def _known(known: dict[str, Target], wanted: str | None) -> Target:
     if wanted in known:
-        return _checked(known[wanted])
+        return known[wanted]
     names = f" Known targets: {', '.join(known)}." if known else ""
     if wanted is not None:
         raise UsageError(f"The target `{wanted}` is not a folder. Give the root of a source tree.{names}")
     if len(known) != 1:
         raise UsageError(f"Say which source tree to use with --target.{names}")
-    return _checked(*known.values())
+    return next(iter(known.values()))
+
+
+def _cloned(workspace: Workspace, url: str, update: bool) -> Target:
+    from ousast.clone import Remote  # Reading and searching have no time for its imports.
+
+    remote, known = Remote.parse(url), workspace.targets()
+    name = next((name for name, target in known.items() if target.url == remote.url), None)
+    name = name or _free_name(known, remote.name, remote.url)
+    target = Target(workspace, name, workspace.output.resolve() / name / "clone")
+    _keep_out_of_git(workspace)
+    if not target.source.exists():
+        remote.clone(target.source)
+    elif update:
+        # An audit that is under way keeps its source, and the second one is refused when it starts.
+        with suppress(BlockingIOError), locked(target.audit_lock, wait=False):
+            remote.update(target.source)
+    write_atomically(target.folder / "url", remote.url)
+    write_atomically(target.folder / "source", str(target.source))
+    return _checked(target)
 
 
 def _from_environment() -> Path | None:
@@ -80,12 +120,12 @@ def _from_environment() -> Path | None:
 
 
 def _private_workspace(source: Path) -> Workspace:
-    name = f"{_plain_name(source)}-{digest(str(source))[:12]}"
+    name = f"{_plain_name(source.name)}-{digest(str(source))[:12]}"
     return Workspace(user_folder("XDG_STATE_HOME", ".local/state") / name)
 
 
-def _plain_name(source: Path) -> str:
-    return re.sub(r"[^\w.+-]+", "-", source.name).strip(".-")[:60] or "target"
+def _plain_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", name).strip(".-")[:60] or "target"
 
 
 def _register(workspace: Workspace, source: Path) -> Target:
@@ -93,15 +133,21 @@ def _register(workspace: Workspace, source: Path) -> Target:
     for target in known.values():
         if target.source == source:
             return _checked(target)
-    name = _plain_name(source)
-    if name in known:
-        name += f"-{digest(str(source))[:6]}"
-    target = _checked(Target(workspace, name, source))
+    target = _checked(Target(workspace, _free_name(known, source.name, str(source)), source))
+    _keep_out_of_git(workspace)
+    write_atomically(target.folder / "source", str(source))
+    return target
+
+
+def _free_name(known: dict[str, Target], wish: str, origin: str) -> str:
+    name = _plain_name(wish)
+    return f"{name}-{digest(origin)[:6]}" if name in known else name
+
+
+def _keep_out_of_git(workspace: Workspace) -> None:
     for folder in (workspace.logs, workspace.output):
         if not (folder / ".gitignore").exists():
             write_atomically(folder / ".gitignore", "*\n")
-    write_atomically(target.folder / "source", str(source))
-    return target
 
 
 def _checked(target: Target) -> Target:

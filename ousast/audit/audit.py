@@ -48,7 +48,7 @@ def run_audit(target: Target, wall: float, hiring: Hiring | None, *, isolated: b
     sandbox.check()
     with ExitStack() as held:
         try:
-            held.enter_context(locked(target.folder / "audit.lock", wait=False))
+            held.enter_context(locked(target.audit_lock, wait=False))
         except BlockingIOError:
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
         sandbox.sweep()

@@ -46,7 +46,7 @@ def audit(
         hiring = Hiring(resolved, ceiling_for(resolved, max_usd, max_tokens), agents, iterations)
     elif iterations and wall is None:
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
-    state = run_audit(find_target(target, workspace), seconds, hiring, isolated=sandbox != "none")
+    state = run_audit(find_target(target, workspace, update=True), seconds, hiring, isolated=sandbox != "none")
     if json:
         print_json(state.as_json())
     else:

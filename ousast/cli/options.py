@@ -7,7 +7,7 @@ WorkspaceOption = Annotated[
     Path | None, "Where logs/ and output/ live. Default: OUSAST_WORKSPACE, or the working directory."
 ]
 TargetOption = Annotated[
-    str | None, "A source folder, or the name of a known target. May be left out if there is only one."
+    str | None, "A source folder, a git URL, or the name of a known target. May be left out if there is only one."
 ]
 JsonOption = Annotated[bool, "Print JSON, and nothing else, on stdout."]
 ConfigOption = Annotated[Path | None, "The file of models and tiers. Default: ~/.config/ousast/config.toml."]
