@@ -13,11 +13,13 @@ from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.models.ledger import Record
+from ousast.probe.recipe import Kind
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import clip
 
 LAUNCHES_PER_SESSION = 60
+GATED_LAUNCHES_PER_SESSION = 25
 LARGEST_BATCH = 64
 
 _SCRIPT_LIMITS = Limits(seconds=20, memory_mb=1024, processes=16, disk_mb=64, output_bytes=600)
@@ -57,19 +59,24 @@ def probe(
         raise UsageError("Give either `text` or `script`.")
     testcases = _generate(script, bench.prober.sandbox) if script else {"text": (text or "").encode()}
     known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
-    may_launch = record.probes < LAUNCHES_PER_SESSION
+    gated = bench.prober.recipe.kind is not Kind.NATIVE
+    allowance = GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION
+    may_launch = record.probes < allowance
     request = Request(desk.finder, harness or desk.card.harness, want, True, may_launch, desk.card.id)
     verdicts = bench.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:
-        record.probes += 1
+        record.probes += not (gated and all(one.verdict is Outcome.MISSED for one in fresh))
         record.probe_diagnostics += any(one.kind and one.verdict is not Outcome.TIMEOUT for one in fresh)
         record.probe_seconds += time.monotonic() - started
         if record.first_probe_seconds is None:
             record.first_probe_seconds = started - desk.opened
     desk.found += [one for one in verdicts if one.verdict is Outcome.CRASH and one.signature not in known]
     lines = _summary(list(testcases), verdicts)
-    return "\n".join([*lines, _WRAP_UP] if record.probes >= LAUNCHES_PER_SESSION else lines)
+    pioneers = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
+    if pioneers:
+        lines.append("New edges: " + _listed([f"{edges} by {clip(name, _NAME_WIDTH)}" for name, edges in pioneers]))
+    return "\n".join([*lines, _WRAP_UP] if record.probes >= allowance else lines)
 
 
 def _generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:

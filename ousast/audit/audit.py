@@ -123,7 +123,7 @@ class _Audit:
         opening = open_bench(self._target, self._sandbox, self._progress.say, may_be_bare=bool(self._hiring))
         bench = self._held.enter_context(opening)
         bench.make_room = self._fuzzing_sandbox.paused
-        coverage = Coverage(bench.prober.build)
+        coverage = bench.coverage
         workshop = Workshop(bench, coverage)
         if not bench.prober.harnesses and not workshop.interface.functions:
             raise bench.nothing_to_run()

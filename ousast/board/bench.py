@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.board.crashes import Crashes
 from ousast.board.schema import open_board
@@ -21,6 +22,10 @@ from ousast.probe.replay import Ending
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.probe.aim import Measurement
+    from ousast.probe.coverage import Coverage
 
 LARGEST_TESTCASE = 16 << 20
 
@@ -52,6 +57,9 @@ class Verdict(NamedTuple):
     reached: bool | None = None
     closest: str | None = None
     bundle: str | None = None
+    coverage: str | None = None
+    """With a wanted function: hit, missed or unavailable."""
+    new_edges: int | None = None
 
     def describe(self, frames: int) -> str:
         parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
@@ -59,6 +67,8 @@ class Verdict(NamedTuple):
             parts += [f"at {self.file}:{self.line} in", " < ".join(self.frames[:frames])]
         if self.reached is not None:
             parts.append(f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}")
+        elif self.coverage:
+            parts.append(f"(coverage {self.coverage})")
         parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
         return " ".join(part for part in parts if isinstance(part, str))
 
@@ -107,6 +117,13 @@ class Bench:
         self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
         """Frees the processors for a probe that someone is waiting for."""
 
+    @cached_property
+    def coverage(self) -> "Coverage":
+        """One journal for probes and fuzzing, so that an edge is new only once."""
+        from ousast.probe.coverage import Coverage  # A probe without --want needs none.
+
+        return Coverage(self.prober.build)
+
     def in_service(self) -> list[Harness]:
         """The harnesses less the drivers that were judged to misuse the API."""
         return [one for one in self.prober.harnesses if not self.triage.misuse(one)]
@@ -121,7 +138,7 @@ class Bench:
         if request.want:
             from ousast.probe.aim import Aim  # Only --want needs the call graph.
 
-            aim = Aim(self.target, self.prober, request.want)
+            aim = Aim(self.target, self.prober, self.coverage, harnesses, request.want)
         answers = {data: self._recall(data, harnesses, request) for data in inputs}
         fresh = [data for data, known in answers.items() if not known and request.may_launch]
         with self.make_room():
@@ -132,10 +149,8 @@ class Bench:
         for data in inputs:
             verdict = self._foremost([answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)])
             if aim and answers[data]:
-                reached, closest = aim.measure({answer.verdict.harness: answer.hits for answer in answers[data]})
-                missed = reached is False and verdict.verdict is Outcome.CLEAN
-                verdict = verdict._replace(reached=reached, closest=closest)
-                verdict = verdict._replace(verdict=Outcome.MISSED) if missed else verdict
+                hits = {answer.verdict.harness: answer.hits for answer in answers[data]}
+                verdict = _with_coverage(verdict, aim.measure(digest(data), hits))
             verdicts.append(verdict)
             answers[data] = [_Answer(known._replace(repeat=True), hits) for known, hits in answers[data]]
         self._log(inputs, verdicts, request)
@@ -194,6 +209,14 @@ class Bench:
             if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
         ]
         self.board.many("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def _with_coverage(verdict: Verdict, measured: "Measurement") -> Verdict:
+    """Only a clean run can become a miss: whatever went wrong is reported wherever it happened."""
+    if measured.reached is False and verdict.verdict is Outcome.CLEAN:
+        verdict = verdict._replace(verdict=Outcome.MISSED)
+    coverage = {True: "hit", False: "missed", None: "unavailable"}[measured.reached]
+    return verdict._replace(coverage=coverage, **measured._asdict())
 
 
 def _verdict(trial: Trial) -> Verdict:

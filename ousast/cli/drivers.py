@@ -9,7 +9,6 @@ from ousast.board.workshop import LARGEST_DRIVER, Workshop
 from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.errors import UsageError
-from ousast.probe.coverage import Coverage
 from ousast.report.terminal import harmless
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
@@ -30,6 +29,6 @@ def add_driver(
     chosen = find_target(target, workspace)
     jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
     with open_bench(chosen, jobs, lambda message: print(harmless(message), file=sys.stderr), may_be_bare=True) as bench:
-        _, said = Workshop(bench, Coverage(bench.prober.build)).add(source)
+        _, said = Workshop(bench, bench.coverage).add(source)
     print_lines([said])
     return 0

@@ -60,6 +60,8 @@ def _show(path: Path, verdict: Verdict, json: bool) -> None:
     if json:
         return print_json({"testcase": path, **verdict._asdict()})
     lines = [f"{path}: {verdict.describe(_SHOWN_FRAMES)}" + (f" [{verdict.harness}]" if verdict.kind else "")]
+    if verdict.new_edges is not None:
+        lines.append(f"  new edges: {verdict.new_edges}")
     if verdict.bundle:
         lines.append(f"  filed in {verdict.bundle}")
     elif verdict.verdict is Outcome.CRASH:

@@ -1,38 +1,77 @@
-"""Whether an input reached the function that it was meant for, and if not, how near it came."""
+"""Whether an input reached the function that it was meant for, how near it came, and what was new on its way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ousast.errors import UsageError
-from ousast.probe.coverage import edge_numbers, edge_set
+from ousast.probe.build.manifest import Harness
+from ousast.probe.coverage import Coverage, edge_numbers, edge_set
 from ousast.probe.prober import Prober
+from ousast.source.facts import Function
 from ousast.source.index import Index
 from ousast.workspace import Target
 
 
+class Measurement(NamedTuple):
+    reached: bool | None
+    """None if the function has no counters, or the run left none."""
+    closest: str | None
+    """The wanted function, or else the nearest of its callers that ran."""
+    new_edges: int | None
+
+
 class Aim:
-    def __init__(self, target: Target, prober: Prober, symbol: str) -> None:
+    def __init__(
+        self, target: Target, prober: Prober, coverage: Coverage, harnesses: Sequence[Harness], symbol: str
+    ) -> None:
         self._prober = prober
+        self._coverage = coverage
+        self._harnesses = harnesses
         self._index = Index(target)
         self._wanted = self._index.definitions(symbol)
         if not self._wanted:
             raise UsageError(f"The target defines no function `{symbol}`.")
+        binaries = {harness.binary: harness for harness in harnesses}
+        watching = {binary for binary, harness in binaries.items() if self._has_counters_in_wanted(harness)}
+        self._watching = {harness for harness in harnesses if harness.binary in watching}
 
-    def measure(self, hits_by_harness: Mapping[str | None, bytes]) -> tuple[bool | None, str | None]:
-        """Reached or not, and the nearest caller that was. Without counters, neither is known."""
-        if not any(hits_by_harness.values()):
-            return None, None
+    def measure(self, name: str, hits_by_harness: Mapping[str | None, bytes]) -> Measurement:
+        """Also journals the edges that the input, which the corpus knows by `name`, is the first to reach."""
+        counted = {harness: hits for harness in self._harnesses if (hits := hits_by_harness.get(harness.name))}
         lines: dict[str, set[int]] = {}
-        for harness in self._prober.harnesses:
-            if hits := hits_by_harness.get(harness.name):
-                places = self._prober.edges(harness)
-                for place in filter(None, (places[edge] for edge in edge_numbers(edge_set(hits[: len(places)])))):
-                    lines.setdefault(place.file, set()).add(place.line)
+        new: dict[str, set[int]] = {}
+        for harness, hits in counted.items():
+            places = self._prober.edges(harness)
+            edges = edge_set(hits[: len(places)])
+            for place in filter(None, (places[edge] for edge in edge_numbers(edges))):
+                lines.setdefault(place.file, set()).add(place.line)
+            unseen = edge_numbers(edges & ~self._coverage.union(harness.binary))
+            new.setdefault(harness.binary, set()).update(edge for edge in unseen if places[edge])
+            self._coverage.record(harness, {name: hits})
+        # Binaries share the library's code, so a sum would count it several times.
+        new_edges = max(map(len, new.values()), default=None)
+        closest = self._closest(lines)
+        if closest and closest in self._wanted:
+            return Measurement(True, closest.name, new_edges)
+        if self._watching and counted.keys() >= self._watching:
+            return Measurement(False, closest.name if closest else None, new_edges)
+        return Measurement(None, None, new_edges)
+
+    def _has_counters_in_wanted(self, harness: Harness) -> bool:
+        places = filter(None, self._prober.edges(harness))
+        return any(
+            place.file == function.file and function.first_line <= place.line <= function.last_line
+            for place in places
+            for function in self._wanted
+        )
+
+    def _closest(self, lines: Mapping[str, set[int]]) -> Function | None:
         ring, seen = list(self._wanted), set(self._wanted)
         while ring:
             for function in ring:
                 if any(function.first_line <= line <= function.last_line for line in lines.get(function.file, ())):
-                    return function in self._wanted, function.name
+                    return function
             callers = dict.fromkeys(call.caller for function in ring for call in self._index.callers(function))
             ring = [caller for caller in callers if caller not in seen]
             seen.update(ring)
-        return False, None
+        return None

@@ -47,7 +47,7 @@ class Coverage:
 
     def total(self) -> int:
         """Edges of the binary that reaches the most: those of different binaries cannot be told apart."""
-        return max((self._union(binary).bit_count() for binary in set(self._binaries.values())), default=0)
+        return max((self.union(binary).bit_count() for binary in set(self._binaries.values())), default=0)
 
     def measured(self, harness: Harness) -> set[str]:
         return {name for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)}
@@ -57,7 +57,7 @@ class Coverage:
         pioneers = []
         with self._lock, self._database.transaction():
             self._binaries[harness.name] = harness.binary
-            union = self._union(harness.binary)
+            union = self.union(harness.binary)
             for name, hits in hits_by_input.items():
                 if new := edge_set(hits) & ~self._edges[harness.name]:
                     rows = ((harness.name, edge, name) for edge in edge_numbers(new))
@@ -75,7 +75,7 @@ class Coverage:
             if edge < len(places) and (place := places[edge]):
                 yield place, Reach(harness.name, name)
 
-    def _union(self, binary: str) -> int:
+    def union(self, binary: str) -> int:
         union = 0
         for name, edges in list(self._edges.items()):
             if self._binaries.get(name) == binary:

@@ -1,6 +1,7 @@
 """`target.toml`: what the user may say about a target. Every setting is optional."""
 
 import shlex
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ from ousast.workspace import Target
 
 TEMPLATE = """\
 # Settings for this target. All are optional; a change takes effect with the next command.
+
+# What takes the input: "native", "js-shell" or "browser". For the last two, an agent's
+# probe that misses the function it wants spends none of its smaller probe budget.
+# kind = "native"
 
 # A shell command that builds the tree, run in a copy of it. Its compiler calls are recorded.
 # build = "./configure --disable-shared && make"
@@ -41,7 +46,14 @@ _SANITIZERS = _EXCLUSIVE_SANITIZERS | {"undefined"}
 _LONGEST_TIMEOUT = 600
 
 
+class Kind(StrEnum):
+    NATIVE = "native"
+    JS_SHELL = "js-shell"
+    BROWSER = "browser"
+
+
 class Recipe(NamedTuple):
+    kind: Kind
     build: str | None
     run: tuple[str, ...]
     flags: tuple[str, ...]
@@ -78,6 +90,7 @@ def load_recipe(target: Target) -> Recipe:
         if not (target.source / seed).exists():
             raise table.error("seeds", f"names {target.source / seed}, which does not exist.")
     return Recipe(
+        kind=_kind(table),
         build=table.get("build", str),
         run=_words(table, "run"),
         flags=_words(table, "flags"),
@@ -87,6 +100,13 @@ def load_recipe(target: Target) -> Recipe:
         sanitizers=_sanitizers(table),
         timeout=timeout or 5.0,
     )
+
+
+def _kind(table: Table) -> Kind:
+    kind, kinds = table.get("kind", str), tuple(Kind)
+    if kind is not None and kind not in kinds:
+        raise table.error("kind", f"cannot be `{kind}`. {suggestion(kind, kinds)}")
+    return Kind(kind or Kind.NATIVE)
 
 
 def _words(table: Table, key: str) -> tuple[str, ...]:
