@@ -80,9 +80,7 @@ def reported_missing(output: str) -> list[str]:
     """The programs that a shell, make, CMake or meson says it could not find, if they can be installed."""
     import re  # Only a failed build pays for this import.
 
-    said = re.findall(
-        r"([\w+-]+)'?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)", output.lower()
-    )
+    said = re.findall(r"([\w+-]+)'?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)", output.lower())
     names = {_OTHER_NAMES.get(name, name) for name in map("".join, said)}
     return sorted(name for name in names & _PACKAGES.keys() if not _find(name))
 

@@ -9,7 +9,9 @@ PROGRAM = "#include <stdio.h>\nint first(void) { return getchar(); }\nint main(v
 
 def git(folder, *arguments):
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-    return subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def commit(user, files, name="remote/tool.git"):
@@ -67,7 +69,9 @@ def test_no_hook_filter_or_submodule_runs_and_no_credential_is_kept(user):
         assert secret not in cloned.stderr + failed.stderr + stored.decode(errors="replace")
 
 
-@pytest.mark.parametrize("url", ["ext::true canary", "--upload-pack=canary:x", "other://me:canary@/x", "file://-canary/x"])
+@pytest.mark.parametrize(
+    "url", ["ext::true canary", "--upload-pack=canary:x", "other://me:canary@/x", "file://-canary/x"]
+)
 def test_what_is_not_a_plain_url_is_refused_without_being_repeated(user, url):
     said = user.run("peek", "first", f"--target={url}", status=2).stderr
     assert ("A URL starts with" in said, "canary" in said) == (True, False)

@@ -121,7 +121,9 @@ class Attempts(NamedTuple):
         if captured.complaint:
             complaints[system.name] = captured.complaint
         complete = bool(own) and not captured.complaint and not any(complaint for _, complaint in results[: len(own)])
-        complete &= system.generates or all(tree.is_test(path) or self.recipe.excludes(path) for path in captured.absent)
+        complete &= system.generates or all(
+            tree.is_test(path) or self.recipe.excludes(path) for path in captured.absent
+        )
         units = [unit for unit, complaint in results if not complaint]
         return Compiled(system, units, captured.libraries, complaints, complete)
 
@@ -159,7 +161,8 @@ class Attempts(NamedTuple):
         sources = [
             layout.unit(path, own)
             for path in candidates
-            if path.endswith(tree.SOURCES) and (covered is None or not path.startswith(covered) or os.path.dirname(path) in folders)
+            if path.endswith(tree.SOURCES)
+            and (covered is None or not path.startswith(covered) or os.path.dirname(path) in folders)
         ]
         entries = {function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)}
         library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]

@@ -110,7 +110,7 @@ TREES = {
         {
             "tool.c": "int shared;\n" + ALONE,
             "room.c": "int shared;\ninline twice(n) { return 2 * n; }\nroom() { return twice(half()) + shared; }\n",
-            "half.c": "inline half() { return atoi(\"2\"); }\n",
+            "half.c": 'inline half() { return atoi("2"); }\n',
         },
     ),
 }

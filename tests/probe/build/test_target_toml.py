@@ -43,7 +43,7 @@ SANITIZED = {
     ),
     "memory": (
         "use-of-uninitialized-value",
-        "static int planted(int letter) { int *fresh = malloc(4); if (*fresh == letter) puts(\"\"); return 0; }",
+        'static int planted(int letter) { int *fresh = malloc(4); if (*fresh == letter) puts(""); return 0; }',
     ),
     "thread": (
         "data-race",
