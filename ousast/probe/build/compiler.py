@@ -26,7 +26,8 @@ LENIENT = (
     "-Wno-register",
     "-Wno-reserved-user-defined-literal",
 )
-_EDGE_COUNTERS = "-fsanitize-coverage=inline-8bit-counters,pc-table"
+# Flags, since a counter is zero again after 256 hits.
+_EDGE_COUNTERS = "-fsanitize-coverage=inline-bool-flag,pc-table"
 _VARIANT_FLAGS = {
     Variant.EXACT: ("-O0", f"{_EDGE_COUNTERS},no-prune"),
     Variant.UNCHECKED: ("-O0", "-DNDEBUG", _EDGE_COUNTERS),

@@ -84,6 +84,7 @@ ON_BAD_ACCESSES(1) ON_BAD_ACCESSES(2) ON_BAD_ACCESSES(4) ON_BAD_ACCESSES(8) ON_B
 /* These run where the sanitizer holds a lock, or where the execution should go on, so they only save. */
 void __asan_on_error(void) { save_crash(); }
 void __ubsan_on_report(void) { save_crash(); }
+void __tsan_on_report(void *report) { save_crash(); }
 void ousast_assertion_failed(void) { save_crash(); }
 
 void __wrap_exit(int status) {

@@ -23,7 +23,7 @@
 
 enum { STACK_SAMPLES = 6, SAMPLE_MICROSECONDS = 15000 };
 
-extern uint8_t __start___sancov_cntrs[] __attribute__((weak)), __stop___sancov_cntrs[] __attribute__((weak));
+extern uint8_t __start___sancov_bools[] __attribute__((weak)), __stop___sancov_bools[] __attribute__((weak));
 extern uint8_t __start___sancov_pcs[] __attribute__((weak)), __stop___sancov_pcs[] __attribute__((weak));
 extern int LLVMFuzzerInitialize(int *argc, char ***argv) __attribute__((weak));
 
@@ -35,7 +35,7 @@ static void save(const char *path, const uint8_t *begin, const uint8_t *end) {
     close(file);
 }
 
-static void save_hits(void) { save(hits_path, __start___sancov_cntrs, __stop___sancov_cntrs); }
+static void save_hits(void) { save(hits_path, __start___sancov_bools, __stop___sancov_bools); }
 
 /* The frames that several samples share show which function is looping. */
 static void sample_hang(int signal_number) {
@@ -123,7 +123,7 @@ int main(int argc, char **argv) {
                 if (!getenv("OUSAST_SURVEY") || *number + 1 == cases)
                     exit(0);
                 save_hits();
-                memset(__start___sancov_cntrs, 0, __stop___sancov_cntrs - __start___sancov_cntrs);
+                memset(__start___sancov_bools, 0, __stop___sancov_bools - __start___sancov_bools);
                 dprintf(outcomes, "%d exited\n%d started\n", *number, *number + 1);
             }
         }
