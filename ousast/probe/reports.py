@@ -48,12 +48,16 @@ def _report(headline: re.Match[str], text: str) -> Report:
     address = _ADDRESS.search(text) if kind in ("SEGV", "BUS") else None
     # For an address that the processor cannot represent, the kernel reports zero.
     near_zero = bool(address and int(address[1], 16) < _NEAR_ZERO and "high value address" not in text)
+    stack = next(iter(stacks(text)), ())
+    if kind == "data race":
+        # Either access may come second and be reported first, but it is one bug.
+        stack, access = min(filter(None, stacks(text)[:2]), default=()), None
     return Report(
         kind=kind.replace(" ", "-"),
         access=access[1].upper() if access else None,
         fatal=headline[1] is not None,
         near_zero=near_zero,
-        stack=next(iter(stacks(text)), ()),
+        stack=stack,
         freed_at=next(iter(stacks(text.partition("freed by thread")[2])), ()),
         allocated_at=next(iter(stacks(text.partition("allocated by thread")[2])), ()),
     )

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from ousast.errors import Cancelled, CannotRun
@@ -85,7 +86,7 @@ class Sandbox:
 
     def _execute(self, job: Job, folder: Path) -> Result:
         seen_as = bubblewrap.JOB_FOLDER if self.isolated else str(folder)
-        command = [locate("prlimit"), "--core=0", f"--fsize={job.limits.disk_mb * MEGABYTE}"]
+        command = [_prlimit(), "--core=0", f"--fsize={job.limits.disk_mb * MEGABYTE}"]
         if self.isolated:
             # The kernel counts processes per user namespace, so this limit suits only a job that has its own.
             command.append(f"--nproc={job.limits.processes * _THREADS_PER_PROCESS}")
@@ -168,6 +169,12 @@ class _Output:
         cut = self._total - len(self._head) - len(self._tail)
         gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
         return (self._head + gap + self._tail).decode(errors="replace")
+
+
+@cache
+def _prlimit() -> str:
+    """It starts inside the sandbox, where a link to it from the user's PATH cannot be seen."""
+    return os.path.realpath(locate("prlimit"))
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -148,9 +148,9 @@ def _units(call: Call, roots: Sequence[str]) -> Iterator[Unit]:
     flags: list[str] = ["-xc++"] if call.words[0].endswith("++") else []
     sources = []
     for word in joined(call.words[1:], relocate):
-        if word.startswith(_PATH_FLAGS):
-            flags.append(word)
-        elif re.fullmatch(_MEANING_FLAGS, word, re.DOTALL) and not re.fullmatch(_OURS_TO_CHOOSE, word):
+        if word.startswith(_PATH_FLAGS) or (
+            re.fullmatch(_MEANING_FLAGS, word, re.DOTALL) and not re.fullmatch(_OURS_TO_CHOOSE, word)
+        ):
             flags.append(word)
         elif word.endswith(SOURCES) and not word.startswith("-"):
             sources.append(relocate(word))

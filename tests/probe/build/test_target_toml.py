@@ -21,8 +21,8 @@ int main(int argc, char **argv) {
         return 0;
     for (char *letter = line; *letter; letter++)
         hash = hash * 2654435761u + *letter;
-    if (!strcmp(line, "sleep for a while"))
-        sleep(2);
+    for (int turn = 0; turn < 100 && hash == SECRET + 1; turn++)
+        usleep(20000);
     return !strcmp(line, "known") ? known() : hash == SECRET ? planted() : 0;
 }
 """
@@ -36,24 +36,26 @@ exclude = ["a_*.c"]
 suppress = ["known"]
 timeout = 0.2
 """
+# No branch leads to these bugs, so the fuzzer must hear of them from the sanitizer.
 SANITIZED = {
-    "undefined": (
-        "signed-integer-overflow",
-        "static int planted(int letter) { return 0x7fffffff - 1 + letter; }",
-    ),
+    "undefined": ("signed-integer-overflow", "static int planted(int slot) { return 0x7fffffff + slot; }"),
     "memory": (
         "use-of-uninitialized-value",
-        'static int planted(int letter) { int *fresh = malloc(4); if (*fresh == letter) puts(""); return 0; }',
+        """static int planted(int slot) {
+    volatile int slots[2];
+    slots[0] = 0;
+    return slots[slot] ? puts("set") : 0;
+}""",
     ),
     "thread": (
         "data-race",
-        """static int total;
-static void *planted_in_thread(void *unused) { total++; return NULL; }
-static int planted(int letter) {
+        """static volatile long slots[2];
+static void *planted_too(void *unused) { usleep(getpid() % 2 * 2000); slots[1] = 1; return NULL; }
+static int planted(int slot) {
     pthread_t thread;
-    pthread_create(&thread, NULL, planted_in_thread, NULL);
-    usleep(20000);
-    total += letter;
+    pthread_create(&thread, NULL, planted_too, NULL);
+    usleep(1000);
+    slots[slot] = 2;
     return pthread_join(thread, NULL);
 }""",
     ),
@@ -61,10 +63,9 @@ static int planted(int letter) {
 PROGRAM = """\
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 %s
-int main(void) { return getchar() == 'Z' && getchar() == 'Q' ? planted('!') : 0; }
+int main(void) { return planted(getchar() == 'Z') < 0; }
 """
 
 
@@ -77,7 +78,7 @@ def with_settings(user, files, settings):
 
 def fuzz_until_a_finding(user):
     with user.start("audit", "--wall", "60s") as audit:
-        user.wait_for(lambda: audit.poll() is not None or user.json("ousast", "findings")["findings"])
+        user.wait_for(lambda: audit.poll() is not None or any(user.workspace.glob("output/*/findings/*/report.md")))
         audit.send_signal(signal.SIGINT)
         said = audit.communicate(timeout=60)
     findings = user.json("ousast", "findings")["findings"]
@@ -100,7 +101,7 @@ def test_every_key_takes_effect(user):
     }
     settings = EVERY_KEY.format(secret=secret)
     source = with_settings(user, files, settings)
-    verdicts = user.probe("known", "sleep for a while", "other")
+    verdicts = user.probe("known", "no fuzzer guesses thit", "other")
     assert [(one["verdict"], one["reason"]) for one in verdicts] == [
         ("rejected", "suppressed in target.toml"),
         ("timeout", "hang"),
@@ -118,8 +119,8 @@ def test_each_sanitizer_finds_its_kind_of_bug_by_fuzzing_and_by_probing(user, sa
     kind, function = SANITIZED[sanitizer]
     source = with_settings(user, {"tool.c": PROGRAM % function}, f'sanitizers = ["{sanitizer}"]')
     finding = fuzz_until_a_finding(user)
-    assert (finding["kind"], finding["frames"]) == (kind, ["planted", "main"])
-    crash, clean = user.probe("ZQ and more", "ZZ", status=1)
+    assert (finding["kind"], finding["function"].removesuffix("_too")) == (kind, "planted")
+    crash, clean = user.probe("Z and more", "Y", status=1)
     assert (crash["signature"], crash["repeat"], clean["verdict"]) == (finding["id"], False, "clean")
     reproduced = user.reproduce(finding["bundle"], source)
     assert (reproduced.returncode, "planted" in reproduced.stderr) == (1, True), reproduced.stderr
