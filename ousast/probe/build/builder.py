@@ -124,11 +124,15 @@ class Builder:
 
     def _chosen_program(self, programs: Sequence[Harness]) -> Harness:
         command, *words = self._recipe.run
-        named = [program for program in programs if program.name == os.path.basename(command)]
+        name = os.path.basename(command)
+        named = [program for program in programs if program.name == name]
+        if not named and self._target.name.lower().startswith(name.lower()):
+            # A tree's main.c usually becomes the program that the tree is named after.
+            named = [program for program in programs if program.name == "main"]
         if len(named or programs) != 1:
             names = ", ".join(program.name for program in programs) or "none"
             raise UsageError(f"`run` in target.toml must start with one of the tree's programs: {names}.")
-        arguments = (os.path.basename(command), *(word.replace("{}", "input") for word in words))
+        arguments = (name, *(word.replace("{}", "input") for word in words))
         return (named or programs)[0]._replace(arguments=arguments)
 
     def _usable(self, manifest: Manifest, candidates: list[Harness]) -> list[Harness]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.errors import BuildFailed
+from ousast.errors import BuildFailed, CannotRun
 from ousast.probe.build import loose
 from ousast.probe.build.capture import Capture, capture, joined
 from ousast.probe.build.compiler import Compiler

@@ -28,8 +28,8 @@ int main(int argc, char **argv) {
 """
 PASSWORD = "no fuzzer guesses this"
 EVERY_KEY = """\
-build = "cp room.txt room.c && cc -c room.c && cc -DSECRET={secret}u -DMORE=0 -DDEPTH=0 -c tool.c"
-run = "tool '--two words' {{}}"
+build = "cp room.txt room.c && cc -c room.c && cc -DSECRET={secret}u -DMORE=0 -DDEPTH=0 -c main.c"
+run = "tree '--two words' {{}}"
 flags = ["-DDEEP", "-I", "two", "-include", "two/more.h", "-lresolv"]
 seeds = ["kept"]
 exclude = ["a_*.c"]
@@ -91,7 +91,7 @@ def test_every_key_takes_effect(user):
     for letter in PASSWORD.encode():
         secret = (secret * 2654435761 + letter) % 2**32
     files = {
-        "tool.c": TOOL,
+        "main.c": TOOL,
         "other.c": "int main(void) { return *(volatile char *)8; }\n",
         "room.txt": "int room(void) { return 4; }\n",
         "a_roomier.c": "int room(void) { return 400; }\nint main(void) { return 0; }\n",
@@ -110,8 +110,8 @@ def test_every_key_takes_effect(user):
     finding = fuzz_until_a_finding(user)
     assert (finding["kind"], finding["function"]) == ("heap-buffer-overflow", "planted")
     assert user.reproduce(finding["bundle"], source).returncode == 1
-    with user.settings(settings.replace("tool '", "a_roomier '")):
-        assert "programs: tool, other." in user.run("probe", user.testcase(""), status=2).stderr
+    with user.settings(settings.replace("tree '", "a_roomier '")):
+        assert "programs: main, other." in user.run("probe", user.testcase(""), status=2).stderr
 
 
 @pytest.mark.parametrize("sanitizer", SANITIZED)
