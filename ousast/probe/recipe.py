@@ -114,7 +114,8 @@ def _words(table: Table, key: str) -> tuple[str, ...]:
     if not isinstance(text := table.values.get(key), str):
         return table.texts(key)
     try:
-        return tuple(shlex.split(text))
+        # A command that was copied from a web page often has these between its words.
+        return tuple(shlex.split(text.replace("\N{NO-BREAK SPACE}", " ")))
     except ValueError as error:
         raise table.error(key, f"cannot be split into words: {error}.") from error
 

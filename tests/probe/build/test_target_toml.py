@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
 PASSWORD = "no fuzzer guesses this"
 EVERY_KEY = """\
 build = "cp room.txt room.c && cc -c room.c && cc -DSECRET={secret}u -DMORE=0 -DDEPTH=0 -c main.c"
-run = "tree '--two words' {{}}"
+run = "tree '--two words'\N{NO-BREAK SPACE}{{}}"
 flags = ["-DDEEP", "-I", "two", "-include", "two/more.h", "-lresolv"]
 seeds = ["kept"]
 exclude = ["a_*.c"]
