@@ -15,7 +15,7 @@ import string
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.contestants import CHECKOUT, SAMPLE, Ours, Peer
@@ -114,12 +114,7 @@ def measure(arguments: argparse.Namespace) -> dict[str, object]:
     seconds = ours.probe_in_session([clean_input() for _ in range(SESSION_PROBES)])
     # The peer's agents have no other way to probe than its command.
     in_session = compared("probe_in_session", seconds, medians["probe_clean"]["peer_ms"] / 1000)
-    return {
-        "commit": commit(CHECKOUT),
-        "peer_commit": commit(arguments.peer),
-        "python": platform.python_version(),
-        "machine": platform.machine(),
-        "cores": len(os.sched_getaffinity(0)),
+    return setting(arguments.peer) | {
         "runs": arguments.runs,
         "harness": arguments.harness,
         "medians": medians,
@@ -139,13 +134,18 @@ def run_isolated(peer: Path) -> int:
         raise CannotRun(f"{results} is missing. Run the peer's audit of {SAMPLE} once, with its codex backend.")
     with tempfile.TemporaryDirectory(prefix="beside-peer-") as scratch:
         copy = shutil.copytree(results, Path(scratch, "peer-results"), symlinks=True)
-        isolation = ["--dev-bind", "/", "/", "--bind", copy, results, "--unshare-net", "--die-with-parent"]
-        again = [sys.executable, __file__, *sys.argv[1:], "--scratch", scratch]
-        return subprocess.run([locate("bwrap"), *map(str, isolation), "--", *again]).returncode
+        return again_without_network(scratch, ["--bind", copy, results])
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def again_without_network(scratch: str, mounts: Sequence[str | Path]) -> int:
+    """Run the script that was started once more, with `--scratch` added."""
+    isolation = ["--dev-bind", "/", "/", *mounts, "--unshare-net", "--die-with-parent"]
+    again = [sys.executable, *sys.argv, "--scratch", scratch]
+    return subprocess.run([locate("bwrap"), *map(str, isolation), "--", *again]).returncode
+
+
+def peer_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--peer", type=lambda text: Path(text).resolve(), required=True)
     parser.add_argument(
         "--peer-python",
@@ -153,10 +153,25 @@ def main() -> int:
         default=sys.executable,
         help="bin/python of a clean venv on our interpreter; default: ours",
     )
+    parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
+    return parser
+
+
+def setting(peer: Path) -> dict[str, object]:
+    return {
+        "commit": commit(CHECKOUT),
+        "peer_commit": commit(peer),
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+    }
+
+
+def main() -> int:
+    parser = peer_parser(__doc__)
     parser.add_argument("--harness", help="probe only this one of ours; default: all, as a user would")
     parser.add_argument("--runs", type=int, default=FEWEST_RUNS, help="with fewer, no record is written")
     parser.add_argument("--record", type=Path, default=CHECKOUT / "benchmarks/records/beside-peer.json")
-    parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.scratch:
         return run_isolated(arguments.peer)

@@ -24,7 +24,10 @@ _DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 class Library(NamedTuple):
     name: str
     role: str
-    """buggy: has the known `crashes`. control: any finding is a false alarm. open: has no answer key."""
+    """buggy: has the known `crashes`. control: any finding is a false alarm. open: has no answer key.
+
+    large: is only read and ranked, and has a manifest of its own.
+    """
     library_version: str
     ecosystem: str
     package: str
@@ -40,14 +43,14 @@ class Library(NamedTuple):
     """Removed files that the build still expects to find."""
 
 
-def libraries() -> dict[str, Library]:
-    entries = json.loads(Path(__file__).with_name("libraries.json").read_text())
+def libraries(manifest: str = "libraries.json") -> dict[str, Library]:
+    entries = json.loads(Path(__file__).with_name(manifest).read_text())
     return {entry["name"]: Library(**entry) for entry in entries}
 
 
 def fetch(name: str, destination: Path) -> Path:
     """The library's source in `destination/name`. One that is already there is kept."""
-    known = libraries()
+    known = libraries() | libraries("large_trees.json")
     if name not in known:
         raise UsageError(f"No library is called `{name}`. {suggestion(name, known)}")
     library, folder = known[name], destination.resolve() / name

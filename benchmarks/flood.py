@@ -41,7 +41,7 @@ def measure_flood(folder: Path, runs: int) -> dict[str, float]:
         for _ in range(runs):
             probe = pool.submit(ours.probe, b"F" + os.urandom(16))
             while not wait([probe], _SAMPLE_SECONDS).done:
-                peak = max(peak, _resident_bytes())
+                peak = max(peak, resident_bytes())
             seconds.append(probe.result())
     return {
         "printed_mb": _MEGABYTES,
@@ -50,7 +50,7 @@ def measure_flood(folder: Path, runs: int) -> dict[str, float]:
     }
 
 
-def _resident_bytes() -> int:
+def resident_bytes() -> int:
     """Pages that processes share count once for each, so this errs on the high side."""
     total = 0
     for process in psutil.Process().children(recursive=True):
