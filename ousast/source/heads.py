@@ -7,8 +7,9 @@ _WORD = r"[^\W\d][\w$]*+"
 _QUALIFIED = rf"(?<![\w$])(?:{_WORD}\s*+::\s*+)*+(?:~\s*+)?{_WORD}"
 _OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>,\[\]]*)(?=\s*\()")
 _NOISE = re.compile(
+    r"(?=[_andtpf\[])(?:"  # Most of a hollowed head is spaces, where no branch need be tried.
     r"\b(?:__attribute(?:__)?|__declspec|alignas|_Alignas|_Pragma|noexcept|throw|decltype|__asm__|asm)\s*\(\s*\)"
-    r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b(?!\s*\()"
+    r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b(?!\s*\())"
 )
 _COMPARISON = re.compile(r"[<>=!]=|<<")
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")

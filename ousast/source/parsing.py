@@ -4,6 +4,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -71,6 +72,12 @@ def line_starts(source: bytes) -> list[int]:
     return [0, *(newline.end() for newline in re.finditer(b"\n", source))]
 
 
+@lru_cache(maxsize=8192)
+def _plain_name(text: bytes) -> str:
+    """Equal names become one object, which is also sent from a worker only once."""
+    return _TEMPLATE_ARGUMENTS.sub(b"", text).decode(errors="replace")
+
+
 class _Body:
     """A definition's body, wrapped so that it parses alone."""
 
@@ -84,7 +91,7 @@ class _Body:
         self._offset = span.start - len(before)
         self._parameters = set(re.findall(rb"\w+", text[definition.start : span.start].partition(b"(")[2]))
         only_numbers = self._kind == "global" and b"," in body and not _NAME_OR_STRING.search(body)
-        self._captures = {} if only_numbers else captures(language, self._code)
+        self._captures = {} if only_numbers or not body.strip() else captures(language, self._code)
 
     def uses(self) -> list[tuple[int, str, bool]]:
         """Each call, and the first mention of each name from outside, by offset in the file."""
@@ -93,11 +100,7 @@ class _Body:
         mentions = {text: at for at, text in reversed(self._texts("name")) if at not in calls}
         found = [(at, text, True) for at, text in calls.items()]
         found += [(at, text, False) for text, at in mentions.items()]
-        return sorted(
-            (at, _TEMPLATE_ARGUMENTS.sub(b"", text).decode(errors="replace"), called)
-            for at, text, called in found
-            if text not in hidden
-        )
+        return sorted((at, _plain_name(text), called) for at, text, called in found if text not in hidden)
 
     def dictionary(self) -> Iterator[tuple[int, bytes]]:
         compared = {at for at, _ in self._texts("compared")}

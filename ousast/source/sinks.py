@@ -10,7 +10,11 @@ from typing import NamedTuple
 from ousast.source.facts import Operation
 
 _LONGEST_STATEMENT = 2_000
+_LONGEST_ARGUMENTS = 240
+_LOOK_BACK = 80
 
+_ALLOCATORS = (b"alloc", b"Alloc", b"ALLOC", b"alloca")
+_RELEASERS = (b"free", b"Free", b"FREE", b"dealloc", b"Dealloc")
 # The arguments that decide how much each function copies.
 _COPIES = {
     **dict.fromkeys(b"memcpy memmove memset bcopy strncpy strncat read pread recv".split(), slice(2, 3)),
@@ -20,18 +24,19 @@ _COPIES = {
     b"sprintf": slice(1, None),
     b"vsprintf": slice(1, None),
 }
+# Every branch starts with a fixed byte, which lets the search skip ahead. A callee is matched by its end.
 _SINK = re.compile(
-    rb"(?P<bracket>\[)(?!\s*+\w?\d*+\s*+\](?<=[\d\[\s]\]))|(?P<advance>\*\s*+\w++\+\+\s*+=(?!=))"
-    rb"|\b(?P<delete>delete)\b|\b(?P<callee>\w++)(?:(?<=(?i:alloc))|(?<=alloca)|(?<=(?i:free))|%b)\s*+\("
-    % b"|".join(rb"(?<=\b%b)" % name for name in _COPIES)
+    rb"\[(?!\s*+(?:\d\w*+\s*+)?\])|\+\+\s*+=(?!=)|d(?<!\wd)elete\b|"
+    + b"|".join(rb"%b\s*+\(" % ending for ending in (*_ALLOCATORS, *_RELEASERS, *_COPIES))
 )
+_LAST_WORD = re.compile(rb"\b(\w++)\s*+\($")
 _STATEMENT = re.compile(rb"[^;{}]++")
 _VALUE = re.compile(rb"\b[A-Za-z_]\w*+(?:(?:->|\.)\w++)*+(?!\s*+\()")
 _ROOT = re.compile(rb"\w+")
 _PARAMETER = re.compile(rb"\b(\w++)\s*+(?:\[[^][]*+\]\s*+)?[,)=]")
 _SIZEOF = re.compile(rb"\bsizeof\s*+(?:\([^()]*+\)|[*\w]++)")
 _CLAUSE_END = re.compile(rb"&&|\|\||[,?]")
-_COMPARISON = re.compile(rb"(?<![-<>])[<>](?![<>])|[=!]=(?!\s*+(?:NULL|nullptr)\b)|\bswitch\b")
+_COMPARISON = re.compile(rb"<(?<!<<)(?!<)|>(?<![->]>)(?!>)|=(?<=[=!]=)(?!\s*+(?:NULL|nullptr)\b)|switch\b")
 _BOUNDED = re.compile(rb"%|[\w)\]]\s*+&(?!&)|(?i:min|clamp)\s*+\(")
 _ASSIGNMENT = re.compile(rb"\b(\w++(?:(?:->|\.)\w++)*+)\s*+(\+|\*|\||<<)?=(?!=)")
 _READER = re.compile(
@@ -53,15 +58,16 @@ class Found(NamedTuple):
 
 def find_sinks(parameters: bytes, body: bytes) -> Iterator[Found]:
     """Both are without comments and the insides of literals. Offsets are those in `body`."""
-    last = max((found.start() for found in _SINK.finditer(body)), default=-1)
-    if last < 0:
-        return
+    ahead = [found.start() for found in _SINK.finditer(body)][::-1]
     inputs = _Inputs(set(_PARAMETER.findall(parameters)))
     for statement in _STATEMENT.finditer(body):
-        if statement.start() > last:
+        if not ahead:
             return
+        has_sinks = ahead[-1] < statement.end()
+        while ahead and ahead[-1] < statement.end():
+            ahead.pop()
         text, done = statement[0][:_LONGEST_STATEMENT], 0
-        for found in _SINK.finditer(text):
+        for found in _SINK.finditer(text) if has_sinks else ():
             if sink := _classify(text, found):
                 inputs.note_comparisons(text[done : found.start()])
                 done = found.start()
@@ -72,27 +78,31 @@ def find_sinks(parameters: bytes, body: bytes) -> Iterator[Found]:
 
 def _classify(text: bytes, found: re.Match[bytes]) -> tuple[Operation, bytes] | None:
     """The operation, and the expression that says how much or where."""
-    callee = found["callee"] or b""
-    if found["advance"]:
+    if found[0].startswith(b"++"):
         return "write", b""
-    if found["delete"] or callee.lower().endswith((b"free", b"dealloc")):
+    near = max(0, found.start() - _LOOK_BACK)
+    word = _LAST_WORD.search(text, near, found.end())
+    callee = word[1] if word else b""
+    if found[0] == b"delete" or callee.endswith(_RELEASERS):
         return "release", b""
     arguments, end = _arguments(text, found.end())
     if callee in _COPIES:
         return "copy", b",".join(arguments[_COPIES[callee]])
-    if callee:
+    if callee.endswith(_ALLOCATORS):
         return "allocation", b",".join(arguments if callee.lower().endswith(b"calloc") else arguments[-1:])
-    before = text[max(0, found.start() - 80) : found.start()]
+    if callee:
+        return None
+    before = text[near : found.start()]
     if _NEW.search(before):
         return "allocation", arguments[0]
-    if found.start() <= 80 and _DECLARATION.match(before):
+    if not near and _DECLARATION.match(before):
         return None if arguments[0].isupper() else ("allocation", arguments[0])
     return "write" if _STORE.match(text, end) else "index", arguments[0]
 
 
 def _arguments(text: bytes, start: int) -> tuple[list[bytes], int]:
     """What stands between the commas up to the closing bracket, and where that ends."""
-    arguments, depth = [], 0
+    arguments, depth, text = [], 0, text[: start + _LONGEST_ARGUMENTS]
     for mark in _PUNCTUATION.finditer(text, start):
         if mark[0] in b"([":
             depth += 1
@@ -127,11 +137,11 @@ class _Inputs:
                 self._compared.update(_VALUE.findall(clause))
 
     def note_assignments(self, text: bytes) -> None:
-        reads = _READER.search(text)
+        reads = _READER.search(text) if b"(" in text else None
         if reads:
             for filled in _FILLED.finditer(text, reads.start()):
                 self._taint(filled[1] or filled[2])
-        if assignment := _ASSIGNMENT.search(text):
+        if b"=" in text and (assignment := _ASSIGNMENT.search(text)):
             source = text[assignment.end() :]
             if (reads and not _BOUNDED.search(source)) or self.unchecked_in(source):
                 self._taint(assignment[1])
