@@ -1,4 +1,4 @@
-"""An audit is a Run of Tasks: facts, build, fuzz and, if a model is named, agents and verify."""
+"""An audit is a Run of Tasks: facts, build, fuzz and, if a model is named, recipe, agents and verify."""
 
 import signal
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from ousast.agents import crew, verifier
+from ousast.agents import crew, mechanic, verifier
 from ousast.audit.campaign import Campaign
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
@@ -15,7 +15,7 @@ from ousast.board.crashes import Crashes
 from ousast.board.dealer import Dealer
 from ousast.board.schema import open_board
 from ousast.board.workshop import Workshop
-from ousast.errors import CannotRun
+from ousast.errors import BuildFailed, CannotRun
 from ousast.models.budget import Ceiling
 from ousast.models.client import MeteredClient
 from ousast.models.config import Model
@@ -69,9 +69,11 @@ class _Audit:
         self._sandbox = sandbox
         self._fuzzing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
         self._client = hiring and MeteredClient(hiring.model, hiring.ceiling, run.ledger)
+        self._trouble: mechanic.Trouble | None = None
         self._started = time.monotonic() - run.elapsed_before
         self._board = open_board(target)
         self._progress = Progress(self._state)
+        self._mechanic = self._client and mechanic.Mechanic(target, sandbox, self._client, self._progress.say)
         self._ending = threading.Event()
         self._filing: set[Callable[[], Status]] = set()
         self._interrupted = False
@@ -80,14 +82,14 @@ class _Audit:
         self._built: tuple[Workshop, Coverage, Campaign] | None = None
 
     def execute(self) -> AuditState:
-        tasks = [
-            Task("facts", self._facts),
-            Task("build", self._build, ("facts",)),
-            Task("fuzz", self._files_crashes(self._fuzz), ("build",)),
-        ]
+        tasks = [Task("facts", self._facts), Task("build", self._build, ("facts",))]
         if self._hiring:
-            tasks.append(Task(crew.TASK, self._files_crashes(self._agents), ("build",), self._hiring.model.name))
-            tasks.append(Task(verifier.TASK, self._verify, ("build",), self._hiring.model.name))
+            tasks.append(Task(mechanic.TASK, self._recipe, ("build",), self._hiring.model.name))
+        built = (tasks[-1].name,)
+        tasks.append(Task("fuzz", self._files_crashes(self._fuzz), built))
+        if self._hiring:
+            tasks.append(Task(crew.TASK, self._files_crashes(self._agents), built, self._hiring.model.name))
+            tasks.append(Task(verifier.TASK, self._verify, built, self._hiring.model.name))
         with self._progress, self._stoppable():
             self._progress.say(f"{'Resuming' if self._run.resumed else 'Starting'} run {self._run.id}")
             self._run.execute(tasks, self._abort)
@@ -120,6 +122,23 @@ class _Audit:
         if self._ending.is_set():
             return Status.UNFINISHED
         self._stage = "building"
+        self._trouble = self._mechanic.trouble() if self._mechanic else None
+        if self._trouble:
+            return Status.FAILED
+        self._open()
+        return Status.DONE
+
+    def _recipe(self) -> Status:
+        if not (self._mechanic and self._trouble):
+            return Status.DONE if self._built else Status.UNFINISHED
+        self._stage = "looking for a recipe"
+        mended = self._mechanic.mend(self._trouble)
+        if self._trouble.fatal and not mended:
+            raise BuildFailed(self._trouble.complaint)
+        self._open()
+        return Status.DONE if mended else Status.FAILED
+
+    def _open(self) -> None:
         opening = open_bench(self._target, self._sandbox, self._progress.say, may_be_bare=bool(self._hiring))
         bench = self._held.enter_context(opening)
         bench.make_room = self._fuzzing_sandbox.paused
@@ -128,7 +147,6 @@ class _Audit:
         if not bench.prober.harnesses and not workshop.interface.functions:
             raise bench.nothing_to_run()
         self._built = workshop, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox)
-        return Status.DONE
 
     def _fuzz(self) -> Status:
         if not self._built:

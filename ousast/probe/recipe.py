@@ -1,8 +1,10 @@
 """`target.toml`: what the user may say about a target. Every setting is optional."""
 
+import json
 import shlex
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from ousast.settings import Table, suggestion
@@ -41,6 +43,8 @@ TEMPLATE = """\
 # timeout = 5
 """
 
+_LEARNED = "learned.toml"
+_LEARNED_HEADING = "# A model proposed this recipe, and it worked. A setting in target.toml replaces the one here."
 _EXCLUSIVE_SANITIZERS = {"address", "memory", "thread"}
 _SANITIZERS = _EXCLUSIVE_SANITIZERS | {"undefined"}
 _LONGEST_TIMEOUT = 600
@@ -74,15 +78,31 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def advice(target: Target) -> str:
-    return f"Set `build`, `flags` or `run` in {target.folder / 'target.toml'}."
+    stale = f", or delete the {_LEARNED} beside it" if (target.folder / _LEARNED).exists() else ""
+    return f"Set `build`, `flags` or `run` in {target.folder / 'target.toml'}{stale}."
 
 
-def load_recipe(target: Target) -> Recipe:
+def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> Path:
+    # TOML reads JSON's strings, but for the escapes of surrogates and a bare DEL.
+    values = {"build": build, "flags": flags}
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value]
+    text = "\n".join([_LEARNED_HEADING, *lines, ""]).replace("\x7f", "\\u007f")
+    write_atomically(target.folder / _LEARNED, text.encode())
+    return target.folder / _LEARNED
+
+
+def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
     path = target.folder / "target.toml"
     if not path.exists():
         write_atomically(path, TEMPLATE)
     table = Table.read(path)
     table.allow(Recipe._fields)
+    if learned and (target.folder / _LEARNED).exists():
+        fallback = Table.read(target.folder / _LEARNED)
+        fallback.allow(("build", "flags"))
+        for key, value in (("build", fallback.get("build", str)), ("flags", list(_words(fallback, "flags")))):
+            if table.values.get(key) in (None, "", []):
+                table.values[key] = value
     timeout = table.get("timeout", float)
     if timeout is not None and not 0.01 <= timeout <= _LONGEST_TIMEOUT:
         raise table.error("timeout", f"must be between 0.01 and {_LONGEST_TIMEOUT} seconds.")

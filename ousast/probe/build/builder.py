@@ -20,7 +20,7 @@ from ousast.probe.build.library import (
 from ousast.probe.build.linkage import system_libraries, with_inline_bodies
 from ousast.probe.build.linker import Linker
 from ousast.probe.build.loose import Layout
-from ousast.probe.build.manifest import TREE, Build, Harness, Manifest, Origin, Unit, Variant
+from ousast.probe.build.manifest import NOT_BUILT, TREE, Build, Harness, Manifest, Origin, Unit, Variant
 from ousast.probe.drivers.generator import Generator
 from ousast.probe.recipe import Recipe, advice
 from ousast.probe.screening import screen
@@ -51,11 +51,13 @@ class Builder:
         self._sandbox.check()
         self._snapshot()
         self._index.refresh()
-        compiled = Attempts(
-            self._folder, self._target.source, self._recipe, self._index, self._sandbox, self._say
-        ).best()
+        attempts = Attempts(self._folder, self._target.source, self._recipe, self._index, self._sandbox, self._say)
+        try:
+            compiled = attempts.best()
+        except BuildFailed as failure:
+            raise BuildFailed(f"{failure}\n{advice(self._target)}") from None
         remove(self._folder / "source")
-        self._notes += [f"{name} did not build: {_gist(why)}" for name, why in compiled.complaints.items()]
+        self._notes += [f"{name}{NOT_BUILT}{_gist(why)}" for name, why in compiled.complaints.items()]
         layout = Layout(self._folder / "tree", self._index.includes())
         symbols = self._compiler.symbols([*compiled.units, *self._drivers_among_tests(layout, compiled)])
         symbols = with_inline_bodies(symbols, self._compiler, layout, self._index)
@@ -101,7 +103,7 @@ class Builder:
         ]
         for unit, complaint in in_parallel(lambda unit: compile_or_repair(self._compiler, unit), units):
             if complaint:
-                self._notes.append(f"{unit.file.removeprefix(TREE)} did not build: {_gist(complaint)}")
+                self._notes.append(f"{unit.file.removeprefix(TREE)}{NOT_BUILT}{_gist(complaint)}")
             else:
                 yield unit
 

@@ -76,7 +76,7 @@ class Attempts(NamedTuple):
             self.say(f"Building with {system.name}")
             tried.append(self._attempt(system, self.folder / f"attempt-{len(tried)}"))
             if self.recipe.build and (complaint := tried[0].complaints.get(system.name)):
-                raise BuildFailed(f"The build command in target.toml failed:\n{complaint}")
+                raise BuildFailed(f"The `build` command failed:\n{complaint}")
             if tried[-1].complete or self.recipe.build:
                 break
         ran = [number for number in range(len(tried)) if (self.folder / f"attempt-{number}" / "tree").exists()]

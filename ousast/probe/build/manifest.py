@@ -13,6 +13,8 @@ from ousast.source.tree import CPP_SOURCES
 
 TREE = "tree/"
 DRIVERS = "drivers/"
+NOT_BUILT = " did not build: "
+"""In a note, between a source or a build system and its error."""
 
 
 class Unit(NamedTuple):

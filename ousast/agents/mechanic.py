@@ -1,0 +1,170 @@
+"""A model's few tries at the recipe for a tree that does not build."""
+
+import filecmp
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from ousast.agents import toolbox
+from ousast.errors import BuildFailed, CannotRun, UsageError
+from ousast.models.client import Launch, MeteredClient
+from ousast.models.conversation import Conversation, Finish
+from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
+from ousast.probe.build.cache import Say, current_build
+from ousast.probe.build.manifest import NOT_BUILT, TREE, Build
+from ousast.probe.recipe import Recipe, advice, load_recipe, save_learned
+from ousast.sandbox.local import Sandbox
+from ousast.source import access, tree
+from ousast.source.caps import harmless
+from ousast.storage import digest, write_atomically
+from ousast.workspace import Target
+
+TASK = "recipe"
+ROUNDS = 3
+
+_LISTED_FILES = 200
+_BUILD_FILES = 5
+_HEAD_BYTES = 2000
+_ERROR_CHARACTERS = 2500
+_BUILD_FILE = re.compile(
+    r"(?i)(^|/)((gnu)?makefile[\w.-]*|cmakelists\.txt|meson\.build|configure\.(ac|in)|sconstruct|build(ing)?(\.\w+)?"
+    r"|install(\.md|\.txt)?|readme(\.\w+)?|(autogen|bootstrap|compile|make)[\w.-]*\.sh|[\w.-]+\.mk)$"
+)
+
+
+class Trouble(NamedTuple):
+    complaint: str
+    fatal: bool
+    """Otherwise a lesser part of the tree did build, and can be audited."""
+
+
+class Proposal(NamedTuple):
+    build: str | None
+    flags: tuple[str, ...]
+
+
+def propose(
+    *,
+    build: Annotated[str | None, "A shell command. Default: the tree's own build, or else its loose sources."] = None,
+    flags: Annotated[str | None, "Compiler flags and libraries, such as -DX -Iinc -lz."] = None,
+) -> Proposal:
+    """Try a recipe."""
+    if "\0" in f"{build}{flags}" or not (build or flags):
+        raise UsageError("Give `build`, `flags` or both, as plain text.")
+    try:
+        return Proposal(build or None, tuple(shlex.split(flags or "")))
+    except ValueError as error:
+        raise UsageError(f"`flags` cannot be split into words: {error}.") from error
+
+
+class Mechanic(NamedTuple):
+    target: Target
+    sandbox: Sandbox
+    client: MeteredClient
+    say: Say
+
+    def trouble(self) -> Trouble | None:
+        """Builds the tree as it is set up now."""
+        try:
+            with current_build(self.target, load_recipe(self.target), self.sandbox, self.say) as build:
+                return Trouble(complaint, fatal=False) if (complaint := _shortfall(build)) else None
+        except BuildFailed as failure:
+            return Trouble(str(failure), fatal=True)
+
+    def mend(self, trouble: Trouble) -> bool:
+        """Whether a recipe was found and saved. Rounds are counted for this content of the tree, across audits."""
+        own = load_recipe(self.target, learned=False)
+        if own.build:
+            return False
+        content = tree.content_key(self.target.source, self.target.folder / "builds" / "hashes.json")
+        name = digest(content, repr((own.flags, own.exclude)))[:16]
+        marks = (self._marks / f"{name}.{number}" for number in range(ROUNDS))
+        if not (rounds := [mark for mark in marks if not mark.exists()]):
+            self.say(f"A model has already tried to build this tree. To try again, delete {self._marks}")
+            return False
+        conversation = Conversation(
+            (files("ousast") / "prompts/recipe.md").read_text(), [toolbox.specification(propose)]
+        )
+        conversation.add_user("\n\n".join(self._briefing(own, trouble)))
+        try:
+            with self.client.launch(task=TASK, agent="mechanic") as launch:
+                return self._work(launch, conversation, own, rounds)
+        except (BudgetExhausted, ContextOverflow, ProviderError) as error:
+            self.say(f"{TASK}: {error}")
+            return False
+
+    @property
+    def _marks(self) -> Path:
+        """Holds a file for each round that was paid for in vain, with its error."""
+        return self.target.folder / "recipe-rounds"
+
+    def _work(self, launch: Launch, conversation: Conversation, own: Recipe, rounds: list[Path]) -> bool:
+        record = launch.record
+        record.turn_soft_cap, record.outcome = ROUNDS, "failed"
+        for mark in rounds:
+            self.say(f"Asking {self.client.model.name} for a recipe")
+            reply = launch.ask(conversation)
+            record.turns += 1
+            if not reply.tool_calls:
+                record.outcome = "refused" if reply.finish is Finish.REFUSED else "gave_up"
+                for unused in (one for one in rounds if not one.exists()):
+                    write_atomically(unused, record.outcome)
+                return False
+            try:
+                proposal = toolbox.sole_call(propose, reply)
+                self._try(own._replace(build=proposal.build, flags=own.flags or proposal.flags))
+            except (CannotRun, UsageError) as error:
+                write_atomically(mark, complaint := self._for_model(str(error)))
+                for call in reply.tool_calls:
+                    conversation.add_tool_result(call, complaint)
+            else:
+                self.say(f"The recipe works, and is saved in {save_learned(self.target, *proposal)}")
+                record.outcome = "built"
+                return True
+        record.turn_capped = True
+        return False
+
+    def _try(self, recipe: Recipe) -> None:
+        """A recipe could make any tree build, and give it any bug, by putting other code in its place."""
+        with current_build(self.target, recipe, self.sandbox, self.say) as build:
+            if complaint := _shortfall(build):
+                raise BuildFailed(complaint)
+            units = (*build.manifest.library, *(harness.unit for harness in build.manifest.harnesses))
+            shipped = [path for path, entry in tree.walk(self.target.source) if not entry.is_symlink()]
+            sources = [path for path in shipped if path.endswith(tree.SOURCES) and not tree.is_secret(path)]
+            _, changed, missing = filecmp.cmpfiles(self.target.source, build.tree, sources, shallow=False)
+            if changed or missing:
+                raise BuildFailed(f"The recipe changed {min(changed + missing)}.")
+            if sources and not {unit.file.removeprefix(TREE) for unit in units}.intersection(shipped):
+                raise BuildFailed("The recipe compiled none of the tree's sources.")
+
+    def _briefing(self, own: Recipe, trouble: Trouble) -> Iterator[str]:
+        paths = [path for path, _ in tree.walk(self.target.source) if not tree.is_secret(path)]
+        paths.sort(key=lambda path: (tree.is_test(path), path.count("/")))
+        others = f"\nand {len(paths) - _LISTED_FILES} more" if paths[_LISTED_FILES:] else ""
+        yield "Files:\n" + "\n".join(map(harmless, paths[:_LISTED_FILES])) + others
+        build_files = sorted(filter(_BUILD_FILE.search, paths), key=lambda path: (path.count("/"), "README" in path))
+        for path in build_files[:_BUILD_FILES]:
+            with suppress(access.Refused):
+                head = access.load(self.target.source, path)[:_HEAD_BYTES].decode(errors="replace")
+                yield f"The head of {harmless(path)}:\n{head}"
+        if own.flags:
+            yield f"The user has set the flags, so yours are not used: {shlex.join(own.flags)}"
+        yield f"The last error:\n{self._for_model(trouble.complaint)}"
+
+    def _for_model(self, complaint: str) -> str:
+        return complaint.replace(advice(self.target), "").strip()[-_ERROR_CHARACTERS:]
+
+
+def _shortfall(build: Build) -> str:
+    """What did not compile, if that is half of the sources or leaves nothing to run."""
+    manifest = build.manifest
+    failures = [note for note in manifest.notes if NOT_BUILT in note]
+    names = (note.partition(NOT_BUILT)[0] for note in failures)
+    lost = [name for name in names if name.endswith(tree.SOURCES) and not tree.is_test(name)]
+    built = len(manifest.library) + sum(harness.unit.file.startswith(TREE) for harness in manifest.harnesses)
+    return "\n".join(failures) if not manifest.harnesses or (lost and len(lost) >= built) else ""
