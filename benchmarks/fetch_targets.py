@@ -24,7 +24,7 @@ _DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 class Library(NamedTuple):
     name: str
     role: str
-    """buggy: has the known `crashes`. control: any finding is a false alarm. open: has no answer key.
+    """buggy: has the known `crashes`. control: any finding is a false alarm. open, unseen: has no answer key.
 
     large: is only read and ranked, and has a manifest of its own.
     """
