@@ -41,7 +41,7 @@ class Campaign:
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._sightings = Counter[tuple[Harness, object]]()
         self._compacted_sizes: dict[Harness, int] = {}
-        self.schedule = Schedule(bench.in_service(), coverage)
+        self.schedule = Schedule(bench.in_service(), coverage, bench.prober.edges)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
         bench = self._bench
@@ -62,11 +62,11 @@ class Campaign:
                     continue
                 turn = self.schedule.take(harnesses, left)
                 harness = turn.account.harness
-                stint = self._fuzzer.run(harness, turn.seconds, thorough=turn.thorough)
+                stint = self._fuzzer.run(harness, turn.style, turn.seconds)
                 with self._busy[harness]:
-                    gained = self._triage_suspects(harness)
-                    gained |= self._measure(harness)
-                    self.schedule.settle(turn, stint, gained=gained)
+                    found_a_bug = self._triage_suspects(harness)
+                    self._measure(harness)
+                    self.schedule.settle(turn, stint, found_a_bug=found_a_bug)
                     self._compact_if_due(harness)
         except Cancelled:
             return
@@ -98,18 +98,16 @@ class Campaign:
             path.unlink()
         return len(bench.crashes.all()) > known
 
-    def _measure(self, harness: Harness) -> bool:
-        """Replay the inputs that are new to this harness on the exact build. Whether any reached a new edge."""
+    def _measure(self, harness: Harness) -> None:
+        """Replay the inputs that are new to this harness on the exact build."""
         bench = self._bench
         measured = self._coverage.measured(harness)
         fresh = [path for folder in (bench.corpus.own(harness), bench.corpus.shared) for path in members(folder)]
         fresh = sorted((path for path in fresh if path.name not in measured), key=lambda path: path.stat().st_size)
-        gained = False
         for start in range(0, len(fresh), _MEASURED_AT_ONCE):
-            gained |= self._measure_batch(harness, fresh[start : start + _MEASURED_AT_ONCE])
-        return gained
+            self._measure_batch(harness, fresh[start : start + _MEASURED_AT_ONCE])
 
-    def _measure_batch(self, harness: Harness, paths: Sequence[Path]) -> bool:
+    def _measure_batch(self, harness: Harness, paths: Sequence[Path]) -> None:
         bench = self._bench
         inputs = {path.name: path.read_bytes() for path in paths}
         executions = dict(zip(inputs, bench.prober.survey(list(inputs.values()), harness), strict=True))
@@ -119,7 +117,6 @@ class Campaign:
         pioneers = self._coverage.record(harness, {name: execution.hits for name, execution in executions.items()})
         for name in set(pioneers) - harmful if not harness.caveat else ():
             bench.corpus.share(inputs[name])
-        return bool(pioneers) and not harness.caveat
 
     def _is_harmless(self, execution: Execution, data: bytes) -> bool:
         """A bad write inside a library call is carried out, and could wreck a fuzzer as it loads its corpus."""

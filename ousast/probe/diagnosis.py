@@ -180,8 +180,13 @@ def _is_drivers_fault(
         own_file = harness.unit.file
         return is_test(own_file) and all(frame.path == own_file for frame in frames)
     # The driver released an object in one call and then caused it to be used in another.
-    releasing = [frame.function for frame in freed_at if frame.in_target][-1:]
-    return bool(releasing) and releasing[0] in harness.destructors and releasing[0] != frames[-1].function
+    releasing, using = [frame.function for frame in freed_at if frame.in_target], frames[-1].function
+    if not releasing or releasing[-1] == using:
+        return False
+    # Or a function that it took for harmless ran the destructor, and the destructor's first touch faults.
+    return releasing[-1] in harness.destructors or (
+        using in releasing and len(frames) == 1 and using in harness.destructors
+    )
 
 
 def _is_models_fault(harness: Harness, stack: Sequence[Frame], freed_at: Sequence[Frame]) -> bool:

@@ -20,10 +20,23 @@ _SANITIZER_OPTIONS = (
 )
 _ALWAYS = ("-timeout=3", "-rss_limit_mb=1536", "-close_fd_mask=3", "-artifact_prefix=crashes/", "-print_funcs=0")
 _FUZZING = ("-dict=dictionary", "-reload=0", "-print_final_stats=1", "-entropic_scale_per_exec_time=1")
-_QUICK = ("-len_control=50",)
-_THOROUGH = ("-len_control=0", "-use_value_profile=1")
 _PROGRESS = re.compile(r"^(?:#|stat::number_of_executed_units: )(\d+)", re.MULTILINE)
 _LONGEST_MERGE_SECONDS = 120
+
+
+class Style(NamedTuple):
+    options: tuple[str, ...]
+    share: int
+    """Of the time, as long as no style gains more than the others."""
+
+
+# Short inputs run many times faster, and cutting the corpus short finds reads past the end.
+STYLES = (
+    Style(("-max_len=1024", "-len_control=50"), 2),
+    Style(("-max_len=128", "-len_control=50"), 4),
+    Style(("-max_len=256", "-len_control=50", "-use_value_profile=1"), 1),
+    Style(("-len_control=0",), 1),
+)
 
 
 class Stint(NamedTuple):
@@ -37,12 +50,9 @@ class Fuzzer(NamedTuple):
     dictionary: bytes
     sandbox: Sandbox
 
-    def run(self, harness: Harness, seconds: float, *, thorough: bool) -> Stint:
-        """Leaves new inputs and suspects in the corpus, also when it is cancelled.
-
-        A `thorough` stint trades speed for long inputs and for guidance by the values that are compared.
-        """
-        job = self._job(harness, seconds, *_FUZZING, *(_THOROUGH if thorough else _QUICK), "new", "own", "shared")
+    def run(self, harness: Harness, style: Style, seconds: float) -> Stint:
+        """Leaves new inputs and suspects in the corpus, also when it is cancelled."""
+        job = self._job(harness, seconds, *_FUZZING, *style.options, "new", "own", "shared")
         with self.sandbox.run(job, salvage=True) as result:
             for name in result.names("new"):
                 corpus.add(self.corpus.own(harness), result.read(f"new/{name}", corpus.LARGEST_INPUT) or b"")

@@ -1,20 +1,38 @@
-"""Shares fuzzing time between harnesses."""
+"""Shares fuzzing time between harnesses, and between the styles in which each can be fuzzed."""
 
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-from ousast.probe.build.manifest import Harness
-from ousast.probe.coverage import Coverage
-from ousast.probe.fuzzer import Stint
+from ousast.probe.build.manifest import Harness, Origin
+from ousast.probe.coverage import Coverage, edge_numbers
+from ousast.probe.fuzzer import STYLES, Stint, Style
+from ousast.probe.symbols import Frame
 
-_FIRST_STINT_SECONDS = 0.4
+_FIRST_STINT_SECONDS = 0.3
 _LONGEST_STINT_SECONDS = 120
+_STINTS_IN_A_SHARE = 10
 _QUIET_SECONDS = 5
 # Harnesses with the same edges can still differ in what a sanitizer sees, such as a missing terminator.
-_WORTH_OF_A_SHARED_EDGE = 0.1
+_WORTH_OF_A_SHARED_EDGE = 0.05
 _WEIGHT_OF_FRUITFUL_TIME = 0.3
+
+
+@dataclass
+class Effort:
+    seconds: float = 0
+    barren_seconds: float = 0
+    """Since it last reached something new."""
+
+    @property
+    def cost(self) -> float:
+        return self.barren_seconds + _WEIGHT_OF_FRUITFUL_TIME * self.seconds
+
+    def charge(self, seconds: float) -> None:
+        self.seconds += seconds
+        self.barren_seconds = max(0, self.barren_seconds + seconds)
 
 
 @dataclass
@@ -22,24 +40,30 @@ class Account:
     harness: Harness
     executions: int = 0
     stints: int = 0
-    seconds: float = 0
-    barren_seconds: float = 0
-    """Since it last reached something new."""
+    effort: Effort = field(default_factory=Effort)
+    by_style: dict[Style, Effort] = field(default_factory=lambda: {style: Effort() for style in STYLES})
+    edges: int = 0
+    """What it reaches, numbered so that different binaries can be compared."""
 
 
 @dataclass(frozen=True)
 class Turn:
     account: Account
+    style: Style
     seconds: float
-    thorough: bool
 
 
 class Schedule:
     """Every harness gets a short try. After that, time goes by the edges only it reaches, and by recent gains."""
 
-    def __init__(self, harnesses: Sequence[Harness], coverage: Coverage) -> None:
+    def __init__(
+        self, harnesses: Sequence[Harness], coverage: Coverage, places: Callable[[Harness], Sequence[Frame | None]]
+    ) -> None:
         self.accounts = [Account(harness) for harness in harnesses]
         self._coverage = coverage
+        self._places = places
+        self._numbers: dict[tuple[Frame | None, int], int] = {}
+        self._renumbering: dict[str, list[int]] = {}
         self._lock = threading.Lock()
         self._started = self._last_gain = time.monotonic()
 
@@ -49,47 +73,68 @@ class Schedule:
             known = {account.harness for account in self.accounts}
             self.accounts += [Account(harness) for harness in harnesses if harness not in known]
             weights = self._weights()
-            account = min(
-                (account for account in self.accounts if account.harness in harnesses),
-                key=lambda one: (one.barren_seconds + _WEIGHT_OF_FRUITFUL_TIME * one.seconds) / weights[one.harness],
-            )
-            fair_share = (time.monotonic() - self._started) / 3
-            seconds = max(
-                _FIRST_STINT_SECONDS, min(2 * account.seconds, fair_share, _LONGEST_STINT_SECONDS, seconds_left)
-            )
-            thorough = account.stints % 3 == 2
+            in_service = (account for account in self.accounts if account.harness in harnesses)
+            account = min(in_service, key=lambda one: one.effort.cost / weights[one.harness])
+            style = min(STYLES, key=lambda style: account.by_style[style].cost / style.share)
+            # Short enough that all styles get a turn, and long enough to be worth loading the corpus.
+            share = (time.monotonic() - self._started) / _STINTS_IN_A_SHARE + 1
+            seconds = min(2 * account.effort.seconds, share, _LONGEST_STINT_SECONDS, seconds_left)
+            turn = Turn(account, style, max(_FIRST_STINT_SECONDS, seconds))
             # Charged now, so that the other workers see it.
-            account.stints += 1
-            account.seconds += seconds
-            account.barren_seconds += seconds
-            return Turn(account, seconds, thorough)
+            account.effort.charge(turn.seconds)
+            account.by_style[style].charge(turn.seconds)
+            return turn
 
-    def settle(self, turn: Turn, stint: Stint, *, gained: bool) -> None:
+    def settle(self, turn: Turn, stint: Stint, *, found_a_bug: bool) -> None:
+        account = turn.account
+        edges = self._comparable_edges(account.harness)
         with self._lock:
-            turn.account.executions += stint.executions
-            # A fuzzer that died early gets back its time, less something, in case it cannot live at all.
+            new = edges
+            for other in self.accounts:
+                new &= ~other.edges if not other.harness.caveat else -1
+            account.edges |= edges
+            account.executions += stint.executions
+            account.stints += 1
+            # A fuzzer that died early gets back most of its time; not all, in case it cannot live at all.
             refund = max(0.0, turn.seconds - 2 * stint.seconds - _FIRST_STINT_SECONDS)
-            turn.account.seconds -= refund
-            turn.account.barren_seconds = max(0.0, turn.account.barren_seconds - refund)
-            if gained:
-                turn.account.barren_seconds = 0
-                self._last_gain = time.monotonic()
+            for effort in (account.effort, account.by_style[turn.style]):
+                effort.charge(-refund)
+                if (new or found_a_bug) and not account.harness.caveat:
+                    effort.barren_seconds = 0
+                    self._last_gain = time.monotonic()
 
     def levelled_off(self) -> bool:
         quiet = time.monotonic() - self._last_gain
-        all_tried = all(account.executions or account.stints > 1 for account in self.accounts)
+        all_tried = all(account.stints for account in self.accounts)
         return all_tried and quiet > max(_QUIET_SECONDS, self._last_gain - self._started)
 
+    def _comparable_edges(self, harness: Harness) -> int:
+        if harness.binary not in self._renumbering:
+            places, seen = self._places(harness), Counter[Frame | None]()
+            with self._lock:
+                numbers = []
+                for place in places:
+                    seen[place] += place is not None
+                    numbers.append(self._numbers.setdefault((place, seen[place]), len(self._numbers)))
+                self._renumbering[harness.binary] = numbers
+        numbers = self._renumbering[harness.binary]
+        bits = bytearray(len(self._numbers) // 8 + 1)
+        for number in (numbers[edge] for edge in edge_numbers(self._coverage.edges(harness))):
+            bits[number // 8] |= 1 << number % 8
+        return int.from_bytes(bits, "little")
+
     def _weights(self) -> dict[Harness, float]:
-        """Each edge is credited to one harness, the widest first."""
-        edges = {account.harness: self._coverage.edges(account.harness) for account in self.accounts}
-        credited = dict.fromkeys((harness.binary for harness in edges), 0)
-        weights = {}
-        while edges:
-            harness = max(edges, key=lambda one: (edges[one] & ~credited[one.binary]).bit_count())
-            own = edges.pop(harness)
-            weight = (own & ~credited[harness.binary]).bit_count() + _WORTH_OF_A_SHARED_EDGE * own.bit_count()
-            weights[harness] = 1 if harness.caveat else 1 + weight
-            if not harness.caveat:
-                credited[harness.binary] |= own
+        """Each edge is credited to one harness: the widest, but a driver before a program, which is slower."""
+        waiting = [account for account in self.accounts if not account.harness.caveat]
+        weights = {account.harness: 1.0 for account in self.accounts}
+        credited = 0
+
+        def claim(account: Account) -> tuple[bool, int]:
+            return account.harness.origin is not Origin.PROGRAM, (account.edges & ~credited).bit_count()
+
+        while waiting:
+            account = max(waiting, key=claim)
+            waiting.remove(account)
+            weights[account.harness] += claim(account)[1] + _WORTH_OF_A_SHARED_EDGE * account.edges.bit_count()
+            credited |= account.edges
         return weights

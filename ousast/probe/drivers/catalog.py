@@ -116,7 +116,7 @@ class Catalog:
 
     def frees_its_argument(self, function: Function) -> bool:
         name = re.escape(function.parameters[0].name) if function.parameters and not function.owner else "this"
-        freeing = rf"(?i)(free|dealloc|delete|close|destroy|release)[^;{{\n]*?(?<![>.\w]){name}\s*[,);]"
+        freeing = rf"(?i)(free|dealloc|delete|close|destroy|release|cleanup|dispose)[^;{{\n]*?(?<![>.\w]){name}\s*[,);]"
         return re.search(freeing, self.usage.definition(function).partition("{")[2]) is not None
 
     def buffers(self, declared: Type) -> list[tuple[int, int]]:
