@@ -20,7 +20,7 @@ _SECRET = (
     r"|(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?|\.(git|ssh|aws|gnupg)/.*)$"
 )
 _TEST = (
-    r"(?i)(^|/)(tests?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
+    r"(?i)(^|/)((\w+[_-])?tests?([_-]\w+)?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
     r"|bench(marks?)?|fuzz(ers?|ing)?)/|(^|[/_.-])(tests?|unittest|bench(mark)?|example|demo)([_.-][^/]*|\d*\.\w+)$"
 )
 _VENDORED = (

@@ -73,6 +73,8 @@ class Type:
         return self.inner.declare(f"{mark}{'const ' if self.const else ''}{variable}")
 
 
+IMPLICIT = "implicit"
+"""The value of an enumerator that is given none."""
 UNKNOWN = Type(Kind.UNKNOWN)
 VOID = Type(Kind.VOID, "void", "void")
 
@@ -95,6 +97,7 @@ class Function:
     header: str
     line: int
     inline: bool = False
+    """It needs no symbol of its own: it has a body in the header, or is purely virtual."""
     owner: Type | None = None
     """The class of a constructor, or of a method that is not static."""
     doc: str = field(default="", compare=False)

@@ -80,12 +80,12 @@ def passed_as(declared: Type, variable: str) -> str:
 
 def _as_cpp_object(slot: Slot, script: Script) -> str:
     declared = slot.parameter.type
-    kind, name = declared.object.tag, script.name("input")
+    kind, name = declared.object.name, script.name("input")
     if slot.role is Role.PATH:
-        script.do(f"std::string {name}(ousast_path());")
+        script.do(f"{kind} {name}(ousast_path());")
     elif slot.role is Role.STREAM:
         script.do(f"std::istringstream {name}(std::string((const char *)ousast.data, ousast.size));")
-    elif "vector" in kind:
+    elif "vector" in declared.object.tag:
         script.do(f"{kind} {name}(ousast.data, ousast.data + ousast.size);")
     else:
         script.do(f"{kind} {name}((const char *)ousast_buffer(), ousast.size);")

@@ -106,7 +106,7 @@ class Caller:
             case Role.SETTING | Role.STRING:
                 return f"({declared.declare()}){values.setting(parameter, examples)}"
             case Role.CPP_TEXT if declared.kind is not Kind.POINTER:
-                return f"{declared.object.tag}()"
+                return f"{declared.object.name}()"
             case Role.CALLBACK:
                 return values.callback(parameter, script)
             case Role.USER_DATA:

@@ -10,9 +10,8 @@ from ousast.probe.drivers.roles import INPUTS, Role, Slot, slots
 from ousast.probe.drivers.sizes import pair_sizes
 from ousast.probe.drivers.usage import Usage
 
-_NOT_FOR_USERS = re.compile(
-    r"(?i)deprecated|obsolete|\binternal(ly)? (use|only|function)|; internal\b|\bdo not (use|call) (this|it|direct)"
-)
+_OBSOLETE = re.compile(r"(?i)deprecated|obsolete")
+_INTERNAL = re.compile(r"(?i)\binternal(ly)? (use|only|function)|; internal\b|\bdo not (use|call) (this|it|direct)")
 _CALLBACKS_OF_A_TABLE = 3
 _REACH_OF_REAL_WORK = 5
 
@@ -21,7 +20,7 @@ class Catalog:
     def __init__(self, api: Api, usage: Usage) -> None:
         self.api = api
         self.usage = usage
-        current = (one for one in api.functions if caveat(one) or not _NOT_FOR_USERS.search(one.doc))
+        current = (one for one in api.functions if caveat(one) or not _is_off_limits(one))
         self.slots: dict[Function, list[Slot]] = {one: found for one in current if (found := slots(one)) is not None}
         self._handed_out = {product(function).tag for function in api.functions}
         self._taking: dict[str, list[Function]] = defaultdict(list)
@@ -76,7 +75,8 @@ class Catalog:
             one
             for one in (*giving, *self._fillers(declared))
             if one is not purpose and not self.roles(one) & (INPUTS - {Role.STRING, Role.CPP_TEXT})
-            if one.short_name not in naming.DESTROYS and not (record and record.abstract) and not caveat(one)
+            if one.short_name not in naming.DESTROYS and not caveat(one)
+            if not (one.is_constructor and record and record.abstract)
         ]
 
         def order(one: Function) -> tuple[int, int, bool]:
@@ -159,6 +159,12 @@ class Catalog:
             if self.record(declared) and not one.owner and not subject(one).const and not product(one).tag
             if one.short_name in naming.MAKES or (is_table and one.result.kind is Kind.VOID)
         ]
+
+
+def _is_off_limits(function: Function) -> bool:
+    """An old way to parse, and to make its parser, is still given real input. Other old functions are best left."""
+    is_still_used = function.short_name in naming.PARSES or function.is_constructor
+    return bool(_INTERNAL.search(function.doc) or (_OBSOLETE.search(function.doc) and not is_still_used))
 
 
 def subject(function: Function) -> Type:

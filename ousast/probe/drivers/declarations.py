@@ -8,7 +8,7 @@ import tree_sitter_c
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
 
-from ousast.probe.drivers.api import UNKNOWN, VOID, Api, Function, Kind, Parameter, Record, Type
+from ousast.probe.drivers.api import IMPLICIT, UNKNOWN, VOID, Api, Function, Kind, Parameter, Record, Type
 
 Place = tuple[str, int]
 
@@ -80,7 +80,8 @@ class _Reader:
 
     def _function(self, node: Node, name: str, signature: Type, owner: Type | None) -> None:
         words = _text(node).partition("{")[0]
-        if owner and re.search(r"\)[^()]*= ?0 ?;", words):
+        is_pure = bool(re.search(r"\)[^()]*= ?0 ?;", words))
+        if owner and is_pure:
             self._api.records[owner.tag].abstract = True
         if re.search(r"= ?delete", words) or any(one.name == "..." for one in signature.parameters):
             return
@@ -89,7 +90,7 @@ class _Reader:
         elif owner and re.search(r"\) ?const\b", words):
             owner = replace(owner, const=True)
         header, line = self._places[node.start_point.row]
-        inline = node.type == "function_definition"
+        inline = is_pure or node.type == "function_definition"
         function = Function(name, name, signature.inner or VOID, signature.parameters, header, line, inline, owner)
         self.functions.append(function)
 
@@ -171,12 +172,9 @@ class _Reader:
         declared = self._tagged(node, Kind.ENUM, prefix)
         if body := node.child_by_field_name("body"):
             scoped = re.match(r"enum (class|struct)\b", _text(node))
-            values = {
-                (f"{declared.tag}::" if scoped else prefix) + _text(member.child_by_field_name("name")): _text(
-                    member.child_by_field_name("value")
-                )
-                for member in body.named_children
-            }
+            scope = f"{declared.tag}::" if scoped else prefix
+            fields = (member.child_by_field_name for member in body.named_children)
+            values = {scope + _text(field("name")): _text(field("value")) or IMPLICIT for field in fields}
             self._api.enums[declared.tag] = list(values)
             self.constants |= values
         return declared
@@ -222,4 +220,6 @@ def _built_in(name: str) -> Type:
         return Type(Kind.INTEGER, name, " ".join(words))
     if words == ["FILE"]:
         return Type(Kind.RECORD, name, "FILE")
+    if standard := re.fullmatch(r"std::basic_(string|string_view|[io]stream)<char\b.*", name):
+        return Type(Kind.RECORD, name, f"std::{standard[1]}")
     return Type(Kind.RECORD, name, name) if name.startswith("std::") else replace(UNKNOWN, name=name)

@@ -25,6 +25,9 @@ from ousast.source.index import Index
 
 MOST_DRIVERS = 24
 
+# A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
+_HEAVY_HEADER_BYTES = 800_000
+_COST_OF_A_HEAVY_DRIVER = 3
 _MOST_OVERLAPPING = 4
 _WORTH_OF_A_REACHED_FUNCTION = 0.15
 _MENDING_ROUNDS = 3
@@ -54,7 +57,8 @@ class Generator:
         readable, apis = self.public_apis()
         catalogs = [Catalog(api, self._usage) for api in apis]
         candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
-        chosen = list(self._ranked(candidates))
+        heavy = {one.header.path for one in readable if one.size > _HEAVY_HEADER_BYTES}
+        chosen = list(self._ranked(candidates, heavy))
         if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):
             self.notes.append(f"Other drivers reach more than would those for {', '.join(left_out)}.")
         units = {one.header.path: one.header.unit for one in readable}
@@ -83,14 +87,14 @@ class Generator:
         api.functions = list(map(self._usage.completed, headers.existing(public, self._library)))
         return api
 
-    def _ranked(self, candidates: list[Plan]) -> Iterator[Plan]:
+    def _ranked(self, candidates: list[Plan], heavy: set[str]) -> Iterator[Plan]:
         """Greedily, by the functions that a driver may reach and no earlier one does."""
         unique = {plan.script.render(): plan for plan in reversed(candidates)}
         waiting = [(plan, self._usage.reach(*plan.script.called)) for plan in reversed(unique.values())]
         widest = max((len(reach) for _, reach in waiting), default=0)
         covered: set[str] = set()
         entries = Counter[str]()
-        overlapping = 0
+        overlapping = spent = 0
 
         def worth(plan: Plan, reach: frozenset[str]) -> float:
             name = plan.entry.short_name
@@ -100,7 +104,7 @@ class Generator:
             fitness *= 0.3 if name in naming.CHANGES or name in naming.LOOKS_UP or caveat(plan.entry) else 1
             return functions * fitness / (1 + entries[plan.entry.name])
 
-        while waiting and entries.total() < MOST_DRIVERS:
+        while waiting and spent < MOST_DRIVERS:
             plan, reach = waiting.pop(max(range(len(waiting)), key=lambda at: worth(*waiting[at])))
             # The same functions under other options are worth a driver only if they are much of the library.
             if reach <= covered and entries[plan.entry.name]:
@@ -109,6 +113,7 @@ class Generator:
                     continue
             covered.update(() if caveat(plan.entry) else reach)
             entries[plan.entry.name] += 1
+            spent += _COST_OF_A_HEAVY_DRIVER if plan.entry.include in heavy else 1
             yield plan
 
     def _write(self, name: str, plan: Plan, like: Unit) -> Harness:

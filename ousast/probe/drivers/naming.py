@@ -6,6 +6,8 @@ from itertools import takewhile
 # With one of these endings a verb names a thing: a `parser` does not parse, and `parsed` is a state.
 _NOUN_ENDINGS = ("r", "er", "or", "ner", "ion", "ing", "d", "ed", "able")
 
+_FALSE_FRIENDS = re.compile(r"(pay|over|un|up|down|work)load|thread|spread|ready|append|depend|renew|(pre)?processor")
+
 
 def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
@@ -20,10 +22,11 @@ class Vocabulary:
         self._endings = (*self._beginnings, *endings.split())
 
     def __contains__(self, name: str) -> bool:
-        return any(word in self._words or word.endswith(self._endings) or self._begins(word) for word in words(name))
+        return any(word in self._words or self._is_part_of(word) for word in words(name))
 
-    def _begins(self, word: str) -> bool:
-        return any(word.startswith(stem) and word[len(stem) :] not in _NOUN_ENDINGS for stem in self._beginnings)
+    def _is_part_of(self, word: str) -> bool:
+        begins = any(word.startswith(stem) and word[len(stem) :] not in _NOUN_ENDINGS for stem in self._beginnings)
+        return (begins or word.endswith(self._endings)) and not _FALSE_FRIENDS.match(word)
 
 
 def affinity(one: str, other: str) -> int:
@@ -59,6 +62,7 @@ MAKES = Vocabulary("create init alloc open make default setup begin start constr
 DESTROYS = Vocabulary("free destroy delete close release cleanup dispose deinit uninit end unref decref del drop")
 MANAGES_MEMORY = Vocabulary("alloc allocator free adopt own take attach")
 PARSES = Vocabulary("parse load read decode decompress uncompress inflate unpack deserialize unmarshal compile scan")
+SOURCES = Vocabulary("input source src data buffer buf file stream mem memory string")
 FEEDS = Vocabulary("feed push update chunk")
 WRITES = Vocabulary("write writer save dump print printer emit export store generate output encode serialize")
 COMPLETES = Vocabulary("compile slurp finish final complete resolve process")

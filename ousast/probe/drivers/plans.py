@@ -43,7 +43,7 @@ def plans(catalog: Catalog, entry: Function) -> Iterator[Plan]:
 def _steps(catalog: Catalog, entry: Function) -> list[Function]:
     """What could do the real work, if the entry point only takes the input in. They may exclude each other."""
     usage, name = catalog.usage, entry.short_name
-    if name in naming.CHANGES and name not in naming.FEEDS and not {"input", "source", "data"} & {*naming.words(name)}:
+    if name in naming.CHANGES and name not in naming.FEEDS and name not in naming.SOURCES:
         return []
     holder = product(entry) if product(entry).tag else subject(entry)
     candidates = [
@@ -57,6 +57,8 @@ def _steps(catalog: Catalog, entry: Function) -> list[Function]:
 
 
 def _does_more(catalog: Catalog, step: Function, entry: Function) -> bool:
+    if entry.short_name in naming.WRITES or entry.short_name in naming.LOOKS_UP:
+        return False
     only_opens = entry.short_name not in naming.PARSES
     return only_opens or len(catalog.usage.reach(step)) > len(catalog.usage.reach(entry))
 
@@ -129,7 +131,8 @@ class _Planner:
         script.do(f"int {going} = 1;")
         with script.block(f"for (int {count} = 0; {going} && {count} < {_MOST_PULLS}; {count}++)"):
             script.do(f"{going} = 0;")
-            if Role.OUTPUT in self._catalog.roles(step) and not self._catalog.roles(step) & {Role.OUT}:
+            roles = self._catalog.roles(step)
+            if Role.OUTPUT in roles and Role.OUT not in roles and "read" in step.short_name.lower():
                 script.only_if(f"{self._caller.call(step, on=[holder])[0]} > 0")
             else:
                 self._caller.perform(step, on=[holder])

@@ -21,6 +21,8 @@ _WRAPPER = re.compile(r"(\w+)\(([\w, ]*)\) +\(?(\w+) *\((.*)\)")
 class Preprocessed(NamedTuple):
     header: Header
     lines: list[tuple[str, Place]]
+    size: int
+    """With the system's headers, in bytes."""
 
     @property
     def includes(self) -> set[str]:
@@ -47,7 +49,8 @@ def preprocess(header: Header, compiler: Compiler) -> Preprocessed | None:
     source = f'#include "driver.h"\n#include "{TREE}{header.path}"\n'
     command = [language_driver(header.unit.is_cpp), "-E", "-dD", "-w", *header.unit.flags, name, "-o", "text"]
     with compiler.sandbox.run(compiler.job(command, {name: os.fsencode(source)})) as result:
-        return Preprocessed(header, list(_own_lines(result.read("text") or b""))) if result.ok else None
+        text = result.read("text") or b""
+        return Preprocessed(header, list(_own_lines(text)), len(text)) if result.ok else None
 
 
 def stretches(text: bytes) -> Iterator[tuple[str, int, list[str]]]:

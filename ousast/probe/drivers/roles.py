@@ -9,7 +9,7 @@ from ousast.probe.drivers.api import Function, Kind, Parameter
 from ousast.probe.drivers.sizes import is_cursor, pair_sizes
 
 _CPP_TEXT = re.compile(r"std::(string|string_view|vector<(std::)?(char|unsigned char|uint8_t)>)")
-_CPP_STREAM = re.compile(r"std::(?:basic_)?([io])stream(<char(,.*)?>)?")
+_CPP_STREAM = re.compile(r"std::([io])stream")
 _NEEDS_TERMINATOR = re.compile(
     r"(?i)\b(must|should|has to) (also )?(be|end)[^.]{0,30}\b(nul+|zero|0)\b\W*(term|byte|char)"
     r"|\b(if|when) \w+ is (0|zero)[^.]{0,60}(strlen|terminated)"

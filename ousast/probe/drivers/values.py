@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ousast.probe.drivers import naming
-from ousast.probe.drivers.api import VOID, Api, Function, Kind, Parameter
+from ousast.probe.drivers.api import IMPLICIT, VOID, Api, Function, Kind, Parameter
 from ousast.probe.drivers.roles import is_flags, is_reader
 from ousast.probe.drivers.script import Script, Unfair
 from ousast.probe.drivers.sizes import pair_sizes
@@ -29,8 +29,7 @@ def number(parameter: Parameter, function: Function, examples: Sequence[str], ap
         return "0" if script.more_to_come else "1"
     if declared.kind is Kind.ENUM:
         members = api.enums.get(declared.tag, [])
-        fair = [one for one in members if one not in naming.DANGEROUS_FLAG and not _IS_NO_VALUE.search(one)]
-        return _one_of(fair or members[:1] or ["0"], script)
+        return _one_of(list(filter(_is_fair, members)) or members[:1] or ["0"], script)
     if fixed := next((value for meaning, value in _BY_MEANING if name in meaning), None):
         return fixed
     if declared.kind is Kind.BOOL or "bool" in declared.name.lower():
@@ -43,7 +42,19 @@ def number(parameter: Parameter, function: Function, examples: Sequence[str], ap
         if takes_data or not (function.short_name in naming.MAKES or function.is_constructor):
             raise Unfair
         return "65536" if "stack" in name.lower() else "64"
-    return _one_of(numbers or ["1"], script)
+    return _one_of(_named_for(name, function) or numbers or ["1"], script)
+
+
+def _named_for(name: str, function: Function) -> list[str]:
+    """The constants that are named after a parameter, as `IMAGE_FMT_RGB` is after `fmt`."""
+    middle = re.compile(rf"(?i)(^|_){re.escape(name)}_\w")
+    found = [one for one, value in function.constants.items() if value == IMPLICIT or _NUMERIC.fullmatch(value)]
+    found = [one for one in found if middle.search(one) and _is_fair(one)]
+    return found if len(found) > 1 and len(name) > 2 else []
+
+
+def _is_fair(constant: str) -> bool:
+    return constant not in naming.DANGEROUS_FLAG and not _IS_NO_VALUE.search(constant)
 
 
 def flags(function: Function, script: Script) -> str:
