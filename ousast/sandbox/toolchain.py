@@ -15,6 +15,7 @@ _CLANG = ("clang", "libclang-rt-dev")
 _PACKAGES = {
     "autoconf": ("autoconf",),
     "automake": ("automake",),
+    "autopoint": ("autopoint", "gettext"),
     "bison": ("bison",),
     "bwrap": ("bubblewrap",),
     "clang": _CLANG,
@@ -80,7 +81,8 @@ def reported_missing(output: str) -> list[str]:
     """The programs that a shell, make, CMake or meson says it could not find, if they can be installed."""
     import re  # Only a failed build pays for this import.
 
-    said = re.findall(r"([\w+-]+)'?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)", output.lower())
+    complaint = r"""([\w+-]+)['"]?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)"""
+    said = re.findall(complaint, output.lower())
     names = {_OTHER_NAMES.get(name, name) for name in map("".join, said)}
     return sorted(name for name in names & _PACKAGES.keys() if not _find(name))
 

@@ -20,10 +20,12 @@ _IMPLEMENTATION_SWITCH = re.compile(
 
 _ASSUMED_C = tuple(f"-include{name}.h" for name in ("stdio", "stdlib", "string", "stdint", "math", "unistd"))
 _ASSUMED_CPP = tuple(f"-include{name}" for name in ("cstdint", "cstring", "cstdlib", "cstdio", "limits"))
+_FROM_CONFIGURE = tuple(f'-D{name}="0"' for name in ("PACKAGE", "PACKAGE_STRING", "PACKAGE_VERSION", "VERSION"))
 _C_REPAIRS = (
     ("-std=gnu11", "-D_GNU_SOURCE"),
     ("-D_GNU_SOURCE", *_ASSUMED_C),
     ("-std=gnu89",),
+    ("-D_GNU_SOURCE", *_FROM_CONFIGURE),
     ("-std=gnu2x",),
 )
 _CPP_REPAIRS = (

@@ -1,5 +1,6 @@
 """The tree's own ways to build, cheapest first. Each is run only to learn its compiler calls and generated files."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,8 +52,9 @@ def _in_folder(source: Path) -> Iterator[System]:
         yield System("compile_commands.json", "", (), shipped, generates=False)
     # Configuring alone is quick, and is enough unless the build generates sources.
     if first("CMakeLists.txt"):
-        yield System("CMake", f"{_AFRESH} && {_CMAKE}", ("cmake", "make"), listing, generates=False)
-        yield System("CMake", f"{_AFRESH} && {_CMAKE} && {_MAKE} -C {BUILD_FOLDER}", ("cmake", "make"), listing)
+        cmake = " ".join([f"{_AFRESH} && {_CMAKE}", *_without_extras(source / "CMakeLists.txt")])
+        yield System("CMake", cmake, ("cmake", "make"), listing, generates=False)
+        yield System("CMake", f"{cmake} && {_MAKE} -C {BUILD_FOLDER}", ("cmake", "make"), listing)
     if first("meson.build"):
         yield System("meson", f"{_AFRESH} && {_MESON}", ("meson", "ninja"), listing, generates=False)
         yield System("meson", f"{_AFRESH} && {_MESON} && ninja -k0 -C {BUILD_FOLDER}", ("meson", "ninja"), listing)
@@ -64,6 +66,14 @@ def _in_folder(source: Path) -> Iterator[System]:
         yield System("autotools", script, ("make", *_AUTOTOOLS))
     if first("GNUmakefile", "makefile", "Makefile"):
         yield System("Make", f"{_PLAIN_COMPILERS}; make clean; {_MAKE} || {_MAKE} CC=cc CXX=c++", ("make",))
+
+
+def _without_extras(lists: Path) -> list[str]:
+    """Tests and documentation are what most often needs a download or a tool that is not here."""
+    text = "" if lists.is_symlink() else lists.read_text(errors="replace")
+    options = re.findall(r"(?ai)option\s*\(\s*(\w*(?:TEST(?:S|ING)?|BENCHMARKS?|DOCS?|DOCUMENTATION))\s", text)
+    wanted_off = (name for name in options if not re.search(r"(?i)(^|_)(NO|DISABLE|SKIP|WITHOUT)_", name))
+    return [f"-D{name}=OFF" for name in dict.fromkeys(("BUILD_TESTING", *wanted_off))]
 
 
 def _one_folder_down(source: Path, recipe: Recipe) -> list[System]:

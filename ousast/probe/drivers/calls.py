@@ -65,7 +65,14 @@ class Caller:
         inputs = [at for at in inputs if slots[at].role not in _TEXTS] or inputs[:1]
         arguments: dict[int, str] = {}
         for at, slot in sorted(enumerate(slots), key=lambda pair: _turn(pair[1])):
-            if slot.role is Role.OBJECT:
+            if (
+                slot.role is Role.OBJECT
+                and self.catalog.is_allocator(slot.parameter.type.pointee)
+                and function.short_name in naming.MAKES
+                and product(function).tag
+            ):
+                arguments[at] = "NULL"  # By convention, the default allocator.
+            elif slot.role is Role.OBJECT:
                 found = self._object(function, slot, given, is_view=at == view)
                 if found in objects and not slot.parameter.type.object.const:
                     raise Unfair
@@ -134,10 +141,14 @@ class Caller:
         result, name = function.result, function.short_name
         pointers = [one.type for one in function.parameters if one.type.is_bytes or one.type.object.tag]
         changes_nothing = all(one.pointee.const for one in pointers) and not function.owner
-        allocates = any("alloc" in callee.lower() for callee in self.catalog.usage.reach(function))
         makes = name in naming.WRITES or name in naming.USES or name in naming.PARSES
         is_memory = result.is_bytes and not result.pointee.const and not result.name
-        return is_memory and changes_nothing and makes and (allocates or bool(subject(function).tag))
+        return (
+            is_memory
+            and changes_nothing
+            and makes
+            and (self.catalog.allocates(function) or bool(subject(function).tag))
+        )
 
     def _deallocator(self, function: Function) -> str:
         for other in self.catalog.api.functions:

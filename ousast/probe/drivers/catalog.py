@@ -14,6 +14,7 @@ _OBSOLETE = re.compile(r"(?i)deprecated|obsolete")
 _INTERNAL = re.compile(r"(?i)\binternal(ly)? (use|only|function)|; internal\b|\bdo not (use|call) (this|it|direct)")
 _CALLBACKS_OF_A_TABLE = 3
 _REACH_OF_REAL_WORK = 5
+_MOST_CONSTRUCTORS = 6
 
 
 class Catalog:
@@ -54,13 +55,22 @@ class Catalog:
             if any(one.type.object.tag == declared.tag for one in function.parameters)
         ]
 
-    def can_be_zeroed(self, declared: Type) -> bool:
-        """A struct that the library hands out, or has a function to set up, has invariants that we do not know."""
+    def can_be_zeroed(self, declared: Type, purpose: Function) -> bool:
+        """A struct that the library hands out or sets up has invariants, unless it is only a result or a template."""
         record = self.record(declared)
         if not record or record.declares_constructor or record.abstract:
             return False
         set_up = any(one.short_name in naming.MAKES and not one.owner for one in self._fillers(declared))
-        return record.is_class or not (declared.tag in self._handed_out or set_up)
+        is_later = subject(purpose).tag not in ("", declared.tag)
+        is_result = is_later and purpose.short_name in naming.PULLS
+        is_template = (
+            purpose.short_name in naming.MAKES and not set_up and not any(map(self._makes, self._giving[declared.tag]))
+        )
+        return record.is_class or is_result or is_template or not (declared.tag in self._handed_out or set_up)
+
+    def is_allocator(self, declared: Type) -> bool:
+        record = self.record(declared)
+        return bool(record and any(one.type.is_callback and one.name in naming.MANAGES_MEMORY for one in record.fields))
 
     def is_table_of_callbacks(self, declared: Type) -> bool:
         record = self.record(declared)
@@ -70,12 +80,12 @@ class Catalog:
     def constructors(self, declared: Type, purpose: Function) -> list[Function]:
         """What can make such an object without input, the best for `purpose` first."""
         record = self.record(declared)
-        giving = [one for one in self._giving[declared.tag] if one.is_constructor or one.short_name in naming.MAKES]
+        giving = [one for one in self._giving[declared.tag] if self._makes(one)]
         fit = [
             one
             for one in (*giving, *self._fillers(declared))
             if one is not purpose and not self.roles(one) & (INPUTS - {Role.STRING, Role.CPP_TEXT})
-            if one.short_name not in naming.DESTROYS and not caveat(one)
+            if one.short_name not in naming.DESTROYS and one.short_name not in naming.CHANGES and not caveat(one)
             if not (one.is_constructor and record and record.abstract)
         ]
 
@@ -83,7 +93,7 @@ class Catalog:
             plainness = len(one.parameters) if one.short_name in naming.MAKES else -len(self.usage.reach(one))
             return -naming.affinity(one.name, purpose.name), plainness, not self.usage.is_used(one)
 
-        return sorted(fit, key=order)
+        return sorted(fit, key=order)[:_MOST_CONSTRUCTORS]
 
     def starter(self, declared: Type, constructor: Function, purpose: Function) -> Function | None:
         """What must follow a constructor that only allocates, or precede work that has a beginning."""
@@ -150,6 +160,13 @@ class Catalog:
     def does_real_work(self, function: Function) -> bool:
         return len(self.usage.reach(function)) > 1 or self.usage.definition(function).count(";") > _REACH_OF_REAL_WORK
 
+    def allocates(self, function: Function) -> bool:
+        return any("alloc" in callee.lower() for callee in self.usage.reach(function))
+
+    def _makes(self, function: Function) -> bool:
+        from_nothing = not function.parameters and not function.owner and self.allocates(function)
+        return function.is_constructor or function.short_name in naming.MAKES or from_nothing
+
     def _fillers(self, declared: Type) -> list[Function]:
         """What sets up a struct that its caller has allocated. For a table of callbacks, any name will do."""
         is_table = self.is_table_of_callbacks(declared)
@@ -157,13 +174,14 @@ class Catalog:
             one
             for one in self._taking[declared.tag]
             if self.record(declared) and not one.owner and not subject(one).const and not product(one).tag
+            if "new" not in naming.words(one.short_name) or declared.tag not in self._handed_out
             if one.short_name in naming.MAKES or (is_table and one.result.kind is Kind.VOID)
         ]
 
 
 def _is_off_limits(function: Function) -> bool:
-    """An old way to parse, and to make its parser, is still given real input. Other old functions are best left."""
-    is_still_used = function.short_name in naming.PARSES or function.is_constructor
+    """An old parser class is still given real input. Old functions often have contracts that are no longer told."""
+    is_still_used = function.owner and (function.short_name in naming.PARSES or function.is_constructor)
     return bool(_INTERNAL.search(function.doc) or (_OBSOLETE.search(function.doc) and not is_still_used))
 
 

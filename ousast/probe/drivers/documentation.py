@@ -58,5 +58,7 @@ class Commented:
 
 def caveat(function: Function) -> str | None:
     """The words with which the tree warns against giving this function hostile input."""
-    match = re.search(r"(?i)unsafe|unchecked|(?<!un)trusted", function.short_name) or _UNSAFE.search(function.doc)
+    match = re.search(r"(?i)unsafe|unchecked|no_?check|(?<!un)trusted", function.short_name) or _UNSAFE.search(
+        function.doc
+    )
     return f"{function.name}: {match[0]}" if match else None

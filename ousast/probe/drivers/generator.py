@@ -1,4 +1,4 @@
-"""Chooses the drivers that together reach the most of a library, and writes them."""
+"""From a built library to the sources of its drivers."""
 
 import os
 import re
@@ -10,26 +10,22 @@ from ousast.probe.build.library import with_user_flags
 from ousast.probe.build.linker import as_compiled
 from ousast.probe.build.loose import Layout
 from ousast.probe.build.manifest import DRIVERS, TREE, Harness, Origin, Unit
-from ousast.probe.drivers import headers, naming
+from ousast.probe.drivers import headers
 from ousast.probe.drivers.api import Api
 from ousast.probe.drivers.catalog import Catalog
 from ousast.probe.drivers.documentation import caveat
 from ousast.probe.drivers.plans import Plan, plans
 from ousast.probe.drivers.preprocessed import Preprocessed, preprocess
 from ousast.probe.drivers.script import without_optional_parts
+from ousast.probe.drivers.selection import best_plans
 from ousast.probe.drivers.usage import Usage
 from ousast.probe.recipe import Recipe
 from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
 from ousast.source.index import Index
 
-MOST_DRIVERS = 24
-
 # A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
 _HEAVY_HEADER_BYTES = 800_000
-_COST_OF_A_HEAVY_DRIVER = 3
-_MOST_OVERLAPPING = 4
-_WORTH_OF_A_REACHED_FUNCTION = 0.15
 _MENDING_ROUNDS = 3
 
 
@@ -50,71 +46,45 @@ class Generator:
         paths = [path for path in included if path.endswith(tree.HEADERS) and path != "config.h"]
         # Without any header, what the sources export is all the interface that there is.
         paths = paths or [unit.file.removeprefix(TREE) for unit in self._library]
-        readable = self._public_headers(paths)
-        return readable, [self._api(readable, cpp) for cpp in (False, True)]
+        found, declared = headers.candidates(self._layout, list(self._library), paths)
+        readable = self._public_headers(found, declared)
+        return readable, [self._api(readable, cpp, declared) for cpp in (False, True)]
 
     def write_drivers(self) -> list[Harness]:
         readable, apis = self.public_apis()
         catalogs = [Catalog(api, self._usage) for api in apis]
         candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
         heavy = {one.header.path for one in readable if one.size > _HEAVY_HEADER_BYTES}
-        chosen = list(self._ranked(candidates, heavy))
+        chosen = list(best_plans(candidates, self._usage, heavy))
         if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):
             self.notes.append(f"Other drivers reach more than would those for {', '.join(left_out)}.")
         units = {one.header.path: one.header.unit for one in readable}
         return in_parallel(lambda pair: self._write(*pair, units[pair[1].entry.include]), _named(chosen))
 
-    def _public_headers(self, paths: Sequence[str]) -> list[Preprocessed]:
-        found, declared = headers.candidates(self._layout, list(self._library), paths)
+    def _public_headers(self, found: Sequence[headers.Header], declared: bool) -> list[Preprocessed]:
         found = [header._replace(unit=with_user_flags(header.unit, self._recipe)) for header in found]
         results = in_parallel(lambda header: preprocess(header, self._compiler), found)
         self.notes += [f"{one.path} cannot be included." for one, text in zip(found, results, strict=True) if not text]
         readable = list(filter(None, results))
         if declared or len(readable) < 2:
             return readable
-        functions = [function for cpp in (False, True) for function in self._api(readable, cpp).functions]
+        functions = [function for cpp in (False, True) for function in self._api(readable, cpp, declared).functions]
         public = headers.outward_facing(functions, {one.header.path: one.includes for one in readable}, self._usage)
         return [one for one in readable if one.header.path in public]
 
-    def _api(self, readable: Sequence[Preprocessed], cpp: bool) -> Api:
+    def _api(self, readable: Sequence[Preprocessed], cpp: bool, declared: bool) -> Api:
         api = Api(cpp)
         own = {one.header.path: one for one in readable if one.header.unit.is_cpp == cpp}
         for header in own.values():
             header.add_to(api)
+        # What an installed header includes must be installed with it.
+        brought = {path for one in own.values() for path in one.includes} if declared else set()
+        visible = own.keys() | {path for path in brought if not headers.says_private(path, self._layout)}
         # A header that has no function of its own gathers those of others.
-        gathering = own.keys() - {function.header for function in api.declared.values()}
-        public = [one for one in api.declared.values() if one.header in own or one.include in gathering]
+        gathering = own.keys() - {function.header for function in api.declared.values()} if declared else set()
+        public = [one for one in api.declared.values() if one.header in visible or one.include in gathering]
         api.functions = list(map(self._usage.completed, headers.existing(public, self._library)))
         return api
-
-    def _ranked(self, candidates: list[Plan], heavy: set[str]) -> Iterator[Plan]:
-        """Greedily, by the functions that a driver may reach and no earlier one does."""
-        unique = {plan.script.render(): plan for plan in reversed(candidates)}
-        waiting = [(plan, self._usage.reach(*plan.script.called)) for plan in reversed(unique.values())]
-        widest = max((len(reach) for _, reach in waiting), default=0)
-        covered: set[str] = set()
-        entries = Counter[str]()
-        overlapping = spent = 0
-
-        def worth(plan: Plan, reach: frozenset[str]) -> float:
-            name = plan.entry.short_name
-            functions = len(reach - covered) + _WORTH_OF_A_REACHED_FUNCTION * len(reach)
-            is_exact = any("ousast_buffer" in line for line in plan.script.lines)
-            fitness = (2 if name in naming.PARSES else 1) * (1.5 if is_exact else 1)
-            fitness *= 0.3 if name in naming.CHANGES or name in naming.LOOKS_UP or caveat(plan.entry) else 1
-            return functions * fitness / (1 + entries[plan.entry.name])
-
-        while waiting and spent < MOST_DRIVERS:
-            plan, reach = waiting.pop(max(range(len(waiting)), key=lambda at: worth(*waiting[at])))
-            # The same functions under other options are worth a driver only if they are much of the library.
-            if reach <= covered and entries[plan.entry.name]:
-                overlapping += 1
-                if overlapping > _MOST_OVERLAPPING or len(reach) < widest / 4:
-                    continue
-            covered.update(() if caveat(plan.entry) else reach)
-            entries[plan.entry.name] += 1
-            spent += _COST_OF_A_HEAVY_DRIVER if plan.entry.include in heavy else 1
-            yield plan
 
     def _write(self, name: str, plan: Plan, like: Unit) -> Harness:
         unit = like._replace(file=DRIVERS + name + os.path.splitext(like.file)[1])

@@ -39,7 +39,7 @@ def candidates(layout: Layout, library: Sequence[Unit], paths: Sequence[str]) ->
     paths = [path for path in paths if not is_for_other_platform(path)]
     for is_secondary in (tree.is_test, tree.is_vendored):
         paths = [path for path in paths if not is_secondary(path)] or paths
-    paths = [path for path in paths if not _says_private(path, layout)]
+    paths = [path for path in paths if not says_private(path, layout)]
     installed = _installed_names(layout)
     declared = [path for path in paths if os.path.basename(path) in installed or "include" in path.split("/")]
     chosen = declared or [path for path in paths if not path.startswith(f"{BUILD_FOLDER}/")]
@@ -70,18 +70,25 @@ def outward_facing(functions: Sequence[Function], includes: Mapping[str, set[str
     }
     inward = {header for header, share in uncalled.items() if share < 1 / 3}
     # What builds on an inward header is likely to be inward too, with some dead code.
-    needed = {header: 1 / 2 if includes[header] & inward else 1 / 3 for header in uncalled}
-    return {header for header, share in uncalled.items() if share >= needed[header]} or set(uncalled)
+    inward |= {header for header, share in uncalled.items() if share <= 1 / 2 and includes[header] & inward}
+    return set(uncalled) - inward or set(uncalled)
 
 
-def _says_private(path: str, layout: Layout) -> bool:
+def says_private(path: str, layout: Layout) -> bool:
     return bool(_PRIVATE_NAME.search(path) or _PRIVATE_TEXT.search(layout.text(path)[:3000]))
 
 
 def _installed_names(layout: Layout) -> set[str]:
     own = (path for path in layout.files if not tree.is_test(path) and not tree.is_vendored(path))
-    rules = (rule for path in own if _BUILD_FILE.search(path) for rule in _INSTALL_RULE.findall(layout.text(path)))
-    return set(re.findall(r"[\w.+-]+", " ".join(rules)))
+    said = []
+    for text in (layout.text(path) for path in own if _BUILD_FILE.search(path)):
+        rules = " ".join(_INSTALL_RULE.findall(text))
+        variables = "|".join(re.findall(r"\$[({](\w+)", rules)) or "$^"
+        values = re.findall(
+            rf"(?m)^(?:{variables})\s*[+:]?=(?:[^\n\\]|\\[\s\S])*|(?i:set)\s*\(\s*(?:{variables})\s[^)]*", text
+        )
+        said += [rules, *values]
+    return set(re.findall(r"[\w.+-]+", " ".join(said)))
 
 
 def _header(path: str, layout: Layout, library: Sequence[Unit]) -> Header:

@@ -1,6 +1,7 @@
 """What the words in a name say about a function or a parameter."""
 
 import re
+from functools import cache
 from itertools import takewhile
 
 # With one of these endings a verb names a thing: a `parser` does not parse, and `parsed` is a state.
@@ -9,8 +10,9 @@ _NOUN_ENDINGS = ("r", "er", "or", "ner", "ion", "ing", "d", "ed", "able")
 _FALSE_FRIENDS = re.compile(r"(pay|over|un|up|down|work)load|thread|spread|ready|append|depend|renew|(pre)?processor")
 
 
-def words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+@cache
+def words(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))
 
 
 class Vocabulary:
@@ -20,9 +22,12 @@ class Vocabulary:
         self._words = frozenset(" ".join(groups).split())
         self._beginnings = tuple(word for word in self._words if len(word) > 3)
         self._endings = (*self._beginnings, *endings.split())
+        self._answers: dict[str, bool] = {}
 
     def __contains__(self, name: str) -> bool:
-        return any(word in self._words or self._is_part_of(word) for word in words(name))
+        if name not in self._answers:
+            self._answers[name] = any(word in self._words or self._is_part_of(word) for word in words(name))
+        return self._answers[name]
 
     def _is_part_of(self, word: str) -> bool:
         begins = any(word.startswith(stem) and word[len(stem) :] not in _NOUN_ENDINGS for stem in self._beginnings)
@@ -37,9 +42,12 @@ def affinity(one: str, other: str) -> int:
 
 # Parameters.
 LENGTH = Vocabulary("n nb length size siz count cnt bytes num cap capacity avail cb cch max", endings="len sz")
+COUNT = Vocabulary("n nb count cnt num")
 SIZE_HINT = Vocabulary("unit step grow chunk block initial hint stride pitch")
 DIMENSION = Vocabulary("w h width height rows columns cols")
-OUTPUT = Vocabulary("out output dst dest to result res target cap capacity max ob o err error errbuf outbuf outlen")
+OUTPUT = Vocabulary(
+    "out output dst dest to result res target cap capacity max ob o err error errbuf outbuf outlen", "maxlen maxsize"
+)
 INPUT = Vocabulary("in input src source from ib i inbuf inlen srclen")
 CURSOR = Vocabulary("in input src source cursor cur p pp ptr buf buffer data next")
 END = Vocabulary("end last limit stop")

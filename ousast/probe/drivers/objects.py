@@ -19,7 +19,7 @@ class Workshop:
         self._script = script
         self._construct = construct
         self._alternative = alternative
-        self._depth = 0
+        self._under_way: list[str] = []
         self.alternatives = 1
         """In how many ways the objects could be made. `alternative` picks one."""
         self.user_data = "NULL"
@@ -32,19 +32,28 @@ class Workshop:
         if known := next((one for one in script.objects if one.type.tag == declared.tag), None):
             return known
         ways: list[Function | None] = [*self._catalog.constructors(declared, purpose)]
-        ways += [None] * self._catalog.can_be_zeroed(declared)
-        if not self._depth:
+        if self._catalog.can_be_zeroed(declared, purpose):
+            # What a step is about to overwrite needs no constructor.
+            ways.insert(
+                0
+                if purpose.short_name in naming.PULLS and not script.cpp and script.called and not declared.const
+                else len(ways),
+                None,
+            )
+        if declared.tag in self._under_way or len(self._under_way) == _DEEPEST_CONSTRUCTION:
+            raise Unfair
+        if not self._under_way:
             self.alternatives = max(self.alternatives, len(ways))
             ways = ways[self._alternative :] or ways
-        self._depth += 1
+        self._under_way.append(declared.tag)
         try:
-            for way in ways if self._depth <= _DEEPEST_CONSTRUCTION else ():
+            for way in ways:
                 with script.attempt():
                     made = self._made_by(way, declared, purpose) if way else self._zeroed(declared, purpose)
                     script.objects.append(made)
                     return made
         finally:
-            self._depth -= 1
+            self._under_way.pop()
         raise Unfair
 
     def view(self, declared: Type, purpose: Function) -> Object:
@@ -97,11 +106,10 @@ class Workshop:
         return made
 
     def _zeroed(self, declared: Type, purpose: Function) -> Object:
-        record = self._catalog.record(declared)
-        if record and any(one.type.is_callback and one.name in naming.MANAGES_MEMORY for one in record.fields):
+        if self._catalog.is_allocator(declared):
             raise Unfair
         made = self._local(declared)
-        if self._depth == 1:
+        if len(self._under_way) == 1:
             self._fill(made, purpose)
             self.zeroed.append(made)
         return made

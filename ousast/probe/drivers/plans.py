@@ -26,7 +26,7 @@ class Plan(NamedTuple):
 def plans(catalog: Catalog, entry: Function) -> Iterator[Plan]:
     name, roles = entry.short_name, catalog.roles(entry)
     takes_input = roles & INPUTS or catalog.view_of_input(entry) is not None
-    would_write_it = Role.PATH in roles and name in naming.WRITES
+    would_write_it = roles & {Role.PATH, Role.DESCRIPTOR} and (name in naming.WRITES or "to" in naming.words(name))
     if not takes_input or would_write_it or name in naming.DESTROYS or name in naming.MANAGES_MEMORY:
         return
     steps = _steps(catalog, entry)
@@ -43,7 +43,8 @@ def plans(catalog: Catalog, entry: Function) -> Iterator[Plan]:
 def _steps(catalog: Catalog, entry: Function) -> list[Function]:
     """What could do the real work, if the entry point only takes the input in. They may exclude each other."""
     usage, name = catalog.usage, entry.short_name
-    if name in naming.CHANGES and name not in naming.FEEDS and name not in naming.SOURCES:
+    takes_it_in = any(name in verbs for verbs in (naming.FEEDS, naming.SOURCES, naming.PARSES, naming.MAKES))
+    if not takes_it_in and not (product(entry).tag and not subject(entry).tag):
         return []
     holder = product(entry) if product(entry).tag else subject(entry)
     candidates = [

@@ -54,6 +54,8 @@ def slots(function: Function) -> list[Slot] | None:
     """None if some parameter cannot be given a value that is surely fair. Defaults that say little are left off."""
     sizes = pair_sizes(function.parameters)
     found: list[Slot] = []
+    if any(_may_count_elements(function, at) for at in sizes):
+        return None
     for at, parameter in enumerate(function.parameters):
         if at in sizes:
             role: Role | None = Role.END if parameter.type.is_bytes else Role.SIZE
@@ -82,10 +84,20 @@ def is_reader(callback: Parameter) -> bool:
     return bool(reads and counts and len(buffers) == 1 and not buffers[0].pointee.const)
 
 
+def _may_count_elements(function: Function, position: int) -> bool:
+    """Beside a format or a type, a count need not be one of bytes."""
+    size = function.parameters[position]
+    is_count = size.name in naming.COUNT and "byte" not in size.name.lower()
+    kinds = (f"{one.name} {one.type.name}" for one in function.parameters if one.type.is_scalar and one is not size)
+    return is_count and any(re.search(r"(?i)format|fmt|type|width|elem", kind) for kind in kinds)
+
+
 def _measured_role(function: Function, position: int, sizes: dict[int, int]) -> Role:
     parameters, name = function.parameters, function.short_name
     pointer = parameters[position]
     size = next(parameters[at] for at, measured in sizes.items() if measured == position)
+    if is_cursor(pointer) and name in naming.LOOKS_UP:
+        return Role.OUT
     if is_cursor(pointer):
         return Role.BUFFER if pointer.type.pointee.pointee.const else Role.GUESSED_OUTPUT
     if not pointer.type.is_bytes:
@@ -94,7 +106,11 @@ def _measured_role(function: Function, position: int, sizes: dict[int, int]) -> 
     if not pointer.type.pointee.const and pointer.name not in naming.INPUT:
         has_source = any(one.type.pointee.const and not one.type.is_callback for one in others)
         has_object = function.owner or any(one.type.object.tag for one in others)
-        fills = name in naming.WRITES or name in naming.USES or re.search("(?i)read|get", name)
+        fills = (
+            (name in naming.WRITES and "write" not in name.lower())
+            or re.search("(?i)write.*(to|buf|mem)|to_", name)
+            or re.search("(?i)read|get", name)
+        )
         if pointer.name in naming.OUTPUT or has_source or (fills and has_object and not function.result.object.tag):
             return Role.OUTPUT if size.type.is_scalar else Role.GUESSED_OUTPUT
     # If the size might be that of an output instead, the text might be taken for a string.

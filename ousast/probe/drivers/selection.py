@@ -1,0 +1,64 @@
+"""Chooses the drivers that together reach the most of a library."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+
+from ousast.probe.drivers import naming
+from ousast.probe.drivers.catalog import subject
+from ousast.probe.drivers.documentation import caveat
+from ousast.probe.drivers.plans import Plan
+from ousast.probe.drivers.usage import Usage
+
+_ROOM = 24
+_ROOM_OF_A_HEAVY_DRIVER = 3
+_MOST_MINOR = 6
+_MOST_OVERLAPPING = 4
+_WORTH_OF_A_REACHED_FUNCTION = 0.15
+
+
+def best_plans(candidates: Sequence[Plan], usage: Usage, heavy_headers: Container[str]) -> Iterator[Plan]:
+    """Greedily, by the functions that a driver may reach and no earlier one does."""
+    unique = {plan.script.render(): plan for plan in reversed(candidates)}
+    waiting = [(plan, usage.reach(*plan.script.called)) for plan in reversed(unique.values())]
+    widest = max((len(reach) for _, reach in waiting), default=0)
+    covered: set[str] = set()
+    entries = Counter[str]()
+    room, minor, overlapping = _ROOM, 0, 0
+
+    def worth(plan: Plan, reach: frozenset[str]) -> float:
+        functions = len(reach - covered) + _WORTH_OF_A_REACHED_FUNCTION * len(reach)
+        return functions * _fitness(plan) / (1 + entries[plan.entry.name])
+
+    while waiting and room > 0:
+        plan, reach = waiting.pop(max(range(len(waiting)), key=lambda at: worth(*waiting[at])))
+        # The same functions under other options are worth a driver only if they are much of the library.
+        overlaps = reach <= covered and plan.entry.name in entries
+        if overlaps and (overlapping == _MOST_OVERLAPPING or len(reach) < widest / 4):
+            continue
+        if _is_minor(plan) and (minor == _MOST_MINOR or plan.entry.name in entries):
+            continue
+        overlapping += overlaps
+        minor += _is_minor(plan)
+        room -= _ROOM_OF_A_HEAVY_DRIVER if plan.entry.include in heavy_headers else 1
+        covered.update(() if caveat(plan.entry) else reach)
+        entries[plan.entry.name] += 1
+        yield plan
+
+
+def _fitness(plan: Plan) -> float:
+    if _is_minor(plan) or caveat(plan.entry):
+        return 0.2
+    return (2 if plan.entry.short_name in naming.PARSES else 1) * (1.5 if _is_exact(plan) else 1)
+
+
+def _is_exact(plan: Plan) -> bool:
+    """With no terminator after the input, a read past its end shows."""
+    return any("ousast_buffer" in line for line in plan.script.lines)
+
+
+def _is_minor(plan: Plan) -> bool:
+    """What is put into, or looked up in, a new and empty object is mostly a name or a key."""
+    name = plan.entry.short_name
+    if plan.step or name in naming.PARSES or name in naming.FEEDS or not subject(plan.entry).tag:
+        return False
+    return not _is_exact(plan) or name in naming.CHANGES or name in naming.LOOKS_UP
