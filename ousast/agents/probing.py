@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from ousast.agents.desk import Desk
-from ousast.board.bench import LARGEST_TESTCASE, Outcome, Request, Verdict
+from ousast.board.bench import LARGEST_TESTCASE, Request
 from ousast.board.cards import Card, Cards
 from ousast.board.triage import Finder
+from ousast.board.verdict import Outcome, Verdict
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.models.ledger import Record

@@ -1,14 +1,12 @@
 """An audit is a Run of Tasks: facts, build, fuzz and, if a model is named, recipe, agents and verify."""
 
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from ousast.agents import crew, mechanic, verifier
 from ousast.audit.campaign import Campaign
+from ousast.audit.stopping import Stopper
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
 from ousast.board.crashes import Crashes
@@ -30,8 +28,6 @@ from ousast.source.index import Index
 from ousast.storage import digest, locked
 from ousast.workspace import Target
 
-_GRACE_SECONDS = 8.0
-"""After the wall: for the triage of the last crashes, and for the model calls in flight."""
 _POLL_SECONDS = 0.1
 
 
@@ -63,20 +59,19 @@ class _Audit:
     ) -> None:
         self._target = target
         self._run = run
-        self._wall = wall
         self._hiring = hiring
         self._held = held
         self._sandbox = sandbox
         self._fuzzing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
         self._client = hiring and MeteredClient(hiring.model, hiring.ceiling, run.ledger)
         self._trouble: mechanic.Trouble | None = None
-        self._started = time.monotonic() - run.elapsed_before
+        self._stop = Stopper(wall, run.elapsed_before)
+        self._stop.on_wind_down.append(self._fuzzing_sandbox.cancel)
+        self._stop.on_abort += [sandbox.cancel, *([self._client.cancel] if self._client else [])]
         self._board = open_board(target)
         self._progress = Progress(self._state)
         self._mechanic = self._client and mechanic.Mechanic(target, sandbox, self._client, self._progress.say)
-        self._ending = threading.Event()
         self._filing: set[Callable[[], Status]] = set()
-        self._interrupted = False
         self._stop_reason: str | None = None
         self._stage = "starting"
         self._built: tuple[Workshop, Coverage, Campaign] | None = None
@@ -90,15 +85,15 @@ class _Audit:
         if self._hiring:
             tasks.append(Task(crew.TASK, self._files_crashes(self._agents), built, self._hiring.model.name))
             tasks.append(Task(verifier.TASK, self._verify, built, self._hiring.model.name))
-        with self._progress, self._stoppable():
+        with self._progress, self._stop.watching():
             self._progress.say(f"{'Resuming' if self._run.resumed else 'Starting'} run {self._run.id}")
-            self._run.execute(tasks, self._abort)
-        if not self._built and not self._interrupted:
+            self._run.execute(tasks, self._stop.abort)
+        if not self._built and not self._stop.interrupted:
             self._run.finish("wall", resumable=False)
             raise CannotRun("The time ran out before the build was done, so nothing was examined. Raise --wall.")
-        self._stop_reason = "interrupted" if self._interrupted else self._stop_reason or "wall"
+        self._stop_reason = "interrupted" if self._stop.interrupted else self._stop_reason or "wall"
         state = self._state()
-        self._run.finish(self._stop_reason, resumable=self._interrupted)
+        self._run.finish(self._stop_reason, resumable=self._stop.interrupted)
         return state
 
     def _files_crashes(self, work: Callable[[], Status]) -> Callable[[], Status]:
@@ -115,11 +110,11 @@ class _Audit:
 
     def _facts(self) -> Status:
         self._stage = "reading the source"
-        Index(self._target).refresh(self._ending.is_set)
+        Index(self._target).refresh(self._stop.ending.is_set)
         return Status.DONE
 
     def _build(self) -> Status:
-        if self._ending.is_set():
+        if self._stop.ending.is_set():
             return Status.UNFINISHED
         self._stage = "building"
         self._trouble = self._mechanic.trouble() if self._mechanic else None
@@ -154,8 +149,8 @@ class _Audit:
         workshop, _, campaign = self._built
         self._stage = "fuzzing"
         self._progress.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
-        campaign.run(self._started + self._wall - min(2.0, self._wall / 30), self._ending)
-        return Status.UNFINISHED if self._interrupted else Status.DONE
+        campaign.run(self._stop.started + self._stop.wall - min(2.0, self._stop.wall / 30), self._stop.ending)
+        return Status.UNFINISHED if self._stop.interrupted else Status.DONE
 
     def _agents(self) -> Status:
         if not (self._built and self._hiring and self._client):
@@ -163,66 +158,30 @@ class _Audit:
         workshop, coverage, campaign = self._built
         dealer = Dealer(workshop, coverage)
         while workshop.bench.in_service() and not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
-            if self._ending.wait(_POLL_SECONDS):
+            if self._stop.ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
         self._stage = "fuzzing, agents at work"
-        agents = crew.Crew(workshop, dealer, self._client, self._run, self._ending, self._progress.say, self._abort)
+        agents = crew.Crew(
+            workshop, dealer, self._client, self._run, self._stop.ending, self._progress.say, self._stop.abort
+        )
         self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations)
         self._stage = "fuzzing"
         if self._hiring.iterations or not workshop.bench.in_service():
-            self._wind_down()
+            self._stop.wind_down()
         elif stop is not crew.Stop.WALL:
             self._progress.say(f"The agents have stopped ({stop}); fuzzing goes on")
         if stop is crew.Stop.PROVIDER:
             return Status.FAILED
-        return Status.UNFINISHED if stop is crew.Stop.BUDGET or self._interrupted else Status.DONE
+        return Status.UNFINISHED if stop is crew.Stop.BUDGET or self._stop.interrupted else Status.DONE
 
     def _verify(self) -> Status:
         if not (self._built and self._client):
             return Status.UNFINISHED
         checked_all = verifier.Verifier(self._built[0], self._client, self._progress.say).work(lambda: not self._filing)
-        return Status.DONE if checked_all and not self._interrupted else Status.UNFINISHED
+        return Status.DONE if checked_all and not self._stop.interrupted else Status.UNFINISHED
 
     def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
-        return campaign.schedule.levelled_off() or self._elapsed() > self._wall / 4
-
-    @contextmanager
-    def _stoppable(self) -> Iterator[None]:
-        """Ends the work at the wall or at a signal."""
-
-        def interrupt(*_: object) -> None:
-            self._interrupted = True  # Only a flag, since the interrupted code may hold a lock.
-
-        def watch() -> None:
-            while not done.wait(_POLL_SECONDS / 2):
-                overtime = self._elapsed() - self._wall
-                if self._interrupted or overtime > _GRACE_SECONDS:
-                    self._abort()
-                elif overtime > 0:
-                    self._wind_down()
-
-        done = threading.Event()
-        before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
-        threading.Thread(target=watch, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    def _wind_down(self) -> None:
-        self._ending.set()
-        self._fuzzing_sandbox.cancel()
-
-    def _abort(self) -> None:
-        self._wind_down()
-        self._sandbox.cancel()
-        if self._client:
-            self._client.cancel()
-
-    def _elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return campaign.schedule.levelled_off() or self._stop.elapsed > self._stop.wall / 4
 
     def _state(self) -> AuditState:
         harnesses, edges, notes = [], 0, []
@@ -231,10 +190,7 @@ class _Audit:
             edges, notes = coverage.total(), workshop.bench.notes
             harnesses = [
                 HarnessState(
-                    one.harness.name,
-                    one.harness.entry,
-                    coverage.edges(one.harness).bit_count(),
-                    one.executions,
+                    one.harness.name, one.harness.entry, coverage.edges(one.harness).bit_count(), one.executions
                 )
                 for one in campaign.schedule.accounts
             ]
@@ -243,8 +199,8 @@ class _Audit:
             target=self._target,
             stage=self._stage,
             stop_reason=self._stop_reason,
-            elapsed=self._elapsed(),
-            wall=self._wall,
+            elapsed=self._stop.elapsed,
+            wall=self._stop.wall,
             harnesses=harnesses,
             edges=edges,
             crashes=Crashes(self._target, self._board),

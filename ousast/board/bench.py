@@ -4,73 +4,27 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.board.crashes import Crashes
 from ousast.board.schema import open_board
 from ousast.board.triage import Finder, Triage
+from ousast.board.verdict import Outcome, Verdict, verdict_on, with_coverage
 from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import DRIVERS, Harness
 from ousast.probe.corpus import Corpus
-from ousast.probe.diagnosis import Reason
 from ousast.probe.prober import Prober, Trial
 from ousast.probe.recipe import advice, load_recipe
-from ousast.probe.replay import Ending
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
-    from ousast.probe.aim import Measurement
     from ousast.probe.coverage import Coverage
 
 LARGEST_TESTCASE = 16 << 20
-
-
-class Outcome(StrEnum):
-    """An input's outcome over several harnesses is the first of these that any gave."""
-
-    CRASH = "crash"
-    REJECTED = "rejected"
-    TIMEOUT = "timeout"
-    ERROR = "error"
-    BUDGET = "budget"
-    MISSED = "missed"
-    CLEAN = "clean"
-
-
-class Verdict(NamedTuple):
-    verdict: Outcome
-    harness: str | None = None
-    kind: str | None = None
-    access: str | None = None
-    frames: Sequence[str] = ()
-    function: str | None = None
-    file: str | None = None
-    line: int | None = None
-    signature: str | None = None
-    reason: str | None = None
-    repeat: bool = False
-    reached: bool | None = None
-    closest: str | None = None
-    bundle: str | None = None
-    coverage: str | None = None
-    """With a wanted function: hit, missed or unavailable."""
-    new_edges: int | None = None
-
-    def describe(self, frames: int) -> str:
-        parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
-        if self.frames:
-            parts += [f"at {self.file}:{self.line} in", " < ".join(self.frames[:frames])]
-        if self.reached is not None:
-            parts.append(f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}")
-        elif self.coverage:
-            parts.append(f"(coverage {self.coverage})")
-        parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
-        return " ".join(part for part in parts if isinstance(part, str))
 
 
 class Request(NamedTuple):
@@ -150,7 +104,7 @@ class Bench:
             verdict = self._foremost([answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)])
             if aim and answers[data]:
                 hits = {answer.verdict.harness: answer.hits for answer in answers[data]}
-                verdict = _with_coverage(verdict, aim.measure(digest(data), hits))
+                verdict = with_coverage(verdict, aim.measure(digest(data), hits))
             verdicts.append(verdict)
             answers[data] = [_Answer(known._replace(repeat=True), hits) for known, hits in answers[data]]
         self._log(inputs, verdicts, request)
@@ -183,7 +137,7 @@ class Bench:
                 signature = trial.crash.signature
                 trial = self.triage.confirm(trial, request.finder)
                 confirmed |= {signature} if trial.crash and not trial.crash.reason else set()
-            answers.append(_Answer(_verdict(trial), hits))
+            answers.append(_Answer(verdict_on(trial), hits))
         rows = [
             (self.triage.epoch, digest(data), verdict.harness, json.dumps(verdict), zlib.compress(hits, 1))
             for verdict, hits in answers
@@ -209,24 +163,3 @@ class Bench:
             if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
         ]
         self.board.many("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?)", rows)
-
-
-def _with_coverage(verdict: Verdict, measured: "Measurement") -> Verdict:
-    """Only a clean run can become a miss: whatever went wrong is reported wherever it happened."""
-    if measured.reached is False and verdict.verdict is Outcome.CLEAN:
-        verdict = verdict._replace(verdict=Outcome.MISSED)
-    coverage = {True: "hit", False: "missed", None: "unavailable"}[measured.reached]
-    return verdict._replace(coverage=coverage, **measured._asdict())
-
-
-def _verdict(trial: Trial) -> Verdict:
-    crash = trial.crash
-    if not crash and trial.execution.ending is Ending.KILLED:
-        return Verdict(Outcome.ERROR, trial.harness.name, reason="killed by a signal, with no sanitizer report")
-    if not crash:
-        return Verdict(Outcome.CLEAN, trial.harness.name)
-    outcome = {None: Outcome.CRASH, Reason.HANG: Outcome.TIMEOUT}.get(crash.reason, Outcome.REJECTED)
-    verdict = Verdict(outcome, trial.harness.name, crash.kind, crash.access, crash.functions)
-    if crash.site:
-        verdict = verdict._replace(function=crash.site.function, file=crash.site.file, line=crash.site.line)
-    return verdict._replace(signature=crash.signature, reason=crash.reason)

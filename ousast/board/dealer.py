@@ -14,6 +14,7 @@ from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import TREE, Harness, Origin
 from ousast.probe.coverage import Coverage
+from ousast.probe.fuzzer import has_knobs
 from ousast.source import reading
 from ousast.source.guards import Guard, guards
 from ousast.source.index import Function
@@ -31,7 +32,6 @@ _SHOWN_GUARDS = 8
 _SHOWN_CALLERS = 3
 _SHOWN_INPUT_BYTES = 120
 _CALL_OR_MACRO = re.compile(r"\b\w+(?=\s*\()|\b[A-Z][A-Z\d_]{2,}\b")
-_KNOB = re.compile(r"ousast_flags\(|ousast_choice\(\d+, (?!1\))")
 _KNOBS_EXPLAINED = (
     " Flags are 0, unless it starts with b'\\xf0KNB', two little-endian 32-bit flag words"
     " and 8 bytes that choose options."
@@ -157,5 +157,5 @@ class Dealer:
         source = (self._bench.prober.build.folder / file).read_text(errors="replace")
         if harness.origin is Origin.MODEL:
             return f"a driver that an agent added.\n{source[:_LONGEST_DRIVER]}"
-        has_knobs = _KNOB.search(source)
-        return f"gives the testcase to {harness.entry}.{_KNOBS_EXPLAINED if has_knobs else ''}"
+        knobs = _KNOBS_EXPLAINED if has_knobs(self._bench.prober.build, harness) else ""
+        return f"gives the testcase to {harness.entry}.{knobs}"

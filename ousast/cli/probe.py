@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.bench import LARGEST_TESTCASE, Outcome, Request, Verdict, open_bench
+from ousast.board.bench import LARGEST_TESTCASE, Request, open_bench
 from ousast.board.triage import Finder
+from ousast.board.verdict import Outcome, Verdict
 from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError

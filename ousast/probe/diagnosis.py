@@ -4,17 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.probe import reports
+from ousast.probe.blame import Fault, is_drivers_fault
 from ousast.probe.build.manifest import Build, Harness, Origin
 from ousast.probe.recipe import matches
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.symbols import SCHEMA, Frame, symbolize
 from ousast.sandbox.local import Sandbox
-from ousast.source.tree import is_test
 from ousast.storage import Database, digest
 
 _STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"
@@ -27,12 +27,7 @@ _OUT_OF_BOUNDS = (
     *("-buffer-overflow", "-buffer-underflow", "container-overflow", "-param-overlap", "negative-size-param"),
     *("out-of-bounds-index", "unknown-crash", "SEGV", "BUS"),
 )
-_ALLOCATION_FAILURES = {
-    "allocation-size-too-big",
-    "out-of-memory",
-    "calloc-overflow",
-    "reallocarray-overflow",
-}
+_ALLOCATION_FAILURES = {"allocation-size-too-big", "out-of-memory", "calloc-overflow", "reallocarray-overflow"}
 
 
 class Reason(StrEnum):
@@ -112,7 +107,7 @@ class Diagnosis:
         site, statement = self._at_fault(frames, report.access or "")
         if reason is Reason.RECURSION:
             site, statement = _recursing(frames), ""
-        if _is_drivers_fault(report.kind, harness, frames, *history) or _is_models_fault(harness, stack, *history[:1]):
+        if is_drivers_fault(Fault(report.kind, stack, *history), harness, self._build):
             reason = Reason.DRIVER
         family = reason or ("out-of-bounds" if is_out_of_bounds(report.kind) else report.kind)
         return Crash(report.kind, report.access, frames, site, _signature(family, site, statement), reason, "")
@@ -159,46 +154,6 @@ def _low_value(report: reports.Report, frames: Sequence[Frame]) -> Reason | None
     if report.kind == "stack-overflow" and len(report.stack) > _RECURSION_DEPTH:
         return Reason.RECURSION
     return None
-
-
-def _is_drivers_fault(
-    kind: str,
-    harness: Harness,
-    frames: Sequence[Frame],
-    freed_at: Sequence[Frame],
-    allocated_at: Sequence[Frame],
-) -> bool:
-    if not frames or any(frame.function == "ousast_guessed_output" for frame in allocated_at):
-        return True
-    # The library took over memory that the driver went on owning.
-    gave_away = any(frame.function == "ousast_block" for frame in allocated_at) and any(
-        frame.in_target for frame in freed_at
-    )
-    if gave_away or (kind == "bad-free" and frames[-1].function in harness.destructors and not allocated_at):
-        return True
-    if harness.origin is Origin.TREE:
-        own_file = harness.unit.file
-        return is_test(own_file) and all(frame.path == own_file for frame in frames)
-    # The driver released an object in one call and then caused it to be used in another.
-    releasing, using = [frame.function for frame in freed_at if frame.in_target], frames[-1].function
-    if not releasing or releasing[-1] == using:
-        return False
-    # Or a function that it took for harmless ran the destructor, and the destructor's first touch faults.
-    return releasing[-1] in harness.destructors or (
-        using in releasing and len(frames) == 1 and using in harness.destructors
-    )
-
-
-def _is_models_fault(harness: Harness, stack: Sequence[Frame], freed_at: Sequence[Frame]) -> bool:
-    """Mistakes that no rule-made driver makes: a fault in its own code, or the use of what it has released."""
-    if harness.origin is not Origin.MODEL:
-        return False
-    used, freed = ([frame for frame in one if frame.in_target or frame.in_driver] for one in (stack, freed_at))
-    if (used and used[0].in_driver) or (freed and all(frame.in_driver for frame in freed)):
-        return True
-    releasing = next((callee.function for callee, caller in pairwise(freed) if caller.in_driver), "")
-    same_call = [frame for frame in used if frame.in_driver] == [frame for frame in freed if frame.in_driver]
-    return (releasing in harness.destructors or "::~" in releasing) and not same_call
 
 
 def _recursing(frames: Sequence[Frame]) -> Frame | None:

@@ -88,4 +88,4 @@ class Fuzzer(NamedTuple):
 
 def has_knobs(build: Build, harness: Harness) -> bool:
     source = (build.folder / harness.unit.file).read_bytes() if harness.origin is Origin.RULE else b""
-    return b"ousast_flags" in source or b"ousast_choice" in source
+    return re.search(rb"ousast_flags\(|ousast_choice\(\d+, (?!1\))", source) is not None

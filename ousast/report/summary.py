@@ -40,6 +40,8 @@ def _next_steps(state: AuditState) -> Iterator[str]:
         bundle = state.crashes.folder(findings[0])
         yield f"Next: read {bundle / 'report.md'}"
         yield f"Reproduce: {shlex.join([str(bundle / 'reproduce.sh'), str(state.target.source)])}"
+    elif state.harnesses and not any(one.executions for one in state.harnesses) and state.stop_reason == "wall":
+        yield "Next: building took the whole wall, so nothing was fuzzed. The builds are kept; run it again."
     elif not state.ceiling and state.stop_reason != "interrupted":
         yield "Next: a longer --wall goes on from this corpus; --model sets agents where fuzzing is stuck."
     if state.ceiling:

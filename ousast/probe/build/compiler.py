@@ -27,11 +27,12 @@ LENIENT = (
     "-Wno-reserved-user-defined-literal",
 )
 # Flags, since a counter is zero again after 256 hits.
+_OPTIMISED_BYTES_A_SECOND = 120_000
 _EDGE_COUNTERS = "-fsanitize-coverage=inline-bool-flag,pc-table"
 _VARIANT_FLAGS = {
-    Variant.EXACT: ("-O0", f"{_EDGE_COUNTERS},no-prune"),
-    Variant.UNCHECKED: ("-O0", "-DNDEBUG", _EDGE_COUNTERS),
-    Variant.FUZZING: ("-O2", "-g0", "-fsanitize=fuzzer-no-link", "-isystem", "runtime/fuzzing"),
+    Variant.EXACT: (f"{_EDGE_COUNTERS},no-prune",),
+    Variant.UNCHECKED: ("-DNDEBUG", _EDGE_COUNTERS),
+    Variant.FUZZING: ("-g0", "-fsanitize=fuzzer-no-link", "-isystem", "runtime/fuzzing"),
 }
 
 
@@ -78,21 +79,33 @@ class Compiler(NamedTuple):
 
     def compile(self, unit: Unit) -> str | None:
         """Make the unit's object unless it exists. Returns the compiler's complaint if it cannot."""
-        destination = self.objects / self.object_name(unit)
-        if destination.exists():
+        if (self.objects / self.object_name(unit)).exists():
             return None
-        ours = unit.file.startswith("runtime/")
-        flags = [*sanitizer_flags(self.sanitizers), *_VARIANT_FLAGS[self.variant]]
-        if ours:
+        if unit.file.startswith("runtime/"):
             # MemorySanitizer must see every store, ours too; the others would only slow our code down.
-            flags = ["-O1", *(["-fsanitize=memory"] if "memory" in self.sanitizers else [])]
+            return self._compile(unit, ["-O1", *(["-fsanitize=memory"] if "memory" in self.sanitizers else [])])
+        flags = [*sanitizer_flags(self.sanitizers), *_VARIANT_FLAGS[self.variant]]
+        if self.variant is Variant.FUZZING and not self._compile(unit, [*flags, "-O2"], self._patience(unit)):
+            return None
+        return self._compile(unit, [*flags, "-O0"])
+
+    def _patience(self, unit: Unit) -> int:
+        """Seconds of optimising. A switch with a thousand cases can take minutes, and is then better left as it is."""
+        unoptimised = self._replace(variant=Variant.EXACT).objects / self.object_name(unit)
+        return 3 + (unoptimised.stat().st_size // _OPTIMISED_BYTES_A_SECOND if unoptimised.exists() else 0)
+
+    def _compile(self, unit: Unit, flags: Sequence[str], cpu_seconds: int | None = None) -> str | None:
         command = [
             language_driver(unit.is_cpp),
             *("-c", "-o", "unit.o", "-fno-pie", "-fdebug-compilation-dir=/"),
             *(*LENIENT, "-ferror-limit=10", "-fno-caret-diagnostics", *flags, *unit.flags, unit.file),
         ]
-        with self.sandbox.run(self.job(command)) as result:
-            return None if result.ok and result.keep("unit.o", destination) else result.output or result.complaint
+        job = self.job(command)
+        if cpu_seconds:
+            job = job._replace(command=[locate("prlimit"), f"--cpu={cpu_seconds}", *job.command])
+        with self.sandbox.run(job) as result:
+            made = result.ok and result.keep("unit.o", self.objects / self.object_name(unit))
+            return None if made else result.output or result.complaint or "The compiler was killed."
 
     def symbols(self, units: Sequence[Unit]) -> dict[Unit, Symbols]:
         """The global names in each unit's object; C++ ones demangled, without their parameters."""

@@ -125,7 +125,9 @@ class Catalog:
         return max(fit, key=merit, default=None)
 
     def frees_its_argument(self, function: Function) -> bool:
-        name = re.escape(function.parameters[0].name) if function.parameters and not function.owner else "this"
+        name = (
+            re.escape(self.usage.parameter_names(function)[0]) if function.parameters and not function.owner else "this"
+        )
         freeing = rf"(?i)(free|dealloc|delete|close|destroy|release|cleanup|dispose)[^;{{\n]*?(?<![>.\w]){name}\s*[,);]"
         return re.search(freeing, self.usage.definition(function).partition("{")[2]) is not None
 

@@ -92,7 +92,9 @@ class _Planner:
         setters = [
             one
             for one in catalog.operations(context, self._entry)
-            if catalog.roles(one) - {Role.USER_DATA, Role.OBJECT} == {Role.CALLBACK} and "set" in one.name.lower()
+            if catalog.roles(one) - {Role.USER_DATA, Role.OBJECT} == {Role.CALLBACK}
+            and "set" in one.name.lower()
+            and not _sets_a_source(one)
         ]
         if not setters or catalog.view_of_input(self._entry) is not None:
             return []
@@ -164,6 +166,12 @@ class _Planner:
             self._script.do("ousast_next_part();")
         second = self._caller.perform(self._entry, fed=True)[:1] if others else []
         self._caller.perform(use, fed=fed, on=[result, *second], checked=False)
+
+
+def _sets_a_source(setter: Function) -> bool:
+    """A callback that fills a buffer would take the place of the input."""
+    taken = (one.type for callback in setter.parameters for one in callback.type.pointee.parameters)
+    return setter.short_name in naming.SOURCES and sum(one.is_bytes and not one.pointee.const for one in taken) > 1
 
 
 def _is_pulled(step: Function) -> bool:

@@ -39,14 +39,19 @@ class Usage:
 
     def completed(self, function: Function) -> Function:
         """With its documentation, and with the parameter names that only its definition gives."""
-        code, doc = self._definition(function.symbol)
-        signature = re.search(rf"{re.escape(function.short_name)}\s*{_ARGUMENT_LIST}", code.partition("{")[0])
-        names = [re.findall(r"\w+", part)[-1:] for part in _arguments(signature[1])] if signature else []
-        parameters = function.parameters
-        if len(names) == len(parameters) and all(names):
-            named = zip(parameters, names, strict=True)
-            parameters = tuple(replace(one, name=one.name or name) for one, (name,) in named)
-        return replace(function, parameters=parameters, doc=f"{self._file(function.header).doc(function.line)} {doc}")
+        named = zip(function.parameters, self.parameter_names(function), strict=True)
+        parameters = tuple(replace(one, name=one.name or name) for one, name in named)
+        doc = f"{self._file(function.header).doc(function.line)} {self._definition(function.symbol)[1]}"
+        return replace(function, parameters=parameters, doc=doc)
+
+    def parameter_names(self, function: Function) -> list[str]:
+        """As its definition has them, if that can be read."""
+        head = self.definition(function).partition("{")[0]
+        signature = re.search(rf"{re.escape(function.short_name)}\s*{_ARGUMENT_LIST}", head)
+        names = [
+            name for part in _arguments(signature[1] if signature else "") for name in re.findall(r"\w+", part)[-1:]
+        ]
+        return names if len(names) == len(function.parameters) else [one.name for one in function.parameters]
 
     def definition(self, function: Function) -> str:
         return self._definition(function.symbol)[0]

@@ -1,11 +1,15 @@
 """Which functions can fairly be called on whatever an entry point returns."""
 
+import re
+from collections.abc import Sequence
+
 from ousast.probe.drivers import naming
 from ousast.probe.drivers.api import Function, Type
 from ousast.probe.drivers.catalog import Catalog, product, subject
 from ousast.probe.drivers.roles import INPUTS, Role
 
 _MOST_USES = 24
+_ASSERTS_A_SUBTYPE = re.compile(r"(?i)assert\w*\s*\([^;]*(type|kind|\btag\b|_isa?_|\bis_?[a-z]+\()")
 _NEVER = (naming.DESTROYS, naming.CHANGES, naming.RUNS, naming.MANAGES_MEMORY, naming.COMPLETES)
 
 
@@ -14,11 +18,13 @@ def uses(catalog: Catalog, entry: Function, result: Type, *, is_finished: bool) 
     operations = catalog.operations(result, entry)
     # An accessor may expect one subtype, and the state of a context is not known; a plain result has neither.
     has_subtypes = any(one.short_name in naming.TELLS_SUBTYPE for one in operations)
+    subtypes = _subtype_words(catalog, operations) - set(naming.words(entry.name)) - set(naming.words(result.name))
     anything_goes = is_finished and not has_subtypes and subject(entry).tag != result.tag
     later = [one for one in catalog.taking_later(result) if one.short_name in naming.USES]
     fair = [
         use
         for use in (*operations, *later)
+        if not _is_for_one_subtype(catalog, use, subtypes)
         if _is_harmless(catalog, use, result) and (_takes_it_whole(catalog, use, result) or anything_goes)
     ]
     fair.sort(key=lambda use: (use.short_name not in naming.WRITES, -len(catalog.usage.reach(use))))
@@ -29,6 +35,20 @@ def others_of_its_kind(use: Function, result: Type) -> list[Type]:
     """The parameters for which a second result is needed, as in a comparison or a patch."""
     same = [one.type.object for one in use.parameters if one.type.object.tag == result.tag]
     return same if use.owner else same[1:]
+
+
+def _subtype_words(catalog: Catalog, operations: Sequence[Function]) -> set[str]:
+    """From its predicates, such as `is_array`, and from the enum that says its type."""
+    telling = [one for one in operations if one.short_name in naming.TELLS_SUBTYPE]
+    members = [member for one in telling for member in catalog.api.enums.get(one.result.tag, ())]
+    return {word for name in (*(one.short_name for one in telling), *members) for word in naming.words(name)[-1:]}
+
+
+def _is_for_one_subtype(catalog: Catalog, use: Function, subtypes: set[str]) -> bool:
+    words = naming.words(use.short_name)
+    # In `to_string`, the word says what comes out.
+    about = set(words[: words.index("to")] if "to" in words else words)
+    return bool(about & subtypes or _ASSERTS_A_SUBTYPE.search(catalog.usage.definition(use)))
 
 
 def _is_harmless(catalog: Catalog, use: Function, result: Type) -> bool:

@@ -258,3 +258,30 @@ def test_a_header_that_only_serves_the_library_gets_no_driver(user):
     }
     (verdict,) = user.probe("relies on the terminator", options=["--target", user.tree(files)])
     assert verdict["verdict"] == "clean"
+
+
+def test_a_result_is_not_given_to_functions_for_another_subtype_or_to_one_that_frees_it(user):
+    header = """
+        #include <stdio.h>
+        typedef struct item item;
+        item *item_parse(const char *text);
+        int item_is_list(const item *self);
+        void item_print(const item *self, FILE *out);
+        void item_print_list(const item *self, FILE *out);
+        void item_dump(item *self, FILE *out);
+        void item_free(item *self);
+    """
+    source = """
+        #include <stdlib.h>
+        #include "item.h"
+        struct item { char type; char members[]; };
+        item *item_parse(const char *text) { return calloc(1, 1); }
+        int item_is_list(const item *self) { return self->type; }
+        void item_print(const item *self, FILE *out) { fputc(self->type, out); }
+        void item_print_list(const item *self, FILE *out) { fputc(self->members[0], out); }
+        void item_dump(item *last, FILE *out) { item_print(last, out); item_free(last); }
+        void item_free(item *self) { free(self); }
+    """
+    testcases = [knobs(choice=choice) for choice in range(4)]
+    verdicts = user.probe(*testcases, options=["--target", user.tree({"item.h": header, "item.c": source})])
+    assert {verdict["verdict"] for verdict in verdicts} == {"clean"}

@@ -1,0 +1,76 @@
+"""The answer to a probe."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from ousast.probe.diagnosis import Reason
+from ousast.probe.prober import Trial
+from ousast.probe.replay import Ending
+
+if TYPE_CHECKING:
+    from ousast.probe.aim import Measurement
+
+
+class Outcome(StrEnum):
+    """An input's outcome over several harnesses is the first of these that any gave."""
+
+    CRASH = "crash"
+    REJECTED = "rejected"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    BUDGET = "budget"
+    MISSED = "missed"
+    CLEAN = "clean"
+
+
+class Verdict(NamedTuple):
+    verdict: Outcome
+    harness: str | None = None
+    kind: str | None = None
+    access: str | None = None
+    frames: Sequence[str] = ()
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    signature: str | None = None
+    reason: str | None = None
+    repeat: bool = False
+    reached: bool | None = None
+    closest: str | None = None
+    bundle: str | None = None
+    coverage: str | None = None
+    """With a wanted function: hit, missed or unavailable."""
+    new_edges: int | None = None
+
+    def describe(self, frames: int) -> str:
+        parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
+        if self.frames:
+            parts += [f"at {self.file}:{self.line} in", " < ".join(self.frames[:frames])]
+        if self.reached is not None:
+            parts.append(f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}")
+        elif self.coverage:
+            parts.append(f"(coverage {self.coverage})")
+        parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
+        return " ".join(part for part in parts if isinstance(part, str))
+
+
+def with_coverage(verdict: Verdict, measured: "Measurement") -> Verdict:
+    """Only a clean run can become a miss: whatever went wrong is reported wherever it happened."""
+    if measured.reached is False and verdict.verdict is Outcome.CLEAN:
+        verdict = verdict._replace(verdict=Outcome.MISSED)
+    coverage = {True: "hit", False: "missed", None: "unavailable"}[measured.reached]
+    return verdict._replace(coverage=coverage, **measured._asdict())
+
+
+def verdict_on(trial: Trial) -> Verdict:
+    crash = trial.crash
+    if not crash and trial.execution.ending is Ending.KILLED:
+        return Verdict(Outcome.ERROR, trial.harness.name, reason="killed by a signal, with no sanitizer report")
+    if not crash:
+        return Verdict(Outcome.CLEAN, trial.harness.name)
+    outcome = {None: Outcome.CRASH, Reason.HANG: Outcome.TIMEOUT}.get(crash.reason, Outcome.REJECTED)
+    verdict = Verdict(outcome, trial.harness.name, crash.kind, crash.access, crash.functions)
+    if crash.site:
+        verdict = verdict._replace(function=crash.site.function, file=crash.site.file, line=crash.site.line)
+    return verdict._replace(signature=crash.signature, reason=crash.reason)
