@@ -9,8 +9,8 @@ from ousast.probe.drivers.documentation import caveat
 from ousast.probe.drivers.plans import Plan
 from ousast.probe.drivers.usage import Usage
 
-_ROOM = 24
-_ROOM_OF_A_HEAVY_DRIVER = 3
+_MOST_DRIVERS = 32
+_MOST_HEAVY = 8
 _MOST_MINOR = 6
 _MOST_OVERLAPPING = 4
 _WORTH_OF_A_REACHED_FUNCTION = 0.15
@@ -23,13 +23,13 @@ def best_plans(candidates: Sequence[Plan], usage: Usage, heavy_headers: Containe
     widest = max((len(reach) for _, reach in waiting), default=0)
     covered: set[str] = set()
     entries = Counter[str]()
-    room, minor, overlapping = _ROOM, 0, 0
+    heavy = minor = overlapping = 0
 
     def worth(plan: Plan, reach: frozenset[str]) -> float:
         functions = len(reach - covered) + _WORTH_OF_A_REACHED_FUNCTION * len(reach)
         return functions * _fitness(plan) / (1 + entries[plan.entry.name])
 
-    while waiting and room > 0:
+    while waiting and entries.total() < _MOST_DRIVERS:
         plan, reach = waiting.pop(max(range(len(waiting)), key=lambda at: worth(*waiting[at])))
         # The same functions under other options are worth a driver only if they are much of the library.
         overlaps = reach <= covered and plan.entry.name in entries
@@ -37,9 +37,11 @@ def best_plans(candidates: Sequence[Plan], usage: Usage, heavy_headers: Containe
             continue
         if _is_minor(plan) and (minor == _MOST_MINOR or plan.entry.name in entries):
             continue
+        if plan.entry.include in heavy_headers and heavy == _MOST_HEAVY:
+            continue
         overlapping += overlaps
         minor += _is_minor(plan)
-        room -= _ROOM_OF_A_HEAVY_DRIVER if plan.entry.include in heavy_headers else 1
+        heavy += plan.entry.include in heavy_headers
         covered.update(() if caveat(plan.entry) else reach)
         entries[plan.entry.name] += 1
         yield plan
