@@ -21,12 +21,14 @@ from benchmarks.real_libraries import add_common_arguments, audit, record
 from ousast.audit.campaign import Campaign
 from ousast.board.bench import Bench, open_bench
 from ousast.errors import OusastError
+from ousast.probe import seeds
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Harness, Variant
 from ousast.probe.coverage import Coverage, edge_numbers, edge_set
 from ousast.probe.diagnosis import Reason
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
+from ousast.source.index import Index
 from ousast.workspace import find_target
 
 SEEDS = (1, 2, 3)
@@ -91,7 +93,13 @@ def race(ours: Bench, theirs: Bench, plain: Path, seconds: int, seed: int) -> di
 
 
 def pace(theirs: Bench, plain: Path, seconds: int) -> float:
-    """The written driver's executions a second under our whole campaign, over those under plain libFuzzer."""
+    """The written driver's executions a second under our whole campaign, over those under plain libFuzzer.
+
+    Deeper inputs run longer, so here both start from the same seeds and dictionary.
+    """
+    found = seeds.seeds(theirs.target.source, ())
+    start = {f"corpus/{number}": data for number, data in enumerate(found)}
+    start["dictionary"] = seeds.dictionary(Index(theirs.target).literals())
     theirs.prober.harnesses = theirs.prober.choose(plain_libfuzzer.NAME)
     campaign = Campaign(theirs, Coverage(theirs.prober.build), "pace", theirs.prober.sandbox)
     binary(theirs.prober.build, theirs.prober.harnesses[0], Variant.FUZZING, theirs.prober.sandbox)
@@ -105,12 +113,12 @@ def pace(theirs: Bench, plain: Path, seconds: int) -> float:
 
     contender = threading.Thread(target=ours)
     contender.start()
-    haul = plain_libfuzzer.fuzz(theirs, plain, seconds, SEEDS[0], THEIR_CORE)
+    haul = plain_libfuzzer.fuzz(theirs, plain, seconds, SEEDS[0], THEIR_CORE, start)
     contender.join()
     return round(rates["ours"] / (haul.executions / haul.seconds), 2)
 
 
-def measure(source: Path, scratch: Path, seconds: int, seeds: Sequence[int]) -> dict[str, object]:
+def measure(source: Path, scratch: Path, seconds: int, repeats: Sequence[int]) -> dict[str, object]:
     with ExitStack() as held:
         benches = []
         for tree in (source, plain_libfuzzer.with_driver(source, scratch / "with-driver")):
@@ -121,8 +129,8 @@ def measure(source: Path, scratch: Path, seconds: int, seeds: Sequence[int]) -> 
             lambda one: binary(ours.prober.build, one, Variant.FUZZING, ours.prober.sandbox), ours.prober.harnesses
         )
         plain = plain_libfuzzer.build(theirs, scratch / "plain")
-        runs = [race(ours, theirs, plain, seconds, seed) for seed in seeds]
-        figures: dict[str, object] = {"seconds": seconds, "seeds": len(seeds)}
+        runs = [race(ours, theirs, plain, seconds, seed) for seed in repeats]
+        figures: dict[str, object] = {"seconds": seconds, "seeds": len(repeats)}
         for name in ("lines", "lines_in_their_files", "their_lines"):
             figures[name] = median(int(str(run[name])) for run in runs)
         for name in ("bugs", "their_bugs"):

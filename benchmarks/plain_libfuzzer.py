@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +19,10 @@ NAME = "baseline"
 
 _FLAGS = ("-O2", "-fsanitize=address,fuzzer", *LENIENT)
 _LOOP = """
-mkdir corpus crashes; end=$(($(date +%s) + $1)); seed=$2
+mkdir -p corpus crashes; end=$(($(date +%s) + $1)); seed=$2
 while left=$((end - $(date +%s))); [ $left -gt 0 ]; do
     seed=$((seed + 1))
-    ./fuzzer corpus -seed=$seed -max_total_time=$left -timeout=3 -artifact_prefix=crashes/ -print_final_stats=1 \
+    ./fuzzer corpus $3 -seed=$seed -max_total_time=$left -timeout=3 -artifact_prefix=crashes/ -print_final_stats=1 \
         -close_fd_mask=3 2>&1 | grep -a number_of_executed_units >>executions
 done
 """
@@ -66,10 +67,23 @@ def build(bench: Bench, destination: Path) -> Path:
     return destination
 
 
-def fuzz(bench: Bench, binary: Path, seconds: int, seed: int, core: int) -> Haul:
+def fuzz(bench: Bench, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}) -> Haul:
+    """`start` may hold a `dictionary`, and seeds under `corpus/`."""
     job = Job(
-        ["taskset", "-c", str(core), "sh", "-c", _LOOP, "sh", str(seconds), str(seed * 1_000_000)],
+        [
+            "taskset",
+            "-c",
+            str(core),
+            "sh",
+            "-c",
+            _LOOP,
+            "sh",
+            str(seconds),
+            str(seed * 1_000_000),
+            *["-dict=dictionary"] * bool(start),
+        ],
         {"fuzzer": binary},
+        start,
         env={"ASAN_OPTIONS": "detect_leaks=0:symbolize=0"},
         limits=Limits(seconds=seconds + 30, memory_mb=4096),
     )

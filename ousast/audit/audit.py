@@ -13,7 +13,7 @@ from ousast.board.crashes import Crashes
 from ousast.board.dealer import Dealer
 from ousast.board.schema import open_board
 from ousast.board.workshop import Workshop
-from ousast.errors import BuildFailed, CannotRun
+from ousast.errors import BuildFailed, CannotRun, OusastError
 from ousast.models.budget import Ceiling
 from ousast.models.client import MeteredClient
 from ousast.models.config import Model
@@ -87,7 +87,12 @@ class _Audit:
             tasks.append(Task(verifier.TASK, self._verify, built, self._hiring.model.name))
         with self._progress, self._stop.watching():
             self._progress.say(f"{'Resuming' if self._run.resumed else 'Starting'} run {self._run.id}")
-            self._run.execute(tasks, self._stop.abort)
+            try:
+                self._run.execute(tasks, self._stop.abort)
+            except OusastError:
+                # A run that never got going has nothing to resume, and must not use up the next one's time.
+                self._run.finish("error", resumable=bool(self._built or self._run.ledger.spent().calls))
+                raise
         if not self._built and not self._stop.interrupted:
             self._run.finish("wall", resumable=False)
             raise CannotRun("The time ran out before the build was done, so nothing was examined. Raise --wall.")

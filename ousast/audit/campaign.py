@@ -3,29 +3,29 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
 
 from ousast.board.bench import Bench
 from ousast.board.triage import Finder
-from ousast.errors import Cancelled
+from ousast.errors import Cancelled, CannotRun
 from ousast.probe import seeds
 from ousast.probe.build.cache import binary
-from ousast.probe.build.manifest import Harness, Variant
+from ousast.probe.build.manifest import Harness, Origin, Variant
 from ousast.probe.corpus import members
 from ousast.probe.coverage import Coverage
 from ousast.probe.fuzzer import Fuzzer
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.reports import read_report
-from ousast.probe.schedule import Schedule
+from ousast.probe.schedule import Schedule, Turn
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import cores, in_parallel
 from ousast.source.index import Index
 
-_MEASURED_AT_ONCE = 256
+_MEASURED_AT_ONCE = 1024
 _SMALL_CORPUS = 2000
 _SITE_FRAMES = 4
 _IDLE_SECONDS = 0.2
+_MINIMISING_SECONDS = (0.5, 10.0)
 _SLOW = ("hang", "timeout", "slow")
 _FATAL = ("crash", "oom")
 
@@ -39,40 +39,57 @@ class Campaign:
         words = seeds.dictionary(Index(bench.target).literals())
         self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
-        self._sightings = Counter[tuple[Harness, object]]()
+        self._sightings = Counter[object]()
         self._compacted_sizes: dict[Harness, int] = {}
+        self._pioneers: set[str] = set()
+        self._retired: set[Harness] = set()
         self.schedule = Schedule(bench.in_service(), coverage, bench.prober.edges)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
         bench = self._bench
+        # Minimising takes its time from fuzzing, which a short audit cannot spare.
+        least, most = _MINIMISING_SECONDS
+        self._finder = self._finder._replace(
+            minimising_seconds=min(max((deadline - time.monotonic()) / 100, least), most)
+        )
         bench.triage.recheck(hangs=True)
         for seed in seeds.seeds(bench.target.source, bench.prober.recipe.seeds):
             bench.corpus.share(seed)
         for harness in bench.prober.harnesses:
             self._triage_suspects(harness)
-        for harness in bench.prober.harnesses[:1]:
-            binary(bench.prober.build, harness, Variant.FUZZING, self._fuzzer.sandbox)
+        # The library is compiled now, on all cores. If this harness is at fault, its turn will say so.
+        for harness in bench.in_service()[:1]:
+            with suppress(CannotRun):
+                binary(bench.prober.build, harness, Variant.FUZZING, self._fuzzer.sandbox)
         in_parallel(lambda _: self._work(deadline, ending), range(cores()))
 
     def _work(self, deadline: float, ending: threading.Event) -> None:
         try:
             while not ending.is_set() and (left := deadline - time.monotonic()) > 0:
-                if not (harnesses := self._bench.in_service()):
+                if harnesses := [one for one in self._bench.in_service() if one not in self._retired]:
+                    self._take(self.schedule.take(harnesses, left))
+                else:
                     ending.wait(_IDLE_SECONDS)  # An agent may yet add a driver.
-                    continue
-                turn = self.schedule.take(harnesses, left)
-                harness = turn.account.harness
-                stint = self._fuzzer.run(harness, turn.style, turn.seconds)
-                with self._busy[harness]:
-                    found_a_bug = self._triage_suspects(harness)
-                    self._measure(harness)
-                    self.schedule.settle(turn, stint, found_a_bug=found_a_bug)
-                    self._compact_if_due(harness)
         except Cancelled:
             return
         except BaseException:
             ending.set()
             raise
+
+    def _take(self, turn: Turn) -> None:
+        harness = turn.account.harness
+        try:
+            stint = self._fuzzer.run(harness, turn.style, turn.seconds)
+            with self._busy[harness]:
+                found_a_bug = self._triage_suspects(harness)
+                self._measure(harness, keep_all=not turn.style.floods)
+                self.schedule.settle(turn, stint, found_a_bug=found_a_bug)
+                self._compact_if_due(harness)
+        except CannotRun as error:
+            self._retired.add(harness)
+            if self._retired.issuperset(self._bench.in_service()):
+                raise
+            self._bench.notes.append(f"The harness {harness.name} could not be fuzzed: {error}")
 
     def _compact_if_due(self, harness: Harness) -> None:
         folder = self._bench.corpus.own(harness)
@@ -86,49 +103,50 @@ class Campaign:
         known = len(bench.crashes.all())
         for path in sorted(bench.corpus.suspects(harness).glob("[!.]*")):
             data = path.read_bytes()
-            if path.name in _SLOW:
-                # Each costs the whole timeout, and most harnesses of a library share its hangs.
-                is_due = self._is_due(self._bench.prober.harnesses[0], "slow")
-            else:
-                is_due = path.name in _FATAL or self._is_due(harness, path.name)
-            if is_due:
+            # Each hang costs the whole timeout, and most harnesses of a library share its hangs.
+            if path.name in _FATAL or self._is_due(_SLOW if path.name in _SLOW else (harness, path.name)):
                 self._admit(harness, data)
             if path.name in _FATAL + _SLOW:
-                bench.corpus.discard(harness, data)
+                bench.corpus.banish(harness, data)
             path.unlink()
         return len(bench.crashes.all()) > known
 
-    def _measure(self, harness: Harness) -> None:
+    def _measure(self, harness: Harness, *, keep_all: bool) -> None:
         """Replay the inputs that are new to this harness on the exact build."""
-        bench = self._bench
-        measured = self._coverage.measured(harness)
-        fresh = [path for folder in (bench.corpus.own(harness), bench.corpus.shared) for path in members(folder)]
-        fresh = sorted((path for path in fresh if path.name not in measured), key=lambda path: path.stat().st_size)
+        corpus = self._bench.corpus
+        # A program needs a process for each input, too dear for those that are known to reach nothing new.
+        skipped = self._coverage.measured(harness) | (self._pioneers if harness.origin is Origin.PROGRAM else set())
+        fresh = [path for path in (*members(corpus.own(harness)), *members(corpus.shared)) if path.name not in skipped]
         for start in range(0, len(fresh), _MEASURED_AT_ONCE):
-            self._measure_batch(harness, fresh[start : start + _MEASURED_AT_ONCE])
+            inputs = {}
+            for path in fresh[start : start + _MEASURED_AT_ONCE]:
+                with suppress(FileNotFoundError):  # Another worker may have banished it.
+                    inputs[path.name] = path.read_bytes()
+            self._measure_batch(harness, dict(sorted(inputs.items(), key=lambda item: len(item[1]))), keep_all)
 
-    def _measure_batch(self, harness: Harness, paths: Sequence[Path]) -> None:
-        bench = self._bench
-        inputs = {path.name: path.read_bytes() for path in paths}
-        executions = dict(zip(inputs, bench.prober.survey(list(inputs.values()), harness), strict=True))
+    def _measure_batch(self, harness: Harness, inputs: dict[str, bytes], keep_all: bool) -> None:
+        corpus = self._bench.corpus
+        executions = dict(zip(inputs, self._bench.prober.survey(list(inputs.values()), harness), strict=True))
         harmful = {name for name, execution in executions.items() if not self._is_harmless(execution, inputs[name])}
-        for name in harmful:
-            bench.corpus.discard(harness, inputs[name])
         pioneers = self._coverage.record(harness, {name: execution.hits for name, execution in executions.items()})
-        for name in set(pioneers) - harmful if not harness.caveat else ():
-            bench.corpus.share(inputs[name])
+        if not harness.caveat:
+            self._pioneers.update(pioneers)
+            for name in set(pioneers) - harmful:
+                corpus.share(inputs[name])
+        for name in harmful if keep_all else inputs:
+            corpus.discard(harness, inputs[name])
 
     def _is_harmless(self, execution: Execution, data: bytes) -> bool:
         """A bad write inside a library call is carried out, and could wreck a fuzzer as it loads its corpus."""
         report = read_report(execution.log)
-        if report and self._is_due(execution.harness, report.stack[:_SITE_FRAMES]):
+        if report and self._is_due((execution.harness, report.stack[:_SITE_FRAMES])):
             self._admit(execution.harness, data)
         return execution.ending is Ending.EXITED and not (report and report.fatal and report.access != "READ")
 
-    def _is_due(self, harness: Harness, site: object) -> bool:
+    def _is_due(self, site: object) -> bool:
         """Each stint finds the shallow sites again, so a site is replayed less and less often."""
-        self._sightings[harness, site] += 1
-        return self._sightings[harness, site].bit_count() == 1
+        self._sightings[site] += 1
+        return self._sightings[site].bit_count() == 1
 
     def _admit(self, harness: Harness, data: bytes) -> None:
         for trial in self._bench.prober.run([data], [harness])[0]:

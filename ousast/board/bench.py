@@ -98,7 +98,7 @@ class Bench:
         with self.make_room():
             results = self.prober.run(fresh, harnesses)
         for data, trials in zip(fresh, results, strict=True):
-            answers[data] = self._settle(data, trials, request)
+            answers[data] = self._settle(data, trials, harnesses, request)
         verdicts = []
         for data in inputs:
             verdict = self._foremost([answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)])
@@ -119,15 +119,16 @@ class Bench:
             answers.append(
                 _Answer(verdict._replace(verdict=Outcome(verdict.verdict), repeat=True), zlib.decompress(hits))
             )
-        outcomes = [answer.verdict.verdict for answer in answers]
         crashes = [str(answer.verdict.signature) for answer in answers if answer.verdict.verdict is Outcome.CRASH]
         if crashes and self.triage.misuse(harnesses[0]):
             return []
         if request.confirm and not all(self.triage.is_known(signature, harnesses[0]) for signature in crashes):
             return []
-        return answers if len(answers) == len(harnesses) or Outcome.TIMEOUT in outcomes else []
+        return answers if len(answers) == len(harnesses) or _all_of(harnesses) in rows else []
 
-    def _settle(self, data: bytes, trials: Sequence[Trial], request: Request) -> list[_Answer]:
+    def _settle(
+        self, data: bytes, trials: Sequence[Trial], harnesses: Sequence[Harness], request: Request
+    ) -> list[_Answer]:
         answers = []
         confirmed: set[str] = set()
         for trial in trials:
@@ -143,6 +144,8 @@ class Bench:
             for verdict, hits in answers
             if verdict.verdict is not Outcome.ERROR
         ]
+        if len(rows) == len(trials) < len(harnesses):
+            rows.append((self.triage.epoch, digest(data), _all_of(harnesses), "", b""))
         self.board.many("INSERT OR REPLACE INTO tried VALUES (?, ?, ?, ?, ?)", rows)
         if all(trial.execution.clean for trial in trials):
             self.corpus.share(data)
@@ -163,3 +166,8 @@ class Bench:
             if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
         ]
         self.board.many("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def _all_of(harnesses: Sequence[Harness]) -> str:
+    """Stands in a row that says these were all tried, although a hang left some without an answer."""
+    return digest(*(harness.name for harness in harnesses))

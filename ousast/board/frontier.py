@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from ousast.probe.build.manifest import Harness
 from ousast.probe.coverage import Coverage, Reach
 from ousast.probe.prober import Prober
+from ousast.source import access
 from ousast.source.index import Function, Index
 from ousast.source.ranking import Ranking, danger, weight
 
@@ -44,8 +45,7 @@ class Frontier:
     ) -> None:
         self._index = index
         self._ranking = ranking
-        self._tree = prober.build.tree
-        self.lines = cache(self._read_lines)
+        self.lines = cache(partial(access.lines, prober.build.tree))
         function_at = cache(index.function_at)
         self._blocks: dict[Function, dict[int, Reach | None]] = defaultdict(dict)
         for harness in (*prober.fair, *added):
@@ -109,8 +109,3 @@ class Frontier:
             unseen = [callee for callee in dict.fromkeys(callees) if callee not in behind]
             behind += unseen[: _MOST_BEHIND - len(behind)]
         return sum(self._ranking.risk(function) + len(self._blocks[function]) / 4 for function in behind)
-
-    def _read_lines(self, file: str) -> list[str]:
-        path = (self._tree / file).resolve()
-        readable = path.is_relative_to(self._tree.resolve()) and path.is_file()
-        return path.read_text(errors="replace").split("\n") if readable else []

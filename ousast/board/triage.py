@@ -72,8 +72,8 @@ class Triage:
             if not trial.crash or trial.crash.signature != entry.id:
                 return
             self._file(_as_misuse(trial) if review is Review.MISUSE else trial, finder, (review, why))
-            for other in self._crashes.all() if review is Review.MISUSE else ():
-                if other.status is Status.UNVERIFIED and other.harness == entry.harness:
+            for other in self._crashes.all():
+                if review is Review.MISUSE and other.status is Status.UNVERIFIED and other.harness == entry.harness:
                     self._withdraw(other)
 
     def standing(self, signature: str) -> Entry | None:
@@ -93,30 +93,28 @@ class Triage:
 
     def recheck(self, *, hangs: bool) -> None:
         """Replay what was filed against other builds, and mark as fixed what is gone. Hangs are slow to replay."""
-        harnesses = {harness.name: harness for harness in self._prober.harnesses}
         for entry in self._crashes.unchecked_in(self.epoch):
-            if entry.reason is Reason.HANG and not hangs:
-                continue
-            stored = self._crashes.folder(entry) / "input"
-            if not stored.exists() or not set(entry.sanitizers.split()) <= set(self._prober.recipe.sanitizers):
-                self._crashes.save(entry._replace(epoch=self.epoch))
-                continue
-            ways = [harnesses[entry.harness]] if entry.harness in harnesses else self._prober.fair
-            finder = Finder(entry.found_by, entry.run)
-            (trials,) = self._prober.run([stored.read_bytes()], ways)
-            crashed = [self.judge(trial, finder) for trial in trials if trial.crash]
-            same = [trial for trial in crashed if trial.crash and trial.crash.signature == entry.id]
-            if same and entry.reason is not Reason.FLAKY:
-                self._file(same[0], finder)
-                continue
-            for trial in crashed:
-                self.admit(trial, finder)
-            if not same and any(_is_successor(trial, entry) for trial in crashed):
-                self._withdraw(entry)
-            elif (current := self._crashes.get(entry.id)) and current.epoch != self.epoch:
-                # Without its harness, or for a flaky crash, a clean run shows nothing.
-                gone = entry.harness in harnesses and entry.reason is not Reason.FLAKY
-                self._crashes.save(entry._replace(status=Status.FIXED if gone else entry.status, epoch=self.epoch))
+            if hangs or entry.reason is not Reason.HANG:
+                self._recheck(entry)
+
+    def _recheck(self, entry: Entry) -> None:
+        stored, finder = self._crashes.folder(entry) / "input", Finder(entry.found_by, entry.run)
+        own = [harness for harness in self._prober.harnesses if harness.name == entry.harness]
+        can_show = stored.exists() and set(entry.sanitizers.split()) <= set(self._prober.recipe.sanitizers)
+        trials = self._prober.run([stored.read_bytes()], own or self._prober.fair)[0] if can_show else []
+        crashed = [self.judge(trial, finder) for trial in trials if trial.crash]
+        same = [trial for trial in crashed if trial.crash and trial.crash.signature == entry.id]
+        if same and entry.reason is not Reason.FLAKY:
+            return self._file(same[0], finder)
+        for trial in crashed:
+            self.admit(trial, finder)
+        if not same and any(_is_successor(trial, entry) for trial in crashed):
+            return self._withdraw(entry)
+        # Only a clean run shows that it is gone, and not without its own harness or for a flaky crash.
+        gone = can_show and own and entry.reason is not Reason.FLAKY and all(one.execution.clean for one in trials)
+        if (current := self._crashes.get(entry.id)) and current.epoch != self.epoch:
+            self._crashes.save(entry._replace(status=Status.FIXED if gone else entry.status, epoch=self.epoch))
+        return None
 
     def _confirm_through_model(self, trial: Trial, finder: Finder) -> None:
         """The fair harnesses get the input before it is filed, so that no check is paid for that they make needless."""
@@ -147,9 +145,11 @@ class Triage:
                 verdict = earlier.review, str(earlier.review_why)
             entry = self._entry(trial, finder, *verdict or (None, None))
             folder = self._crashes.folder(entry)
-            write_bundle(folder, self._prober.build, trial)
+            write_bundle(folder, self._prober.build, trial, self._prober.recipe.timeout)
             write_atomically(folder / "report.md", write_up(entry, trial, self._prober.build.tree))
             self._crashes.save(entry)
+            if earlier and self._crashes.folder(earlier) != folder:
+                remove(self._crashes.folder(earlier))
 
     def _entry(self, trial: Trial, finder: Finder, review: Review | None, why: str | None) -> Entry:
         crash = trial.crash

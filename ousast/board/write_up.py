@@ -7,7 +7,10 @@ from ousast.board.crashes import Entry, Status
 from ousast.probe.build.manifest import Origin, Variant
 from ousast.probe.grading import grade
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
+from ousast.source import access
+from ousast.source.caps import clip, harmless
 
+_LINE_WIDTH = 200
 _CONTEXT_LINES = 6
 _SHOWN_INPUT_BYTES = 200
 _SHOWN_FRAMES = 12
@@ -41,14 +44,13 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
 
 
 def _surroundings(tree: Path, file: str, line: int) -> str:
-    path = (tree / file).resolve()
-    lines = path.read_bytes().split(b"\n") if path.is_relative_to(tree.resolve()) and path.is_file() else []
-    shown = [
-        f"{'>' if number == line else ' '} {number:5}  {text[:200].decode(errors='replace').rstrip()}"
-        for number, text in enumerate(lines, 1)
+    numbered = enumerate(access.lines(tree, file), 1)
+    shown = (
+        f"{'>' if number == line else ' '} {number:5}  {clip(text.rstrip(), _LINE_WIDTH)}"
+        for number, text in numbered
         if abs(number - line) <= _CONTEXT_LINES
-    ]
-    return "\n".join([f"{file}:{line}", *shown])
+    )
+    return "\n".join([harmless(f"{file}:{line}"), *shown])
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -1,6 +1,5 @@
 """A folder that reproduces a crash without ousast."""
 
-import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,16 +8,20 @@ from ousast.probe.build.capture import RESET_TIMES
 from ousast.probe.build.compiler import LENIENT, language_driver, sanitizer_flags
 from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
 from ousast.probe.build.manifest import DRIVERS, Build, Origin, Unit, Variant
+from ousast.probe.diagnosis import Reason
 from ousast.probe.prober import Trial
 from ousast.probe.replay import SANITIZER_OPTIONS, sanitizer_environment
 from ousast.sandbox import bubblewrap
+from ousast.sandbox.job import Limits
 from ousast.storage import write_atomically
 
 _RUNTIME = Path(__file__).parent / "runtime"
-_RUN_SECONDS = 60
+_PATIENCE_SECONDS = 60
+# What is shown of a log must not drive the terminal.
+_SHOW = r"""show() { cat "$@" | tr -d '\000-\010\013-\037\177' >&2; }"""
 
 
-def write_bundle(folder: Path, build: Build, trial: Trial) -> None:
+def write_bundle(folder: Path, build: Build, trial: Trial, timeout: float) -> None:
     assert trial.crash
     launcher = (_RUNTIME / "reproduce.sh").read_text()
     launcher = launcher.replace("@ISOLATION@", shlex.join(bubblewrap.ISOLATION))
@@ -26,7 +29,7 @@ def write_bundle(folder: Path, build: Build, trial: Trial) -> None:
         "input": trial.data,
         "sanitizer.txt": trial.crash.log,
         "reproduce.sh": launcher.replace("@SYSTEM@", shlex.join(bubblewrap.SYSTEM)),
-        "build-and-run.sh": "\n".join(_script(build, trial)) + "\n",
+        "build-and-run.sh": "\n".join(_script(build, trial, timeout)) + "\n",
     }
     if trial.harness.origin is not Origin.PROGRAM:
         files["runtime/standalone.c"] = (_RUNTIME / "standalone.c").read_text()
@@ -38,11 +41,12 @@ def write_bundle(folder: Path, build: Build, trial: Trial) -> None:
     (folder / "reproduce.sh").chmod(0o755)
 
 
-def _script(build: Build, trial: Trial) -> Iterator[str]:
+def _script(build: Build, trial: Trial, timeout: float) -> Iterator[str]:
     manifest, harness = build.manifest, trial.harness
     unchecked = ["-DNDEBUG"] if trial.variant is Variant.UNCHECKED else []
     yield "# Run by reproduce.sh in a scratch folder, where `tree` is a copy of the source."
-    yield 'fail() { cat build.log >&2; echo "The build failed." >&2; exit 3; }'
+    yield _SHOW
+    yield 'fail() { show build.log; echo "The build failed." >&2; exit 3; }'
     yield 'export HOME="$PWD"'
     yield f"flags={shlex.quote(' '.join([*sanitizer_flags(manifest.sanitizers), *unchecked, '-O0', *LENIENT]))}"
     yield RESET_TIMES
@@ -62,12 +66,13 @@ def _script(build: Build, trial: Trial) -> Iterator[str]:
     yield f"    {_compile(harness.unit, 'harness.o')} &&"
     yield f"        {linker} $flags -no-pie {shlex.join(link)}"
     yield "} >>build.log 2>&1 || fail"
-    yield f"options={SANITIZER_OPTIONS}:log_path=sanitizer-said"
+    yield f"options={SANITIZER_OPTIONS}:hard_rss_limit_mb={Limits().memory_mb}:log_path=sanitizer-said"
     yield "export " + " ".join(f"{name}={value}" for name, value in sanitizer_environment("$options").items())
     arguments = harness.arguments[1:] if harness.origin is Origin.PROGRAM else ("input",)
-    yield f"timeout {_RUN_SECONDS} {shlex.join([os.path.join('.', 'harness'), *arguments])} <input >/dev/null"
+    seconds = timeout if trial.crash and trial.crash.reason is Reason.HANG else timeout + _PATIENCE_SECONDS
+    yield f"timeout {seconds} {shlex.join(['./harness', *arguments])} <input >/dev/null 2>&1"
     yield '[ $? = 124 ] && echo "It hangs." >&2 && exit 1'
-    yield "grep -qs Sanitizer sanitizer-said.* && cat sanitizer-said.* >&2 && exit 1"
+    yield "grep -qs Sanitizer sanitizer-said.* && show sanitizer-said.* && exit 1"
     yield 'echo "No crash."'
 
 

@@ -35,6 +35,11 @@ class Corpus(NamedTuple):
     def discard(self, harness: Harness, data: bytes) -> None:
         (self.own(harness) / digest(data)).unlink(missing_ok=True)
 
+    def banish(self, harness: Harness, data: bytes) -> None:
+        """For an input that stopped a fuzzer, and would stop it again as it loads the corpus."""
+        self.discard(harness, data)
+        (self.shared / digest(data)).unlink(missing_ok=True)
+
 
 def add(folder: Path, data: bytes) -> None:
     path = folder / digest(data)

@@ -40,7 +40,8 @@ class Coverage:
         self._binaries = {harness.name: harness.binary for harness in build.manifest.harnesses}
         self._edges: dict[str, int] = defaultdict(int)
         for name, edges in self._database.rows("SELECT harness, group_concat(edge) FROM journal GROUP BY harness"):
-            self._edges[name] = sum(1 << 8 * int(edge) for edge in edges.split(","))
+            numbers = set(map(int, edges.split(",")))
+            self._edges[name] = edge_set(bytes(number in numbers for number in range(max(numbers) + 1)))
 
     def edges(self, harness: Harness) -> int:
         return self._edges[harness.name]

@@ -15,6 +15,7 @@ from ousast.probe.recipe import matches
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.symbols import SCHEMA, Frame, symbolize
 from ousast.sandbox.local import Sandbox
+from ousast.source.caps import harmless
 from ousast.storage import Database, digest
 
 _STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"
@@ -35,6 +36,7 @@ class Reason(StrEnum):
 
     NULL = "null dereference"
     ASSERTION = "assertion or abort"
+    EXCEPTION = "uncaught exception"
     MEMORY = "out of memory"
     RECURSION = "plain recursion"
     HANG = "hang"
@@ -45,7 +47,7 @@ class Reason(StrEnum):
     SUPPRESSED = "suppressed in target.toml"
 
 
-DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.MEMORY, Reason.RECURSION, Reason.HANG}
+DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.EXCEPTION, Reason.MEMORY, Reason.RECURSION, Reason.HANG}
 
 
 class Crash(NamedTuple):
@@ -88,8 +90,8 @@ class Diagnosis:
             return None
         log = _head_and_tail(execution.log)
         stacks = [report.stack, report.freed_at, report.allocated_at] if report else []
-        if execution.ending is Ending.HUNG and not (report and report.fatal):
-            report, stacks = None, reports.stacks(log)
+        if execution.ending is Ending.HUNG and not report:
+            stacks = reports.stacks(log)
         wanted = [*reports.addresses(log), *(address for stack in stacks for address in stack)]
         places = symbolize(binary, wanted, self.cache, self._sandbox)
         resolved = [[frame for address in stack for frame in places[address]] for stack in stacks]
@@ -105,6 +107,9 @@ class Diagnosis:
         frames = tuple(frame for frame in stack if frame.in_target)
         reason = _low_value(report, frames)
         site, statement = self._at_fault(frames, report.access or "")
+        if reason is Reason.ASSERTION and statement.partition(" ")[2].startswith("throw"):
+            # Wherever it was thrown, the flaw is that the outermost caller lets it pass.
+            reason, site, statement = Reason.EXCEPTION, frames[-1], ""
         if reason is Reason.RECURSION:
             site, statement = _recursing(frames), ""
         if is_drivers_fault(Fault(report.kind, stack, *history), harness, self._build):
@@ -194,4 +199,4 @@ def _symbolized(log: str, places: dict[int, list[Frame]]) -> str:
                 lines.append(f"    #{match[1]} {frame.function}{place}")
         else:
             lines.append(line)
-    return "\n".join(lines) + "\n"
+    return "".join(f"{harmless(line)}\n" for line in lines)

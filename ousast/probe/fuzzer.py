@@ -28,14 +28,16 @@ class Style(NamedTuple):
     options: tuple[str, ...]
     share: int
     """Of the time, as long as no style gains more than the others."""
+    floods: bool = False
+    """It finds so many inputs interesting that keeping them would slow every later stint."""
 
 
 # Short inputs run many times faster, and cutting the corpus short finds reads past the end.
 STYLES = (
     Style(("-max_len=1024", "-len_control=50"), 2),
     Style(("-max_len=128", "-len_control=50"), 4),
-    Style(("-max_len=256", "-len_control=50", "-use_value_profile=1"), 1),
-    Style(("-len_control=0",), 1),
+    Style(("-max_len=256", "-len_control=50", "-use_value_profile=1"), 1, floods=True),
+    Style(("-max_len=20000", "-len_control=0"), 1),
 )
 
 
@@ -55,7 +57,9 @@ class Fuzzer(NamedTuple):
         job = self._job(harness, seconds, *_FUZZING, *style.options, "new", "own", "shared")
         with self.sandbox.run(job, salvage=True) as result:
             for name in result.names("new"):
-                corpus.add(self.corpus.own(harness), result.read(f"new/{name}", corpus.LARGEST_INPUT) or b"")
+                data = result.read(f"new/{name}", corpus.LARGEST_INPUT + 1)
+                if data is not None and len(data) <= corpus.LARGEST_INPUT:
+                    result.keep(f"new/{name}", self.corpus.own(harness) / digest(data))
             for name in result.names("crashes"):
                 data = result.read(f"crashes/{name}", corpus.LARGEST_INPUT) or b""
                 write_atomically(self.corpus.suspects(harness) / name.partition("-")[0].lstrip("."), data)
@@ -66,7 +70,8 @@ class Fuzzer(NamedTuple):
         before = corpus.members(self.corpus.own(harness))
         with self.sandbox.run(self._job(harness, _LONGEST_MERGE_SECONDS, "-merge=1", "new", "own")) as result:
             needed = {digest(result.read(f"new/{name}") or b"") for name in result.names("new")}
-            for path in before if result.ok and needed and result.seconds < _LONGEST_MERGE_SECONDS else ():
+        if result.ok and needed and result.seconds < _LONGEST_MERGE_SECONDS:
+            for path in before:
                 if path.name not in needed:
                     path.unlink(missing_ok=True)
 

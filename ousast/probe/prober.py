@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.errors import UsageError
+from ousast.errors import CannotRun, UsageError
 from ousast.probe import reports
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Build, Harness, Origin, Variant
@@ -43,6 +43,7 @@ class Prober:
         self.recipe = recipe
         self.sandbox = sandbox
         self.harnesses = list(build.manifest.harnesses)
+        self._need_assertions: set[str] = set()
         self._edges: dict[Path, list[Frame | None]] = {}
 
     @property
@@ -81,7 +82,13 @@ class Prober:
 
     def without_assertions(self, trial: Trial) -> Trial:
         """The memory bug that a failed assertion hides, if there is one; otherwise the trial as it is."""
-        ((execution,),) = self._execute([trial.data], [trial.harness], Variant.UNCHECKED)
+        if trial.harness.binary in self._need_assertions:
+            return trial
+        try:
+            ((execution,),) = self._execute([trial.data], [trial.harness], Variant.UNCHECKED)
+        except CannotRun:
+            self._need_assertions.add(trial.harness.binary)  # It does not build without them.
+            return trial
         retried = self._trial(trial.data, execution, Variant.UNCHECKED)
         return retried if retried.crash and not retried.crash.reason else trial
 

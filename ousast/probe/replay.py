@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ SANITIZER_OPTIONS = (
     "detect_leaks=0:detect_stack_use_after_return=1:detect_odr_violation=0:print_stacktrace=1:report_error_type=1"
     f":handle_abort=1:handle_sigill=1:handle_sigtrap=1:max_allocation_size_mb={LARGEST_ALLOCATION_MB}"
 )
-_LARGEST_BATCH = 256
+_LARGEST_BATCH = 1024
+_MOST_LOG_BYTES = 64 << 20
+_LEAST_LOG_BYTES = 4096
 
 
 class Ending(StrEnum):
@@ -54,16 +57,17 @@ def replay(
     *,
     survey: bool = False,
 ) -> Iterator[list[Execution]]:
-    """For each input its executions, one per harness. An input that hangs in one skips the rest.
+    """For each input its executions, one per harness. After a hang, those that take long are left out.
 
-    A `survey` shares processes between inputs: it is for coverage, and what goes wrong in it must be run again.
+    A `survey` shares processes between inputs: only the union of the hits up to each input is right, and
+    what goes wrong in it must be run again.
     """
     done = 0
     while done < len(inputs):
         batch = inputs[done : done + max(1, _LARGEST_BATCH // len(harnesses))]
         job = _job(binary, harnesses, batch, seconds)
         with sandbox.run(job._replace(env={**job.env, "OUSAST_SURVEY": "1"}) if survey else job) as result:
-            finished = _executions(result, harnesses)
+            finished = _executions(result, harnesses, len(batch))
         done += len(finished)
         yield from finished
 
@@ -74,11 +78,12 @@ def edge_addresses(binary: Path, sandbox: Sandbox) -> Sequence[int]:
 
 
 def _job(binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], seconds: float) -> Job:
-    files = {f"case.{number}": data for number, data in enumerate(inputs)}
+    ends = accumulate(map(len, inputs))
+    parts = (f"{end - len(data)}:{len(data)}" for end, data in zip(ends, inputs, strict=True))
     return Job(
-        ["./harness", str(seconds), *(harness.name for harness in harnesses), "--", *files],
+        ["./harness", str(seconds), *(harness.name for harness in harnesses), "--", *parts],
         {"harness": binary},
-        files,
+        {"inputs": b"".join(inputs)},
         sanitizer_environment(f"{SANITIZER_OPTIONS}:symbolize=0:print_legend=0:halt_on_error=1")
         # An index out of bounds is reported and passed, so that AddressSanitizer can say what it hits.
         | {"UBSAN_OPTIONS": f"{SANITIZER_OPTIONS}:symbolize=0"},
@@ -86,23 +91,28 @@ def _job(binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], se
     )
 
 
-def _executions(result: Result, harnesses: Sequence[Harness]) -> list[list[Execution]]:
+def _executions(result: Result, harnesses: Sequence[Harness], inputs: int) -> list[list[Execution]]:
     lines = (result.read("outcomes") or b"").decode(errors="replace").splitlines()
-    outcomes = dict(line.partition(" ")[::2] for line in lines)
+    said = dict(line.partition(" ")[::2] for line in lines)
+    # The target can write here too, so only an unbroken run of the cases that were given counts.
+    outcomes = {case: said[case] for case in takewhile(said.__contains__, map(str, range(inputs * len(harnesses))))}
     if not outcomes:
         raise CannotRun(f"The harness {harnesses[0].name} did not start:\n{result.complaint}")
     logs: dict[str, bytes] = {}
-    for name in result.names():
+    names = set(result.names())
+    room = _MOST_LOG_BYTES
+    for name in sorted(names):
         if name.startswith("report."):
-            case = name.split(".")[1]
-            logs[case] = logs.get(case, b"") + (result.read(name) or b"")
+            case, content = name.split(".")[1], result.read(name, max(room, _LEAST_LOG_BYTES)) or b""
+            logs[case] = logs.get(case, b"") + content
+            room -= len(content)
     unfinished = {None: Ending.KILLED, Stop.TIME: Ending.HUNG}.get(result.stopped, Ending.EXHAUSTED)
     by_input: dict[int, list[Execution]] = {}
     for case, outcome in outcomes.items():
-        if case.isdecimal():
-            number, index = divmod(int(case), len(harnesses))
+        number, index = divmod(int(case), len(harnesses))
+        if outcome != "skipped" or not index:
             ending = Ending(outcome) if outcome in tuple(Ending) else unfinished
             log = logs.get(case, b"").decode(errors="replace")
-            hits = result.read(f"hits.{case}") or b""
+            hits = (f"hits.{case}" in names and result.read(f"hits.{case}")) or b""
             by_input.setdefault(number, []).append(Execution(harnesses[index], ending, log, hits))
     return list(by_input.values())

@@ -34,11 +34,12 @@ def stacks(text: str) -> list[tuple[int, ...]]:
 
 
 def read_report(log: str) -> Report | None:
-    """The report that ended the process, or else the first one that let it go on."""
+    """The report of a memory fault that ended the process, or else the first one."""
     headlines = list(_HEADLINE.finditer(log))
     ends = [*(headline.start() for headline in headlines[1:]), len(log)]
     reports = [_report(headline, log[headline.start() : end]) for headline, end in zip(headlines, ends, strict=False)]
-    return max(reports, key=lambda report: report.fatal, default=None)
+    # An index that stays inside its object can zero a pointer, and so seem to be no more than a null dereference.
+    return max(reports, key=lambda one: one.fatal and not one.near_zero and one.kind != "ABRT", default=None)
 
 
 def _report(headline: re.Match[str], text: str) -> Report:

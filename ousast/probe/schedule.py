@@ -124,17 +124,20 @@ class Schedule:
         return int.from_bytes(bits, "little")
 
     def _weights(self) -> dict[Harness, float]:
-        """Each edge is credited to one harness: the widest, but a driver before a program, which is slower."""
+        """Each edge is credited to one harness: a driver before a program, then the widest and quickest."""
         waiting = [account for account in self.accounts if not account.harness.caveat]
         weights = {account.harness: 1.0 for account in self.accounts}
         credited = 0
 
-        def claim(account: Account) -> tuple[bool, int]:
-            return account.harness.origin is not Origin.PROGRAM, (account.edges & ~credited).bit_count()
+        def claim(account: Account) -> tuple[bool, float]:
+            pace = account.executions / max(account.effort.seconds, _FIRST_STINT_SECONDS)
+            return account.harness.origin is not Origin.PROGRAM, (account.edges & ~credited).bit_count() * pace**0.25
 
         while waiting:
             account = max(waiting, key=claim)
             waiting.remove(account)
-            weights[account.harness] += claim(account)[1] + _WORTH_OF_A_SHARED_EDGE * account.edges.bit_count()
+            weights[account.harness] += (
+                account.edges & ~credited
+            ).bit_count() + _WORTH_OF_A_SHARED_EDGE * account.edges.bit_count()
             credited |= account.edges
         return weights

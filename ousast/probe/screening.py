@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ousast.errors import CannotRun
 from ousast.probe import reports
 from ousast.probe.build.manifest import Build, Harness, Origin, Variant
 from ousast.probe.replay import Execution, replay
@@ -20,7 +21,12 @@ def screen(build: Build, harnesses: Sequence[Harness], sandbox: Sandbox) -> dict
 
 def _flaw(build: Build, harness: Harness, sandbox: Sandbox) -> str | None:
     binary = build.binary_path(harness, Variant.EXACT)
-    executions = [execution for (execution,) in replay(binary, [harness], TRIVIAL, _SECONDS, sandbox)]
+    try:
+        executions = [execution for (execution,) in replay(binary, [harness], TRIVIAL, _SECONDS, sandbox)]
+    except CannotRun as error:
+        return f"it does not start ({str(error).splitlines()[-1]})"
+    if harness.origin is Origin.TREE:
+        return None
     faults = [fault for execution in executions if (fault := _fault(execution))]
     # A real bug can be this shallow. Misuse shows as a null pointer or an assertion, or needs objects to misuse.
     telling = [fault for fault in faults if fault in ("null dereference", "ABRT") or harness.destructors]

@@ -65,7 +65,7 @@ def _statements(root: Node) -> Iterator[Node]:
             and node.parent.type.endswith("_statement")
             and node.parent.child_by_field_name("condition") == node
         )
-        if steers or node.type in ("expression_statement", "declaration", "return_statement"):
+        if steers or node.type in ("expression_statement", "declaration", "return_statement", "throw_statement"):
             yield node
         waiting += reversed(node.named_children)
 

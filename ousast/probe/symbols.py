@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ousast.probe.build.manifest import DRIVERS, TREE
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
+from ousast.source.tree import walk
 from ousast.storage import Database
 
 SCHEMA = "CREATE TABLE places (binary TEXT, address INT, frames TEXT, PRIMARY KEY (binary, address))"
@@ -39,16 +41,16 @@ class Frame(NamedTuple):
         return self.path.startswith(DRIVERS)
 
 
-def symbolize(binary: Path, wanted: Iterable[int], cache: Database, sandbox: Sandbox) -> dict[int, list[Frame]]:
+def symbolize(binary: Path, wanted: Iterable[int], memory: Database, sandbox: Sandbox) -> dict[int, list[Frame]]:
     """The frames at each address: several where a function was inlined, innermost first."""
     key = "/".join(binary.parts[-3:])
     addresses = sorted(set(wanted))
     query = "SELECT address, frames FROM places WHERE binary = ? AND address IN (SELECT value FROM json_each(?))"
-    known = {address: json.loads(frames) for address, frames in cache.rows(query, key, json.dumps(addresses))}
+    known = {address: json.loads(frames) for address, frames in memory.rows(query, key, json.dumps(addresses))}
     if missing := [address for address in addresses if address not in known]:
         found = _ask_symbolizer(binary, missing, sandbox)
         rows = ((key, address, json.dumps(frames)) for address, frames in found.items())
-        cache.many("INSERT OR REPLACE INTO places VALUES (?, ?, ?)", rows)
+        memory.many("INSERT OR REPLACE INTO places VALUES (?, ?, ?)", rows)
         known |= found
     return {address: [Frame(*frame) for frame in known[address]] for address in addresses}
 
@@ -67,14 +69,24 @@ def _ask_symbolizer(binary: Path, addresses: list[int], sandbox: Sandbox) -> dic
         if not result.ok or len(answers) != len(addresses):
             raise CannotRun(f"llvm-symbolizer failed:\n{result.complaint}")
     places = (json.loads(answer).get("Symbol", []) for answer in answers)
-    return {address: list(map(_frame, place)) for address, place in zip(addresses, places, strict=True)}
+    in_tree = cache(partial(_in_tree, binary.parents[2] / TREE))
+    frames = ([_frame(symbol, in_tree) for symbol in place] for place in places)
+    return dict(zip(addresses, frames, strict=True))
 
 
-def _frame(symbol: dict[str, Any]) -> Frame:
+def _frame(symbol: dict[str, Any], in_tree: Callable[[str], str]) -> Frame:
     path = os.path.normpath(symbol["FileName"])
     if path.lstrip("/").startswith((TREE, DRIVERS)):
         path = path.lstrip("/")
+    elif symbol["Line"] and not path.lstrip("/").startswith(("usr/", "runtime/")):
+        path = in_tree(path)
     return Frame(plain_name(symbol["FunctionName"]), path, symbol["Line"], symbol["Column"])
+
+
+def _in_tree(root: Path, named: str) -> str:
+    """A parser generator's `#line` names its grammar as seen from wherever it ran."""
+    namesakes = [path for path, entry in walk(root) if entry.name == os.path.basename(named)]
+    return TREE + max(namesakes, key=lambda path: named.endswith(f"/{path}") * len(path)) if namesakes else named
 
 
 def plain_name(demangled: str) -> str:

@@ -27,12 +27,16 @@ class Sandbox:
     def __init__(self, scratch: Path, *, isolated: bool = True) -> None:
         self.scratch = scratch
         self.isolated = isolated
-        self._cancelled = False
+        self.cancelled = False
         self._groups: set[int] = set()
 
     def cancel(self) -> None:
         """Kill the running jobs and refuse new ones. Safe in a signal handler."""
-        self._cancelled = True
+        self.cancelled = True
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancelled:
+            raise Cancelled("Stopped.")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -52,15 +56,14 @@ class Sandbox:
 
     def sweep(self) -> None:
         """Delete the folders of jobs whose owner was killed."""
-        for folder in self.scratch.glob("*-*"):
+        for folder in self.scratch.glob("[0-9]*-" + "[0-9a-f]" * 12):
             if not Path("/proc", folder.name.partition("-")[0]).exists():
                 remove(folder)
 
     @contextmanager
     def run(self, job: Job, *, salvage: bool = False) -> Iterator[Result]:
         """The result's files last as long as the block. A cancelled job raises, unless asked to `salvage` it."""
-        if self._cancelled:
-            raise Cancelled("Stopped.")
+        self.raise_if_cancelled()
         folder = self.scratch / f"{os.getpid()}-{os.urandom(6).hex()}"
         folder.mkdir(parents=True)
         try:
@@ -121,7 +124,7 @@ class Sandbox:
                     process.wait(_TICK_SECONDS)
             if process.poll() is not None:
                 return None
-            if self._cancelled:
+            if self.cancelled:
                 return Stop.CANCELLED
             if time.monotonic() - started > limits.seconds:
                 return Stop.TIME

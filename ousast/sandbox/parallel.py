@@ -32,8 +32,9 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     for helper in helpers:
         helper.start()
     serve()
-    for helper in helpers if not any(isinstance(one, KeyboardInterrupt) for one in failures) else ():
-        helper.join()
+    if not any(isinstance(failure, KeyboardInterrupt) for failure in failures):
+        for helper in helpers:
+            helper.join()
     if failures:
         raise failures[0]
     return [results[number] for number, _ in waiting]

@@ -54,6 +54,14 @@ def load(root: Path, path: str) -> bytes:
     return content
 
 
+def lines(root: Path, path: str) -> list[str]:
+    """None, if the file is not served."""
+    try:
+        return load(root, path).decode(errors="replace").split("\n")
+    except Refused:
+        return []
+
+
 def load_for_parsing(root: Path, path: str) -> bytes:
     file = root / confine(root, path)
     try:

@@ -31,6 +31,7 @@ from ousast.source.index import Index
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
+_SMALL_TREE_UNITS = 8
 _READS_STDIN = {"stdin", "getchar", "gets", "read", "scanf", "__isoc99_scanf", "__isoc23_scanf", "std::cin"}
 
 
@@ -50,7 +51,7 @@ class Builder:
     def build(self) -> Manifest:
         self._sandbox.check()
         self._snapshot()
-        self._index.refresh()
+        self._index.refresh(lambda: self._sandbox.cancelled)
         attempts = Attempts(self._folder, self._target.source, self._recipe, self._index, self._sandbox, self._say)
         try:
             compiled = attempts.best()
@@ -86,6 +87,7 @@ class Builder:
         if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in files):
             raise CannotRun(f"{self._target.source} holds no C or C++ source, so there is nothing to build.")
         for path, entry in files:
+            self._sandbox.raise_if_cancelled()
             copy = self._folder / "source" / path
             copy.parent.mkdir(parents=True, exist_ok=True)
             with suppress(PermissionError):
@@ -117,8 +119,11 @@ class Builder:
             elif "main" in names.defined and not tree.is_vendored(unit.file):
                 takes_file = _uses_arguments(layout.text(unit.file.removeprefix(TREE)))
                 arguments = (name, "input") if takes_file else (name,)
-                if takes_file or names.needed & _READS_STDIN or len(symbols) < _MOST_PROGRAMS or self._recipe.run:
+                # In a small tree, the reading may well be done in another file.
+                if takes_file or names.needed & _READS_STDIN or len(symbols) < _SMALL_TREE_UNITS or self._recipe.run:
                     programs.append(Harness(name, "main", Origin.PROGRAM, unit, arguments))
+                else:
+                    self._notes.append(f"The program {name} seems to read no input. Name it in `run` if it does.")
         if self._recipe.run:
             return [self._chosen_program(programs), *drivers]
         self._notes += [f"The program {program.name} is past the limit." for program in programs[_MOST_PROGRAMS:]]
@@ -154,7 +159,7 @@ class Builder:
         build = Build(self._folder, manifest._replace(harnesses=tuple(linked)))
         # A program that needs other arguments is not worth keeping, unless it is all that there is.
         programs_are_optional = not self._recipe.run and any(one.origin is Origin.RULE for one in linked)
-        screened = (Origin.RULE, Origin.PROGRAM) if programs_are_optional else (Origin.RULE,)
+        screened = (Origin.RULE, Origin.TREE, *[Origin.PROGRAM] * programs_are_optional)
         failures |= screen(build, [one for one in linked if one.origin in screened], self._sandbox)
         self._notes += [f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()]
         return [harness for harness in candidates if harness not in failures]

@@ -26,8 +26,8 @@ LENIENT = (
     "-Wno-register",
     "-Wno-reserved-user-defined-literal",
 )
-# Flags, since a counter is zero again after 256 hits.
 _OPTIMISED_BYTES_A_SECOND = 120_000
+# Flags, since a counter is zero again after 256 hits.
 _EDGE_COUNTERS = "-fsanitize-coverage=inline-bool-flag,pc-table"
 _VARIANT_FLAGS = {
     Variant.EXACT: (f"{_EDGE_COUNTERS},no-prune",),
@@ -110,7 +110,6 @@ class Compiler(NamedTuple):
     def symbols(self, units: Sequence[Unit]) -> dict[Unit, Symbols]:
         """The global names in each unit's object; C++ ones demangled, without their parameters."""
         objects = {f"objects/{self.object_name(unit)}": unit for unit in units}
-        listing = b""
         job = self.job(["llvm-nm"], {"list": "\n".join(objects).encode()})
         script = '"$0" --extern-only --demangle --print-file-name --just-symbol-name'
         command = [

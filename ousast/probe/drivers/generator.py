@@ -67,7 +67,9 @@ class Generator:
         self.notes += [f"{one.path} cannot be included." for one, text in zip(found, results, strict=True) if not text]
         readable = list(filter(None, results))
         if declared or len(readable) < 2:
-            return readable
+            # The parts of an umbrella header often do not work without each other.
+            parts = {path for one in readable if one.is_umbrella for path in one.includes}
+            return [one for one in readable if one.header.path not in parts]
         functions = [function for cpp in (False, True) for function in self._api(readable, cpp, declared).functions]
         public = headers.outward_facing(functions, {one.header.path: one.includes for one in readable}, self._usage)
         return [one for one in readable if one.header.path in public]

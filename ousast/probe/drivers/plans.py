@@ -160,7 +160,9 @@ class _Planner:
     def _apply(self, use: Function, result: Object) -> None:
         fed = Role.STRING in self._catalog.roles(use) and use.short_name in naming.LOOKS_UP
         others = others_of_its_kind(use, result.type)
-        if others[1:] or (others and product(self._entry).tag != result.type.tag):
+        # A second result from the same context may be the first one again, or a part of it.
+        can_make_another = product(self._entry).tag == result.type.tag and not subject(self._entry).tag
+        if others[1:] or (others and not can_make_another):
             raise Unfair
         if fed or others:
             self._script.do("ousast_next_part();")

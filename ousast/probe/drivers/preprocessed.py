@@ -28,6 +28,11 @@ class Preprocessed(NamedTuple):
     def includes(self) -> set[str]:
         return {file for _, (file, _) in self.lines} - {self.header.path}
 
+    @property
+    def is_umbrella(self) -> bool:
+        own = (line for line, (file, _) in self.lines if file == self.header.path)
+        return len(self.includes) > 2 and all(line.lstrip().startswith("#") for line in own)
+
     def add_to(self, api: Api) -> None:
         """Add the functions, types and constants of the tree that including this header brings."""
         code = [(line, place) for line, place in self.lines if not line.lstrip().startswith("#")]

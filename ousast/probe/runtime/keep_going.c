@@ -7,7 +7,7 @@
  */
 #define _GNU_SOURCE
 #include "harness.h"
-#include "knobs.h"
+#include "mutator.h"
 #include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -18,7 +18,8 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SITES = 4096, FRAMES = 12, SITE_FRAMES = 6, TICK_MICROSECONDS = 100000, TICKS_TO_HANG = 5 };
+enum { SITES = 4096, FRAMES = 16, SITE_FRAMES = 6, REPORTING_FRAMES = 3 };
+enum { MOST_OPEN_FILES = 512, TICK_MICROSECONDS = 100000, TICKS_TO_HANG = 5 };
 
 extern char __executable_start, etext;
 void __real_exit(int status) __attribute__((noreturn));
@@ -38,12 +39,12 @@ static void save_input(const char *name) {
 }
 
 /* Keeps the shortest input for each stack. Shared libraries move between runs, so their frames do not count. */
-static void save_crash(void) {
+static void save_crash(int site_frames) {
     static size_t shortest[SITES];
     void *frames[FRAMES];
     uint32_t site = 0;
     int depth = backtrace(frames, FRAMES);
-    for (int index = 0, used = 0; index < depth && used < SITE_FRAMES; index++)
+    for (int index = 0, used = 0; index < depth && used < site_frames; index++)
         if ((char *)frames[index] >= &__executable_start && (char *)frames[index] < &etext) {
             site = site * 2654435761u + (uint32_t)(uintptr_t)frames[index];
             used++;
@@ -65,7 +66,7 @@ static void __attribute__((noreturn)) abandon(void) {
 }
 
 static void on_fault(int signal_number) {
-    save_crash();
+    save_crash(SITE_FRAMES);
     abandon();
 }
 
@@ -82,10 +83,10 @@ static void on_tick(int signal_number) {
 ON_BAD_ACCESSES(1) ON_BAD_ACCESSES(2) ON_BAD_ACCESSES(4) ON_BAD_ACCESSES(8) ON_BAD_ACCESSES(16) ON_BAD_ACCESSES(_n)
 
 /* These run where the sanitizer holds a lock, or where the execution should go on, so they only save. */
-void __asan_on_error(void) { save_crash(); }
-void __ubsan_on_report(void) { save_crash(); }
-void __tsan_on_report(void *report) { save_crash(); }
-void ousast_assertion_failed(void) { save_crash(); }
+void __asan_on_error(void) { save_crash(SITE_FRAMES + REPORTING_FRAMES); }
+void __ubsan_on_report(void) { save_crash(SITE_FRAMES + REPORTING_FRAMES); }
+void __tsan_on_report(void *report) { save_crash(SITE_FRAMES + REPORTING_FRAMES); }
+void ousast_assertion_failed(void) { save_crash(SITE_FRAMES); }
 
 void __wrap_exit(int status) {
     if (running)
@@ -109,7 +110,7 @@ static void start(void) {
     action.sa_handler = on_tick;
     sigaction(SIGVTALRM, &action, NULL);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}}, NULL);
-    save_crash(); /* The first backtrace loads a library, which a signal handler must not do. */
+    save_crash(SITE_FRAMES); /* The first backtrace loads a library, which a signal handler must not do. */
     fuzzing_thread = pthread_self();
     harness = ousast_harness(getenv("OUSAST_HARNESS"));
     deadline = now() + atof(getenv("OUSAST_SECONDS"));
@@ -128,6 +129,12 @@ int __wrap_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         running = 1;
         harness->run(data, size);
         running = 0;
+    } else {
+        /* An abandoned execution leaves its files open. Finish before no input can be saved any more. */
+        int next = dup(0);
+        close(next);
+        if (next > MOST_OPEN_FILES)
+            deadline = 0;
     }
     return 0;
 }

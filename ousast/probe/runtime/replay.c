@@ -1,11 +1,12 @@
-/* The main of a replay binary: replay SECONDS HARNESS... -- FILE...
+/* The main of a replay binary: replay SECONDS HARNESS... -- OFFSET:SIZE...
  *
- * Runs each file through each harness in a fresh fork, which costs far less than starting a sanitizer.
- * Case N (files outermost) leaves report.N.PID if a sanitizer spoke, hits.N with its edge counters, and a
- * line "N OUTCOME" in `outcomes`. With no files, it leaves `pcs`, the address of each edge.
+ * Runs each part of the file `inputs` through each harness in a fresh fork, which costs far less than starting a
+ * sanitizer. Case N (inputs outermost) leaves report.N.PID if a sanitizer spoke, hits.N with a flag for each edge,
+ * and a line "N OUTCOME" in `outcomes`. With no inputs, it leaves `pcs`, the address of each edge.
  *
- * If OUSAST_SURVEY is set, a fork goes on to the next case for as long as it lives. That is several times
- * faster and good enough for coverage, but one case may then be hurt by what an earlier one left behind.
+ * If OUSAST_SURVEY is set, a fork goes on to the next case for as long as it lives, and its flags add up; a case
+ * that sets no new one leaves no hits. That is many times faster and good enough for coverage, but one case may
+ * then be hurt by what an earlier one left behind.
  */
 #define _GNU_SOURCE
 #include "harness.h"
@@ -21,13 +22,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STACK_SAMPLES = 6, SAMPLE_MICROSECONDS = 15000 };
+enum { STACK_SAMPLES = 6, SAMPLE_MICROSECONDS = 15000, HURRIED_MILLISECONDS = 50 };
 
 extern uint8_t __start___sancov_bools[] __attribute__((weak)), __stop___sancov_bools[] __attribute__((weak));
 extern uint8_t __start___sancov_pcs[] __attribute__((weak)), __stop___sancov_pcs[] __attribute__((weak));
 extern int LLVMFuzzerInitialize(int *argc, char ***argv) __attribute__((weak));
 
+extern int ousast_main(int argc, char **argv, char **env) __attribute__((weak));
+
 static char folder[PATH_MAX], hits_path[PATH_MAX + 32];
+static int inputs;
 
 static void save(const char *path, const uint8_t *begin, const uint8_t *end) {
     int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
@@ -36,6 +40,16 @@ static void save(const char *path, const uint8_t *begin, const uint8_t *end) {
 }
 
 static void save_hits(void) { save(hits_path, __start___sancov_bools, __stop___sancov_bools); }
+
+static void save_hits_if_new(void) {
+    static size_t known;
+    size_t count = 0;
+    for (const uint8_t *flag = __start___sancov_bools; flag < __stop___sancov_bools; flag++)
+        count += *flag;
+    if (count > known)
+        save_hits();
+    known = count;
+}
 
 /* The frames that several samples share show which function is looping. */
 static void sample_hang(int signal_number) {
@@ -48,26 +62,31 @@ static void sample_hang(int signal_number) {
     }
 }
 
-static void run_case(int number, const struct harness *harness, const char *path, double seconds) {
+/* A program may refuse to overwrite what it wrote in an earlier case. */
+static void enter_own_folder(int number) {
+    char name[32];
+    snprintf(name, sizeof name, "case.%d", number);
+    mkdir(name, 0755);
+    (void)!chdir(name);
+}
+
+static void run_case(int number, const struct harness *harness, const char *part, double seconds) {
     char report[sizeof hits_path];
     snprintf(report, sizeof report, "%s/report.%d", folder, number);
     snprintf(hits_path, sizeof hits_path, "%s/hits.%d", folder, number);
     __sanitizer_set_report_path(report);
     __sanitizer_set_death_callback(save_hits);
 
-    struct stat status;
-    int file = open(path, O_RDONLY);
-    fstat(file, &status);
+    size_t offset = atol(part), size = atol(strchr(part, ':') + 1);
     /* An empty allocation has one readable byte, so an empty input starts just past it. */
-    uint8_t *data = (uint8_t *)malloc(status.st_size) + (status.st_size == 0);
-    (void)!read(file, data, status.st_size);
-    close(file);
+    uint8_t *data = (uint8_t *)malloc(size) + (size == 0);
+    (void)!pread(inputs, data, size, offset);
 
     struct timeval limit = {(time_t)seconds, (suseconds_t)(seconds * 1e6) % 1000000};
     signal(SIGALRM, sample_hang);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, SAMPLE_MICROSECONDS}, limit}, NULL);
-    harness->run(data, status.st_size);
-    free(data - (status.st_size == 0));
+    harness->run(data, size);
+    free(data - (size == 0));
 }
 
 /* The child's wait status. A child that ignores its own alarm is reported as if it had obeyed it. */
@@ -87,13 +106,12 @@ static int await(pid_t child, double seconds, const volatile int *number, const 
 }
 
 int main(int argc, char **argv) {
-    double seconds = atof(argv[1]);
     char **names = argv + 2;
     int harnesses = 0;
     while (strcmp(names[harnesses], "--") != 0)
         harnesses++;
-    char **files = names + harnesses + 1;
-    int cases = harnesses * (argv + argc - files);
+    char **parts = names + harnesses + 1;
+    int cases = harnesses * (argv + argc - parts);
     if (!getcwd(folder, sizeof folder))
         return 2;
     if (!cases)
@@ -106,10 +124,14 @@ int main(int argc, char **argv) {
     sigaddset(&child_ended, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     signal(SIGXFSZ, SIG_IGN);
+    inputs = open("inputs", O_RDONLY);
     int outcomes = open("outcomes", O_WRONLY | O_CREAT | O_APPEND, 0644);
     int *number = mmap(NULL, sizeof *number, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    for (; *number < cases; ++*number) {
+    for (int hanging_input = -1; *number < cases; ++*number) {
+        /* An input that hangs one harness may crash another, but is not waited for twice. */
+        int in_a_hurry = *number / harnesses == hanging_input;
+        double seconds = in_a_hurry ? HURRIED_MILLISECONDS / 1e3 : atof(argv[1]);
         dprintf(outcomes, "%d started\n", *number);
         pid_t child = fork();
         if (child < 0)
@@ -118,20 +140,22 @@ int main(int argc, char **argv) {
             setpgid(0, 0);
             sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
             atexit(save_hits);
+            if (ousast_main && !getenv("OUSAST_SURVEY"))
+                enter_own_folder(*number);
             for (;; ++*number) {
-                run_case(*number, ousast_harness(names[*number % harnesses]), files[*number / harnesses], seconds);
+                run_case(*number, ousast_harness(names[*number % harnesses]), parts[*number / harnesses], seconds);
                 if (!getenv("OUSAST_SURVEY") || *number + 1 == cases)
                     exit(0);
-                save_hits();
-                memset(__start___sancov_bools, 0, __stop___sancov_bools - __start___sancov_bools);
+                save_hits_if_new();
                 dprintf(outcomes, "%d exited\n%d started\n", *number, *number + 1);
             }
         }
         int status = await(child, seconds, number, &child_ended);
         int hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
-        dprintf(outcomes, "%d %s\n", *number, hung ? "hung" : WIFSIGNALED(status) ? "killed" : "exited");
+        const char *ending = WIFSIGNALED(status) ? "killed" : "exited";
+        dprintf(outcomes, "%d %s\n", *number, !hung ? ending : in_a_hurry ? "skipped" : "hung");
         if (hung)
-            *number += harnesses - 1 - *number % harnesses;
+            hanging_input = *number / harnesses;
     }
     _exit(0);
 }

@@ -66,7 +66,7 @@ static void spin(void) {
 /* Runs that are made together share a folder, so of any five only the first crashes. */
 static void flaky(void) {
     char *table = malloc(8);
-    if (access("ran-before", F_OK) != 0 && fopen("ran-before", "w"))
+    if (access("../ran-before", F_OK) != 0 && fopen("../ran-before", "w"))
         table[8] = 1;
 }
 

@@ -1,4 +1,4 @@
-/* Mutates the knobs of a generated driver apart from the input that follows them. See driver.h for the layout. */
+/* Two mutations that libFuzzer lacks: turning a generated driver's knobs (see driver.h), and making a token long. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +26,21 @@ static void turn_a_knob(uint8_t *flags, unsigned *seed) {
     }
 }
 
+/* Length earns no coverage, so libFuzzer is slow to fill a buffer of a few thousand bytes. */
+static size_t stretch(uint8_t *data, size_t size, size_t most, unsigned *seed) {
+    size_t at = rand_r(seed) % size, added = 32 << rand_r(seed) % 11;
+    added = added < most - size ? added : most - size;
+    memmove(data + at + added, data + at, size - at);
+    memset(data + at, data[at + added], added);
+    return size + added;
+}
+
+static size_t mutate_input(uint8_t *data, size_t size, size_t most, unsigned *seed) {
+    if (size && size < most && rand_r(seed) % 256 == 0)
+        return stretch(data, size, most, seed);
+    return most ? LLVMFuzzerMutate(data, size, most) : 0;
+}
+
 /* Weak, because a tree's own driver may bring a mutator. */
 __attribute__((weak)) size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
     static int has_knobs = -1;
@@ -33,7 +48,7 @@ __attribute__((weak)) size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,
         has_knobs = getenv("OUSAST_KNOBS") != NULL;
     size_t header = has_knobs && size >= HEADER_SIZE && memcmp(data, magic, MAGIC_SIZE) == 0 ? HEADER_SIZE : 0;
     if (!has_knobs || rand_r(&seed) % 12 || size + HEADER_SIZE - header > most)
-        return header + (most > header ? LLVMFuzzerMutate(data + header, size - header, most - header) : 0);
+        return header + mutate_input(data + header, size - header, most > header ? most - header : 0, &seed);
     if (!header) {
         memmove(data + HEADER_SIZE, data, size);
         memset(data, 0, HEADER_SIZE);
