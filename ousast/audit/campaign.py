@@ -1,5 +1,6 @@
 """Fuzzing on every core until told to stop, with each find measured and each suspect triaged."""
 
+import math
 import threading
 import time
 from collections import Counter, defaultdict
@@ -26,6 +27,7 @@ _SMALL_CORPUS = 2000
 _SITE_FRAMES = 4
 _IDLE_SECONDS = 0.2
 _MINIMISING_SECONDS = (0.5, 10.0)
+_SHARE_FOR_HANGS = 0.03
 _SLOW = ("hang", "timeout", "slow")
 _FATAL = ("crash", "oom")
 
@@ -42,6 +44,7 @@ class Campaign:
         self._sightings = Counter[object]()
         self._compacted_sizes: dict[Harness, int] = {}
         self._pioneers: set[str] = set()
+        self._next_hang = 0.0
         self._retired: set[Harness] = set()
         self.schedule = Schedule(bench.in_service(), coverage, bench.prober.edges)
 
@@ -103,8 +106,9 @@ class Campaign:
         known = len(bench.crashes.all())
         for path in sorted(bench.corpus.suspects(harness).glob("[!.]*")):
             data = path.read_bytes()
-            # Each hang costs the whole timeout, and most harnesses of a library share its hangs.
-            if path.name in _FATAL or self._is_due(_SLOW if path.name in _SLOW else (harness, path.name)):
+            if path.name in _SLOW:
+                self._admit_if_affordable(harness, data)
+            elif path.name in _FATAL or self._is_due((harness, path.name)):
                 self._admit(harness, data)
             if path.name in _FATAL + _SLOW:
                 bench.corpus.banish(harness, data)
@@ -147,6 +151,14 @@ class Campaign:
         """Each stint finds the shallow sites again, so a site is replayed less and less often."""
         self._sightings[site] += 1
         return self._sightings[site].bit_count() == 1
+
+    def _admit_if_affordable(self, harness: Harness, data: bytes) -> None:
+        """A hang takes the whole timeout to show, so hangs get only a small share of the time."""
+        started = time.monotonic()
+        if started >= self._next_hang:
+            self._next_hang = math.inf
+            self._admit(harness, data)
+            self._next_hang = started + (time.monotonic() - started) / _SHARE_FOR_HANGS
 
     def _admit(self, harness: Harness, data: bytes) -> None:
         for trial in self._bench.prober.run([data], [harness])[0]:

@@ -1,16 +1,13 @@
 """`ousast state add-driver`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.bench import open_bench
 from ousast.board.workshop import LARGEST_DRIVER, Workshop
+from ousast.cli.bench import bench_for
 from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.errors import UsageError
-from ousast.report.terminal import harmless
-from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
 
@@ -26,9 +23,7 @@ def add_driver(
         raise UsageError(f"The driver {file} is not a file.")
     with file.open("rb") as stream:
         source = stream.read(LARGEST_DRIVER + 1)
-    chosen = find_target(target, workspace)
-    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
-    with open_bench(chosen, jobs, lambda message: print(harmless(message), file=sys.stderr), may_be_bare=True) as bench:
+    with bench_for(find_target(target, workspace), sandbox, may_be_bare=True) as bench:
         _, said = Workshop(bench, bench.coverage).add(source)
     print_lines([said])
     return 0

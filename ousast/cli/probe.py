@@ -1,17 +1,15 @@
 """`ousast probe`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.bench import LARGEST_TESTCASE, Request, open_bench
+from ousast.board.bench import LARGEST_TESTCASE, Request
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
+from ousast.cli.bench import bench_for
 from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
-from ousast.report.terminal import harmless
-from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
 _SHOWN_FRAMES = 6
@@ -33,11 +31,9 @@ def probe(
     for path in testcases:
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
-    chosen = find_target(target, workspace)
     request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
     outcomes = set()
-    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
-    with open_bench(chosen, jobs, lambda message: print(harmless(message), file=sys.stderr)) as bench:
+    with bench_for(find_target(target, workspace), sandbox) as bench:
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             paths = testcases[start : start + _FILES_AT_ONCE]
             verdicts = bench.probe([_read(path) for path in paths], request)

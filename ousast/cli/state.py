@@ -3,10 +3,10 @@
 from ousast.board.cards import Cards
 from ousast.board.recent import recent
 from ousast.board.schema import open_board
-from ousast.cli.options import JsonOption, TargetOption, WorkspaceOption
+from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.cli.tools import DEFAULT_AGENT, AgentOption
-from ousast.workspace import find_target
+from ousast.workspace import Target, find_target
 
 
 def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
@@ -24,14 +24,30 @@ def claim(
     *,
     agent: AgentOption = DEFAULT_AGENT,
     target: TargetOption = None,
+    sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
     """Lease the best open card for 30 minutes, or show the one that is held."""
-    cards = Cards(open_board(find_target(target, workspace)))
+    chosen = find_target(target, workspace)
+    cards = Cards(open_board(chosen))
     card = cards.claim(agent)
+    if not card and (chosen.folder / "corpus").exists():
+        _deal(chosen, sandbox)
+        card = cards.claim(agent)
     if json:
         print_json(card and card._asdict() | {"brief": cards.briefing(card)})
     else:
-        print_lines([cards.briefing(card) if card else "No card is open. An audit deals them from its coverage."])
+        print_lines([cards.briefing(card) if card else "No card is open. They come from the coverage of an audit."])
     return 0
+
+
+def _deal(target: Target, sandbox: str) -> None:
+    # Claiming a card that is already there needs none of these.
+    from ousast.board.dealer import Dealer
+    from ousast.board.workshop import Workshop
+    from ousast.cli.bench import bench_for
+
+    with bench_for(target, sandbox) as bench:
+        if bench.coverage.total():
+            Dealer(Workshop(bench, bench.coverage), bench.coverage).deal()

@@ -95,11 +95,9 @@ class Diagnosis:
         wanted = [*reports.addresses(log), *(address for stack in stacks for address in stack)]
         places = symbolize(binary, wanted, self.cache, self._sandbox)
         resolved = [[frame for address in stack for frame in places[address]] for stack in stacks]
-        if report:
-            crash = self._from_report(report, execution.harness, *resolved)
-        else:
-            crash = _from_limit(execution.ending, resolved)
-        return self._excused(crash, execution.harness)._replace(log=_symbolized(log, places))
+        harness = execution.harness
+        crash = self._from_report(report, harness, *resolved) if report else _from_limit(execution, resolved)
+        return self._excused(crash, harness)._replace(log=_symbolized(log, places))
 
     def _from_report(
         self, report: reports.Report, harness: Harness, stack: list[Frame], *history: list[Frame]
@@ -168,14 +166,16 @@ def _recursing(frames: Sequence[Frame]) -> Frame | None:
     return min(cycle, key=lambda frame: (frame.path, frame.line), default=None)
 
 
-def _from_limit(ending: Ending, samples: list[list[Frame]]) -> Crash:
-    kind, reason = ("timeout", Reason.HANG) if ending is Ending.HUNG else ("out-of-memory", Reason.MEMORY)
+def _from_limit(execution: Execution, samples: list[list[Frame]]) -> Crash:
+    kind, reason = ("timeout", Reason.HANG) if execution.ending is Ending.HUNG else ("out-of-memory", Reason.MEMORY)
     outermost_first = [[frame for frame in reversed(sample) if frame.in_target] for sample in samples] or [[]]
     levels = zip(*outermost_first, strict=False)
     shared = takewhile(lambda level: len({frame.function for frame in level}) == 1, levels)
     frames = tuple(reversed([level[0] for level in shared]))
     site = frames[0] if frames else None
-    return Crash(kind, None, frames, site, _signature(reason, site, ""), reason, "")
+    return Crash(
+        kind, None, frames, site, _signature(reason, site, "" if site else execution.harness.binary), reason, ""
+    )
 
 
 def _signature(family: str, site: Frame | None, statement: str) -> str:

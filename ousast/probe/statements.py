@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,11 @@ from ousast.source.outline import outline
 from ousast.source.parsing import line_starts
 
 _HEAD = b"void f()"
+_FEW_STATEMENTS = 6
 _CAST = re.compile(r"\((?:const |unsigned |signed )*\w+ ?(?:const ?)?\*+\)|\(size_t\)|\w+_cast<[^>]*>")
 _COPY = re.compile(r"\b(?:__builtin_)?(?:mem(?:cpy|move|set|cmp)|strn?(?:cpy|cat))\((.*)\)")
 _ELEMENT_COPY = re.compile(r"[*(]*(\w+)\)?(?:\+\+|\[[\w +]+\]) ?= ?[*(]*(\w+)\)?(?:\+\+|\[[\w +]+\])")
+_TERMINATOR = re.compile(r"(.+)\[(.+)\] ?= ?(0|'\\0');")
 _BRANCH = re.compile(r"\b(if|switch)\b|\?")
 
 
@@ -47,6 +50,7 @@ def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
     found = next((one for one in reversed(statements) if one.start_byte <= point < one.end_byte), None)
     if not found:
         return unknown
+    found = next((copy for copy, then in pairwise(statements) if then == found and _terminates(then, copy)), found)
     text = _text(found)
     twins = [one for one in statements if _text(one) == text]
     head = masked.code[function.start : function.body.start].decode(errors="replace")
@@ -60,11 +64,8 @@ def _statements(root: Node) -> Iterator[Node]:
     waiting = [root]
     while waiting:
         node = waiting.pop()
-        steers = (
-            node.parent
-            and node.parent.type.endswith("_statement")
-            and node.parent.child_by_field_name("condition") == node
-        )
+        parent = node.parent
+        steers = parent and parent.type.endswith("_statement") and parent.child_by_field_name("condition") == node
         if steers or node.type in ("expression_statement", "declaration", "return_statement", "throw_statement"):
             yield node
         waiting += reversed(node.named_children)
@@ -72,6 +73,20 @@ def _statements(root: Node) -> Iterator[Node]:
 
 def _text(node: Node) -> str:
     return " ".join((node.text or b"").decode(errors="replace").split())
+
+
+def _copy_arguments(statement: str) -> tuple[str, str, str] | None:
+    """Destination, source and length; the last is empty for the string functions that take none."""
+    if not (call := _COPY.search(_CAST.sub("", statement))):
+        return None
+    destination, source, length, *_ = (part.strip() for part in f"{call[1]},,".split(",", 3))
+    return destination, source, length
+
+
+def _terminates(statement: Node, earlier: Node) -> bool:
+    """`text[size] = 0` after a copy of `size` bytes to `text` is that copy's last byte, and the same bug."""
+    store, copy = _TERMINATOR.fullmatch(_text(statement)), _copy_arguments(_text(earlier))
+    return bool(store and copy and (store[1], store[2]) == (copy[0], copy[2]))
 
 
 class _Helper(NamedTuple):
@@ -82,38 +97,34 @@ class _Helper(NamedTuple):
     statements: int
 
     def obeys(self, statement: str) -> tuple[str, ...]:
-        if call := _COPY.search(statement):
-            destination, source, *size = (part.strip() for part in f"{call[1]},".split(",", 2))
-            length = size[0].rstrip(", ") if size else ""
-            if length and not self._is_passed_on(length):
-                return ()
-            # A function that checks the size before it writes has taken on the duty of getting it right.
-            checks = re.search(r"\bif ?\([^;{]*[^-][<>]", self.body)
-            writes = self._is_passed_on(destination) and not checks
-            reads = self._is_passed_on(source) and bool(length)
-            return tuple(access for access, obeys in (("WRITE", writes), ("READ", reads), ("", writes)) if obeys)
-        if _BRANCH.search(self.body) or self.statements > 6:
+        is_plain = self.statements <= _FEW_STATEMENTS and not _BRANCH.search(self.body)
+        if copy := _copy_arguments(statement):
+            return self._obeys_in_copying(*copy, is_plain=is_plain)
+        if not is_plain:
             return ()
-        if (copy := _ELEMENT_COPY.search(statement)) and all(map(self._is_passed_on, copy.groups())):
+        if (elements := _ELEMENT_COPY.search(statement)) and all(map(self._is_passed_on, elements.groups())):
             return ("READ", "WRITE")
-        if re.search(r"\bfree\((\w+)\)", statement) and self.statements <= 2:
+        if (store := _TERMINATOR.fullmatch(statement)) and self._is_passed_on(store[1]):
+            return ("WRITE",) if _ELEMENT_COPY.search(self.body) else ()
+        if re.search(r"\bfree\(\w+\)", statement) and self.statements <= 2:
             return ("",)
         loads = re.findall(r"(\w+)\[\d\]", statement)
         is_load = len(loads) > 1 and "<<" in statement and self.statements == 1
         return ("READ",) if is_load and set(loads) <= self.parameters else ()
 
+    def _obeys_in_copying(self, destination: str, source: str, length: str, *, is_plain: bool) -> tuple[str, ...]:
+        is_told_how_much = not length or self._is_passed_on(length)
+        measures_a_string = is_plain and "strlen" in self.body and self._is_passed_on(source)
+        # A function that checks the size before it writes has taken on the duty of getting it right.
+        checks = re.search(r"\bif ?\([^;{]*[^-][<>]", self.body)
+        writes = self._is_passed_on(destination) and not checks and (is_told_how_much or measures_a_string)
+        reads = self._is_passed_on(source) and self._is_passed_on(length)
+        return tuple(access for access, obeys in (("WRITE", writes), ("READ", reads), ("", writes)) if obeys)
+
     def _is_passed_on(self, expression: str) -> bool:
-        """Made of parameters that the function has not set, or of plain aliases of them."""
-        names = re.findall(r"[A-Za-z_]\w*", expression)
-        aliases = {
-            alias
-            for alias, name in re.findall(r"\* ?(\w+) ?= ?\(?(\w+)\)? ?[;,]", self.body)
-            if name in self.parameters
-        }
-        is_set = any(re.search(rf"\b{name} ?=[^=]", self.body) for name in self.parameters.intersection(names))
-        return (
-            bool(names)
-            and set(names) <= self.parameters | aliases
-            and not is_set
-            and not re.search(r"[-*\[.]|\+ ?\d", expression)
-        )
+        """A sum of parameters that the function has not set, or of plain aliases of them."""
+        names = {name.strip() for name in expression.split("+")}
+        assignments = re.findall(r"\* ?(\w+) ?= ?\(?(\w+)\)? ?[;,]", self.body)
+        aliases = {alias for alias, name in assignments if name in self.parameters}
+        is_set = any(re.search(rf"\b{name} ?=[^=]", self.body) for name in names & self.parameters)
+        return names <= self.parameters | aliases and not is_set

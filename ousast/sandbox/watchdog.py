@@ -5,12 +5,17 @@ processes, and both memory and file size would count for each process alone.
 """
 
 import os
+import time
+from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
 
 from ousast.sandbox.job import MEGABYTE, Limits, Stop
+
+_SCAN_SECONDS = 0.1
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -19,16 +24,27 @@ def descendants(pid: int) -> list[psutil.Process]:
     return []
 
 
-def exceeded(pid: int, limits: Limits) -> Stop | None:
-    family = descendants(pid)
-    if len(family) > limits.processes:
-        return Stop.PROCESSES
-    resident = 0
-    with suppress(psutil.Error):
-        family.append(psutil.Process(pid))
-    for process in family:
+@lru_cache(maxsize=1)
+def _children(_moment: int) -> dict[int, list[int]]:
+    """One scan of all processes serves every job that asks at about the same time."""
+    children = defaultdict(list)
+    for pid in psutil.pids():
         with suppress(psutil.Error):
-            resident += process.memory_info().rss
+            children[psutil.Process(pid).ppid()].append(pid)
+    return children
+
+
+def exceeded(pid: int, limits: Limits) -> Stop | None:
+    children = _children(int(time.monotonic() / _SCAN_SECONDS))
+    family = [pid]
+    for member in family:
+        family += children.get(member, ())
+        if len(family) > limits.processes + 1:
+            return Stop.PROCESSES
+    resident = 0
+    for member in family:
+        with suppress(psutil.Error):
+            resident += psutil.Process(member).memory_info().rss
     return Stop.MEMORY if resident > limits.memory_mb * MEGABYTE else None
 
 

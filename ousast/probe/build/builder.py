@@ -159,8 +159,8 @@ class Builder:
         build = Build(self._folder, manifest._replace(harnesses=tuple(linked)))
         # A program that needs other arguments is not worth keeping, unless it is all that there is.
         programs_are_optional = not self._recipe.run and any(one.origin is Origin.RULE for one in linked)
-        screened = (Origin.RULE, Origin.TREE, *[Origin.PROGRAM] * programs_are_optional)
-        failures |= screen(build, [one for one in linked if one.origin in screened], self._sandbox)
+        screened = [one for one in linked if programs_are_optional or one.origin is not Origin.PROGRAM]
+        failures |= screen(build, screened, self._sandbox)
         self._notes += [f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()]
         return [harness for harness in candidates if harness not in failures]
 

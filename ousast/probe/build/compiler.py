@@ -109,22 +109,17 @@ class Compiler(NamedTuple):
 
     def symbols(self, units: Sequence[Unit]) -> dict[Unit, Symbols]:
         """The global names in each unit's object; C++ ones demangled, without their parameters."""
+        defined, needed = (self._names(units, kind) for kind in ("--defined-only", "--undefined-only"))
+        return {unit: Symbols(frozenset(defined[unit]), frozenset(needed[unit])) for unit in units}
+
+    def _names(self, units: Sequence[Unit], kind: str) -> dict[Unit, set[str]]:
         objects = {f"objects/{self.object_name(unit)}": unit for unit in units}
-        job = self.job(["llvm-nm"], {"list": "\n".join(objects).encode()})
-        script = '"$0" --extern-only --demangle --print-file-name --just-symbol-name'
-        command = [
-            "sh",
-            "-c",
-            f"{script} --defined-only @list >defined; {script} -u @list >needed",
-            *job.command,
-        ]
-        found: dict[str, dict[Unit, set[str]]] = {}
-        with self.sandbox.run(job._replace(command=command)) as result:
-            for kind in Symbols._fields:
-                found[kind] = {unit: set() for unit in units}
-                listing = result.read(kind) or b""
-                for line in listing.decode(errors="replace").splitlines():
-                    name, _, symbol = line.partition(": ")
-                    if name in objects:
-                        found[kind][objects[name]].add(symbol.partition("(")[0].replace("[abi:cxx11]", ""))
-        return {unit: Symbols(*(frozenset(found[kind][unit]) for kind in Symbols._fields)) for unit in units}
+        options = ("--extern-only", "--demangle", "--print-file-name", "--just-symbol-name", kind)
+        job = self.job(["llvm-nm", *options, "@list"], {"list": "\n".join(objects).encode()})
+        with self.sandbox.run(job._replace(command=["sh", "-c", 'exec "$@" >names', "sh", *job.command])) as result:
+            listing = (result.read("names") or b"").decode(errors="replace")
+        names: dict[Unit, set[str]] = {unit: set() for unit in units}
+        for name, _, symbol in (line.partition(": ") for line in listing.splitlines()):
+            if name in objects:
+                names[objects[name]].add(symbol.partition("(")[0].replace("[abi:cxx11]", ""))
+        return names

@@ -154,7 +154,8 @@ class Attempts(NamedTuple):
         candidates = [
             path
             for path in sorted(
-                product - built, key=lambda path: (layout.is_included(path), tree.is_vendored(path), path)
+                product - built - layout.links,
+                key=lambda path: (layout.is_included(path), tree.is_vendored(path), path),
             )
             if not loose.is_for_other_platform(path) and f"/{BUILD_FOLDER}/" not in f"/{path}"
         ]

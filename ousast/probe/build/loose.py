@@ -51,7 +51,11 @@ class Layout:
 
     def __init__(self, root: Path, includes: Sequence[tuple[str, str]]) -> None:
         self.root = root
-        self.files = [path for path, entry in tree.walk(root) if not entry.is_symlink()]
+        entries = dict(tree.walk(root))
+        self.links = {path for path, entry in entries.items() if entry.is_symlink()}
+        plain = {os.path.realpath(root / path) for path in entries.keys() - self.links} if self.links else set()
+        self.files = [path for path in entries if path not in self.links or os.path.realpath(root / path) in plain]
+        """The regular files, and the links that lead to one of them."""
         self._readable = set(self.files)
         self._includes = includes
         self._by_name: dict[str, list[str]] = defaultdict(list)
@@ -76,8 +80,9 @@ class Layout:
     def unit(self, path: str, built: Sequence[Unit]) -> Unit:
         """Compile a source the way its nearest built neighbour is, with the tree's other headers in reach."""
         unit = Unit(TREE + path)
-        peers = [peer for peer in built if peer.is_cpp == unit.is_cpp]
-        nearest = max(peers, key=lambda peer: len(os.path.commonpath([peer.file, unit.file])), default=unit)
+        folders = (f"{folder}/" for folder in Path(unit.file).parents)
+        peers = (peer for folder in folders for peer in built if peer.file.startswith(folder))
+        nearest = next((peer for peer in peers if peer.is_cpp == unit.is_cpp), unit)
         standard = ("-std=gnu++17",) if unit.is_cpp else ()
         own = self._include_flags(for_tests=True) if tree.is_test(path) else ()
         return unit._replace(flags=tuple(dict.fromkeys((*standard, *nearest.flags, *self.flags, *own))))

@@ -41,16 +41,17 @@ class Caller:
             script.only_if(success)
         else:
             script.do(f"{expression};")
-        filled = [one for one in self.workshop.zeroed[zeroed:] if one in objects and not one.type.const]
+        # Only after a known success do the structs that it was to fill hold anything to use or release.
+        filled = [one for one in self.workshop.zeroed[zeroed:] if checked and one in objects and not one.type.const]
         new = [one for one in objects if one not in script.objects and one not in on and one.type.tag == made.tag]
         for one in new[:1]:
             if not one.is_local:
                 script.only_if(one.pointer)
             if is_owned(one, function):
                 self.workshop.release_later(one, function)
-        for one in filled if checked else ():
+        for one in filled:
             self.workshop.release_later(one, function)
-        return list(dict.fromkeys([*new[:1], *filled * checked, *objects]))
+        return list(dict.fromkeys([*new[:1], *filled, *objects]))
 
     def call(self, function: Function, *, fed: bool = False, on: Sequence[Object] = ()) -> tuple[str, list[Object]]:
         """The call as an expression, and the objects that it is given or fills. If `fed`, it gets the input."""
@@ -63,14 +64,10 @@ class Caller:
         inputs = [at for at, slot in enumerate(slots) if slot.role in INPUTS and fed and view is None]
         # Beside a buffer or a file, a string is only a name for it; of several strings, the first is the input.
         inputs = [at for at in inputs if slots[at].role not in _TEXTS] or inputs[:1]
+        hands_out_an_object = function.short_name in naming.MAKES and product(function).tag
         arguments: dict[int, str] = {}
         for at, slot in sorted(enumerate(slots), key=lambda pair: _turn(pair[1])):
-            if (
-                slot.role is Role.OBJECT
-                and self.catalog.is_allocator(slot.parameter.type.pointee)
-                and function.short_name in naming.MAKES
-                and product(function).tag
-            ):
+            if hands_out_an_object and self.catalog.is_allocator(slot.parameter.type.pointee):
                 arguments[at] = "NULL"  # By convention, the default allocator.
             elif slot.role is Role.OBJECT:
                 found = self._object(function, slot, given, is_view=at == view)

@@ -31,17 +31,9 @@ class Workshop:
         script = self._script
         if known := next((one for one in script.objects if one.type.tag == declared.tag), None):
             return known
-        ways: list[Function | None] = [*self._catalog.constructors(declared, purpose)]
-        if self._catalog.can_be_zeroed(declared, purpose):
-            # What a step is about to overwrite needs no constructor.
-            ways.insert(
-                0
-                if purpose.short_name in naming.PULLS and not script.cpp and script.called and not declared.const
-                else len(ways),
-                None,
-            )
         if declared.tag in self._under_way or len(self._under_way) == _DEEPEST_CONSTRUCTION:
             raise Unfair
+        ways = self._ways(declared, purpose)
         if not self._under_way:
             self.alternatives = max(self.alternatives, len(ways))
             ways = ways[self._alternative :] or ways
@@ -61,13 +53,13 @@ class Workshop:
         script, record, pairs = self._script, self._catalog.record(declared), self._catalog.buffers(declared)
         assert record
         made = self.obtain(declared, purpose) if pairs[1:] else self._local(declared)
-        for is_output, (pointer, size) in enumerate(pairs):
-            field = record.fields[pointer]
-            name = (
-                buffers.output(field.type, script) if is_output else buffers.the_input(Slot(Role.BUFFER, field), script)
-            )
-            script.do(f"{made.member(field.name)} = {name};")
-            script.do(f"{made.member(record.fields[size].name)} = {f'{name}_size' if is_output else 'ousast.size'};")
+        (data, size), *outputs = ((record.fields[pointer], record.fields[size]) for pointer, size in pairs)
+        script.do(f"{made.member(data.name)} = {buffers.the_input(Slot(Role.BUFFER, data), script)};")
+        script.do(f"{made.member(size.name)} = ousast.size;")
+        for data, size in outputs:
+            room = buffers.output(data.type, script)
+            script.do(f"{made.member(data.name)} = {room};")
+            script.do(f"{made.member(size.name)} = {room}_size;")
         return made
 
     def release_later(self, made: Object, maker: Function) -> None:
@@ -84,6 +76,15 @@ class Workshop:
         self._script.defer(f"{destructor.name}({', '.join([own, *outs])});")
         self._script.called.append(destructor)
         self._script.destructors.append(destructor.symbol)
+
+    def _ways(self, declared: Type, purpose: Function) -> list[Function | None]:
+        """The best first. None stands for zeroing it."""
+        constructors = self._catalog.constructors(declared, purpose)
+        if not self._catalog.can_be_zeroed(declared, purpose):
+            return [*constructors]
+        is_a_step = purpose.short_name in naming.PULLS and bool(self._script.called)
+        will_be_overwritten = is_a_step and not self._script.cpp and not declared.const
+        return [None, *constructors] if will_be_overwritten else [*constructors, None]
 
     def _local(self, declared: Type) -> Object:
         return Object(declared, "&" + self._script.variable(declared.writable(), declared.name))

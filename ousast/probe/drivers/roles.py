@@ -10,6 +10,7 @@ from ousast.probe.drivers.sizes import is_cursor, pair_sizes
 
 _CPP_TEXT = re.compile(r"std::(string|string_view|vector<(std::)?(char|unsigned char|uint8_t)>)")
 _CPP_STREAM = re.compile(r"std::([io])stream")
+_FILLS_A_BUFFER = re.compile(r"(?i)write.*(to|buf|mem)|to_|read|get")
 _NEEDS_TERMINATOR = re.compile(
     r"(?i)\b(must|should|has to) (also )?(be|end)[^.]{0,30}\b(nul+|zero|0)\b\W*(term|byte|char)"
     r"|\b(if|when) \w+ is (0|zero)[^.]{0,60}(strlen|terminated)"
@@ -106,11 +107,8 @@ def _measured_role(function: Function, position: int, sizes: dict[int, int]) -> 
     if not pointer.type.pointee.const and pointer.name not in naming.INPUT:
         has_source = any(one.type.pointee.const and not one.type.is_callback for one in others)
         has_object = function.owner or any(one.type.object.tag for one in others)
-        fills = (
-            (name in naming.WRITES and "write" not in name.lower())
-            or re.search("(?i)write.*(to|buf|mem)|to_", name)
-            or re.search("(?i)read|get", name)
-        )
+        # Alone among the words for output, `write` mostly means writing the buffer to the object.
+        fills = (name in naming.WRITES and "write" not in name.lower()) or _FILLS_A_BUFFER.search(name)
         if pointer.name in naming.OUTPUT or has_source or (fills and has_object and not function.result.object.tag):
             return Role.OUTPUT if size.type.is_scalar else Role.GUESSED_OUTPUT
     # If the size might be that of an output instead, the text might be taken for a string.

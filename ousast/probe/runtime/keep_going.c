@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 enum { SITES = 4096, FRAMES = 16, SITE_FRAMES = 6, REPORTING_FRAMES = 3 };
-enum { MOST_OPEN_FILES = 512, TICK_MICROSECONDS = 100000, TICKS_TO_HANG = 5 };
+enum { MOST_OPEN_FILES = 512, TICK_MICROSECONDS = 10000, TICKS_TO_HANG = 30, TICKS_AFTER_A_HANG = 3 };
 
 extern char __executable_start, etext;
 void __real_exit(int status) __attribute__((noreturn));
@@ -70,9 +70,13 @@ static void on_fault(int signal_number) {
     abandon();
 }
 
+/* A hang that was reached once is reached again and again, so after the first there is less patience. */
 static void on_tick(int signal_number) {
-    if (running && ++ticks >= TICKS_TO_HANG) {
-        save_input("crashes/hang");
+    static int patience = TICKS_TO_HANG;
+    if (running && ++ticks >= patience) {
+        if (patience == TICKS_TO_HANG)
+            save_input("crashes/hang");
+        patience = TICKS_AFTER_A_HANG;
         abandon();
     }
 }
