@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 _WORD = r"[^\W\d][\w$]*+"
-_QUALIFIED = rf"(?<![\w$])(?:{_WORD}\s*+::\s*+)*+(?:~\s*+)?{_WORD}"
+_QUALIFIED = rf"(?<![\w$])(?>(?:{_WORD}\s*+::\s*+)*)(?:~\s*+)?{_WORD}"
 _OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>,\[\]]*)(?=\s*\()")
 _NOISE = re.compile(
     r"(?=[_andtpf\[])(?:"  # Most of a hollowed head is spaces, where no branch need be tried.
@@ -18,7 +18,7 @@ _APPLICATION = re.compile(rf"({_QUALIFIED})\s*+(\(\s*+\))(\s*+\(\s*+\))?")
 _PARAMETERS = re.compile(r"^\s*(void)?\s*$|\w\s+\w|[*&]|\.\.\.")
 _RECORD = re.compile(
     r"\b(class|struct|union|enum)\b(?:\s+(?:class|struct)\b)?(?:\s*\w+\s*\(\s*\))?"
-    r"((?:[\w\s]|::)*+)(?::[\w\s:,.]*+)?$"
+    r"((?>(?:[\w\s]|::)*))(?::[\w\s:,.]*+)?$"
 )
 _NAMESPACE = re.compile(r'\bnamespace\b\s*((?:\w|\s*::\s*)*)[\w\s()]*$|\bextern\s*"\s*$')
 _POINTER_DECLARATOR = re.compile(rf"\([\w\s:]*+\*[\s*]*+(?:const\s+)?({_WORD})\s*[)\[]")

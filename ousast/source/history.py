@@ -39,7 +39,7 @@ _PATCHES = (
     " --patch --unified=1000000 --diff-filter=M --no-renames --no-ext-diff --no-textconv --no-prefix"
     f' -- "$@" | head -c {_MOST_BYTES} >answer'
 )
-_FILE_PATCH = re.compile(rb"(?m)^\+\+\+ ([^\t\n]+)\t?\n@@.*\n((?:[-+ \\].*\n)*+)")
+_FILE_PATCH = re.compile(rb"(?m)^\+\+\+ ([^\t\n]+)\t?\n@@.*\n((?>(?:[-+ \\].*\n)*))")
 
 
 class Fix(NamedTuple):

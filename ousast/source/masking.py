@@ -6,15 +6,15 @@ from typing import NamedTuple
 from ousast.source.facts import Definition
 
 _COMMENT_OR_LITERAL = re.compile(
-    rb"""//(?:[^\n\\]++|\\\r?\n?)*+
+    rb"""//(?>(?:[^\n\\]++|\\\r?\n?)*)
     |/\*.*?(?:\*/|\Z)
     |"(?:(?<=\WR")|(?<=\W[uUL]R")|(?<=u8R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
-    |"(?:[^"\\\n]++|\\\r?.)*+"?
+    |"(?>(?:[^"\\\n]++|\\\r?.)*)"?
     |'(?<![0-79a-fA-F]')(?:[^'\\\n]|\\.){1,10}'
     """,
     re.DOTALL | re.VERBOSE,
 )
-_DIRECTIVE = re.compile(rb"(?m)^[ \t\f]*+#[ \t]*(\w*)((?:[^\n\\]++|\\\r?\n?)*+)")
+_DIRECTIVE = re.compile(rb"(?m)^[ \t\f]*+#[ \t]*(\w*)((?>(?:[^\n\\]++|\\\r?\n?)*))")
 _MACRO_HEAD = re.compile(rb"[\s\\]*(\w+)(?:\([^)]*\))?")
 _INCLUDED = re.compile(rb'\s*["<]([^">\n]+)')
 _SPACES_BUT_NEWLINES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))

@@ -18,7 +18,7 @@ _MOST_BLOCKS = 64
 _STOP = re.compile(rb"[{};]")
 _WORD_START = re.compile(rb"[A-Za-z_~]|\[\[")
 _PARAGRAPH_END = re.compile(rb"(?s).*(?:\n[ \t\r]*\n|\b(?:public|private|protected)\s*:(?!:))")
-_OLD_STYLE = re.compile(rb"(?s).*[\w)]\s*+\(\s*+\w++(?:\s*+,\s*+\w++)*+\s*+\)(?=\s*+[A-Za-z_])")
+_OLD_STYLE = re.compile(rb"(?s).*[\w)]\s*+\(\s*+\w++(?>(?:\s*+,\s*+\w++)*)\s*+\)(?=\s*+[A-Za-z_])")
 _ENUMERATOR = re.compile(rb"[{,]\s*+([A-Za-z_]\w*+)\s*+(?=[=,}])")
 _NO_DEFINITION = re.compile(r"\b(extern|friend|using|namespace)\b|^\s*(class|struct|union|enum)\s+\w+\s*$")
 

@@ -31,14 +31,14 @@ _SINK = re.compile(
 )
 _LAST_WORD = re.compile(rb"\b(\w++)\s*+\($")
 _STATEMENT = re.compile(rb"[^;{}]++")
-_VALUE = re.compile(rb"\b[A-Za-z_]\w*+(?:(?:->|\.)\w++)*+(?!\s*+\()")
+_VALUE = re.compile(rb"\b[A-Za-z_]\w*+(?>(?:(?:->|\.)\w++)*)(?!\s*+\()")
 _ROOT = re.compile(rb"\w+")
 _PARAMETER = re.compile(rb"\b(\w++)\s*+(?:\[[^][]*+\]\s*+)?[,)=]")
 _SIZEOF = re.compile(rb"\bsizeof\s*+(?:\([^()]*+\)|[*\w]++)")
 _CLAUSE_END = re.compile(rb"&&|\|\||[,?]")
 _COMPARISON = re.compile(rb"<(?<!<<)(?!<)|>(?<![->]>)(?!>)|=(?<=[=!]=)(?!\s*+(?:NULL|nullptr)\b)|switch\b")
 _BOUNDED = re.compile(rb"%|[\w)\]]\s*+&(?!&)|(?i:min|clamp)\s*+\(")
-_ASSIGNMENT = re.compile(rb"\b(\w++(?:(?:->|\.)\w++)*+)\s*+(\+|\*|\||<<)?=(?!=)")
+_ASSIGNMENT = re.compile(rb"\b(\w++(?>(?:(?:->|\.)\w++)*))\s*+(\+|\*|\||<<)?=(?!=)")
 _READER = re.compile(
     rb"\b(?i:\w*read(?!y)\w*|recv\w*|f?get[cs]|getchar|getenv|\w*scanf|ntoh[sl]|ato[il]+|strtou?l+"
     rb"|\w*get_?(?:u|u?int|[lb]e)?(?:8|16|32|64)\w*)\s*+\("

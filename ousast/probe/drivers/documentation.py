@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from ousast.probe.drivers.api import Function
 
-_COMMENT_OR_STRING = re.compile(r'(?s)/\*.*?\*/|//[^\n]*+(?:\n[ \t]*+//[^\n]*+)*+|"(?:\\.|[^"\\\n])*+"')
+_COMMENT_OR_STRING = re.compile(r'(?s)/\*.*?\*/|//[^\n]*+(?>(?:\n[ \t]*+//[^\n]*+)*)|"(?>(?:\\.|[^"\\\n])*)"')
 _BLANK_LINE = re.compile(r"[ \t]*+\n[ \t]*+\n")
 _END_OF_DECLARATION = re.compile(r"[;{]")
 _WARNINGS = (

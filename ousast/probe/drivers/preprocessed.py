@@ -12,7 +12,7 @@ from ousast.probe.drivers.api import Api, Function
 from ousast.probe.drivers.declarations import Place, read_declarations
 from ousast.probe.drivers.headers import Header
 
-_NESTED = r"(?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*+\))*+\))*+"
+_NESTED = r"(?>(?:[^()]|\((?>(?:[^()]|\((?>(?:[^()]|\([^()]*\))*)\))*)\))*)"
 _ATTRIBUTE = re.compile(rf"__(?:attribute__|asm__|declspec)\s*\({_NESTED}\)")
 _NOISE = re.compile(r"\[\[[^\]\n]*\]\]|\b(__extension__|__restrict(__)?|restrict|_Nullable|_Nonnull)\b")
 _WRAPPER = re.compile(r"(\w+)\(([\w, ]*)\) +\(?(\w+) *\((.*)\)")

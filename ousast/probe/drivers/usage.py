@@ -12,7 +12,7 @@ from ousast.source import tree
 from ousast.source.facts import last_component
 from ousast.source.index import Call, Index
 
-_ARGUMENT_LIST = r"\(((?:[^()]|\([^()]*+\))*+)\)"
+_ARGUMENT_LIST = r"\(((?>(?:[^()]|\([^()]*+\))*))\)"
 _CONSTANT = re.compile(r'-?\d[\w.]*|"[\w .+-]*"|NULL')
 _MEANS_SUCCESS = re.compile(r"(?:\b|_|[a-z])(?:OK|Ok|ok|(?i:success|succeeded|no_?error|none))$")
 _STATED_SUCCESS = re.compile(r"(?i)\b(0|zero|1|true|non.?zero)\W{1,3}(on|if|for|upon|indicates) succe")
@@ -122,4 +122,4 @@ class Usage:
 
 
 def _arguments(text: str) -> list[str]:
-    return [part.strip() for part in re.findall(r'(?:[^,("]|"(?:\\.|[^"\\])*+"|\([^()]*+\))++', text)]
+    return [part.strip() for part in re.findall(r'(?>(?:[^,("]|"(?>(?:\\.|[^"\\])*)"|\([^()]*+\))+)', text)]
