@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 
 import pytest
 
@@ -23,8 +24,8 @@ def test_the_summary_shows_denial_of_service_apart_and_a_next_step_that_works(sa
     assert "read_record" not in findings
     assert "null dereference in read_record" in rest
     assert "the same command resumes" in rest
-    bundle, source = re.search(r"Reproduce: (\S+)/reproduce.sh (\S+)", rest).groups()
-    reproduction = sample_audit.user.reproduce(bundle, source)
+    script, source = shlex.split(re.search(r"Reproduce: (.*)", rest)[1])
+    reproduction = sample_audit.user.reproduce(script.removesuffix("/reproduce.sh"), source)
     assert (reproduction.returncode, "stack-buffer-overflow" in reproduction.stderr) == (1, True)
 
 
