@@ -6,7 +6,6 @@ from importlib.resources import files
 
 from ousast.agents import toolbox
 from ousast.agents.probing import SessionDesk
-from ousast.board.crashes import Status
 from ousast.models.client import Launch
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import ContextOverflow
@@ -59,9 +58,5 @@ def work(desk: SessionDesk, launch: Launch, ending: threading.Event) -> Ending:
 
 
 def _close_if_answered(desk: SessionDesk) -> None:
-    """A crash elsewhere, or an unverified one, is filed all the same, but leaves the card's own question open."""
     for verdict in desk.found:
-        entry = desk.bench.crashes.get(str(verdict.signature))
-        is_answer = entry and entry.status is Status.CONFIRMED and desk.card.function in verdict.frames
-        if is_answer and desk.cards.held_by(desk.agent):
-            desk.cards.close(desk.agent, "crash", str(verdict.signature))
+        desk.cards.credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)

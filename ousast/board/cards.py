@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ousast.board.crashes import Entry, Status
 from ousast.errors import UsageError
 from ousast.storage import Database
 
@@ -100,6 +101,13 @@ class Cards:
             update = "UPDATE cards SET state = 'closed', expires = 0, closing = ? WHERE id = ?"
             self._board.rows(update, f"{outcome}: {why}", card.id)
             return card
+
+    def credit(self, agent: str, crash: Entry | None, frames: Sequence[str]) -> Card | None:
+        """Close the agent's card if this crash answers it. One elsewhere, or an unverified one, does not."""
+        card = self.held_by(agent)
+        if card and crash and crash.status is Status.CONFIRMED and card.function in frames:
+            return self.close(agent, "crash", crash.id)
+        return None
 
     def note(self, agent: str, text: str) -> None:
         self._board.rows("INSERT INTO notes VALUES (?, ?, ?)", self._require(agent).id, agent, text)

@@ -31,7 +31,9 @@ _LONGEST_DRIVER = 2500
 _SHOWN_GUARDS = 8
 _SHOWN_CALLERS = 3
 _SHOWN_INPUT_BYTES = 120
-_CALL_OR_MACRO = re.compile(r"\b\w+(?=\s*\()|\b[A-Z][A-Z\d_]{2,}\b")
+_SHOWN_MACROS = 8
+_MACRO = re.compile(r"\b(?!NULL)[A-Z][A-Z\d_]{2,}\b")
+_CALL_OR_MACRO = re.compile(rf"\b\w+(?=\s*\()|{_MACRO.pattern}")
 _KNOBS_EXPLAINED = (
     " Flags are 0, unless it starts with b'\\xf0KNB', two little-endian 32-bit flag words"
     " and 8 bytes that choose options."
@@ -97,7 +99,7 @@ class Dealer:
         line, reach = lead.nearest
         if (data := self._bench.corpus.find(harness, reach.input)) is not None:
             shown = f"{data[:_SHOWN_INPUT_BYTES]!r}{'...' if data[_SHOWN_INPUT_BYTES:] else ''}"
-            yield f"This input ({len(data)} bytes) gets to line {line} of {gate.name}: {shown}"
+            yield f"This input ({len(data)} bytes) gets only as far as line {line} of {gate.name}: {shown}"
         room = _BRIEF_CHARACTERS
         for text in self._code(lead, path, in_the_way):
             if len(text) <= room:
@@ -105,7 +107,7 @@ class Dealer:
                 yield f"\n{text}"
 
     def _code(self, lead: Lead, path: list[Function], in_the_way: list[Guard]) -> Iterator[str]:
-        """In the order of need: the function, its gate, what their guards name, and likewise the callers."""
+        """In the order of need: the function, its gate, what they name, and likewise the callers."""
         target, function, gate = self._bench.target, lead.function, lead.gate
 
         def up_to(shown: Function, line: int) -> str:
@@ -115,11 +117,13 @@ class Dealer:
                 last = min(last, first + _WHOLE_FUNCTION_LINES)
             return reading.excerpt(target, shown.file, first, last)
 
-        yield up_to(function, lead.line if lead.kind is Kind.BRANCH else function.first_line)
+        own_code = up_to(function, lead.line if lead.kind is Kind.BRANCH else function.first_line)
+        yield own_code
         if gate != function:
             yield up_to(gate, lead.line)
         shown = {step.name for step in path}
         yield from self._named_in(in_the_way, shown)
+        yield from self._definitions(_MACRO.findall(own_code)[:_SHOWN_MACROS], shown)
         # An input may have passed a caller's checksum by luck, and any change to it must pass again.
         for caller, callee in reversed(list(pairwise(path[: path.index(gate) + 1]))[-_SHOWN_CALLERS:]):
             if caller.last_line - caller.first_line <= _WHOLE_FUNCTION_LINES / 2:
@@ -129,7 +133,10 @@ class Dealer:
 
     def _named_in(self, conditions: list[Guard], shown: set[str]) -> Iterator[str]:
         """The short definitions of the functions and macros in these guards, the nearest first."""
-        for name in _CALL_OR_MACRO.findall(" ".join(guard.text for guard in reversed(conditions))):
+        return self._definitions(_CALL_OR_MACRO.findall(" ".join(guard.text for guard in reversed(conditions))), shown)
+
+    def _definitions(self, names: list[str], shown: set[str]) -> Iterator[str]:
+        for name in names:
             if name not in shown:
                 shown.add(name)
                 with suppress(UsageError):
@@ -151,7 +158,7 @@ class Dealer:
     def _feeding(self, harness: Harness) -> str:
         file = harness.unit.file.removeprefix(TREE)
         if harness.origin is Origin.PROGRAM:
-            return f"runs `{' '.join(harness.arguments)} <input` ({file})."
+            return f"runs `{' '.join(harness.arguments)} <input` ({file}), where `input` is the testcase."
         if harness.origin is Origin.TREE:
             return f"the libFuzzer driver {file}."
         source = (self._bench.prober.build.folder / file).read_text(errors="replace")

@@ -3,6 +3,7 @@
 from ousast.board.cards import Cards
 from ousast.board.crashes import Crashes, Status
 from ousast.board.schema import open_board
+from ousast.source.caps import clip
 from ousast.workspace import Target
 
 _ROWS = 10
@@ -23,4 +24,4 @@ def recent(target: Target) -> dict[str, list[str]]:
         "notes": [" ".join(row) for row in board.rows(f"SELECT card, agent, text FROM notes {latest}", _ROWS)],
         "probes": [" ".join(filter(None, row)) for row in probes],
     }
-    return {name: [" ".join(row.split())[:_ROW_CHARACTERS] for row in rows] for name, rows in sections.items()}
+    return {name: [clip(" ".join(row.split()), _ROW_CHARACTERS) for row in rows] for name, rows in sections.items()}

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 from ousast.board.bench import LARGEST_TESTCASE, Request
+from ousast.board.cards import Cards
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.cli.bench import bench_for
-from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
 from ousast.workspace import find_target
@@ -22,7 +23,8 @@ def probe(
     target: TargetOption = None,
     harness: Annotated[str | None, "The program or driver to run. Default: each of them."] = None,
     want: Annotated[str | None, "A function: say whether the input reaches it."] = None,
-    confirm: Annotated[bool, "Run a crash five more times, then minimise and file it."] = False,
+    confirm: Annotated[bool, "Run a crash five more times, then minimise and file it, and close its card."] = False,
+    agent: AgentOption = DEFAULT_AGENT,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
@@ -40,6 +42,10 @@ def probe(
             for path, verdict in zip(paths, verdicts, strict=True):
                 outcomes.add(verdict.verdict)
                 _show(path, verdict, json)
+                if confirm and verdict.verdict is Outcome.CRASH:
+                    card = Cards(bench.board).credit(agent, bench.crashes.get(str(verdict.signature)), verdict.frames)
+                    if card and not json:
+                        print_lines([f"  closes card {card.id}"])
     if Outcome.CRASH in outcomes:
         return 1
     return CannotRun.exit_status if Outcome.ERROR in outcomes else 0
@@ -56,9 +62,9 @@ def _read(path: Path) -> bytes:
 def _show(path: Path, verdict: Verdict, json: bool) -> None:
     if json:
         return print_json({"testcase": path, **verdict._asdict()})
-    lines = [f"{path}: {verdict.describe(_SHOWN_FRAMES)}" + (f" [{verdict.harness}]" if verdict.kind else "")]
+    lines = [f"{path}: {verdict.describe(_SHOWN_FRAMES)}" + (f" [harness {verdict.harness}]" if verdict.kind else "")]
     if verdict.new_edges is not None:
-        lines.append(f"  new edges: {verdict.new_edges}")
+        lines.append(f"  new edges: {verdict.new_edges} (that no earlier input had reached)")
     if verdict.bundle:
         lines.append(f"  filed in {verdict.bundle}")
     elif verdict.verdict is Outcome.CRASH:

@@ -3,9 +3,8 @@
 from ousast.board.cards import Cards
 from ousast.board.recent import recent
 from ousast.board.schema import open_board
-from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
-from ousast.cli.tools import DEFAULT_AGENT, AgentOption
 from ousast.workspace import Target, find_target
 
 

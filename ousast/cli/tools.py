@@ -2,17 +2,12 @@
 
 from collections.abc import Callable
 from functools import update_wrapper
-from typing import Annotated
 
 from ousast.agents import tools
 from ousast.agents.desk import Desk
-from ousast.cli.options import TargetOption, WorkspaceOption
+from ousast.cli.options import DEFAULT_AGENT, AgentOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.workspace import find_target
-
-AgentOption = Annotated[str, "Whose lease on a card this is."]
-
-DEFAULT_AGENT = "user"
 
 
 def _command(tool: Callable[..., str]) -> Callable[..., int]:

@@ -1,6 +1,7 @@
 """What the fuzzing finds that plain libFuzzer is slow to."""
 
 import signal
+import zlib
 
 LIBRARY = {
     "token.h": "int token_parse(const char *text, unsigned flags);",
@@ -33,6 +34,12 @@ def test_it_gets_past_a_crash_in_half_of_all_inputs_to_a_flag_and_a_long_token(u
 
 
 def test_cards_can_be_claimed_after_an_audit_without_a_model(new_auditor):
-    card = new_auditor().json("state", "claim")
+    user = new_auditor()
+    card = user.json("state", "claim")
     assert card["function"] == "read_customs"
     assert "crc32(body, length) != CRC32_RESIDUE" in card["brief"]
+    assert "#define MAX_ITEMS 8" in card["brief"]
+    body = bytes([9, *bytes(18)])
+    sealed = b"PRCLC\x17" + body + zlib.crc32(body).to_bytes(4, "little")
+    assert f"closes card {card['id']}" in user.run("probe", user.testcase(sealed), "--confirm", status=1).stdout
+    assert user.json("state", "show-recent")["claims"] == []
