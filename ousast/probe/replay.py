@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ousast.errors import CannotRun
 from ousast.probe.build.manifest import Harness
+from ousast.probe.reports import addresses
 from ousast.sandbox.job import Job, Limits, Result, Stop
 from ousast.sandbox.local import Sandbox
 
@@ -69,7 +70,18 @@ def replay(
         with sandbox.run(job._replace(env={**job.env, "OUSAST_SURVEY": "1"}) if survey else job) as result:
             finished = _executions(result, harnesses, len(batch))
         done += len(finished)
-        yield from finished
+        for data, executions in zip(batch, finished, strict=False):
+            yield executions if survey else [_with_a_stack(one, binary, data, seconds, sandbox) for one in executions]
+
+
+def _with_a_stack(execution: Execution, binary: Path, data: bytes, seconds: float, sandbox: Sandbox) -> Execution:
+    """After a call through a wild pointer only the frame pointers lead back, to the caller's caller."""
+    if "SEGV" not in execution.log or addresses(execution.log):
+        return execution
+    job = _job(binary, [execution.harness], [data], seconds)
+    env = {name: f"{options}:fast_unwind_on_fatal=1" for name, options in job.env.items()}
+    with sandbox.run(job._replace(env=env)) as result:
+        return _executions(result, [execution.harness], 1)[0][0]
 
 
 def edge_addresses(binary: Path, sandbox: Sandbox) -> Sequence[int]:

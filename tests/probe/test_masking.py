@@ -72,3 +72,14 @@ def test_bugs_in_a_generated_parser_are_placed_in_its_grammar(user):
 def test_a_driver_that_cannot_start_does_not_stop_the_others(user):
     tree = user.tree(TWO_ENTRY_POINTS | {"fuzz/needs_data.c": UNCONFIGURED_DRIVER})
     assert user.probe("plain", options=["--target", tree])[0]["verdict"] == "clean"
+
+
+def test_a_call_through_a_wild_pointer_is_the_targets_fault(user):
+    source = """
+        #include <stdio.h>
+        static void dispatch(long address) { ((void (*)(void))address)(); }
+        int main(void) { dispatch(getchar() == '!' ? 0x4141410000 : 0); }
+    """
+    wild, null = user.probe("!", "0", options=["--target", user.tree({"jump.c": source})], status=1)
+    assert (wild["verdict"], wild["file"]) == ("crash", "jump.c")
+    assert null["reason"] == "null dereference"
