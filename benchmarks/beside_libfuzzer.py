@@ -6,7 +6,6 @@ at which a basic block that ran begins, and a bug is a function with a memory fa
 
 import argparse
 import os
-import sys
 import tempfile
 import threading
 import time
@@ -18,13 +17,13 @@ from statistics import median
 from benchmarks import plain_libfuzzer
 from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, audit, record
+from benchmarks.script import exit_with
 from ousast.audit.campaign import Campaign
 from ousast.board.bench import Bench, open_bench
-from ousast.errors import OusastError
 from ousast.probe import seeds
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Harness, Variant
-from ousast.probe.coverage import Coverage, edge_numbers, edge_set
+from ousast.probe.coverage import Coverage, places_run
 from ousast.probe.diagnosis import Reason
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
@@ -38,11 +37,7 @@ _MOST_JUDGED_CRASHES = 600
 
 
 def lines(bench: Bench, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
-    edges = 0
-    for execution in bench.prober.survey(inputs, harness):
-        edges |= edge_set(execution.hits)
-    places = bench.prober.edges(harness)
-    reached = filter(None, (places[edge] for edge in edge_numbers(edges)))
+    reached = places_run(bench.prober.edges(harness), (run.hits for run in bench.prober.survey(inputs, harness)))
     return {(place.file, place.line) for place in reached if place.path != harness.unit.file}
 
 
@@ -101,7 +96,7 @@ def pace(theirs: Bench, plain: Path, seconds: int) -> float:
     start = {f"corpus/{number}": data for number, data in enumerate(found)}
     start["dictionary"] = seeds.dictionary(Index(theirs.target).literals())
     theirs.prober.harnesses = theirs.prober.choose(plain_libfuzzer.NAME)
-    campaign = Campaign(theirs, Coverage(theirs.prober.build), "pace", theirs.prober.sandbox)
+    campaign = Campaign(theirs, "pace", theirs.prober.sandbox)
     binary(theirs.prober.build, theirs.prober.harnesses[0], Variant.FUZZING, theirs.prober.sandbox)
     rates = {}
 
@@ -151,7 +146,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except OusastError as error:
-        sys.exit(str(error))
+    exit_with(main)

@@ -20,7 +20,8 @@ from pathlib import Path
 
 from benchmarks.contestants import CHECKOUT, SAMPLE, Ours, Peer
 from benchmarks.flood import measure_flood
-from ousast.errors import CannotRun, OusastError
+from benchmarks.script import exit_with
+from ousast.errors import CannotRun
 from ousast.sandbox.toolchain import locate
 from ousast.storage import write_atomically
 
@@ -183,7 +184,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except OusastError as error:
-        sys.exit(str(error))
+    exit_with(main)

@@ -8,7 +8,6 @@ import argparse
 import json
 import resource
 import statistics
-import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -19,7 +18,8 @@ from benchmarks.beside_peer import again_without_network, compared, peer_parser,
 from benchmarks.contestants import CHECKOUT, Answer, Ours, Peer
 from benchmarks.fetch_targets import fetch
 from benchmarks.flood import resident_bytes
-from ousast.errors import CannotRun, OusastError
+from benchmarks.script import exit_with
+from ousast.errors import CannotRun
 from ousast.storage import write_atomically
 
 TREE = "cpython"
@@ -103,7 +103,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except OusastError as error:
-        sys.exit(str(error))
+    exit_with(main)

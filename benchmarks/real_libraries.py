@@ -3,14 +3,14 @@
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from benchmarks.beside_peer import commit
 from benchmarks.fetch_targets import CHECKOUT, Library, fetch, libraries
-from ousast.errors import CannotRun, OusastError
+from benchmarks.script import exit_with
+from ousast.errors import CannotRun
 from ousast.sandbox.parallel import cores
 from ousast.storage import write_atomically
 
@@ -68,7 +68,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except OusastError as error:
-        sys.exit(str(error))
+    exit_with(main)

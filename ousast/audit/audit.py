@@ -19,7 +19,6 @@ from ousast.models.client import MeteredClient
 from ousast.models.config import Model
 from ousast.plane.run import Run, open_run
 from ousast.plane.task import Status, Task
-from ousast.probe.coverage import Coverage
 from ousast.probe.recipe import load_recipe
 from ousast.report.progress import Progress
 from ousast.report.state import AuditState, HarnessState
@@ -74,7 +73,7 @@ class _Audit:
         self._filing: set[Callable[[], Status]] = set()
         self._stop_reason: str | None = None
         self._stage = "starting"
-        self._built: tuple[Workshop, Coverage, Campaign] | None = None
+        self._built: tuple[Workshop, Campaign] | None = None
 
     def execute(self) -> AuditState:
         tasks = [Task("facts", self._facts), Task("build", self._build, ("facts",))]
@@ -142,16 +141,15 @@ class _Audit:
         opening = open_bench(self._target, self._sandbox, self._progress.say, may_be_bare=bool(self._hiring))
         bench = self._held.enter_context(opening)
         bench.make_room = self._fuzzing_sandbox.paused
-        coverage = bench.coverage
-        workshop = Workshop(bench, coverage)
+        workshop = Workshop(bench)
         if not bench.prober.harnesses and not workshop.interface.functions:
             raise bench.nothing_to_run()
-        self._built = workshop, coverage, Campaign(bench, coverage, self._run.id, self._fuzzing_sandbox)
+        self._built = workshop, Campaign(bench, self._run.id, self._fuzzing_sandbox)
 
     def _fuzz(self) -> Status:
         if not self._built:
             return Status.UNFINISHED
-        workshop, _, campaign = self._built
+        workshop, campaign = self._built
         self._stage = "fuzzing"
         self._progress.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
         campaign.run(self._stop.started + self._stop.wall - min(2.0, self._stop.wall / 30), self._stop.ending)
@@ -160,8 +158,9 @@ class _Audit:
     def _agents(self) -> Status:
         if not (self._built and self._hiring and self._client):
             return Status.UNFINISHED
-        workshop, coverage, campaign = self._built
-        dealer = Dealer(workshop, coverage)
+        workshop, campaign = self._built
+        coverage = workshop.bench.coverage
+        dealer = Dealer(workshop)
         while workshop.bench.in_service() and not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
             if self._stop.ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
@@ -191,7 +190,8 @@ class _Audit:
     def _state(self) -> AuditState:
         harnesses, edges, notes = [], 0, []
         if self._built:
-            workshop, coverage, campaign = self._built
+            workshop, campaign = self._built
+            coverage = workshop.bench.coverage
             edges, notes = coverage.total(), workshop.bench.notes
             harnesses = [
                 HarnessState(

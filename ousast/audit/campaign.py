@@ -13,7 +13,6 @@ from ousast.probe import seeds
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Harness, Origin, Variant
 from ousast.probe.corpus import members
-from ousast.probe.coverage import Coverage
 from ousast.probe.fuzzer import Fuzzer
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.reports import read_report
@@ -33,10 +32,10 @@ _FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, bench: Bench, coverage: Coverage, run: str, fuzzing_sandbox: Sandbox) -> None:
+    def __init__(self, bench: Bench, run: str, fuzzing_sandbox: Sandbox) -> None:
         """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still triaged."""
         self._bench = bench
-        self._coverage = coverage
+        self._coverage = bench.coverage
         self._finder = Finder("fuzzer", run)
         words = seeds.dictionary(Index(bench.target).literals())
         self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
@@ -46,7 +45,7 @@ class Campaign:
         self._pioneers: set[str] = set()
         self._next_hang = 0.0
         self._retired: set[Harness] = set()
-        self.schedule = Schedule(bench.in_service(), coverage, bench.prober.edges)
+        self.schedule = Schedule(bench.in_service(), bench.coverage, bench.prober.edges)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
         bench = self._bench

@@ -13,7 +13,6 @@ from ousast.board.frontier import Frontier, Kind, Lead
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import TREE, Harness, Origin
-from ousast.probe.coverage import Coverage
 from ousast.probe.fuzzer import has_knobs
 from ousast.source import reading
 from ousast.source.guards import Guard, guards
@@ -47,10 +46,10 @@ _ASKS = {
 
 
 class Dealer:
-    def __init__(self, workshop: Workshop, coverage: Coverage) -> None:
+    def __init__(self, workshop: Workshop) -> None:
         self._bench = bench = workshop.bench
         self._driver_cards = DriverCards(workshop.interface)
-        self._coverage = coverage
+        self._coverage = bench.coverage
         self._index = Survey(bench.target)
         self._ranking = Ranking(bench.target, self._index, bench.prober.sandbox)
         self._cards = Cards(bench.board)

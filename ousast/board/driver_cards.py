@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 from functools import cache
 
 from ousast.board.cards import Card
-from ousast.board.frontier import Frontier
+from ousast.board.frontier import Frontier, functions_behind
 from ousast.probe.added.interface import Interface
 from ousast.probe.drivers import api
 from ousast.probe.drivers.documentation import caveat
@@ -62,11 +62,10 @@ class DriverCards:
             yield "\n".join(["Also public, on the same types:", *map(_prototype, related[:_LISTED_FUNCTIONS])])
 
     def _behind(self, first: Function, entered: Set[Function]) -> set[Function]:
-        found = [first]
-        for function in found:
-            unseen = [callee for callee in self._callees(function) if callee not in entered and callee not in found]
-            found += unseen[: _MOST_BEHIND - len(found)]
-        return set(found)
+        def unentered(function: Function) -> Iterator[Function]:
+            return (callee for callee in self._callees(function) if callee not in entered)
+
+        return set(functions_behind(first, unentered, _MOST_BEHIND))
 
     def _find_callees(self, function: Function) -> list[Function]:
         index = self._interface.index

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import cache, partial
 from typing import NamedTuple
@@ -37,6 +37,15 @@ class Lead(NamedTuple):
     nearest: tuple[int, Reach]
     """The last line before it that an input has reached."""
     score: float
+
+
+def functions_behind(first: Function, callees: Callable[[Function], Iterable[Function]], most: int) -> list[Function]:
+    """The function and those that it leads to, the nearest first."""
+    found = [first]
+    for function in found:
+        unseen = [callee for callee in dict.fromkeys(callees(function)) if callee not in found]
+        found += unseen[: most - len(found)]
+    return found
 
 
 class Frontier:
@@ -103,9 +112,8 @@ class Frontier:
         return [] if self.entered.intersection(built) else built[:1]
 
     def _worth_behind(self, first: Function) -> float:
-        behind = [first]
-        for function in behind:
-            callees = (callee for call in self._index.calls(function) for callee in self._unentered(call.callee))
-            unseen = [callee for callee in dict.fromkeys(callees) if callee not in behind]
-            behind += unseen[: _MOST_BEHIND - len(behind)]
+        def callees(function: Function) -> Iterator[Function]:
+            return (callee for call in self._index.calls(function) for callee in self._unentered(call.callee))
+
+        behind = functions_behind(first, callees, _MOST_BEHIND)
         return sum(self._ranking.risk(function) + len(self._blocks[function]) / 4 for function in behind)

@@ -10,7 +10,7 @@ from ousast.probe.added.interface import Interface
 from ousast.probe.added.shelf import Shelf, name_of
 from ousast.probe.added.vetting import vet
 from ousast.probe.build.manifest import Harness, Origin
-from ousast.probe.coverage import Coverage, edge_numbers, edge_set
+from ousast.probe.coverage import places_run
 from ousast.probe.diagnosis import Reason
 from ousast.probe.replay import Execution
 from ousast.probe.screening import TRIVIAL
@@ -24,9 +24,9 @@ _SHOWN_FUNCTIONS = 4
 
 
 class Workshop:
-    def __init__(self, bench: Bench, coverage: Coverage) -> None:
+    def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self._coverage = coverage
+        self._coverage = bench.coverage
         self._shelf = Shelf(bench.target, bench.prober)
 
     @cached_property
@@ -78,7 +78,4 @@ class Workshop:
         ]
 
     def _places(self, harness: Harness, executions: Iterable[Execution]) -> set[Frame]:
-        places, edges = self.bench.prober.edges(harness), 0
-        for execution in executions:
-            edges |= edge_set(execution.hits[: len(places)])
-        return set(filter(None, (places[edge] for edge in edge_numbers(edges))))
+        return places_run(self.bench.prober.edges(harness), (execution.hits for execution in executions))

@@ -24,6 +24,6 @@ def add_driver(
     with file.open("rb") as stream:
         source = stream.read(LARGEST_DRIVER + 1)
     with bench_for(find_target(target, workspace), sandbox, may_be_bare=True) as bench:
-        _, said = Workshop(bench, bench.coverage).add(source)
+        _, said = Workshop(bench).add(source)
     print_lines([said])
     return 0

@@ -49,4 +49,4 @@ def _deal(target: Target, sandbox: str) -> None:
 
     with bench_for(target, sandbox) as bench:
         if bench.coverage.total():
-            Dealer(Workshop(bench, bench.coverage), bench.coverage).deal()
+            Dealer(Workshop(bench)).deal()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import Harness
-from ousast.probe.coverage import Coverage, edge_numbers, edge_set
+from ousast.probe.coverage import Coverage, edge_numbers, edge_set, places_run
 from ousast.probe.prober import Prober
 from ousast.source.facts import Function
 from ousast.source.index import Index
@@ -43,7 +43,7 @@ class Aim:
         for harness, hits in counted.items():
             places = self._prober.edges(harness)
             edges = edge_set(hits[: len(places)])
-            for place in filter(None, (places[edge] for edge in edge_numbers(edges))):
+            for place in places_run(places, [hits]):
                 lines.setdefault(place.file, set()).add(place.line)
             unseen = edge_numbers(edges & ~self._coverage.union(harness.binary))
             new.setdefault(harness.binary, set()).update(edge for edge in unseen if places[edge])

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ousast.probe.build.manifest import Build, Harness
@@ -31,6 +31,14 @@ def edge_set(hits: bytes) -> int:
 
 def edge_numbers(edges: int) -> Iterator[int]:
     return (match.start() for match in re.finditer(b"\1", edges.to_bytes(edges.bit_length() // 8 + 1, "little")))
+
+
+def places_run(places: Sequence[Frame | None], runs: Iterable[bytes]) -> set[Frame]:
+    """Where in the source the edges lie that any of these runs hit."""
+    edges = 0
+    for hits in runs:
+        edges |= edge_set(hits[: len(places)])
+    return set(filter(None, (places[edge] for edge in edge_numbers(edges))))
 
 
 class Coverage:

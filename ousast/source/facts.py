@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+DRIVER_ENTRY = "LLVMFuzzerTestOneInput"
+
 Kind = Literal["function", "type", "global", "macro", "constant"]
 Operation = Literal["copy", "write", "index", "allocation", "release"]
 

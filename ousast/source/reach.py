@@ -3,9 +3,9 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
+from ousast.source.facts import DRIVER_ENTRY
 from ousast.source.survey import Node
 
-_DRIVER_ENTRY = "LLVMFuzzerTestOneInput"
 _MAINS = ("main", "wmain")
 
 
@@ -36,4 +36,4 @@ def _is_entry(node: Node, used: set[str]) -> bool:
     # A library of headers alone may make even its interface static. Its helpers are those that it uses itself.
     offered = node.declared and (not node.static or (node.in_header and node.name not in used))
     in_product = not node.in_test and (node.name in _MAINS or (offered and node.takes_bytes))
-    return node.is_function and (in_product or node.name == _DRIVER_ENTRY)
+    return node.is_function and (in_product or node.name == DRIVER_ENTRY)

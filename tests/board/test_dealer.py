@@ -4,7 +4,6 @@ from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
 from ousast.board.dealer import Dealer
 from ousast.board.workshop import Workshop
-from ousast.probe.coverage import Coverage
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 from ousast.workspace import find_target
@@ -46,8 +45,8 @@ def deal_after(user):
     """Takes an input for the fuzzer's only new find, and returns the open cards, the best first."""
     target = find_target(str(user.tree({"tool.c": PROGRAM})), user.workspace)
     with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        coverage, cards = Coverage(bench.prober.build), Cards(bench.board)
-        dealer = Dealer(Workshop(bench, coverage), coverage)
+        coverage, cards = bench.coverage, Cards(bench.board)
+        dealer = Dealer(Workshop(bench))
 
         def deal(data):
             (execution,) = bench.prober.survey([data], bench.prober.harnesses[0])

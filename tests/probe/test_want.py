@@ -62,9 +62,7 @@ def test_a_function_that_ran_256_times_was_reached(user):
 def test_behind_a_gate_a_miss_is_free_and_a_crash_still_shows(user, kind, allowance, miss):
     target, record = find_target(None, user.workspace), Record()
     with user.settings(f'kind = "{kind}"'), open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        desk = SessionDesk(
-            Workshop(bench, bench.coverage), Finder("agent"), Card("1", "", "wanted", "shell.c", "shell", 1, ""), record
-        )
+        desk = SessionDesk(Workshop(bench), Finder("agent"), Card("1", "", "wanted", "shell.c", "shell", 1, ""), record)
 
         def cost(text, want, says):
             before = record.probes

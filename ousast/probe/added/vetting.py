@@ -6,13 +6,13 @@ import re
 from ousast.errors import CannotRun, UsageError
 from ousast.probe.added import inspection
 from ousast.probe.added.interface import Interface
-from ousast.probe.build.library import DRIVER_ENTRY
 from ousast.probe.build.linker import Linker
 from ousast.probe.build.manifest import DRIVERS, Build, Harness, Origin, Unit, Variant
 from ousast.probe.drivers import naming
 from ousast.probe.drivers.documentation import caveat
 from ousast.probe.screening import screen
 from ousast.sandbox.parallel import in_parallel
+from ousast.source.facts import DRIVER_ENTRY
 from ousast.storage import write_atomically
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from ousast.errors import BuildFailed, CannotRun, UsageError
 from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.library import (
-    DRIVER_ENTRY,
     Attempts,
     Compiled,
     compile_or_repair,
@@ -27,6 +26,7 @@ from ousast.probe.screening import screen
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
+from ousast.source.facts import DRIVER_ENTRY
 from ousast.source.index import Index
 from ousast.workspace import Target
 

@@ -17,9 +17,8 @@ from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.sandbox.toolchain import require
 from ousast.source import tree
+from ousast.source.facts import DRIVER_ENTRY
 from ousast.source.index import Index
-
-DRIVER_ENTRY = "LLVMFuzzerTestOneInput"
 
 _LINKER_FLAGS = ("-l", "-L", "-Wl,")
 

@@ -9,13 +9,13 @@ from ousast.probe.build.compiler import Compiler, language_driver, sanitizer_fla
 from ousast.probe.build.manifest import Build, Harness, Origin, Unit, Variant
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
+from ousast.source.facts import DRIVER_ENTRY
 from ousast.storage import digest
 
 # Code that a harness never calls may lack a dependency, or clash with another platform's version of itself.
 LINKER_OPTIONS = "-Wl,--gc-sections,--allow-multiple-definition"
 SYSTEM_LIBRARIES = ("-lm", "-lpthread", "-ldl")
 
-_ENTRY = "LLVMFuzzerTestOneInput"
 _ACCESS_CHECKS = [f"__asan_report_{way}{width}" for way in ("load", "store") for width in (1, 2, 4, 8, 16, "_n")]
 
 
@@ -50,7 +50,7 @@ class Linker:
         manifest = self._build.manifest
         objects = [name for harness in harnesses for name in self._objects(harness)]
         cpp = any(unit.is_cpp for unit in (*manifest.library, *(harness.unit for harness in harnesses)))
-        wrapped = [_ENTRY]
+        wrapped = [DRIVER_ENTRY]
         flags = sanitizer_flags(manifest.sanitizers)
         if self._variant is Variant.FUZZING:
             wrapped += ["exit", *_ACCESS_CHECKS]
@@ -97,11 +97,11 @@ def as_compiled(harness: Harness) -> Unit:
     """Drivers that share a binary each get their own name for the entry point."""
     if harness.origin is not Origin.RULE:
         return harness.unit
-    return harness.unit._replace(flags=(*harness.unit.flags, f"-D{_ENTRY}={_symbol(harness)}"))
+    return harness.unit._replace(flags=(*harness.unit.flags, f"-D{DRIVER_ENTRY}={_symbol(harness)}"))
 
 
 def _symbol(harness: Harness) -> str:
-    return f"ousast_driver_{digest(harness.name)[:12]}" if harness.origin is Origin.RULE else f"__real_{_ENTRY}"
+    return f"ousast_driver_{digest(harness.name)[:12]}" if harness.origin is Origin.RULE else f"__real_{DRIVER_ENTRY}"
 
 
 def _table(harnesses: Sequence[Harness]) -> bytes:
