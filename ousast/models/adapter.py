@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from ousast.errors import OusastError
+from ousast.meter.usage import Usage
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.transport import Request, Response
-from ousast.models.usage import Tokens
 
 
 class Answer(NamedTuple):
     """A failure is a value here, since it may have been billed all the same."""
 
     result: Reply | OusastError
-    usage: Tokens | None = None
+    usage: Usage | None = None
     served_model: str | None = None
+    upstream: str | None = None
+    """Whom an aggregator passed the request to."""
 
 
 class Adapter(Protocol):

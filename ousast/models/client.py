@@ -6,18 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ousast.errors import Cancelled
-from ousast.models.adapter import Adapter, Answer
+from ousast.models.adapter import Answer
+from ousast.models.apis import adapter_for
 from ousast.models.budget import Budget, Ceiling
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Reply
 from ousast.models.failures import AccountError, BudgetExhausted, PassingFailure, ProviderError
 from ousast.models.ledger import Ledger, Record
-from ousast.models.openai_chat.adapter import OpenAIChat
 from ousast.models.prices import cost
-from ousast.models.transport import post
+from ousast.models.transport import send
 from ousast.models.usage import Bill, prompt_tokens
-
-ADAPTERS: dict[str, Callable[[Model], Adapter]] = {"openai-chat": OpenAIChat}
 
 ATTEMPTS = 6
 PAID_ATTEMPTS = 2
@@ -49,7 +47,7 @@ class MeteredClient:
         self.model = model
         self.ceiling = ceiling
         self._ledger = ledger
-        self._adapter = ADAPTERS[model.api](model)
+        self._adapter = adapter_for(model)
         self._budget = Budget(model, ceiling, ledger.settled)
         self._cancelled = threading.Event()
 
@@ -92,7 +90,7 @@ class MeteredClient:
             request = self._adapter.request(conversation, worst.tokens.output)
             call = self._ledger.reserve(launch, record, worst)
             try:
-                response = post(request, self._adapter.headers(), self._cancelled)
+                response = send(request, self._adapter.headers(), self._cancelled)
                 answer = self._adapter.read(response)
             except BaseException:
                 self._ledger.settle(call, worst, None)

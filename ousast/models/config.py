@@ -9,13 +9,14 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ousast.errors import UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.jobs import Job, Tier
 from ousast.models.prices import Price, Rates
 from ousast.settings import Table, suggestion
 from ousast.workspace import user_folder
 
 APIS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
 SPOKEN_APIS = ("openai-chat",)
-TIERS = ("strong", "standard", "cheap")
 DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_OUTPUT = 16_000
 
@@ -30,6 +31,11 @@ class Model:
     context: int
     max_output: int
     price: Price | None
+
+    @property
+    def provider(self) -> str:
+        """Who serves it, as the meter and the cache rules know providers."""
+        return self.api if self.api == "ollama" else urlsplit(self.base_url).hostname or ""
 
     def read_key(self) -> str | None:
         """Read afresh each time, so that no Model ever holds a key."""
@@ -59,10 +65,11 @@ class Entry(NamedTuple):
 class Config:
     path: Path
     models: dict[str, Entry]
-    tiers: dict[str, str]
+    tiers: dict[Tier, str]
+    budgets: dict[Job, Ceiling]
 
     def resolve(self, name: str) -> Model:
-        """The model, ready to call: its API is one that we speak, and its key is set."""
+        """The one way to a model, for forecasts, calls and records alike. Its key is not read yet."""
         entry = self.models.get(name, Entry(name))
         if entry.base_url is None or entry.price is None:
             entry = _with_catalog(entry)
@@ -77,9 +84,7 @@ class Config:
         context = entry.context or DEFAULT_CONTEXT
         # Some servers refuse a request whose prompt and output limit together pass the window.
         max_output = entry.max_output or min(DEFAULT_MAX_OUTPUT, math.ceil(context / 4))
-        model = Model(name, entry.id, api, entry.base_url, entry.key_env, context, max_output, entry.price)
-        model.read_key()
-        return model
+        return Model(name, entry.id, api, entry.base_url, entry.key_env, context, max_output, entry.price)
 
     def _unknown(self, name: str) -> str:
         if name in self.models:
@@ -92,13 +97,15 @@ def load_config(path: Path | None) -> Config:
     """Read `path`, or else the file in the user's config folder, which need not exist."""
     file = path or user_folder("XDG_CONFIG_HOME", ".config") / "config.toml"
     root = Table.read(file) if path or os.path.lexists(file) else Table({}, file)
-    root.allow(("models", "tiers"))
-    models, tiers = root.table("models"), root.table("tiers")
-    tiers.allow(TIERS)
+    root.allow(("models", "tiers", "budgets"))
+    models, tiers, budgets = root.table("models"), root.table("tiers"), root.table("budgets")
+    tiers.allow(tuple(Tier))
+    budgets.allow(tuple(Job))
     return Config(
         file,
         {name: _entry(name, models.table(name)) for name in models.values},
-        {tier: tiers.require(tier, str) for tier in tiers.values},
+        {Tier(tier): tiers.require(tier, str) for tier in tiers.values},
+        {Job(job): Ceiling.read(budgets.table(job)) for job in budgets.values},
     )
 
 

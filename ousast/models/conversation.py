@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from ousast.models.usage import Tokens
-
 
 class ToolSpec(NamedTuple):
     name: str
@@ -34,8 +32,6 @@ class Reply:
     tool_calls: tuple[ToolCall, ...]
     """Empty unless `finish` is STOP: a call that was cut off must not run."""
     finish: Finish
-    usage: Tokens | None = None
-    """What the provider reported, if anything."""
     wire: bytes = field(default=b"", repr=False)
     """The message as its API wants it back, reasoning included."""
 

@@ -25,3 +25,7 @@ class PassingFailure(ProviderError):
     def __init__(self, message: str, delay: float | None = None) -> None:
         super().__init__(message)
         self.delay = delay
+
+
+class Busy(PassingFailure):
+    """A rate limit, an overload or a quota pause. It passes by itself, so it is waited out for as long as it lasts."""

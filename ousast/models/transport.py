@@ -5,9 +5,10 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -26,7 +27,8 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 class Request(NamedTuple):
     url: str
-    body: bytes
+    body: bytes | None
+    """None makes it a GET."""
 
 
 class Response(NamedTuple):
@@ -55,12 +57,22 @@ class Response(NamedTuple):
         return None
 
 
-def post(request: Request, headers: Mapping[str, str], cancelled: threading.Event) -> Response:
-    """Raises Cancelled as soon as `cancelled` is set, whatever the exchange is blocked on."""
-    exchange = _Exchange(request, headers)
+def send(
+    request: Request,
+    headers: Mapping[str, str],
+    cancelled: threading.Event,
+    *,
+    patience: timedelta = LONGEST_CALL,
+    on_answer: Callable[[], None] = lambda: None,
+) -> Response:
+    """Raises Cancelled as soon as `cancelled` is set, whatever the exchange is blocked on.
+
+    `on_answer` is called when the first bytes of a successful reply arrive.
+    """
+    exchange = _Exchange(request, headers, on_answer)
     # A thread of its own, because nothing can interrupt a name lookup or a connect.
     threading.Thread(target=exchange.run, name="model-call", daemon=True).start()
-    deadline = time.monotonic() + LONGEST_CALL.total_seconds()
+    deadline = time.monotonic() + patience.total_seconds()
     try:
         while not wait([exchange.response], POLL_SECONDS).done:
             if cancelled.is_set():
@@ -75,10 +87,11 @@ def post(request: Request, headers: Mapping[str, str], cancelled: threading.Even
 class _Exchange:
     """Has a connection to itself: when a reused one fails, nobody knows whether the request was billed."""
 
-    def __init__(self, request: Request, headers: Mapping[str, str]) -> None:
+    def __init__(self, request: Request, headers: Mapping[str, str], on_answer: Callable[[], None]) -> None:
         self.response: Future[Response] = Future()
         self._request = request
         self._headers = {"content-type": "application/json", **headers}
+        self._on_answer = on_answer
         self._socket: socket.socket | None = None
         self._hung_up = False
 
@@ -101,7 +114,7 @@ class _Exchange:
             with (
                 _client(httpx.URL(self._request.url)) as client,
                 client.stream(
-                    "POST",
+                    "GET" if self._request.body is None else "POST",
                     self._request.url,
                     content=self._request.body,
                     headers=self._headers,
@@ -110,6 +123,8 @@ class _Exchange:
             ):
                 response = Response(stream.status_code, stream.headers)
                 for chunk in stream.iter_bytes():
+                    if not body and stream.is_success:
+                        self._on_answer()
                     body += chunk
                     if len(body) > MAX_BODY_BYTES:
                         return response._replace(broken="the reply is too large")

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
+from ousast.meter.usage import Usage
+
 N = TypeVar("N", int, float)
 
 
@@ -17,6 +19,14 @@ class Tokens(NamedTuple):
     cache_write: int | None = 0
     output: int = 0
     reasoning: int | None = 0
+
+    @classmethod
+    def of(cls, usage: Usage | None) -> "Tokens | None":
+        """None unless both sides of the call were counted."""
+        if usage is None or usage.uncached is None or usage.output is None:
+            return None
+        fresh = usage.uncached + (usage.tool_prompt or 0)
+        return cls(fresh, usage.cache_read, usage.cache_write, usage.output, usage.reasoning)
 
 
 class Bill(NamedTuple):

@@ -84,7 +84,7 @@ def test_models_that_cannot_run_are_refused(config, name, complaint):
 def test_a_missing_or_garbled_key_fails_at_once(config, monkeypatch, value):
     monkeypatch.setenv("DEEPSEEK_API_KEY", value)
     with pytest.raises(UsageError, match="DEEPSEEK_API_KEY"):
-        config().resolve("deepseek-flash")
+        config().resolve("deepseek-flash").read_key()
 
 
 @pytest.mark.parametrize("name", ["deepseek-flash", "gpt-5.4", "gpt-5.4-mini-2026-03-17"])

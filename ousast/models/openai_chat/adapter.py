@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 import orjson
 
 from ousast.errors import OusastError
+from ousast.meter.usage import Usage
+from ousast.models.usage import prompt_tokens
 from ousast.models.adapter import Answer
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolCall, ToolResult, UserText
@@ -57,7 +59,9 @@ class OpenAIChat:
             return Answer(self._complaint(Complaint.from_response(response), response))
         completion = Completion(response.body)
         served_model = self._key.quote(completion.model) or None
-        return Answer(self._result(completion, response), completion.usage, served_model)
+        tokens = completion.usage
+        usage = tokens and Usage(prompt_tokens(tokens), tokens.cached_input, tokens.cache_write, None, *tokens[3:])
+        return Answer(self._result(completion, response), usage, served_model)
 
     def _result(self, completion: Completion, response: Response) -> Reply | OusastError:
         if completion.error is not None:
@@ -104,4 +108,4 @@ def _reply(message: dict[str, Any], completion: Completion) -> Reply:
         for call in message.get("tool_calls", ())
     )
     wire = json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode()
-    return Reply(refusal or message["content"], calls, finish, completion.usage, wire)
+    return Reply(refusal or message["content"], calls, finish, wire)
