@@ -25,6 +25,8 @@ COMMANDS = {
     "state close": "ousast.cli.tools:close",
     "state add-driver": "ousast.cli.drivers:add_driver",
     "plane status": "ousast.cli.plane:status",
+    "tokens count": "ousast.cli.tokens:count",
+    "tokens meter": "ousast.cli.tokens:meter",
     "doctor": "ousast.cli.doctor:doctor",
 }
 

@@ -11,8 +11,8 @@ Command = Callable[..., int]
 
 
 def flag(option: Parameter) -> str:
-    """`max_usd` is `--max-usd`. A switch that is on by default is turned off with `--no-...`."""
-    return ("--no-" if option.default is True else "--") + option.name.replace("_", "-")
+    """`max_usd` is `--max-usd`, and `import_` is `--import`. A switch that is on by default becomes `--no-...`."""
+    return ("--no-" if option.default is True else "--") + option.name.removesuffix("_").replace("_", "-")
 
 
 def bind(command: Command, words: Sequence[str]) -> Callable[[], int]:

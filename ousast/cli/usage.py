@@ -15,6 +15,7 @@ from ousast.version import VERSION
 _GROUP_HELP = {
     "state": "See and change the work cards and notes that agents share.",
     "plane": "Look into Runs: their Tasks, tokens and cost.",
+    "tokens": "Count tokens, and see what has been learned about how each model counts.",
 }
 
 

@@ -1,0 +1,152 @@
+"""`ousast tokens`: count text as a model would, and look after what the meter has learned."""
+
+import codecs
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from ousast.cli.options import ConfigOption, JsonOption, WorkspaceOption
+from ousast.cli.output import print_json, print_lines
+from ousast.errors import UsageError
+from ousast.meter.base import Count
+from ousast.meter.calibration import Calibration
+from ousast.meter.document import Malformed, dump
+from ousast.meter.meter import Meter, ModelKey
+from ousast.models.config import load_config
+from ousast.models.meter_file import load_meter, merge_meter, read_meter
+from ousast.models.vocabulary import base_counter
+from ousast.workspace import Workspace, find_workspace
+
+LARGEST_FILE_MB = 8
+
+_PICTURE_OR_PDF = re.compile(
+    rb"%PDF-\d|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|\0...ftyp(?:avif|hei|mif1)",
+    re.DOTALL,
+)
+# UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
+_ENCODINGS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
+_CLASSES = ("prose", "code", "json", "cjk")
+
+
+def count(
+    file: Annotated[str, f"A text file of at most {LARGEST_FILE_MB} MB, or - for standard input."],
+    *,
+    model: Annotated[str | None, "Also estimate this model's count. Needs no key, and makes no call."] = None,
+    config: ConfigOption = None,
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Count a file's tokens, and estimate what it would count for as a prompt to a model."""
+    chosen = None if model is None else load_config(config).resolve(model)
+    counted, notes = _measure(_read(file))
+    split = {name: getattr(counted, name) for name in _CLASSES}
+    record: dict[str, object] = {"base": counted.text, "split": split, "incomplete": counted.incomplete}
+    lines = [f"Base count (o200k_base): {counted.text:,}", "  " + ", ".join(f"{k} {n:,}" for k, n in split.items())]
+    if chosen:
+        key, learned = ModelKey(chosen.provider, chosen.id), load_meter(find_workspace(workspace))
+        midpoint, upper, _ = learned.estimate(key, counted)
+        replies = learned.replies(key)
+        record |= {
+            "provider": key.provider,
+            "model": key.model,
+            "midpoint": midpoint,
+            "upper": upper,
+            "replies": replies,
+        }
+        lines.append(f"As a prompt to {key}: about {midpoint:,}, upper bound {upper:,}")
+        lines.append(f"  replies learned from: {replies:,}" + " (an audit with this model narrows it)" * (not replies))
+    if json:
+        print_json(record | {"notes": notes})
+    else:
+        print_lines([*lines, *notes])
+    return 0
+
+
+def meter(
+    *,
+    export: Annotated[Path | None, "Write the meter to this file. It holds numbers and model ids only."] = None,
+    import_: Annotated[Path | None, "Take the models from an exported file, unless more is known here."] = None,
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Show what has been learned about how each model counts tokens."""
+    place = find_workspace(workspace)
+    notes = _import(import_, place) if import_ else []
+    models = load_meter(place).models()
+    if export:
+        try:
+            export.write_text(dump(models))
+        except OSError as error:
+            raise UsageError(f"{export} cannot be written: {error.strerror}.") from error
+        notes.append(f"Models exported to {export}: {len(models)}.")
+    if json:
+        print_json({"models": [key._asdict() | _figures(known) for key, known in models.items()], "notes": notes})
+    else:
+        print_lines([*_table(models), *notes])
+    return 0
+
+
+def _read(file: str) -> bytes:
+    limit = LARGEST_FILE_MB * 1_000_000
+    try:
+        with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
+            content = stream.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
+    if len(content) > limit and not _PICTURE_OR_PDF.match(content):
+        raise UsageError(f"{file} is over {LARGEST_FILE_MB} MB. Split it, and count the parts.")
+    return content
+
+
+def _measure(content: bytes) -> tuple[Count, list[str]]:
+    """Line ends are counted as they are, since a model would be sent them."""
+    not_text = Count(messages=1, incomplete=True)
+    if _PICTURE_OR_PDF.match(content):
+        return not_text, ["Incomplete: an image or a PDF is not counted as text, and its cost depends on the model."]
+    encoding = next((name for marks, name in _ENCODINGS.items() if content.startswith(marks)), "utf-8-sig")
+    try:
+        text, notes = content.decode(encoding), []
+    except UnicodeDecodeError:
+        text, notes = content.decode(encoding, "replace"), ["Bytes that are not valid text were counted as U+FFFD."]
+    if "\0" in text:
+        return not_text, ["Incomplete: the file holds NUL bytes, so it is not counted as text."]
+    return base_counter().message(text), notes
+
+
+def _import(file: Path, workspace: Workspace) -> list[str]:
+    try:
+        offered, dropped = read_meter(file)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
+    except Malformed as error:
+        raise UsageError(f"{file} {error}. Give a file that `ousast tokens meter --export` wrote.") from error
+    if dropped and not offered:
+        raise UsageError(f"Nothing in {file} can be used: {'; '.join(dropped)}.")
+    taken = merge_meter(workspace, Meter(offered))
+    return [
+        f"Models imported: {len(taken)}.",
+        *(f"Not imported: {key} has more replies here." for key in offered if key not in taken),
+        *(f"Not imported: {problem}." for problem in dropped),
+    ]
+
+
+def _figures(known: Calibration) -> dict[str, float]:
+    ratio, overhead, _ = known.learners[0].fit.weights
+    return {
+        "replies": known.replies,
+        "ratio": round(ratio, 3),
+        "overhead": round(overhead),
+        "wander": round(known.leader.wander, 4),
+    }
+
+
+def _table(models: dict[ModelKey, Calibration]) -> list[str]:
+    if not models:
+        return ["The meter has learned no model yet. It learns from the replies in an audit."]
+    row = "{replies:>8,}  {ratio:>6.3f}  {overhead:>8,}  {wander:>6.1%}  {key}"
+    rows = (row.format(key=key, **_figures(known)) for key, known in models.items())
+    return [" replies   ratio  overhead  wander  model", *rows]

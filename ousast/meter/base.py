@@ -1,0 +1,106 @@
+"""The base count: one cheap, consistent measure of text, which the meter maps onto each model's own."""
+
+import hashlib
+import re
+import string
+from collections.abc import Callable, Iterator, Sized
+from threading import Lock
+from typing import NamedTuple
+
+FRAMING = 4
+"""The tokens that a chat template puts around one message."""
+
+# tiktoken's pattern overflows its stack on about a million blanks in a row, and the panic is no Exception.
+_LONGEST_RUN = 65_536
+_BLANK_RUN = re.compile(rf"\s{{{_LONGEST_RUN // 2}}}")
+
+_OTHER_SCRIPTS = re.compile("[^\x00-\u036f\u1e00-\u206f]+")
+_JSON_START = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\[\s*["\d\]])')
+_SHAPES = bytes.maketrans(f"{string.ascii_letters}{string.digits}\t".encode(), b"a" * 52 + b"0" * 10 + b" ")
+_TOKENS_PER_WORD = 1.3
+
+
+class Count(NamedTuple):
+    """Base tokens by kind of text."""
+
+    prose: int = 0
+    code: int = 0
+    json: int = 0
+    cjk: int = 0
+    """With emoji and the other scripts that are not Latin, on which vocabularies differ just as much."""
+    messages: int = 0
+    incomplete: bool = False
+    """Something that is not text was left out, such as an image."""
+    digits: int = 0
+    """Not tokens: the digits that share a token with the one before. Many vocabularies spend a token on each."""
+    padding: int = 0
+    """Not tokens: the blanks that stand in runs. Some vocabularies spend a token on each."""
+
+    @property
+    def text(self) -> int:
+        return self.prose + self.code + self.json + self.cjk
+
+    @property
+    def total(self) -> int:
+        return self.text + FRAMING * self.messages
+
+    def plus(self, other: "Count") -> "Count":
+        return Count(
+            self.prose + other.prose,
+            self.code + other.code,
+            self.json + other.json,
+            self.cjk + other.cjk,
+            self.messages + other.messages,
+            self.incomplete or other.incomplete,
+            self.digits + other.digits,
+            self.padding + other.padding,
+        )
+
+
+class Counter:
+    """Counts with `encode`, and remembers the latest counts by hash. Threads may share it."""
+
+    def __init__(self, encode: Callable[[str], Sized], capacity: int = 4096) -> None:
+        self._encode = encode
+        self._capacity = capacity
+        self._counts: dict[bytes, Count] = {}
+        self._lock = Lock()
+
+    def text(self, text: str) -> int:
+        return self.message(text).text
+
+    def message(self, text: str) -> Count:
+        data = text.encode(errors="surrogatepass")
+        key = hashlib.blake2b(data, digest_size=16).digest()
+        count = self._counts.get(key) or self._split(text, data)
+        with self._lock:
+            self._counts.pop(key, None)
+            self._counts[key] = count
+            if len(self._counts) > self._capacity:
+                del self._counts[next(iter(self._counts))]
+        return count
+
+    def _split(self, text: str, data: bytes) -> Count:
+        """The total is exact. Its shares are judged from the shape of the bytes, which needs no loop in Python."""
+        total = self._tokens(text)
+        cjk = 0 if text.isascii() else min(total, self._tokens("".join(_OTHER_SCRIPTS.findall(text))))
+        shape = data.translate(_SHAPES)
+        digits = 2 * shape.count(b"000") + shape.replace(b"000", b"").count(b"00")
+        count = Count(cjk=cjk, messages=1, digits=digits, padding=2 * shape.count(b"  "))
+        if _JSON_START.match(data[:256]) and data.rstrip().endswith((b"}", b"]")):
+            return count._replace(json=total - cjk)
+        prose = min(total - cjk, round(_TOKENS_PER_WORD * shape.count(b"a a")))
+        return count._replace(prose=prose, code=total - cjk - prose)
+
+    def _tokens(self, text: str) -> int:
+        return sum(len(self._encode(part)) for part in _safe_parts(text))
+
+
+def _safe_parts(text: str) -> Iterator[str]:
+    """The text, cut only inside huge runs of blanks, so that any other text keeps its exact count."""
+    start = 0
+    for cut in range(_LONGEST_RUN, len(text), _LONGEST_RUN):
+        if _BLANK_RUN.match(text, cut):
+            yield text[start:cut]
+            start = cut
+    yield text[start:]

@@ -1,0 +1,108 @@
+"""What a provider's prompt cache will do with the next prompt, and what that is worth."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ousast.meter.cache_rules import CacheRules, Mode, rules_for
+from ousast.meter.usage import Usage
+
+__all__ = ["Boundary", "CacheRules", "Mode", "Planner", "Prediction", "rollover_pays", "rules_for", "savings"]
+
+Boundary = tuple[bytes, int]
+"""The fingerprint of a message, and the prompt's tokens up to its end. The first is the system text with the tools."""
+
+_MILLION = 1_000_000
+_HOUR_WRITE = 2
+"""What a write that lasts an hour costs, as a multiple of the input rate."""
+
+
+class Rates(Protocol):
+    """US dollars per million tokens."""
+
+    @property
+    def input(self) -> float: ...
+    @property
+    def cached_input(self) -> float: ...
+    @property
+    def cache_write(self) -> float: ...
+
+
+class Prediction(NamedTuple):
+    """The three counts add up to the prompt."""
+
+    read: int
+    write: int
+    """Zero where writing is not billed apart."""
+    fresh: int
+    warm_seconds: float
+    """How much longer the part that is read will stay cached."""
+
+
+class Planner:
+    """Follows one session. Where marks are needed, it expects them on the first boundary and on the last."""
+
+    def __init__(self, rules: CacheRules) -> None:
+        self._rules = rules
+        self._fingerprints: list[bytes] = []
+        # For each boundary of the last prompt at which a hit can end, when that stops.
+        self._expiry: dict[int, float] = {}
+
+    def sent(self, boundaries: Sequence[Boundary], now: float) -> None:
+        last = len(boundaries) - 1
+        stored = {Mode.BREAKPOINTS: [0, last], Mode.REQUESTS: [last], Mode.PREFIX: range(last + 1)}[self._rules.mode]
+        warm = self._warm(boundaries, now)
+        used = [*stored, *self._reachable(warm, boundaries)[-1:]] if boundaries else []
+        renewed = {place: now + self._rules.lifetime for place in used if boundaries[place][1] >= self._rules.minimum}
+        self._expiry = warm | renewed
+        self._fingerprints = [fingerprint for fingerprint, _ in boundaries]
+
+    def predict(self, boundaries: Sequence[Boundary], now: float) -> Prediction:
+        total = boundaries[-1][1] if boundaries else 0
+        read, warm_seconds = 0, 0.0
+        if hits := self._reachable(self._warm(boundaries, now), boundaries):
+            read = min(total, boundaries[hits[-1]][1]) // self._rules.block * self._rules.block
+            warm_seconds = self._expiry[hits[-1]] - now
+        return _prediction(total, read, self._rules, warm_seconds)
+
+    def _warm(self, boundaries: Sequence[Boundary], now: float) -> dict[int, float]:
+        pairs = enumerate(zip(self._fingerprints, boundaries, strict=False))
+        shared = next((place for place, (old, (new, _)) in pairs if old != new), len(boundaries))
+        return {place: expiry for place, expiry in self._expiry.items() if place < shared and now < expiry}
+
+    def _reachable(self, warm: dict[int, float], boundaries: Sequence[Boundary]) -> list[int]:
+        earliest = len(boundaries) - (self._rules.lookback or len(boundaries))
+        return sorted(place for place in warm if place == 0 or place >= earliest)
+
+
+def savings(usage: Usage, rates: Rates) -> float | None:
+    """In dollars, for one reply: negative if it wrote more than it read. None if the provider did not say."""
+    if usage.cache_read is None and usage.cache_write is None:
+        return None
+    hourly = usage.cache_write_1h or 0
+    premium = ((usage.cache_write or 0) - hourly) * (rates.cache_write - rates.input)
+    premium += hourly * (_HOUR_WRITE - 1) * rates.input
+    return ((usage.cache_read or 0) * (rates.input - rates.cached_input) - premium) / _MILLION
+
+
+def rollover_pays(
+    going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: Rates, cached_head: int = 0
+) -> bool:
+    """Whether `turns` more turns cost less in a new context of `fresh_tokens`, of which `cached_head` are warm.
+
+    What the turns themselves add is the same either way, and is left out.
+    """
+    read = min(cached_head, fresh_tokens) if cached_head >= rules.minimum else 0
+    starting_over = _prediction(fresh_tokens, read, rules)
+    return turns > 0 and _carrying(starting_over, turns, rules, rates) < _carrying(going_on, turns, rules, rates)
+
+
+def _prediction(total: int, read: int, rules: CacheRules, warm_seconds: float = 0.0) -> Prediction:
+    write = total - read if rules.mode is Mode.BREAKPOINTS and total >= rules.minimum else 0
+    return Prediction(read, write, total - read - write, warm_seconds)
+
+
+def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: Rates) -> float:
+    """What it costs to send a context now, and again with each later turn."""
+    total = first.read + first.write + first.fresh
+    now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input
+    return now + max(turns - 1, 0) * total * (rates.cached_input if total >= rules.minimum else rates.input)
