@@ -3,6 +3,7 @@
 import codecs
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -93,7 +94,7 @@ def meter(
 def _read(file: str) -> bytes:
     limit = LARGEST_FILE_MB * 1_000_000
     try:
-        with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
+        with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
             content = stream.read(limit + 1)
     except OSError as error:
         raise UsageError(f"{file} cannot be read: {error.strerror}.") from error

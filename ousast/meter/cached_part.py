@@ -10,6 +10,8 @@ from ousast.meter.calibration import Calibration
 from ousast.meter.forms import CACHED_PART
 
 _CONFIDENT = 0.05
+_CLEARLY_APART = 2
+"""In margins: how far every other candidate must be from the hit."""
 
 
 class CachedPart(NamedTuple):
@@ -19,14 +21,15 @@ class CachedPart(NamedTuple):
 
 
 def with_cached_part(known: Calibration, part: CachedPart, rules: CacheRules) -> Calibration:
-    """Nothing is learned unless exactly one candidate explains the hit."""
+    """Nothing is learned unless the hit lands within the margin of one candidate, and far from the others."""
     marked = rules.mode is Mode.BREAKPOINTS
     # A cache that works in blocks rounds down, by half a block on average.
     rounding = 0 if marked else rules.block / 2
     tokens = part.reported_cache_read + rounding
     forecasts = {count: known.forecast(count, CACHED_PART) for count in part.candidates if not count.incomplete}
-    near = [count for count, each in forecasts.items() if abs(tokens - each.midpoint) <= each.margin + 2 * rounding]
-    if len(near) != 1:
+    gaps = {count: abs(tokens - each.midpoint) / (each.margin + 2 * rounding) for count, each in forecasts.items()}
+    near = [count for count, gap in gaps.items() if gap < _CLEARLY_APART]
+    if len(near) != 1 or gaps[near[0]] > 1:
         return known
     [count] = near
     if marked:

@@ -8,14 +8,16 @@ from ousast.meter.fit import Fit, Vector
 from ousast.meter.forms import BY_CLASS, CACHED_PART, FORMS, WHOLE, Form
 from ousast.meter.priors import Family
 
-LEAST_WANDER, MOST_WANDER = 0.02, 1.0
+_LEAST_WANDER, MOST_WANDER = 0.02, 1.0
 
+# Real text has heavier tails than a normal curve, on which 2.4 would do for 99%.
 _DEVIATIONS = 3.0
 _FIRST_WANDER = 0.06
 _FIRST_WANDER_REPLIES = 4
 _WANDER_MEMORY = 30
 _LEAST_NOISE_TOKENS = 4
-_CLASS_FIT_REPLIES = 40
+_SHORT_PROMPT = 2_000
+_CLASS_FIT_REPLIES = 10
 
 _YOUNG_REPLIES = 5
 _WILD_DEVIATIONS, _WILD_SHARE = 6, 0.25
@@ -65,11 +67,14 @@ class Learner(NamedTuple):
         noise = self._noise((tokens + self.fit.predict(features)) / 2) + blur**2
         return self._replace(fit=self.fit.observe(features, tokens, noise, self.form.prior(self.family)))
 
-    def loosened(self) -> "Learner":
-        return self._replace(fit=self.fit.loosened(self.form.prior(self.family)))
+    def loosened(self, scale: float) -> "Learner":
+        return self._replace(fit=self.fit.loosened(self.form.prior(self.family), scale))
 
     def _noise(self, tokens: float) -> float:
-        return (max(self.wander, LEAST_WANDER) * tokens) ** 2 + _LEAST_NOISE_TOKENS**2
+        """The variance of one report. A short prompt has less text over which its oddities average out."""
+        size = max(tokens, 0)
+        oddities = self.wander**2 * size * _SHORT_PROMPT
+        return (max(self.wander, _LEAST_WANDER) * size) ** 2 + oddities + _LEAST_NOISE_TOKENS**2
 
 
 class Calibration(NamedTuple):
@@ -107,7 +112,7 @@ class Calibration(NamedTuple):
         alike = (*(earlier for earlier in self.set_aside if abs(_miss(ratio, earlier)) < _ALIKE), ratio)
         if len(alike) < _WILD_REPEATS:
             return self._replace(set_aside=alike)
-        return self._loosened()._learning(count, reported)
+        return self._loosened(ratio)._learning(count, reported)
 
     def with_cached_part(self, count: Count, tokens: float, blur: float) -> "Calibration":
         learners = (learner.with_measurement(count, CACHED_PART, tokens, blur) for learner in self.learners)
@@ -126,8 +131,8 @@ class Calibration(NamedTuple):
         streak = max(self.high_misses, 0) + 1 if miss > 0 else min(self.high_misses, 0) - 1
         return self._loosened() if abs(streak) >= _HIGH_MISS_REPEATS else self._replace(high_misses=streak)
 
-    def _loosened(self) -> "Calibration":
-        return Calibration(tuple(learner.loosened() for learner in self.learners), self.replies)
+    def _loosened(self, scale: float = 1) -> "Calibration":
+        return Calibration(tuple(learner.loosened(scale) for learner in self.learners), self.replies)
 
     def _learning(self, count: Count, reported: int) -> "Calibration":
         learners = tuple(learner.with_reply(count, reported, self.replies) for learner in self.learners)

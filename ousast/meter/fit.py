@@ -72,8 +72,10 @@ class Fit(NamedTuple):
         ]
         return Fit(self.weights, covariance)
 
-    def loosened(self, prior: Sequence[Weight]) -> "Fit":
-        return Fit(self.weights, Fit.start(prior).covariance)
+    def loosened(self, prior: Sequence[Weight], scale: float) -> "Fit":
+        """As unsure as at the start, around `scale` times the present weights."""
+        weights = [_clamp(scale * weight, limits) for weight, limits in zip(self.weights, prior, strict=True)]
+        return Fit(weights, Fit.start(prior).covariance)
 
 
 def _within_range(weights: Vector, covariance: Sequence[Vector], prior: Sequence[Weight]) -> Vector:

@@ -11,7 +11,7 @@ from ousast.meter.priors import Family
 # The last two features: whether a measurement includes the fixed overhead, and whether it is of a cached part.
 WHOLE, CACHED_PART, GROWTH = (1, 0), (1, 1), (0, 0)
 
-_HIDDEN_TEXT = Weight(0, 500, 0, -100, 20_000)
+_HIDDEN_TEXT = Weight(0, 600, 0, -100, 20_000)
 _NOT_IN_CACHED_PART = Weight(0, 60, 0, -2_000, 200)
 _LOWEST_RATIO, _HIGHEST_RATIO = 0.4, 8.0
 

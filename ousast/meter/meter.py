@@ -24,7 +24,7 @@ _LARGEST_REPORT = 10**9
 _GROWTH_SLACK, _MESSAGE_SLACK = 0.25, 32
 
 _TWIN_REPLIES, _TWIN_GAP = 15, 0.02
-_TWIN_PROBES = (Count(code=4_000), Count(code=64_000))
+_TWIN_PROBES = (Count(code=8_000), Count(code=64_000))
 
 
 @dataclass(frozen=True)
