@@ -11,6 +11,7 @@ from typing import NamedTuple
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, TieredPrices
 
+from ousast.models.family import cache_write_rate, is_recent_gpt
 from ousast.models.prices import Price, Rates
 
 
@@ -43,10 +44,11 @@ class _ListPrice:
 
     def rates(self, prompt: int, when: datetime) -> Rates:
         listed = self._info.get_prices(when)
+        fresh = _rate(listed.input_mtok, prompt) or 0.0
         return Rates.of(
-            _rate(listed.input_mtok, prompt) or 0.0,
+            fresh,
             _rate(listed.cache_read_mtok, prompt),
-            _rate(listed.cache_write_mtok, prompt),
+            cache_write_rate(self._info.id, fresh, _rate(listed.cache_write_mtok, prompt)),
             _rate(listed.output_mtok, prompt) or 0.0,
         )
 
@@ -67,9 +69,7 @@ def look_up(model_id: str, base_url: str | None) -> Listing | None:
 
 
 def _needs_responses_api(model_id: str) -> bool:
-    # From GPT-5.6 on, Chat Completions refuses tools together with reasoning.
-    version = re.match(r"gpt-(\d+)(?:\.(\d+))?", model_id)
-    return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+    return is_recent_gpt(model_id) or re.match(r"(gpt-|o\d).*-(codex|pro)\b", model_id) is not None
 
 
 def _rate(listed: Decimal | TieredPrices | None, prompt: int) -> float | None:

@@ -1,5 +1,6 @@
 """The user's own config, and the one way from a model's name to a Model."""
 
+import ipaddress
 import math
 import os
 import re
@@ -10,15 +11,19 @@ from urllib.parse import urlsplit
 
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
+from ousast.models.family import cache_write_rate, is_claude
 from ousast.models.jobs import Job, Tier
 from ousast.models.prices import Price, Rates
 from ousast.settings import Table, suggestion
 from ousast.workspace import user_folder
 
 APIS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
-SPOKEN_APIS = ("openai-chat",)
 DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_OUTPUT = 16_000
+OLLAMA_URL = "http://127.0.0.1:11434"
+OLLAMA_CONTEXT = 32_768
+"""Ollama sets memory aside for the whole window that it is asked for."""
+PRIVATE_DOMAINS = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,27 @@ class Model:
     context: int
     max_output: int
     price: Price | None
+    slots: int | None = None
+    """How many requests its server works on at once, if the user said."""
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
 
     @property
     def provider(self) -> str:
         """Who serves it, as the meter and the cache rules know providers."""
-        return self.api if self.api == "ollama" else urlsplit(self.base_url).hostname or ""
+        return self.api if self.api == "ollama" else self.host
+
+    @property
+    def local(self) -> bool:
+        """Whether the user runs its server."""
+        return self.api == "ollama" or _is_private(self.host)
+
+    @property
+    def editable(self) -> bool:
+        """Whether it takes a history with the oldest turns dropped. Claude signs its history, behind any API."""
+        return self.api in ("openai-chat", "ollama") and not is_claude(self.id)
 
     def read_key(self) -> str | None:
         """Read afresh each time, so that no Model ever holds a key."""
@@ -59,6 +80,7 @@ class Entry(NamedTuple):
     context: int | None = None
     max_output: int | None = None
     price: Price | None = None
+    slots: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,20 +93,17 @@ class Config:
     def resolve(self, name: str) -> Model:
         """The one way to a model, for forecasts, calls and records alike. Its key is not read yet."""
         entry = self.models.get(name, Entry(name))
+        if entry.api == "ollama":
+            entry = entry._replace(base_url=entry.base_url or OLLAMA_URL, context=entry.context or OLLAMA_CONTEXT)
         if entry.base_url is None or entry.price is None:
             entry = _with_catalog(entry)
         if entry.base_url is None:
             raise UsageError(self._unknown(name))
         api = entry.api or "openai-chat"
-        if api not in SPOKEN_APIS:
-            raise UsageError(
-                f"The model `{name}` needs the {api} API, and ousast speaks only {', '.join(SPOKEN_APIS)}. "
-                f"Name another model, or give it an OpenAI-compatible `base_url` in {self.path}."
-            )
         context = entry.context or DEFAULT_CONTEXT
         # Some servers refuse a request whose prompt and output limit together pass the window.
         max_output = entry.max_output or min(DEFAULT_MAX_OUTPUT, math.ceil(context / 4))
-        return Model(name, entry.id, api, entry.base_url, entry.key_env, context, max_output, entry.price)
+        return Model(name, entry.id, api, entry.base_url, entry.key_env, context, max_output, entry.price, entry.slots)
 
     def _unknown(self, name: str) -> str:
         if name in self.models:
@@ -107,6 +126,13 @@ def load_config(path: Path | None) -> Config:
         {Tier(tier): tiers.require(tier, str) for tier in tiers.values},
         {Job(job): Ceiling.read(budgets.table(job)) for job in budgets.values},
     )
+
+
+def _is_private(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(PRIVATE_DOMAINS)
 
 
 def _with_catalog(entry: Entry) -> Entry:
@@ -139,14 +165,16 @@ def _entry(name: str, table: Table) -> Entry:
     # Capitals only, so that a key pasted here is caught before a message repeats it as a variable's name.
     if key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env):
         raise table.error("key_env", "must be the name of a variable, in capitals, and not the key itself.")
+    model_id = table.get("id", str) or name
     return Entry(
-        table.get("id", str) or name,
+        model_id,
         api,
         _base_url(table),
         key_env,
         _count(table, "context"),
         _count(table, "max_output"),
-        _rates(table.table("price")) if "price" in table.values else None,
+        _rates(model_id, table.table("price")) if "price" in table.values else None,
+        _count(table, "slots"),
     )
 
 
@@ -173,14 +201,15 @@ def _count(table: Table, key: str) -> int | None:
     return count
 
 
-def _rates(table: Table) -> Rates:
+def _rates(model_id: str, table: Table) -> Rates:
     table.allow(Rates._fields)
     for key in table.values:
         if not 0 <= table.require(key, float) < math.inf:
             raise table.error(key, "must be zero or more, in US dollars per million tokens.")
+    fresh = table.require("input", float)
     return Rates.of(
-        table.require("input", float),
+        fresh,
         table.get("cached_input", float),
-        table.get("cache_write", float),
+        cache_write_rate(model_id, fresh, table.get("cache_write", float)),
         table.require("output", float),
     )

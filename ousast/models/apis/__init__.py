@@ -1,9 +1,21 @@
 """The providers' APIs."""
 
-from ousast.models.adapter import Adapter
+from ousast.models.apis.anthropic import Anthropic
+from ousast.models.apis.api import Api
+from ousast.models.apis.gemini import Gemini
+from ousast.models.apis.ollama import Ollama
+from ousast.models.apis.openai_chat import OpenAIChat
+from ousast.models.apis.openai_responses import OpenAIResponses
 from ousast.models.config import Model
-from ousast.models.openai_chat.adapter import OpenAIChat
+
+_APIS: dict[str, type[Api]] = {
+    "openai-chat": OpenAIChat,
+    "openai-responses": OpenAIResponses,
+    "anthropic": Anthropic,
+    "gemini": Gemini,
+    "ollama": Ollama,
+}
 
 
-def adapter_for(model: Model) -> Adapter:
-    return OpenAIChat(model)
+def adapter_for(model: Model) -> Api:
+    return _APIS[model.api](model)

@@ -1,0 +1,122 @@
+"""What all adapters do alike. Each API adds its own spelling of a request, and a Draft for its replies."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import ClassVar
+
+import orjson
+
+from ousast.errors import OusastError
+from ousast.models.adapter import Answer
+from ousast.models.apis.complaints import Complaint
+from ousast.models.apis.draft import MISSHAPEN, NOTHING, Draft, Json
+from ousast.models.apis.markers import defuse
+from ousast.models.config import Model
+from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolCall, ToolResult, ToolSpec
+from ousast.models.failures import PassingFailure, ProviderError
+from ousast.models.key import Key
+from ousast.models.transport import Request, Response
+
+Results = Iterable[tuple[ToolCall, str]]
+
+
+class Api(ABC):
+    DRAFT: ClassVar[type[Draft]]
+    REPLY_NAME: ClassVar[str]
+    OPTIONAL_SUFFIX: ClassVar[str] = ""
+    """A pattern for what a user may or may not have typed at the end of `base_url`."""
+    MAKERS_HOST: ClassVar[str] = ""
+
+    def __init__(self, model: Model) -> None:
+        self.key = Key(model.read_key())
+        self.official = model.host == self.MAKERS_HOST
+        self._model = model
+        self._root = re.sub(rf"(?<!/)({self.OPTIONAL_SUFFIX})$", "", model.base_url)
+        self._safe = defuse if model.local else str
+
+    def headers(self) -> Mapping[str, str]:
+        return self.key.header("authorization", "Bearer ")
+
+    def request(self, conversation: Conversation, output_limit: int) -> Request:
+        history = list(self._history(conversation.messages))
+        body = self._body(self._safe(conversation.system) or NOTHING, conversation.tools, history, output_limit)
+        return Request(self._url(), orjson.dumps({name: value for name, value in body.items() if value is not None}))
+
+    def size(self, messages: Sequence[Message]) -> int:
+        return len(orjson.dumps(list(self._history(messages))))
+
+    def read(self, response: Response) -> Answer:
+        if response.status is None:
+            return Answer(self.no_answer(response))
+        if response.status >= 300:
+            return Answer(self._outcome(Complaint.from_response(response), response))
+        draft = self.DRAFT()
+        # The line at which a connection broke is no sign of a malformed reply.
+        draft.take(response.body.rpartition(b"\n")[0] if response.broken else response.body)
+        served_model, upstream = (self.key.quote(name) or None for name in (draft.model, draft.upstream))
+        return Answer(self._result(draft, response), draft.usage, served_model, upstream)
+
+    def no_answer(self, response: Response) -> PassingFailure:
+        reason = self.key.quote(response.broken or "the reply broke off")
+        return PassingFailure(f"No answer from {self._model.base_url}: {reason}.")
+
+    @abstractmethod
+    def inquiry(self) -> Request:
+        """A free request about the model. The maker's own server answers 404 only if there is no such model."""
+
+    @abstractmethod
+    def _url(self) -> str: ...
+
+    @abstractmethod
+    def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
+        """Only the output limit may follow the history, so that each request extends the last. None is left out."""
+
+    @abstractmethod
+    def _results(self, results: Results) -> Iterable[Json]:
+        """The answers to the calls of one turn."""
+
+    def _said(self, role: str, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    def _returned(self, wire: bytes) -> bytes:
+        return wire
+
+    def _history(self, messages: Sequence[Message]) -> Iterator[object]:
+        for kind, run in groupby(messages, type):
+            if kind is ToolResult:
+                yield from self._results((one.call, self._safe(one.text)) for one in run if isinstance(one, ToolResult))
+            else:
+                yield from map(self._message, run)
+
+    def _message(self, message: Message) -> object:
+        if not isinstance(message, Reply):
+            return self._said("user", self._safe(message.text) or NOTHING)
+        if message.wire:
+            return orjson.Fragment(self._returned(message.wire))
+        return self._said("assistant", message.text or NOTHING)
+
+    def _result(self, draft: Draft, response: Response) -> Reply | OusastError:
+        if draft.error is not None:
+            return self._outcome(Complaint.from_error(draft.error), response)
+        if draft.ending is None and (response.broken or draft.streamed):
+            return self.no_answer(response)
+        malformed = ProviderError(f"{self._model.base_url} sent a reply that is not {self.REPLY_NAME}.")
+        if draft.malformed or draft.ending is None:
+            return malformed
+        try:
+            reply = draft.turn().reply(self.key)
+        except MISSHAPEN:
+            return malformed
+        return reply or ProviderError(f"{self._model.base_url} sent signed reasoning that holds the key or is garbled.")
+
+    def _outcome(self, complaint: Complaint, response: Response) -> Reply | OusastError:
+        if complaint.is_refusal:
+            return Reply(self.key.quote(complaint.message), (), Finish.REFUSED)
+        return complaint.failure(self._model, self.key, response)
+
+
+def function_tools(tools: Sequence[ToolSpec]) -> list[Json] | None:
+    """As Chat Completions declares them, and Ollama after it."""
+    return [{"type": "function", "function": tool._asdict()} for tool in tools] or None

@@ -1,0 +1,114 @@
+"""A reply as it is put together from an untrusted body. Each API says what its events mean."""
+
+import json
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ousast.meter.usage import Usage
+from ousast.models.apis.events import END, documents, is_event_stream
+from ousast.models.conversation import Finish, Reply, ToolCall
+from ousast.models.key import Key
+
+Json = dict[str, Any]
+
+MISSHAPEN = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+"""What comes of treating JSON as if it had the documented shape, when it does not."""
+NOTHING = "(nothing)"
+"""Stands in for an empty turn, which several APIs reject."""
+MADE_UP = "call_ousast_"
+_OPAQUE = ("encrypted_content", "thoughtSignature", "thought_signature")
+
+
+class Turn(NamedTuple):
+    text: str
+    calls: Sequence[ToolCall]
+    finish: Finish
+    message: object
+    """What goes back to the API. Unless `finish` is STOP it holds no calls, since they would go unanswered."""
+
+    def reply(self, key: Key) -> Reply | None:
+        """None if taking the key out would break a signature: such a turn can be neither kept nor sent back."""
+        message = key.scrub(self.message)
+        if message != self.message and list(_signed(message)) != list(_signed(self.message)):
+            return None
+        calls = tuple(ToolCall(*map(key.scrub, call)) for call in self.calls)
+        return Reply(key.scrub(self.text), calls, self.finish, as_json(message).encode())
+
+
+class Draft(ABC):
+    def __init__(self) -> None:
+        self.model = ""
+        self.upstream = ""
+        self.usage: Usage | None = None
+        """Only final counts: running ones would understate the bill."""
+        self.error: object = None
+        self.ending: str | None = None
+        """Why the model stopped, in the API's word. None until it says."""
+        self.streamed = False
+        self.malformed = False
+
+    def take(self, body: bytes) -> None:
+        self.streamed = is_event_stream(body)
+        for document in documents(body):
+            try:
+                if document is END:
+                    self._close()
+                else:
+                    self.error = document.get("error") or self.error
+                    self._absorb(document)
+            except MISSHAPEN:
+                self.malformed = True  # Read on: the usage comes last, and is owed all the same.
+
+    @abstractmethod
+    def turn(self) -> Turn:
+        """Only once there is an ending. May raise any of MISSHAPEN."""
+
+    @abstractmethod
+    def _absorb(self, document: Any) -> None: ...
+
+    def _close(self) -> None:  # noqa: B027
+        """The stream's end mark, which adds nothing where an event of its own tells the ending."""
+
+
+def text(value: object) -> str:
+    if value is not None and not isinstance(value, str):
+        raise TypeError("not a text")
+    return value or ""
+
+
+def append_texts(whole: Json, piece: Json, names: Sequence[str]) -> None:
+    for name in names:
+        if piece.get(name) is not None:
+            whole[name] = text(whole.get(name)) + text(piece[name])
+
+
+def call_id(given: object) -> str:
+    return text(given) or MADE_UP + secrets.token_hex(8)
+
+
+def tool_call(given_id: object, name: object, arguments: object) -> ToolCall:
+    return ToolCall(call_id(given_id), text(name), arguments_text(arguments))
+
+
+def arguments_text(arguments: object) -> str:
+    return as_json(arguments) if isinstance(arguments, dict) else text(arguments)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def _signed(value: object) -> Iterator[object]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _signed(item)
+    elif isinstance(value, dict):
+        if value.get("type") in ("redacted_thinking", "reasoning.encrypted") or value.get("signature"):
+            yield value
+        for name, item in value.items():
+            if name in _OPAQUE:
+                yield item
+            elif name not in ("input", "args", "arguments"):  # A tool's parameter may have any name.
+                yield from _signed(item)

@@ -1,0 +1,69 @@
+"""Ollama's own API. Its copy of Chat Completions cannot be told to stop dropping what does not fit."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
+
+from ousast.meter.usage import read_usage
+from ousast.models.apis.api import Api, Results, function_tools
+from ousast.models.apis.draft import Draft, Json, Turn, append_texts, text, tool_call
+from ousast.models.conversation import Finish, ToolSpec
+from ousast.models.transport import Request
+
+KEEP_ALIVE = "30m"
+"""From each request: it outlasts a build or a round of fuzzing, and still frees the memory after the audit."""
+
+
+class Chat(Draft):
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: Json = {"role": "assistant", "content": ""}
+        self._calls: list[Json] = []
+
+    def turn(self) -> Turn:
+        finish = Finish.CUT_OFF if self.ending == "length" else Finish.STOP
+        asked = self._calls if finish is Finish.STOP else []
+        functions = [
+            {"name": call["function"]["name"], "arguments": {**(call["function"].get("arguments") or {})}}
+            for call in asked
+        ]
+        calls = [tool_call(call.get("id"), **function) for call, function in zip(asked, functions, strict=True)]
+        returned = {"tool_calls": [{"function": function} for function in functions]} if calls else {}
+        return Turn(self._message["content"], calls, finish, self._message | returned)
+
+    def _absorb(self, document: Any) -> None:
+        if document.get("done") is True:
+            self.usage, self.ending = read_usage(document), text(document.get("done_reason")) or "stop"
+        self.streamed |= document.get("done") is False
+        self.model = text(document.get("model")) or self.model
+        message = document.get("message") or {}
+        append_texts(self._message, message, ("content", "thinking"))
+        self._calls += message.get("tool_calls") or ()
+
+
+class Ollama(Api):
+    DRAFT = Chat
+    REPLY_NAME = "a chat response of Ollama's API"
+    OPTIONAL_SUFFIX = "/api|/v1"
+
+    def inquiry(self) -> Request:
+        return Request(f"{self._root}/api/show", orjson.dumps({"model": self._model.id}))
+
+    def _url(self) -> str:
+        return f"{self._root}/api/chat"
+
+    def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
+        return {
+            "model": self._model.id,
+            "stream": True,
+            "truncate": False,
+            "shift": False,
+            "keep_alive": KEEP_ALIVE,
+            "tools": function_tools(tools),
+            "messages": [self._said("system", system), *history],
+            "options": {"num_ctx": self._model.context, "num_predict": output_limit},
+        }
+
+    def _results(self, results: Results) -> Iterable[Json]:
+        return ({"role": "tool", "tool_name": call.name, "content": result} for call, result in results)

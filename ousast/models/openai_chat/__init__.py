@@ -1,1 +1,0 @@
-"""OpenAI's Chat Completions API, and the servers that copy it."""
