@@ -18,9 +18,9 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchmarks.contestants import CHECKOUT, SAMPLE, Ours, Peer
+from benchmarks.contestants import SAMPLE, Ours, Peer
 from benchmarks.flood import measure_flood
-from benchmarks.script import exit_with
+from benchmarks.script import CHECKOUT, exit_with
 from ousast.errors import CannotRun
 from ousast.sandbox.toolchain import locate
 from ousast.storage import write_atomically

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.script import CHECKOUT
 from benchmarks.scripted_provider import MODEL, Call, Json, Say, ScriptedProvider
 from ousast.errors import CannotRun
 
-CHECKOUT = Path(__file__).resolve().parent.parent
 SAMPLE = "samples/sample-c"
 
 _FILE, _LINES, _IN_THOSE_LINES = "src/rcfg.c", "60-120", "handle_blob"

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.script import CHECKOUT
 from ousast.errors import CannotRun, OusastError, UsageError
 from ousast.settings import suggestion
 
-CHECKOUT = Path(__file__).resolve().parent.parent
 _DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.beside_peer import again_without_network, compared, peer_parser, setting
-from benchmarks.contestants import CHECKOUT, Answer, Ours, Peer
+from benchmarks.contestants import Answer, Ours, Peer
 from benchmarks.fetch_targets import fetch
 from benchmarks.flood import resident_bytes
-from benchmarks.script import exit_with
+from benchmarks.script import CHECKOUT, exit_with
 from ousast.errors import CannotRun
 from ousast.storage import write_atomically
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.beside_peer import commit
-from benchmarks.fetch_targets import CHECKOUT, Library, fetch, libraries
-from benchmarks.script import exit_with
+from benchmarks.fetch_targets import Library, fetch, libraries
+from benchmarks.script import CHECKOUT, exit_with
 from ousast.errors import CannotRun
 from ousast.sandbox.parallel import cores
 from ousast.storage import write_atomically

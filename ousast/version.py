@@ -1,3 +1,3 @@
 """The version, kept here because a checkout has no package metadata to read it from."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

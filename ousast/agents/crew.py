@@ -1,6 +1,7 @@
 """Agents side by side, each launched again until its iterations, the time or the money end."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
@@ -8,28 +9,44 @@ from typing import NamedTuple
 
 from ousast.agents import session
 from ousast.agents.probing import SessionDesk
+from ousast.agents.session import Ending
 from ousast.board.cards import Card, Cards
 from ousast.board.dealer import Dealer
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
+from ousast.errors import Cancelled
 from ousast.models.client import MeteredClient
 from ousast.models.failures import BudgetExhausted, ProviderError
+from ousast.models.jobs import Job
+from ousast.models.ledger import Ledger, Unit
 from ousast.plane.run import Run
 
-TASK = "agents"
-
 _FAILURES_IN_A_ROW = 3
+_COOLING_SECONDS = (15, 30, 60, 120, 300, 600, 900, 900)
+"""A provider that has answered before is given most of an hour to come back."""
+_REFUSALS_IN_A_ROW = 3
 _IDLE_SECONDS = 2.0
-_FAIR_TRIES = set(session.Ending) - {session.Ending.WALL}
+_FAIR_TRIES = set(Ending) - {Ending.WALL}
 
 
 class Stop(StrEnum):
     """Of the agents' reasons to stop, the first here is the crew's."""
 
-    PROVIDER = "provider"
     BUDGET = "budget"
     WALL = "wall"
     ITERATIONS = "iterations"
+    REFUSED = "refused"
+    PROVIDER = "provider"
+
+
+def sessions(ledger: Ledger) -> list[Unit]:
+    """The last launch of each."""
+    units = ledger.units(with_unsettled=False)
+    return [unit for unit in units if unit.task == Job.AGENTS and unit.ended and not unit.record.continued]
+
+
+def outcomes(ledger: Ledger) -> Counter[str]:
+    return Counter(unit.record.outcome for unit in sessions(ledger))
 
 
 class Crew(NamedTuple):
@@ -44,19 +61,28 @@ class Crew(NamedTuple):
 
     def work(self, agents: int, iterations: int | None) -> Stop:
         Cards(self.workshop.bench.board).start_run()
+        # Those that came to their own end before the Run was interrupted are not paid for again.
+        done = Counter(unit.agent for unit in sessions(self.run.ledger) if unit.record.outcome in _FAIR_TRIES)
+        names = [f"agent-{number + 1}" for number in range(agents)]
         with ThreadPoolExecutor(agents) as pool:
-            working = [pool.submit(self._agent, f"agent-{number + 1}", iterations) for number in range(agents)]
+            working = [pool.submit(self._agent, name, done[name], iterations) for name in names]
             for agent in as_completed(working):
                 if error := agent.exception():
                     self.abort()
                     raise error
-        return min((agent.result() for agent in working), key=list(Stop).index)
+        stop = min((agent.result() for agent in working), key=list(Stop).index)
+        tally = outcomes(self.run.ledger)
+        return Stop.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
 
-    def _agent(self, name: str, iterations: int | None) -> Stop:
+    def _agent(self, name: str, launched: int, iterations: int | None) -> Stop:
         bench = self.workshop.bench
         cards = Cards(bench.board)
-        launched, failures = self._sessions_before(name), 0
+        failures = refusals = 0
         while iterations is None or launched < iterations:
+            if failures >= _FAILURES_IN_A_ROW and not self._cool_down(failures - _FAILURES_IN_A_ROW):
+                return Stop.PROVIDER
+            if refusals == _REFUSALS_IN_A_ROW:
+                return Stop.REFUSED
             if self.ending.is_set():
                 return Stop.WALL
             self.dealer.deal()
@@ -68,29 +94,33 @@ class Crew(NamedTuple):
                 continue
             launched += 1
             try:
-                self._launch(name, card, cards)
-                failures = 0
+                ending = self._session(name, card, cards)
+                failures, refusals = 0, refusals + 1 if ending is Ending.REFUSED else 0
             except BudgetExhausted:
                 return Stop.BUDGET
+            except Cancelled:
+                return Stop.WALL
             except ProviderError as error:
                 self.say(f"{name}: {error}")
                 failures += 1
-                if failures == _FAILURES_IN_A_ROW:
-                    return Stop.PROVIDER
-        return Stop.PROVIDER if failures and failures == launched else Stop.ITERATIONS
+        return Stop.ITERATIONS
 
-    def _sessions_before(self, name: str) -> int:
-        """Those that came to their own end before the Run was interrupted, and are not paid for again."""
-        units = self.run.ledger.units(with_unsettled=False)
-        return sum(unit.agent == name and unit.outcome in _FAIR_TRIES for unit in units)
+    def _cool_down(self, times_before: int) -> bool:
+        """Whether there is hope left."""
+        if times_before == len(_COOLING_SECONDS) or not self._was_answered():
+            return False
+        self.ending.wait(_COOLING_SECONDS[times_before])
+        return True
 
-    def _launch(self, name: str, card: Card, cards: Cards) -> None:
+    def _was_answered(self) -> bool:
+        return any(unit.record.turns for unit in sessions(self.run.ledger))
+
+    def _session(self, name: str, card: Card, cards: Cards) -> Ending:
         ending = None
         try:
-            with self.client.launch(task=TASK, agent=name) as launch:
-                launch.record.card = card.id
-                desk = SessionDesk(self.workshop, Finder(name, self.run.id), card, launch.record)
-                launch.record.outcome = ending = session.work(desk, launch, self.ending)
+            desk = SessionDesk(self.workshop, Finder(name, self.run.id), card)
+            ending = session.work(desk, card, self.client, self.ending)
         finally:
             cards.release(name, fair_try=ending in _FAIR_TRIES)
         self.say(f"{name} on {card.function}: {ending}")
+        return ending

@@ -14,5 +14,5 @@ def add_driver(desk: SessionDesk, source: Annotated[str, "C or C++, with public 
         raise UsageError(f"A session may try {DRIVERS_PER_SESSION} drivers. Wrap up.")
     desk.drivers_tried += 1
     harness, said = desk.workshop.add(source.encode())
-    desk.card = desk.card._replace(harness=harness.name)
+    desk.harness = harness.name
     return said

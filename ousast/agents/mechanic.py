@@ -5,15 +5,15 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from ousast.agents import toolbox
+from ousast.agents import prompts, toolbox
 from ousast.errors import BuildFailed, CannotRun, UsageError
-from ousast.models.client import Launch, MeteredClient
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
+from ousast.models.jobs import Job
+from ousast.models.launch import Client, Launch
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import NOT_BUILT, TREE, Build
 from ousast.probe.recipe import Recipe, advice, load_recipe, save_learned
@@ -23,7 +23,6 @@ from ousast.source.caps import harmless
 from ousast.storage import digest, write_atomically
 from ousast.workspace import Target
 
-TASK = "recipe"
 ROUNDS = 3
 
 _LISTED_FILES = 200
@@ -64,7 +63,7 @@ def propose(
 class Mechanic(NamedTuple):
     target: Target
     sandbox: Sandbox
-    client: MeteredClient
+    client: Client[Launch]
     say: Say
 
     def trouble(self) -> Trouble | None:
@@ -86,15 +85,13 @@ class Mechanic(NamedTuple):
         if not (rounds := [mark for mark in marks if not mark.exists()]):
             self.say(f"A model has already tried to build this tree. To try again, delete {self._marks}")
             return False
-        conversation = Conversation(
-            (files("ousast") / "prompts/recipe.md").read_text(), [toolbox.specification(propose)]
-        )
+        conversation = prompts.opening("recipe", [propose])
         conversation.add_user("\n\n".join(self._briefing(own, trouble)))
         try:
-            with self.client.launch(task=TASK, agent="mechanic") as launch:
+            with self.client.launch(Job.RECIPE, "mechanic") as launch:
                 return self._work(launch, conversation, own, rounds)
         except (BudgetExhausted, ContextOverflow, ProviderError) as error:
-            self.say(f"{TASK}: {error}")
+            self.say(f"{Job.RECIPE}: {error}")
             return False
 
     @property
@@ -106,9 +103,8 @@ class Mechanic(NamedTuple):
         record = launch.record
         record.turn_soft_cap, record.outcome = ROUNDS, "failed"
         for mark in rounds:
-            self.say(f"Asking {self.client.model.name} for a recipe")
+            self.say(f"Asking {launch.ticket.model.name} for a recipe")
             reply = launch.ask(conversation)
-            record.turns += 1
             if not reply.tool_calls:
                 record.outcome = "refused" if reply.finish is Finish.REFUSED else "gave_up"
                 for unused in (one for one in rounds if not one.exists()):

@@ -33,17 +33,24 @@ _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close 
 
 
 class SessionDesk(Desk):
-    def __init__(self, workshop: Workshop, finder: Finder, card: Card, record: Record) -> None:
+    def __init__(self, workshop: Workshop, finder: Finder, card: Card | None) -> None:
         super().__init__(workshop.bench.target, finder.name)
         self.workshop = workshop
         self.drivers_tried = 0
         self.bench = workshop.bench
         self.cards = Cards(self.bench.board)
         self.finder = finder
-        self.card = card
-        self.record = record
+        self.harness = card.harness if card else None
+        self.record = Record()
+        self.launches_before = 0
+        """The probe budget is the session's, however many contexts it takes."""
         self.found: list[Verdict] = []
         """Crashes that this session was the first to have confirmed."""
+
+    def begin(self, record: Record) -> None:
+        """A fresh context, with its own row in the ledger."""
+        self.launches_before += self.record.probes
+        self.record, self.harness, self.opened = record, record.harness, time.monotonic()
 
 
 def probe(
@@ -61,9 +68,9 @@ def probe(
     testcases = _generate(script, bench.prober.sandbox) if script else {"text": (text or "").encode()}
     known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
     gated = bench.prober.recipe.kind is not Kind.NATIVE
-    allowance = GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION
+    allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - desk.launches_before
     may_launch = record.probes < allowance
-    request = Request(desk.finder, harness or desk.card.harness, want, True, may_launch, desk.card.id)
+    request = Request(desk.finder, harness or desk.harness, want, True, may_launch, record.card)
     verdicts = bench.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:
@@ -73,6 +80,7 @@ def probe(
         if record.first_probe_seconds is None:
             record.first_probe_seconds = started - desk.opened
     desk.found += [one for one in verdicts if one.verdict is Outcome.CRASH and one.signature not in known]
+    record.findings = list(dict.fromkeys(str(one.signature) for one in desk.found))
     lines = _summary(list(testcases), verdicts)
     pioneers = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
     if pioneers:

@@ -1,18 +1,21 @@
-"""One agent works one card."""
+"""One agent works one card, in as many contexts as that takes."""
 
 import threading
 from enum import StrEnum
-from importlib.resources import files
 
-from ousast.agents import toolbox
+from ousast.agents import prompts, toolbox
+from ousast.agents.handover import Handover
 from ousast.agents.probing import SessionDesk
-from ousast.models.client import Launch
-from ousast.models.conversation import Conversation, Finish
+from ousast.board.cards import Card
+from ousast.models.client import MeteredClient, MeteredLaunch
+from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import ContextOverflow
+from ousast.models.jobs import Job
+from ousast.models.ledger import Record
 
 TURN_CAP = 128
-
-_MOST_CALLS_IN_A_TURN = 8
+MOST_CALLS_IN_A_TURN = 8
+MOST_CONTEXTS = 4
 
 
 class Ending(StrEnum):
@@ -28,35 +31,50 @@ class Ending(StrEnum):
 _ENDINGS = {Finish.REFUSED: Ending.REFUSED, Finish.CUT_OFF: Ending.CUT_OFF}
 
 
-def work(desk: SessionDesk, launch: Launch, ending: threading.Event) -> Ending:
-    conversation = Conversation((files("ousast") / "prompts/system.md").read_text(), toolbox.specifications())
-    conversation.add_user(desk.cards.briefing(desk.card))
-    record = launch.record
-    record.turn_soft_cap = TURN_CAP
-    while record.turns < TURN_CAP:
-        if ending.is_set():
+def new_conversation() -> Conversation:
+    return prompts.opening("system", toolbox.TOOLS.values())
+
+
+def work(desk: SessionDesk, card: Card, client: MeteredClient, stop: threading.Event) -> Ending:
+    """Each context is a launch of its own."""
+    handover, contexts = Handover(), 0
+    while True:
+        contexts += 1
+        record = Record(card=card.id, harness=desk.harness, turn_soft_cap=TURN_CAP)
+        with client.launch(Job.AGENTS, desk.agent, record) as launch:
+            desk.begin(record)
+            conversation = handover.seed(new_conversation(), desk.cards.briefing(card))
+            record.outcome = ending = _converse(desk, launch, conversation, stop)
+            record.continued = contexts < MOST_CONTEXTS and (ending is Ending.OVERFLOW or record.turn_capped)
+        if not record.continued:
+            return ending
+        handover = handover.after(conversation, launch)
+
+
+def _converse(desk: SessionDesk, launch: MeteredLaunch, conversation: Conversation, stop: threading.Event) -> Ending:
+    while launch.record.turns < TURN_CAP:
+        if stop.is_set():
             return Ending.WALL
         try:
             reply = launch.ask(conversation)
         except ContextOverflow:
             return Ending.OVERFLOW
-        record.turns += 1
         if not reply.tool_calls:
             return _ENDINGS.get(reply.finish, Ending.UNFINISHED)
         desk.cards.renew(desk.agent)
-        for call in reply.tool_calls[:_MOST_CALLS_IN_A_TURN]:
-            conversation.add_tool_result(call, toolbox.answer(desk, call))
-        for call in reply.tool_calls[_MOST_CALLS_IN_A_TURN:]:
-            conversation.add_tool_result(call, f"Not run: at most {_MOST_CALLS_IN_A_TURN} calls in a turn.")
+        _answer(desk, reply, conversation)
         if desk.found:
-            _close_if_answered(desk)
+            for verdict in desk.found:
+                desk.cards.credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
             return Ending.CRASH
         if desk.closed_card:
             return Ending.CLOSED
-    record.turn_capped = True
+    launch.record.turn_capped = True
     return Ending.UNFINISHED
 
 
-def _close_if_answered(desk: SessionDesk) -> None:
-    for verdict in desk.found:
-        desk.cards.credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
+def _answer(desk: SessionDesk, reply: Reply, conversation: Conversation) -> None:
+    for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]:
+        conversation.add_tool_result(call, toolbox.answer(desk, call))
+    for call in reply.tool_calls[MOST_CALLS_IN_A_TURN:]:
+        conversation.add_tool_result(call, f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn.")

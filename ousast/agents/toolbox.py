@@ -22,10 +22,6 @@ _LONGEST_COMPLAINT = 1500
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-def specifications() -> list[ToolSpec]:
-    return list(map(specification, TOOLS.values()))
-
-
 def specification(tool: Callable[..., object]) -> ToolSpec:
     return ToolSpec(tool.__name__, tool.__doc__ or "", _schema(parameters(tool)))
 

@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterator
-from importlib.resources import files
 from typing import Annotated, Literal, NamedTuple
 
-from ousast.agents import toolbox
+from ousast.agents import prompts, toolbox
 from ousast.board.crashes import Entry, Review, Status
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
-from ousast.models.client import MeteredClient
-from ousast.models.conversation import Conversation, Finish, Reply
+from ousast.models.conversation import Finish, Reply
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
+from ousast.models.jobs import Job
+from ousast.models.launch import Client, Launch
+from ousast.models.ledger import Record
 from ousast.probe.added.inspection import read_driver
 from ousast.probe.build.manifest import Harness
 from ousast.probe.drivers.api import Function
 from ousast.source.caps import clip
-
-TASK = "verify"
 
 _POLL_SECONDS = 0.2
 _REPORT_LINES = 48
@@ -36,7 +35,7 @@ def decide(
 
 class Verifier(NamedTuple):
     workshop: Workshop
-    client: MeteredClient
+    client: Client[Launch]
     say: Callable[[str], None]
 
     def work(self, all_are_filed: Callable[[], bool]) -> bool:
@@ -51,7 +50,7 @@ class Verifier(NamedTuple):
                 except BudgetExhausted:
                     self.say(f"No budget is left to check {due[0][0].title}; it stays unverified")
                 except (ProviderError, ContextOverflow) as error:
-                    self.say(f"{TASK}: {error}")
+                    self.say(f"{Job.VERIFY}: {error}")
             if is_last:
                 return not self._waiting()
             time.sleep(_POLL_SECONDS)
@@ -66,14 +65,11 @@ class Verifier(NamedTuple):
         ]
 
     def _check(self, entry: Entry, harness: Harness) -> None:
-        conversation = Conversation(
-            (files("ousast") / "prompts/verify.md").read_text(), [toolbox.specification(decide)]
-        )
+        conversation = prompts.opening("verify", [decide])
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
-        with self.client.launch(task=TASK, agent="verifier", kind="decision") as launch:
+        with self.client.launch(Job.VERIFY, "verifier", Record(findings=[entry.id]), "decision") as launch:
             reply = launch.ask(conversation)
             review, why = _answer(reply)
-            launch.record.turns = 1
             launch.record.outcome = "refused" if reply.finish is Finish.REFUSED else review
         self.workshop.bench.triage.settle(entry, review, why)
         self.say(f"The driver behind {entry.title}: {review}")

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from ousast.agents import crew, mechanic, verifier
+from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
+from ousast.audit.hiring import Hiring
 from ousast.audit.stopping import Stopper
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
@@ -14,10 +15,10 @@ from ousast.board.dealer import Dealer
 from ousast.board.schema import open_board
 from ousast.board.workshop import Workshop
 from ousast.errors import BuildFailed, CannotRun, OusastError
-from ousast.models.budget import Ceiling
 from ousast.models.client import MeteredClient
-from ousast.models.config import Model
-from ousast.plane.run import Run, open_run
+from ousast.models.jobs import Job
+from ousast.models.replay import ReplayClient
+from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
 from ousast.probe.recipe import load_recipe
 from ousast.report.progress import Progress
@@ -30,25 +31,20 @@ from ousast.workspace import Target
 _POLL_SECONDS = 0.1
 
 
-class Hiring(NamedTuple):
-    model: Model
-    ceiling: Ceiling
-    agents: int
-    iterations: int | None
-
-
 def run_audit(target: Target, wall: float, hiring: Hiring | None, *, isolated: bool) -> AuditState:
     sandbox = Sandbox(target.folder / "jobs", isolated=isolated)
     load_recipe(target)
     sandbox.check()
+    hiring = hiring and hiring.checked()
     with ExitStack() as held:
         try:
             held.enter_context(locked(target.audit_lock, wait=False))
         except BlockingIOError:
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
         sandbox.sweep()
-        key = digest("audit", target.name, str(wall), hiring.model.name if hiring else "")
-        run = held.enter_context(open_run(target.workspace, key))
+        kind = "replay" if hiring and hiring.replaying else "audit"
+        key = digest(kind, target.name, str(wall), hiring.model.name if hiring else "")
+        run = held.enter_context(Run(target.workspace, key))
         return _Audit(target, run, wall, hiring, sandbox, held).execute()
 
 
@@ -62,13 +58,16 @@ class _Audit:
         self._held = held
         self._sandbox = sandbox
         self._fuzzing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
-        self._client = hiring and MeteredClient(hiring.model, hiring.ceiling, run.ledger)
         self._trouble: mechanic.Trouble | None = None
         self._stop = Stopper(wall, run.elapsed_before)
         self._stop.on_wind_down.append(self._fuzzing_sandbox.cancel)
-        self._stop.on_abort += [sandbox.cancel, *([self._client.cancel] if self._client else [])]
+        self._stop.on_abort.append(sandbox.cancel)
         self._board = open_board(target)
-        self._progress = Progress(self._state)
+        self._progress = Progress(self._state, lambda: self._stop.elapsed)
+        self._client = hiring and held.enter_context(hiring.client(target, run, self._progress.say))
+        if isinstance(self._client, MeteredClient):
+            self._stop.on_wind_down.append(self._client.stop_waiting)
+            self._stop.on_abort.append(self._client.cancel)
         self._mechanic = self._client and mechanic.Mechanic(target, sandbox, self._client, self._progress.say)
         self._filing: set[Callable[[], Status]] = set()
         self._stop_reason: str | None = None
@@ -76,18 +75,12 @@ class _Audit:
         self._built: tuple[Workshop, Campaign] | None = None
 
     def execute(self) -> AuditState:
-        tasks = [Task("facts", self._facts), Task("build", self._build, ("facts",))]
-        if self._hiring:
-            tasks.append(Task(mechanic.TASK, self._recipe, ("build",), self._hiring.model.name))
-        built = (tasks[-1].name,)
-        tasks.append(Task("fuzz", self._files_crashes(self._fuzz), built))
-        if self._hiring:
-            tasks.append(Task(crew.TASK, self._files_crashes(self._agents), built, self._hiring.model.name))
-            tasks.append(Task(verifier.TASK, self._verify, built, self._hiring.model.name))
         with self._progress, self._stop.watching():
             self._progress.say(f"{'Resuming' if self._run.resumed else 'Starting'} run {self._run.id}")
+            if self._hiring:
+                self._progress.say(str(self._hiring))
             try:
-                self._run.execute(tasks, self._stop.abort)
+                self._run.execute(self._tasks(), self._stop.abort)
             except OusastError:
                 # A run that never got going has nothing to resume, and must not use up the next one's time.
                 self._run.finish("error", resumable=bool(self._built or self._run.ledger.spent().calls))
@@ -96,9 +89,23 @@ class _Audit:
             self._run.finish("wall", resumable=False)
             raise CannotRun("The time ran out before the build was done, so nothing was examined. Raise --wall.")
         self._stop_reason = "interrupted" if self._stop.interrupted else self._stop_reason or "wall"
-        state = self._state()
+        state = self._state()._replace(sessions=crew.outcomes(self._run.ledger))
         self._run.finish(self._stop_reason, resumable=self._stop.interrupted)
         return state
+
+    def _tasks(self) -> list[Task]:
+        free = [Task("facts", self._facts), Task("build", self._build, ("facts",))]
+        if not self._hiring:
+            return [*free, Task("fuzz", self._fuzz, ("build",))]
+        models = {job: assignment.model.name for job, assignment in self._hiring.routes.tasks.items()}
+        built = (Job.RECIPE,)
+        return [
+            *free,
+            Task(Job.RECIPE, self._recipe, ("build",), models[Job.RECIPE]),
+            *([] if self._hiring.replaying else [Task("fuzz", self._files_crashes(self._fuzz), built)]),
+            Task(Job.AGENTS, self._files_crashes(self._agents), built, models[Job.AGENTS]),
+            Task(Job.VERIFY, self._verify, built, models[Job.VERIFY]),
+        ]
 
     def _files_crashes(self, work: Callable[[], Status]) -> Callable[[], Status]:
         """Marks a Task whose end the verifier waits for."""
@@ -159,6 +166,11 @@ class _Audit:
         if not (self._built and self._hiring and self._client):
             return Status.UNFINISHED
         workshop, campaign = self._built
+        if isinstance(self._client, ReplayClient):
+            self._stage = "replaying"
+            replay_agents(workshop, self._client, self._run.id, self._stop.ending)
+            self._stop_reason = "replayed"
+            return Status.DONE
         coverage = workshop.bench.coverage
         dealer = Dealer(workshop)
         while workshop.bench.in_service() and not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
@@ -176,7 +188,9 @@ class _Audit:
             self._progress.say(f"The agents have stopped ({stop}); fuzzing goes on")
         if stop is crew.Stop.PROVIDER:
             return Status.FAILED
-        return Status.UNFINISHED if stop is crew.Stop.BUDGET or self._stop.interrupted else Status.DONE
+        outcomes = crew.outcomes(self._run.ledger)
+        left_undone = stop is crew.Stop.BUDGET or outcomes["refused"] or outcomes.keys() == {"interrupted"}
+        return Status.UNFINISHED if left_undone or self._stop.interrupted else Status.DONE
 
     def _verify(self) -> Status:
         if not (self._built and self._client):
@@ -212,5 +226,5 @@ class _Audit:
             cards=Cards(self._board).tally(),
             notes=notes,
             spend=self._run.ledger.spent(),
-            ceiling=self._hiring and self._hiring.ceiling,
+            ceiling=self._hiring and self._hiring.routes.ceiling,
         )

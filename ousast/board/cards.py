@@ -85,10 +85,9 @@ class Cards:
         return Card(*row) if row else None
 
     def renew(self, agent: str) -> None:
-        now = time.time()
-        self._board.rows(
-            "UPDATE cards SET expires = ? WHERE expires >= ? AND holder = ?", now + LEASE_SECONDS, now, agent
-        )
+        """Also a lease that ran out during a provider's pause, unless another agent has taken the card since."""
+        update = "UPDATE cards SET expires = ? WHERE expires > 0 AND holder = ?"
+        self._board.rows(update, time.time() + LEASE_SECONDS, agent)
 
     def release(self, agent: str, *, fair_try: bool) -> None:
         """A session that was cut short from outside does not count against its card."""

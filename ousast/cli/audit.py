@@ -4,14 +4,17 @@ import os
 import re
 from typing import Annotated
 
-from ousast.audit.audit import Hiring, run_audit
+from ousast.audit.audit import run_audit
+from ousast.audit.forecast import Cost, forecast
+from ousast.audit.hiring import Hiring, find_recording
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import Cancelled, CannotRun, UsageError
-from ousast.models.budget import ceiling_for
+from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
+from ousast.models.routing import route
 from ousast.report.summary import summary
-from ousast.workspace import find_target
+from ousast.workspace import Workspace, find_target
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*(d|h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
@@ -28,6 +31,10 @@ def audit(
     iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
     max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
     max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
+    max_calls: Annotated[int | None, "A ceiling in calls to a model."] = None,
+    dry_run: Annotated[bool, "Forecast the spend, and stop."] = False,
+    replay: Annotated[bool, "Repeat the latest recorded run from its cached replies, for nothing."] = False,
+    run: Annotated[str | None, "With --replay: the run to repeat."] = None,
     config: ConfigOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -39,19 +46,34 @@ def audit(
         raise UsageError(f"--agents must be between 1 and {_MOST_AGENTS}.")
     if iterations is not None and iterations < 1:
         raise UsageError("--iterations must be 1 or more.")
-    models = load_config(config)
-    hiring = None
-    if model is not None:
-        resolved = models.resolve(model)
-        hiring = Hiring(resolved, ceiling_for(resolved, max_usd, max_tokens), agents, iterations)
-    elif iterations and wall is None:
+    if iterations and wall is None and not (model or replay):
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
-    state = run_audit(find_target(target, workspace, update=True), seconds, hiring, isolated=sandbox != "none")
+    if run and not replay:
+        raise UsageError("--run names the run to repeat. Add --replay.")
+    models = load_config(config)
+    routes = None if model is None else route(models, model, Ceiling(max_usd, max_tokens, max_calls))
+    hiring = routes and Hiring(routes, agents, iterations)
+    chosen = find_target(target, workspace, update=not (replay or dry_run))
+    if dry_run:
+        return _show_forecast(None if replay else hiring, chosen.workspace, json)
+    if replay:
+        hiring = Hiring.for_replay(find_recording(chosen, run), models, model)
+    state = run_audit(chosen, seconds, hiring, isolated=sandbox != "none")
     if json:
         print_json(state.as_json())
     else:
         print_lines(summary(state))
     return _EXIT_STATUSES.get(str(state.stop_reason), 0)
+
+
+def _show_forecast(hiring: Hiring | None, workspace: Workspace, json: bool) -> int:
+    ahead = hiring and forecast(workspace, hiring)
+    if json:
+        nothing = Cost(0.0, 0, 0)._asdict()
+        print_json(ahead.as_json() if ahead else {"models": {}, "low": nothing, "high": nothing})
+    else:
+        print_lines(ahead.lines() if ahead else ["Forecast: $0. No model would be called."])
+    return 0
 
 
 def _seconds(duration: str) -> float:

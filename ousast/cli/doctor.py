@@ -50,7 +50,9 @@ def _check(name: str, attempt: Callable[[], str]) -> Check:
 
 def _try_config(path: Path | None) -> str:
     config = load_config(path)
-    models = [config.resolve(name).name for name in dict.fromkeys([*config.models, *config.tiers.values()])]
+    models = list(dict.fromkeys([*config.models, *config.tiers.values()]))
+    for name in models:
+        config.resolve(name).read_key()
     if not models:
         return f"No models are described in {config.path}. An audit needs none."
     return f"{config.path} is valid. Ready to call: {', '.join(models)}."

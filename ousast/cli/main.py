@@ -27,6 +27,7 @@ COMMANDS = {
     "plane status": "ousast.cli.plane:status",
     "tokens count": "ousast.cli.tokens:count",
     "tokens meter": "ousast.cli.tokens:meter",
+    "cost": "ousast.cli.cost:cost",
     "doctor": "ousast.cli.doctor:doctor",
 }
 

@@ -1,69 +1,83 @@
-"""Hard ceilings: each call reserves its worst case first, across all threads."""
+"""Hard ceilings: each call reserves its worst case first, in its Task and in the Run, across all threads."""
 
 import copy
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ousast.errors import OusastError, UsageError
-from ousast.models.config import Model
+from ousast.errors import OusastError
+from ousast.models.ceiling import Ceiling
 from ousast.models.failures import BudgetExhausted
-from ousast.models.prices import MILLION, dearest
-from ousast.models.usage import Bill, Tokens, total
+from ousast.models.prices import MILLION, Rates, dearest
+from ousast.models.routing import Routes
+from ousast.models.usage import Bill, Tokens
 
-DEFAULT_USD = 5.0
-DEFAULT_TOKENS = 800_000
 OUTPUT_FLOOR = 512
 """A reply with less room than this is too likely to be cut off to be worth its prompt."""
 OUTPUT_SHARE = 0.25
 """The most of a ceiling that one reply may claim, so that one lost call cannot use up a small budget."""
+WARNING_SHARE = 0.8
 
 
-class Ceiling(NamedTuple):
-    usd: float | None
-    tokens: int | None
+class _Use(NamedTuple):
+    usd: float = 0.0
+    tokens: int = 0
+    calls: int = 0
 
 
-def ceiling_for(model: Model, max_usd: float | None, max_tokens: int | None) -> Ceiling:
-    for flag, value in (("--max-usd", max_usd), ("--max-tokens", max_tokens)):
-        if value is not None and not 0 <= value < math.inf:
-            raise UsageError(f"{flag} must be a finite number, zero or more.")
-    if max_usd is not None and model.price is None:
-        raise UsageError(
-            f"The model `{model.name}` has no price, so a ceiling in dollars cannot hold. "
-            "Give it a `price` in the config, or use --max-tokens."
-        )
-    if max_usd is None and max_tokens is None:
-        return Ceiling(None, DEFAULT_TOKENS) if model.price is None else Ceiling(DEFAULT_USD, None)
-    return Ceiling(max_usd, max_tokens)
+class _Scope(NamedTuple):
+    task: str | None
+    """None for the whole Run."""
+    ceiling: Ceiling
+
+    def __str__(self) -> str:
+        return f"the budget of the task {self.task}" if self.task else "the budget"
+
+    def room(self, used: _Use, prompt: int, rates: Rates | None) -> float:
+        """How many output tokens fit beside `used` and this prompt. Negative if not even the prompt does."""
+        usd, tokens, calls = self.ceiling
+        if calls is not None and used.calls >= calls:
+            return -math.inf
+        room = math.inf if tokens is None else tokens - used.tokens - prompt
+        if usd is None or rates is None:
+            return room
+        left = usd - used.usd - rates.charge(Tokens(input=prompt))
+        return min(room, left * MILLION / rates.output if rates.output else math.copysign(math.inf, left))
 
 
 class Budget:
-    def __init__(self, model: Model, ceiling: Ceiling, settled: Callable[[], Bill]) -> None:
-        self._model = model
-        self._ceiling = ceiling
+    def __init__(self, routes: Routes, settled: Callable[[], Mapping[str, Bill]], warn: Callable[[str], None]) -> None:
+        """`settled` gives each Task's bill, less the calls that are in flight."""
+        self._routes = routes
         self._settled = settled
-        self._held: list[Bill] = []
+        self._warn = warn
+        self._held: list[tuple[str, Bill]] = []
+        self._warned: set[_Scope] = set()
         self._closed_by: OusastError | None = None
         self._changed = threading.Condition()
 
     @contextmanager
-    def reserve(self, prompt: int) -> Iterator[Bill]:
+    def reserve(self, task: str, prompt: int) -> Iterator[Bill]:
         """Hold the worst case of a call with at most `prompt` input tokens.
 
         Send its `tokens.output` as the output limit, and settle the call before leaving the block.
         """
         with self._changed:
-            worst = self._worst_case(prompt, self._wait_for_room(prompt))
-            self._held.append(worst)
+            output, rates = self._wait_for_room(task, prompt)
+            tokens = Tokens(input=prompt, output=output)
+            worst = Bill.of_call(tokens, rates and rates.charge(tokens), estimated=True)
+            self._held.append((task, worst))
         try:
             yield worst
         finally:
             with self._changed:
-                self._held.remove(worst)
+                self._held.remove((task, worst))
                 self._changed.notify_all()
+                warnings = list(self._new_warnings(task))
+            for warning in warnings:
+                self._warn(warning)
 
     def close(self, reason: OusastError) -> None:
         """Make every waiting and later reservation raise the first reason given."""
@@ -71,37 +85,53 @@ class Budget:
             self._closed_by = self._closed_by or reason
             self._changed.notify_all()
 
-    def _wait_for_room(self, prompt: int) -> int:
-        floor = min(OUTPUT_FLOOR, self._model.max_output)
-        share = self._room(prompt, Bill()) * OUTPUT_SHARE
-        wanted = int(min(self._model.max_output, max(share, 4 * floor)))
+    def _scopes(self, task: str) -> tuple[_Scope, _Scope]:
+        return _Scope(None, self._routes.ceiling), _Scope(task, self._routes.tasks[task].ceiling)
+
+    def _wait_for_room(self, task: str, prompt: int) -> tuple[int, Rates | None]:
+        model, scopes = self._routes.tasks[task].model, self._scopes(task)
+        floor = min(OUTPUT_FLOOR, model.max_output)
         while self._closed_by is None:
-            room = self._room(prompt, total([self._settled(), *self._held]))
-            if room >= wanted:
-                return wanted
-            if self._held:
+            rates = dearest(model.price, prompt) if model.price else None
+            share = OUTPUT_SHARE * min(scope.room(_Use(), prompt, rates) for scope in scopes)
+            wanted = int(min(model.max_output, max(share, 4 * floor)))
+            bills = [*self._settled().items(), *self._held]
+            rooms = {scope: scope.room(self._use(scope, bills), prompt, rates) for scope in scopes}
+            tightest = min(rooms, key=rooms.__getitem__)
+            if rooms[tightest] >= wanted:
+                return wanted, rates
+            if any(tightest.task in (None, holder) for holder, _ in self._held):
                 self._changed.wait()
-            elif room >= floor:
-                return int(room)
+            elif rooms[tightest] >= floor:
+                return int(rooms[tightest]), rates
             else:
                 raise BudgetExhausted(
-                    f"What is left of the budget does not cover a call of up to {prompt + floor:,} tokens."
+                    f"What is left of {tightest} does not cover a call of up to {prompt + floor:,} tokens."
                 )
         raise copy.copy(self._closed_by)  # A traceback belongs to one thread.
 
-    def _room(self, prompt: int, used: Bill) -> float:
-        """How many output tokens fit beside `used` and this prompt. Negative if not even the prompt does."""
-        room = math.inf if self._ceiling.tokens is None else self._ceiling.tokens - used.all_tokens - prompt
-        if self._ceiling.usd is None or self._model.price is None:
-            return room
-        rates = dearest(self._model.price, prompt)
-        used_usd = used.usd
-        if used_usd is None:  # The Run began before its model was given a price.
-            used_usd = rates.charge(Tokens(input=used.prompt, output=used.tokens.output))
-        left = self._ceiling.usd - used_usd - rates.charge(Tokens(input=prompt))
-        return min(room, left * MILLION / rates.output if rates.output else math.copysign(math.inf, left))
+    def _use(self, scope: _Scope, bills: list[tuple[str, Bill]]) -> _Use:
+        own = [(task, bill) for task, bill in bills if scope.task in (None, task)]
+        return _Use(
+            sum(self._dollars(task, bill) for task, bill in own),
+            sum(bill.all_tokens for _, bill in own),
+            sum(bill.calls for _, bill in own),
+        )
 
-    def _worst_case(self, prompt: int, output: int) -> Bill:
-        tokens, price = Tokens(input=prompt, output=output), self._model.price
-        usd = None if price is None else dearest(price, prompt).charge(tokens)
-        return Bill.of_call(tokens, usd, estimated=True)
+    def _dollars(self, task: str, bill: Bill) -> float:
+        if bill.usd is not None:
+            return bill.usd
+        # The Run may have begun before its model was given a price.
+        price = self._routes.tasks[task].model.price
+        tokens = Tokens(input=bill.prompt, output=bill.tokens.output)
+        return dearest(price, bill.prompt).charge(tokens) if price else 0.0
+
+    def _new_warnings(self, task: str) -> Iterator[str]:
+        for scope in set(self._scopes(task)) - self._warned:
+            used = self._use(scope, list(self._settled().items()))
+            for axis, spent, most in zip(Ceiling._fields, used, scope.ceiling, strict=True):
+                if most and spent >= WARNING_SHARE * most:
+                    self._warned.add(scope)
+                    amounts = f"${spent:.4f} of ${most:g}" if axis == "usd" else f"{spent:,} of {most:,} {axis}"
+                    yield f"Warning: {WARNING_SHARE:.0%} of {scope} is spent ({amounts})"
+                    break

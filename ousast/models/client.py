@@ -1,124 +1,134 @@
 """The metered client: every model call is reserved, sent, settled and recorded here."""
 
-import random
+import itertools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-from ousast.errors import Cancelled
-from ousast.models.adapter import Answer
+from ousast.errors import Cancelled, OusastError
+from ousast.meter.meter import Meter
 from ousast.models.apis import adapter_for
-from ousast.models.budget import Budget, Ceiling
-from ousast.models.config import Model
-from ousast.models.conversation import Conversation, Reply
-from ousast.models.failures import AccountError, BudgetExhausted, PassingFailure, ProviderError
-from ousast.models.ledger import Ledger, Record
-from ousast.models.prices import cost
+from ousast.models.budget import Budget
+from ousast.models.conversation import Conversation, Finish, Reply
+from ousast.models.failures import AccountError, Busy, ContextOverflow, PassingFailure, ProviderError
+from ousast.models.gauge import Gauge
+from ousast.models.launch import Client, Launch, Ticket
+from ousast.models.ledger import Ledger
+from ousast.models.pacing import Pacer
+from ousast.models.prices import bill_for
+from ousast.models.replay import Recording
+from ousast.models.responses import Responses, request_key
+from ousast.models.routing import Routes
 from ousast.models.transport import send
-from ousast.models.usage import Bill, prompt_tokens
 
 ATTEMPTS = 6
 PAID_ATTEMPTS = 2
-FIRST_BACKOFF_SECONDS = 0.5
-
-REQUEST_FRAMING = 512
-"""Tokens that a server may add to a request: its chat template and its instructions for tool use."""
-MESSAGE_FRAMING = 16
 
 
-class Launch:
-    """One session with a model, which ends in one row of the ledger."""
-
-    def __init__(self, record: Record, ask: Callable[[Conversation], Reply]) -> None:
-        self.record = record
-        self._ask = ask
-
-    def ask(self, conversation: Conversation) -> Reply:
-        """Get the next reply and append it. A failure leaves the conversation as it was."""
-        reply = self._ask(conversation)
-        conversation.add_reply(reply)
-        return reply
-
-
-class MeteredClient:
-    """Shared by all the threads of a Run, so that one ceiling holds across them."""
-
-    def __init__(self, model: Model, ceiling: Ceiling, ledger: Ledger) -> None:
-        self.model = model
-        self.ceiling = ceiling
-        self._ledger = ledger
-        self._adapter = adapter_for(model)
-        self._budget = Budget(model, ceiling, ledger.settled)
+class MeteredClient(Client["MeteredLaunch"]):
+    def __init__(
+        self,
+        routes: Routes,
+        ledger: Ledger,
+        responses: Responses,
+        recording: Recording,
+        meter: Meter,
+        say: Callable[[str], None],
+    ) -> None:
+        super().__init__(routes, ledger)
+        self.responses = responses
+        self.recording = recording
+        self._meter = meter
+        self._adapters = {model.name: adapter_for(model) for model in routes.models}
+        self._pacers = {model.name: Pacer(say) for model in routes.models}
+        self._budget = Budget(routes, ledger.settled, say)
         self._cancelled = threading.Event()
 
-    @contextmanager
-    def launch(self, *, task: str, agent: int | str, kind: str = "launch") -> Iterator[Launch]:
-        record = Record()
-        number = self._ledger.open_launch(task, agent, kind, self.model.api, self.model.name)
-        try:
-            yield Launch(record, lambda conversation: self._ask(number, record, conversation))
-        except BaseException as error:
-            record.outcome = _outcome(error)
-            raise
-        finally:
-            self._ledger.close_launch(number, record)
+    def stop_waiting(self) -> None:
+        """Calls still go out, but none outwaits a pause."""
+        for pacer in self._pacers.values():
+            pacer.stop_waiting()
 
     def cancel(self) -> None:
         """Make every waiting, running and later `ask` raise Cancelled."""
         self._cancelled.set()
         self._budget.close(Cancelled("The model call was cancelled."))
+        self.stop_waiting()
 
-    def _ask(self, launch: int, record: Record, conversation: Conversation) -> Reply:
-        attempt = paid = 0
-        while True:
-            result, free = self._call(launch, record, conversation)
+    def buy(self, ticket: Ticket, conversation: Conversation, gauge: Gauge) -> Reply:
+        pacer = self._pacers[ticket.model.name]
+        failed = paid = 0
+        for attempt in itertools.count(1):
+            with pacer.turn(conversation.fingerprints[0] if gauge.prefix_can_be_cached() else None) as warmed:
+                result, free = self._call(ticket, conversation, gauge, warmed)
             if isinstance(result, Reply):
                 return result
             if not isinstance(result, PassingFailure):
                 raise result
-            attempt += 1
+            failed += not isinstance(result, Busy)
             paid += not free
-            if attempt == ATTEMPTS or paid == PAID_ATTEMPTS:
-                raise ProviderError(f"{result} Gave up after {attempt} attempts.")
-            # The jitter keeps agents that failed together from coming back together.
-            backoff = FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1)
-            self._cancelled.wait(backoff if result.delay is None else min(result.delay, threading.TIMEOUT_MAX))
+            if failed == ATTEMPTS or paid == PAID_ATTEMPTS:
+                break
+            pacer.back_off(result, attempt)
+        raise ProviderError(f"{result} Gave up after {attempt} attempts.")
 
-    def _call(self, launch: int, record: Record, conversation: Conversation) -> tuple[Reply | Exception, bool]:
+    def _begin(self, ticket: Ticket) -> "MeteredLaunch":
+        return MeteredLaunch(ticket, self, Gauge(ticket.model, self._adapters[ticket.model.name], self._meter))
+
+    def _call(
+        self, ticket: Ticket, conversation: Conversation, gauge: Gauge, on_answer: Callable[[], None]
+    ) -> tuple[Reply | OusastError, bool]:
         """One request: its result, and whether it provably cost nothing."""
-        with self._budget.reserve(self._prompt_bound(conversation)) as worst:
-            request = self._adapter.request(conversation, worst.tokens.output)
-            call = self._ledger.reserve(launch, record, worst)
+        adapter = self._adapters[ticket.model.name]
+        with self._budget.reserve(ticket.task, gauge.sure_bound(conversation)) as worst:
+            request = adapter.request(conversation, worst.tokens.output)
+            call = self._ledger.reserve(ticket.number, ticket.record, worst)
             try:
-                response = send(request, self._adapter.headers(), self._cancelled)
-                answer = self._adapter.read(response)
+                response = send(request, adapter.headers(), self._cancelled, on_answer=on_answer)
+                answer = adapter.read(response)
             except BaseException:
-                self._ledger.settle(call, worst, None)
+                self._ledger.settle(ticket.task, call, worst, None)
                 raise
             if response.free:
                 self._ledger.release(call)
             else:
-                self._ledger.settle(call, self._bill(answer) or worst, answer.served_model)
+                bill = bill_for(ticket.model.price, answer.usage) or worst
+                self._ledger.settle(ticket.task, call, bill, answer.served_model)
             if isinstance(answer.result, AccountError):
                 self._budget.close(answer.result)
+        if isinstance(answer.result, Reply):
+            gauge.learn(answer.result, answer.usage, answer.upstream)
         return answer.result, response.free
 
-    def _bill(self, answer: Answer) -> Bill | None:
-        return answer.usage and Bill.of_call(answer.usage, cost(self.model.price, answer.usage))
 
-    def _prompt_bound(self, conversation: Conversation) -> int:
-        """No token is shorter than a byte, and the provider has already counted the unchanged prefix."""
-        messages = conversation.messages
-        for position in reversed(range(len(messages))):
-            if isinstance(last := messages[position], Reply) and last.usage:
-                # Its output counts beside its bytes: reasoning that we never saw may come back as input.
-                counted, new = prompt_tokens(last.usage) + last.usage.output, messages[position:]
-                return counted + self._adapter.size(new) + MESSAGE_FRAMING * (len(new) + 1)
-        whole = self._adapter.request(conversation, self.model.max_output).body
-        return len(whole) + REQUEST_FRAMING + MESSAGE_FRAMING * len(messages)
+class MeteredLaunch(Launch):
+    """Takes a reply from the cache if it is there, and records each turn for a replay."""
 
+    def __init__(self, ticket: Ticket, client: MeteredClient, gauge: Gauge) -> None:
+        super().__init__(ticket)
+        self.gauge = gauge
+        self._client = client
+        self._opening: str | None = None
+        self._recorded = 0
 
-def _outcome(error: BaseException) -> str:
-    if isinstance(error, BudgetExhausted):
-        return "budget"
-    return "interrupted" if isinstance(error, Cancelled | KeyboardInterrupt | SystemExit) else "error"
+    def end(self, *, cut_short: bool) -> None:
+        if self._opening and not cut_short:
+            self._client.responses.end_sample(self._opening, self.record.sample)
+
+    def _reply_to(self, conversation: Conversation) -> Reply:
+        ticket, responses = self.ticket, self._client.responses
+        if ticket.kind == "launch" and not self._opening:
+            self._opening = request_key(ticket.model, conversation, 0)
+            self.record.sample = responses.take_sample(self._opening)
+        key = request_key(ticket.model, conversation, self.record.sample)
+        self.gauge.follow(conversation)
+        if reply := responses.get(key):
+            self.record.reused_calls += 1
+        elif self.gauge.window_is_full():
+            raise ContextOverflow(f"The conversation has outgrown the window of `{ticket.model.name}`.")
+        else:
+            reply = self._client.buy(ticket, conversation, self.gauge)
+        if reply.finish is Finish.STOP:
+            responses.keep(key, reply)
+            self._client.recording.add(ticket.number, self.record.sample, conversation.messages[self._recorded :])
+            self._recorded = len(conversation.messages) + 1
+        return reply

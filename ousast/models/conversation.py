@@ -1,8 +1,10 @@
 """A conversation in no provider's format. It only grows, since an edit would lose the provider's cache."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 
@@ -53,19 +55,44 @@ class Conversation:
         self.system = well_formed(system)
         self.tools = tuple(tools)
         self._messages: list[Message] = []
+        self._fingerprints = [sha256(json.dumps([self.system, self.tools]).encode()).digest()]
 
     @property
     def messages(self) -> Sequence[Message]:
         return self._messages
 
+    @property
+    def fingerprints(self) -> Sequence[bytes]:
+        """Of the system prompt and the tools, and then of everything up to each message."""
+        return self._fingerprints
+
+    def add(self, message: Message) -> None:
+        self._messages.append(message)
+        self._fingerprints.append(sha256(self._fingerprints[-1] + encode(message).encode()).digest())
+
     def add_user(self, text: str) -> None:
-        self._messages.append(UserText(well_formed(text)))
+        self.add(UserText(well_formed(text)))
 
     def add_tool_result(self, call: ToolCall, text: str) -> None:
-        self._messages.append(ToolResult(call, well_formed(text)))
+        self.add(ToolResult(call, well_formed(text)))
 
-    def add_reply(self, reply: Reply) -> None:
-        self._messages.append(reply)
+
+def encode(message: Message) -> str:
+    """For storage. The number of fields tells the kinds apart."""
+    if isinstance(message, Reply):
+        return json.dumps([message.text, message.tool_calls, message.finish, message.wire.decode()])
+    return json.dumps(message)
+
+
+def decode(stored: str) -> Message:
+    match json.loads(stored):
+        case [text]:
+            return UserText(text)
+        case [call, text]:
+            return ToolResult(ToolCall(*call), text)
+        case fields:
+            text, calls, finish, wire = fields
+            return Reply(text, tuple(map(ToolCall._make, calls)), Finish(finish), wire.encode())
 
 
 def well_formed(text: str) -> str:

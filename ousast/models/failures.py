@@ -7,6 +7,14 @@ class BudgetExhausted(OusastError):
     """The worst case of this call does not fit under the ceiling. Nothing was sent."""
 
 
+class StrayCall(CannotRun):
+    """A Task without a model, and so with a budget of zero, tried to call one."""
+
+
+class ReplayMiss(CannotRun):
+    """A replay came to a request whose reply is not on record."""
+
+
 class AccountError(CannotRun):
     """A bad key, no balance, an unknown model or a policy block: no further call can succeed."""
 

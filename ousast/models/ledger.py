@@ -4,7 +4,8 @@ import json
 import os
 import threading
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ MIGRATIONS = (
     );
     CREATE INDEX calls_by_launch ON calls (launch)
     """,
+    "UPDATE calls SET bill = json_insert(bill, '$[#]', NULL)",  # Bill.saved
 )
 
 
@@ -43,6 +45,13 @@ class Record:
     testcases: int = 0
     outcome: str = "done"
     card: str | None = None
+    harness: str | None = None
+    findings: list[str] = field(default_factory=list)
+    """Those that it found, or was asked about."""
+    continued: bool = False
+    """Whether its session goes on in a later launch."""
+    sample: int = 0
+    reused_calls: int = 0
 
 
 class Spend(NamedTuple):
@@ -60,8 +69,9 @@ class Unit(NamedTuple):
     task: str
     agent: int | str
     model: str
-    outcome: str | None
-    """None until the launch has its row."""
+    record: Record
+    ended: bool
+    """Whether it has its row."""
     bill: Bill
 
 
@@ -69,22 +79,28 @@ def runs_folder(workspace: Workspace) -> Path:
     return workspace.logs / "runs"
 
 
+def index_file(workspace: Workspace) -> Path:
+    return workspace.logs / "index.jsonl"
+
+
 class Ledger:
     """A call is journalled at its worst case before it is sent, so a kill can only overstate the spend."""
 
     def __init__(self, workspace: Workspace, run: str) -> None:
         self._run = run
-        self._index = workspace.logs / "index.jsonl"
+        self._index = index_file(workspace)
         self._journal = Database(runs_folder(workspace) / run / "ledger.sqlite", MIGRATIONS)
-        self._settled = total(_decode(bill) for (bill,) in self._journal.rows("SELECT bill FROM calls"))
         self._lock = threading.Lock()
+        self._settled: dict[str, Bill] = {}
+        for task, bill in self._journal.rows("SELECT task, bill FROM calls JOIN launches ON launches.id = launch"):
+            self._book(task, _decode(bill))
 
-    def settled(self) -> Bill:
-        """Everything but the calls that this process has in flight."""
+    def settled(self) -> Mapping[str, Bill]:
+        """Each Task's bill, but for the calls that this process has in flight."""
         return self._settled
 
     def spent(self) -> Spend:
-        bill = self._settled
+        bill = total(self._settled.values())
         return Spend(bill.calls, bill.all_tokens, bill.usd, bill.estimated)
 
     def open_launch(self, task: str, agent: int | str, kind: str, backend: str, model: str) -> int:
@@ -104,9 +120,8 @@ class Ledger:
             )
         return int(call)
 
-    def settle(self, call: int, bill: Bill, served_model: str | None) -> None:
-        with self._lock:
-            self._settled = self._settled.plus(bill)
+    def settle(self, task: str, call: int, bill: Bill, served_model: str | None) -> None:
+        self._book(task, bill)
         with self._journal.transaction():
             (launch,) = self._journal.row(
                 "UPDATE calls SET bill = ?, settled = 1 WHERE id = ? RETURNING launch", json.dumps(bill), call
@@ -137,21 +152,23 @@ class Ledger:
         for launch, bill in self._journal.rows("SELECT launch, bill FROM calls WHERE settled OR ?", with_unsettled):
             bills[launch].append(_decode(bill))
         return [
-            Unit(
-                launch,
-                task,
-                agent,
-                model,
-                json.loads(record)["outcome"] if ended else None,
-                total(bills[launch]),
-            )
+            Unit(launch, task, agent, model, Record(**json.loads(record)), ended, total(bills[launch]))
             for launch, task, agent, model, record, ended in self._journal.rows(
                 "SELECT id, task, agent, model, record, has_row FROM launches ORDER BY id"
             )
         ]
 
+    def open_rows(self) -> list[dict[str, Any]]:
+        """The rows so far of the launches that have none in the index yet."""
+        launches = self._journal.rows("SELECT id, record FROM launches WHERE NOT has_row")
+        return [self._row(launch, Record(**json.loads(record))) for launch, record in launches]
+
     def close(self) -> None:
         self._journal.close()
+
+    def _book(self, task: str, bill: Bill) -> None:
+        with self._lock:  # A new mapping each time, so that readers need no lock.
+            self._settled = self._settled | {task: self._settled.get(task, Bill()).plus(bill)}
 
     def _save(self, launch: int, record: Record) -> None:
         self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(asdict(record)), launch)
@@ -171,6 +188,7 @@ class Ledger:
             "calls": bill.calls,
             "tokens": bill.tokens._asdict(),
             "usd": bill.usd,
+            "cache_saved_usd": bill.saved,
             "estimated": bill.estimated,
             "source": "reservation" if bill.estimated else "provider",
             **asdict(record),
@@ -186,8 +204,8 @@ class Ledger:
 
 
 def _decode(text: str) -> Bill:
-    calls, prompt, tokens, usd, estimated = json.loads(text)
-    return Bill(calls, prompt, Tokens(*tokens), usd, estimated)
+    calls, prompt, tokens, *money = json.loads(text)
+    return Bill(calls, prompt, Tokens(*tokens), *money)
 
 
 def _is_json(line: bytes) -> bool:

@@ -3,7 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Protocol
 
-from ousast.models.usage import Tokens, prompt_tokens
+from ousast.meter.cache import savings
+from ousast.meter.usage import Usage
+from ousast.models.usage import Bill, Tokens, prompt_tokens
 
 MILLION = 1_000_000
 LONGEST_CALL = timedelta(hours=1)
@@ -35,8 +37,14 @@ class Rates(NamedTuple):
         return sum(rate * (count or 0) for rate, count in zip(self, counts, strict=True)) / MILLION
 
 
-def cost(price: Price | None, tokens: Tokens) -> float | None:
-    return None if price is None else price.rates(prompt_tokens(tokens), datetime.now(UTC)).charge(tokens)
+def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
+    """None if the usage was lost. Where the provider says what it charged, that stands."""
+    if not (usage and (tokens := Tokens.of(usage))):
+        return None
+    if price is None:
+        return Bill.of_call(tokens, usage.cost or None, saved=None)
+    rates = price.rates(prompt_tokens(tokens), datetime.now(UTC))
+    return Bill.of_call(tokens, usage.cost or rates.charge(tokens), saved=savings(usage, rates))
 
 
 def dearest(price: Price, prompt: int) -> Rates:

@@ -38,10 +38,12 @@ class Bill(NamedTuple):
     tokens: Tokens = Tokens()
     usd: float | None = 0.0
     estimated: bool = False
+    saved: float | None = 0.0
+    """The dollars that the provider's cache saved, less what writing to it cost."""
 
     @classmethod
-    def of_call(cls, tokens: Tokens, usd: float | None, estimated: bool = False) -> "Bill":
-        return cls(1, prompt_tokens(tokens), tokens, usd, estimated)
+    def of_call(cls, tokens: Tokens, usd: float | None, estimated: bool = False, saved: float | None = 0.0) -> "Bill":
+        return cls(1, prompt_tokens(tokens), tokens, usd, estimated, None if usd is None else saved)
 
     @property
     def all_tokens(self) -> int:
@@ -56,13 +58,13 @@ class Bill(NamedTuple):
             ours.output + theirs.output,
             _add(ours.reasoning, theirs.reasoning),
         )
-        usd = _add(self.usd, other.usd)
         return Bill(
             self.calls + other.calls,
             self.prompt + other.prompt,
             tokens,
-            usd and round(usd, 12),  # Keeps binary noise out of the files that people read.
+            _add(self.usd, other.usd),
             self.estimated or other.estimated,
+            _add(self.saved, other.saved),
         )
 
 
@@ -78,4 +80,5 @@ def total(bills: Iterable[Bill]) -> Bill:
 
 
 def _add(first: N | None, second: N | None) -> N | None:
-    return None if first is None or second is None else first + second
+    # Rounding keeps binary noise out of the files that people read.
+    return None if first is None or second is None else round(first + second, 12)

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import NotRequired, TypedDict
 
 from ousast.models.ledger import Ledger, Unit
-from ousast.models.usage import total
+from ousast.models.usage import Bill, total
 from ousast.plane.registry import TaskState, find_run
 from ousast.plane.task import Status
 from ousast.storage import write_atomically
@@ -76,8 +76,8 @@ def attribution(workspace: Workspace, run_name: str, *, units: bool = False) -> 
 
 def _task_row(task: TaskState, launches: list[Unit], live: bool) -> TaskRow:
     status = Status.UNFINISHED if task.status is Status.RUNNING and not live else task.status
-    figures = _figures(unit for unit in launches if unit.task == task.name)
-    return {"task": task.name, "model": task.model, "status": status.value, **figures}
+    own = (unit for unit in launches if unit.task == task.name)
+    return {"task": task.name, "model": task.model, "status": status.value, **_figures(own)}
 
 
 def _unit_row(unit: Unit, live: bool) -> UnitRow:
@@ -86,13 +86,16 @@ def _unit_row(unit: Unit, live: bool) -> UnitRow:
         "launch": unit.launch,
         "agent": unit.agent,
         "model": unit.model,
-        "status": unit.outcome or ("running" if live else "interrupted"),
+        "status": unit.record.outcome if unit.ended else "running" if live else "interrupted",
         **_figures([unit]),
     }
 
 
 def _figures(units: Iterable[Unit]) -> Figures:
-    bill = total(unit.bill for unit in units)
+    return figures(total(unit.bill for unit in units))
+
+
+def figures(bill: Bill) -> Figures:
     return {
         "calls": bill.calls,
         "prompt": bill.prompt,

@@ -19,7 +19,10 @@ SAVE_SECONDS = 2.0
 
 
 class Run:
-    """Leaving a `with` block without `finish` leaves the Run resumable."""
+    """Resumes the latest Run with this key if it was interrupted or killed, or else starts a new one.
+
+    Leaving a `with` block without `finish` leaves the Run resumable.
+    """
 
     def __init__(self, workspace: Workspace, key: str) -> None:
         with ExitStack() as held:
@@ -85,8 +88,3 @@ class Run:
     def _keep_time(self) -> None:
         while not self._finished.wait(SAVE_SECONDS):
             self._registry.save(RunState(self.id, self._elapsed()))
-
-
-def open_run(workspace: Workspace, key: str) -> Run:
-    """Resume the latest Run with this key if it was interrupted or killed, or else start a new one."""
-    return Run(workspace, key)

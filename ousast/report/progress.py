@@ -18,8 +18,9 @@ _LOG_SECONDS = 60
 
 
 class Progress:
-    def __init__(self, state: Callable[[], AuditState]) -> None:
+    def __init__(self, state: Callable[[], AuditState], elapsed: Callable[[], float]) -> None:
         self._state = state
+        self._elapsed = elapsed
         console = Console(stderr=True)
         redraws = sys.stderr.isatty() and not console.is_dumb_terminal
         self._live = Live(console=console, auto_refresh=False, transient=True) if redraws else None
@@ -42,7 +43,7 @@ class Progress:
                 self._live.stop()
 
     def say(self, message: str) -> None:
-        line = harmless(f"{clock(self._state().elapsed)}  {message}")
+        line = harmless(f"{clock(self._elapsed())}  {message}")
         # A terminal that has gone away is no reason to lose the night.
         with suppress(OSError):
             if self._live:

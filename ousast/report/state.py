@@ -1,9 +1,10 @@
 """An audit at one moment."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ousast.board.crashes import Crashes, Entry
-from ousast.models.budget import Ceiling
+from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Spend
 from ousast.workspace import Target
 
@@ -30,6 +31,8 @@ class AuditState(NamedTuple):
     """What the build left out, and why."""
     spend: Spend
     ceiling: Ceiling | None
+    sessions: Mapping[str, int] = {}
+    """How many came to each outcome. Counted only at the end."""
 
     @property
     def findings(self) -> list[Entry]:
@@ -49,7 +52,8 @@ class AuditState(NamedTuple):
         tokens = f"{mark}{self.spend.tokens:,}"
         usd += "" if self.ceiling.usd is None else f" of ${self.ceiling.usd:g}"
         tokens += "" if self.ceiling.tokens is None else f" of {self.ceiling.tokens:,}"
-        return f"{usd}, {tokens} tokens"
+        calls = "" if self.ceiling.calls is None else f", {self.spend.calls:,} of {self.ceiling.calls:,} calls"
+        return f"{usd}, {tokens} tokens{calls}"
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -58,6 +62,7 @@ class AuditState(NamedTuple):
             **self.crashes.listing(),
             "harnesses": [harness._asdict() for harness in self.harnesses],
             "cards": self.cards,
+            "sessions": self.sessions,
             "notes": self.notes,
             "usd": self.spend.usd,
             "tokens": self.spend.tokens,

@@ -12,6 +12,8 @@ _STOPS = {
     "iterations": "its iterations were done",
     "budget": "its budget was spent",
     "provider": "the provider kept failing",
+    "refused": "the model kept refusing",
+    "replayed": "the recording was played to its end",
     "interrupted": "it was interrupted",
 }
 
@@ -20,7 +22,10 @@ def summary(state: AuditState) -> Iterator[str]:
     why = _STOPS[str(state.stop_reason)]
     yield f"Run {state.run} on {state.target.name} ended after {clock(state.elapsed)}: {why}."
     fuzzed = sum(harness.executions > 0 for harness in state.harnesses)
-    yield f"Fuzzed {fuzzed} of {len(state.harnesses)} harnesses: {state.coverage}."
+    if state.stop_reason != "replayed":
+        yield f"Fuzzed {fuzzed} of {len(state.harnesses)} harnesses: {state.coverage}."
+    if state.sessions:
+        yield "Sessions: " + ", ".join(f"{count} {outcome}" for outcome, count in state.sessions.items()) + "."
     if state.ceiling:
         yield f"Cards: {state.cards['closed']} closed, {state.cards['open']} open."
     yield f"Spent: {state.bill}."

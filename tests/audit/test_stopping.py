@@ -41,7 +41,7 @@ def test_agents_wait_their_turn_under_a_ceiling_in_tokens(new_auditor):
     assert result["tokens"] == spent_tokens(user) == provider.bill.tokens <= 16_000
 
 
-def test_a_bad_key_ends_the_audit_and_appears_nowhere(new_auditor):
+def test_a_bad_key_ends_the_audit_before_it_starts_and_appears_nowhere(new_auditor):
     user = new_auditor()
     with ScriptedProvider(never_done, key="another") as provider:
         options = ("--agents", 20, "--wall", "6s")
@@ -49,6 +49,15 @@ def test_a_bad_key_ends_the_audit_and_appears_nowhere(new_auditor):
     assert "Incorrect API key" in failure.stderr
     assert KEY not in failure.stdout + failure.stderr
     assert not [path for path in user.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    assert provider.requests == user.ledger() == []
+
+
+@pytest.mark.parametrize("code", ["insufficient_quota", "cyber_policy"])
+def test_an_empty_balance_or_a_policy_block_starts_nothing_further(new_auditor, code):
+    user = new_auditor()
+    with ScriptedProvider(lambda messages: HttpError(429, code=code)) as provider:
+        user.run(*user.hire(provider), "--agents", 20, "--wall", "6s", status=3)
+    assert len(provider.requests) == 1
     assert "error" in {row["outcome"] for row in user.ledger()}
     assert user.json("plane", "status")["status"] == "error"
 

@@ -1,39 +1,35 @@
+import json
+import re
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 
-from benchmarks.scripted_provider import BrokenStream, Call, HttpError, NoUsage, Say, Stall
+from benchmarks.scripted_provider import BrokenStream, Call, HttpError, NoUsage, Say, ScriptedProvider, Stall
 from ousast.errors import Cancelled
-from ousast.models.client import ATTEMPTS, MeteredClient
-from ousast.models.failures import AccountError, ProviderError
+from ousast.models.client import ATTEMPTS
+from ousast.models.failures import AccountError, ContextOverflow, ProviderError
 
 KEY = "made-up-key-123"
-
-
-@pytest.fixture(autouse=True)
-def short_backoff(monkeypatch):
-    monkeypatch.setattr("ousast.models.client.FIRST_BACKOFF_SECONDS", 0.001)
 
 
 def test_a_launch_ends_in_one_row_that_equals_the_providers_bill(rig):
     test = rig([Call("read", ref="a"), Call("read", ref="b")], Say("Done."))
     conversation = test.conversation()
-    with test.launch(agent=3) as launch:
+    with test.launch("agent-3") as launch:
         for call in launch.ask(conversation).tool_calls:
             conversation.add_tool_result(call, call.arguments)
         assert launch.ask(conversation).text == "Done."
-        launch.record.turns, launch.record.outcome, launch.record.card = 2, "closed", "parse"
+        launch.record.outcome, launch.record.card = "closed", "parse"
     (row,), bill = test.rows(), test.provider.bill
     assert bill.cached_input > 0
     assert row.pop("started")
     assert row == {
-        "run": "run",
+        "run": row["run"],
         "launch": 1,
         "task": "agents",
-        "agent": 3,
+        "agent": "agent-3",
         "kind": "launch",
         "card": "parse",
         "backend": "openai-chat",
@@ -48,6 +44,7 @@ def test_a_launch_ends_in_one_row_that_equals_the_providers_bill(rig):
             "reasoning": 0,
         },
         "usd": pytest.approx(bill.usd),
+        "cache_saved_usd": pytest.approx(bill.cached_input * 0.9e-6),
         "estimated": False,
         "source": "provider",
         "outcome": "closed",
@@ -59,13 +56,17 @@ def test_a_launch_ends_in_one_row_that_equals_the_providers_bill(rig):
         "probe_seconds": 0,
         "probe_diagnostics": 0,
         "first_probe_seconds": None,
+        "harness": None,
+        "findings": [],
+        "continued": False,
+        "sample": 0,
+        "reused_calls": 0,
     }
     assert test.ledger.spent() == (2, bill.tokens, pytest.approx(bill.usd), False)
 
 
 def test_an_unpriced_model_reports_null(rig):
-    test = rig(Say("Hi"))
-    test.client = MeteredClient(replace(test.model, price=None), test.client.ceiling, test.ledger)
+    test = rig(Say("Hi"), edit=lambda text: re.sub("price.*", "", text))
     test.ask()
     assert test.rows()[0]["usd"] is test.ledger.spent().usd is None
 
@@ -78,12 +79,42 @@ def test_retries_wait_as_told_and_cost_nothing(rig):
     assert test.ledger.spent() == (1, test.provider.bill.tokens, pytest.approx(test.provider.bill.usd), False)
 
 
+def test_a_rate_limit_is_outwaited_however_often_it_comes(rig):
+    test = rig(*[HttpError(429)] * (ATTEMPTS + 2), Say("Hi"))
+    assert test.ask().text == "Hi"
+
+
+def test_a_long_pause_is_announced_kept_by_every_agent_and_ends_with_the_wall(rig):
+    test = rig(HttpError(429, headers={"retry-after": "7200"}))
+    with ThreadPoolExecutor() as pool:
+        asks = [pool.submit(test.ask)]
+        while not test.said:
+            time.sleep(0.01)
+        asks.append(pool.submit(test.ask))
+        time.sleep(0.1)
+        test.client.stop_waiting()
+        assert all(isinstance(ask.exception(), Cancelled) for ask in asks)
+    assert len(test.provider.requests) == 1
+    assert test.said[0].endswith("Waiting 7,200 s")
+
+
+def test_a_full_window_is_seen_before_the_request_is_sent(rig):
+    test = rig(Call("read", ref="main"), edit=lambda text: text.replace("128000", "4000"), context=4000)
+    conversation = test.conversation()
+
+    def read_on(launch):
+        while True:
+            conversation.add_tool_result(launch.ask(conversation).tool_calls[0], "int main(void);\n" * 50)
+
+    with pytest.raises(ContextOverflow), test.launch() as launch:
+        read_on(launch)
+    assert len(test.provider.requests) == test.provider.bill.calls > 5
+
+
 def test_a_refused_connection_is_retried_and_costs_nothing(rig):
-    test = rig(Say("Hi"))
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        model = replace(test.model, base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
-        test.client = MeteredClient(model, test.client.ceiling, test.ledger)
+        test = rig(Say("Hi"), edit=lambda text: re.sub(r":\d+", f":{deaf.getsockname()[1]}", text))
         with pytest.raises(ProviderError, match=f"refused.*after {ATTEMPTS} attempts"):
             test.ask()
     assert [(row["outcome"], row["calls"], row["usd"]) for row in test.rows()] == [("error", 0, 0)]
@@ -108,10 +139,10 @@ def test_streams_that_keep_breaking_are_paid_for_twice_at_most(rig):
 
 @pytest.mark.parametrize(("fault", "calls"), [(Stall(), 1), (HttpError(429, headers={"retry-after": "3600"}), 0)])
 def test_cancel_ends_every_wait_at_once(rig, fault, calls):
-    test = rig(fault, max_tokens=4000)  # Room for one call, so that the others wait for it.
+    test = rig(fault, ceiling={"tokens": 4000})  # Room for one call, so that the others wait for it.
     with ThreadPoolExecutor() as pool:
         asks = [pool.submit(test.ask) for _ in range(3)]
-        while len(test.provider.requests) < (calls or 3):
+        while not test.provider.requests:
             time.sleep(0.01)
         time.sleep(0.1)
         started = time.monotonic()
@@ -140,19 +171,19 @@ def test_a_key_echoed_in_a_reply_goes_no_further(rig, monkeypatch, tmp_path):
 
 
 def test_redirects_and_proxies_do_not_see_a_local_call(rig, monkeypatch):
-    elsewhere = rig(Say("Hi")).provider
-    monkeypatch.setenv("http_proxy", elsewhere.base_url)
-    monkeypatch.setenv("no_proxy", "")
-    test = rig(HttpError(307, headers={"location": f"{elsewhere.base_url}/chat/completions"}))
-    with pytest.raises(AccountError, match="Redirects are not followed"):
-        test.ask()
+    with ScriptedProvider(lambda _: Say("Hi")) as elsewhere:
+        monkeypatch.setenv("http_proxy", elsewhere.base_url)
+        monkeypatch.setenv("no_proxy", "")
+        test = rig(HttpError(307, headers={"location": f"{elsewhere.base_url}/chat/completions"}))
+        with pytest.raises(AccountError, match="Redirects are not followed"):
+            test.ask()
     assert elsewhere.requests == []
 
 
-def test_a_torn_line_does_not_swallow_the_next_row(rig):
+def test_a_torn_line_does_not_swallow_the_next_row(rig, tmp_path):
     test = rig(Say("Hi"))
-    test.index.write_text('{"run": "older", "ta')
+    (tmp_path / "logs/index.jsonl").write_text('{"run": "older", "ta')
     test.ask()
-    torn, row = test.index.read_text().splitlines()
+    torn, row = (tmp_path / "logs/index.jsonl").read_text().splitlines()
     assert torn == '{"run": "older", "ta'
-    assert row.startswith('{"run": "run"')
+    assert json.loads(row)["calls"] == 1

@@ -5,42 +5,38 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from benchmarks.scripted_provider import Say, ScriptedProvider, Stall
 from ousast.errors import Cancelled, CannotRun, UsageError
-from ousast.models.ledger import Ledger, Record
+from ousast.models.ledger import MIGRATIONS, Ledger, Record
 from ousast.plane.attribution import attribution
-from ousast.plane.run import open_run
+from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
+from ousast.storage import Database
 from ousast.workspace import Workspace
 
 DOOMED = """
 import sys
 from pathlib import Path
-from ousast.models.budget import Ceiling
-from ousast.models.client import MeteredClient
-from ousast.models.config import load_config
-from ousast.models.conversation import Conversation
-from ousast.plane import run as plane
+from benchmarks.rig import open_rig
+from ousast.models.ceiling import Ceiling
+from ousast.plane import run
 from ousast.plane.task import Task
-from ousast.workspace import Workspace
-
-plane.SAVE_SECONDS = 0.02
-run = plane.open_run(Workspace(Path(sys.argv[1])), "key")
-client = MeteredClient(load_config(Path(sys.argv[2])).resolve("scripted"), Ceiling(1, None), run.ledger)
 
 def work():
-    conversation = Conversation("You audit C.", [])
-    with client.launch(task="agents", agent=1) as launch:
+    conversation = rig.conversation()
+    with rig.launch() as launch:
         while True:
-            conversation.add_user("Go on.")
             launch.ask(conversation)
-            launch.record.turns += 1
+            conversation.add_user("Go on.")
 
-run.execute([Task("agents", work, model="scripted")], client.cancel)
+run.SAVE_SECONDS = 0.02
+with open_rig(Path(sys.argv[1]), Path(sys.argv[2]), Ceiling(1)) as rig:
+    rig.run.execute([Task("agents", work, model="scripted")], rig.client.cancel)
 """
 
 
@@ -75,7 +71,7 @@ def test_tasks_run_side_by_side_once_those_before_them_have_ended(workspace):
         together.wait()
         return Status.DONE
 
-    with open_run(workspace, "key") as run:
+    with Run(workspace, "key") as run:
         tasks = [task("report", done, "fuzz", "agents"), task("fuzz", meet, "build")]
         tasks += [task("agents", meet, "build"), task("build", lambda: fail(Cancelled()))]
         run.execute(tasks, pytest.fail)
@@ -91,7 +87,7 @@ def test_a_failure_stops_the_rest_and_is_raised_after_them(workspace):
         Task("fuzz", lambda: stop.wait(10) and Status.UNFINISHED),
         Task("agents", done, after=("fuzz",)),
     ]
-    with pytest.raises(CannotRun, match="first"), open_run(workspace, "key") as run:
+    with pytest.raises(CannotRun, match="first"), Run(workspace, "key") as run:
         run.execute(tasks, lambda: stops.append(stop.set()))
     assert len(stops) == 1
     assert statuses(workspace) == {
@@ -112,7 +108,7 @@ def test_signal_handlers_run_while_tasks_do(workspace):
 
     before = signal.signal(signal.SIGUSR1, lambda *_: handled.set())
     try:
-        with open_run(workspace, "key") as run:
+        with Run(workspace, "key") as run:
             run.execute([Task("fuzz", work)], pytest.fail)
     finally:
         signal.signal(signal.SIGUSR1, before)
@@ -129,22 +125,22 @@ def test_signal_handlers_run_while_tasks_do(workspace):
 )
 def test_a_bad_graph_is_refused_before_anything_runs(workspace, more, complaint):
     tasks = [Task("a", pytest.fail), *(Task(name, pytest.fail, (after,)) for name, after in more)]
-    with open_run(workspace, "key") as run, pytest.raises(UsageError, match=complaint):
+    with Run(workspace, "key") as run, pytest.raises(UsageError, match=complaint):
         run.execute(tasks, pytest.fail)
 
 
 def test_only_an_interrupted_run_with_the_same_key_resumes(workspace):
-    with open_run(workspace, "key") as first:
+    with Run(workspace, "key") as first:
         time.sleep(0.05)
-    with open_run(workspace, "other") as other:
+    with Run(workspace, "other") as other:
         assert not other.resumed
-    with open_run(workspace, "key") as again:
+    with Run(workspace, "key") as again:
         assert (again.id, again.resumed) == (first.id, True)
         assert again.elapsed_before >= 0.05
         again.finish("wall", resumable=False)
     assert attribution(workspace, "latest") == json.loads((first.folder / "attribution.json").read_text())
     assert attribution(workspace, "latest")["status"] == "wall"
-    with open_run(workspace, "key") as fresh:
+    with Run(workspace, "key") as fresh:
         assert (fresh.resumed, fresh.elapsed_before) == (False, 0)
     assert first.id < other.id < fresh.id
 
@@ -159,7 +155,7 @@ def test_a_killed_run_resumes_with_its_spend_its_clock_and_one_row(workspace, tm
                 time.sleep(0.1)
                 live = attribution(workspace, "latest")
                 with pytest.raises(CannotRun, match="another process"):
-                    open_run(workspace, "key")
+                    Run(workspace, "rig")
             finally:
                 os.kill(process.pid, signal.SIGKILL)
     assert (live["status"], live["tasks"][0]["status"]) == ("running", "running")
@@ -167,7 +163,7 @@ def test_a_killed_run_resumes_with_its_spend_its_clock_and_one_row(workspace, tm
     dead = attribution(workspace, "latest")
     assert (dead["status"], dead["tasks"][0]["status"], dead["total"]["calls"]) == ("killed", "unfinished", 2)
     for _ in range(2):
-        with open_run(workspace, "key") as run:
+        with Run(workspace, "rig") as run:
             spent = run.ledger.spent()
             assert run.resumed
             assert run.elapsed_before > 0
@@ -178,8 +174,18 @@ def test_a_killed_run_resumes_with_its_spend_its_clock_and_one_row(workspace, tm
 
 
 def test_dying_just_after_writing_a_row_does_not_double_it(workspace, monkeypatch):
-    with open_run(workspace, "key") as run, monkeypatch.context() as patch:
+    with Run(workspace, "key") as run, monkeypatch.context() as patch:
         patch.setattr(Ledger, "_mark_written", lambda *_: None)
         run.ledger.close_launch(run.ledger.open_launch("agents", 1, "launch", "api", "model"), Record())
-    with open_run(workspace, "key"):
+    with Run(workspace, "key"):
         assert [row["outcome"] for row in rows(workspace)] == ["done"]
+
+
+def test_a_journal_of_the_first_format_opens_whole(workspace):
+    with closing(Database(workspace.logs / "runs/old/ledger.sqlite", MIGRATIONS[:1])) as journal:
+        record = json.dumps({"turns": 1, "outcome": "closed"})
+        journal.rows("INSERT INTO launches VALUES (1, 'agents', 1, 'launch', 'api', 'm', '', 'm', ?, 1)", record)
+        journal.rows("INSERT INTO calls VALUES (1, 1, '[1, 30, [10, 20, null, 5, 0], 3.2e-05, false]', 1)")
+    with closing(Ledger(workspace, "old")) as ledger:
+        (unit,) = ledger.units(with_unsettled=True)
+    assert (unit.record.outcome, unit.bill) == ("closed", (1, 30, (10, 20, None, 5, 0), 3.2e-05, False, None))

@@ -2,14 +2,12 @@ import json
 
 import pytest
 
+from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import Say, ScriptedProvider
-from ousast.models.budget import Ceiling
-from ousast.models.client import MeteredClient
-from ousast.models.config import load_config
-from ousast.models.conversation import Conversation
+from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Record
 from ousast.models.usage import Bill, Tokens
-from ousast.plane.run import open_run
+from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
 from ousast.workspace import Workspace
 
@@ -17,18 +15,14 @@ from ousast.workspace import Workspace
 def test_the_table_equals_the_providers_bill(user):
     with (
         ScriptedProvider(lambda _: Say("Done.")) as provider,
-        open_run(Workspace(user.workspace), "key") as run,
+        open_rig(user.workspace, provider.config(user.folder), Ceiling(1)) as rig,
     ):
-        model = load_config(provider.config(user.folder)).resolve("scripted")
-        client = MeteredClient(model, Ceiling(1, None), run.ledger)
+        run = rig.run
 
         def agents():
-            for agent in (1, 2):
-                with client.launch(task="agents", agent=agent) as launch:
-                    launch.ask(Conversation("You audit C.", []))
-            return Status.DONE
+            return rig.ask() and rig.ask() and Status.DONE
 
-        run.execute([Task("fuzz", lambda: Status.DONE), Task("agents", agents, model="scripted")], client.cancel)
+        run.execute([Task("fuzz", lambda: Status.DONE), Task("agents", agents, model="scripted")], pytest.fail)
         run.finish("iterations", resumable=False)
     bill = provider.bill
     figures = {"calls": 2, "prompt": bill.input + bill.cached_input, "cache_hit": bill.cached_input}
@@ -47,10 +41,10 @@ def test_unknown_values_make_sums_unknown_and_estimates_are_marked(user):
         "priced": Bill.of_call(Tokens(1000, 200, 0, 30), 0.5, estimated=True),
         "local": Bill.of_call(Tokens(50, None, None, 5), None),
     }
-    with open_run(Workspace(user.workspace), "key") as run:
+    with Run(Workspace(user.workspace), "key") as run:
         for model, bill in bills.items():
             launch = run.ledger.open_launch(f"ask-{model}", 7, "launch", "openai-chat", model)
-            run.ledger.settle(run.ledger.reserve(launch, Record(), bill), bill, None)
+            run.ledger.settle(f"ask-{model}", run.ledger.reserve(launch, Record(), bill), bill, None)
             run.ledger.close_launch(launch, Record())
     lines = [" ".join(line.split()) for line in user.run("plane", "status", "--units").stdout.splitlines()]
     assert "#2 agent 7 local done 1 50 n/a 5 n/a" in lines
@@ -61,5 +55,5 @@ def test_unknown_values_make_sums_unknown_and_estimates_are_marked(user):
 def test_a_missing_run_gets_one_clear_message(user):
     assert "There is no run in" in user.run("plane", "status", status=2).stderr
     assert not any(user.workspace.iterdir())
-    with open_run(Workspace(user.workspace), "key") as run:
+    with Run(Workspace(user.workspace), "key") as run:
         assert run.id in user.run("plane", "status", "../nope", status=2).stderr

@@ -1,0 +1,32 @@
+"""The agents of a replay. Their probes and drivers run again, so what they found is confirmed anew."""
+
+import threading
+
+from ousast.agents import session, toolbox
+from ousast.agents.driving import add_driver
+from ousast.agents.probing import SessionDesk, probe
+from ousast.board.triage import Finder
+from ousast.board.workshop import Workshop
+from ousast.errors import Cancelled
+from ousast.models.jobs import Job
+from ousast.models.ledger import Record
+from ousast.models.replay import ReplayClient
+
+_REPEATED = (probe.__name__, add_driver.__name__)
+"""The other tools only read, or change cards, which a replay leaves as they are."""
+
+
+def replay_agents(workshop: Workshop, client: ReplayClient, run: str, ending: threading.Event) -> None:
+    for unit in client.recorded(Job.AGENTS):
+        recorded, agent = unit.record, str(unit.agent)
+        record = Record(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
+        with client.launch(Job.AGENTS, agent, record) as launch:
+            desk, conversation = SessionDesk(workshop, Finder(agent, run), None), session.new_conversation()
+            desk.begin(record)
+            for _ in launch.turns:
+                if ending.is_set():
+                    raise Cancelled("The replay was stopped.")
+                for call in launch.ask(conversation).tool_calls[: session.MOST_CALLS_IN_A_TURN]:
+                    if call.name in _REPEATED:
+                        toolbox.answer(desk, call)
+            record.outcome, record.turn_capped = recorded.outcome, recorded.turn_capped

@@ -1,0 +1,91 @@
+"""The models of an audit: checked before anything is spent, and given a client."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from ousast.errors import UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.checkup import check
+from ousast.models.client import MeteredClient
+from ousast.models.config import Config, Model
+from ousast.models.jobs import Job
+from ousast.models.meter_file import load_meter, save_meter
+from ousast.models.replay import RecordedRun, Recording, ReplayClient
+from ousast.models.responses import Responses
+from ousast.models.routing import Assignment, Routes, strong_name
+from ousast.plane.registry import find_run
+from ousast.plane.run import Run
+from ousast.workspace import Target
+
+
+class Hiring(NamedTuple):
+    routes: Routes
+    agents: int
+    iterations: int | None
+    replaying: RecordedRun | None = None
+
+    @classmethod
+    def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None) -> "Hiring":
+        """Each job keeps the model that it had, whatever the tiers say now, unless another is named for the agents."""
+        names = {unit.task: unit.model for unit in recorded.units}
+        if named:
+            names[Job.AGENTS] = strong_name(config, named)
+        tasks = {str(job): Assignment(config.resolve(names.get(job, recorded.units[0].model))) for job in Job}
+        return cls(Routes(tasks, Ceiling(usd=0)), 1, None, recorded)
+
+    @property
+    def model(self) -> Model:
+        return self.routes.tasks[Job.AGENTS].model
+
+    def checked(self) -> "Hiring":
+        """Asks each server, for free, whether it knows the key and the model, and how much it can take."""
+        if self.replaying:
+            return self
+        for model in self.routes.models:
+            model.read_key()
+        servers = {model.name: check(model, threading.Event()) for model in self.routes.models}
+        tasks = {
+            task: assignment._replace(model=_within(assignment.model, servers[assignment.model.name].context))
+            for task, assignment in self.routes.tasks.items()
+        }
+        # Agents beyond a local server's slots would evict each other's cached prompts at every turn.
+        agents = min(self.agents, servers[self.model.name].slots or self.agents)
+        return self._replace(routes=self.routes._replace(tasks=tasks), agents=agents)
+
+    def __str__(self) -> str:
+        if self.replaying:
+            return f"Replaying run {self.replaying.id}; no model is called"
+        jobs = ", ".join(f"{task} on {assignment.model.name}" for task, assignment in self.routes.tasks.items())
+        return f"{self.agents} at a time: {jobs}"
+
+    @contextmanager
+    def client(self, target: Target, run: Run, say: Callable[[str], None]) -> Iterator[MeteredClient | ReplayClient]:
+        with ExitStack() as held:
+            responses = held.enter_context(closing(Responses(target.workspace, run.id)))
+            recording = held.enter_context(closing(Recording(target, (self.replaying or run).id)))
+            if self.replaying:
+                yield ReplayClient(self.routes, run.ledger, responses, recording, self.replaying.units)
+            else:
+                meter = load_meter(target.workspace, say)
+                held.callback(save_meter, target.workspace, meter, say)
+                yield MeteredClient(self.routes, run.ledger, responses, recording, meter, say)
+
+
+def find_recording(target: Target, name: str | None) -> RecordedRun:
+    """The Run of this name, or else the latest in which a model answered about this target."""
+    with find_run(target.workspace, name or "latest") as (registry, named):
+        candidates = [named] if name else registry.runs()
+    for state in candidates:
+        if (recorded := RecordedRun.read(target, state.id)).units:
+            return recorded
+    where = f"in the run {named.id}" if name else "in this workspace"
+    raise UsageError(f"There is nothing to replay: no model's reply about {target.name} is on record {where}.")
+
+
+def _within(model: Model, window: int | None) -> Model:
+    if window is None or window >= model.context:
+        return model
+    return replace(model, context=window, max_output=min(model.max_output, window // 4))

@@ -1,0 +1,24 @@
+"""`ousast cost`."""
+
+from typing import Annotated
+
+from ousast.cli.options import JsonOption, WorkspaceOption
+from ousast.cli.output import print_json, print_lines
+from ousast.plane import cost as spend
+from ousast.report.cost import cost_text
+from ousast.workspace import find_workspace
+
+
+def cost(
+    run: Annotated[str | None, "The id of a run, or `latest`. Default: all of them."] = None,
+    *,
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Show the spend by run, model, stage and finding, and what caching saved. No model is called."""
+    result = spend.cost(find_workspace(workspace), run)
+    if json:
+        print_json(result)
+    else:
+        print_lines(cost_text(result))
+    return 0

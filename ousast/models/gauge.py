@@ -1,0 +1,113 @@
+"""The size of one growing conversation. Each message is counted once, so a turn costs the same at any length."""
+
+import json
+import time
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+
+from ousast.meter.base import Count
+from ousast.meter.cache import Boundary, Planner, rules_for
+from ousast.meter.meter import CachedPart, Meter, ModelKey, Seen
+from ousast.meter.trim import first_kept
+from ousast.meter.usage import Usage
+from ousast.models.adapter import Adapter
+from ousast.models.config import Model
+from ousast.models.conversation import Conversation, Message, Reply
+from ousast.models.vocabulary import base_counter
+
+REQUEST_FRAMING = 512
+"""Tokens that a server may add to a request: its chat template and its instructions for tool use."""
+MESSAGE_FRAMING = 16
+
+_TRIM_STEP = 2
+
+
+def meter_key(model: Model) -> ModelKey:
+    return ModelKey(model.provider, model.id)
+
+
+def count_opening(conversation: Conversation) -> Count:
+    tools = json.dumps([tool._asdict() for tool in conversation.tools], separators=(",", ":"))
+    return base_counter().message(conversation.system).plus(base_counter().message(tools))
+
+
+class Gauge:
+    def __init__(self, model: Model, adapter: Adapter, meter: Meter) -> None:
+        self._model = model
+        self._adapter = adapter
+        self._meter = meter
+        self._key = meter_key(model)
+        self._planner = Planner(rules_for(self._key))
+        self._counts: list[Count] = []
+        """Of the opening, and then of each message."""
+        self._whole = Count()
+        self._boundaries: list[Boundary] = []
+        self._seen: Seen | None = None
+        self._messages_seen = 0
+        self._last_output = 0
+        self._reasoning = 0
+        """Of the last reply that was counted. It may come back as input, though no text shows it."""
+        self._has_reasoned = False
+
+    def follow(self, conversation: Conversation) -> None:
+        for place in range(len(self._counts), len(conversation.fingerprints)):
+            count = _count(conversation.messages[place - 1]) if place else count_opening(conversation)
+            self._counts.append(count)
+            self._whole = self._whole.plus(count)
+            estimate = self._meter.estimate(self._key, self._whole, self._seen)
+            self._boundaries.append((conversation.fingerprints[place], estimate.midpoint + self._reasoning))
+
+    def sure_bound(self, conversation: Conversation) -> int:
+        """No token is shorter than a byte, and the provider has already counted the unchanged prefix."""
+        if self._seen:
+            new = conversation.messages[self._messages_seen :]
+            return self._seen.reported + self._last_output + self._adapter.size(new) + MESSAGE_FRAMING * (len(new) + 1)
+        whole = self._adapter.request(conversation, self._model.max_output).body or b""
+        by_bytes = len(whole) + REQUEST_FRAMING + MESSAGE_FRAMING * len(conversation.messages)
+        # Only earlier replies can show that a server adds a long prompt of its own.
+        return max(by_bytes, self._upper(self._whole)) if self._meter.replies(self._key) else by_bytes
+
+    def window_is_full(self) -> bool:
+        """Until the provider has counted a prompt the bound is too generous, and its refusal would be free anyway."""
+        if not self._seen:
+            return False
+        prompt = self._meter.estimate(self._key, self._whole, self._seen).upper + self._reasoning
+        return prompt + min(self._model.max_output, self._model.context // 4) > self._model.context
+
+    def prefix_can_be_cached(self) -> bool:
+        return self._boundaries[0][1] >= rules_for(self._key).minimum
+
+    def newest_turns(self, conversation: Conversation) -> Sequence[Message]:
+        """As many as fill half of the window, together with the opening and the first message."""
+        self.follow(conversation)
+        messages, counts = conversation.messages, self._counts[1:]
+        starts = [place for place, message in enumerate(messages) if isinstance(message, Reply)]
+        turns = [reduce(Count.plus, counts[start:end]) for start, end in pairwise([*starts, len(messages)])]
+        head = self._counts[0].plus(counts[0])
+        first = first_kept(head, turns, _TRIM_STEP, self._model.context // 2, self._upper)
+        return () if first is None else messages[starts[first] :]
+
+    def learn(self, reply: Reply, usage: Usage | None, upstream: str | None) -> None:
+        """From the reply to the conversation as it was last followed."""
+        self._planner.sent(self._boundaries, time.monotonic())
+        if not usage or usage.prompt is None or usage.output is None:
+            return
+        if not self._has_reasoned:
+            ends = [self._counts[0], *([self._seen.count] if self._seen else [])]
+            cached = CachedPart(usage.cache_read, ends) if usage.cache_read else None
+            self._meter.learn(self._key._replace(upstream=upstream or ""), self._whole, usage.prompt, cached)
+        self._seen, self._messages_seen = Seen(self._whole, usage.prompt), len(self._counts) - 1
+        self._last_output = usage.output
+        # Where reasoning is not told apart, it is the output that no tokenizer could have spent on the text.
+        unexplained = max(0, usage.output - 3 * _count(reply).total - MESSAGE_FRAMING)
+        self._reasoning = usage.reasoning or unexplained
+        self._has_reasoned |= self._reasoning > 0
+
+    def _upper(self, count: Count) -> int:
+        return self._meter.estimate(self._key, count).upper
+
+
+def _count(message: Message) -> Count:
+    calls = message.tool_calls if isinstance(message, Reply) else ()
+    return base_counter().message("\n".join([message.text, *(f"{call.name} {call.arguments}" for call in calls)]))

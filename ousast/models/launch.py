@@ -1,0 +1,82 @@
+"""A launch: one conversation with a model, which ends in one row of the ledger however it ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from ousast.errors import Cancelled
+from ousast.models.config import Model
+from ousast.models.conversation import Conversation, Reply
+from ousast.models.failures import BudgetExhausted, StrayCall
+from ousast.models.ledger import Ledger, Record
+from ousast.models.routing import Routes
+
+Kind = Literal["launch", "decision"]
+"""A launch is a new sample each time. A decision that was made before is answered from the cache."""
+
+
+class Ticket(NamedTuple):
+    """A launch's place in the ledger."""
+
+    number: int
+    task: str
+    kind: Kind
+    model: Model
+    record: Record
+
+
+class Launch(ABC):
+    def __init__(self, ticket: Ticket) -> None:
+        self.ticket = ticket
+        self.record = ticket.record
+
+    def ask(self, conversation: Conversation) -> Reply:
+        """Get the next reply and append it. A failure leaves the conversation as it was."""
+        reply = self._reply_to(conversation)
+        conversation.add(reply)
+        self.record.turns += 1
+        return reply
+
+    def end(self, *, cut_short: bool) -> None:  # noqa: B027
+        """`cut_short` is by the budget or an interruption."""
+
+    @abstractmethod
+    def _reply_to(self, conversation: Conversation) -> Reply: ...
+
+
+L = TypeVar("L", bound=Launch, covariant=True)
+
+
+class Client(ABC, Generic[L]):
+    """Shared by all the threads of a Run."""
+
+    def __init__(self, routes: Routes, ledger: Ledger) -> None:
+        self.routes = routes
+        self._ledger = ledger
+
+    @contextmanager
+    def launch(self, task: str, agent: str, record: Record | None = None, kind: Kind = "launch") -> Iterator[L]:
+        if task not in self.routes.tasks:
+            raise StrayCall(f"The task `{task}` has no model and a budget of zero, yet it tried to make a call.")
+        model, record = self.routes.tasks[task].model, record or Record()
+        number = self._ledger.open_launch(task, agent, kind, model.api, model.name)
+        launch, cut_short = self._begin(Ticket(number, task, kind, model, record)), False
+        try:
+            yield launch
+        except BaseException as error:
+            record.outcome = _outcome(error)
+            cut_short = record.outcome != "error"
+            raise
+        finally:
+            self._ledger.close_launch(number, record)
+            launch.end(cut_short=cut_short)
+
+    @abstractmethod
+    def _begin(self, ticket: Ticket) -> L: ...
+
+
+def _outcome(error: BaseException) -> str:
+    if isinstance(error, BudgetExhausted):
+        return "budget"
+    return "interrupted" if isinstance(error, Cancelled | KeyboardInterrupt | SystemExit) else "error"

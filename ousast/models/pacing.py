@@ -1,0 +1,63 @@
+"""When the next request to one model may go: after the provider's pause, and once its prefix is cached."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ousast.errors import Cancelled
+from ousast.models.failures import Busy, PassingFailure
+
+FIRST_BACKOFF_SECONDS = 0.5
+LONGEST_BACKOFF_SECONDS = 60.0
+
+_TRUSTED_ATTEMPTS = 6
+_WARMING_SECONDS = 30.0
+_WORTH_SAYING_SECONDS = 5.0
+
+
+class Pacer:
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._paused_until = 0.0
+        self._warmed: dict[bytes, threading.Event] = {}
+        self._impatient = threading.Event()
+
+    @contextmanager
+    def turn(self, prefix: bytes | None) -> Iterator[Callable[[], None]]:
+        """The first request with a prefix goes alone, until it calls what it is given.
+
+        A cache entry can be read only once its reply has begun, so requests that start together all pay to write it.
+        """
+        while (pause := self._paused_until - time.monotonic()) > 0:
+            self._sleep(pause + min(pause / 10, 1) * random.random())
+        ours = threading.Event()
+        if prefix and (first := self._warmed.setdefault(prefix, ours)) is not ours:
+            first.wait(_WARMING_SECONDS)
+        try:
+            yield ours.set
+        finally:
+            ours.set()
+
+    def back_off(self, failure: PassingFailure, attempt: int) -> None:
+        """A rate limit is the account's, so every agent keeps the pause."""
+        delay = failure.delay or 0.0
+        if failure.delay is None or attempt > _TRUSTED_ATTEMPTS:
+            doubled = min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt - 1, 16), LONGEST_BACKOFF_SECONDS)
+            # The jitter keeps agents that failed together from coming back together.
+            delay = max(delay, doubled * random.uniform(0.75, 1))
+        if not isinstance(failure, Busy):
+            return self._sleep(delay)
+        until = time.monotonic() + delay
+        is_news = until - max(self._paused_until, time.monotonic()) > _WORTH_SAYING_SECONDS
+        self._paused_until = max(self._paused_until, until)
+        return self._say(f"{failure} Waiting {delay:,.0f} s") if is_news else None
+
+    def stop_waiting(self) -> None:
+        """Make every pause, now and later, raise Cancelled."""
+        self._impatient.set()
+
+    def _sleep(self, seconds: float) -> None:
+        if self._impatient.wait(min(seconds, threading.TIMEOUT_MAX)):
+            raise Cancelled("The run ended while the provider kept us waiting.")

@@ -1,0 +1,58 @@
+"""Which model does which job, and under what ceilings."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ousast.errors import UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.config import Config, Model
+from ousast.models.jobs import TIERS, Tier
+
+DEFAULT_USD = 5.0
+DEFAULT_TOKENS = 800_000
+
+
+class Assignment(NamedTuple):
+    model: Model
+    ceiling: Ceiling = Ceiling()
+
+
+class Routes(NamedTuple):
+    tasks: Mapping[str, Assignment]
+    """A Task that is not here may make no call."""
+    ceiling: Ceiling
+    """Of the whole Run."""
+
+    @property
+    def models(self) -> list[Model]:
+        return list({assignment.model.name: assignment.model for assignment in self.tasks.values()}.values())
+
+
+def strong_name(config: Config, named: str) -> str:
+    """What `--model` says may also be a tier of the config."""
+    return config.tiers[Tier(named)] if named in config.tiers and named not in config.models else named
+
+
+def route(config: Config, named: str, asked: Ceiling) -> Routes:
+    """The named model is the strong one, and stands in for each tier that the config leaves out."""
+    named = strong_name(config, named)
+    names = {tier: config.tiers.get(tier, named) for tier in Tier} | {Tier.STRONG: named}
+    models = {name: config.resolve(name) for name in names.values()}
+    tasks: dict[str, Assignment] = {
+        job: Assignment(models[names[tier]], config.budgets.get(job, Ceiling())) for job, tier in TIERS.items()
+    }
+    if axis := asked.impossible_axis():
+        raise UsageError(f"--max-{axis} must be a finite number, zero or more.")
+    unpriced = {task: assignment for task, assignment in tasks.items() if assignment.model.price is None}
+    for model, own in unpriced.values():
+        if asked.usd is not None or own.usd is not None:
+            raise UsageError(
+                f"The model `{model.name}` has no price, so a ceiling in dollars cannot hold. Put"
+                f" `price = {{ input = 1.0, output = 4.0 }}`, in dollars per million tokens, under"
+                f' [models."{model.name}"] in {config.path}, or use --max-tokens.'
+            )
+    if asked.usd is None and asked.tokens is None:
+        asked = asked._replace(
+            usd=DEFAULT_USD if len(unpriced) < len(tasks) else None, tokens=DEFAULT_TOKENS if unpriced else None
+        )
+    return Routes(tasks, asked)

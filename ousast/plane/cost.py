@@ -1,0 +1,91 @@
+"""A workspace's spend by run, model, stage and finding, and two signs that it is being wasted."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
+from typing import TypedDict
+
+from ousast.errors import UsageError
+from ousast.models.jobs import Job
+from ousast.models.usage import total
+from ousast.plane.attribution import Figures, figures
+from ousast.plane.launches import Row, past_launches
+from ousast.workspace import Workspace
+
+NO_FINDING = "(none)"
+
+_FEWEST_LAUNCHES = 4
+_CACHED_RISE, _OUTPUT_RISE = 2.0, 1.25
+_NOTABLE_CACHED = 20_000
+_ESSAY_TOKENS = 5_000
+
+
+class Line(Figures):
+    name: str
+    cache_saved_usd: float | None
+
+
+class Cost(TypedDict):
+    runs: list[Line]
+    models: list[Line]
+    stages: list[Line]
+    findings: list[Line]
+    total: Line
+    warnings: list[str]
+
+
+def cost(workspace: Workspace, run: str | None) -> Cost:
+    rows, unreadable = past_launches(workspace)
+    found_on = {row.card: row.findings for row in reversed(rows) if row.card and row.findings}
+    if run:
+        wanted = max((row.run for row in rows), default="") if run == "latest" else run
+        if not (rows := [row for row in rows if row.run == wanted]):
+            raise UsageError(f"The ledger in {workspace.logs} has no launch of the run `{run}`.")
+    runs = _grouped(rows, lambda row: row.run)
+    warnings = [f"Run {name}: {sign}" for name, launches in runs.items() for sign in _signs_of_waste(launches)]
+    if unreadable:
+        warnings.append(f"{unreadable:,} lines of index.jsonl cannot be read, and what they spent is missing here.")
+    return {
+        "runs": _lines(runs),
+        "models": _lines(_grouped(rows, lambda row: row.model)),
+        "stages": _lines(_grouped(rows, lambda row: row.task)),
+        # The tries that failed on a card are a part of what its finding cost.
+        "findings": _lines(
+            _grouped(rows, lambda row: "+".join(row.findings or found_on.get(row.card or "", ())) or NO_FINDING)
+        ),
+        "total": _line("total", rows),
+        "warnings": warnings,
+    }
+
+
+def _grouped(rows: Sequence[Row], name: Callable[[Row], str]) -> dict[str, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[name(row)].append(row)
+    return groups
+
+
+def _lines(groups: dict[str, list[Row]]) -> list[Line]:
+    return [_line(name, rows) for name, rows in groups.items()]
+
+
+def _line(name: str, rows: Sequence[Row]) -> Line:
+    bill = total(row.bill for row in rows)
+    return {"name": name, **figures(bill), "cache_saved_usd": bill.saved}
+
+
+def _signs_of_waste(rows: Sequence[Row]) -> Iterator[str]:
+    """A lost call's reservation is mostly output, so launches that hold one are left out."""
+    sessions = [row for row in rows if row.task == Job.AGENTS and row.bill.calls and not row.bill.estimated]
+    if len(sessions) >= _FEWEST_LAUNCHES:
+        halves = sessions[: len(sessions) // 2], sessions[len(sessions) // 2 :]
+        cached = [fmean(row.bill.tokens.cached_input or 0 for row in half) for half in halves]
+        output = [fmean(row.bill.tokens.output for row in half) for half in halves]
+        if cached[1] >= max(_NOTABLE_CACHED, _CACHED_RISE * cached[0]) and output[1] <= _OUTPUT_RISE * output[0]:
+            yield (
+                f"cached input rose from {cached[0]:,.0f} to {cached[1]:,.0f} tokens a launch, and output did not"
+                " follow. Agents are carrying source or logs that they do not use."
+            )
+    written, testcases = sum(row.bill.tokens.output for row in sessions), sum(row.testcases for row in sessions)
+    if written > _ESSAY_TOKENS * max(testcases, 1):
+        yield f"{written:,} output tokens gave {testcases:,} testcases. The model writes much and tries little."

@@ -1,0 +1,70 @@
+"""Every launch of a workspace, read back from the ledger."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from ousast.models.ledger import Ledger, index_file, runs_folder
+from ousast.models.usage import Bill, Tokens
+from ousast.plane.registry import Registry
+from ousast.workspace import Workspace
+
+
+class Row(NamedTuple):
+    run: str
+    task: str
+    agent: str
+    model: str
+    card: str | None
+    findings: tuple[str, ...]
+    testcases: int
+    continued: bool
+    bill: Bill
+
+
+class Launches(NamedTuple):
+    rows: list[Row]
+    unreadable: int
+    """Lines of the index that are no rows, such as one that a kill tore."""
+
+
+def past_launches(workspace: Workspace) -> Launches:
+    rows, unreadable = [], 0
+    if index_file(workspace).exists():
+        with index_file(workspace).open(encoding="utf-8-sig", errors="replace") as lines:
+            for line in filter(str.strip, lines):
+                try:
+                    rows.append(_row(json.loads(line)))
+                except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+                    unreadable += 1
+    return Launches([*rows, *map(_row, _still_open(workspace))], unreadable)
+
+
+def _still_open(workspace: Workspace) -> Iterator[Mapping[str, Any]]:
+    """Launches of live and killed Runs have spent money too."""
+    if not runs_folder(workspace).is_dir():
+        return
+    with closing(Registry(workspace)) as registry:
+        for run in (run for run in registry.runs() if run.stop_reason is None):
+            with closing(Ledger(workspace, run.id)) as ledger:
+                yield from ledger.open_rows()
+
+
+def _row(fields: Mapping[str, Any]) -> Row:
+    counts = {kind: None if (count := fields["tokens"].get(kind)) is None else int(count) for kind in Tokens._fields}
+    fresh, output = counts.pop("input"), counts.pop("output")
+    tokens = Tokens(input=fresh or 0, output=output or 0, **counts)
+    usd, saved = (None if fields.get(name) is None else float(fields[name]) for name in ("usd", "cache_saved_usd"))
+    is_inexact = bool(fields.get("estimated")) or fresh is None or output is None
+    return Row(
+        run=str(fields["run"]),
+        task=str(fields["task"]),
+        agent=str(fields["agent"]),
+        model=str(fields["model"]),
+        card=str(fields["card"]) if fields.get("card") else None,
+        findings=tuple(map(str, fields.get("findings") or ())),
+        testcases=int(fields.get("testcases") or 0),
+        continued=bool(fields.get("continued")),
+        bill=Bill.of_call(tokens, usd, is_inexact, saved)._replace(calls=int(fields["calls"])),
+    )
