@@ -92,6 +92,8 @@ def meter(
 
 
 def _read(file: str) -> bytes:
+    if file == "-" and not sys.stdin:
+        raise UsageError("Standard input is closed. Pipe text in, or name a file.")
     limit = LARGEST_FILE_MB * 1_000_000
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
