@@ -12,12 +12,13 @@ from ousast.agents.probing import SessionDesk
 from ousast.agents.session import Ending
 from ousast.board.cards import Card, Cards
 from ousast.board.dealer import Dealer
+from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
 from ousast.errors import Cancelled
-from ousast.models.client import MeteredClient
 from ousast.models.failures import BudgetExhausted, ProviderError
 from ousast.models.jobs import Job
+from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Ledger, Unit
 from ousast.plane.run import Run
 
@@ -52,20 +53,20 @@ def outcomes(ledger: Ledger) -> Counter[str]:
 class Crew(NamedTuple):
     workshop: Workshop
     dealer: Dealer
-    client: MeteredClient
+    client: Client[Launch]
     run: Run
     ending: threading.Event
     say: Callable[[str], None]
     abort: Callable[[], None]
     """Stops the other agents when one meets an error that ends the Run."""
 
-    def work(self, agents: int, iterations: int | None) -> Stop:
+    def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
         Cards(self.workshop.bench.board).start_run()
         # Those that came to their own end before the Run was interrupted are not paid for again.
         done = Counter(unit.agent for unit in sessions(self.run.ledger) if unit.record.outcome in _FAIR_TRIES)
         names = [f"agent-{number + 1}" for number in range(agents)]
         with ThreadPoolExecutor(agents) as pool:
-            working = [pool.submit(self._agent, name, done[name], iterations) for name in names]
+            working = [pool.submit(self._agent, name, done[name], iterations, pinned) for name in names]
             for agent in as_completed(working):
                 if error := agent.exception():
                     self.abort()
@@ -74,7 +75,7 @@ class Crew(NamedTuple):
         tally = outcomes(self.run.ledger)
         return Stop.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
 
-    def _agent(self, name: str, launched: int, iterations: int | None) -> Stop:
+    def _agent(self, name: str, launched: int, iterations: int | None, pinned: Strategy | None) -> Stop:
         bench = self.workshop.bench
         cards = Cards(bench.board)
         failures = refusals = 0
@@ -86,7 +87,7 @@ class Crew(NamedTuple):
             if self.ending.is_set():
                 return Stop.WALL
             self.dealer.deal()
-            card = cards.claim(name)
+            card = cards.claim(name, pinned)
             if not card and (iterations or not (bench.in_service() or cards.claims(1))):
                 break
             if not card:

@@ -8,6 +8,7 @@ from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.board.cards import Cards
+    from ousast.storage import Database
 
 
 class Desk:
@@ -18,9 +19,13 @@ class Desk:
         self.closed_card = False
 
     @cached_property
-    def cards(self) -> "Cards":
-        # Reading and searching must start quickly, and need no board.
-        from ousast.board.cards import Cards
-        from ousast.board.schema import open_board
+    def board(self) -> "Database":
+        from ousast.board.schema import open_board  # Reading and searching must start quickly, and need no board.
 
-        return Cards(open_board(self.target))
+        return open_board(self.target)
+
+    @property
+    def cards(self) -> "Cards":
+        from ousast.board.cards import Cards
+
+        return Cards(self.board)

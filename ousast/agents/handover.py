@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ousast.models.client import MeteredLaunch
 from ousast.models.conversation import Conversation, Message
+from ousast.models.launch import Launch
 
-_SMALL_WINDOW = 32_768
 _GOING_ON = "You have worked on this card already, in a context that was closed. Go on from there."
 
 
@@ -24,10 +23,7 @@ class Handover(NamedTuple):
             conversation.add(message)
         return conversation
 
-    def after(self, conversation: Conversation, launch: MeteredLaunch) -> "Handover":
+    def after(self, conversation: Conversation, launch: Launch) -> "Handover":
         if not launch.record.turns:  # Not even the seed fitted.
             return self._replace(newest=()) if self.newest else self._replace(card_share=self.card_share / 2)
-        model = launch.ticket.model
-        # A small window fills in a few turns, and would lose the thread each time.
-        keeps_turns = model.editable and model.context <= _SMALL_WINDOW
-        return self._replace(summary=_GOING_ON, newest=launch.gauge.newest_turns(conversation) if keeps_turns else ())
+        return self._replace(summary=_GOING_ON, newest=launch.turns_to_keep(conversation))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from ousast.agents.desk import Desk
 from ousast.board.bench import LARGEST_TESTCASE, Request
-from ousast.board.cards import Card, Cards
+from ousast.board.cards import Card
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.board.workshop import Workshop
@@ -38,8 +38,9 @@ class SessionDesk(Desk):
         self.workshop = workshop
         self.drivers_tried = 0
         self.bench = workshop.bench
-        self.cards = Cards(self.bench.board)
+        self.board = self.bench.board
         self.finder = finder
+        self.card = card
         self.harness = card.harness if card else None
         self.record = Record()
         self.launches_before = 0
@@ -70,7 +71,7 @@ def probe(
     gated = bench.prober.recipe.kind is not Kind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - desk.launches_before
     may_launch = record.probes < allowance
-    request = Request(desk.finder, harness or desk.harness, want, True, may_launch, record.card)
+    request = Request(desk.finder, harness or desk.harness, want, True, may_launch, desk.card)
     verdicts = bench.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:

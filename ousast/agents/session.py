@@ -6,11 +6,13 @@ from enum import StrEnum
 from ousast.agents import prompts, toolbox
 from ousast.agents.handover import Handover
 from ousast.agents.probing import SessionDesk
+from ousast.board.briefing import briefing
 from ousast.board.cards import Card
-from ousast.models.client import MeteredClient, MeteredLaunch
+from ousast.board.closing import Closings
 from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import ContextOverflow
 from ousast.models.jobs import Job
+from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Record
 
 TURN_CAP = 128
@@ -35,7 +37,7 @@ def new_conversation() -> Conversation:
     return prompts.opening("system", toolbox.TOOLS.values())
 
 
-def work(desk: SessionDesk, card: Card, client: MeteredClient, stop: threading.Event) -> Ending:
+def work(desk: SessionDesk, card: Card, client: Client[Launch], stop: threading.Event) -> Ending:
     """Each context is a launch of its own."""
     handover, contexts = Handover(), 0
     while True:
@@ -43,7 +45,7 @@ def work(desk: SessionDesk, card: Card, client: MeteredClient, stop: threading.E
         record = Record(card=card.id, harness=desk.harness, turn_soft_cap=TURN_CAP)
         with client.launch(Job.AGENTS, desk.agent, record) as launch:
             desk.begin(record)
-            conversation = handover.seed(new_conversation(), desk.cards.briefing(card))
+            conversation = handover.seed(new_conversation(), briefing(desk.board, card))
             record.outcome = ending = _converse(desk, launch, conversation, stop)
             record.continued = contexts < MOST_CONTEXTS and (ending is Ending.OVERFLOW or record.turn_capped)
         if not record.continued:
@@ -51,7 +53,7 @@ def work(desk: SessionDesk, card: Card, client: MeteredClient, stop: threading.E
         handover = handover.after(conversation, launch)
 
 
-def _converse(desk: SessionDesk, launch: MeteredLaunch, conversation: Conversation, stop: threading.Event) -> Ending:
+def _converse(desk: SessionDesk, launch: Launch, conversation: Conversation, stop: threading.Event) -> Ending:
     while launch.record.turns < TURN_CAP:
         if stop.is_set():
             return Ending.WALL
@@ -65,7 +67,7 @@ def _converse(desk: SessionDesk, launch: MeteredLaunch, conversation: Conversati
         _answer(desk, reply, conversation)
         if desk.found:
             for verdict in desk.found:
-                desk.cards.credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
+                Closings(desk.board).credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
             return Ending.CRASH
         if desk.closed_card:
             return Ending.CLOSED

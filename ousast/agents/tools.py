@@ -34,10 +34,16 @@ def note(desk: Desk, text: Annotated[str, "One or two sentences."]) -> str:
 
 def close(
     desk: Desk,
-    outcome: Annotated[Literal["clean", "blocked"], "clean: no bug here. blocked: no harness can get here."],
+    outcome: Annotated[
+        Literal["clean", "unreachable", "blocked"],
+        "clean: a probe got here, and there is no bug. unreachable: no input can get here."
+        " blocked: the harness or the build is in the way.",
+    ],
     why: Annotated[str, "The evidence, in one or two sentences."],
 ) -> str:
     """Close the card without a finding."""
-    card = desk.cards.close(desk.agent, outcome, why[:_LONGEST_NOTE])
+    from ousast.board.closing import Closings
+
+    said = Closings(desk.board).close(desk.agent, outcome, why[:_LONGEST_NOTE])
     desk.closed_card = True
-    return f"Closed card {card.id} as {outcome}."
+    return said

@@ -172,7 +172,7 @@ class _Audit:
             self._stop_reason = "replayed"
             return Status.DONE
         coverage = workshop.bench.coverage
-        dealer = Dealer(workshop)
+        dealer = Dealer(workshop, self._hiring.strategy)
         while workshop.bench.in_service() and not (coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
             if self._stop.ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
@@ -180,7 +180,7 @@ class _Audit:
         agents = crew.Crew(
             workshop, dealer, self._client, self._run, self._stop.ending, self._progress.say, self._stop.abort
         )
-        self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations)
+        self._stop_reason = stop = agents.work(self._hiring.agents, self._hiring.iterations, self._hiring.strategy)
         self._stage = "fuzzing"
         if self._hiring.iterations or not workshop.bench.in_service():
             self._stop.wind_down()

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from ousast.board.strategies import Strategy
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.checkup import check
@@ -26,6 +27,7 @@ class Hiring(NamedTuple):
     agents: int
     iterations: int | None
     replaying: RecordedRun | None = None
+    strategy: Strategy | None = None
 
     @classmethod
     def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None) -> "Hiring":

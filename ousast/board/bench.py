@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from ousast.board.cards import Card
 from ousast.board.crashes import Crashes
 from ousast.board.schema import open_board
 from ousast.board.triage import Finder, Triage
@@ -33,7 +34,7 @@ class Request(NamedTuple):
     want: str | None = None
     confirm: bool = False
     may_launch: bool = True
-    card: str | None = None
+    card: Card | None = None
 
 
 class _Answer(NamedTuple):
@@ -159,7 +160,7 @@ class Bench:
         return verdict._replace(bundle=str(self.crashes.folder(entry))) if entry else verdict
 
     def _log(self, inputs: Sequence[bytes], verdicts: Sequence[Verdict], request: Request) -> None:
-        asker = (request.finder.name, request.card)
+        asker = (request.finder.name, request.card and request.card.id)
         rows = [
             (verdict.verdict, repr(data[:40]), verdict.harness, verdict.function or verdict.closest, *asker)
             for data, verdict in zip(inputs, verdicts, strict=True)

@@ -10,6 +10,7 @@ from itertools import pairwise
 from ousast.board.cards import Card, Cards
 from ousast.board.driver_cards import DriverCards
 from ousast.board.frontier import Frontier, Kind, Lead
+from ousast.board.strategies import Strategy
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import TREE, Harness, Origin
@@ -46,7 +47,7 @@ _ASKS = {
 
 
 class Dealer:
-    def __init__(self, workshop: Workshop) -> None:
+    def __init__(self, workshop: Workshop, pinned: Strategy | None = None) -> None:
         self._bench = bench = workshop.bench
         self._driver_cards = DriverCards(workshop.interface)
         self._coverage = bench.coverage
@@ -59,11 +60,10 @@ class Dealer:
     def deal(self) -> None:
         """Bring the open cards up to date, if coverage or findings have grown or the cards have run low."""
         with self._lock:
-            spent = self._cards.spent()
             findings = [entry for entry in self._bench.crashes.all() if entry.is_finding]
             added = [one for one in self._bench.in_service() if one.origin is Origin.MODEL and not one.caveat]
             edges = [self._coverage.total(), *map(self._coverage.edges, added)]
-            state = (edges, len(findings), len(spent) // (_OPEN_CARDS // 2))
+            state = (edges, len(findings), sum(self._cards.left().values()) < _OPEN_CARDS // 2)
             if state == self._dealt_at:
                 return
             frontier = Frontier(self._bench.prober, self._coverage, self._index, self._ranking, added)
@@ -74,9 +74,11 @@ class Dealer:
                 for lead in frontier.leads()
                 if not (lead.kind is Kind.REVIEW and lead.function in broken)
             }
-            best = [(card_id, lead) for card_id, lead in leads.items() if card_id not in spent][:_OPEN_CARDS]
+            best = [(card_id, lead) for card_id, lead in leads.items() if not self._cards.is_spent(card_id, "")][
+                :_OPEN_CARDS
+            ]
             cards = [self._card(card_id, lead, frontier) for card_id, lead in best]
-            self._cards.deal([*cards, *self._driver_cards.cards(frontier, spent)])
+            self._cards.deal([*cards, *self._driver_cards.cards(frontier, self._cards)])
             self._dealt_at = state
 
     def _card(self, card_id: str, lead: Lead, frontier: Frontier) -> Card:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 from functools import cache
 
-from ousast.board.cards import Card
+from ousast.board.cards import Card, Cards
 from ousast.board.frontier import Frontier, functions_behind
 from ousast.probe.added.interface import Interface
 from ousast.probe.drivers import api
@@ -34,7 +34,7 @@ class DriverCards:
             for found in interface.index.definitions(function.symbol)[:1]
         }
 
-    def cards(self, frontier: Frontier, spent: Set[str]) -> Iterator[Card]:
+    def cards(self, frontier: Frontier, board: Cards) -> Iterator[Card]:
         """Each line counts for one card only: the one with the most behind it."""
         behind = {one: self._behind(one, frontier.entered) for one in self._public if one not in frontier.entered}
         # While nothing runs at all, any way in is worth a driver.
@@ -47,7 +47,7 @@ class DriverCards:
                 return
             behind = {other: functions - taken for other, functions in behind.items()}
             card_id = digest(KIND, function.file, frontier.code(function))[:8]
-            if card_id not in spent:
+            if not board.is_spent(card_id, ""):
                 dealt += 1
                 brief = "\n\n".join(self._brief(self._public[function], lines))
                 yield Card(card_id, KIND, function.name, function.file, "", 10 + lines / 8, brief)

@@ -24,6 +24,24 @@ _MIGRATIONS = [
     CREATE TABLE notes (card TEXT, agent TEXT, text TEXT);
     CREATE INDEX notes_by_card ON notes (card)
     """,
+    """
+    ALTER TABLE cards ADD strategy TEXT NOT NULL DEFAULT 'frontier';
+    ALTER TABLE cards ADD scope TEXT NOT NULL DEFAULT 'site';
+    ALTER TABLE cards ADD line INT;
+    ALTER TABLE cards ADD basis TEXT;
+    ALTER TABLE cards ADD reached INT NOT NULL DEFAULT 0;
+    ALTER TABLE cards ADD model TEXT;
+    ALTER TABLE cards ADD strength REAL;
+    UPDATE cards SET strategy = 'boundary', scope = 'broad' WHERE kind = 'review';
+    UPDATE cards SET strategy = 'driver' WHERE kind = 'driver';
+    DROP INDEX cards_by_turn;
+    CREATE INDEX cards_by_turn ON cards (state, strategy, attempts, score DESC);
+    CREATE INDEX crashes_by_function ON crashes (function, file);
+    CREATE INDEX crashes_by_status ON crashes (status);
+    CREATE TABLE routes (card TEXT, harness TEXT, why TEXT, PRIMARY KEY (card, harness));
+    CREATE TABLE strategies (name TEXT PRIMARY KEY, sessions INT NOT NULL);
+    CREATE TABLE finds (crash TEXT PRIMARY KEY, strategy TEXT NOT NULL)
+    """,
 ]
 
 

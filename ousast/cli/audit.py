@@ -7,7 +7,8 @@ from typing import Annotated
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import Cost, forecast
 from ousast.audit.hiring import Hiring, find_recording
-from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.board.strategies import strategy_named
+from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, StrategyOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import Cancelled, CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
@@ -29,6 +30,7 @@ def audit(
     model: Annotated[str | None, "A model from the config, or a well-known id. Without it, none is used."] = None,
     agents: Annotated[int, "How many agents work side by side."] = 2,
     iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
+    strategy: StrategyOption = None,
     max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
     max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
     max_calls: Annotated[int | None, "A ceiling in calls to a model."] = None,
@@ -50,9 +52,9 @@ def audit(
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
     if run and not replay:
         raise UsageError("--run names the run to repeat. Add --replay.")
-    models = load_config(config)
+    models, pinned = load_config(config), strategy_named(strategy)
     routes = None if model is None else route(models, model, Ceiling(max_usd, max_tokens, max_calls))
-    hiring = routes and Hiring(routes, agents, iterations)
+    hiring = routes and Hiring(routes, agents, iterations, strategy=pinned)
     chosen = find_target(target, workspace, update=not (replay or dry_run))
     if dry_run:
         return _show_forecast(None if replay else hiring, chosen.workspace, json)

@@ -10,6 +10,7 @@ TargetOption = Annotated[
     str | None, "A source folder, a git URL, or the name of a known target. May be left out if there is only one."
 ]
 AgentOption = Annotated[str, "Whose lease on a card this is."]
+StrategyOption = Annotated[str | None, "Only cards of this strategy, such as frontier, boundary or past-fixes."]
 DEFAULT_AGENT = "user"
 JsonOption = Annotated[bool, "Print JSON, and nothing else, on stdout."]
 ConfigOption = Annotated[Path | None, "The file of models and tiers. Default: ~/.config/ousast/config.toml."]

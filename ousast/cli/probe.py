@@ -5,6 +5,7 @@ from typing import Annotated
 
 from ousast.board.bench import LARGEST_TESTCASE, Request
 from ousast.board.cards import Cards
+from ousast.board.closing import Closings
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.cli.bench import bench_for
@@ -33,9 +34,12 @@ def probe(
     for path in testcases:
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
-    request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
     outcomes = set()
     with bench_for(find_target(target, workspace), sandbox) as bench:
+        cards, finder = Cards(bench.board), Finder("probe", minimising_seconds=_MINIMISING_SECONDS)
+        request = Request(finder, harness, want, confirm, card=cards.held_by(agent))
+        if request.card:
+            cards.renew(agent)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             paths = testcases[start : start + _FILES_AT_ONCE]
             verdicts = bench.probe([_read(path) for path in paths], request)
@@ -43,7 +47,8 @@ def probe(
                 outcomes.add(verdict.verdict)
                 _show(path, verdict, json)
                 if confirm and verdict.verdict is Outcome.CRASH:
-                    card = Cards(bench.board).credit(agent, bench.crashes.get(str(verdict.signature)), verdict.frames)
+                    crash = bench.crashes.get(str(verdict.signature))
+                    card = Closings(bench.board).credit(agent, crash, verdict.frames)
                     if card and not json:
                         print_lines([f"  closes card {card.id}"])
     if Outcome.CRASH in outcomes:

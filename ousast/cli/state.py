@@ -1,9 +1,19 @@
 """`ousast state`: the board, for people and for agents of their own."""
 
+from ousast.board.briefing import briefing
 from ousast.board.cards import Cards
 from ousast.board.recent import recent
 from ousast.board.schema import open_board
-from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.board.strategies import Strategy, strategy_named
+from ousast.cli.options import (
+    DEFAULT_AGENT,
+    AgentOption,
+    JsonOption,
+    SandboxOption,
+    StrategyOption,
+    TargetOption,
+    WorkspaceOption,
+)
 from ousast.cli.output import print_json, print_lines
 from ousast.workspace import Target, find_target
 
@@ -22,6 +32,7 @@ def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = Non
 def claim(
     *,
     agent: AgentOption = DEFAULT_AGENT,
+    strategy: StrategyOption = None,
     target: TargetOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -29,19 +40,19 @@ def claim(
 ) -> int:
     """Lease the best open card for 30 minutes, or show the one that is held."""
     chosen = find_target(target, workspace)
-    cards = Cards(open_board(chosen))
-    card = cards.claim(agent)
+    board, pinned = open_board(chosen), strategy_named(strategy)
+    card = Cards(board).claim(agent, pinned)
     if not card and (chosen.folder / "corpus").exists():
-        _deal(chosen, sandbox)
-        card = cards.claim(agent)
+        _deal(chosen, sandbox, pinned)
+        card = Cards(board).claim(agent, pinned)
     if json:
-        print_json(card and card._asdict() | {"brief": cards.briefing(card)})
+        print_json(card and card._asdict() | {"brief": briefing(board, card)})
     else:
-        print_lines([cards.briefing(card) if card else "No card is open. They come from the coverage of an audit."])
+        print_lines([briefing(board, card) if card else "No card is open. They come from the coverage of an audit."])
     return 0
 
 
-def _deal(target: Target, sandbox: str) -> None:
+def _deal(target: Target, sandbox: str, pinned: Strategy | None) -> None:
     # Claiming a card that is already there needs none of these.
     from ousast.board.dealer import Dealer
     from ousast.board.workshop import Workshop
@@ -49,4 +60,4 @@ def _deal(target: Target, sandbox: str) -> None:
 
     with bench_for(target, sandbox) as bench:
         if bench.coverage.total():
-            Dealer(Workshop(bench)).deal()
+            Dealer(Workshop(bench), pinned).deal()

@@ -2,13 +2,13 @@
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ousast.errors import Cancelled, OusastError
 from ousast.meter.meter import Meter
 from ousast.models.apis import adapter_for
 from ousast.models.budget import Budget
-from ousast.models.conversation import Conversation, Finish, Reply
+from ousast.models.conversation import Conversation, Finish, Message, Reply
 from ousast.models.failures import AccountError, Busy, ContextOverflow, PassingFailure, ProviderError
 from ousast.models.gauge import Gauge
 from ousast.models.launch import Client, Launch, Ticket
@@ -105,10 +105,16 @@ class MeteredLaunch(Launch):
 
     def __init__(self, ticket: Ticket, client: MeteredClient, gauge: Gauge) -> None:
         super().__init__(ticket)
-        self.gauge = gauge
+        self._gauge = gauge
         self._client = client
         self._opening: str | None = None
         self._recorded = 0
+
+    def fresh_context_pays(self, conversation: Conversation) -> bool:
+        return self._gauge.fresh_context_pays(conversation)
+
+    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
+        return self._gauge.turns_to_keep(conversation)
 
     def end(self, *, cut_short: bool) -> None:
         if self._opening and not cut_short:
@@ -120,13 +126,13 @@ class MeteredLaunch(Launch):
             self._opening = request_key(ticket.model, conversation, 0)
             self.record.sample = responses.take_sample(self._opening)
         key = request_key(ticket.model, conversation, self.record.sample)
-        self.gauge.follow(conversation)
+        self._gauge.follow(conversation)
         if reply := responses.get(key):
             self.record.reused_calls += 1
-        elif self.gauge.window_is_full():
+        elif self._gauge.window_is_full():
             raise ContextOverflow(f"The conversation has outgrown the window of `{ticket.model.name}`.")
         else:
-            reply = self._client.buy(ticket, conversation, self.gauge)
+            reply = self._client.buy(ticket, conversation, self._gauge)
         if reply.finish is Finish.STOP:
             responses.keep(key, reply)
             self._client.recording.add(ticket.number, self.record.sample, conversation.messages[self._recorded :])

@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import reduce
 from itertools import pairwise
+from math import ceil
 
 from ousast.meter.base import Count
-from ousast.meter.cache import Boundary, Planner, rules_for
+from ousast.meter.cache import Boundary, Planner, rollover_pays, rules_for
 from ousast.meter.meter import CachedPart, Meter, ModelKey, Seen
 from ousast.meter.trim import first_kept
 from ousast.meter.usage import Usage
@@ -20,7 +22,13 @@ REQUEST_FRAMING = 512
 """Tokens that a server may add to a request: its chat template and its instructions for tool use."""
 MESSAGE_FRAMING = 16
 
+_DENSEST = 2.5
+"""Times the base count. For tables of numbers this is more than their bytes, in case a server rewrites its input."""
+_SMALL_WINDOW = 32_768
 _TRIM_STEP = 2
+_READ_AGAIN = 12_000
+"""What a fresh context is assumed to spend on getting back to where the last one was."""
+_TURNS_AHEAD = 10
 
 
 def meter_key(model: Model) -> ModelKey:
@@ -49,6 +57,7 @@ class Gauge:
         self._reasoning = 0
         """Of the last reply that was counted. It may come back as input, though no text shows it."""
         self._has_reasoned = False
+        self._was_cached = False
 
     def follow(self, conversation: Conversation) -> None:
         for place in range(len(self._counts), len(conversation.fingerprints)):
@@ -59,14 +68,15 @@ class Gauge:
             self._boundaries.append((conversation.fingerprints[place], estimate.midpoint + self._reasoning))
 
     def sure_bound(self, conversation: Conversation) -> int:
-        """No token is shorter than a byte, and the provider has already counted the unchanged prefix."""
+        """The provider has already counted the unchanged prefix, and no token of the rest is shorter than a byte."""
         if self._seen:
             new = conversation.messages[self._messages_seen :]
-            return self._seen.reported + self._last_output + self._adapter.size(new) + MESSAGE_FRAMING * (len(new) + 1)
-        whole = self._adapter.request(conversation, self._model.max_output).body or b""
-        by_bytes = len(whole) + REQUEST_FRAMING + MESSAGE_FRAMING * len(conversation.messages)
+            added = _at_most(self._adapter.size(new), self._whole.total - self._seen.count.total, len(new) + 1)
+            return self._seen.reported + self._last_output + added
+        body = self._adapter.request(conversation, self._model.max_output).body or b""
+        bound = REQUEST_FRAMING + _at_most(len(body), self._whole.total, len(conversation.messages))
         # Only earlier replies can show that a server adds a long prompt of its own.
-        return max(by_bytes, self._upper(self._whole)) if self._meter.replies(self._key) else by_bytes
+        return max(bound, self._upper(self._whole)) if self._meter.replies(self._key) else bound
 
     def window_is_full(self) -> bool:
         """Until the provider has counted a prompt the bound is too generous, and its refusal would be free anyway."""
@@ -78,8 +88,22 @@ class Gauge:
     def prefix_can_be_cached(self) -> bool:
         return self._boundaries[0][1] >= rules_for(self._key).minimum
 
-    def newest_turns(self, conversation: Conversation) -> Sequence[Message]:
-        """As many as fill half of the window, together with the opening and the first message."""
+    def fresh_context_pays(self, conversation: Conversation) -> bool:
+        self.follow(conversation)
+        price, (head, seed, *_, whole) = self._model.price, [tokens for _, tokens in self._boundaries]
+        fresh = seed + _READ_AGAIN
+        if price is None or whole < 2 * fresh:
+            return False
+        going_on = self._planner.predict(self._boundaries, time.monotonic())
+        rates = price.rates(whole, datetime.now(UTC))
+        if not self._was_cached:  # Whatever the rules promise.
+            rates = rates._replace(cached_input=rates.input)
+        return rollover_pays(going_on, fresh, _TURNS_AHEAD, rules_for(self._key), rates, head)
+
+    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
+        """A small window fills in a few turns and would lose the thread each time, so it keeps half of itself."""
+        if not self._model.editable or self._model.context > _SMALL_WINDOW:
+            return ()
         self.follow(conversation)
         messages, counts = conversation.messages, self._counts[1:]
         starts = [place for place, message in enumerate(messages) if isinstance(message, Reply)]
@@ -99,6 +123,7 @@ class Gauge:
             self._meter.learn(self._key._replace(upstream=upstream or ""), self._whole, usage.prompt, cached)
         self._seen, self._messages_seen = Seen(self._whole, usage.prompt), len(self._counts) - 1
         self._last_output = usage.output
+        self._was_cached |= bool(usage.cache_read)
         # Where reasoning is not told apart, it is the output that no tokenizer could have spent on the text.
         unexplained = max(0, usage.output - 3 * _count(reply).total - MESSAGE_FRAMING)
         self._reasoning = usage.reasoning or unexplained
@@ -106,6 +131,10 @@ class Gauge:
 
     def _upper(self, count: Count) -> int:
         return self._meter.estimate(self._key, count).upper
+
+
+def _at_most(size: int, base_tokens: int, messages: int) -> int:
+    return max(size, ceil(_DENSEST * base_tokens)) + MESSAGE_FRAMING * messages
 
 
 def _count(message: Message) -> Count:

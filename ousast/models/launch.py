@@ -1,13 +1,13 @@
 """A launch: one conversation with a model, which ends in one row of the ledger however it ends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ousast.errors import Cancelled
 from ousast.models.config import Model
-from ousast.models.conversation import Conversation, Reply
+from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import BudgetExhausted, StrayCall
 from ousast.models.ledger import Ledger, Record
 from ousast.models.routing import Routes
@@ -37,6 +37,14 @@ class Launch(ABC):
         conversation.add(reply)
         self.record.turns += 1
         return reply
+
+    def fresh_context_pays(self, conversation: Conversation) -> bool:
+        """Whether starting again from the first message would cost less than carrying this conversation on."""
+        return False
+
+    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
+        """Those that a fresh context should begin with."""
+        return ()
 
     def end(self, *, cut_short: bool) -> None:  # noqa: B027
         """`cut_short` is by the budget or an interruption."""
@@ -69,8 +77,10 @@ class Client(ABC, Generic[L]):
             cut_short = record.outcome != "error"
             raise
         finally:
-            self._ledger.close_launch(number, record)
-            launch.end(cut_short=cut_short)
+            try:
+                launch.end(cut_short=cut_short)
+            finally:
+                self._ledger.close_launch(number, record)
 
     @abstractmethod
     def _begin(self, ticket: Ticket) -> L: ...

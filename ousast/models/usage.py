@@ -34,7 +34,7 @@ class Bill(NamedTuple):
 
     calls: int = 0
     prompt: int = 0
-    """Every input token. Kept apart from `tokens`, since it stays known when a cache count is not."""
+    """Every input token."""
     tokens: Tokens = Tokens()
     usd: float | None = 0.0
     estimated: bool = False
@@ -51,16 +51,18 @@ class Bill(NamedTuple):
 
     def plus(self, other: "Bill") -> "Bill":
         ours, theirs = self.tokens, other.tokens
+        prompt = self.prompt + other.prompt
+        cached, written = _add(ours.cached_input, theirs.cached_input), _add(ours.cache_write, theirs.cache_write)
         tokens = Tokens(
-            ours.input + theirs.input,
-            _add(ours.cached_input, theirs.cached_input),
-            _add(ours.cache_write, theirs.cache_write),
+            prompt - (cached or 0) - (written or 0),
+            cached,
+            written,
             ours.output + theirs.output,
             _add(ours.reasoning, theirs.reasoning),
         )
         return Bill(
             self.calls + other.calls,
-            self.prompt + other.prompt,
+            prompt,
             tokens,
             _add(self.usd, other.usd),
             self.estimated or other.estimated,
