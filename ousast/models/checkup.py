@@ -16,7 +16,7 @@ from ousast.models.transport import Request, Response, send
 
 PATIENCE = timedelta(seconds=5)
 RESTRICTED_KEY = r"missing scopes|insufficient permissions"
-UNKNOWN_MODEL = r"model_not_found|not_found_error.*model|model.{0,200}\bnot found"
+UNKNOWN_MODEL = r"model_not_found|no such model|not_found_error.*model|model.{0,200}\bnot found"
 
 
 class Server(NamedTuple):

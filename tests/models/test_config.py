@@ -50,6 +50,7 @@ def test_the_working_directory_is_never_read(tmp_path, monkeypatch):
     [
         (LOCAL + "contxt = 1", "Did you mean `context`"),
         (LOCAL + "context = 0", "above zero"),
+        (LOCAL + "slots = 0", "above zero"),
         (LOCAL + 'api = "openai"', "not an API"),
         (LOCAL + 'key_env = "sk_secret"', "not the key itself"),
         (LOCAL + "price = { input = 1 }", r"price.output` is missing"),
@@ -71,8 +72,6 @@ def test_mistakes_are_named_without_repeating_secrets(config, text, complaint):
     [
         ("mien", "Did you mean `mine`"),
         ("deepseek-v4-pro-max", "nearest id is `deepseek-v4-pro`"),
-        ("claude-haiku-5-5", "needs the anthropic API"),
-        ("gpt-6-luna", "needs the openai-responses API"),
     ],
 )
 def test_models_that_cannot_run_are_refused(config, name, complaint):
@@ -87,14 +86,35 @@ def test_a_missing_or_garbled_key_fails_at_once(config, monkeypatch, value):
         config().resolve("deepseek-flash").read_key()
 
 
-@pytest.mark.parametrize("name", ["deepseek-flash", "gpt-5.4", "gpt-5.4-mini-2026-03-17"])
-@pytest.mark.parametrize(("prompt", "hour"), [(1000, 2), (1000, 15), (300_000, 15)])
+WELL_KNOWN = {
+    "deepseek-flash": ("openai-chat", "DEEPSEEK_API_KEY"),
+    "gpt-5.4": ("openai-chat", "OPENAI_API_KEY"),
+    "gpt-5.4-mini-2026-03-17": ("openai-chat", "OPENAI_API_KEY"),
+    "gpt-5.3-codex": ("openai-responses", "OPENAI_API_KEY"),
+    "gpt-5.6-sol": ("openai-responses", "OPENAI_API_KEY"),
+    "gpt-6-luna": ("openai-responses", "OPENAI_API_KEY"),
+    "claude-haiku-5-5": ("anthropic", "ANTHROPIC_API_KEY"),
+    "claude-opus-4-5-20251101": ("anthropic", "ANTHROPIC_API_KEY"),
+    "gemini-3.1-pro-preview": ("gemini", "GEMINI_API_KEY"),
+    "gemini-4-argon": ("gemini", "GEMINI_API_KEY"),
+}
+
+
+@pytest.mark.parametrize("name", WELL_KNOWN)
+def test_well_known_models_need_no_config(config, name):
+    model = config().resolve(name)
+    assert (model.api, model.key_env, model.local) == (*WELL_KNOWN[name], False)
+    assert model.editable == (model.api == "openai-chat")
+
+
+@pytest.mark.parametrize("name", WELL_KNOWN)
+@pytest.mark.parametrize(("prompt", "hour"), [(1000, 2), (1000, 15), (100_000, 15), (100_001, 15), (300_000, 15)])
 def test_well_known_models_cost_what_the_price_list_says(config, name, prompt, hour):
     when = datetime(2027, 1, 5, hour, tzinfo=UTC)
-    usage = genai_prices.Usage(input_tokens=prompt, cache_read_tokens=400, output_tokens=50)
+    usage = genai_prices.Usage(input_tokens=prompt, cache_read_tokens=400, cache_write_tokens=200, output_tokens=50)
     listed = genai_prices.calc_price(usage, name, genai_request_timestamp=when).total_price
     rates = config().resolve(name).price.rates(prompt, when)
-    assert rates.charge(Tokens(prompt - 400, 400, 0, 50)) == pytest.approx(float(listed))
+    assert rates.charge(Tokens(prompt - 600, 400, 200, 50)) == pytest.approx(float(listed))
 
 
 def test_a_well_known_id_on_your_own_server_borrows_neither_price_nor_key(config):
@@ -105,3 +125,32 @@ def test_a_well_known_id_on_your_own_server_borrows_neither_price_nor_key(config
 def test_an_entry_can_override_just_the_price(config):
     model = config("[models.deepseek-flash]\nprice = { input = 1, output = 2 }").resolve("deepseek-flash")
     assert (model.base_url, model.price) == ("https://api.deepseek.com", Rates(1, 1, 1, 2))
+
+
+def test_a_price_that_is_silent_on_cache_writes_does_not_understate_them(config):
+    listed = config().resolve("gpt-6-astra-law").price.rates(300_000, datetime(2027, 1, 5, tzinfo=UTC))
+    assert listed.cache_write == 1.25 * listed.input
+    mine = LOCAL + 'id = "anthropic/claude-next"\nprice = { input = 4, output = 9'
+    assert config(mine + " }").resolve("mine").price.cache_write == 5
+    assert config(mine + ", cache_write = 0 }").resolve("mine").price.cache_write == 0
+
+
+def test_claude_behind_a_gateway_still_needs_its_whole_history(config):
+    assert not config(LOCAL + 'id = "anthropic/claude-opus-5.6"').resolve("mine").editable
+
+
+def test_ollama_needs_no_address_and_borrows_none(config):
+    model = config('[models.mine]\napi = "ollama"\nid = "gpt-oss-20b"\nslots = 2').resolve("mine")
+    assert (model.base_url, model.key_env, model.price) == ("http://127.0.0.1:11434", None, None)
+    assert (model.context, model.slots, model.editable) == (32_768, 2, True)
+
+
+@pytest.mark.parametrize(
+    ("host", "local"),
+    [
+        *((host, True) for host in ("localhost", "[::1]", "192.168.1.5", "100.64.0.1", "gpu-box", "gpu.local")),
+        *((host, False) for host in ("example.com", "8.8.8.8", "localhost.example.com")),
+    ],
+)
+def test_a_server_is_local_by_its_address(config, host, local):
+    assert config(f'[models.mine]\nbase_url = "http://{host}:8000/v1"').resolve("mine").local is local

@@ -45,7 +45,7 @@ class Completion(Draft):
         return Turn(said, calls, finish, message)
 
     def _absorb(self, document: Any) -> None:
-        counts = read_usage(document)
+        counts = read_usage(document) if document.get("usage") or "timings" in document else None
         self._counts = counts or self._counts
         try:
             self.model = text(document.get("model")) or self.model
