@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.agents import session
 from ousast.agents.probing import SessionDesk
-from ousast.agents.session import Ending
+from ousast.agents.session import Ending, Session
 from ousast.board.cards import Card, Cards
-from ousast.board.dealer import Dealer
+from ousast.board.closing import Closings
+from ousast.board.dealing.dealer import Dealer
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
@@ -20,6 +20,7 @@ from ousast.models.failures import BudgetExhausted, ProviderError
 from ousast.models.jobs import Job
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Ledger, Unit
+from ousast.models.prices import strength
 from ousast.plane.run import Run
 
 _FAILURES_IN_A_ROW = 3
@@ -61,7 +62,9 @@ class Crew(NamedTuple):
     """Stops the other agents when one meets an error that ends the Run."""
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
-        Cards(self.workshop.bench.board).start_run()
+        board, model = self.workshop.bench.board, self.client.routes.tasks[Job.AGENTS].model
+        Cards(board).start_run()
+        Closings(board).reopen_for(model.name, strength(model.price))
         # Those that came to their own end before the Run was interrupted are not paid for again.
         done = Counter(unit.agent for unit in sessions(self.run.ledger) if unit.record.outcome in _FAIR_TRIES)
         names = [f"agent-{number + 1}" for number in range(agents)]
@@ -117,11 +120,17 @@ class Crew(NamedTuple):
         return any(unit.record.turns for unit in sessions(self.run.ledger))
 
     def _session(self, name: str, card: Card, cards: Cards) -> Ending:
-        ending = None
+        fair_try = False
         try:
             desk = SessionDesk(self.workshop, Finder(name, self.run.id), card)
-            ending = session.work(desk, card, self.client, self.ending)
+            ending = Session(desk, card, self.client, self.ending).work()
+            fair_try = ending in _FAIR_TRIES
+        except ProviderError:
+            fair_try = True  # Or a card that the provider chokes on would take every agent's turn.
+            raise
         finally:
-            cards.release(name, fair_try=ending in _FAIR_TRIES)
-        self.say(f"{name} on {card.function}: {ending}")
+            cards.release(name, fair_try=fair_try)
+        if ending is Ending.REFUSED:
+            cards.set_aside(card)
+        self.say(f"{name} on {card.function} ({card.strategy}): {ending}")
         return ending

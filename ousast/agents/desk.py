@@ -8,15 +8,27 @@ from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.board.cards import Cards
+    from ousast.sandbox.local import Sandbox
     from ousast.storage import Database
 
 
 class Desk:
-    def __init__(self, target: Target, agent: str) -> None:
+    def __init__(self, target: Target, agent: str, *, isolated: bool = True) -> None:
         self.target = target
         self.agent = agent
         self.opened = time.monotonic()
         self.closed_card = False
+        self._isolated = isolated
+
+    def unseen(self, text: str) -> str:
+        """The text, less what the reader still has of it. A command cannot know what that is."""
+        return text
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        from ousast.sandbox.local import Sandbox
+
+        return Sandbox(self.target.folder / "jobs", isolated=self._isolated)
 
     @cached_property
     def board(self) -> "Database":

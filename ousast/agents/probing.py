@@ -4,9 +4,11 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Annotated
 
 from ousast.agents.desk import Desk
+from ousast.agents.shown import Shown
 from ousast.board.bench import LARGEST_TESTCASE, Request
 from ousast.board.cards import Card
 from ousast.board.triage import Finder
@@ -18,6 +20,7 @@ from ousast.probe.recipe import Kind
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import clip
+from ousast.source.index import Index
 
 LAUNCHES_PER_SESSION = 60
 GATED_LAUNCHES_PER_SESSION = 25
@@ -41,6 +44,10 @@ class SessionDesk(Desk):
         self.board = self.bench.board
         self.finder = finder
         self.card = card
+        with closing(Index(self.target)) as index:
+            self.aim = card.aim if card and index.functions_meant(card.aim) else None
+        self.sandbox = self.bench.prober.sandbox
+        self.shown = Shown()
         self.harness = card.harness if card else None
         self.record = Record()
         self.launches_before = 0
@@ -52,6 +59,10 @@ class SessionDesk(Desk):
         """A fresh context, with its own row in the ledger."""
         self.launches_before += self.record.probes
         self.record, self.harness, self.opened = record, record.harness, time.monotonic()
+        self.shown = Shown()
+
+    def unseen(self, text: str) -> str:
+        return self.shown.take(text)
 
 
 def probe(
@@ -60,18 +71,18 @@ def probe(
     text: Annotated[str | None, "One testcase, as UTF-8."] = None,
     script: Annotated[str | None, "Python. Each file that it writes is a testcase, up to 64."] = None,
     harness: Annotated[str | None, "Default: the card's."] = None,
-    want: Annotated[str | None, "A function: say whether it was reached."] = None,
+    want: Annotated[str | None, "A function or FILE:LINE to report reaching. Default: the card's."] = None,
 ) -> str:
     """Run testcases under sanitizers. Give text or script."""
     started, record, bench = time.monotonic(), desk.record, desk.bench
     if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
-    testcases = _generate(script, bench.prober.sandbox) if script else {"text": (text or "").encode()}
+    testcases = _generate(script, desk.sandbox) if script else {"text": (text or "").encode()}
     known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
     gated = bench.prober.recipe.kind is not Kind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - desk.launches_before
     may_launch = record.probes < allowance
-    request = Request(desk.finder, harness or desk.harness, want, True, may_launch, desk.card)
+    request = Request(desk.finder, harness or desk.harness, want or desk.aim, True, may_launch, desk.card)
     verdicts = bench.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:

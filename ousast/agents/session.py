@@ -14,19 +14,27 @@ from ousast.models.failures import ContextOverflow
 from ousast.models.jobs import Job
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Record
+from ousast.models.prices import strength
 
 TURN_CAP = 128
 MOST_CALLS_IN_A_TURN = 8
 MOST_CONTEXTS = 4
+IDLE_TURNS = 8
+"""A session ends after this many in a row that ran nothing and were told nothing new."""
+
+_NUDGE = "The last turns brought nothing new. Try something else, or close the card."
+_LAST_TURN = "This context closes after your next turn. Use `note` for any open hypothesis."
 
 
 class Ending(StrEnum):
     CRASH = "crash"
     CLOSED = "closed"
     UNFINISHED = "unfinished"
+    STALLED = "stalled"
     REFUSED = "refused"
     CUT_OFF = "cut_off"
     OVERFLOW = "overflow"
+    ROLLED_OVER = "rolled_over"
     WALL = "wall"
 
 
@@ -37,46 +45,75 @@ def new_conversation() -> Conversation:
     return prompts.opening("system", toolbox.TOOLS.values())
 
 
-def work(desk: SessionDesk, card: Card, client: Client[Launch], stop: threading.Event) -> Ending:
-    """Each context is a launch of its own."""
-    handover, contexts = Handover(), 0
-    while True:
-        contexts += 1
-        record = Record(card=card.id, harness=desk.harness, turn_soft_cap=TURN_CAP)
-        with client.launch(Job.AGENTS, desk.agent, record) as launch:
-            desk.begin(record)
-            conversation = handover.seed(new_conversation(), briefing(desk.board, card))
-            record.outcome = ending = _converse(desk, launch, conversation, stop)
-            record.continued = contexts < MOST_CONTEXTS and (ending is Ending.OVERFLOW or record.turn_capped)
-        if not record.continued:
-            return ending
-        handover = handover.after(conversation, launch)
+class Session:
+    def __init__(self, desk: SessionDesk, card: Card, client: Client[Launch], stop: threading.Event) -> None:
+        self._desk = desk
+        self._card = card
+        self._client = client
+        self._stop = stop
+        self._closings = Closings(desk.board)
+        self._contexts_left = MOST_CONTEXTS
+        self._results: set[int] = set()
+        self._idle_turns = 0
 
+    def work(self) -> Ending:
+        """Each context is a launch of its own."""
+        desk, handover = self._desk, Handover()
+        while True:
+            self._contexts_left -= 1
+            record = Record(card=self._card.id, harness=desk.harness, turn_soft_cap=TURN_CAP)
+            with self._client.launch(Job.AGENTS, desk.agent, record) as launch:
+                desk.begin(record)
+                self._results.clear()
+                conversation = new_conversation()
+                handover.seed(conversation, briefing(desk.board, self._card), desk.shown)
+                record.outcome = ending = self._converse(launch, conversation)
+                record.continued = self._contexts_left > 0 and ending in (Ending.OVERFLOW, Ending.ROLLED_OVER)
+            if not record.continued:
+                return ending
+            handover = handover.after(conversation, launch, desk.shown)
 
-def _converse(desk: SessionDesk, launch: Launch, conversation: Conversation, stop: threading.Event) -> Ending:
-    while launch.record.turns < TURN_CAP:
-        if stop.is_set():
-            return Ending.WALL
-        try:
-            reply = launch.ask(conversation)
-        except ContextOverflow:
-            return Ending.OVERFLOW
-        if not reply.tool_calls:
-            return _ENDINGS.get(reply.finish, Ending.UNFINISHED)
+    def _converse(self, launch: Launch, conversation: Conversation) -> Ending:
+        record, last_turn = launch.record, TURN_CAP
+        while record.turns < last_turn:
+            if self._stop.is_set():
+                return Ending.WALL
+            try:
+                reply = launch.ask(conversation)
+            except ContextOverflow:
+                return Ending.OVERFLOW
+            if not reply.tool_calls:
+                return _ENDINGS.get(reply.finish, Ending.UNFINISHED)
+            results = self._run_tools(reply)
+            if ending := self._ending(launch):
+                return ending
+            if self._contexts_left and record.turns + 1 < last_turn and launch.fresh_context_pays(conversation):
+                last_turn = record.turns + 1
+            remarks = [_NUDGE] * (self._idle_turns == IDLE_TURNS // 2) + [_LAST_TURN] * (record.turns + 1 == last_turn)
+            results[-1] = "\n".join([results[-1], *remarks])
+            for call, result in zip(reply.tool_calls, results, strict=True):
+                conversation.add_tool_result(call, result)
+        record.turn_capped = record.turns == TURN_CAP
+        return Ending.ROLLED_OVER if self._contexts_left else Ending.UNFINISHED
+
+    def _run_tools(self, reply: Reply) -> list[str]:
+        desk = self._desk
         desk.cards.renew(desk.agent)
-        _answer(desk, reply, conversation)
+        probing_before = desk.record.probe_seconds
+        results = [toolbox.answer(desk, call) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
+        news = set(map(hash, results)) - self._results
+        self._results |= news
+        self._idle_turns = 0 if news or desk.record.probe_seconds > probing_before else self._idle_turns + 1
+        not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
+        return results + [not_run] * (len(reply.tool_calls) - len(results))
+
+    def _ending(self, launch: Launch) -> Ending | None:
+        desk, model = self._desk, launch.ticket.model
+        for verdict in desk.found:
+            self._closings.credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
         if desk.found:
-            for verdict in desk.found:
-                Closings(desk.board).credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
             return Ending.CRASH
         if desk.closed_card:
+            self._closings.sign(self._card, model.name, strength(model.price))
             return Ending.CLOSED
-    launch.record.turn_capped = True
-    return Ending.UNFINISHED
-
-
-def _answer(desk: SessionDesk, reply: Reply, conversation: Conversation) -> None:
-    for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]:
-        conversation.add_tool_result(call, toolbox.answer(desk, call))
-    for call in reply.tool_calls[MOST_CALLS_IN_A_TURN:]:
-        conversation.add_tool_result(call, f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn.")
+        return Ending.STALLED if self._idle_turns == IDLE_TURNS else None

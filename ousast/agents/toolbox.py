@@ -15,7 +15,8 @@ from ousast.models.conversation import Reply, ToolCall, ToolSpec
 T = TypeVar("T")
 
 TOOLS: dict[str, Callable[..., str]] = {
-    tool.__name__: tool for tool in (tools.read, tools.search, probe, add_driver, tools.note, tools.close)
+    tool.__name__: tool
+    for tool in (tools.read, tools.search, tools.show_patch, probe, add_driver, tools.note, tools.close)
 }
 
 _LONGEST_COMPLAINT = 1500

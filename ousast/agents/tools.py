@@ -7,11 +7,20 @@ from ousast.agents.desk import Desk
 _LONGEST_NOTE = 400
 
 
-def read(desk: Desk, ref: Annotated[str, "SYMBOL, FILE or FILE:FIRST-LAST."]) -> str:
+def read(
+    desk: Desk,
+    ref: Annotated[str, "SYMBOL, FILE or FILE:FIRST-LAST."],
+    *,
+    show: Annotated[Literal["callers", "outline"] | None, "Its call sites, or its file's definitions, instead."] = None,
+) -> str:
     """Show a function, type, macro or range of lines."""
-    from ousast.source import reading  # Each command loads only its own tool.
+    if show:
+        from ousast.source import overview  # Each command loads only its own tool.
 
-    return reading.read(desk.target, ref)
+        return (overview.callers if show == "callers" else overview.outline)(desk.target, ref.strip())
+    from ousast.source import reading
+
+    return desk.unseen(reading.read(desk.target, ref))
 
 
 def search(
@@ -23,7 +32,20 @@ def search(
     """Find lines in the source, grouped by function."""
     from ousast.source import searching
 
-    return searching.search(desk.target, pattern, path)
+    return desk.unseen(searching.search(desk.target, pattern, path))
+
+
+def show_patch(
+    desk: Desk,
+    rev: Annotated[str, "A commit of the target."],
+    *,
+    path: Annotated[str | None, "Only this file or folder."] = None,
+    start: Annotated[str | None, "The line to go on from, after a cut."] = None,
+) -> str:
+    """Show what a commit changed."""
+    from ousast.source import patches
+
+    return desk.unseen(patches.show_patch(desk.target, desk.sandbox, rev, path, start))
 
 
 def note(desk: Desk, text: Annotated[str, "One or two sentences."]) -> str:

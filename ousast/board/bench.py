@@ -3,16 +3,17 @@
 import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.board.cards import Card
+from ousast.board.closing import Closings
 from ousast.board.crashes import Crashes
 from ousast.board.schema import open_board
 from ousast.board.triage import Finder, Triage
 from ousast.board.verdict import Outcome, Verdict, verdict_on, with_coverage
-from ousast.errors import CannotRun
+from ousast.errors import CannotRun, UsageError
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import DRIVERS, Harness
 from ousast.probe.corpus import Corpus
@@ -23,6 +24,7 @@ from ousast.storage import digest
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
+    from ousast.probe.aim import Aim
     from ousast.probe.coverage import Coverage
 
 LARGEST_TESTCASE = 16 << 20
@@ -89,11 +91,7 @@ class Bench:
 
     def probe(self, inputs: Sequence[bytes], request: Request) -> list[Verdict]:
         harnesses = self.prober.choose(request.harness)
-        aim = None
-        if request.want:
-            from ousast.probe.aim import Aim  # Only --want needs the call graph.
-
-            aim = Aim(self.target, self.prober, self.coverage, harnesses, request.want)
+        aim = self._aim(request.want, harnesses) if request.want else None
         answers = {data: self._recall(data, harnesses, request) for data in inputs}
         fresh = [data for data, known in answers.items() if not known and request.may_launch]
         with self.make_room():
@@ -104,12 +102,26 @@ class Bench:
         for data in inputs:
             verdict = self._foremost([answer.verdict for answer in answers[data]] or [Verdict(Outcome.BUDGET)])
             if aim and answers[data]:
-                hits = {answer.verdict.harness: answer.hits for answer in answers[data]}
-                verdict = with_coverage(verdict, aim.measure(digest(data), hits))
+                verdict = with_coverage(verdict, aim.measure(digest(data), _hits(answers[data])))
             verdicts.append(verdict)
             answers[data] = [_Answer(known._replace(repeat=True), hits) for known, hits in answers[data]]
         self._log(inputs, verdicts, request)
+        if card := request.card:
+            closings = Closings(self.board)
+            if not closings.was_reached(card) and self._reaches(card, answers, harnesses):
+                closings.note_reached(card)
         return verdicts
+
+    def _aim(self, want: str, harnesses: Sequence[Harness]) -> "Aim":
+        from ousast.probe.aim import Aim  # Most probes need no call graph.
+
+        return Aim(self.target, self.prober, self.coverage, harnesses, want)
+
+    def _reaches(self, card: Card, answers: dict[bytes, list[_Answer]], harnesses: Sequence[Harness]) -> bool:
+        with suppress(UsageError):  # The card's code may be gone.
+            aim = self._aim(card.aim, harnesses)
+            return any(aim.measure(digest(data), _hits(known)).reached for data, known in answers.items() if known)
+        return False
 
     def _recall(self, data: bytes, harnesses: Sequence[Harness], request: Request) -> list[_Answer]:
         query = "SELECT harness, verdict, hits FROM tried WHERE epoch = ? AND input = ?"
@@ -167,6 +179,10 @@ class Bench:
             if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
         ]
         self.board.many("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def _hits(answers: Sequence[_Answer]) -> dict[str | None, bytes]:
+    return {answer.verdict.harness: answer.hits for answer in answers}
 
 
 def _all_of(harnesses: Sequence[Harness]) -> str:

@@ -7,7 +7,7 @@ from ousast.source.caps import clip
 from ousast.workspace import Target
 
 _ROWS = 10
-_ROW_CHARACTERS = 120
+_ROW_BYTES = 120
 
 
 def recent(target: Target) -> dict[str, list[str]]:
@@ -24,4 +24,8 @@ def recent(target: Target) -> dict[str, list[str]]:
         "notes": [" ".join(row) for row in board.rows(f"SELECT card, agent, text FROM notes {latest}", _ROWS)],
         "probes": [" ".join(filter(None, row)) for row in probes],
     }
-    return {name: [clip(" ".join(row.split()), _ROW_CHARACTERS) for row in rows] for name, rows in sections.items()}
+    return {name: list(map(_short, rows)) for name, rows in sections.items()}
+
+
+def _short(row: str) -> str:
+    return clip(" ".join(row.split()), _ROW_BYTES - 2).encode()[:_ROW_BYTES].decode(errors="ignore")

@@ -3,7 +3,7 @@
 from ousast.storage import Database
 from ousast.workspace import Target
 
-_MIGRATIONS = [
+MIGRATIONS = [
     """
     CREATE TABLE tried (
         epoch TEXT, input TEXT, harness TEXT, verdict TEXT, hits BLOB, PRIMARY KEY (epoch, input, harness)
@@ -46,4 +46,4 @@ _MIGRATIONS = [
 
 
 def open_board(target: Target) -> Database:
-    return Database(target.folder / "board.db", _MIGRATIONS)
+    return Database(target.folder / "board.db", MIGRATIONS)

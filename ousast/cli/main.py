@@ -16,6 +16,7 @@ COMMANDS = {
     "probe": "ousast.cli.probe:probe",
     "peek": "ousast.cli.tools:peek",
     "search": "ousast.cli.tools:search",
+    "show-patch": "ousast.cli.tools:show_patch",
     "facts": "ousast.cli.facts:facts",
     "rank": "ousast.cli.rank:rank",
     "findings": "ousast.cli.findings:findings",

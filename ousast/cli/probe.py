@@ -23,7 +23,7 @@ def probe(
     *testcases: Annotated[Path, "Files to give to the target as input."],
     target: TargetOption = None,
     harness: Annotated[str | None, "The program or driver to run. Default: each of them."] = None,
-    want: Annotated[str | None, "A function: say whether the input reaches it."] = None,
+    want: Annotated[str | None, "A function, or FILE:LINE: say whether the input reaches it."] = None,
     confirm: Annotated[bool, "Run a crash five more times, then minimise and file it, and close its card."] = False,
     agent: AgentOption = DEFAULT_AGENT,
     sandbox: SandboxOption = "bubblewrap",

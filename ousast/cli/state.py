@@ -54,7 +54,7 @@ def claim(
 
 def _deal(target: Target, sandbox: str, pinned: Strategy | None) -> None:
     # Claiming a card that is already there needs none of these.
-    from ousast.board.dealer import Dealer
+    from ousast.board.dealing.dealer import Dealer
     from ousast.board.workshop import Workshop
     from ousast.cli.bench import bench_for
 

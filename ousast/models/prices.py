@@ -53,3 +53,8 @@ def dearest(price: Price, prompt: int) -> Rates:
     possible = [price.rates(prompt, when) for when in (now, now + LONGEST_CALL)]
     reading = max(max(rates.input, rates.cached_input, rates.cache_write) for rates in possible)
     return Rates(reading, reading, reading, max(rates.output for rates in possible))
+
+
+def strength(price: Price | None) -> float:
+    """Nothing else that is known of every model follows its skill as well as its price does."""
+    return dearest(price, 0).output if price else 0.0

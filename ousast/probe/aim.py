@@ -1,13 +1,13 @@
 """Whether an input reached the function that it was meant for, how near it came, and what was new on its way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import Harness
 from ousast.probe.coverage import Coverage, edge_numbers, edge_set, places_run
 from ousast.probe.prober import Prober
-from ousast.source.facts import Function
+from ousast.source.facts import Function, split_line
 from ousast.source.index import Index
 from ousast.workspace import Target
 
@@ -22,15 +22,17 @@ class Measurement(NamedTuple):
 
 class Aim:
     def __init__(
-        self, target: Target, prober: Prober, coverage: Coverage, harnesses: Sequence[Harness], symbol: str
+        self, target: Target, prober: Prober, coverage: Coverage, harnesses: Sequence[Harness], wanted: str
     ) -> None:
+        """`wanted` is a function, or FILE:LINE for one of its lines."""
         self._prober = prober
         self._coverage = coverage
         self._harnesses = harnesses
         self._index = Index(target)
-        self._wanted = self._index.definitions(symbol)
+        self._wanted = self._index.functions_meant(wanted)
+        _, self._line = split_line(wanted)
         if not self._wanted:
-            raise UsageError(f"The target defines no function `{symbol}`.")
+            raise UsageError(f"The target defines no function {'at ' if self._line else ''}`{wanted}`.")
         binaries = {harness.binary: harness for harness in harnesses}
         watching = {binary for binary, harness in binaries.items() if self._has_counters_in_wanted(harness)}
         self._watching = {harness for harness in harnesses if harness.binary in watching}
@@ -52,10 +54,19 @@ class Aim:
         new_edges = max(map(len, new.values()), default=None)
         closest = self._closest(lines)
         if closest and closest in self._wanted:
+            if self._line and self._block(closest, counted) not in lines[closest.file]:
+                before = (line for line in lines[closest.file] if closest.first_line <= line < self._line)
+                return Measurement(False, f"{closest.name}:{max(before, default=closest.first_line)}", new_edges)
             return Measurement(True, closest.name, new_edges)
         if self._watching and counted.keys() >= self._watching:
             return Measurement(False, closest.name if closest else None, new_edges)
         return Measurement(None, None, new_edges)
+
+    def _block(self, function: Function, harnesses: Iterable[Harness]) -> int:
+        """The line at which the wanted line's block begins."""
+        places = (place for harness in harnesses for place in self._prober.edges(harness) if place)
+        starts = {place.line for place in places if place.file == function.file and place.line >= function.first_line}
+        return max((start for start in starts if start <= (self._line or 0)), default=min(starts))
 
     def _has_counters_in_wanted(self, harness: Harness) -> bool:
         places = filter(None, self._prober.edges(harness))

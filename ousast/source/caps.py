@@ -1,6 +1,7 @@
 """How much of a tree one answer may show, and how its text is made safe to show."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -69,3 +70,7 @@ class Page:
 
     def text(self, footer: str = "") -> str:
         return "\n".join([*self.lines, footer]).rstrip("\n")
+
+    def filled(self, entries: Iterable[Sequence[str]], cut: str) -> str:
+        """The text with as many of the entries as fit, and `cut` after them if that is not all."""
+        return self.text("" if all(self.add(*lines) for lines in entries) else cut)

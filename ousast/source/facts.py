@@ -87,3 +87,9 @@ class FileFacts(NamedTuple):
 
 def last_component(name: str) -> str:
     return name.rpartition("::")[2]
+
+
+def split_line(ref: str) -> tuple[str, int | None]:
+    """FILE:LINE in its two parts. Anything else is left whole."""
+    file, _, line = ref.rpartition(":")
+    return (file, int(line)) if file and line.isdecimal() and len(line) < 12 else (ref, None)

@@ -9,7 +9,7 @@ from typing import Any
 from ousast.errors import Cancelled
 from ousast.source import store, tree
 from ousast.source.caps import harmless
-from ousast.source.facts import Call, Function, Place, last_component
+from ousast.source.facts import Call, Function, Place, last_component, split_line
 from ousast.storage import Database, locked
 from ousast.workspace import Target
 
@@ -91,6 +91,15 @@ class Index:
             self.refresh()
             rows = self._named(name)
         return [Place(row[0], row[5], os.fsdecode(row[1]), row[2], row[3]) for row in rows]
+
+    def places_in(self, file: str) -> list[Place]:
+        query = f"SELECT s.name, s.kind, s.first_line, s.last_line FROM {_SYMBOLS} WHERE f.path = ? ORDER BY 3, s.id"
+        return [Place(name, kind, file, *lines) for name, kind, *lines in self._database.rows(query, os.fsencode(file))]
+
+    def functions_meant(self, ref: str) -> list[Function]:
+        """By a name, or by FILE:LINE."""
+        file, line = split_line(ref)
+        return [*filter(None, [self.function_at(file, line)])] if line else self.definitions(ref)
 
     def names(self) -> list[str]:
         """Every defined name, without its qualifiers."""

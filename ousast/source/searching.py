@@ -40,13 +40,10 @@ def search(target: Target, pattern: str, path: str | None = None) -> str:
 
 
 def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
-    page = Page(SEARCH, _CUT)
     with closing(ripgrep.hits(pattern, place, fixed=fixed)) as hits, closing(Index(target)) as index:
-        for path, hits_in_file in groupby(hits, lambda hit: hit.path):
-            for lines in _entries(target, index, os.path.relpath(path, target.source), hits_in_file):
-                if not page.add(*lines):
-                    return page.text(_CUT)
-    return page.text()
+        files = ((os.path.relpath(path, target.source), own) for path, own in groupby(hits, lambda hit: hit.path))
+        entries = (lines for file, own in files for lines in _entries(target, index, file, own))
+        return Page(SEARCH, _CUT).filled(entries, _CUT)
 
 
 def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.Hit]) -> Iterator[list[str]]:

@@ -40,7 +40,10 @@ MISTAKES = [
     (Call("search", pattern="a\0b"), ""),
     (Call("search", pattern="a", path="a\0b"), ""),
     (Call("note", text="\ud800"), "not valid Unicode"),
-    (Call("close", outcome="fine", why="So."), "one of clean, blocked"),
+    (Call("close", outcome="fine", why="So."), "one of clean, unreachable, blocked"),
+    (Call("close", outcome="clean", why="It looks fine to me."), "No probe has reached"),
+    (Call("read", ref="MAX_ITEMS", show="callers"), "is no function"),
+    (Call("show_patch", rev="HEAD"), "repository"),
     (Call("probe"), "either `text` or `script`"),
     (Call("probe", text="a", script="pass"), "either `text` or `script`"),
     (Call("probe", text="a", harness="absent"), "no harness `absent`"),
@@ -74,14 +77,14 @@ def spendthrift(card, seen):
         calls = [Call("probe", text=f"launch {turn} {number}") for number in range(6)]
         seen["launches"] += yield [*calls, Call("probe", text="launch 0 0")]
     seen["past the cap"] = yield [Call("probe", text="one more"), Call("probe", text="launch 0 0")]
-    yield Call("close", outcome="clean", why="Sixty inputs ran clean.")
+    yield Call("close", outcome="unreachable", why="Sixty inputs did not get there.")
 
 
 def explorer(card, seen):
     batch = "for n in range(64): open(f'{n:02}', 'w').write(f'batch {n}')"
     look_around = f"import os; print(os.environ, os.path.exists({seen['canary']!r}))"
     calls = {
-        "read": Call("read", ref="read_postcode"),
+        "read": Call("read", ref="parcel_print"),
         "search": Call("search", pattern="MAX_ITEMS", path=None),
         "batch": Call("probe", script=batch, text="", want="read_customs"),
         "known": Call("probe", text="PRCLS@" + "x" * 64),
@@ -179,12 +182,12 @@ def test_after_sixty_launches_the_agent_is_told_to_wrap_up_and_repeats_stay_free
     assert ["Wrap up" in answer for answer in launches] == [False] * 59 + [True]
     refused, remembered = audit.seen["past the cap"]
     assert refused.startswith("text: budget")
-    assert remembered.startswith("text: clean (from memory)")
+    assert remembered.partition("\n")[0].endswith("(from memory)")
     assert (audit.rows[spendthrift]["probes"], audit.rows[spendthrift]["outcome"]) == (60, "closed")
 
 
 def test_the_tools_answer_briefly_and_a_batch_is_one_launch(audit):
-    assert "char code[256];" in audit.seen["read"]
+    assert "label->postcode" in audit.seen["read"]
     assert "read_customs" in audit.seen["search"]
     assert audit.seen["batch"] == "00, 01, 02, 03 and 60 more: missed MISSED, closest: parcel_parse"
     assert audit.seen["odd name"].isprintable()

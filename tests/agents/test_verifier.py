@@ -36,7 +36,7 @@ def audit(new_user, box_library, driver):
             return VERDICTS[function]
         if messages[2:]:
             answers.extend(message["content"] for message in messages[3:])
-            return Call("close", outcome="clean", why="Done.")
+            return Say("Done.")
         cards.append(first)
         if cards[1:]:
             return Say("Nothing.")

@@ -67,7 +67,7 @@ def test_an_overflow_rolls_the_session_over(new_auditor, api, keeps_turns):
         if "worked on this card already" in messages[1]["content"]:
             seeds.append(messages)
             return Say("That is all.")
-        return Call("note", text=f"Thought {len(messages)}. " + "And so on. " * 30)
+        return [Call("note", text=f"Thought {len(messages)}."), Call("search", pattern=f"^.{{{len(messages)}}}")]
 
     with ScriptedProvider(reader, api, context=6000, slots=1) as provider:
         done = user.run(*user.hire(provider), *ONE_SESSION)

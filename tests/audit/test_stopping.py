@@ -17,7 +17,7 @@ def spent_tokens(user):
 
 
 def never_done(messages):
-    return Call("read", ref="parcel.c")
+    return Call("search", pattern=f"^.{{{len(messages)}}}")
 
 
 def test_agents_share_a_ceiling_in_dollars_and_fuzzing_goes_on_after_it(new_auditor):
@@ -75,7 +75,7 @@ def test_a_provider_that_keeps_failing_is_not_a_clean_end(new_auditor):
 def test_a_stopped_audit_resumes_with_its_spend_its_card_and_its_iterations(new_auditor, stop):
     user = new_auditor()
     steps = [
-        Call("close", outcome="clean", why="It is fine."),
+        Call("close", outcome="unreachable", why="Its only caller is never built."),
         Call("note", text="Try 255."),
         Stall(),
         Say("No."),

@@ -1,5 +1,6 @@
 """`peek` and `search`, and through them the rules that choose a workspace and a target."""
 
+import re
 import subprocess
 
 import pytest
@@ -88,3 +89,39 @@ def test_two_targets_of_one_name_are_kept_apart_and_one_must_be_chosen(user, sou
     assert "Known targets: tree, tree-" in user.run("peek", "clamp", status=2).stderr
     source.rename(user.folder / "moved")
     assert "is not at" in user.run("peek", "clamp", "--target", "tree", status=2).stderr
+
+
+def test_peek_shows_callers_or_an_outline_on_request(user, source):
+    user.tree({"use.c": "int twice(int a) {\n    return clamp(a) + clamp(a);\n}\n"})
+    for ref in ("clamp", "src/clamp.c:4"):
+        callers = user.run("peek", ref, "--show", "callers", "--target", source).stdout
+        assert callers == "use.c\n twice:\n  2 return clamp(a) + clamp(a);\n"
+    assert "Nothing in the tree calls twice" in user.run("peek", "twice", "--show", "callers").stdout
+    for ref in ("clamp", "src/clamp.c"):
+        assert user.run("peek", ref, "--show", "outline").stdout == "src/clamp.c\n 1 LIMIT macro\n 3-5 clamp()\n"
+
+
+def test_a_long_outline_says_how_to_get_the_rest(user):
+    source = user.tree({"many.c": "".join(f"int f{number}(void) {{ return 0; }}\n" for number in range(1, 151))})
+    *shown, cut = user.run("peek", "many.c", "--show", "outline", "--target", source).stdout.splitlines()
+    rest = user.run("peek", cut.split()[-1].rstrip("]"), "--show", "outline").stdout.splitlines()
+    assert shown[1:] + rest[1:] == [f" {number} f{number}()" for number in range(1, 151)]
+
+
+def test_show_patch_is_capped_and_can_be_read_to_its_end(user, source):
+    def commit(subject):
+        identity = ("-c", "user.name=A", "-c", "user.email=a@example.com")
+        for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", subject]):
+            subprocess.run(["git", *words], cwd=source, check=True, env=user.env)
+
+    commit("Start")
+    user.tree({"other.c": "".join(f"int v{number}; /* \x1b */\n" for number in range(450)), ".env": "TOKEN=yellow"})
+    commit("Add the variables")
+    pages = [user.run("show-patch", "HEAD", "--target", source).stdout]
+    while cut := re.search(r"\[cut; the rest has start=(\d+)\]", pages[-1]):
+        pages.append(user.run("show-patch", "HEAD", "--start", cut[1]).stdout)
+    whole = "".join(pages)
+    assert "Add the variables" in pages[0]
+    assert (len(pages) > 1, whole.count("+int v"), "yellow" in whole, "\x1b" in whole) == (True, 450, False, False)
+    user.run("show-patch", "HEAD", "--start", "x", status=2)
+    user.run("show-patch", "absent", status=2)

@@ -1,0 +1,65 @@
+"""A function's callers and a file's outline, within the caps."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import groupby
+
+from ousast.errors import UsageError
+from ousast.source import access
+from ousast.source.caps import SEARCH, Page, clip
+from ousast.source.facts import split_line
+from ousast.source.index import Call, Function, Index
+from ousast.workspace import Target
+
+_MORE_CALLERS = "[cut; for the rest, search for the name in one path]"
+_MORE_DEFINITIONS = "[cut; the rest is the outline of {}:{}]"
+
+
+def callers(target: Target, ref: str) -> str:
+    with closing(Index(target)) as index:
+        function = _function(index, ref)
+        calls = index.callers(function)
+    if not calls:
+        return f"Nothing in the tree calls {clip(function.name, SEARCH.width)} by name."
+    return Page(SEARCH, _MORE_CALLERS).filled(_call_sites(target, calls), _MORE_CALLERS)
+
+
+def outline(target: Target, ref: str) -> str:
+    """`ref` is FILE, FILE:LINE to start from that line, or a symbol for the file that defines it."""
+    with closing(Index(target)) as index:
+        file, line = _place(target, index, ref)
+        access.load(target.source, file)
+        index.refresh_for(file)
+        places = [place for place in index.places_in(file) if place.first_line >= (line or 1)]
+    path = clip(file, SEARCH.width)
+    page = Page(SEARCH, _MORE_DEFINITIONS.format(path, 10**9))
+    page.add(path if places else f"{path} defines nothing{' from there on' if line else ''}.")
+    for name, kind, _, first, last in places:
+        span = f"{first}-{last}" if last > first else first
+        if not page.add(f" {span} {clip(name, SEARCH.width)}{'()' if kind == 'function' else f' {kind}'}"):
+            return page.text(_MORE_DEFINITIONS.format(path, first))
+    return page.text()
+
+
+def _place(target: Target, index: Index, ref: str) -> tuple[str, int | None]:
+    name, line = split_line(ref)
+    places = [] if line or re.search(r"[./]", name) else index.places(name)
+    return places[0].file if places else access.locate(target.source, name), line
+
+
+def _function(index: Index, ref: str) -> Function:
+    index.refresh()
+    for function in index.functions_meant(ref):
+        return function
+    raise UsageError(f"`{clip(ref, SEARCH.width)}` is no function. Give its name, or FILE:LINE within it.")
+
+
+def _call_sites(target: Target, calls: list[Call]) -> Iterator[list[str]]:
+    for file, in_file in groupby(calls, lambda call: call.caller.file):
+        source, headings = access.lines(target.source, file), [clip(file, SEARCH.width)]
+        for caller, own in groupby(in_file, lambda call: call.caller):
+            headings.append(f" {clip(caller.name, SEARCH.width)}:")
+            for line in dict.fromkeys(call.line for call in own):
+                yield [*headings, f"  {line} {clip(''.join(source[line - 1 : line]).strip(), SEARCH.width)}"]
+                headings = []
