@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import orjson
 
@@ -35,12 +36,14 @@ class Api(ABC):
         self._model = model
         self._root = re.sub(rf"(?<!/)({self.OPTIONAL_SUFFIX})$", "", model.base_url)
         self._safe = defuse if model.local else str
+        self._encoded = WeakKeyDictionary[Conversation, tuple[int, bytes]]()
 
     def headers(self) -> Mapping[str, str]:
         return self.key.header("authorization", "Bearer ")
 
     def request(self, conversation: Conversation, output_limit: int) -> Request:
-        history = list(self._history(conversation.messages))
+        count, encoded = self._earlier_turns(conversation)
+        history = [*[orjson.Fragment(encoded)] * bool(count), *self._history(conversation.messages[count:])]
         body = self._body(self._safe(conversation.system) or NOTHING, conversation.tools, history, output_limit)
         return Request(self._url(), orjson.dumps({name: value for name, value in body.items() if value is not None}))
 
@@ -82,6 +85,15 @@ class Api(ABC):
 
     def _returned(self, wire: bytes) -> bytes:
         return wire
+
+    def _earlier_turns(self, conversation: Conversation) -> tuple[int, bytes]:
+        """How many messages precede the last reply, and their bytes. Each is encoded once, however long the session."""
+        messages, (count, encoded) = conversation.messages, self._encoded.get(conversation, (0, b""))
+        last = next((at for at in reversed(range(count, len(messages))) if isinstance(messages[at], Reply)), count)
+        if last > count:
+            more = orjson.dumps(list(self._history(messages[count:last])))[1:-1]
+            self._encoded[conversation] = count, encoded = last, b",".join([encoded, more]) if count else more
+        return count, encoded
 
     def _history(self, messages: Sequence[Message]) -> Iterator[object]:
         for kind, run in groupby(messages, type):

@@ -40,7 +40,8 @@ class Candidate(Draft):
         blocked = (document.get("promptFeedback") or {}).get("blockReason")
         self.ending = BLOCKED_PROMPT if blocked else text(candidate.get("finishReason")) or self.ending
         if self.ending:
-            self.usage = read_usage(document) or self.usage
+            if usage := read_usage(document):  # This API leaves out every count that is zero.
+                self.usage = usage._replace(cache_read=usage.cache_read or 0, reasoning=usage.reasoning or 0)
             if self.ending not in FINISHES:
                 self.error = self.error or {"code": 400, "message": f"The reply ended with {self.ending}"}
         self.model = text(document.get("modelVersion")) or self.model

@@ -1,7 +1,6 @@
 """Keeps audited text from forging turns: a local server reads a template's markers as control tokens anywhere."""
 
 import re
-from functools import lru_cache
 
 _TAGS = (
     "s|bos|eos|sop|SYS|(?:start|end)_of_turn|(?:start|end)_function_[a-z]+|think|tools|tool_calls?|tool_response"
@@ -14,7 +13,6 @@ _OPENING = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)  # Each request repeats every earlier message.
 def defuse(text: str) -> str:
     r"""A backslash goes after the first character of each marker: `<\|im_end|>`, `[\INST]`."""
     return _OPENING.sub(r"\g<0>\\", text)
