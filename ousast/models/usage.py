@@ -1,11 +1,9 @@
 """What calls used and cost. None means unknown, and makes any sum that includes it unknown."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from ousast.meter.usage import Usage
-
-N = TypeVar("N", int, float)
 
 
 class Tokens(NamedTuple):
@@ -50,24 +48,7 @@ class Bill(NamedTuple):
         return self.prompt + self.tokens.output
 
     def plus(self, other: "Bill") -> "Bill":
-        ours, theirs = self.tokens, other.tokens
-        prompt = self.prompt + other.prompt
-        cached, written = _add(ours.cached_input, theirs.cached_input), _add(ours.cache_write, theirs.cache_write)
-        tokens = Tokens(
-            prompt - (cached or 0) - (written or 0),
-            cached,
-            written,
-            ours.output + theirs.output,
-            _add(ours.reasoning, theirs.reasoning),
-        )
-        return Bill(
-            self.calls + other.calls,
-            prompt,
-            tokens,
-            _add(self.usd, other.usd),
-            self.estimated or other.estimated,
-            _add(self.saved, other.saved),
-        )
+        return total([self, other])
 
 
 def prompt_tokens(tokens: Tokens) -> int:
@@ -75,12 +56,13 @@ def prompt_tokens(tokens: Tokens) -> int:
 
 
 def total(bills: Iterable[Bill]) -> Bill:
-    result = Bill()
-    for bill in bills:
-        result = result.plus(bill)
-    return result
+    calls, prompts, tokens, usd, estimated, saved = zip(Bill(), *bills, strict=True)
+    _, cached, written, output, reasoning = map(_sum, zip(*tokens, strict=True))
+    fresh = sum(prompts) - (cached or 0) - (written or 0)
+    summed = Tokens(fresh, cached, written, output or 0, reasoning)
+    return Bill(sum(calls), sum(prompts), summed, _sum(usd), any(estimated), _sum(saved))
 
 
-def _add(first: N | None, second: N | None) -> N | None:
+def _sum(values: Sequence[Any]) -> Any:
     # Rounding keeps binary noise out of the files that people read.
-    return None if first is None or second is None else round(first + second, 12)
+    return None if None in values else round(sum(values), 12)
