@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from ousast.agents import crew, mechanic, verifier
+from ousast.agents.backends import folders
 from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
 from ousast.audit.hiring import Hiring
@@ -11,12 +12,12 @@ from ousast.audit.stopping import Stopper
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
 from ousast.board.crashes import Crashes
-from ousast.board.dealer import Dealer
+from ousast.board.dealing.dealer import Dealer
 from ousast.board.schema import open_board
 from ousast.board.workshop import Workshop
 from ousast.errors import BuildFailed, CannotRun, OusastError
-from ousast.models.client import MeteredClient
 from ousast.models.jobs import Job
+from ousast.models.live import LiveClient
 from ousast.models.replay import ReplayClient
 from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
@@ -35,15 +36,16 @@ def run_audit(target: Target, wall: float, hiring: Hiring | None, *, isolated: b
     sandbox = Sandbox(target.folder / "jobs", isolated=isolated)
     load_recipe(target)
     sandbox.check()
-    hiring = hiring and hiring.checked()
+    hiring = hiring and hiring.checked(target.source)
     with ExitStack() as held:
         try:
             held.enter_context(locked(target.audit_lock, wait=False))
         except BlockingIOError:
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
         sandbox.sweep()
+        folders.sweep()
         kind = "replay" if hiring and hiring.replaying else "audit"
-        key = digest(kind, target.name, str(wall), hiring.model.name if hiring else "")
+        key = digest(kind, target.name, str(wall), hiring.names[Job.AGENTS] if hiring else "")
         run = held.enter_context(Run(target.workspace, key))
         return _Audit(target, run, wall, hiring, sandbox, held).execute()
 
@@ -65,7 +67,7 @@ class _Audit:
         self._board = open_board(target)
         self._progress = Progress(self._state, lambda: self._stop.elapsed)
         self._client = hiring and held.enter_context(hiring.client(target, run, self._progress.say))
-        if isinstance(self._client, MeteredClient):
+        if isinstance(self._client, LiveClient):
             self._stop.on_wind_down.append(self._client.stop_waiting)
             self._stop.on_abort.append(self._client.cancel)
         self._mechanic = self._client and mechanic.Mechanic(target, sandbox, self._client, self._progress.say)
@@ -97,7 +99,7 @@ class _Audit:
         free = [Task("facts", self._facts), Task("build", self._build, ("facts",))]
         if not self._hiring:
             return [*free, Task("fuzz", self._fuzz, ("build",))]
-        models = {job: assignment.model.name for job, assignment in self._hiring.routes.tasks.items()}
+        models = self._hiring.names
         built = (Job.RECIPE,)
         return [
             *free,

@@ -1,20 +1,25 @@
-"""The functions that past security fixes touched. A repository's config can run programs, so git is a job."""
+"""Past security fixes, and the patch of any commit. A repository's config can run programs, so git is a job."""
 
 import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from contextlib import suppress
+from itertools import accumulate, groupby
+from pathlib import Path
 from typing import NamedTuple
 
+from ousast.errors import UsageError
 from ousast.sandbox.job import MEGABYTE, Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate, missing_packages
+from ousast.source import access, tree
 from ousast.source.caps import clip, show
 from ousast.source.masking import mask
 from ousast.source.memo import remembered
 from ousast.source.outline import outline
 from ousast.source.store import INDEXED
+from ousast.storage import digest
 from ousast.workspace import Target
 
 _MOST_COMMITS = 20_000
@@ -22,6 +27,10 @@ _MOST_BYTES = 16 * MEGABYTE
 _MOST_FUNCTIONS = 20
 """A commit that touches more is a sweep, and says nothing about any one of them."""
 _SUBJECT_WIDTH = 72
+_LINE_WIDTH = 240
+_LARGEST_PATCH = MEGABYTE
+_CONTEXT_LINES = 3
+_LONGEST_DIFF = 40
 _SAYS_SECURITY = (
     r"CVE-[0-9]|GHSA-|security|vulnerab|(over|under)[- ]?(flow|run|read)|out[- ]of[- ]bound|\bOOB\b|off[- ]by[- ]one"
     r"|use[- ]after[- ]free|\bUAF\b|double[- ]free|memory corruption|null[- ](pointer[- ]|ptr[- ])?deref"
@@ -31,14 +40,19 @@ _GIT = (
     'git() { "$0" --git-dir=source/.git --no-pager -c protocol.allow=never -c core.fsmonitor=false'
     ' -c core.quotePath=false -c diff.suppressBlankEmpty=false "$@"; }; '
 )
-_HEAD = "git rev-parse --verify HEAD >answer"
+_RESOLVE = 'git rev-parse --verify "$1^{commit}" >answer'
+_PLAIN = "--no-show-signature --no-notes --no-color --abbrev=10 --no-renames --no-ext-diff --no-textconv --no-prefix"
+_PATCH = (
+    f'git --literal-pathspecs log --no-walk {_PLAIN} --format="commit %h %s" --patch --unified={_CONTEXT_LINES}'
+    f' --diff-merges=first-parent --submodule=short "$@" | head -c {_LARGEST_PATCH} >answer'
+)
 # With the whole file as context, a patch holds the text in which to find the functions as they were then.
 _PATCHES = (
     f"git rev-list --no-merges --max-count={_MOST_COMMITS} HEAD | git log --stdin --no-walk=unsorted"
-    ' --no-show-signature --no-notes --no-color --abbrev=10 --format="commit %h %s" -i -E --grep="$SAYS_SECURITY"'
-    " --patch --unified=1000000 --diff-filter=M --no-renames --no-ext-diff --no-textconv --no-prefix"
+    f' {_PLAIN} --format="commit %h %s" -i -E --grep="$SAYS_SECURITY" --patch --unified=1000000 --diff-filter=M'
     f' -- "$@" | head -c {_MOST_BYTES} >answer'
 )
+_REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,200}(?:[~^]\d{0,6}){0,8}")
 _FILE_PATCH = re.compile(rb"(?m)^\+\+\+ ([^\t\n]+)\t?\n@@.*\n((?>(?:[-+ \\].*\n)*))")
 
 
@@ -47,6 +61,8 @@ class Fix(NamedTuple):
     """Its short hash and subject."""
     file: str
     function: str
+    diff: str
+    """What changed in that function, cut short if it is long. Empty if the file holds a secret."""
 
 
 class History(NamedTuple):
@@ -57,53 +73,109 @@ class History(NamedTuple):
 
 
 def past_fixes(target: Target, sandbox: Sandbox) -> History:
-    if not os.path.lexists(target.source / ".git"):
-        return History([], "the tree has no git repository")
-    if missing_packages("git"):
-        return History([], "git is not installed")
-    head, complaint = _git(target, sandbox, _HEAD)
+    return fixes_in(target.source, target.folder / "fixes.json", sandbox)
+
+
+def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
+    head, complaint = _resolve(repository, sandbox, "HEAD")
     if not head:
-        sandbox.check()
         return History([], complaint)
-    fixes, gap = remembered(target.folder / "fixes.json", head.hex(), lambda: _read_history(target, sandbox))
+    fixes, gap = remembered(memo, digest(head, *Fix._fields), lambda: _read_history(repository, sandbox))
     return History([Fix(*fix) for fix in fixes], gap)
 
 
-def _read_history(target: Target, sandbox: Sandbox) -> History:
-    log, gap = _git(target, sandbox, _PATCHES)
+def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -> str:
+    """The subject and the diff of one commit, or of one file or folder in it. Secret files are left out."""
+    if not _REVISION.fullmatch(rev) or (path and not path.isprintable()):
+        raise UsageError("Name one commit, by a hash, a tag or the like of HEAD~2, and perhaps a path in the tree.")
+    commit, complaint = _resolve(target.source, sandbox, rev)
+    if not commit:
+        raise UsageError(f"There is no commit `{rev}`: {complaint}.")
+    memo = target.folder / "patches" / f"{digest(commit, path or '')}.json"
+    return str(remembered(memo, commit, lambda: _read_patch(target.source, sandbox, commit, path)))
+
+
+def _resolve(repository: Path, sandbox: Sandbox, rev: str) -> tuple[str, str]:
+    """The commit's hash, or else why there is none."""
+    if not os.path.lexists(repository / ".git"):
+        return "", "the tree has no git repository"
+    if missing_packages("git"):
+        return "", "git is not installed"
+    commit, complaint = _git(repository, sandbox, _RESOLVE, rev)
+    if not commit:
+        sandbox.check()
+    return commit.decode(errors="replace").strip(), complaint
+
+
+def _read_patch(repository: Path, sandbox: Sandbox, commit: str, path: str | None) -> str:
+    text, complaint = _git(repository, sandbox, _PATCH, commit, "--", *filter(None, [path]))
+    if not text:
+        raise UsageError(f"Commit {commit[:10]} cannot be shown: {complaint or 'it does not change that path'}.")
+    subject, *files = re.split(rb"(?m)^(?=diff --git )", text)
+    lines = [subject.strip()]
+    for diff in files:
+        # With no renames and no prefixes, the heading names one file twice.
+        names = diff.partition(b"\n")[0].removeprefix(b"diff --git ")
+        file = os.fsdecode(names[: len(names) // 2].strip(b'"'))
+        is_secret = _is_secret(repository, file, diff)
+        lines += [b"[a file that may hold secrets is left out]"] if is_secret else diff.splitlines()
+    if len(text) == _LARGEST_PATCH:
+        lines.append(b"[the patch is too long; name a path for the rest]")
+    return "\n".join(show(line, _LINE_WIDTH) for line in lines)
+
+
+def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
+    """A change in the middle of a key shows no marker, so today's file is asked too."""
+    with suppress(access.Refused):
+        diff += access.load_for_parsing(repository, file)
+    return tree.is_secret(file) or access.holds_private_key(diff)
+
+
+def _read_history(repository: Path, sandbox: Sandbox) -> History:
+    log, gap = _git(repository, sandbox, _PATCHES, *(f"*{ending}" for ending in INDEXED))
     fixes: list[Fix] = []
     for commit in re.split(rb"(?m)^commit ", log)[1:]:
         title = show(commit.partition(b"\n")[0], _SUBJECT_WIDTH)
-        patches = _FILE_PATCH.findall(commit)
-        touched = [Fix(title, os.fsdecode(file), name) for file, patch in patches for name in _touched(patch)]
+        touched = {
+            (file, name): Fix(
+                title, file, name, "" if tree.is_secret(file) or access.holds_private_key(whole) else diff
+            )
+            for path, whole in _FILE_PATCH.findall(commit)
+            for file in [os.fsdecode(path)]
+            for name, diff in _touched(whole)
+        }
         if len(touched) <= _MOST_FUNCTIONS:
-            fixes += dict.fromkeys(touched)
+            fixes += touched.values()
     return History(fixes, "only the newest fixes were read" if len(log) == _MOST_BYTES else gap)
 
 
-def _touched(patch: bytes) -> Iterator[str]:
-    lines: list[bytes] = []
-    added, removed_before = set(), set()
-    for line in patch.split(b"\n"):
-        if line.startswith((b" ", b"+")):
-            lines.append(line[1:] + b"\n")
-        if line.startswith(b"+"):
-            added.add(len(lines))
-        elif line.startswith(b"-"):
-            removed_before.add(len(lines) + 1)
+def _touched(whole: bytes) -> Iterator[tuple[str, str]]:
+    """The name and the diff of each function that a patch with the whole file as context changes."""
+    rows = whole.split(b"\n")
+    kept = [number for number, row in enumerate(rows) if row.startswith((b" ", b"+"))]
+    lines = [rows[number][1:] + b"\n" for number in kept]
     source, starts = b"".join(lines), [0, *accumulate(map(len, lines))]
     for found in outline(source, mask(source)):
-        span = range(bisect_right(starts, found.start), bisect_right(starts, found.end - 1) + 1)
-        if found.kind == "function" and not (added.isdisjoint(span) and removed_before.isdisjoint(span[1:])):
-            yield found.name
+        first, last = (kept[bisect_right(starts, offset) - 1] for offset in (found.start, found.end - 1))
+        if found.kind == "function" and (diff := _near_changes(rows[first : last + 1])):
+            yield found.name, diff
 
 
-def _git(target: Target, sandbox: Sandbox, script: str) -> tuple[bytes, str]:
+def _near_changes(rows: list[bytes]) -> str:
+    changed = (number for number, row in enumerate(rows) if row.startswith((b"+", b"-")))
+    near = {number + step for number in changed for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+    stretches = groupby(enumerate(rows), lambda pair: pair[0] in near)
+    hunks = ([b"@@", *(row for _, row in stretch)] for is_near, stretch in stretches if is_near)
+    lines = [show(row.rstrip(), _LINE_WIDTH) for hunk in hunks for row in hunk]
+    return "\n".join(lines[:_LONGEST_DIFF] + ["[cut]"] * (len(lines) > _LONGEST_DIFF))
+
+
+def _git(repository: Path, sandbox: Sandbox, script: str, *arguments: str) -> tuple[bytes, str]:
     """What the script left in `answer`, and what went wrong, if anything."""
     git = locate("git")
     job = Job(
-        ["sh", "-c", _GIT + script, git, *(f"*{ending}" for ending in INDEXED)],
-        {"source": target.source},
+        ["sh", "-c", _GIT + script, git, *arguments],
+        {"source": repository},
         env={"SAYS_SECURITY": _SAYS_SECURITY, "GIT_NO_LAZY_FETCH": "1"},
         programs=[git],
         limits=Limits(seconds=60),

@@ -54,7 +54,7 @@ class Ranking:
         history = past_fixes(target, sandbox)
         self.history_gap = history.gap
         self._commits: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for commit, file, name in history.fixes:
+        for commit, file, name, _ in history.fixes:
             homes = {function.file for function in index.definitions(name) if function.name == name}
             # A function that has moved is still known by its name, if no other has it.
             if file in homes or (len(homes) == 1 and not (target.source / file).exists()):

@@ -2,7 +2,7 @@ import pytest
 
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
-from ousast.board.dealer import Dealer
+from ousast.board.dealing.dealer import Dealer
 from ousast.board.workshop import Workshop
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest

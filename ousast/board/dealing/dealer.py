@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from ousast.board.cards import Card, Cards
-from ousast.board.driver_cards import DriverCards
+from ousast.board.dealing.driver_cards import DriverCards
 from ousast.board.frontier import Frontier, Kind, Lead
 from ousast.board.strategies import Strategy
 from ousast.board.workshop import Workshop

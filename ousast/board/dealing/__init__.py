@@ -1,0 +1,1 @@
+"""Writes the cards: a source for each strategy, and what they share."""
