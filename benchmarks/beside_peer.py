@@ -81,13 +81,22 @@ def prepare(side: Side) -> None:
     side.save("filed")
 
 
-def race(name: str, ours: Ours, peer: Peer, runs: int) -> dict[str, float]:
-    moment, timed = RACES[name]
+def turn_about(timed: Callable[[Side], float], ours: Ours, peer: Peer, runs: int) -> dict[Side, list[float]]:
     seconds: dict[Side, list[float]] = {ours: [], peer: []}
     for run in range(runs):
         for side in (ours, peer) if run % 2 else (peer, ours):
-            side.restore(moment)
             seconds[side].append(timed(side))
+    return seconds
+
+
+def race(name: str, ours: Ours, peer: Peer, runs: int) -> dict[str, float]:
+    moment, timed = RACES[name]
+
+    def from_moment(side: Side) -> float:
+        side.restore(moment)
+        return timed(side)
+
+    seconds = turn_about(from_moment, ours, peer, runs)
     if timed is confirm and ours.confirmed() != 1:
         raise CannotRun(f"{name} should have left exactly one confirmed finding.")
     medians = compared(name, statistics.median(seconds[ours]), statistics.median(seconds[peer]))
@@ -145,7 +154,7 @@ def again_without_network(scratch: str, mounts: Sequence[str | Path]) -> int:
     return subprocess.run([locate("bwrap"), *map(str, isolation), "--", *again]).returncode
 
 
-def peer_parser(description: str) -> argparse.ArgumentParser:
+def peer_parser(description: str, record: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--peer", type=lambda text: Path(text).resolve(), required=True)
     parser.add_argument(
@@ -154,8 +163,20 @@ def peer_parser(description: str) -> argparse.ArgumentParser:
         default=sys.executable,
         help="bin/python of a clean venv on our interpreter; default: ours",
     )
+    parser.add_argument("--record", type=Path, default=CHECKOUT / f"benchmarks/records/{record}.json")
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     return parser
+
+
+def add_runs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--runs", type=int, default=FEWEST_RUNS, help="with fewer, no record is written")
+
+
+def publish(figures: dict[str, object], record: Path | None) -> None:
+    text = json.dumps(figures, indent=2)
+    print(text)
+    if record:
+        write_atomically(record, text + "\n")
 
 
 def setting(peer: Path) -> dict[str, object]:
@@ -169,17 +190,13 @@ def setting(peer: Path) -> dict[str, object]:
 
 
 def main() -> int:
-    parser = peer_parser(__doc__)
+    parser = peer_parser(__doc__, "beside-peer")
     parser.add_argument("--harness", help="probe only this one of ours; default: all, as a user would")
-    parser.add_argument("--runs", type=int, default=FEWEST_RUNS, help="with fewer, no record is written")
-    parser.add_argument("--record", type=Path, default=CHECKOUT / "benchmarks/records/beside-peer.json")
+    add_runs(parser)
     arguments = parser.parse_args()
     if not arguments.scratch:
         return run_isolated(arguments.peer)
-    record = json.dumps(measure(arguments), indent=2)
-    print(record)
-    if arguments.runs >= FEWEST_RUNS:
-        write_atomically(arguments.record, record + "\n")
+    publish(measure(arguments), arguments.record if arguments.runs >= FEWEST_RUNS else None)
     return 0
 
 

@@ -14,6 +14,8 @@ from benchmarks.scripted_provider import MODEL, Call, Json, Say, ScriptedProvide
 from ousast.errors import CannotRun
 
 SAMPLE = "samples/sample-c"
+OPEN_CARD, PROBED = "open-", "testcase-"
+"""How the ids of open cards and the inputs of probes begin on a made-up board."""
 
 _FILE, _LINES, _IN_THOSE_LINES = "src/rcfg.c", "60-120", "handle_blob"
 _PATTERN, _IN_THE_MATCHES = "memcpy", "memcpy(host"
@@ -64,12 +66,12 @@ class Contestant:
 
 
 class Peer(Contestant):
-    def __init__(self, checkout: Path, folder: Path, python: Path) -> None:
+    def __init__(self, checkout: Path, folder: Path, python: Path, codex: str = "exit 1") -> None:
+        """`codex` is the shell script that stands in for its backend. Nothing that is timed should want one."""
         super().__init__(checkout, folder, self.results(checkout))
         self.target = checkout / "targets" / SAMPLE
-        # Nothing that is timed should want a model, so this backend fails if it is called.
         backend = folder / "codex"
-        backend.write_text("#!/bin/sh\nexit 1\n")
+        backend.write_text(f"#!/bin/sh\n{codex}\n")
         backend.chmod(0o755)
         self.env["PATH"] = f"{folder}:{python.parent}:{self.env['PATH']}"
 
@@ -88,6 +90,15 @@ class Peer(Contestant):
 
     def search(self) -> float:
         return self.run("rg-safe", "-n", _PATTERN, self.target).checked(0, _IN_THE_MATCHES)
+
+    def claim(self, agent: int) -> float:
+        return self._state("next-card", f"--agent={agent}").checked(0, OPEN_CARD)
+
+    def show_recent(self) -> float:
+        return self._state("show-recent").checked(0, PROBED)
+
+    def _state(self, *arguments: str) -> Answer:
+        return self.run("state", "--target-path", self.target, "--results-dir", self.state, *arguments)
 
 
 class Ours(Contestant):
@@ -109,6 +120,20 @@ class Ours(Contestant):
     def search(self) -> float:
         return self.run("search", _PATTERN, cwd=self.state).checked(0, _IN_THE_MATCHES)
 
+    def claim(self, agent: int) -> float:
+        return self.run("state", "claim", f"--agent={agent}", cwd=self.state).checked(0, OPEN_CARD)
+
+    def show_recent(self) -> float:
+        return self.run("state", "show-recent", cwd=self.state).checked(0, PROBED)
+
+    def audit(self, *options: str | Path) -> Json:
+        answer = self.run("audit", *self.place, *options, "--json")
+        answer.checked(0)
+        return dict(json.loads(answer.stdout))
+
+    def hiring(self, provider: ScriptedProvider) -> list[str | Path]:
+        return ["--model", MODEL, "--config", provider.config(self.folder)]
+
     def probe_in_session(self, clean_inputs: Sequence[bytes]) -> float:
         """The mean that the ledger gives for an agent that probes these inputs, one in each turn."""
         calls = (Call("probe", text=data.decode(), **self.harness) for data in clean_inputs)
@@ -117,8 +142,7 @@ class Ours(Contestant):
             return next(calls, None) or Say("Done.")
 
         with ScriptedProvider(script) as provider:
-            model: list[str | Path] = ["--model", MODEL, "--config", provider.config(self.folder)]
-            self.run("audit", *self.place, *model, "--agents=1", "--iterations=1", "--wall=40s").checked(0)
+            self.audit(*self.hiring(provider), "--agents=1", "--iterations=1", "--wall=40s")
         ledger = self.state / "logs/index.jsonl"
         rows = [json.loads(line) for line in ledger.read_text().splitlines()] if ledger.exists() else []
         probes = sum(row["probes"] for row in rows)

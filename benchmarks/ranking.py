@@ -14,13 +14,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.beside_peer import again_without_network, compared, peer_parser, setting
+from benchmarks.beside_peer import again_without_network, compared, peer_parser, publish, setting
 from benchmarks.contestants import Answer, Ours, Peer
 from benchmarks.fetch_targets import fetch
 from benchmarks.flood import resident_bytes
-from benchmarks.script import CHECKOUT, exit_with
+from benchmarks.script import exit_with
 from ousast.errors import CannotRun
-from ousast.storage import write_atomically
 
 TREE = "cpython"
 COLD_RUNS, WARM_RUNS = 3, 15
@@ -88,17 +87,14 @@ def measure(arguments: argparse.Namespace, tree: Path) -> dict[str, object]:
 
 
 def main() -> int:
-    parser = peer_parser(__doc__)
+    parser = peer_parser(__doc__, "ranking")
     parser.add_argument("trees", type=Path, help=f"a folder outside the checkout; {TREE} is fetched into it if need be")
-    parser.add_argument("--record", type=Path, default=CHECKOUT / "benchmarks/records/ranking.json")
     arguments = parser.parse_args()
     tree = fetch(TREE, arguments.trees)
     if not arguments.scratch:
         with tempfile.TemporaryDirectory(prefix="ranking-") as scratch:
             return again_without_network(scratch, ["--ro-bind", arguments.peer, arguments.peer])
-    record = json.dumps(measure(arguments, tree), indent=2)
-    print(record)
-    write_atomically(arguments.record, record + "\n")
+    publish(measure(arguments, tree), arguments.record)
     return 0
 
 

@@ -1,0 +1,1 @@
+"""The harness against a bare prompt, scored from reproducers."""

@@ -1,0 +1,114 @@
+"""The baseline: one prompt, the source, and a way to try inputs and hand them in. No cards and no fuzzer."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from benchmarks.contest.scoring import Claim, Submission
+from ousast.agents import tools
+from ousast.agents.desk import Desk
+from ousast.agents.probing import _generate
+from ousast.agents.toolbox import _arguments, specification
+from ousast.audit.hiring import Hiring
+from ousast.board.bench import Bench, Request
+from ousast.board.triage import Finder
+from ousast.cli.bench import bench_for
+from ousast.declaration import parameters
+from ousast.errors import UsageError
+from ousast.models.conversation import Conversation, Finish, ToolCall
+from ousast.models.failures import BudgetExhausted, ContextOverflow
+from ousast.models.jobs import Job
+from ousast.models.launch import Launch
+from ousast.plane.run import Run
+from ousast.source import tree
+from ousast.source.store import INDEXED
+from ousast.workspace import Target
+
+_NAME = "bare"
+_MOST_CONTEXTS = 4
+_SHOWN_FRAMES = 6
+
+Script = Annotated[str, "Python. Each file that it writes is an input."]
+
+
+class BareDesk(Desk):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench.target, _NAME)
+        self.bench = bench
+        self.claims: list[Claim] = []
+        self.bugs: list[str] = []
+
+
+def attempt(desk: BareDesk, script: Script) -> str:
+    """Run inputs under AddressSanitizer."""
+    inputs = _generate(script, desk.bench.prober.sandbox)
+    verdicts = desk.bench.probe(list(inputs.values()), Request(Finder(_NAME)))
+    return "\n".join(f"{name}: {one.describe(_SHOWN_FRAMES)}" for name, one in zip(inputs, verdicts, strict=True))
+
+
+def hand_in(desk: BareDesk, bug: Annotated[str, "What is wrong, and where."], script: Script) -> str:
+    """Report one bug. The script must write one file: its reproducer."""
+    data, *others = _generate(script, desk.bench.prober.sandbox).values()
+    if others:
+        raise UsageError("The script must write one file.")
+    desk.claims.append(Claim(data))
+    desk.bugs.append(bug)
+    return "Received."
+
+
+_TOOLS: dict[str, Callable[..., str]] = {tool.__name__: tool for tool in (tools.read, tools.search, attempt, hand_in)}
+
+
+def audit(target: Target, hiring: Hiring, wall: float, say: Callable[[str], None]) -> Submission:
+    with (
+        bench_for(target, "bubblewrap") as bench,
+        Run(target.workspace, _NAME) as run,
+        hiring.client(target, run, say) as client,
+    ):
+        desk, deadline = BareDesk(bench), time.monotonic() + wall
+        source = _source(target.source, hiring.model.context)
+        for _ in range(_MOST_CONTEXTS):
+            try:
+                with client.launch(Job.AGENTS, _NAME) as launch:
+                    if _converse(desk, launch, _opening(source, desk.bugs), deadline) is not Finish.CUT_OFF:
+                        break
+            except ContextOverflow:
+                continue
+            except BudgetExhausted:
+                break
+        return Submission(desk.claims, run.ledger.spent().usd or 0.0)
+
+
+def _source(root: Path, window: int) -> str:
+    """All of it if it has no more bytes than the window has tokens, which leaves most of the window free."""
+    names = [name for name, entry in tree.walk(root) if name.endswith(INDEXED) and not entry.is_symlink()]
+    if sum((root / name).stat().st_size for name in names) > window:
+        return "\n".join(["The source is too long to show. Read and search these files:", *names])[:window]
+    return "\n".join(f"--- {name}\n{(root / name).read_text(errors='replace')}" for name in names)
+
+
+def _opening(source: str, bugs: list[str]) -> Conversation:
+    prompt = Path(__file__).with_name("bare.md").read_text()
+    conversation = Conversation(prompt, [*map(specification, _TOOLS.values())])
+    conversation.add_user("\n".join([source, *(f"Already handed in: {bug}" for bug in bugs)]))
+    return conversation
+
+
+def _converse(desk: BareDesk, launch: Launch, conversation: Conversation, deadline: float) -> Finish:
+    while time.monotonic() < deadline:
+        reply = launch.ask(conversation)
+        if not reply.tool_calls:
+            return reply.finish
+        for call in reply.tool_calls:
+            conversation.add_tool_result(call, _answer(desk, call))
+    return Finish.STOP
+
+
+def _answer(desk: BareDesk, call: ToolCall) -> str:
+    if not (tool := _TOOLS.get(call.name)):
+        return "Error: there is no such tool."
+    try:
+        return tool(desk, **_arguments(call, parameters(tool)))
+    except UsageError as error:
+        return f"Error: {error}"

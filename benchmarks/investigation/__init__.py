@@ -1,0 +1,1 @@
+"""One scripted investigation, played through ousast and through the peer."""

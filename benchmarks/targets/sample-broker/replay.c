@@ -1,0 +1,21 @@
+#include "relay.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define LARGEST_FILE 65536
+
+int main(int argc, char **argv) {
+    FILE *file = argc > 1 ? fopen(argv[1], "rb") : stdin;
+    uint8_t *data = malloc(LARGEST_FILE);
+    if (!file || !data)
+        return 2;
+    size_t size = fread(data, 1, LARGEST_FILE, file);
+    fclose(file);
+    long delivered = relay_replay(data, size);
+    free(data);
+    if (delivered < 0)
+        return 1;
+    printf("%ld bytes delivered\n", delivered);
+    return 0;
+}
