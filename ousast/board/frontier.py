@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
-from functools import cache, partial
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from typing import NamedTuple, Protocol
 
 from ousast.probe.build.manifest import Harness
-from ousast.probe.coverage import Coverage, Reach
+from ousast.probe.coverage import Coverage
 from ousast.probe.prober import Prober
 from ousast.source import access
-from ousast.source.index import Function, Index
+from ousast.source.index import Call, Function
 from ousast.source.ranking import Ranking, danger, weight
 
 _ERROR_PATH = re.compile(r"\b(goto|return|abort|exit)\b")
@@ -34,39 +34,62 @@ class Lead(NamedTuple):
     gate: Function
     """The function in which the way is blocked, and the line that is not reached."""
     line: int
-    nearest: tuple[int, Reach]
-    """The last line before it that an input has reached."""
     score: float
+
+
+class Approach(NamedTuple):
+    """How near a harness has come to some line, and the name in the corpus of an input that did it."""
+
+    harness: Harness
+    line: int
+    input: str
+
+
+class CallGraph(Protocol):
+    """An index, or something that remembers its answers."""
+
+    @property
+    def calls(self) -> Callable[[Function], list[Call]]: ...
+    @property
+    def definitions(self) -> Callable[[str], list[Function]]: ...
+    @property
+    def function_at(self) -> Callable[[str, int], Function | None]: ...
 
 
 def functions_behind(first: Function, callees: Callable[[Function], Iterable[Function]], most: int) -> list[Function]:
     """The function and those that it leads to, the nearest first."""
-    found = [first]
+    found, seen = [first], {first}
     for function in found:
-        unseen = [callee for callee in dict.fromkeys(callees(function)) if callee not in found]
-        found += unseen[: most - len(found)]
-    return found
+        if len(found) >= most:
+            break
+        found += [callee for callee in dict.fromkeys(callees(function)) if callee not in seen]
+        seen.update(found[len(seen) :])
+    return found[:most]
 
 
 class Frontier:
     def __init__(
-        self, prober: Prober, coverage: Coverage, index: Index, ranking: Ranking, added: Sequence[Harness] = ()
+        self, prober: Prober, coverage: Coverage, index: CallGraph, ranking: Ranking, added: Sequence[Harness] = ()
     ) -> None:
         self._index = index
         self._ranking = ranking
-        self.lines = cache(partial(access.lines, prober.build.tree))
+        self._lines = cache(partial(access.lines, prober.build.tree))
         function_at = cache(index.function_at)
-        self._blocks: dict[Function, dict[int, Reach | None]] = defaultdict(dict)
+        self._blocks: dict[Function, dict[int, bool]] = defaultdict(dict)
+        """Whether each has run, by its first line."""
+        self._inputs: dict[Function, dict[Harness, dict[int, str]]] = defaultdict(dict)
         for harness in (*prober.fair, *added):
             places = prober.edges(harness)
             for place in set(filter(None, places)):
                 if function := function_at(place.file, place.line):
-                    self._blocks[function].setdefault(place.line, None)
+                    self._blocks[function].setdefault(place.line, False)
             for place, reach in coverage.reached(harness, places):
                 if function := function_at(place.file, place.line):
-                    self._blocks[function][place.line] = self._blocks[function][place.line] or reach
-        self.entered = {function for function, blocks in self._blocks.items() if any(blocks.values())}
+                    self._blocks[function][place.line] = True
+                    self._inputs[function].setdefault(harness, {}).setdefault(place.line, reach.input)
+        self.entered = set(self._inputs)
 
+    @cached_property
     def leads(self) -> list[Lead]:
         """The best first, and one for each function."""
         found = [lead for function in sorted(self.entered) for lead in self._leads_in(function)]
@@ -77,18 +100,27 @@ class Frontier:
 
     def unreached(self) -> dict[Function, float]:
         """For each function that was built, the share of its blocks that no input has run."""
-        return {function: [*blocks.values()].count(None) / len(blocks) for function, blocks in self._blocks.items()}
+        return {function: [*blocks.values()].count(False) / len(blocks) for function, blocks in self._blocks.items()}
 
-    def code(self, function: Function) -> str:
-        return "\n".join(self.lines(function.file)[function.first_line - 1 : function.last_line])
+    def is_built(self, function: Function) -> bool:
+        return function in self._blocks
+
+    def enters(self, harness: Harness, function: Function) -> bool:
+        return harness in self._inputs.get(function, ())
+
+    def approaches(self, function: Function, line: int) -> list[Approach]:
+        """One for each harness that enters the function, the nearest first."""
+        found = []
+        for harness, inputs in self._inputs[function].items():
+            nearest = max((at for at in inputs if at <= line), default=min(inputs))
+            found.append(Approach(harness, nearest, inputs[nearest]))
+        return sorted(found, key=lambda approach: -approach.line)
 
     def _leads_in(self, gate: Function) -> Iterator[Lead]:
         blocks = self._blocks[gate]
 
         def lead(kind: Kind, function: Function, line: int, score: float) -> Lead:
-            reached = sorted((at, reach) for at, reach in blocks.items() if reach)
-            nearest = max((pair for pair in reached if pair[0] <= line), default=reached[0])
-            return Lead(kind, function, gate, line, nearest, score * weight(function.file))
+            return Lead(kind, function, gate, line, score * weight(function.file))
 
         # The scores rank functions never entered, then lines never run, then reviews, then clean-up.
         for call in self._index.calls(gate):
@@ -100,7 +132,7 @@ class Frontier:
             sinks = [sink for sink in self._ranking.sinks(gate) if start <= sink.line <= last]
             operations = {sink.operation for sink in sinks if sink.unchecked or sink.operation != "index"}
             if not blocks[start] and operations:
-                block = "\n".join(self.lines(gate.file)[start - 1 : last])
+                block = "\n".join(self._lines(gate.file)[start - 1 : last])
                 is_cleanup = operations == {"release"} and _ERROR_PATH.search(block)
                 yield lead(Kind.BRANCH, gate, start, 2 if is_cleanup else 15 + danger(sinks))
         if risk := self._ranking.risk(gate):

@@ -146,7 +146,7 @@ class Triage:
             entry = self._entry(trial, finder, *verdict or (None, None))
             folder = self._crashes.folder(entry)
             write_bundle(folder, self._prober.build, trial, self._prober.recipe.timeout)
-            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.build.tree))
+            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.build))
             self._crashes.save(entry)
             if earlier and self._crashes.folder(earlier) != folder:
                 remove(self._crashes.folder(earlier))

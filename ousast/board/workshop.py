@@ -1,5 +1,6 @@
-"""Takes in a new driver, and keeps it if it is sound in form and reaches code that no other harness has."""
+"""Takes in a new driver, and keeps it if it is sound in form and does something that no other harness does."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from ousast.probe.added.shelf import Shelf, name_of
 from ousast.probe.added.vetting import vet
 from ousast.probe.build.manifest import Harness, Origin
 from ousast.probe.coverage import places_run
-from ousast.probe.diagnosis import Reason
+from ousast.probe.diagnosis import PROPERTY_PREFIX, Reason
 from ousast.probe.replay import Execution
 from ousast.probe.screening import TRIVIAL
 from ousast.probe.symbols import Frame
@@ -21,6 +22,7 @@ LARGEST_DRIVER = 16_384
 
 _SAMPLED_INPUTS = 128
 _SHOWN_FUNCTIONS = 4
+_PROPERTY = re.compile(rf"\b{PROPERTY_PREFIX}\w+(?=\s*\()")
 
 
 class Workshop:
@@ -42,31 +44,45 @@ class Workshop:
             if known := next((harness for harness in prober.harnesses if harness.name == name), None):
                 return known, f"It is already the harness {name}."
             harness = vet(name, source, prober.build, self.interface)
-            gained = self._gain(harness)
+            gain = self._gain(harness)
             self._shelf.keep(harness, source)
             prober.harnesses.append(harness)
-        functions = sorted({place.function for place in gained})[:_SHOWN_FUNCTIONS]
         warning = f" Its crashes will be rejected ({harness.caveat})." if harness.caveat else ""
-        return harness, f"Kept as harness {name}: {len(gained)} new blocks, in {', '.join(functions)}.{warning}"
+        return harness, f"Kept as harness {name}: {gain}.{warning}"
 
-    def _gain(self, harness: Harness) -> set[Frame]:
-        """The edges of different binaries cannot be compared, but their places in the source can."""
+    def _gain(self, harness: Harness) -> str:
+        """What is new about it. If something is, its coverage is recorded."""
         bench, prober = self.bench, self.bench.prober
         inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(bench.corpus.shared)[:_SAMPLED_INPUTS])]
         executions = prober.survey(inputs, harness)
-        gained = self._places(harness, executions)
-        for rival in self._rivals():
-            gained -= {place for place, _ in self._coverage.reached(rival, prober.edges(rival))}
-            if gained and not self._coverage.edges(rival):
-                gained -= self._places(rival, prober.survey(inputs, rival))
-        if not gained:
-            raise UsageError("It reaches no code that the other harnesses do not.")
+        gain = self._novelty(harness, self._places(harness, executions), inputs)
         # Measured at once, so that no card asks for this driver again. The fuzzer takes up the inputs that crashed.
         clean = {data: execution.hits for data, execution in zip(inputs, executions, strict=True) if execution.clean}
         for data in clean.keys() & TRIVIAL:
             corpus.add(bench.corpus.own(harness), data)
         self._coverage.record(harness, {digest(data): hits for data, hits in clean.items()})
-        return gained
+        return gain
+
+    def _novelty(self, harness: Harness, own: set[Frame], inputs: Sequence[bytes]) -> str:
+        """The edges of different binaries cannot be compared, but their places in the source can."""
+        rivals = {rival: self._reach(rival, inputs) for rival in self._rivals()}
+        if gained := own.difference(*rivals.values()):
+            return f"{len(gained)} new blocks, in {', '.join(sorted(_functions(gained))[:_SHOWN_FUNCTIONS])}"
+        peers = [rival for rival in rivals if rival.origin is Origin.MODEL and rival.entry == harness.entry]
+        if stated := self._properties(harness).difference(*map(self._properties, peers)):
+            return f"it states {min(stated)}"
+        if not any(_functions(own) <= _functions(places) for places in rivals.values()):
+            return "no other harness runs these functions together"
+        raise UsageError("It reaches no code that the other harnesses do not, and combines none in a new way.")
+
+    def _reach(self, harness: Harness, inputs: Sequence[bytes]) -> set[Frame]:
+        prober = self.bench.prober
+        if not self._coverage.edges(harness):
+            return self._places(harness, prober.survey(inputs, harness))
+        return {place for place, _ in self._coverage.reached(harness, prober.edges(harness))}
+
+    def _properties(self, harness: Harness) -> set[str]:
+        return set(_PROPERTY.findall((self.bench.prober.build.folder / harness.unit.file).read_text(errors="replace")))
 
     def _rivals(self) -> Sequence[Harness]:
         """A driver that was found at fault must not stand in the way of its mended version."""
@@ -79,3 +95,7 @@ class Workshop:
 
     def _places(self, harness: Harness, executions: Iterable[Execution]) -> set[Frame]:
         return places_run(self.bench.prober.edges(harness), (execution.hits for execution in executions))
+
+
+def _functions(places: Iterable[Frame]) -> set[str]:
+    return {place.function for place in places}

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ousast.board.crashes import Entry, Status
-from ousast.probe.build.manifest import Origin, Variant
+from ousast.probe.build.manifest import Build, Origin, Variant
 from ousast.probe.grading import grade
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
 from ousast.source import access
@@ -14,11 +14,14 @@ _LINE_WIDTH = 200
 _CONTEXT_LINES = 6
 _SHOWN_INPUT_BYTES = 200
 _SHOWN_FRAMES = 12
-_UNVERIFIED = "**Unverified.** Only an added driver shows it, and that driver may misuse the API."
+_UNVERIFIED = (
+    "**Unverified.** Only an added driver shows it, and that driver may misuse the API or expect too much of it."
+)
 
 
-def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
+def write_up(entry: Entry, trial: Trial, build: Build) -> str:
     assert trial.crash
+    root = build.folder if trial.crash.site and trial.crash.site.in_driver else build.tree
     cwe, severity = grade(entry.kind, entry.access)
     word = "Reproduced" if entry.status is Status.UNVERIFIED else "Confirmed"
     standing = f"{word} in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
@@ -31,7 +34,7 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
         _UNVERIFIED if entry.status is Status.UNVERIFIED else "",
         f"A model's check of the driver: {entry.review}. {_code(entry.review_why)}" if entry.review_why else "",
         "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
-        *(["## Where", _block(_surroundings(tree, entry.file, entry.line))] if entry.file and entry.line else []),
+        *(["## Where", _block(_surroundings(root, entry.file, entry.line))] if entry.file and entry.line else []),
         *(["## Stack", _block("\n".join(stack))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
         _block(repr(trial.data[:_SHOWN_INPUT_BYTES]) + (" ..." if trial.data[_SHOWN_INPUT_BYTES:] else "")),

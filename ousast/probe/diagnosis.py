@@ -16,7 +16,12 @@ from ousast.probe.replay import Ending, Execution
 from ousast.probe.symbols import SCHEMA, Frame, symbolize
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import harmless
+from ousast.source.facts import last_component
 from ousast.storage import Database, digest
+
+PROPERTY_PREFIX = "property_"
+"""An added driver states a property with a function whose name starts so, and which aborts if it does not hold."""
+PROPERTY_VIOLATION = "property-violation"
 
 _STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"
 _KEPT_LOG_CHARACTERS = 12_000
@@ -102,6 +107,8 @@ class Diagnosis:
     def _from_report(
         self, report: reports.Report, harness: Harness, stack: list[Frame], *history: list[Frame]
     ) -> Crash:
+        if violation := _violation(report, harness, stack):
+            return violation
         frames = tuple(frame for frame in stack if frame.in_target)
         reason = _low_value(report, frames)
         site, statement = self._at_fault(frames, report.access or "")
@@ -144,6 +151,17 @@ class Diagnosis:
         if harness.origin is Origin.MODEL and crash.reason:
             return crash._replace(signature=digest(crash.signature, Origin.MODEL)[:12])
         return crash
+
+
+def _violation(report: reports.Report, harness: Harness, stack: Sequence[Frame]) -> Crash | None:
+    """The same property of the same entry point is one finding, whichever driver states it."""
+    site = next((frame for frame in stack if frame.in_target or frame.in_driver), None)
+    if not (site and site.in_driver and report.kind == "ABRT" and harness.origin is Origin.MODEL):
+        return None
+    name = last_component(site.function)
+    signature = digest(PROPERTY_VIOLATION, name, harness.entry)[:12]
+    crash = Crash(PROPERTY_VIOLATION, None, (site,), site, signature, None, "")
+    return crash if name.startswith(PROPERTY_PREFIX) else None
 
 
 def _low_value(report: reports.Report, frames: Sequence[Frame]) -> Reason | None:

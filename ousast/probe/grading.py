@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.probe.diagnosis import is_out_of_bounds
+from ousast.probe.diagnosis import PROPERTY_VIOLATION, is_out_of_bounds
 
 
 class Severity(StrEnum):
@@ -34,6 +34,7 @@ _BY_KIND = {
     "FPE": Grade("CWE-369", Severity.LOW),
     "integer-divide-by-zero": Grade("CWE-369", Severity.LOW),
     "signed-integer-overflow": Grade("CWE-190", Severity.LOW),
+    PROPERTY_VIOLATION: Grade("CWE-684", Severity.LOW),
 }
 
 

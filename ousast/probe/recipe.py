@@ -41,6 +41,12 @@ TEMPLATE = """\
 
 # Seconds before a testcase counts as a hang.
 # timeout = 5
+
+# What an attacker controls, in a few sentences. Agents see it on every card.
+# threat = "Files come from strangers. Options and the order of calls are trusted."
+
+# Related projects, as folders or git URLs. Agents look here for the bugs that were fixed there.
+# peers = ["../upstream", "https://example.org/fork.git"]
 """
 
 _LEARNED = "learned.toml"
@@ -48,6 +54,7 @@ _LEARNED_HEADING = "# A model proposed this recipe, and it worked. A setting in 
 _EXCLUSIVE_SANITIZERS = {"address", "memory", "thread"}
 _SANITIZERS = _EXCLUSIVE_SANITIZERS | {"undefined"}
 _LONGEST_TIMEOUT = 600
+_LONGEST_THREAT = 500
 
 
 class Kind(StrEnum):
@@ -66,6 +73,8 @@ class Recipe(NamedTuple):
     suppress: tuple[str, ...]
     sanitizers: tuple[str, ...]
     timeout: float
+    threat: str
+    peers: tuple[str, ...]
 
     def excludes(self, path: str) -> bool:
         return matches(path, self.exclude)
@@ -109,6 +118,9 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
     for seed in table.texts("seeds"):
         if not (target.source / seed).exists():
             raise table.error("seeds", f"names {target.source / seed}, which does not exist.")
+    threat = " ".join((table.get("threat", str) or "").split())
+    if len(threat) > _LONGEST_THREAT:
+        raise table.error("threat", f"may have at most {_LONGEST_THREAT} characters, since every card pays for it.")
     return Recipe(
         kind=_kind(table),
         build=table.get("build", str),
@@ -119,6 +131,8 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
         suppress=table.texts("suppress"),
         sanitizers=_sanitizers(table),
         timeout=timeout or 5.0,
+        threat=threat,
+        peers=table.texts("peers"),
     )
 
 

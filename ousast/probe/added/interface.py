@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 
 from ousast.probe.build.compiler import Compiler
 from ousast.probe.build.loose import Layout
 from ousast.probe.build.manifest import Unit, Variant
 from ousast.probe.drivers.api import Function
+from ousast.probe.drivers.documentation import caveat
 from ousast.probe.drivers.generator import Generator
 from ousast.probe.prober import Prober
-from ousast.source import reading
+from ousast.source import facts, reading
 from ousast.source.caps import clip
 from ousast.source.index import Index
 from ousast.source.tree import is_test
@@ -36,6 +38,16 @@ class Interface:
         self.functions = [function for api in apis for function in api.functions]
         self.defined = {name for names in library.values() for name in names.defined}
 
+    @cached_property
+    def by_definition(self) -> dict[facts.Function, Function]:
+        """The public functions that may be given hostile input, by where the tree defines them."""
+        return {
+            found: function
+            for function in reversed(self.functions)
+            if not caveat(function)
+            for found in self.index.definitions(function.symbol)[:1]
+        }
+
     def unit(self, file: str, source: str) -> Unit:
         """A driver is compiled like the first public header that it names."""
         like = min(self.headers.items(), key=lambda header: os.path.basename(header[0]) not in source)[1]
@@ -52,4 +64,4 @@ class Interface:
         for caller, line in islice({call.caller: call.line for call in outside_first}.items(), callers):
             first = max(caller.first_line, line - _LINES_BEFORE_CALL)
             last = min(caller.last_line, line + _LINES_AFTER_CALL)
-            yield f"A real caller: {reading.excerpt(self._target, caller.file, first, last)}"
+            yield f"A real caller:\n{reading.excerpt(self._target, caller.file, first, last)}"

@@ -1,0 +1,90 @@
+"""The text of a card, which takes what it is offered until its room is used up."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ousast.board.dealing.codebase import Codebase
+from ousast.errors import UsageError
+from ousast.source import reading
+from ousast.source.caps import estimate_tokens
+from ousast.source.facts import Function
+
+MACRO = re.compile(r"\b(?!NULL)[A-Z][A-Z\d_]{2,}\b")
+WHOLE_FUNCTION_LINES = 70
+
+_TOKENS = 2300
+"""By an estimate that errs on the high side."""
+_LONGEST_DEFINITION = 1200
+_SHOWN_MACROS = 8
+_SHOWN_INPUT_BYTES = 120
+
+
+def spelled(data: bytes) -> str:
+    return f"{data[:_SHOWN_INPUT_BYTES]!r}{'...' if data[_SHOWN_INPUT_BYTES:] else ''} ({len(data)} bytes)"
+
+
+class Brief:
+    def __init__(self, codebase: Codebase) -> None:
+        self._codebase = codebase
+        self._parts: list[str] = []
+        self._room = _TOKENS
+        self._shown: list[tuple[str, range]] = []
+        self._asked: set[str] = set()
+
+    def __str__(self) -> str:
+        return "\n".join(self._parts)
+
+    def say(self, text: str) -> bool:
+        """All of it or, if it does not fit, none."""
+        if (cost := estimate_tokens(text) + 1) > self._room:
+            return False
+        self._room -= cost
+        self._parts.append(text)
+        return True
+
+    def paragraph(self, text: str) -> bool:
+        return self.say(f"\n{text}")
+
+    def listing(self, heading: str, lines: Iterable[str], tokens: int) -> None:
+        """As many of the first lines as fit in so many tokens."""
+        kept, room = [], min(tokens, self._room) - estimate_tokens(heading)
+        for line in lines:
+            if (room := room - estimate_tokens(line) - 1) < 1:
+                break
+            kept.append(line)
+        if kept:
+            self.say("\n".join([heading, *kept]))
+
+    def code(
+        self, function: Function, line: int | None = None, most: int = WHOLE_FUNCTION_LINES, heading: str = ""
+    ) -> None:
+        """The function, or as much of it as fits around the line, with more before the line than after."""
+        line = line or function.first_line
+        if any(file == function.file and line in lines for file, lines in self._shown):
+            return
+        while most:
+            first = max(function.first_line, min(line - most * 2 // 3, function.last_line - most))
+            last = min(function.last_line, first + most)
+            text = reading.excerpt(self._codebase.target, function.file, first, last)
+            if self.paragraph(f"{heading}\n{text}".lstrip()):
+                self._shown.append((function.file, range(first, last + 1)))
+                self._asked.add(function.name)
+                return
+            # Better none than a scrap of something long.
+            most = most * 2 // 3 if most > WHOLE_FUNCTION_LINES // 5 else 0
+
+    def macros(self, function: Function) -> None:
+        """Those in the part of the function that is shown."""
+        shown = [lines for file, lines in self._shown if file == function.file]
+        text = " ".join(line for at, line in self._codebase.statements(function) if any(at in part for part in shown))
+        self.definitions(list(dict.fromkeys(MACRO.findall(text)))[:_SHOWN_MACROS])
+
+    def definitions(self, names: Iterable[str]) -> None:
+        """Those that are short."""
+        for name in names:
+            if name not in self._asked and name in self._codebase.names:
+                self._asked.add(name)
+                with suppress(UsageError):
+                    if len(text := reading.read(self._codebase.target, name)) < _LONGEST_DEFINITION:
+                        self.paragraph(text)

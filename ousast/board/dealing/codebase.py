@@ -1,0 +1,67 @@
+"""The tree as the dealer asks about it, with each answer kept for the run."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
+
+from ousast.board.dealing.likeness import Likeness
+from ousast.board.frontier import functions_behind
+from ousast.sandbox.local import Sandbox
+from ousast.source import access
+from ousast.source.facts import Function
+from ousast.source.masking import mask
+from ousast.source.ranking import Ranking, weight
+from ousast.source.survey import Survey
+from ousast.storage import digest
+from ousast.workspace import Target
+
+_MOST_IN_BASIS = 32
+
+
+class Codebase:
+    def __init__(self, target: Target, sandbox: Sandbox) -> None:
+        self.target = target
+        self.index = Survey(target)
+        self.ranking = Ranking(target, self.index, sandbox)
+        self.calls = cache(self.index.calls)
+        self.callers = cache(self.index.callers)
+        self.definitions = cache(self.index.definitions)
+        self.function_at = cache(self.index.function_at)
+        self.lines = cache(partial(access.lines, target.source))
+        self.bare_lines = cache(self._bare_lines)
+        """Without comments."""
+        self.callees = cache(self._callees)
+        self.basis = cache(self._basis)
+
+    @cached_property
+    def product(self) -> list[Function]:
+        """The functions outside tests and vendored code."""
+        file_weight = cache(weight)
+        return [function for function in self.index.functions() if file_weight(function.file) == 1]
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness({function: [line for _, line in self.statements(function)] for function in self.product})
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Looking up any other would have the whole tree checked for changes."""
+        return set(self.index.names())
+
+    def code(self, function: Function) -> str:
+        return "\n".join(self.lines(function.file)[function.first_line - 1 : function.last_line])
+
+    def statements(self, function: Function) -> Iterator[tuple[int, str]]:
+        """Its lines with their numbers, and without comments."""
+        lines = self.bare_lines(function.file)[function.first_line - 1 : function.last_line]
+        return enumerate(lines, function.first_line)
+
+    def _bare_lines(self, file: str) -> list[str]:
+        return mask("\n".join(self.lines(file)).encode()).uncommented.decode(errors="replace").split("\n")
+
+    def _callees(self, function: Function) -> list[Function]:
+        """In source order. Of several with one name, that in the caller's own file is meant."""
+        choices = filter(None, map(self.definitions, dict.fromkeys(call.callee for call in self.calls(function))))
+        return [min(namesakes, key=lambda one: one.file != function.file) for namesakes in choices]
+
+    def _basis(self, function: Function) -> str:
+        return digest(*map(self.code, functions_behind(function, self.callees, 1 + _MOST_IN_BASIS)[1:]))[:16]

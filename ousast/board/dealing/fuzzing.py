@@ -1,0 +1,41 @@
+"""Cards from the fuzzer's coverage: where it stopped, and risky code that it runs without a crash."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ousast.board.cards import Scope
+from ousast.board.dealing.brief import Brief
+from ousast.board.dealing.prospect import Prospect, Scene, named
+from ousast.board.frontier import Kind, Lead
+from ousast.source.facts import Call
+
+_SHOWN_SINKS = 4
+
+
+def frontier(scene: Scene) -> Iterator[Prospect]:
+    for lead in scene.frontier.leads:
+        function = lead.function
+        if lead.kind is Kind.FRONTIER:
+            ask = f"The fuzzer never entered {named(function)}. Get an input into it, and break it."
+            gate = Call(lead.gate, function.name, lead.line)
+            yield Prospect(function, lead.score, ask, partial(Brief.code, function=function), Scope.BROAD, gate=gate)
+        elif lead.kind is Kind.BRANCH:
+            ask = f"The fuzzer never ran line {lead.line} of {named(function)}. Get an input there, and break it."
+            show = partial(Brief.code, function=function, line=lead.line)
+            yield Prospect(function, lead.score, ask, show, kind=lead.kind, line=lead.line, must_run_line=True)
+
+
+def boundaries(scene: Scene) -> Iterator[Prospect]:
+    return (_review(scene, lead) for lead in scene.frontier.leads if lead.kind is Kind.REVIEW)
+
+
+def _review(scene: Scene, lead: Lead) -> Prospect:
+    sinks = scene.codebase.ranking.sinks(lead.function)
+    unchecked = list(dict.fromkeys(sink for sink in sinks if sink.unchecked))[:_SHOWN_SINKS]
+    ask = f"The fuzzer runs {named(lead.function)} without a crash. Look for a boundary value that it has missed."
+    if unchecked:
+        uses = ", ".join(f"`{value}` ({operation}, line {line})" for line, operation, value in unchecked)
+        ask += f" Not compared in it before use: {uses}."
+    focus = next((sink.line for sink in (*unchecked, *sinks)), None)
+    show = partial(Brief.code, function=lead.function, line=focus)
+    return Prospect(lead.function, lead.score, ask, show, Scope.BROAD, kind=lead.kind)

@@ -1,0 +1,73 @@
+"""Cards for call sequences: public functions that free or move part of an object which outlives the call."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from ousast.board.dealing.brief import Brief
+from ousast.board.dealing.codebase import Codebase
+from ousast.board.dealing.prospect import Prospect, Scene
+from ousast.board.dealing.public import destroys, show_contract, show_related
+from ousast.board.frontier import functions_behind
+from ousast.probe.drivers import api, naming
+from ousast.source.facts import Call, Function
+from ousast.source.ranking import weight
+
+_MOST_BEHIND = 4
+_CARDS_PER_OBJECT = 6
+_SHOWN_LINES = 40
+_RELEASES = re.compile(r"(?i)free(?!z)|realloc|dealloc|delete|destroy|release|decref|unref")
+_CHANGES = naming.Vocabulary("reset clear replace detach remove del resize grow set insert append add move swap merge")
+_ASK = (
+    "{name} changes a live {object}, and line {line} of {where} frees or moves memory. With add_driver, let the"
+    ' input choose a sequence of calls around it: #include "{header}".'
+)
+
+
+def prospects(scene: Scene) -> Iterator[Prospect]:
+    candidates = []
+    for function, declared in scene.workshop.interface.by_definition.items():
+        subject = _subject(declared)
+        is_change = subject and declared.short_name in _CHANGES and not destroys(declared, {subject})
+        if is_change and weight(function.file) == 1 and (releases := _releases(scene.codebase, function)):
+            objects = sum(bool(one.type.pointee.object.tag) for one in declared.parameters)
+            # Two objects may be one, or own each other.
+            score = 4 * (releases[0].caller == function) + 2 * min(objects, 3) + min(len(releases), 4)
+            candidates.append((score, function, declared, subject, releases[0]))
+    cards: Counter[str] = Counter()
+    examined = set()
+    for score, function, declared, subject, release in sorted(candidates, key=lambda one: -one[0]):
+        if release not in examined and cards[subject] < _CARDS_PER_OBJECT:
+            examined.add(release)
+            cards[subject] += 1
+            ask = _ASK.format(
+                name=declared.name,
+                object=subject,
+                line=release.line,
+                where=release.caller.name,
+                header=declared.include,
+            )
+            yield Prospect(function, score / cards[subject], ask, partial(_show, scene, function, release))
+
+
+def _subject(function: api.Function) -> str:
+    """The object that it may change."""
+    if function.owner:
+        return "" if function.is_constructor else function.owner.tag
+    return next((one.type.pointee.object.tag for one in function.parameters[:1] if not one.type.pointee.const), "")
+
+
+def _releases(codebase: Codebase, function: Function) -> list[Call]:
+    near = functions_behind(function, codebase.callees, _MOST_BEHIND)
+    return [call for one in near for call in codebase.calls(one) if _RELEASES.search(call.callee)]
+
+
+def _show(scene: Scene, function: Function, release: Call, brief: Brief) -> None:
+    interface = scene.workshop.interface
+    declared = interface.by_definition[function]
+    show_contract(brief, interface, declared, callers=0)
+    brief.code(release.caller, release.line, _SHOWN_LINES)
+    brief.code(function, most=_SHOWN_LINES)
+    show_related(brief, interface, declared)
+    brief.definitions([_subject(declared)])

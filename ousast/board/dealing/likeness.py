@@ -1,0 +1,73 @@
+"""Finds code that resembles a few given lines, whatever its variables are called."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import NamedTuple
+
+from ousast.source.facts import Function
+
+_RUN = 4
+_FEWEST_TRAITS = 6
+_EXAMINED = 24
+_SLACK_LINES = 4
+_COMMENT = re.compile(r"/\*.*?(?:\*/|$)|//.*")
+_TOKEN = re.compile(r"\w+|->|\+\+|--|[-+=!<>]=|&&|\|\||<<|>>|[^\s{}]")
+_VARIABLE = re.compile(r"(?<![\w.])(?<!->)(?!(?:return|goto|break|continue|else|case|sizeof)\b)[a-z_]\w*\b(?!\s*\()")
+
+
+class Match(NamedTuple):
+    function: Function
+    line: int
+    """The middle of the stretch that is most alike."""
+    share: float
+    """Of the pattern that this stretch holds, with rare traits counting for more."""
+
+
+def traits(lines: Iterable[str]) -> set[int]:
+    return set().union(*_traits_by_line(lines))
+
+
+def _traits_by_line(lines: Iterable[str]) -> Iterator[set[int]]:
+    """A trait is a short run of tokens. Calls, fields and constants keep their names, and variables lose them."""
+    for line in lines:
+        tokens = ["", *_TOKEN.findall(_VARIABLE.sub("_", _COMMENT.sub("", line)))]
+        yield set(map(hash, zip(*(tokens[start:] for start in range(_RUN)), strict=False)))
+
+
+class Likeness:
+    def __init__(self, bodies: Mapping[Function, Sequence[str]]) -> None:
+        self._bodies = bodies
+        self._holders: dict[int, list[Function]] = defaultdict(list)
+        for function, lines in bodies.items():
+            for trait in traits(lines):
+                self._holders[trait].append(function)
+
+    def find(self, pattern: Sequence[str], least_share: float) -> list[Match]:
+        """The most alike first. Nothing is like a pattern that is too short to tell."""
+        wanted = traits(pattern)
+        if len(wanted) < _FEWEST_TRAITS:
+            return []
+        held: dict[Function, float] = defaultdict(float)
+        for trait in wanted:
+            weight = self._weight({trait})
+            for function in self._holders.get(trait, ()):
+                held[function] += weight
+        likeliest = sorted(held, key=lambda function: (-round(held[function], 6), function))[:_EXAMINED]
+        matches = (self.within(function, pattern) for function in likeliest)
+        return sorted((match for match in matches if match.share >= least_share), key=lambda match: -match.share)
+
+    def within(self, function: Function, pattern: Sequence[str]) -> Match:
+        wanted, span = traits(pattern), len(pattern) + _SLACK_LINES
+        found = [line & wanted for line in _traits_by_line(self._bodies[function])]
+        starts = [start for start, line in enumerate(found) if line]
+        if not starts:
+            return Match(function, function.first_line, 0)
+        weights = {start: self._weight(set().union(*found[start : start + span])) for start in starts}
+        best = max(starts, key=weights.__getitem__)
+        last = max(start for start in starts if start < best + span)
+        return Match(function, function.first_line + (best + last) // 2, weights[best] / self._weight(wanted))
+
+    def _weight(self, some: Set[int]) -> float:
+        return math.fsum(math.log(1 + len(self._bodies) / max(1, len(self._holders.get(one, ())))) for one in some)

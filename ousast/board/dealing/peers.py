@@ -1,0 +1,59 @@
+"""Cards from the security fixes of other repositories, which the user names as peers of this one."""
+
+import os
+from collections.abc import Iterator
+
+from ousast.board.bench import Bench
+from ousast.board.dealing import fixes
+from ousast.board.dealing.prospect import Prospect, Scene, named
+from ousast.clone import Remote
+from ousast.errors import CannotRun, UsageError
+from ousast.source.caps import clip
+from ousast.source.history import Fix, fixes_in
+from ousast.storage import digest, locked
+
+_LEAST_SHARE_OF_NAMESAKE = 0.15
+"""Any two programs may have a function called `init`."""
+_WIDTH = 300
+
+
+def prospects(scene: Scene) -> Iterator[Prospect]:
+    codebase, bench = scene.codebase, scene.workshop.bench
+    for number, peer in enumerate(bench.prober.recipe.peers, 1):
+        for fix, recency in fixes.telling(_fixes_of(bench, number, peer)):
+            scores = {match: 20 * match.share for match in fixes.look_alikes(codebase, fix)}
+            for match in fixes.namesakes_of(codebase, fix, fixes.side(fix, "-")):
+                if match.share >= _LEAST_SHARE_OF_NAMESAKE and fixes.lacks(codebase, match, fix):
+                    scores[match] = 10 + 20 * match.share
+            for match, score in scores.items():
+                ask = (
+                    f"Another project fixed a bug in its {fix.function}. The code near line {match.line} of our"
+                    f" {named(match.function)} resembles it, and lacks that fix."
+                )
+                yield fixes.prospect(fix, match, score * recency, ask)
+
+
+def _fixes_of(bench: Bench, number: int, peer: str) -> list[Fix]:
+    """A peer is known by its number in messages, since a URL may hold a password."""
+
+    def note(trouble: object) -> None:
+        bench.notes.append(f"Peer {number} in target.toml: {clip(' '.join(str(trouble).split()), _WIDTH)}")
+
+    kept, folder = bench.target.folder / "peers", bench.target.source / os.path.expanduser(peer)
+    try:
+        if not os.path.isdir(folder):
+            remote = Remote.parse(peer)
+            folder = kept / digest(remote.url)[:12] / "clone"
+            with locked(kept / "fetching.lock"):
+                (remote.update if folder.exists() else remote.clone)(folder)
+    except UsageError:
+        note("it is neither a folder nor a git URL.")
+        return []
+    except CannotRun as error:
+        note(error)
+        if not folder.exists():
+            return []
+    history = fixes_in(folder, kept / f"{digest(str(folder))[:12]}.json", bench.prober.sandbox)
+    if history.gap:
+        note(f"{history.gap}.")
+    return history.fixes

@@ -1,0 +1,56 @@
+"""Cards for code that resembles a bug which has been filed."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ousast.board.crashes import Entry
+from ousast.board.dealing.brief import Brief, spelled
+from ousast.board.dealing.likeness import Match
+from ousast.board.dealing.prospect import Prospect, Scene, named
+from ousast.source.facts import Function
+
+_PATTERNS = ((0, 0, 0.9), (3, 1, 0.6), (12, 8, 0.45))
+"""Lines before and after the faulty one, and the share of them that other code must hold: less of a longer stretch."""
+_CARDS_PER_BUG = 4
+_BUG_LINES = 18
+_SHOWN_LINES = 50
+
+
+def prospects(scene: Scene) -> Iterator[Prospect]:
+    broken = scene.broken
+    for bug in scene.findings:
+        if bug.file and bug.line and (home := scene.codebase.function_at(bug.file, bug.line)):
+            matches = [match for match in _look_alikes(scene, home, bug.line) if match.function not in broken]
+            for match in matches[:_CARDS_PER_BUG]:
+                ask = (
+                    f"A bug was filed: {bug.title}. The code near line {match.line} of {named(match.function)}"
+                    " resembles it. See whether it has the same flaw."
+                )
+                show = partial(_show, scene, bug, home, match)
+                yield Prospect(
+                    match.function,
+                    10 * match.share,
+                    ask,
+                    show,
+                    about=home.name,
+                    line=match.line,
+                    is_worth_a_driver=True,
+                )
+
+
+def _look_alikes(scene: Scene, home: Function, line: int) -> list[Match]:
+    """A function that matches several of the patterns has the sum of its shares."""
+    best: dict[Function, Match] = {}
+    for before, after, least_share in _PATTERNS:
+        pattern = [text for at, text in scene.codebase.statements(home) if -before <= at - line <= after]
+        for match in scene.codebase.likeness.find(pattern, least_share):
+            known = best.get(match.function, match._replace(share=0))
+            best[match.function] = known._replace(share=known.share + match.share)
+    return sorted(best.values(), key=lambda match: -match.share)
+
+
+def _show(scene: Scene, bug: Entry, home: Function, match: Match, brief: Brief) -> None:
+    if (stored := scene.workshop.bench.crashes.folder(bug) / "input").exists():
+        brief.say(f"The filed bug's input, for harness {bug.harness}: {spelled(stored.read_bytes())}")
+    brief.code(home, bug.line, _BUG_LINES, "The filed bug:")
+    brief.code(match.function, match.line, _SHOWN_LINES, "The code like it:")
