@@ -2,7 +2,9 @@ import pytest
 
 from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
+from ousast.board.closing import Closings
 from ousast.board.dealing.dealer import Dealer
+from ousast.board.strategies import Strategy
 from ousast.board.workshop import Workshop
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
@@ -82,3 +84,25 @@ def test_cards_name_the_guard_that_stops_the_fuzzer_until_it_gets_past(deal_afte
     (keep,) = (one for one in reviews if one.function == "keep")
     assert (greet.id, keep.id, keep.kind) == (second.id, best.id, "review")
     assert "return text[0] + text[1];" in keep.brief
+
+
+def test_a_closed_card_comes_back_when_a_callee_changes(user):
+    def claim_and_close(program):
+        target = find_target(str(user.tree({"tool.c": program})), user.workspace)
+        with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
+            (execution,) = bench.prober.survey([b"xy"], bench.prober.harnesses[0])
+            bench.coverage.record(execution.harness, {"xy": execution.hits})
+            closed = {}
+            for _ in range(2):
+                Dealer(Workshop(bench), Strategy.FRONTIER).deal()
+                while card := Cards(bench.board).claim("user"):
+                    assert card.strategy == "frontier"
+                    assert card.function not in closed
+                    closed[card.function] = card.id
+                    Closings(bench.board).close("user", "unreachable", "No input can get here.")
+            return closed
+
+    program = PROGRAM.replace('puts("hello");', 'sum("hello");')
+    before = claim_and_close(program)
+    assert before["greet"] == digest("tool.c", 'static void greet(void) { sum("hello"); }')[:8]
+    assert claim_and_close(program.replace("text[0] + text[1]", "text[1] + text[0]")) == {"greet": before["greet"]}

@@ -182,9 +182,9 @@ def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(dea
 
 def test_a_threat_model_is_capped_and_changes_no_build(dealt):
     bench = dealt.bench
-    with dealt.user.settings('threat = "Another."\npeers = ["elsewhere"]'):
-        with open_bench(bench.target, bench.prober.sandbox, print) as again:
-            assert again.triage.epoch == bench.triage.epoch
+    other = dealt.user.settings('threat = "Another."\npeers = ["elsewhere"]')
+    with other, open_bench(bench.target, bench.prober.sandbox, print) as again:
+        assert again.triage.epoch == bench.triage.epoch
     with dealt.user.settings(f'threat = "{"x" * 501}"'):
         assert "at most 500" in dealt.user.run("probe", dealt.user.testcase("a"), status=2).stderr
 

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
 from ousast.board.dealing.codebase import Codebase
-from ousast.errors import UsageError
-from ousast.source import reading
 from ousast.source.caps import estimate_tokens
 from ousast.source.facts import Function
 
-MACRO = re.compile(r"\b(?!NULL)[A-Z][A-Z\d_]{2,}\b")
+CALL_OR_MACRO = re.compile(r"\b\w+(?=\s*\()|\b(?!NULL|TRUE|FALSE)[A-Z][A-Z\d_]{2,}\b")
 WHOLE_FUNCTION_LINES = 70
 
 _TOKENS = 2300
 """By an estimate that errs on the high side."""
 _LONGEST_DEFINITION = 1200
+_MACRO = re.compile(r"\A.*\n\d+ \s*#\s*define\s+\w+\b(?:\(.*?\))?[ \t]+(?!__)\S")
 _SHOWN_MACROS = 8
 _SHOWN_INPUT_BYTES = 120
 
@@ -66,7 +64,7 @@ class Brief:
         while most:
             first = max(function.first_line, min(line - most * 2 // 3, function.last_line - most))
             last = min(function.last_line, first + most)
-            text = reading.excerpt(self._codebase.target, function.file, first, last)
+            text = self._codebase.excerpt(function.file, first, last)
             if self.paragraph(f"{heading}\n{text}".lstrip()):
                 self._shown.append((function.file, range(first, last + 1)))
                 self._asked.add(function.name)
@@ -75,16 +73,15 @@ class Brief:
             most = most * 2 // 3 if most > WHOLE_FUNCTION_LINES // 5 else 0
 
     def macros(self, function: Function) -> None:
-        """Those in the part of the function that is shown."""
+        """Those with a value, in the part of the function that is shown."""
         shown = [lines for file, lines in self._shown if file == function.file]
         text = " ".join(line for at, line in self._codebase.statements(function) if any(at in part for part in shown))
-        self.definitions(list(dict.fromkeys(MACRO.findall(text)))[:_SHOWN_MACROS])
+        names = dict.fromkeys(CALL_OR_MACRO.findall(text))
+        self.definitions([name for name in names if _MACRO.search(self._codebase.definition(name))][:_SHOWN_MACROS])
 
     def definitions(self, names: Iterable[str]) -> None:
         """Those that are short."""
         for name in names:
-            if name not in self._asked and name in self._codebase.names:
+            if name not in self._asked and 0 < len(text := self._codebase.definition(name)) < _LONGEST_DEFINITION:
                 self._asked.add(name)
-                with suppress(UsageError):
-                    if len(text := reading.read(self._codebase.target, name)) < _LONGEST_DEFINITION:
-                        self.paragraph(text)
+                self.paragraph(text)

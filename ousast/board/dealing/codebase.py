@@ -1,13 +1,16 @@
 """The tree as the dealer asks about it, with each answer kept for the run."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property, partial
 
 from ousast.board.dealing.likeness import Likeness
 from ousast.board.frontier import functions_behind
+from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
-from ousast.source import access
+from ousast.source import access, reading
 from ousast.source.facts import Function
+from ousast.source.guards import guards
 from ousast.source.masking import mask
 from ousast.source.ranking import Ranking, weight
 from ousast.source.survey import Survey
@@ -15,6 +18,8 @@ from ousast.storage import digest
 from ousast.workspace import Target
 
 _MOST_IN_BASIS = 32
+_LONGEST_LINE = 400
+"""Generated code has lines on which a pattern could take minutes."""
 
 
 class Codebase:
@@ -30,6 +35,10 @@ class Codebase:
         self.bare_lines = cache(self._bare_lines)
         """Without comments."""
         self.callees = cache(self._callees)
+        self.guards = cache(partial(guards, target.source))
+        self.excerpt = cache(partial(reading.excerpt, target))
+        self.definition = cache(self._definition)
+        """The text for a name of any kind; empty if there is none."""
         self.basis = cache(self._basis)
 
     @cached_property
@@ -43,7 +52,7 @@ class Codebase:
         return Likeness({function: [line for _, line in self.statements(function)] for function in self.product})
 
     @cached_property
-    def names(self) -> set[str]:
+    def _names(self) -> set[str]:
         """Looking up any other would have the whole tree checked for changes."""
         return set(self.index.names())
 
@@ -53,10 +62,16 @@ class Codebase:
     def statements(self, function: Function) -> Iterator[tuple[int, str]]:
         """Its lines with their numbers, and without comments."""
         lines = self.bare_lines(function.file)[function.first_line - 1 : function.last_line]
-        return enumerate(lines, function.first_line)
+        return enumerate((line[:_LONGEST_LINE] for line in lines), function.first_line)
 
     def _bare_lines(self, file: str) -> list[str]:
         return mask("\n".join(self.lines(file)).encode()).uncommented.decode(errors="replace").split("\n")
+
+    def _definition(self, name: str) -> str:
+        with suppress(UsageError):
+            if name in self._names:
+                return reading.read(self.target, name).partition("\n[also ")[0]
+        return ""
 
     def _callees(self, function: Function) -> list[Function]:
         """In source order. Of several with one name, that in the caller's own file is meant."""

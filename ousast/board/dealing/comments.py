@@ -8,7 +8,7 @@ from ousast.board.dealing.codebase import Codebase
 from ousast.source.facts import Function
 
 _MOST_LINES_ABOVE = 30
-_MARKS = re.compile(r"/\*+|\*+/|//+|^\s*\*+")
+_MARKS = re.compile(r"/\*+|\*+/|(?<!:)//+|^\s*\*+")
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.!?])\s+(?=[A-Z@\\])")
 
 

@@ -1,22 +1,20 @@
 """What a card says about its route: the harness, the path, the guards in the way and the nearest input."""
 
-import re
 from itertools import pairwise
 
-from ousast.board.dealing.brief import MACRO, WHOLE_FUNCTION_LINES, Brief, spelled
+from ousast.board.dealing.brief import CALL_OR_MACRO, WHOLE_FUNCTION_LINES, Brief, spelled
 from ousast.board.dealing.prospect import Scene
 from ousast.board.dealing.routes import Route, way_in
 from ousast.probe.build.manifest import TREE, Origin
 from ousast.probe.fuzzer import has_knobs
 from ousast.source.caps import clip
-from ousast.source.guards import Guard, guards
+from ousast.source.guards import Guard
 
 _DRIVER_TOKENS = 700
 _GUARD_TOKENS = 350
 _LONGEST_PATH = 400
 _SHOWN_GUARDS = 8
 _SHOWN_CALLERS = 3
-_CALL_OR_MACRO = re.compile(rf"\b\w+(?=\s*\()|{MACRO.pattern}")
 _KNOBS_EXPLAINED = (
     " Flags are 0, unless it starts with b'\\xf0KNB', two little-endian 32-bit flag words"
     " and 8 bytes that choose options."
@@ -32,8 +30,7 @@ class Directions:
         self._gate, *self._beyond = route.onward
         is_blocked = self._beyond or route.line < self._gate.last_line
         callee = route.onward[:2][-1].name
-        self._guards = guards(codebase.target.source, self._gate, route.line, callee) if is_blocked else []
-        del self._guards[:-_SHOWN_GUARDS]
+        self._guards = codebase.guards(self._gate, route.line, callee)[-_SHOWN_GUARDS:] if is_blocked else []
 
     def summarise(self, brief: Brief) -> None:
         harness, reached, name = self._route.approach
@@ -56,7 +53,7 @@ class Directions:
             if caller.last_line - caller.first_line <= WHOLE_FUNCTION_LINES / 2:
                 brief.code(caller)
                 line = next(call.line for call in self._codebase.callers(callee) if call.caller == caller)
-                brief.definitions(_named_in(guards(self._codebase.target.source, caller, line, callee.name)))
+                brief.definitions(_named_in(self._codebase.guards(caller, line, callee.name)))
 
     def _feeding(self, brief: Brief) -> None:
         harness, build = self._route.approach.harness, self._bench.prober.build
@@ -74,4 +71,4 @@ class Directions:
 
 def _named_in(conditions: list[Guard]) -> list[str]:
     """The functions and macros in these guards, the nearest first."""
-    return _CALL_OR_MACRO.findall(" ".join(guard.text for guard in reversed(conditions)))
+    return CALL_OR_MACRO.findall(" ".join(guard.text for guard in reversed(conditions)))

@@ -10,6 +10,7 @@ from ousast.board.frontier import Kind, Lead
 from ousast.source.facts import Call
 
 _SHOWN_SINKS = 4
+_REVIEWED_LINES = 100
 
 
 def frontier(scene: Scene) -> Iterator[Prospect]:
@@ -37,5 +38,5 @@ def _review(scene: Scene, lead: Lead) -> Prospect:
         uses = ", ".join(f"`{value}` ({operation}, line {line})" for line, operation, value in unchecked)
         ask += f" Not compared in it before use: {uses}."
     focus = next((sink.line for sink in (*unchecked, *sinks)), None)
-    show = partial(Brief.code, function=lead.function, line=focus)
-    return Prospect(lead.function, lead.score, ask, show, Scope.BROAD, kind=lead.kind)
+    show = partial(Brief.code, function=lead.function, line=focus, most=_REVIEWED_LINES)
+    return Prospect(lead.function, lead.score, ask, show, Scope.BROAD, kind=lead.kind, line=focus)

@@ -20,15 +20,19 @@ _SHOWN_LINES = 45
 _SHOWN_KEEPERS = 5
 _KEEPER_LINES = 6
 _WIDTH = 240
-_ASSERTION = re.compile(r"(?i)\b(?!_?static)\w*(?:assert|assume|dcheck)\w*\s*\((.*(?:<(?!<)|[^->]>).*)\)")
+_ASSERTION = re.compile(
+    r"(?i)\b(?!_?static)\w*(?:assert|assume|dcheck)\w*\s*\((?!sizeof)([^;]*(?:<(?!<)|[^->]>)[^;]*)\)"
+)
 _PROMISE = re.compile(
-    r"(?i)\b(callers? (must|should|has|have|is responsible|ensures?|guarantees?)|assum(es?|ing|ed)|guarantee[ds]"
-    r"|(already|previously) (been )?(checked|validated|verified)|(large|big|long) enough|enough (space|room)"
+    r"(?i)\b(callers? (must|should|has|have|is responsible|ensures?|guarantees?)"
+    r"|(assum(es?|ing|ed)|guarantee[ds])\b.*\b(size|length|bytes|buffer|fits?|valid|bounds?|range|terminated|space)"
+    r"|(already|previously) (been )?(checked|validated|verified)|(must be|should be|always) (large|big|long) enough"
     r"|(cannot|can't|can never|won't) (overflow|exceed|happen)|no need to check|never (exceeds?|more|larger))\b"
 )
-_NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*")
-_FIELD = re.compile(r"(?:->|\.)(\w+)\b(?!->|\.|\s*\()")
-_WRITE = re.compile(r"(?:->|\.)(\w+)\s*(?:[-+*|]?=(?!=)(?!\s*(?:0|NULL)\s*;)|\+\+|--)")
+_VALUE = re.compile(r"\b[A-Za-z_]\w*\b(?!->|\.|\s*\(|\[[^][]*\]\.)")
+_FIELD = re.compile(r"\b(\w+)(?:\[[^][]*\]|\))?(?:->|\.)(\w+)\b(?!->|\.|\s*\()")
+_WRITE = re.compile(_FIELD.pattern + r"\s*(?:[-+*|]?=(?!=)(?!\s*(?:0|NULL)\s*;)|\+\+|--)")
+_DECLARATION = re.compile(r"\b(?!return|else|const)(\w+)(?:[\s*&]|\bconst\b)+(\w+)\s*[,;=)[]")
 
 
 class _Promise(NamedTuple):
@@ -39,7 +43,8 @@ class _Promise(NamedTuple):
     score: float
 
 
-_Writers = dict[str, list[tuple[Function, int]]]
+_Writers = dict[tuple[str, str], list[tuple[Function, int]]]
+"""By the type that holds a field, or else the holder's name, and by the field."""
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
@@ -56,7 +61,8 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
 
 
 def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
-    sinks, code = codebase.ranking.sinks(function), dict(codebase.statements(function))
+    code = dict(codebase.statements(function))
+    sinks = [sink for sink in codebase.ranking.sinks(function) if not _ASSERTION.search(code.get(sink.line, ""))]
 
     def relying(line: int) -> list[Sink]:
         return [sink for sink in sinks if 0 <= sink.line - line <= _LINES_RELYING and sink.operation != "release"]
@@ -75,7 +81,7 @@ def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
             claim = f'relies at line {behind[0].line} on what a comment says: "{clip(sentence, _WIDTH)}"'
             yield _Promise(behind[0].line, claim, text_of(behind), 8 + min(danger(behind), 12))
     for sink in sinks:
-        field = next(iter(_FIELD.findall(sink.unchecked)), "")
+        field = found[2] if (found := _FIELD.search(sink.unchecked)) else ""
         if sink.operation in ("copy", "write") and (field in naming.LENGTH or field in naming.POSITION):
             claim = f"trusts that `{sink.unchecked}` fits its buffer, in the {sink.operation} at line {sink.line}."
             yield _Promise(sink.line, claim, sink.unchecked, 8 + (sink.operation == "copy"))
@@ -83,28 +89,39 @@ def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
 
 def _values(code: str) -> set[str]:
     """The fields and variables in it, less the objects that hold those fields."""
-    return {*_FIELD.findall(code), *re.findall(rf"{_NAME.pattern}\b(?!->|\.|\s*\()", code)}
+    return set(_VALUE.findall(code))
+
+
+def _types(codebase: Codebase, function: Function) -> dict[str, str]:
+    """Of its parameters and locals."""
+    code = " ".join(text.strip() for _, text in codebase.statements(function))
+    return {name: kind for kind, name in reversed(_DECLARATION.findall(code))}
 
 
 def _writers(codebase: Codebase) -> _Writers:
-    """By the name of the field. Setting one to zero breaks no bound."""
+    """Setting a field to zero breaks no bound."""
     writers: _Writers = defaultdict(list)
     for function in codebase.product:
-        for line, text in codebase.statements(function):
-            for field in _WRITE.findall(text):
-                writers[field].append((function, line))
+        writes = [(line, found) for line, text in codebase.statements(function) for found in _WRITE.findall(text)]
+        types = _types(codebase, function) if writes else {}
+        for line, (holder, field) in writes:
+            writers[types.get(holder, holder), field].append((function, line))
     return writers
 
 
 def _keepers(codebase: Codebase, function: Function, promise: _Promise, writers: _Writers) -> dict[Function, int]:
-    """Where other functions write the fields that the promise is about, or pass the parameters."""
-    written = [place for field in _FIELD.findall(promise.terms) for place in writers.get(field, ())]
-    # Fields are matched by name alone, which is surest within one file.
-    written = [place for place in written if place[0].file == function.file] or written
-    parameters = _NAME.findall(codebase.code(function).partition("{")[0].partition("(")[2])
-    calls = codebase.callers(function) if _values(promise.terms).intersection(parameters) else []
+    """Where other functions pass the parameters that the promise is about, or write the fields."""
+    types = _types(codebase, function)
+    fields = [(types.get(holder, holder), field) for holder, field in _FIELD.findall(promise.terms)]
+    written = [place for field in fields for place in writers.get(field, ())]
+    parameters = _values(codebase.code(function).partition("{")[0].partition("(")[2])
+    calls = codebase.callers(function) if _values(_FIELD.sub("", promise.terms)) & parameters else []
     passed = [(call.caller, call.line) for call in calls][: _SHOWN_KEEPERS // 2 if written else None]
-    return {keeper: line for keeper, line in (*passed, *written) if keeper != function}
+    keepers: dict[Function, int] = {}
+    for keeper, line in (*passed, *written):
+        if keeper != function:
+            keepers.setdefault(keeper, line)
+    return keepers
 
 
 def _show(function: Function, promise: _Promise, keepers: dict[Function, int], brief: Brief) -> None:

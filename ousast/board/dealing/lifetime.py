@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import dropwhile
+from typing import NamedTuple
 
 from ousast.board.dealing.brief import Brief
 from ousast.board.dealing.codebase import Codebase
@@ -11,18 +13,26 @@ from ousast.board.dealing.prospect import Prospect, Scene
 from ousast.board.dealing.public import destroys, show_contract, show_related
 from ousast.board.frontier import functions_behind
 from ousast.probe.drivers import api, naming
-from ousast.source.facts import Call, Function
+from ousast.source.facts import Function
 from ousast.source.ranking import weight
 
 _MOST_BEHIND = 4
 _CARDS_PER_OBJECT = 6
 _SHOWN_LINES = 40
-_RELEASES = re.compile(r"(?i)free(?!z)|realloc|dealloc|delete|destroy|release|decref|unref")
+_RELEASE = re.compile(
+    r"(?i)(?:free(?!z)|realloc|dealloc|delete|destroy|release|decref|unref)(?:\w*\s*\(|\[?\]? )([^;]*)"
+)
+_LOCAL = re.compile(r"\w\s*\*+\s*(\w+)\s*[=;,]")
 _CHANGES = naming.Vocabulary("reset clear replace detach remove del resize grow set insert append add move swap merge")
 _ASK = (
     "{name} changes a live {object}, and line {line} of {where} frees or moves memory. With add_driver, let the"
     ' input choose a sequence of calls around it: #include "{header}".'
 )
+
+
+class _Release(NamedTuple):
+    function: Function
+    line: int
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
@@ -33,7 +43,7 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
         if is_change and weight(function.file) == 1 and (releases := _releases(scene.codebase, function)):
             objects = sum(bool(one.type.pointee.object.tag) for one in declared.parameters)
             # Two objects may be one, or own each other.
-            score = 4 * (releases[0].caller == function) + 2 * min(objects, 3) + min(len(releases), 4)
+            score = 4 * (releases[0].function == function) + 2 * min(objects, 3) + min(len(releases), 4)
             candidates.append((score, function, declared, subject, releases[0]))
     cards: Counter[str] = Counter()
     examined = set()
@@ -45,7 +55,7 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
                 name=declared.name,
                 object=subject,
                 line=release.line,
-                where=release.caller.name,
+                where=release.function.name,
                 header=declared.include,
             )
             yield Prospect(function, score / cards[subject], ask, partial(_show, scene, function, release))
@@ -58,16 +68,28 @@ def _subject(function: api.Function) -> str:
     return next((one.type.pointee.object.tag for one in function.parameters[:1] if not one.type.pointee.const), "")
 
 
-def _releases(codebase: Codebase, function: Function) -> list[Call]:
-    near = functions_behind(function, codebase.callees, _MOST_BEHIND)
-    return [call for one in near for call in codebase.calls(one) if _RELEASES.search(call.callee)]
+def _releases(codebase: Codebase, function: Function) -> list[_Release]:
+    """Giving up a local is mostly the clean-up after a failure, and leaves no pointer behind."""
+
+    def helpers(caller: Function) -> Iterator[Function]:
+        return (callee for callee in codebase.callees(caller) if not _RELEASE.search(f"{callee.name}("))
+
+    found = []
+    for one in functions_behind(function, helpers, _MOST_BEHIND):
+        body = [*dropwhile(lambda statement: "{" not in statement[1], codebase.statements(one))]
+        own = set(_LOCAL.findall("\n".join(text for _, text in body).partition("{")[2]))
+        for line, text in body:
+            if (release := _RELEASE.search(text.rpartition("{")[2])) and release[1].strip(" )") not in own:
+                found.append(_Release(one, line))
+    return found
 
 
-def _show(scene: Scene, function: Function, release: Call, brief: Brief) -> None:
+def _show(scene: Scene, function: Function, release: _Release, brief: Brief) -> None:
     interface = scene.workshop.interface
     declared = interface.by_definition[function]
     show_contract(brief, interface, declared, callers=0)
-    brief.code(release.caller, release.line, _SHOWN_LINES)
-    brief.code(function, most=_SHOWN_LINES)
+    brief.code(release.function, release.line, _SHOWN_LINES)
+    if release.function != function:
+        brief.code(function, most=_SHOWN_LINES)
     show_related(brief, interface, declared)
     brief.definitions([_subject(declared)])

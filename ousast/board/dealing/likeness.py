@@ -12,6 +12,7 @@ _RUN = 4
 _FEWEST_TRAITS = 6
 _EXAMINED = 24
 _SLACK_LINES = 4
+_LITERAL = re.compile(r"""'(?:\\.|[^'\\])+'|"(?:\\.|[^"\\])*\"""")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)|//.*")
 _TOKEN = re.compile(r"\w+|->|\+\+|--|[-+=!<>]=|&&|\|\||<<|>>|[^\s{}]")
 _VARIABLE = re.compile(r"(?<![\w.])(?<!->)(?!(?:return|goto|break|continue|else|case|sizeof)\b)[a-z_]\w*\b(?!\s*\()")
@@ -20,7 +21,7 @@ _VARIABLE = re.compile(r"(?<![\w.])(?<!->)(?!(?:return|goto|break|continue|else|
 class Match(NamedTuple):
     function: Function
     line: int
-    """The middle of the stretch that is most alike."""
+    """The most telling line of the stretch that is most alike."""
     share: float
     """Of the pattern that this stretch holds, with rare traits counting for more."""
 
@@ -30,9 +31,9 @@ def traits(lines: Iterable[str]) -> set[int]:
 
 
 def _traits_by_line(lines: Iterable[str]) -> Iterator[set[int]]:
-    """A trait is a short run of tokens. Calls, fields and constants keep their names, and variables lose them."""
+    """A trait is a short run of tokens. Calls, fields and constants keep their names, variables lose theirs."""
     for line in lines:
-        tokens = ["", *_TOKEN.findall(_VARIABLE.sub("_", _COMMENT.sub("", line)))]
+        tokens = ["", *_TOKEN.findall(_VARIABLE.sub("_", _COMMENT.sub("", _LITERAL.sub("$", line))))]
         yield set(map(hash, zip(*(tokens[start:] for start in range(_RUN)), strict=False)))
 
 
@@ -54,7 +55,9 @@ class Likeness:
             weight = self._weight({trait})
             for function in self._holders.get(trait, ()):
                 held[function] += weight
-        likeliest = sorted(held, key=lambda function: (-round(held[function], 6), function))[:_EXAMINED]
+        least_weight = least_share * self._weight(wanted)
+        enough = (function for function, weight in held.items() if weight >= least_weight)
+        likeliest = sorted(enough, key=lambda function: (-round(held[function], 6), function))[:_EXAMINED]
         matches = (self.within(function, pattern) for function in likeliest)
         return sorted((match for match in matches if match.share >= least_share), key=lambda match: -match.share)
 
@@ -66,8 +69,8 @@ class Likeness:
             return Match(function, function.first_line, 0)
         weights = {start: self._weight(set().union(*found[start : start + span])) for start in starts}
         best = max(starts, key=weights.__getitem__)
-        last = max(start for start in starts if start < best + span)
-        return Match(function, function.first_line + (best + last) // 2, weights[best] / self._weight(wanted))
+        line = max((at for at in starts if best <= at < best + span), key=lambda at: self._weight(found[at]))
+        return Match(function, function.first_line + line, weights[best] / self._weight(wanted))
 
     def _weight(self, some: Set[int]) -> float:
         return math.fsum(math.log(1 + len(self._bodies) / max(1, len(self._holders.get(one, ())))) for one in some)

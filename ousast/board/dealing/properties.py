@@ -1,5 +1,6 @@
 """Cards for round trips: pairs of public functions of which one should undo the other."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -24,7 +25,8 @@ _INVERSES = {
     "unescape": ("escape",),
     "decrypt": ("encrypt",),
 }
-_ASSISTS = naming.Vocabulary("set get reset bound size params copy pending prime tune header")
+_ASSISTS = naming.Vocabulary("set get reset bound size params copy pending prime tune header dict")
+_RETIRED = re.compile(r"(?i)deprecated|obsolete")
 _LEAST_LIKENESS = 0.6
 _CARDS_PER_VERB = 2
 _ASK = (
@@ -36,7 +38,7 @@ _ASK = (
 def prospects(scene: Scene) -> Iterator[Prospect]:
     interface = scene.workshop.interface
     defined = {declared: function for function, declared in interface.by_definition.items()}
-    usable = [declared for declared in defined if not _takes_a_file(declared)]
+    usable = [declared for declared in defined if not (_takes_a_file(declared) or _RETIRED.search(declared.doc))]
     cards: Counter[tuple[str, str]] = Counter()
     paired: set[api.Function] = set()
     # Of pairs that fit equally well, that with the shortest names is the plain one.

@@ -7,6 +7,7 @@ from ousast.probe.added.interface import Interface
 from ousast.probe.drivers import api, naming
 
 _PROTOTYPE_TOKENS = 550
+_COMPARES = naming.Vocabulary("compare equal equals")
 
 
 def objects_of(function: api.Function) -> set[str]:
@@ -38,8 +39,9 @@ def show_related(brief: Brief, interface: Interface, *shown: api.Function) -> No
     related.sort(key=lambda other: -naming.affinity(other.name, shown[0].name))
     makers = sorted((other for other in related if makes(other, objects)), key=lambda other: len(other.name))
     destroyers = sorted((other for other in related if destroys(other, objects)), key=lambda other: len(other.name))
+    comparers = [other for other in related if other.short_name in _COMPARES]
     changers = [other for other in related if other.short_name in naming.CHANGES]
-    ordered = [*makers[:4], *destroyers[:3], *related[:6], *changers[:8], *related]
+    ordered = [*makers[:4], *destroyers[:2], *comparers[:1], *related[:4], *changers[:8], *related]
     brief.listing("\nAlso public, on the same types:", dict.fromkeys(map(_prototype, ordered)), _PROTOTYPE_TOKENS)
 
 

@@ -20,16 +20,20 @@ _WIDTH = 280
 _LIMIT = re.compile(
     r"(?i)\b(at most|no (more|longer|larger) than|up to \S+ (bytes|char|digits|entries)"
     r"|max(imum|\.)? (of|length|size|number)"
-    r"|limited to|truncate[ds]|never (writes?|reads?|overflows?)|(not|never) exceed|(nul+|zero).terminat\w+"
+    r"|limited to|truncate[ds]|never (writes?|reads?|overflows?)|(not|never) exceed"
+    r"|(always|not|must|will)( be)? (nul+|zero).terminated"
     r"|(need not|does not (need|have) to) be|in the range|between \d+ and \d+|\d+ (bytes|octets|digits|characters))\b"
 )
-_STANDARD = re.compile(r"\b(RFC ?\d+|ISO[ /-]?(IEC )?\d+|[Ss]ection \d+\.\d|[Tt]he (spec|specification|standard) )")
+_STANDARD = re.compile(
+    r"\b(RFC ?\d+|ISO[ /-]?(IEC )?\d+|[Ss]ection \d+\.\d|[Tt]he (spec|specification|standard(?! (lib|C|in|out|err))) )"
+)
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
     codebase, public = scene.codebase, scene.workshop.interface.by_definition
+    examined: set[Function] = set()
     for function in codebase.product:
-        said = [(function.first_line, one) for one in sentences(public[function].doc)] if function in public else []
+        said = [(function.first_line, one) for one in _prose(public[function].doc)] if function in public else []
         said += comments(codebase, function)
         rules = {text: line for line, text in said if _LIMIT.search(text) or _STANDARD.search(text)}
         if not rules:
@@ -37,11 +41,18 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
         # A public function often only passes its arguments on.
         near = functions_behind(function, codebase.callees, _MOST_BEHIND if function in public else 1)
         worker = max(near, key=codebase.ranking.risk)
-        if (risk := codebase.ranking.risk(worker)) >= _LEAST_RISK:
+        if (risk := codebase.ranking.risk(worker)) >= _LEAST_RISK and worker not in examined:
+            examined.add(worker)
             quoted = "".join(f'\n  "{clip(text, _WIDTH)}"' for text in list(rules)[:_SHOWN_SENTENCES])
             ask = f"Hold the code of {named(function)} against what is documented for it:{quoted}"
-            show = partial(_show, function, next(iter(rules.values())), worker)
-            yield Prospect(function, min(risk / 4, 8) + 2 * min(len(rules), _SHOWN_SENTENCES), ask, show, Scope.BROAD)
+            line = next(iter(rules.values()))
+            score = min(risk / 4, 8) + 2 * min(len(rules), _SHOWN_SENTENCES)
+            yield Prospect(function, score, ask, partial(_show, function, line, worker), Scope.BROAD, line=line)
+
+
+def _prose(doc: str) -> list[str]:
+    """A public function's documentation comes mixed with its declarations."""
+    return [sentence for part in re.split(r"\) ?[;{]|\*/", doc) for sentence in sentences(part)]
 
 
 def _show(function: Function, line: int, worker: Function, brief: Brief) -> None:

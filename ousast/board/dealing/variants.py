@@ -1,5 +1,6 @@
 """Cards for code that resembles a bug which has been filed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,6 +12,7 @@ from ousast.source.facts import Function
 
 _PATTERNS = ((0, 0, 0.9), (3, 1, 0.6), (12, 8, 0.45))
 """Lines before and after the faulty one, and the share of them that other code must hold: less of a longer stretch."""
+_LEAST_SHARE_OF_LINE = 0.5
 _CARDS_PER_BUG = 4
 _BUG_LINES = 18
 _SHOWN_LINES = 50
@@ -39,14 +41,15 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
 
 
 def _look_alikes(scene: Scene, home: Function, line: int) -> list[Match]:
-    """A function that matches several of the patterns has the sum of its shares."""
-    best: dict[Function, Match] = {}
+    """Each at its twin of the faulty line, with the sum of its shares of the patterns that it matches."""
+    likeness, code = scene.codebase.likeness, dict(scene.codebase.statements(home))
+    shares: dict[Function, float] = defaultdict(float)
     for before, after, least_share in _PATTERNS:
-        pattern = [text for at, text in scene.codebase.statements(home) if -before <= at - line <= after]
-        for match in scene.codebase.likeness.find(pattern, least_share):
-            known = best.get(match.function, match._replace(share=0))
-            best[match.function] = known._replace(share=known.share + match.share)
-    return sorted(best.values(), key=lambda match: -match.share)
+        for match in likeness.find([text for at, text in code.items() if -before <= at - line <= after], least_share):
+            shares[match.function] += match.share
+    twins = (likeness.within(function, [code.get(line, "")]) for function in shares)
+    matches = [twin._replace(share=shares[twin.function]) for twin in twins if twin.share >= _LEAST_SHARE_OF_LINE]
+    return sorted(matches, key=lambda match: -match.share)
 
 
 def _show(scene: Scene, bug: Entry, home: Function, match: Match, brief: Brief) -> None:
