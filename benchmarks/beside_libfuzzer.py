@@ -24,7 +24,7 @@ from ousast.probe import seeds
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Harness, Variant
 from ousast.probe.coverage import Coverage, places_run
-from ousast.probe.diagnosis import Reason
+from ousast.probe.kinds import Reason
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.index import Index

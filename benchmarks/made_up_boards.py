@@ -13,7 +13,7 @@ from ousast.board.crashes import Crashes, Entry, Status
 from ousast.board.schema import open_board
 from ousast.board.strategies import Strategy
 from ousast.probe.build.manifest import Origin
-from ousast.probe.diagnosis import Reason
+from ousast.probe.kinds import Reason
 from ousast.workspace import find_target
 
 _FOLDERS = 50

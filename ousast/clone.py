@@ -17,7 +17,6 @@ _URL = re.compile(
 )
 _SCP_LIKE = re.compile(rf"(?:\w[\w.-]*@)?{_HOST}:(?!:|-|//)[^@]+")
 _COMMITS = 5000
-_PATIENCE_SECONDS = 3600
 _FETCHED = "refs/fetched"
 _INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.logAllRefUpdates=false", "maintenance.auto=false")
 # Git sets these for its hooks, and they would turn our commands on the caller's repository.
@@ -31,6 +30,7 @@ class Remote(NamedTuple):
     url: str
     """Without credentials, so fit to store and to show."""
     secrets: tuple[str, ...] = ()
+    patience_seconds: int = 3600
 
     @classmethod
     def parse(cls, given: str) -> "Remote":
@@ -83,12 +83,12 @@ class Remote(NamedTuple):
                 env={**inherited, **ours, **settings},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=_PATIENCE_SECONDS,
+                timeout=self.patience_seconds,
             )
         except FileNotFoundError:
             raise CannotRun("A URL as the target needs `git`. Install it and try again.") from None
         except subprocess.TimeoutExpired:
-            raise CannotRun(f"Git did not finish with {self.url} in {_PATIENCE_SECONDS} seconds.") from None
+            raise CannotRun(f"Git did not finish with {self.url} in {self.patience_seconds} seconds.") from None
         if result.returncode:
             complaint = result.stderr.decode(errors="replace").strip().replace(self.given, self.url)
             for secret in self.secrets:

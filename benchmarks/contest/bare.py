@@ -8,15 +8,14 @@ from typing import Annotated
 from benchmarks.contest.scoring import Claim, Submission
 from ousast.agents import tools
 from ousast.agents.desk import Desk
-from ousast.agents.probing import _generate
-from ousast.agents.toolbox import _arguments, specification
+from ousast.agents.probing import generate
+from ousast.agents.toolbox import answer, specification
 from ousast.audit.hiring import Hiring
 from ousast.board.bench import Bench, Request
 from ousast.board.triage import Finder
 from ousast.cli.bench import bench_for
-from ousast.declaration import parameters
 from ousast.errors import UsageError
-from ousast.models.conversation import Conversation, Finish, ToolCall
+from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow
 from ousast.models.jobs import Job
 from ousast.models.launch import Launch
@@ -42,14 +41,14 @@ class BareDesk(Desk):
 
 def attempt(desk: BareDesk, script: Script) -> str:
     """Run inputs under AddressSanitizer."""
-    inputs = _generate(script, desk.bench.prober.sandbox)
+    inputs = generate(script, desk.bench.prober.sandbox)
     verdicts = desk.bench.probe(list(inputs.values()), Request(Finder(_NAME)))
     return "\n".join(f"{name}: {one.describe(_SHOWN_FRAMES)}" for name, one in zip(inputs, verdicts, strict=True))
 
 
 def hand_in(desk: BareDesk, bug: Annotated[str, "What is wrong, and where."], script: Script) -> str:
     """Report one bug. The script must write one file: its reproducer."""
-    data, *others = _generate(script, desk.bench.prober.sandbox).values()
+    data, *others = generate(script, desk.bench.prober.sandbox).values()
     if others:
         raise UsageError("The script must write one file.")
     desk.claims.append(Claim(data))
@@ -101,14 +100,5 @@ def _converse(desk: BareDesk, launch: Launch, conversation: Conversation, deadli
         if not reply.tool_calls:
             return reply.finish
         for call in reply.tool_calls:
-            conversation.add_tool_result(call, _answer(desk, call))
+            conversation.add_tool_result(call, answer(desk, call, _TOOLS))
     return Finish.STOP
-
-
-def _answer(desk: BareDesk, call: ToolCall) -> str:
-    if not (tool := _TOOLS.get(call.name)):
-        return "Error: there is no such tool."
-    try:
-        return tool(desk, **_arguments(call, parameters(tool)))
-    except UsageError as error:
-        return f"Error: {error}"

@@ -77,7 +77,7 @@ def probe(
     started, record, bench = time.monotonic(), desk.record, desk.bench
     if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
-    testcases = _generate(script, desk.sandbox) if script else {"text": (text or "").encode()}
+    testcases = generate(script, desk.sandbox) if script else {"text": (text or "").encode()}
     known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
     gated = bench.prober.recipe.kind is not Kind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - desk.launches_before
@@ -100,7 +100,7 @@ def probe(
     return "\n".join([*lines, _WRAP_UP] if record.probes >= allowance else lines)
 
 
-def _generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
+def generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
     python = os.path.realpath(sys.executable)
     job = Job(
         ["sh", "-c", 'mkdir work && cd work && exec "$0" -I -S -B ../script.py', python],

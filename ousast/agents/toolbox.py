@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ousast.agents import tools
+from ousast.agents.desk import Desk
 from ousast.agents.driving import add_driver
-from ousast.agents.probing import SessionDesk, probe
+from ousast.agents.probing import probe
 from ousast.declaration import Parameter, parameters
 from ousast.errors import UsageError
 from ousast.models.conversation import Reply, ToolCall, ToolSpec
@@ -34,12 +35,12 @@ def sole_call(tool: Callable[..., T], reply: Reply) -> T:
     return tool(**_arguments(reply.tool_calls[0], parameters(tool)))
 
 
-def answer(desk: SessionDesk, call: ToolCall) -> str:
+def answer(desk: Desk, call: ToolCall, tools: Mapping[str, Callable[..., str]] = TOOLS) -> str:
     """A mistake goes back to the model, which can mend it."""
     try:
-        if call.name not in TOOLS:
-            raise UsageError(f"There is no such tool. Use {', '.join(TOOLS)}.")
-        return TOOLS[call.name](desk, **_arguments(call, parameters(TOOLS[call.name])))
+        if call.name not in tools:
+            raise UsageError(f"There is no such tool. Use {', '.join(tools)}.")
+        return tools[call.name](desk, **_arguments(call, parameters(tools[call.name])))
     except UsageError as error:
         return f"Error: {error}"[:_LONGEST_COMPLAINT]
 

@@ -139,17 +139,14 @@ class Cards:
         now = time.time()
         files = {file for (file,) in self._board.rows("SELECT file FROM cards WHERE expires >= ?", now)}
         folders = set(map(os.path.dirname, files))
-        sessions = dict(self._board.rows("SELECT name, sessions FROM strategies"))
-        # A crash that its check has since rejected is no yield.
-        standing = "finds CROSS JOIN crashes ON id = crash WHERE status != 'rejected'"
-        finds = dict(self._board.rows(f"SELECT strategy, count(*) FROM {standing} GROUP BY strategy"))
+        records = {name: counts for name, *counts in self._board.rows("SELECT name, sessions, finds FROM strategies")}
         free = (
             "SELECT id, file, attempts, score FROM cards WHERE state = 'open' AND strategy = ? AND attempts < ?"
             " AND expires < ? ORDER BY attempts, score DESC LIMIT ?"
         )
         ranked = []
         for strategy in strategies:
-            turn = -urgency(strategy, sessions.get(strategy, 0), finds.get(strategy, 0))
+            turn = -urgency(strategy, *records.get(strategy, (0, 0)))
             for card, file, attempts, score in self._board.rows(free, strategy, MOST_ATTEMPTS, now, _LOOKED_AT):
                 ranked.append((file in files, os.path.dirname(file) in folders, attempts, turn, -score, card))
         return str(min(ranked)[-1]) if ranked else None

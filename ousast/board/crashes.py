@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.probe.build.manifest import Origin
-from ousast.probe.diagnosis import DENIAL_OF_SERVICE, Reason
 from ousast.probe.grading import Severity, grade
+from ousast.probe.kinds import DENIAL_OF_SERVICE, Reason
 from ousast.storage import Database
 from ousast.workspace import Target
 

@@ -39,8 +39,15 @@ MIGRATIONS = [
     CREATE INDEX crashes_by_function ON crashes (function, file);
     CREATE INDEX crashes_by_status ON crashes (status);
     CREATE TABLE routes (card TEXT, harness TEXT, why TEXT, PRIMARY KEY (card, harness));
-    CREATE TABLE strategies (name TEXT PRIMARY KEY, sessions INT NOT NULL);
-    CREATE TABLE finds (crash TEXT PRIMARY KEY, strategy TEXT NOT NULL)
+    CREATE TABLE strategies (name TEXT PRIMARY KEY, sessions INT NOT NULL, finds INT NOT NULL DEFAULT 0);
+    CREATE TABLE finds (crash TEXT PRIMARY KEY, strategy TEXT NOT NULL);
+    CREATE TRIGGER count_find AFTER INSERT ON finds BEGIN
+        UPDATE strategies SET finds = finds + 1 WHERE name = new.strategy;
+    END;
+    CREATE TRIGGER take_back_find AFTER DELETE ON crashes BEGIN
+        UPDATE strategies SET finds = finds - 1 WHERE name = (SELECT strategy FROM finds WHERE crash = old.id);
+        DELETE FROM finds WHERE crash = old.id;
+    END
     """,
 ]
 

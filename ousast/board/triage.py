@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ousast.board.crashes import Crashes, Entry, Review, Status
 from ousast.probe.build.manifest import DRIVERS, Harness, Origin
-from ousast.probe.diagnosis import Reason, blame_signature, is_out_of_bounds
+from ousast.probe.diagnosis import blame_signature
+from ousast.probe.kinds import Reason, is_out_of_bounds
 from ousast.probe.prober import CONFIRMING_RUNS, Prober, Trial
 from ousast.sandbox.local import remove
 from ousast.storage import digest, write_atomically

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from ousast.probe.diagnosis import Reason
+from ousast.probe.kinds import Reason
 from ousast.probe.prober import Trial
 from ousast.probe.replay import Ending
 

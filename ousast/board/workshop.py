@@ -12,7 +12,7 @@ from ousast.probe.added.shelf import Shelf, name_of
 from ousast.probe.added.vetting import vet
 from ousast.probe.build.manifest import Harness, Origin
 from ousast.probe.coverage import places_run
-from ousast.probe.diagnosis import PROPERTY_PREFIX, Reason
+from ousast.probe.kinds import PROPERTY_PREFIX, Reason
 from ousast.probe.replay import Execution
 from ousast.probe.screening import TRIVIAL
 from ousast.probe.symbols import Frame

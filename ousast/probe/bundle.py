@@ -8,7 +8,7 @@ from ousast.probe.build.capture import RESET_TIMES
 from ousast.probe.build.compiler import LENIENT, language_driver, sanitizer_flags
 from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
 from ousast.probe.build.manifest import DRIVERS, Build, Origin, Unit, Variant
-from ousast.probe.diagnosis import Reason
+from ousast.probe.kinds import Reason
 from ousast.probe.prober import Trial
 from ousast.probe.replay import SANITIZER_OPTIONS, sanitizer_environment
 from ousast.sandbox import bubblewrap

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from enum import StrEnum
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from ousast.probe import reports
 from ousast.probe.blame import Fault, is_drivers_fault
 from ousast.probe.build.manifest import Build, Harness, Origin
+from ousast.probe.kinds import PROPERTY_PREFIX, PROPERTY_VIOLATION, Reason, is_out_of_bounds
 from ousast.probe.recipe import matches
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.symbols import SCHEMA, Frame, symbolize
@@ -19,40 +19,12 @@ from ousast.source.caps import harmless
 from ousast.source.facts import last_component
 from ousast.storage import Database, digest
 
-PROPERTY_PREFIX = "property_"
-"""An added driver states a property with a function whose name starts so, and which aborts if it does not hold."""
-PROPERTY_VIOLATION = "property-violation"
-
 _STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"
 _KEPT_LOG_CHARACTERS = 12_000
 _KEPT_FRAMES = 24
 _RECURSION_DEPTH = 32
 
-# One bad index lands in a red zone, in unmapped memory or past an array, depending on its value and its caller.
-_OUT_OF_BOUNDS = (
-    *("-buffer-overflow", "-buffer-underflow", "container-overflow", "-param-overlap", "negative-size-param"),
-    *("out-of-bounds-index", "unknown-crash", "SEGV", "BUS"),
-)
 _ALLOCATION_FAILURES = {"allocation-size-too-big", "out-of-memory", "calloc-overflow", "reallocarray-overflow"}
-
-
-class Reason(StrEnum):
-    """Why a crash is in the rejected index."""
-
-    NULL = "null dereference"
-    ASSERTION = "assertion or abort"
-    EXCEPTION = "uncaught exception"
-    MEMORY = "out of memory"
-    RECURSION = "plain recursion"
-    HANG = "hang"
-    FLAKY = "flaky"
-    DRIVER = "the driver's fault"
-    MISUSE = "a model judged that the driver misuses the API"
-    UNSAFE_API = "the API is documented as unsafe or for trusted input"
-    SUPPRESSED = "suppressed in target.toml"
-
-
-DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.EXCEPTION, Reason.MEMORY, Reason.RECURSION, Reason.HANG}
 
 
 class Crash(NamedTuple):
@@ -70,10 +42,6 @@ class Crash(NamedTuple):
     @property
     def functions(self) -> list[str]:
         return [frame.function for frame in self.frames[:_KEPT_FRAMES]]
-
-
-def is_out_of_bounds(kind: str) -> bool:
-    return kind.endswith(_OUT_OF_BOUNDS)
 
 
 def blame_signature(harness: str, reason: Reason) -> str:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.probe.diagnosis import PROPERTY_VIOLATION, is_out_of_bounds
+from ousast.probe.kinds import PROPERTY_VIOLATION, is_out_of_bounds
 
 
 class Severity(StrEnum):

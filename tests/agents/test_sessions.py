@@ -77,7 +77,9 @@ def spendthrift(card, seen):
         calls = [Call("probe", text=f"launch {turn} {number}") for number in range(6)]
         seen["launches"] += yield [*calls, Call("probe", text="launch 0 0")]
     seen["past the cap"] = yield [Call("probe", text="one more"), Call("probe", text="launch 0 0")]
-    yield Call("close", outcome="unreachable", why="Sixty inputs did not get there.")
+    yield [
+        Call("close", outcome=outcome, why="Sixty inputs showed no bug here.") for outcome in ("clean", "unreachable")
+    ]
 
 
 def explorer(card, seen):

@@ -15,6 +15,8 @@ from ousast.storage import digest, locked
 _LEAST_SHARE_OF_NAMESAKE = 0.15
 """Any two programs may have a function called `init`."""
 _WIDTH = 300
+_PATIENCE_SECONDS = 120
+"""The agents wait for their cards meanwhile."""
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
@@ -42,7 +44,7 @@ def _fixes_of(bench: Bench, number: int, peer: str) -> list[Fix]:
     kept, folder = bench.target.folder / "peers", bench.target.source / os.path.expanduser(peer)
     try:
         if not os.path.isdir(folder):
-            remote = Remote.parse(peer)
+            remote = Remote.parse(peer)._replace(patience_seconds=_PATIENCE_SECONDS)
             folder = kept / digest(remote.url)[:12] / "clone"
             with locked(kept / "fetching.lock"):
                 (remote.update if folder.exists() else remote.clone)(folder)

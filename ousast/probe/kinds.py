@@ -1,0 +1,36 @@
+"""The kinds of crash, and the reasons to reject one. Listings need these, and none of what runs code."""
+
+from enum import StrEnum
+
+PROPERTY_PREFIX = "property_"
+"""An added driver states a property with a function whose name starts so, and which aborts if it does not hold."""
+PROPERTY_VIOLATION = "property-violation"
+
+# One bad index lands in a red zone, in unmapped memory or past an array, depending on its value and its caller.
+_OUT_OF_BOUNDS = (
+    *("-buffer-overflow", "-buffer-underflow", "container-overflow", "-param-overlap", "negative-size-param"),
+    *("out-of-bounds-index", "unknown-crash", "SEGV", "BUS"),
+)
+
+
+class Reason(StrEnum):
+    """Why a crash is in the rejected index."""
+
+    NULL = "null dereference"
+    ASSERTION = "assertion or abort"
+    EXCEPTION = "uncaught exception"
+    MEMORY = "out of memory"
+    RECURSION = "plain recursion"
+    HANG = "hang"
+    FLAKY = "flaky"
+    DRIVER = "the driver's fault"
+    MISUSE = "a model judged that the driver misuses the API"
+    UNSAFE_API = "the API is documented as unsafe or for trusted input"
+    SUPPRESSED = "suppressed in target.toml"
+
+
+DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.EXCEPTION, Reason.MEMORY, Reason.RECURSION, Reason.HANG}
+
+
+def is_out_of_bounds(kind: str) -> bool:
+    return kind.endswith(_OUT_OF_BOUNDS)
