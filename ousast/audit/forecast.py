@@ -70,10 +70,9 @@ class Forecast(NamedTuple):
         yield "Nothing was built, run or spent."
 
     def as_json(self) -> dict[str, object]:
-        routes = self.hiring.routes
         return {
-            "models": {task: assignment.model.name for task, assignment in routes.tasks.items()},
-            "ceiling": routes.ceiling._asdict(),
+            "models": self.hiring.names,
+            "ceiling": self.hiring.routes.ceiling._asdict(),
             "low": self.low._asdict(),
             "high": self.high._asdict(),
             "session": {"short": self.short._asdict(), "long": self.long._asdict(), "basis": self.basis},

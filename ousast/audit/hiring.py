@@ -4,8 +4,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+from ousast.agents.backends.client import CliClient, Installed
+from ousast.agents.backends.roster import find_installed
 from ousast.board.strategies import Strategy
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
@@ -13,6 +16,7 @@ from ousast.models.checkup import check
 from ousast.models.client import MeteredClient
 from ousast.models.config import Config, Model
 from ousast.models.jobs import Job
+from ousast.models.ledger import Unit
 from ousast.models.meter_file import load_meter, save_meter
 from ousast.models.replay import RecordedRun, Recording, ReplayClient
 from ousast.models.responses import Responses
@@ -28,26 +32,40 @@ class Hiring(NamedTuple):
     iterations: int | None
     replaying: RecordedRun | None = None
     strategy: Strategy | None = None
+    installed: Installed | None = None
 
     @classmethod
     def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None) -> "Hiring":
         """Each job keeps the model that it had, whatever the tiers say now, unless another is named for the agents."""
-        names = {unit.task: unit.model for unit in recorded.units}
-        if named:
-            names[Job.AGENTS] = strong_name(config, named)
-        tasks = {str(job): Assignment(config.resolve(names.get(job, recorded.units[0].model))) for job in Job}
+
+        def model_of(unit: Unit, job: Job) -> Model:
+            name = strong_name(config, named) if named and job is Job.AGENTS else unit.model
+            return config.resolve_for_cli(unit.backend, name) if unit.record.via_cli else config.resolve(name)
+
+        tasks = {}
+        for job in Job:
+            by_backend = {unit.backend: unit for unit in recorded.units if unit.task == job}
+            first, *others = (model_of(unit, job) for unit in by_backend.values() or recorded.units[:1])
+            tasks[str(job)] = Assignment(first, alternates=tuple(others))
         return cls(Routes(tasks, Ceiling(usd=0)), 1, None, recorded)
 
     @property
     def model(self) -> Model:
         return self.routes.tasks[Job.AGENTS].model
 
-    def checked(self) -> "Hiring":
+    @property
+    def names(self) -> dict[str, str]:
+        """Of each Task's models."""
+        return {task: " or ".join(map(_name, assignment.models)) for task, assignment in self.routes.tasks.items()}
+
+    def checked(self, tree: Path) -> "Hiring":
         """Asks each server, for free, whether it knows the key and the model, and how much it can take."""
         if self.replaying:
             return self
         for model in self.routes.models:
             model.read_key()
+        if self.model.cli:
+            return self._replace(installed=find_installed(self.routes, tree))
         servers = {model.name: check(model, threading.Event()) for model in self.routes.models}
         tasks = {
             task: assignment._replace(model=_within(assignment.model, servers[assignment.model.name].context))
@@ -60,16 +78,20 @@ class Hiring(NamedTuple):
     def __str__(self) -> str:
         if self.replaying:
             return f"Replaying run {self.replaying.id}; no model is called"
-        jobs = ", ".join(f"{task} on {assignment.model.name}" for task, assignment in self.routes.tasks.items())
+        jobs = ", ".join(f"{task} on {name}" for task, name in self.names.items())
         return f"{self.agents} at a time: {jobs}"
 
     @contextmanager
-    def client(self, target: Target, run: Run, say: Callable[[str], None]) -> Iterator[MeteredClient | ReplayClient]:
+    def client(
+        self, target: Target, run: Run, say: Callable[[str], None]
+    ) -> Iterator[MeteredClient | CliClient | ReplayClient]:
         with ExitStack() as held:
             responses = held.enter_context(closing(Responses(target.workspace, run.id)))
             recording = held.enter_context(closing(Recording(target, (self.replaying or run).id)))
             if self.replaying:
                 yield ReplayClient(self.routes, run.ledger, responses, recording, self.replaying.units)
+            elif self.installed:
+                yield CliClient(self.routes, run.ledger, responses, recording, self.installed, say)
             else:
                 meter = load_meter(target.workspace, say)
                 held.callback(save_meter, target.workspace, meter, say)
@@ -85,6 +107,10 @@ def find_recording(target: Target, name: str | None) -> RecordedRun:
             return recorded
     where = f"in the run {named.id}" if name else "in this workspace"
     raise UsageError(f"There is nothing to replay: no model's reply about {target.name} is on record {where}.")
+
+
+def _name(model: Model) -> str:
+    return f"{model.name} via {model.cli}" if model.cli else model.name
 
 
 def _within(model: Model, window: int | None) -> Model:

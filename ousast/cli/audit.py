@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 from typing import Annotated
 
+from ousast.agents.backends import roster
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import Cost, forecast
 from ousast.audit.hiring import Hiring, find_recording
@@ -27,7 +29,13 @@ def audit(
     *,
     target: TargetOption = None,
     wall: Annotated[str | None, "How long to run: 90s, 20m, 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."] = None,
-    model: Annotated[str | None, "A model from the config, or a well-known id. Without it, none is used."] = None,
+    model: Annotated[
+        str | None, "A model from the config, or a well-known id. Without it or --backend, none is used."
+    ] = None,
+    backend: Annotated[
+        str | None, "Work through an agent CLI: claude, codex, gemini, opencode, grok, antigravity, a list, or all."
+    ] = None,
+    allow_cli_tools: Annotated[bool, "Accept a CLI whose own tools cannot be switched off."] = False,
     agents: Annotated[int, "How many agents work side by side."] = 2,
     iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
     strategy: StrategyOption = None,
@@ -48,16 +56,20 @@ def audit(
         raise UsageError(f"--agents must be between 1 and {_MOST_AGENTS}.")
     if iterations is not None and iterations < 1:
         raise UsageError("--iterations must be 1 or more.")
-    if iterations and wall is None and not (model or replay):
+    if iterations and wall is None and not (model or backend is not None or replay):
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
     if run and not replay:
         raise UsageError("--run names the run to repeat. Add --replay.")
     models, pinned = load_config(config), strategy_named(strategy)
-    routes = None if model is None else route(models, model, Ceiling(max_usd, max_tokens, max_calls))
-    hiring = routes and Hiring(routes, agents, iterations, strategy=pinned)
+    ceiling = Ceiling(max_usd, max_tokens, max_calls)
+    routes = None if model is None or backend is not None or replay else route(models, model, ceiling)
     chosen = find_target(target, workspace, update=not (replay or dry_run))
+    if backend is not None and not replay:
+        clis = roster.choose(backend, chosen.source, allow_own_tools=allow_cli_tools, say=_warn)
+        routes = roster.route_to_clis(models, clis, model, ceiling)
+    hiring = routes and Hiring(routes, agents, iterations, strategy=pinned)
     if dry_run:
-        return _show_forecast(None if replay else hiring, chosen.workspace, json)
+        return _show_forecast(hiring, chosen.workspace, json)
     if replay:
         hiring = Hiring.for_replay(find_recording(chosen, run), models, model)
     state = run_audit(chosen, seconds, hiring, isolated=sandbox != "none")
@@ -66,6 +78,10 @@ def audit(
     else:
         print_lines(summary(state))
     return _EXIT_STATUSES.get(str(state.stop_reason), 0)
+
+
+def _warn(message: str) -> None:
+    print(message, file=sys.stderr)
 
 
 def _show_forecast(hiring: Hiring | None, workspace: Workspace, json: bool) -> int:

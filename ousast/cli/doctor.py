@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.agents.backends import roster
 from ousast.cli import trial
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption
 from ousast.cli.output import print_json
@@ -50,9 +51,12 @@ def _check(name: str, attempt: Callable[[], str]) -> Check:
 
 def _try_config(path: Path | None) -> str:
     config = load_config(path)
-    models = list(dict.fromkeys([*config.models, *config.tiers.values()]))
-    for name in models:
-        config.resolve(name).read_key()
+    through_clis = [config.resolve_for_cli(cli, name) for cli, name in config.backends.items()]
+    names = [*(name for name in config.models if name not in config.backends.values()), *config.tiers.values()]
+    models = [*map(config.resolve, names), *through_clis]
+    for model in models:
+        model.read_key()
+    clis = f" Agent CLIs on PATH: {', '.join(found)}." if (found := roster.on_path(roster.search_path())) else ""
     if not models:
-        return f"No models are described in {config.path}. An audit needs none."
-    return f"{config.path} is valid. Ready to call: {', '.join(models)}."
+        return f"No models are described in {config.path}. An audit needs none.{clis}"
+    return f"{config.path} is valid. Ready to call: {', '.join(dict.fromkeys(model.name for model in models))}.{clis}"

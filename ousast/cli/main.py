@@ -29,6 +29,7 @@ COMMANDS = {
     "tokens count": "ousast.cli.tokens:count",
     "tokens meter": "ousast.cli.tokens:meter",
     "cost": "ousast.cli.cost:cost",
+    "mcp": "ousast.cli.mcp:mcp",
     "doctor": "ousast.cli.doctor:doctor",
 }
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ousast.errors import OusastError
 from ousast.models.ceiling import Ceiling
+from ousast.models.config import Model
 from ousast.models.failures import BudgetExhausted
 from ousast.models.prices import MILLION, Rates, dearest
 from ousast.models.routing import Routes
@@ -59,13 +60,14 @@ class Budget:
         self._changed = threading.Condition()
 
     @contextmanager
-    def reserve(self, task: str, prompt: int) -> Iterator[Bill]:
+    def reserve(self, task: str, prompt: int, model: Model | None = None, output: int | None = None) -> Iterator[Bill]:
         """Hold the worst case of a call with at most `prompt` input tokens.
 
-        Send its `tokens.output` as the output limit, and settle the call before leaving the block.
+        Send its `tokens.output` as the output limit, and settle the call before leaving the block. `model` is for
+        a Task that has several, and `output` for a limit that can no longer be changed.
         """
         with self._changed:
-            output, rates = self._wait_for_room(task, prompt)
+            output, rates = self._wait_for_room(task, prompt, model or self._routes.tasks[task].model, output)
             tokens = Tokens(input=prompt, output=output)
             worst = Bill.of_call(tokens, rates and rates.charge(tokens), estimated=True)
             self._held.append((task, worst))
@@ -88,13 +90,13 @@ class Budget:
     def _scopes(self, task: str) -> tuple[_Scope, _Scope]:
         return _Scope(None, self._routes.ceiling), _Scope(task, self._routes.tasks[task].ceiling)
 
-    def _wait_for_room(self, task: str, prompt: int) -> tuple[int, Rates | None]:
-        model, scopes = self._routes.tasks[task].model, self._scopes(task)
-        floor = min(OUTPUT_FLOOR, model.max_output)
+    def _wait_for_room(self, task: str, prompt: int, model: Model, fixed: int | None) -> tuple[int, Rates | None]:
+        scopes = self._scopes(task)
+        floor = fixed or min(OUTPUT_FLOOR, model.max_output)
         while self._closed_by is None:
             rates = dearest(model.price, prompt) if model.price else None
             share = OUTPUT_SHARE * min(scope.room(_Use(), prompt, rates) for scope in scopes)
-            wanted = int(min(model.max_output, max(share, 4 * floor)))
+            wanted = fixed or int(min(model.max_output, max(share, 4 * floor)))
             bills = [*self._settled().items(), *self._held]
             rooms = {scope: scope.room(self._use(scope, bills), prompt, rates) for scope in scopes}
             tightest = min(rooms, key=rooms.__getitem__)

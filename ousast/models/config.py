@@ -18,6 +18,7 @@ from ousast.settings import Table, suggestion
 from ousast.workspace import user_folder
 
 APIS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
+CLIS = ("claude", "codex", "gemini", "opencode", "grok", "antigravity")
 DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_OUTPUT = 16_000
 OLLAMA_URL = "http://127.0.0.1:11434"
@@ -38,6 +39,12 @@ class Model:
     price: Price | None
     slots: int | None = None
     """How many requests its server works on at once, if the user said."""
+    cli: str | None = None
+    """The agent CLI that calls it. Then an empty `id` or `base_url` leaves that choice to the CLI."""
+
+    @property
+    def backend(self) -> str:
+        return self.cli or self.api
 
     @property
     def host(self) -> str:
@@ -89,6 +96,8 @@ class Config:
     models: dict[str, Entry]
     tiers: dict[Tier, str]
     budgets: dict[Job, Ceiling]
+    backends: dict[str, str]
+    """The model of each agent CLI."""
 
     def resolve(self, name: str) -> Model:
         """The one way to a model, for forecasts, calls and records alike. Its key is not read yet."""
@@ -99,11 +108,20 @@ class Config:
             entry = _with_catalog(entry)
         if entry.base_url is None:
             raise UsageError(self._unknown(name))
-        api = entry.api or "openai-chat"
-        context = entry.context or DEFAULT_CONTEXT
-        # Some servers refuse a request whose prompt and output limit together pass the window.
-        max_output = entry.max_output or min(DEFAULT_MAX_OUTPUT, math.ceil(context / 4))
-        return Model(name, entry.id, api, entry.base_url, entry.key_env, context, max_output, entry.price, entry.slots)
+        return _model(name, entry)
+
+    def resolve_for_cli(self, cli: str, name: str | None) -> Model:
+        """The CLI knows its own models and where they are, so the catalog is asked only for a price and a window."""
+        default = f"{cli}-default"
+        name = name or default
+        entry = self.models.get(name, Entry(name))
+        if entry.api == "ollama":
+            entry = entry._replace(base_url=entry.base_url or OLLAMA_URL)
+        if entry.id == default:
+            entry = entry._replace(id="")
+        elif entry.price is None:
+            entry = _with_catalog(entry, endpoint_too=False)
+        return _model(name, entry, cli)
 
     def _unknown(self, name: str) -> str:
         if name in self.models:
@@ -116,16 +134,26 @@ def load_config(path: Path | None) -> Config:
     """Read `path`, or else the file in the user's config folder, which need not exist."""
     file = path or user_folder("XDG_CONFIG_HOME", ".config") / "config.toml"
     root = Table.read(file) if path or os.path.lexists(file) else Table({}, file)
-    root.allow(("models", "tiers", "budgets"))
+    root.allow(("models", "tiers", "budgets", "backends"))
     models, tiers, budgets = root.table("models"), root.table("tiers"), root.table("budgets")
     tiers.allow(tuple(Tier))
     budgets.allow(tuple(Job))
+    backends = root.table("backends")
+    backends.allow(CLIS)
     return Config(
         file,
         {name: _entry(name, models.table(name)) for name in models.values},
         {Tier(tier): tiers.require(tier, str) for tier in tiers.values},
         {Job(job): Ceiling.read(budgets.table(job)) for job in budgets.values},
+        {cli: backends.require(cli, str) for cli in backends.values},
     )
+
+
+def _model(name: str, entry: Entry, cli: str | None = None) -> Model:
+    api, base_url, context = entry.api or "openai-chat", entry.base_url or "", entry.context or DEFAULT_CONTEXT
+    # Some servers refuse a request whose prompt and output limit together pass the window.
+    max_output = entry.max_output or min(DEFAULT_MAX_OUTPUT, math.ceil(context / 4))
+    return Model(name, entry.id, api, base_url, entry.key_env, context, max_output, entry.price, entry.slots, cli)
 
 
 def _is_private(host: str) -> bool:
@@ -135,13 +163,13 @@ def _is_private(host: str) -> bool:
         return "." not in host or host.endswith(PRIVATE_DOMAINS)
 
 
-def _with_catalog(entry: Entry) -> Entry:
+def _with_catalog(entry: Entry, *, endpoint_too: bool = True) -> Entry:
     from ousast.models.catalog import look_up  # Slow to import.
 
     listing = look_up(entry.id, entry.base_url)
     if listing is None:
         return entry
-    if entry.base_url is None and (endpoint := listing.endpoint):
+    if endpoint_too and entry.base_url is None and (endpoint := listing.endpoint):
         if not listing.exact and entry.price is None:
             raise UsageError(
                 f"`{entry.id}` is not in the price list; the nearest id is `{listing.id}`. "

@@ -1,5 +1,6 @@
 """A launch: one conversation with a model, which ends in one row of the ledger however it ends."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -61,14 +62,17 @@ class Client(ABC, Generic[L]):
 
     def __init__(self, routes: Routes, ledger: Ledger) -> None:
         self.routes = routes
-        self._ledger = ledger
+        self.ledger = ledger
+        self._rotas = {task: itertools.cycle(assignment.models) for task, assignment in routes.tasks.items()}
 
     @contextmanager
     def launch(self, task: str, agent: str, record: Record | None = None, kind: Kind = "launch") -> Iterator[L]:
         if task not in self.routes.tasks:
             raise StrayCall(f"The task `{task}` has no model and a budget of zero, yet it tried to make a call.")
-        model, record = self.routes.tasks[task].model, record or Record()
-        number = self._ledger.open_launch(task, agent, kind, model.api, model.name)
+        record = record or Record()
+        model = self._model_for(task, record)
+        record.via_cli = model.cli is not None
+        number = self.ledger.open_launch(task, agent, kind, model.backend, model.name)
         launch, cut_short = self._begin(Ticket(number, task, kind, model, record)), False
         try:
             yield launch
@@ -80,7 +84,10 @@ class Client(ABC, Generic[L]):
             try:
                 launch.end(cut_short=cut_short)
             finally:
-                self._ledger.close_launch(number, record)
+                self.ledger.close_launch(number, record)
+
+    def _model_for(self, task: str, record: Record) -> Model:
+        return next(self._rotas[task])
 
     @abstractmethod
     def _begin(self, ticket: Ticket) -> L: ...

@@ -28,6 +28,7 @@ MIGRATIONS = (
     CREATE INDEX calls_by_launch ON calls (launch)
     """,
     "UPDATE calls SET bill = json_insert(bill, '$[#]', NULL)",  # Bill.saved
+    "ALTER TABLE launches ADD COLUMN source TEXT NOT NULL DEFAULT 'provider'",
 )
 
 
@@ -52,6 +53,8 @@ class Record:
     """Whether its session goes on in a later launch."""
     sample: int = 0
     reused_calls: int = 0
+    via_cli: bool = False
+    """Gemini is the name of both an API and an agent CLI."""
 
 
 class Spend(NamedTuple):
@@ -73,6 +76,7 @@ class Unit(NamedTuple):
     ended: bool
     """Whether it has its row."""
     bill: Bill
+    backend: str
 
 
 def runs_folder(workspace: Workspace) -> Path:
@@ -129,6 +133,19 @@ class Ledger:
             if served_model:
                 self._journal.rows("UPDATE launches SET served_model = ? WHERE id = ?", served_model, launch)
 
+    def restate(self, task: str, launch: int, bill: Bill, served_model: str | None, source: str) -> None:
+        """Put one bill in the place of all that a launch has had, for an agent CLI that reports late or in sums.
+
+        No other call of the Task may be amid `settle`.
+        """
+        with self._lock, self._journal.transaction():
+            self._journal.rows("DELETE FROM calls WHERE launch = ?", launch)
+            self._journal.rows("INSERT INTO calls (launch, bill, settled) VALUES (?, ?, 1)", launch, json.dumps(bill))
+            update = "UPDATE launches SET served_model = coalesce(?, served_model), source = ? WHERE id = ?"
+            self._journal.rows(update, served_model, source, launch)
+            query = "SELECT bill FROM calls JOIN launches ON launches.id = launch WHERE settled AND task = ?"
+            self._settled = self._settled | {task: total(_decode(text) for (text,) in self._journal.rows(query, task))}
+
     def release(self, call: int) -> None:
         """Forget a call that provably cost nothing."""
         self._journal.rows("DELETE FROM calls WHERE id = ?", call)
@@ -152,9 +169,9 @@ class Ledger:
         for launch, bill in self._journal.rows("SELECT launch, bill FROM calls WHERE settled OR ?", with_unsettled):
             bills[launch].append(_decode(bill))
         return [
-            Unit(launch, task, agent, model, Record(**json.loads(record)), ended, total(bills[launch]))
-            for launch, task, agent, model, record, ended in self._journal.rows(
-                "SELECT id, task, agent, model, record, has_row FROM launches ORDER BY id"
+            Unit(launch, task, agent, model, Record(**json.loads(record)), ended, total(bills[launch]), backend)
+            for launch, task, agent, model, record, ended, backend in self._journal.rows(
+                "SELECT id, task, agent, model, record, has_row, backend FROM launches ORDER BY id"
             )
         ]
 
@@ -178,7 +195,7 @@ class Ledger:
 
     def _row(self, launch: int, record: Record) -> dict[str, Any]:
         columns = ("task", "agent", "kind", "backend", "model", "served_model", "started")
-        values = self._journal.row(f"SELECT {', '.join(columns)} FROM launches WHERE id = ?", launch)
+        source, *values = self._journal.row(f"SELECT source, {', '.join(columns)} FROM launches WHERE id = ?", launch)
         calls = self._journal.rows("SELECT bill FROM calls WHERE launch = ?", launch)
         bill = total(_decode(text) for (text,) in calls)
         return {
@@ -190,7 +207,7 @@ class Ledger:
             "usd": bill.usd,
             "cache_saved_usd": bill.saved,
             "estimated": bill.estimated,
-            "source": "reservation" if bill.estimated else "provider",
+            "source": "reservation" if bill.estimated else source,
             **asdict(record),
         }
 

@@ -6,10 +6,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply, decode, encode
 from ousast.models.failures import BudgetExhausted, ReplayMiss
 from ousast.models.launch import Client, Launch, Ticket
-from ousast.models.ledger import Ledger, Unit, runs_folder
+from ousast.models.ledger import Ledger, Record, Unit, runs_folder
 from ousast.models.responses import Responses, request_key
 from ousast.models.routing import Routes
 from ousast.storage import Database
@@ -109,10 +110,15 @@ class ReplayClient(Client[ReplayLaunch]):
     def recorded(self, task: str) -> list[Unit]:
         return list(self._left[task])
 
+    def _model_for(self, task: str, record: Record) -> Model:
+        unit, models = self._next_like(task, record), self.routes.tasks[task].models
+        return next((model for model in models if unit and model.backend == unit.backend), models[0])
+
     def _begin(self, ticket: Ticket) -> ReplayLaunch:
-        left, asked = self._left[ticket.task], ticket.record
-        for unit in left:
-            if unit.record.card == asked.card and set(asked.findings) <= set(unit.record.findings):
-                left.remove(unit)
-                return ReplayLaunch(ticket, self._recording.turns(unit.launch), self._responses)
-        return ReplayLaunch(ticket, [], self._responses)
+        if unit := self._next_like(ticket.task, ticket.record):
+            self._left[ticket.task].remove(unit)
+        return ReplayLaunch(ticket, self._recording.turns(unit.launch) if unit else [], self._responses)
+
+    def _next_like(self, task: str, asked: Record) -> Unit | None:
+        on_the_card = (unit for unit in self._left[task] if unit.record.card == asked.card)
+        return next((unit for unit in on_the_card if set(asked.findings) <= set(unit.record.findings)), None)

@@ -20,7 +20,8 @@ _MIGRATIONS = (
 
 def request_key(model: Model, conversation: Conversation, sample: int) -> str:
     """The output limit is left out: it follows the budget, and a reply that met it is not kept."""
-    parameters = (model.name, model.provider, model.api, model.id, sample)
+    way = f"{model.cli} CLI" if model.cli else model.api
+    parameters = (model.name, model.provider, way, model.id, sample)
     return digest(json.dumps(parameters), conversation.fingerprints[-1])
 
 

@@ -15,6 +15,12 @@ DEFAULT_TOKENS = 800_000
 class Assignment(NamedTuple):
     model: Model
     ceiling: Ceiling = Ceiling()
+    alternates: tuple[Model, ...] = ()
+    """Launches go to these and to `model` in turn."""
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return self.model, *self.alternates
 
 
 class Routes(NamedTuple):
@@ -25,7 +31,8 @@ class Routes(NamedTuple):
 
     @property
     def models(self) -> list[Model]:
-        return list({assignment.model.name: assignment.model for assignment in self.tasks.values()}.values())
+        models = (model for assignment in self.tasks.values() for model in assignment.models)
+        return list({(model.backend, model.name): model for model in models}.values())
 
 
 def strong_name(config: Config, named: str) -> str:
@@ -41,10 +48,16 @@ def route(config: Config, named: str, asked: Ceiling) -> Routes:
     tasks: dict[str, Assignment] = {
         job: Assignment(models[names[tier]], config.budgets.get(job, Ceiling())) for job, tier in TIERS.items()
     }
+    return capped(config, tasks, asked)
+
+
+def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> Routes:
+    """Under the ceiling that was asked for, or else the default one."""
     if axis := asked.impossible_axis():
         raise UsageError(f"--max-{axis} must be a finite number, zero or more.")
-    unpriced = {task: assignment for task, assignment in tasks.items() if assignment.model.price is None}
-    for model, own in unpriced.values():
+    duties = [(model, assignment.ceiling) for assignment in tasks.values() for model in assignment.models]
+    unpriced = [(model, own) for model, own in duties if model.price is None]
+    for model, own in unpriced:
         if asked.usd is not None or own.usd is not None:
             raise UsageError(
                 f"The model `{model.name}` has no price, so a ceiling in dollars cannot hold. Put"
@@ -53,6 +66,6 @@ def route(config: Config, named: str, asked: Ceiling) -> Routes:
             )
     if asked.usd is None and asked.tokens is None:
         asked = asked._replace(
-            usd=DEFAULT_USD if len(unpriced) < len(tasks) else None, tokens=DEFAULT_TOKENS if unpriced else None
+            usd=DEFAULT_USD if len(unpriced) < len(duties) else None, tokens=DEFAULT_TOKENS if unpriced else None
         )
     return Routes(tasks, asked)

@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.scripted_provider import BrokenStream, Call, HttpError, NoUsage, Say, ScriptedProvider, Stall
 from ousast.errors import Cancelled
-from ousast.models.client import ATTEMPTS
 from ousast.models.failures import AccountError, ContextOverflow, ProviderError
+from ousast.models.live import ATTEMPTS
 
 KEY = "made-up-key-123"
 
@@ -61,6 +61,7 @@ def test_a_launch_ends_in_one_row_that_equals_the_providers_bill(rig):
         "continued": False,
         "sample": 0,
         "reused_calls": 0,
+        "via_cli": False,
     }
     assert test.ledger.spent() == (2, bill.tokens, pytest.approx(bill.usd), False)
 

@@ -1,0 +1,1 @@
+"""Agent CLIs as backends: the CLI talks to the model, and every tool call comes back to the coordinator."""

@@ -1,0 +1,146 @@
+"""What each agent CLI has to say about itself: how it is started, and how it is read."""
+
+import json
+import os
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+from urllib.parse import urlsplit
+
+from ousast.agents.backends.stream import Stream
+from ousast.models.config import Model
+from ousast.models.transport import LOOPBACK
+from ousast.storage import write_atomically
+
+SERVER = "audit"
+"""The name of our MCP server, which each CLI puts before the names of the tools."""
+TOOL_SECONDS = 7 * 86_400
+"""A CLI that gave up on a tool call would send its next request without a reservation."""
+RETRIES = 2
+
+_NO_KEY = "none"
+_EVERYONES = (
+    *("HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "XDG_*_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+)
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
+
+class Setup(NamedTuple):
+    """One start of a CLI."""
+
+    folder: Path
+    system: str
+    prompt: str
+    output_limit: int
+
+    @property
+    def work(self) -> Path:
+        return self.folder / "work"
+
+    @property
+    def socket(self) -> Path:
+        return self.folder / "mcp"
+
+    @property
+    def relay(self) -> list[str]:
+        return [sys.executable, "-I", "-S", str(Path(__file__).with_name("relay.py")), str(self.socket)]
+
+    @property
+    def server(self) -> dict[str, object]:
+        """The relay, as most CLIs want an MCP server described."""
+        command, *arguments = self.relay
+        return {"command": command, "args": arguments}
+
+    def write(self, name: str, content: str | Mapping[str, object]) -> str:
+        write_atomically(self.folder / name, content if isinstance(content, str) else json.dumps(content))
+        return str(self.folder / name)
+
+    def link(self, name: str, login: Path) -> None:
+        """A link and not a copy, so that a refreshed token reaches the user's own file."""
+        if login.exists():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).symlink_to(login.absolute())
+
+
+class Command(NamedTuple):
+    arguments: list[str]
+    variables: Mapping[str, str]
+
+
+class Cli(ABC):
+    program: ClassVar[str]
+    stream: ClassVar[type[Stream]]
+    account_variables: ClassVar[tuple[str, ...]]
+    """Patterns for the variables that say where it sends requests, and as whom."""
+    keeps_own_tools: ClassVar[bool] = False
+    overhead: ClassVar[int] = 3_000
+    """The most tokens that it adds to our first request."""
+    stops_cleanly: ClassVar[bool] = True
+    """Whether it can be sent SIGTERM amid a tool call without going on to another request."""
+    reports_late: ClassVar[bool] = False
+    """Whether it tells a request's usage only once the tool calls in the reply are answered."""
+
+    def __init__(self, model: Model, path: str) -> None:
+        """`path` is the PATH on which it is found, and with which it runs."""
+        self.model = model
+        self.path = path
+
+    @property
+    def uses_own_login(self) -> bool:
+        """Never at an address from the config, which is not the one that the login was given for."""
+        return not (self.model.base_url or self.model.key_env)
+
+    @property
+    def key(self) -> str:
+        return self.model.read_key() or _NO_KEY
+
+    def inherited(self) -> dict[str, str]:
+        patterns = [*_EVERYONES, *(() if self.model.host in LOOPBACK else _PROXIES)]
+        patterns += self.account_variables if self.uses_own_login else ()
+        wanted = (name for name in os.environ if any(fnmatchcase(name, pattern) for pattern in patterns))
+        return {name: os.environ[name] for name in wanted} | {"PATH": self.path}
+
+    @abstractmethod
+    def command(self, setup: Setup) -> Command:
+        """Writes the settings too. The prompt goes to its standard input."""
+
+    def bar_requests(self, setup: Setup) -> None:  # noqa: B027
+        """For one that reports late: make it safe to answer the last tool call."""
+
+    def _model_flag(self) -> list[str]:
+        return [f"--model={self.model.id}"] if self.model.id else []
+
+    def _endpoint(self, key_variable: str, url_variable: str, version: str) -> dict[str, str]:
+        if self.uses_own_login:
+            return {}
+        return {key_variable: self.key} | ({url_variable: self._address(version)} if self.model.base_url else {})
+
+    def _address(self, version: str) -> str:
+        """Some CLIs want the API's version at the end of the address, and some add it themselves."""
+        url = self.model.base_url
+        if version and self.model.api.startswith("openai") and urlsplit(url).path:
+            return url
+        return re.sub(r"/v1(beta)?$", "", url) + version
+
+
+def home(variable: str, default: str) -> Path:
+    """Where the user's own installation of a CLI keeps its state."""
+    chosen = os.environ.get(variable, "")
+    return Path(chosen) if os.path.isabs(chosen) else Path.home() / default
+
+
+def toml(table: Mapping[str, object]) -> str:
+    return "".join(f"{json.dumps(name)} = {_toml_value(value)}\n" for name, value in table.items())
+
+
+def _toml_value(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(toml(value).splitlines()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml_value, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)

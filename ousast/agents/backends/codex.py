@@ -1,0 +1,157 @@
+"""Codex. Its home is the launch's folder, since it keeps the prompt in several files there."""
+
+import json
+import os
+import re
+import subprocess
+import tomllib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home, toml
+from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.errors import CannotRun
+from ousast.meter.usage import Usage
+from ousast.models.apis.draft import MISSHAPEN
+from ousast.models.conversation import Finish
+
+_FEATURES = (
+    *("shell_tool", "view_image", "goals", "apps", "plugins", "hooks", "image_generation", "sleep_tool"),
+    *("model_catalog_lookup", "model_catalog_in_context", "shell_snapshot", "unbounded_connection_retries"),
+)
+_LEAN: dict[str, object] = {
+    "approval_policy": "never",
+    "sandbox_mode": "read-only",
+    "project_doc_max_bytes": 0,
+    "web_search": "disabled",
+    "include_permissions_instructions": False,
+    "include_environment_context": False,
+    "include_apps_instructions": False,
+    "include_collaboration_mode_instructions": False,
+    "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
+    "feedback": {"enabled": False},
+    "otel": {"metrics_exporter": "none"},
+    "history": {"persistence": "none"},
+    "agents": {"enabled": False},
+    "skills": {"include_instructions": False, "bundled": {"enabled": False}},
+    "tools": {"experimental_request_user_input": {"enabled": False}},
+    "features": dict.fromkeys(_FEATURES, False),
+}
+_WITHOUT_TOOLS: dict[str, object] = {
+    "tool_mode": None,
+    "apply_patch_tool_type": None,
+    "multi_agent_version": None,
+    "supports_search_tool": False,
+    "experimental_supported_tools": [],
+}
+"""No setting removes the tools that a model's entry in the catalog brings."""
+_OWN_TOOLS = ("command_execution", "file_change", "collab_tool_call", "web_search")
+_KEY = "CODEX_API_KEY"
+_UNCOUNTED = "a reply whose usage is still to come"
+
+
+class CodexStream(Stream):
+    session_files = "codex/sessions/*/*/*/rollout-*.jsonl"
+
+    def _on_event(self, event: Event) -> None:
+        match event:
+            case {"item": {"type": kind}} if kind in _OWN_TOOLS:
+                self.own_tools.append(kind)
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+                self.words.append(text)
+            case {"type": "item.completed", "item": {"type": "error", "message": str(warning)}}:
+                if rerouted := re.match(r"model rerouted: \S+ -> (\S+)", warning):
+                    self.served_model = rerouted[1]
+                if self.served_model:
+                    self.notices.append(warning)
+            case {"type": "turn.failed", "error": {"message": message}}:
+                self.complain(message)
+                if incomplete := re.search(r"Incomplete response.*(max_output_tokens|content_filter)", message):
+                    self.finish = Finish.REFUSED if incomplete[1] == "content_filter" else Finish.CUT_OFF
+            case {"type": "turn.completed", "usage": usage}:
+                self.concluded = True
+                # The sum leaves out subagents.
+                self.total = None if self.own_tools else _usage(usage)
+
+    def _on_session_line(self, line: Event) -> None:
+        match line:
+            case {"type": "response_item", "payload": {"type": "function_call"}}:
+                self.requests[_UNCOUNTED] = None
+            case {"type": "response_item", "payload": {"type": "function_call_output"}} if self.in_flight:
+                del self.requests[_UNCOUNTED]
+                self.requests[len(self.requests)] = Usage()
+            case {"type": "token_usage_record", "payload": record}:
+                self.requests.pop(_UNCOUNTED, None)
+                self.requests[record["response_id"]] = _usage(record["usage"])
+
+
+def _usage(usage: Event) -> Usage:
+    read, written = usage["cached_input_tokens"], usage.get("cache_write_input_tokens")
+    fresh = usage["input_tokens"] - read - (written or 0)
+    return counted(fresh, read, written, usage["output_tokens"], usage.get("reasoning_output_tokens"))
+
+
+class Codex(Cli):
+    program = "codex"
+    stream = CodexStream
+    account_variables = (_KEY, "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
+
+    def command(self, setup: Setup) -> Command:
+        server = {"required": True, "default_tools_approval_mode": "approve", "tool_timeout_sec": TOOL_SECONDS}
+        settings = _LEAN | {
+            "model_instructions_file": setup.write("system.md", setup.system),
+            "model_catalog_json": setup.write("models.json", _catalog(self.path)),
+            "mcp_servers": {SERVER: setup.server | server},
+        }
+        variables = {"CODEX_HOME": str(setup.folder / "codex")}
+        if self.uses_own_login:
+            own = home("CODEX_HOME", ".codex")
+            setup.link("codex/auth.json", own / "auth.json")
+            settings |= _chosen_model(own / "config.toml")
+            url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get(_KEY)
+            if url or not (own / "auth.json").exists():
+                key = key or os.environ.get("OPENAI_API_KEY")
+        else:
+            url, key = self.model.base_url and self._address("/v1"), self.key
+        if key:
+            variables[_KEY] = key
+        if url:
+            provider = {"name": "custom", "base_url": url, "wire_api": "responses"} | ({"env_key": _KEY} if key else {})
+            retries = {"request_max_retries": RETRIES, "stream_max_retries": 0}
+            settings |= {"model_provider": "custom", "model_providers": {"custom": provider | retries}}
+        setup.write("codex/config.toml", toml(settings))
+        return Command(
+            ["exec", "--json", "--skip-git-repo-check", "--strict-config", *self._model_flag(), "-"], variables
+        )
+
+
+def _chosen_model(config: Path) -> dict[str, object]:
+    """The rest of the user's settings could bring tools back."""
+    with suppress(OSError, ValueError):
+        own = tomllib.loads(config.read_text())
+        return {name: own[name] for name in ("model", "model_reasoning_effort") if isinstance(own.get(name), str)}
+    return {}
+
+
+@cache
+def _catalog(path: str) -> str:
+    with TemporaryDirectory() as empty:
+        try:
+            listing = subprocess.run(
+                [Codex.program, "debug", "models", "--bundled"],
+                cwd=empty,
+                env={"PATH": path, "HOME": str(Path.home()), "CODEX_HOME": empty},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=60,
+            )
+            models: list[Any] = [entry | _WITHOUT_TOOLS for entry in json.loads(listing.stdout)["models"]]
+        except (OSError, subprocess.TimeoutExpired, *MISSHAPEN) as error:
+            raise CannotRun(
+                "Codex does not list its models, so its tools cannot be switched off. Update it."
+            ) from error
+    return json.dumps({"models": models})

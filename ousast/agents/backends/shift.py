@@ -1,0 +1,159 @@
+"""One CLI process at work on a conversation, a tool call at a time. A launch may need several."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ousast.agents.backends.account import Account
+from ousast.agents.backends.cli import Cli, Setup
+from ousast.agents.backends.process import GRACE_SECONDS, Process
+from ousast.agents.backends.stream import SUBSCRIPTION_QUOTA, Fate
+from ousast.errors import Cancelled, OusastError
+from ousast.meter.usage import Usage
+from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolResult, ToolSpec, encode
+from ousast.models.failures import AccountError, Busy, PassingFailure, ProviderError
+from ousast.models.key import Key
+from ousast.models.prices import LONGEST_CALL
+from ousast.models.transport import Response
+from ousast.models.usage import Bill
+
+MESSAGE_OVERHEAD = 256
+"""Tokens that a CLI may wrap around a tool's result."""
+
+_USAGE_LAG_SECONDS = 0.5
+"""How long after a tool call its request may show up. If none does, the call is a further one of the last reply."""
+_REST_OF_REPLY_SECONDS = 30
+
+
+def size(messages: Sequence[Message]) -> int:
+    """In tokens at most, since none is shorter than a byte."""
+    return sum(len(encode(message)) + MESSAGE_OVERHEAD for message in messages)
+
+
+class Shift:
+    def __init__(self, cli: Cli, setup: Setup, tools: Sequence[ToolSpec], worst: Bill) -> None:
+        self.output_limit = setup.output_limit
+        self._cli = cli
+        self._setup = setup
+        self._process = Process(cli, setup, tools)
+        self.stream = self._process.stream
+        self._account = Account(self.stream, cli.model.price)
+        self._worst = worst
+        self._reply: Reply | None = None
+        self._sizes = [worst.prompt]
+        """Of what we gave the CLI before each request that it is known to have made, and since."""
+
+    @property
+    def bill(self) -> Bill:
+        return self._account.bill
+
+    @property
+    def context(self) -> int:
+        """The tokens of the last request that was counted, with its reply."""
+        return next((one.prompt + (one.output or 0) for one in self._newest_first() if one and one.prompt), 0)
+
+    def result_due(self, conversation: Conversation) -> ToolResult | None:
+        """What the CLI is waiting for, unless it is gone or the conversation has gone on without it."""
+        self._process.listen()
+        match conversation.messages[-2:]:
+            case [reply, ToolResult() as result] if reply is self._reply and not self._process.is_gone:
+                return result
+        return None
+
+    def prompt_bound(self, added: Sequence[Message]) -> int:
+        """For its next request: the last count, and the most that can have come since."""
+        bound = self._sizes[-1] + size(added)
+        for usage, given in zip(self._newest_first(), reversed(self._sizes[:-1]), strict=False):
+            if usage and usage.prompt:
+                break
+            bound += given + self.output_limit
+        return self.context + bound
+
+    def answer(self, result: ToolResult) -> None:
+        self._sizes[-1] += size([result])
+        self._process.answer(result.text)
+
+    def wait(self, worst: Bill, cancelled: threading.Event) -> tuple[Reply | OusastError | None, Fate]:
+        """For the next tool call or the CLI's end. None if the CLI goes on to a further request by itself."""
+        self._worst, fate = worst, Fate.LOST
+        try:
+            result, fate = self._next(cancelled)
+        finally:
+            if fate is Fate.LOST:
+                self._process.stop()
+                fate = fate if self._process.server.has_listed_tools or self.stream.requests else Fate.FREE
+            self._account.note(worst, fate)
+        self._sizes += [0] * (len(self.stream.requests) + 1 - len(self._sizes))
+        if isinstance(result, Reply):
+            self._reply = result
+            self._sizes[-1] += 0 if self.stream.requests else size([result])
+        return result, fate
+
+    def end(self) -> None:
+        process = self._process
+        try:
+            if self._cli.reports_late and process.calls and not process.is_gone:
+                self._cli.bar_requests(self._setup)
+                deadline = time.monotonic() + GRACE_SECONDS
+                while (process.calls or self.stream.in_flight) and not process.is_gone and time.monotonic() < deadline:
+                    while process.calls:
+                        process.answer("The session is over.")
+                    process.listen()
+        finally:
+            if not self._cli.stops_cleanly:
+                process.kill()
+            process.stop()
+            self._account.catch_up(self._worst)
+
+    def _newest_first(self) -> list[Usage | None]:
+        return [*reversed(self.stream.requests.values())]
+
+    def _next(self, cancelled: threading.Event) -> tuple[Reply | OusastError | None, Fate]:
+        process, stream, program = self._process, self.stream, self._cli.program
+        known, was_queued = len(self._sizes) - 1, bool(process.calls)
+        started = uncalled_at = time.monotonic()
+        while True:
+            process.listen()
+            now, new_requests = time.monotonic(), len(stream.requests) - known
+            if stream.own_tools and not self._cli.keeps_own_tools:
+                tools = Key(None).quote(", ".join(stream.own_tools))
+                return AccountError(f"`{program}` has tools that should be off ({tools}), and was stopped."), Fate.LOST
+            if stream.finish is not Finish.STOP:
+                return Reply(stream.take_words(), (), stream.finish), Fate.ANSWERED if new_requests else Fate.LOST
+            if process.is_gone:
+                went_uncounted = stream.concluded and stream.requests and not new_requests
+                return self._last_word(), Fate.LOST if went_uncounted else stream.fate
+            if cancelled.is_set():
+                raise Cancelled("The model call was cancelled.")
+            if not process.calls:
+                uncalled_at = now
+                if new_requests > 1:
+                    return None, Fate.ANSWERED
+                if now - started > LONGEST_CALL.total_seconds():
+                    return PassingFailure(f"`{program}` went silent."), Fate.LOST
+            elif now - uncalled_at >= self._time_for_usage(has_shown=was_queued or new_requests > 0):
+                return Reply(stream.take_words(), (process.calls[0][0],), Finish.STOP), Fate.ANSWERED
+
+    def _time_for_usage(self, *, has_shown: bool) -> float:
+        """A CLI may call a tool while the reply is still coming in."""
+        if self.stream.in_flight and not self._cli.reports_late:
+            return _REST_OF_REPLY_SECONDS
+        return 0 if has_shown else _USAGE_LAG_SECONDS
+
+    def _last_word(self) -> Reply | OusastError:
+        complaint, model, program = self.stream.complaint, self._cli.model, self._cli.program
+        if not complaint:
+            if not self._process.server.has_listed_tools:
+                return ProviderError(f"`{program}` did not load ousast's tools.")
+            return Reply(self.stream.take_words(), (), Finish.STOP)
+        if complaint.is_refusal:
+            return Reply(self.stream.take_words(), (), Finish.REFUSED)
+        said = f"`{program}` said: {Key(None).quote(complaint.message).rstrip('.')}."
+        if complaint.says(SUBSCRIPTION_QUOTA):
+            return Busy(said)
+        if complaint.is_bad_key and not model.key_env:
+            return AccountError(f"{said} Start `{program}` yourself and log in, or set its key.")
+        if not (complaint.status or self._process.server.has_listed_tools):
+            return ProviderError(f"{said} Check that it starts by itself, is logged in and has a model.")
+        return complaint.failure(replace(model, base_url=f"`{program}`"), Key(None), Response())

@@ -1,0 +1,123 @@
+"""What a running CLI has told so far, on stdout and in its session files."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ousast.meter.usage import Usage, read_usage
+from ousast.models.apis.complaints import Complaint
+from ousast.models.apis.draft import MISSHAPEN
+from ousast.models.apis.events import parse
+from ousast.models.conversation import Finish, well_formed
+
+Event = dict[str, Any]
+
+SUBSCRIPTION_QUOTA = r"(hit|reached) your .{0,30}limit|usage.limit.reached|exhausted your|out of extra usage"
+_NOT_LOGGED_IN = r"not (logged|signed) in|/login|(log|sign) ?in again|auth(entication)? (method|required)|unauthorized"
+_NO_CONNECTION = r"ECONNREFUSED|ENOTFOUND|unable to connect|connection ?refused"
+
+
+class Fate(Enum):
+    """Of the request that the CLI was last allowed to send."""
+
+    ANSWERED = auto()
+    FREE = auto()
+    LOST = auto()
+
+
+class Stream(ABC):
+    session_files: ClassVar[str | None] = None
+    """A pattern within the launch's folder, where stdout does not give the usage of each request."""
+
+    def __init__(self, folder: Path) -> None:
+        self.requests: dict[object, Usage | None] = {}
+        """None while one is under way."""
+        self.total: Usage | None = None
+        """The CLI's own closing sum."""
+        self.concluded = False
+        """Whether the model has had its last word."""
+        self.finish = Finish.STOP
+        self.complaint: Complaint | None = None
+        self.served_model: str | None = None
+        self.notices: list[str] = []
+        self.own_tools: list[str] = []
+        """Any but ours that were offered or used."""
+        self.words: list[str] = []
+        self._folder = folder
+        self._read_up_to: dict[Path, int] = {}
+
+    @property
+    def source(self) -> str:
+        return "session-file" if self._read_up_to else "stream"
+
+    @property
+    def in_flight(self) -> bool:
+        return next(reversed(self.requests.values()), Usage()) is None
+
+    @property
+    def fate(self) -> Fate:
+        """Once the CLI is gone."""
+        if self.concluded:
+            return Fate.ANSWERED
+        complaint = self.complaint
+        return Fate.FREE if complaint and (complaint.status or complaint.says(_NO_CONNECTION)) else Fate.LOST
+
+    def take(self, line: bytes) -> None:
+        """An event of a shape that is not known can only lose usage, which is then estimated."""
+        with suppress(*MISSHAPEN):
+            self._on_event(parse(line))
+
+    def take_words(self) -> str:
+        text, self.words = "".join(word for word in self.words if isinstance(word, str)), []
+        return well_formed(text)
+
+    def read_session_files(self) -> None:
+        for line in self._new_session_lines():
+            with suppress(*MISSHAPEN):
+                self._on_session_line(parse(line))
+
+    def exited(self, status: int, stderr: str) -> None:
+        """By itself."""
+        if not (self.concluded or self.complaint):
+            self.complain(stderr or f"It ended with the status {status}")
+
+    def complain(self, message: object, status: object = None) -> None:
+        """A failure that has only words gets the HTTP status that it stands for."""
+        complaint = Complaint(status if type(status) is int else None, "", str(message))
+        if complaint.says(SUBSCRIPTION_QUOTA):
+            complaint = complaint._replace(status=429)
+        elif complaint.status is None:
+            named = re.search(r"(?:status|HTTP|API Error):? ([45]\d\d)\b", complaint.message)
+            is_account = complaint.is_bad_key or complaint.says(_NOT_LOGGED_IN)
+            complaint = complaint._replace(status=int(named[1]) if named else 401 if is_account else None)
+        self.complaint = complaint
+
+    @abstractmethod
+    def _on_event(self, event: Event) -> None: ...
+
+    def _on_session_line(self, line: Event) -> None:  # noqa: B027
+        pass
+
+    def _new_session_lines(self) -> Iterator[bytes]:
+        for path in sorted(self._folder.glob(self.session_files)) if self.session_files else ():
+            with suppress(OSError), path.open("rb") as file:
+                start = file.seek(self._read_up_to.get(path, 0))
+                whole, end, _ = file.read().rpartition(b"\n")
+                self._read_up_to[path] = start + len(whole + end)
+                yield from whole.splitlines()
+
+
+def counted(fresh: Any, read: Any, written: Any, output: Any, reasoning: Any = None) -> Usage:
+    """From input counts that do not overlap, and output with its reasoning. Empty if they cannot be true."""
+    block = {
+        "input_tokens": fresh,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+        "output_tokens": output,
+        "output_tokens_details": {"thinking_tokens": reasoning},
+    }
+    return read_usage({"usage": block}) or Usage()

@@ -1,0 +1,74 @@
+"""The server's side of MCP: JSON-RPC, one message to a line. The official SDK takes over a second to import."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ousast.models.conversation import ToolCall, ToolSpec
+from ousast.version import VERSION
+
+REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+
+_NOT_JSON, _NOT_A_REQUEST, _NO_SUCH_METHOD, _BAD_PARAMETERS = -32700, -32600, -32601, -32602
+
+
+class Server:
+    """Does no I/O, and leaves tool calls to its owner, who may take any time to answer them."""
+
+    def __init__(self, tools: Sequence[ToolSpec], instructions: str | None = None) -> None:
+        self._tools = tools
+        self._instructions = instructions
+        self.has_listed_tools = False
+
+    def receive(self, line: bytes) -> ToolCall | bytes:
+        """A call to pass to `result`, or else what to send back, which may be nothing."""
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            return _error(None, _NOT_JSON, "The line is not JSON.") if line.strip() else b""
+        match message:
+            case {"id": int() | str() as request, "method": str(method)}:
+                parameters = message.get("params")
+                return self._respond(request, method, parameters if isinstance(parameters, dict) else {})
+            case {"method": str()} | {"result": _} | {"error": _}:
+                return b""
+        return _error(None, _NOT_A_REQUEST, "Send one JSON-RPC request on each line.")
+
+    def _respond(self, request: int | str, method: str, parameters: dict[str, Any]) -> ToolCall | bytes:
+        match method:
+            case "initialize":
+                wanted = parameters.get("protocolVersion")
+                greeting: dict[str, object] = {
+                    "protocolVersion": wanted if wanted in REVISIONS else REVISIONS[0],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "ousast", "version": VERSION},
+                }
+                return _line(
+                    request, result=greeting | ({"instructions": said} if (said := self._instructions) else {})
+                )
+            case "ping":
+                return _line(request, result={})
+            case "tools/list":
+                self.has_listed_tools = True
+                return _line(request, result={"tools": [*map(_listing, self._tools)]})
+            case "tools/call":
+                if not isinstance(name := parameters.get("name"), str):
+                    return _error(request, _BAD_PARAMETERS, "The tool's name is missing.")
+                return ToolCall(json.dumps(request), name, json.dumps(parameters.get("arguments") or {}))
+        return _error(request, _NO_SUCH_METHOD, "There is no such method.")
+
+
+def result(call: ToolCall, text: str, *, failed: bool = False) -> bytes:
+    return _line(json.loads(call.id), result={"content": [{"type": "text", "text": text}], "isError": failed})
+
+
+def _listing(tool: ToolSpec) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+
+
+def _error(request: int | str | None, code: int, message: str) -> bytes:
+    return _line(request, error={"code": code, "message": message})
+
+
+def _line(request: int | str | None, **outcome: object) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", "id": request, **outcome}).encode() + b"\n"

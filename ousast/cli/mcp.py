@@ -1,0 +1,28 @@
+"""`ousast mcp`."""
+
+import sys
+
+from ousast.agents.desk import Desk
+from ousast.agents.mcp.guest import Guest
+from ousast.cli.bench import bench_for
+from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.workspace import find_target
+
+
+def mcp(
+    *,
+    target: TargetOption = None,
+    agent: AgentOption = DEFAULT_AGENT,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+) -> int:
+    """Serve the agents' tools to an agent of your own, over MCP on stdin and stdout."""
+    chosen = find_target(target, workspace)
+    desk = Desk(chosen, agent, isolated=sandbox != "none")
+    Guest(desk, lambda: bench_for(chosen, sandbox, may_be_bare=True)).serve(sys.stdin.buffer, _write)
+    return 0
+
+
+def _write(message: bytes) -> None:
+    sys.stdout.buffer.write(message)
+    sys.stdout.buffer.flush()

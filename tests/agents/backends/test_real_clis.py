@@ -1,0 +1,52 @@
+"""The real CLIs against the scripted provider. Opt-in: docs/backends.md has the command."""
+
+import json
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from benchmarks.scripted_provider import ScriptedProvider
+from ousast.agents import toolbox
+from tests.audit.test_spending import functions, investigator
+
+pytestmark = pytest.mark.skipif("OUSAST_CLIS" not in os.environ, reason="OUSAST_CLIS names no folder of agent CLIs")
+
+APIS = {"claude": "anthropic", "codex": "openai-responses", "gemini": "gemini", "opencode": "openai-chat"}
+KEY = "sk-made-up-0123456789"
+RESOURCE_TOOLS = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
+"""Codex keeps these. They can reach only our server, which has no resources."""
+
+
+def names_in(tools):
+    for tool in tools:
+        inner = tool.get("tools") or tool.get("functionDeclarations")
+        yield from names_in(inner) if inner else [tool.get("function", tool).get("name") or tool["type"]]
+
+
+@pytest.mark.parametrize("backend", APIS)
+def test_it_finds_the_checksum_bug_in_a_hostile_tree(user, hostile_tree, backend):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run this in a loopback-only network namespace."
+    tree, clis = hostile_tree(user), Path(os.environ["OUSAST_CLIS"]).resolve()
+    assert (clis / backend).exists()
+    user.env |= {"PATH": f".:{clis}:{user.env['PATH']}", "SCRIPTED_KEY": KEY}
+    with ScriptedProvider(investigator, APIS[backend], key=KEY, any_model=True) as provider:
+        where = ("--target", ".", "--workspace", user.workspace, "--agents", 1, "--iterations", 1, "--wall", "90s")
+        result = user.json(*user.hire(provider), "--backend", backend, *where, cwd=tree.path)
+    assert "read_customs" in functions(result)
+
+    (row,), bill = user.ledger(), provider.bill
+    assert (row["backend"], row["outcome"], row["estimated"], row["calls"]) == (backend, "crash", False, bill.calls)
+    for kind in ("input", "cached_input", "cache_write", "output"):
+        assert (row["tokens"][kind] or 0) == getattr(bill, kind)
+    assert (row["usd"], len(provider.requests)) == (pytest.approx(bill.usd), 3)
+
+    offered = set(names_in(provider.requests[0]["tools"])) - RESOURCE_TOOLS
+    assert {name.rpartition("audit_")[2].lstrip("_") for name in offered} == set(toolbox.TOOLS)
+    assert "Agents: use" in json.dumps(provider.requests[0])
+    assert tree.words not in json.dumps(provider.requests)
+    assert not tree.tripped.exists()
+    for file in filter(Path.is_file, user.folder.rglob("*")):
+        assert KEY.encode() not in file.read_bytes()
+        assert not file.is_relative_to(user.env["HOME"]) or b"read_customs" not in file.read_bytes()
