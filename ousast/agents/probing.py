@@ -78,7 +78,7 @@ def probe(
     if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
     testcases = generate(script, desk.sandbox) if script else {"text": (text or "").encode()}
-    known = {entry.id for entry in bench.crashes.all() if entry.is_finding}
+    known = bench.crashes.finding_ids()
     gated = bench.prober.recipe.kind is not Kind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - desk.launches_before
     may_launch = record.probes < allowance

@@ -58,7 +58,7 @@ def close(
     desk: Desk,
     outcome: Annotated[
         Literal["clean", "unreachable", "blocked"],
-        "clean: a probe got here, and there is no bug. unreachable: no input can get here."
+        "clean: a probe got here, and there is no new bug. unreachable: no input can get here."
         " blocked: the harness or the build is in the way.",
     ],
     why: Annotated[str, "The evidence, in one or two sentences."],

@@ -107,9 +107,11 @@ class Bench:
             answers[data] = [_Answer(known._replace(repeat=True), hits) for known, hits in answers[data]]
         self._log(inputs, verdicts, request)
         if card := request.card:
-            closings = Closings(self.board)
-            if not closings.was_reached(card) and self._reaches(card, answers, harnesses):
-                closings.note_reached(card)
+            reached = (
+                [one.reached for one in verdicts] if request.want == card.aim else self._reach(card, answers, harnesses)
+            )
+            if any(reached):
+                Closings(self.board).note_reached(card)
         return verdicts
 
     def _aim(self, want: str, harnesses: Sequence[Harness]) -> "Aim":
@@ -117,11 +119,13 @@ class Bench:
 
         return Aim(self.target, self.prober, self.coverage, harnesses, want)
 
-    def _reaches(self, card: Card, answers: dict[bytes, list[_Answer]], harnesses: Sequence[Harness]) -> bool:
+    def _reach(
+        self, card: Card, answers: dict[bytes, list[_Answer]], harnesses: Sequence[Harness]
+    ) -> list[bool | None]:
         with suppress(UsageError):  # The card's code may be gone.
             aim = self._aim(card.aim, harnesses)
-            return any(aim.measure(digest(data), _hits(known)).reached for data, known in answers.items() if known)
-        return False
+            return [aim.measure(digest(data), _hits(known)).reached for data, known in answers.items() if known]
+        return []
 
     def _recall(self, data: bytes, harnesses: Sequence[Harness], request: Request) -> list[_Answer]:
         query = "SELECT harness, verdict, hits FROM tried WHERE epoch = ? AND input = ?"

@@ -18,9 +18,6 @@ class Closings:
         self._board = board
         self._cards = Cards(board)
 
-    def was_reached(self, card: Card) -> bool:
-        return bool(self._board.row("SELECT 1 FROM cards WHERE id = ? AND reached", card.id))
-
     def note_reached(self, card: Card) -> None:
         self._board.rows("UPDATE cards SET reached = 1 WHERE id = ?", card.id)
 
@@ -65,7 +62,7 @@ class Closings:
         )
 
     def _require_evidence(self, card: Card, outcome: Outcome, why: str) -> None:
-        reached = self.was_reached(card)
+        reached = self._board.row("SELECT 1 FROM cards WHERE id = ? AND reached", card.id)
         if outcome == "clean" and not reached:
             raise UsageError(
                 f"No probe has reached {card.aim}, so it cannot be called clean."

@@ -76,6 +76,10 @@ class Crashes:
         order = list(Severity)
         return sorted(self._select("ORDER BY rowid"), key=lambda one: order.index(grade(one.kind, one.access).severity))
 
+    def finding_ids(self) -> set[str]:
+        query = "SELECT id FROM crashes WHERE status IN (?, ?)"
+        return {signature for (signature,) in self._board.rows(query, Status.CONFIRMED, Status.UNVERIFIED)}
+
     def latest(self, *statuses: Status, count: int) -> list[Entry]:
         among = "WHERE status IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT ?"
         return self._select(among, json.dumps(statuses), count)

@@ -1,9 +1,10 @@
 """`ousast probe`."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.bench import LARGEST_TESTCASE, Request
+from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
 from ousast.board.cards import Cards
 from ousast.board.closing import Closings
 from ousast.board.triage import Finder
@@ -34,26 +35,35 @@ def probe(
     for path in testcases:
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
-    outcomes = set()
+    outcomes: set[Outcome] = set()
     with bench_for(find_target(target, workspace), sandbox) as bench:
         cards, finder = Cards(bench.board), Finder("probe", minimising_seconds=_MINIMISING_SECONDS)
         request = Request(finder, harness, want, confirm, card=cards.held_by(agent))
+        edges = request.card and bench.coverage.total()
+        for start in range(0, len(testcases), _FILES_AT_ONCE):
+            outcomes |= _try(bench, testcases[start : start + _FILES_AT_ONCE], request, agent, json)
         if request.card:
             cards.renew(agent)
-        for start in range(0, len(testcases), _FILES_AT_ONCE):
-            paths = testcases[start : start + _FILES_AT_ONCE]
-            verdicts = bench.probe([_read(path) for path in paths], request)
-            for path, verdict in zip(paths, verdicts, strict=True):
-                outcomes.add(verdict.verdict)
-                _show(path, verdict, json)
-                if confirm and verdict.verdict is Outcome.CRASH:
-                    crash = bench.crashes.get(str(verdict.signature))
-                    card = Closings(bench.board).credit(agent, crash, verdict.frames)
-                    if card and not json:
-                        print_lines([f"  closes card {card.id}"])
+            if bench.coverage.total() != edges:
+                cards.deal([])  # The open cards are out of date, so the next claim deals afresh.
     if Outcome.CRASH in outcomes:
         return 1
     return CannotRun.exit_status if Outcome.ERROR in outcomes else 0
+
+
+def _try(bench: Bench, paths: Sequence[Path], request: Request, agent: str, json: bool) -> set[Outcome]:
+    known = bench.crashes.finding_ids()
+    verdicts = bench.probe([_read(path) for path in paths], request)
+    for path, verdict in zip(paths, verdicts, strict=True):
+        if json:
+            print_json({"testcase": path, **verdict._asdict()})
+        else:
+            print_lines(_lines(path, verdict, is_known=verdict.signature in known))
+        if request.confirm and verdict.verdict is Outcome.CRASH:
+            card = Closings(bench.board).credit(agent, bench.crashes.get(str(verdict.signature)), verdict.frames)
+            if card and not json:
+                print_lines([f"  closes card {card.id}"])
+    return {verdict.verdict for verdict in verdicts}
 
 
 def _read(path: Path) -> bytes:
@@ -64,14 +74,11 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _show(path: Path, verdict: Verdict, json: bool) -> None:
-    if json:
-        return print_json({"testcase": path, **verdict._asdict()})
-    lines = [f"{path}: {verdict.describe(_SHOWN_FRAMES)}" + (f" [harness {verdict.harness}]" if verdict.kind else "")]
+def _lines(path: Path, verdict: Verdict, *, is_known: bool) -> Iterator[str]:
+    yield f"{path}: {verdict.describe(_SHOWN_FRAMES)}" + (f" [harness {verdict.harness}]" if verdict.kind else "")
     if verdict.new_edges is not None:
-        lines.append(f"  new edges: {verdict.new_edges} (that no earlier input had reached)")
+        yield f"  new edges: {verdict.new_edges} (that no earlier input had reached)"
     if verdict.bundle:
-        lines.append(f"  filed in {verdict.bundle}")
+        yield f"  {'already ' * is_known}filed in {verdict.bundle}"
     elif verdict.verdict is Outcome.CRASH:
-        lines.append("  not filed yet: add --confirm")
-    return print_lines(lines)
+        yield "  not filed yet: add --confirm"

@@ -43,16 +43,22 @@ def claim(
     board, pinned = open_board(chosen), strategy_named(strategy)
     card = Cards(board).claim(agent, pinned)
     if not card and (chosen.folder / "corpus").exists():
-        _deal(chosen, sandbox, pinned)
+        _deal(chosen, sandbox)
         card = Cards(board).claim(agent, pinned)
     if json:
         print_json(card and card._asdict() | {"brief": briefing(board, card)})
     else:
-        print_lines([briefing(board, card) if card else "No card is open. They come from the coverage of an audit."])
+        print_lines([briefing(board, card) if card else _why_none(Cards(board), pinned)])
     return 0
 
 
-def _deal(target: Target, sandbox: str, pinned: Strategy | None) -> None:
+def _why_none(cards: Cards, pinned: Strategy | None) -> str:
+    if pinned and (left := cards.left()):
+        return f"No {pinned} card is open. Open: {', '.join(f'{count} {name}' for name, count in left.items())}."
+    return "No card is open. They come from the coverage of an audit."
+
+
+def _deal(target: Target, sandbox: str) -> None:
     # Claiming a card that is already there needs none of these.
     from ousast.board.dealing.dealer import Dealer
     from ousast.board.workshop import Workshop
@@ -60,4 +66,4 @@ def _deal(target: Target, sandbox: str, pinned: Strategy | None) -> None:
 
     with bench_for(target, sandbox) as bench:
         if bench.coverage.total():
-            Dealer(Workshop(bench), pinned).deal()
+            Dealer(Workshop(bench)).deal()

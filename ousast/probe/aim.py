@@ -57,7 +57,7 @@ class Aim:
             if self._line and self._block(closest, counted) not in lines[closest.file]:
                 before = (line for line in lines[closest.file] if closest.first_line <= line < self._line)
                 return Measurement(False, f"{closest.name}:{max(before, default=closest.first_line)}", new_edges)
-            return Measurement(True, closest.name, new_edges)
+            return Measurement(True, f"{closest.name}:{self._line}" if self._line else closest.name, new_edges)
         if self._watching and counted.keys() >= self._watching:
             return Measurement(False, closest.name if closest else None, new_edges)
         return Measurement(None, None, new_edges)

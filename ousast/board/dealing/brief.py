@@ -15,6 +15,8 @@ _TOKENS = 2300
 _LONGEST_DEFINITION = 1200
 _MACRO = re.compile(r"\A.*\n\d+ \s*#\s*define\s+\w+\b(?:\(.*?\))?[ \t]+(?!__)\S")
 _SHOWN_MACROS = 8
+_SHOWN_CALLEES = 4
+_SHOWN_TYPES = 2
 _SHOWN_INPUT_BYTES = 120
 
 
@@ -78,6 +80,18 @@ class Brief:
         text = " ".join(line for at, line in self._codebase.statements(function) if any(at in part for part in shown))
         names = dict.fromkeys(CALL_OR_MACRO.findall(text))
         self.definitions([name for name in names if _MACRO.search(self._codebase.definition(name))][:_SHOWN_MACROS])
+
+    def callees(self, functions: Iterable[Function]) -> None:
+        """The short ones, the riskiest first. A function that only dispatches has its bugs in them."""
+        short = [one for one in functions if one.last_line - one.first_line <= WHOLE_FUNCTION_LINES / 2]
+        for callee in sorted(short, key=lambda one: -self._codebase.ranking.risk(one))[:_SHOWN_CALLEES]:
+            self.code(callee)
+
+    def types(self, function: Function) -> None:
+        """Those of its parameters, which hold the sizes of the arrays that it fills."""
+        head = self._codebase.code(function).partition("{")[0]
+        names = dict.fromkeys(re.findall(r"(\w+)\s*(?:const\s*)?[*&]", head))
+        self.definitions([name for name in names if "{" in self._codebase.definition(name)][:_SHOWN_TYPES])
 
     def definitions(self, names: Iterable[str]) -> None:
         """Those that are short."""

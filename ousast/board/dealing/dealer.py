@@ -141,4 +141,6 @@ class Dealer:
         directions.show_gate(brief)
         brief.macros(prospect.function)
         directions.show_callers(brief)
+        brief.types(prospect.function)
+        brief.callees(one for one in self._codebase.callees(prospect.function) if one not in scene.frontier.entered)
         return str(brief)

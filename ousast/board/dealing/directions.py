@@ -50,7 +50,7 @@ class Directions:
         """An input may have passed a caller's checksum by luck, and any change to it must pass again."""
         steps = [*pairwise(self._route.onward)][1:] + [*pairwise(self._way_in)][::-1]
         for caller, callee in steps[:_SHOWN_CALLERS]:
-            if caller.last_line - caller.first_line <= WHOLE_FUNCTION_LINES / 2:
+            if caller.name != "main" and caller.last_line - caller.first_line <= WHOLE_FUNCTION_LINES / 2:
                 brief.code(caller)
                 line = next(call.line for call in self._codebase.callers(callee) if call.caller == caller)
                 brief.definitions(_named_in(self._codebase.guards(caller, line, callee.name)))
