@@ -25,5 +25,5 @@ def add_driver(
         source = stream.read(LARGEST_DRIVER + 1)
     with bench_for(find_target(target, workspace), sandbox, may_be_bare=True) as bench:
         _, said = Workshop(bench).add(source)
-    print_lines([said])
+    print_lines([said, "Audits fuzz it from now on, and `probe --harness` runs it."])
     return 0

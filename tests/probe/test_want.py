@@ -2,7 +2,6 @@ import pytest
 
 from ousast.agents.probing import SessionDesk, probe
 from ousast.board.bench import open_bench
-from ousast.board.cards import Card
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
 from ousast.models.ledger import Record
@@ -60,9 +59,10 @@ def test_a_function_that_ran_256_times_was_reached(user):
 
 @pytest.mark.parametrize(("kind", "allowance", "miss"), [("native", 60, 1), ("js-shell", 25, 0), ("browser", 25, 0)])
 def test_behind_a_gate_a_miss_is_free_and_a_crash_still_shows(user, kind, allowance, miss):
-    target, record = find_target(None, user.workspace), Record()
+    target, record = find_target(None, user.workspace), Record(harness="shell")
     with user.settings(f'kind = "{kind}"'), open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        desk = SessionDesk(Workshop(bench), Finder("agent"), Card("1", "", "wanted", "shell.c", "shell", 1, ""), record)
+        desk = SessionDesk(Workshop(bench), Finder("agent"), None)
+        desk.begin(record)
 
         def cost(text, want, says):
             before = record.probes
