@@ -33,10 +33,10 @@ class Rig(NamedTuple):
         conversation.add_user(text)
         return conversation
 
-    def launch(self, agent: str = "agent-1", task: str = Job.AGENTS) -> AbstractContextManager[MeteredLaunch]:
+    def launch(self, agent: str = "agent-1", task: Job = Job.AGENTS) -> AbstractContextManager[MeteredLaunch]:
         return self.client.launch(task, agent)
 
-    def ask(self, conversation: Conversation | None = None, task: str = Job.AGENTS) -> Reply:
+    def ask(self, conversation: Conversation | None = None, task: Job = Job.AGENTS) -> Reply:
         with self.launch(task=task) as launch:
             return launch.ask(conversation or self.conversation())
 

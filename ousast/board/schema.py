@@ -49,6 +49,18 @@ MIGRATIONS = [
         DELETE FROM finds WHERE crash = old.id;
     END
     """,
+    """
+    CREATE TABLE leads (
+        id TEXT PRIMARY KEY, kind TEXT, cwe TEXT, severity TEXT, function TEXT, file TEXT, line INT, evidence TEXT,
+        origin TEXT, score REAL, code TEXT, basis TEXT, standing TEXT, why TEXT, citations TEXT, votes TEXT,
+        found_by TEXT, run TEXT
+    );
+    CREATE INDEX leads_by_standing ON leads (standing);
+    CREATE TABLE decisions (
+        id TEXT, accepted INT, why TEXT, kind TEXT, cwe TEXT, file TEXT, function TEXT, code TEXT, "offset" INT,
+        lapsed INT, PRIMARY KEY (id, code)
+    )
+    """,
 ]
 
 

@@ -10,11 +10,17 @@ class Tier(StrEnum):
 
 
 class Job(StrEnum):
-    """Each is also the name of its Task in an audit."""
+    """Each is also the name of its Task."""
 
     RECIPE = "recipe"
     AGENTS = "agents"
     VERIFY = "verify"
+    TRIAGE = "triage"
+    SCORE = "score"
+    HUNT_A = "hunt-a"
+    HUNT_B = "hunt-b"
+    HUNT_C = "hunt-c"
+    LEARN = "learn"
 
 
 TIERS = {
@@ -23,4 +29,11 @@ TIERS = {
     Job.VERIFY: Tier.STANDARD,
     # The compiler checks each proposal, so a weak one costs only a round.
     Job.RECIPE: Tier.CHEAP,
+    Job.TRIAGE: Tier.CHEAP,
+    Job.HUNT_A: Tier.STANDARD,
+    Job.HUNT_B: Tier.STANDARD,
+    Job.HUNT_C: Tier.STANDARD,
+    # A program is compiled for the model that will run it.
+    Job.SCORE: Tier.CHEAP,
+    Job.LEARN: Tier.CHEAP,
 }

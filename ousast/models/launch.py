@@ -10,11 +10,12 @@ from ousast.errors import Cancelled
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import BudgetExhausted, StrayCall
+from ousast.models.jobs import Job
 from ousast.models.ledger import Ledger, Record
 from ousast.models.routing import Routes
 
 Kind = Literal["launch", "decision"]
-"""A launch is a new sample each time. A decision that was made before is answered from the cache."""
+"""A decision is one question and its answer."""
 
 
 class Ticket(NamedTuple):
@@ -25,6 +26,7 @@ class Ticket(NamedTuple):
     kind: Kind
     model: Model
     record: Record
+    is_new_sample: bool = False
 
 
 class Launch(ABC):
@@ -66,14 +68,21 @@ class Client(ABC, Generic[L]):
         self._rotas = {task: itertools.cycle(assignment.models) for task, assignment in routes.tasks.items()}
 
     @contextmanager
-    def launch(self, task: str, agent: str, record: Record | None = None, kind: Kind = "launch") -> Iterator[L]:
+    def launch(
+        self, task: Job, agent: str, record: Record | None = None, kind: Kind = "launch", sample: int | None = None
+    ) -> Iterator[L]:
+        """What was asked before under the same `sample` is answered from the cache.
+
+        Without one, a decision is sample 0, and a launch is a new sample each time.
+        """
         if task not in self.routes.tasks:
             raise StrayCall(f"The task `{task}` has no model and a budget of zero, yet it tried to make a call.")
         record = record or Record()
         model = self._model_for(task, record)
-        record.via_cli = model.cli is not None
+        record.via_cli, record.sample = model.cli is not None, sample or 0
         number = self.ledger.open_launch(task, agent, kind, model.backend, model.name)
-        launch, cut_short = self._begin(Ticket(number, task, kind, model, record)), False
+        ticket = Ticket(number, task, kind, model, record, is_new_sample=kind == "launch" and sample is None)
+        launch, cut_short = self._begin(ticket), False
         try:
             yield launch
         except BaseException as error:

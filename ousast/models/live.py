@@ -89,7 +89,7 @@ class LiveLaunch(Launch):
 
     def _reply_to(self, conversation: Conversation) -> Reply:
         ticket, responses = self.ticket, self._responses
-        if ticket.kind == "launch" and not self._opening:
+        if ticket.is_new_sample and not self._opening:
             self._opening = request_key(ticket.model, conversation, 0)
             self.record.sample = responses.take_sample(self._opening)
         key = request_key(ticket.model, conversation, self.record.sample)

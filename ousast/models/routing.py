@@ -1,12 +1,13 @@
 """Which model does which job, and under what ceilings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config, Model
-from ousast.models.jobs import TIERS, Tier
+from ousast.models.jobs import TIERS, Job, Tier
 
 DEFAULT_USD = 5.0
 DEFAULT_TOKENS = 800_000
@@ -40,15 +41,18 @@ def strong_name(config: Config, named: str) -> str:
     return config.tiers[Tier(named)] if named in config.tiers and named not in config.models else named
 
 
-def route(config: Config, named: str, asked: Ceiling) -> Routes:
+def route(config: Config, named: str, asked: Ceiling, jobs: Iterable[Job] = Job) -> Routes:
     """The named model is the strong one, and stands in for each tier that the config leaves out."""
-    named = strong_name(config, named)
-    names = {tier: config.tiers.get(tier, named) for tier in Tier} | {Tier.STRONG: named}
-    models = {name: config.resolve(name) for name in names.values()}
+    resolve = cache(config.resolve)
     tasks: dict[str, Assignment] = {
-        job: Assignment(models[names[tier]], config.budgets.get(job, Ceiling())) for job, tier in TIERS.items()
+        job: Assignment(resolve(serving(config, named, TIERS[job])), config.budgets.get(job, Ceiling())) for job in jobs
     }
     return capped(config, tasks, asked)
+
+
+def serving(config: Config, named: str, tier: Tier) -> str:
+    named = strong_name(config, named)
+    return named if tier is Tier.STRONG else config.tiers.get(tier, named)
 
 
 def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> Routes:

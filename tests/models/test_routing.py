@@ -1,16 +1,14 @@
-import ast
 import math
-from pathlib import Path
 
 import pytest
 
-import ousast
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import TIERS, Job
 from ousast.models.routing import route
 
+JOBS = (Job.AGENTS, Job.VERIFY, Job.RECIPE)
 MODELS = """
 [models]
 big = { base_url = "http://127.0.0.1:1", price = { input = 4, output = 20 } }
@@ -23,7 +21,7 @@ local = { base_url = "http://127.0.0.1:1" }
 def routes(tmp_path):
     def make(named, more="", **asked):
         (tmp_path / "config.toml").write_text(MODELS + more)
-        return route(load_config(tmp_path / "config.toml"), named, Ceiling(**asked))
+        return route(load_config(tmp_path / "config.toml"), named, Ceiling(**asked), JOBS)
 
     return make
 
@@ -32,16 +30,13 @@ def names(routes):
     return {task: assignment.model.name for task, assignment in routes.tasks.items()}
 
 
-def test_every_launch_in_the_source_names_a_job_that_has_a_tier():
-    trees = (ast.parse(path.read_text()) for path in Path(ousast.__file__).parent.rglob("*.py"))
-    calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-    launched = {ast.unparse(call.args[0]) for call in calls if getattr(call.func, "attr", "") == "launch"}
-    assert launched == {f"Job.{job.name}" for job in Job}
+def test_every_job_has_a_tier():
+    """A launch takes a Job, which mypy checks, and one for any other Task is a stray call."""
     assert set(TIERS) == set(Job)
 
 
 def test_the_named_model_serves_every_tier_that_the_config_leaves_out(routes):
-    assert names(routes("big")) == dict.fromkeys(Job, "big")
+    assert names(routes("big")) == dict.fromkeys(JOBS, "big")
     tiers = '[tiers]\nstrong = "big"\ncheap = "small"'
     assert names(routes("local", tiers)) == {"agents": "local", "verify": "local", "recipe": "small"}
     assert names(routes("strong", tiers)) == {"agents": "big", "verify": "big", "recipe": "small"}

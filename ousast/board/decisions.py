@@ -1,0 +1,69 @@
+"""What the user has said of findings and leads. A decision stands until the code that it is about changes."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from ousast.source import access
+from ousast.source.facts import Function
+from ousast.source.index import Index
+from ousast.storage import Database
+from ousast.workspace import Target
+
+
+class Decision(NamedTuple):
+    id: str
+    """Of the finding or lead."""
+    accepted: bool
+    why: str
+    kind: str
+    cwe: str
+    file: str
+    function: str | None
+    code: str
+    """The function as it was then, or the one line if it lies in none."""
+    offset: int
+    """Of the line in question, from the first line of `code`."""
+    lapsed: bool = False
+
+
+def code_of(lines: list[str], function: Function) -> str:
+    return "\n".join(line.rstrip() for line in lines[function.first_line - 1 : function.last_line])
+
+
+class Decisions:
+    def __init__(self, target: Target, board: Database) -> None:
+        self._target = target
+        self._board = board
+
+    def all(self) -> list[Decision]:
+        """The lapsed ones too, since they are still true of the code that they hold."""
+        rows = map(Decision._make, self._board.rows("SELECT * FROM decisions ORDER BY rowid"))
+        return [row._replace(accepted=bool(row.accepted), lapsed=bool(row.lapsed)) for row in rows]
+
+    def standing(self) -> dict[str, Decision]:
+        return {decision.id: decision for decision in self.all() if not decision.lapsed}
+
+    def make(self, decision: Decision, line: int) -> None:
+        """Fills in the code from the place."""
+        with closing(Index(self._target)) as index:
+            index.refresh_for(decision.file)
+            function = index.function_at(decision.file, line)
+        place = function or Function("", decision.file, line, line, False)
+        code = code_of(access.lines(self._target.source, decision.file), place)
+        made = decision._replace(function=function and function.name, code=code, offset=line - place.first_line)
+        self._board.rows(f"INSERT OR REPLACE INTO decisions VALUES ({', '.join('?' * len(made))})", *made)
+
+    def check(self) -> None:
+        """Let those lapse whose code has changed, and stand again if it has changed back."""
+        for decision in self.all():
+            if (lapsed := decision.code not in self._versions_now(decision)) != decision.lapsed:
+                update = "UPDATE decisions SET lapsed = ? WHERE id = ? AND code = ?"
+                self._board.rows(update, lapsed, decision.id, decision.code)
+
+    def _versions_now(self, decision: Decision) -> list[str]:
+        lines = access.lines(self._target.source, decision.file)
+        if decision.function is None:
+            return ["", *map(str.rstrip, lines)]
+        with closing(Index(self._target)) as index:
+            index.refresh_for(decision.file)
+            return [code_of(lines, one) for one in index.definitions(decision.function) if one.file == decision.file]

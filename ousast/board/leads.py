@@ -1,0 +1,84 @@
+"""Places that a sanitizer cannot judge, and how far their review has come."""
+
+import json
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from ousast.storage import Database
+
+
+class Standing(StrEnum):
+    UNREVIEWED = "unreviewed"
+    DROPPED = "dropped"
+    """By triage."""
+    UNDECIDED = "undecided"
+    """All its votes are in, and no two agree."""
+    CLEARED = "cleared"
+    REVIEWED = "reviewed"
+    """Two votes call it a bug, which makes it a finding."""
+    FIXED = "fixed"
+    """It was a finding, and its sink is gone."""
+
+
+class Citation(NamedTuple):
+    file: str
+    line: int
+    quote: str
+
+
+class Lead(NamedTuple):
+    id: str
+    """Made from the names of its file, function and kind, so it outlasts edits."""
+    kind: str
+    cwe: str
+    severity: str
+    function: str
+    file: str
+    line: int
+    evidence: str
+    origin: str
+    score: float
+    code: str
+    """A digest of its function."""
+    basis: str
+    """And of the functions that this one calls."""
+    standing: Standing = Standing.UNREVIEWED
+    why: str = ""
+    citations: tuple[Citation, ...] = ()
+    votes: str = ""
+    found_by: str | None = None
+    run: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.function} ({self.file}:{self.line})"
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} in {self.place}"
+
+
+class Leads:
+    def __init__(self, board: Database) -> None:
+        self._board = board
+
+    def all(self, *standings: Standing) -> list[Lead]:
+        """The most promising first."""
+        query = "SELECT * FROM leads WHERE standing IN (SELECT value FROM json_each(?)) ORDER BY score DESC, id"
+        stored = map(Lead._make, self._board.rows(query, json.dumps(standings or list(Standing))))
+        return [
+            row._replace(
+                standing=Standing(row.standing), citations=tuple(map(Citation._make, json.loads(str(row.citations))))
+            )
+            for row in stored
+        ]
+
+    def save(self, leads: Iterable[Lead]) -> None:
+        rows = [(lead._asdict() | {"citations": json.dumps(lead.citations)}).values() for lead in leads]
+        self._board.many(f"INSERT OR REPLACE INTO leads VALUES ({', '.join('?' * len(Lead._fields))})", map(list, rows))
+
+    def replace_all(self, leads: Iterable[Lead]) -> None:
+        with self._board.transaction():
+            self._board.rows("DELETE FROM leads")
+            self.save(leads)
