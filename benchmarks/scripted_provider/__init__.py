@@ -4,6 +4,7 @@ It shares no code with ousast and keeps its own bill, so that the ledger can be 
 """
 
 from benchmarks.scripted_provider.bill import PRICE, Bill
+from benchmarks.scripted_provider.embeddings import EMBEDDER
 from benchmarks.scripted_provider.provider import MODEL, ScriptedProvider
 from benchmarks.scripted_provider.steps import (
     BrokenStream,
@@ -20,6 +21,7 @@ from benchmarks.scripted_provider.steps import (
 from benchmarks.scripted_provider.wire import Json
 
 __all__ = [
+    "EMBEDDER",
     "MODEL",
     "PRICE",
     "Bill",

@@ -12,6 +12,7 @@ from typing import Self
 from benchmarks.scripted_provider.apis import APIS, route
 from benchmarks.scripted_provider.apis.api import Api, Purpose
 from benchmarks.scripted_provider.bill import PRICE, Bill, Usage
+from benchmarks.scripted_provider.embeddings import EMBEDDER, embedding_list
 from benchmarks.scripted_provider.prompt import Count, Prefix
 from benchmarks.scripted_provider.reasoning import ReasoningRecord
 from benchmarks.scripted_provider.reply import compose
@@ -50,6 +51,7 @@ class ScriptedProvider:
         self.bill = Bill(price=price)
         self.requests: list[Json] = []
         self.bodies: list[bytes] = []
+        self.embedded: list[str] = []
         self.most_at_once = 0
         self._script = script
         self._api = APIS[api]
@@ -102,12 +104,25 @@ class ScriptedProvider:
     def _answer(self, http: HttpRequest) -> Raw | None:
         api, purpose = route(http)
         try:
+            if http.line == "POST /v1/embeddings":
+                return whole(self._embed(api, http))
             if purpose is not Purpose.GENERATE:
                 return whole(self._free_answer(api, purpose, http))
             with self._tracking(http):
                 return self._play(api, self._admit(api, http))
         except Rejected as rejection:
             return api.render_error(rejection.error)
+
+    def _embed(self, api: Api, http: HttpRequest) -> Json:
+        self._require_key(api, http)
+        if api.model_named(http) != EMBEDDER:
+            raise Rejected(404, "No such model", "model_not_found")
+        texts = http.document["input"]
+        usage = Usage(sum(map(self._count, texts)))
+        with self._lock:
+            self.embedded += texts
+            self.bill.add(usage)
+        return embedding_list(texts, usage.prompt)
 
     def _free_answer(self, api: Api, purpose: Purpose | None, http: HttpRequest) -> Json:
         context = self._context or CONTEXT

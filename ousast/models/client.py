@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ousast.meter.meter import Meter
+from ousast.models.adapter import Answer
 from ousast.models.apis import adapter_for
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import AccountError, ContextOverflow
@@ -15,7 +16,7 @@ from ousast.models.prices import bill_for
 from ousast.models.replay import Recording
 from ousast.models.responses import Responses
 from ousast.models.routing import Routes
-from ousast.models.transport import send
+from ousast.models.transport import Request, Response, send
 
 
 class MeteredClient(LiveClient["MeteredLaunch"]):
@@ -36,17 +37,23 @@ class MeteredClient(LiveClient["MeteredLaunch"]):
         prefix = conversation.fingerprints[0] if gauge.prefix_can_be_cached() else None
         return self.insist(ticket.model, prefix, partial(self._call, ticket, conversation, gauge))
 
-    def _begin(self, ticket: Ticket) -> "MeteredLaunch":
-        return MeteredLaunch(ticket, self, Gauge(ticket.model, self._adapters[ticket.model.name], self._meter))
-
-    def _call(self, ticket: Ticket, conversation: Conversation, gauge: Gauge, on_answer: Callable[[], None]) -> Attempt:
-        adapter = self._adapters[ticket.model.name]
-        with self.budget.reserve(ticket.task, gauge.sure_bound(conversation)) as worst:
-            request = adapter.request(conversation, worst.tokens.output)
+    def exchange(
+        self,
+        ticket: Ticket,
+        prompt_bound: int,
+        request_for: Callable[[int], Request],
+        read: Callable[[Response], Answer],
+        on_answer: Callable[[], None],
+        output: int | None = None,
+    ) -> tuple[Answer, bool]:
+        """One paid request, and whether it proved free. `request_for` is given the output limit."""
+        with self.budget.reserve(ticket.task, prompt_bound, output=output) as worst:
+            request = request_for(worst.tokens.output)
             call = self.ledger.reserve(ticket.number, ticket.record, worst)
             try:
-                response = send(request, adapter.headers(), self.cancelled, on_answer=on_answer)
-                answer = adapter.read(response)
+                headers = self._adapters[ticket.model.name].headers()
+                response = send(request, headers, self.cancelled, on_answer=on_answer)
+                answer = read(response)
             except BaseException:
                 self.ledger.settle(ticket.task, call, worst, None)
                 raise
@@ -57,9 +64,18 @@ class MeteredClient(LiveClient["MeteredLaunch"]):
                 self.ledger.settle(ticket.task, call, bill, answer.served_model)
             if isinstance(answer.result, AccountError):
                 self.budget.close(answer.result)
+        return answer, response.free
+
+    def _begin(self, ticket: Ticket) -> "MeteredLaunch":
+        return MeteredLaunch(ticket, self, Gauge(ticket.model, self._adapters[ticket.model.name], self._meter))
+
+    def _call(self, ticket: Ticket, conversation: Conversation, gauge: Gauge, on_answer: Callable[[], None]) -> Attempt:
+        adapter = self._adapters[ticket.model.name]
+        request_for = partial(adapter.request, conversation)
+        answer, free = self.exchange(ticket, gauge.sure_bound(conversation), request_for, adapter.read, on_answer)
         if isinstance(answer.result, Reply):
             gauge.learn(answer.result, answer.usage, answer.upstream)
-        return Attempt(answer.result, response.free)
+        return Attempt(answer.result, free)
 
 
 class MeteredLaunch(LiveLaunch):

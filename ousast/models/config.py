@@ -25,6 +25,8 @@ OLLAMA_URL = "http://127.0.0.1:11434"
 OLLAMA_CONTEXT = 32_768
 """Ollama sets memory aside for the whole window that it is asked for."""
 PRIVATE_DOMAINS = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
+SAMPLE_COUNTS = (1, 3, 5)
+MOST_CONTRASTS = 8
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,18 @@ class Entry(NamedTuple):
     slots: int | None = None
 
 
+class Learn(NamedTuple):
+    """The `[learn]` table."""
+
+    k: int | None = None
+    """None follows what was measured when the program was compiled."""
+    contrasts: int = 2
+    embeddings: str | None = None
+    """A model that is served at /embeddings."""
+    local_embeddings: str | None = None
+    """A folder, or a name on the model hub."""
+
+
 @dataclass(frozen=True)
 class Config:
     path: Path
@@ -98,6 +112,7 @@ class Config:
     budgets: dict[Job, Ceiling]
     backends: dict[str, str]
     """The model of each agent CLI."""
+    learn: Learn
 
     def resolve(self, name: str) -> Model:
         """The one way to a model, for forecasts, calls and records alike. Its key is not read yet."""
@@ -134,7 +149,7 @@ def load_config(path: Path | None) -> Config:
     """Read `path`, or else the file in the user's config folder, which need not exist."""
     file = path or user_folder("XDG_CONFIG_HOME", ".config") / "config.toml"
     root = Table.read(file) if path or os.path.lexists(file) else Table({}, file)
-    root.allow(("models", "tiers", "budgets", "backends"))
+    root.allow(("models", "tiers", "budgets", "backends", "learn"))
     models, tiers, budgets = root.table("models"), root.table("tiers"), root.table("budgets")
     tiers.allow(tuple(Tier))
     budgets.allow(tuple(Job))
@@ -146,7 +161,26 @@ def load_config(path: Path | None) -> Config:
         {Tier(tier): tiers.require(tier, str) for tier in tiers.values},
         {Job(job): Ceiling.read(budgets.table(job)) for job in budgets.values},
         {cli: backends.require(cli, str) for cli in backends.values},
+        _learn(root.table("learn")),
     )
+
+
+def _learn(table: Table) -> Learn:
+    table.allow(Learn._fields)
+    k = table.values.get("k", "auto")
+    if str(k) not in ("auto", *map(str, SAMPLE_COUNTS)):
+        raise table.error("k", 'must be 1, 3, 5 or "auto".')
+    learn = Learn(
+        None if k == "auto" else int(k),
+        table.require("contrasts", int) if "contrasts" in table.values else Learn().contrasts,
+        table.get("embeddings", str),
+        table.get("local_embeddings", str),
+    )
+    if not 0 <= learn.contrasts <= MOST_CONTRASTS:
+        raise table.error("contrasts", f"must be from 0 to {MOST_CONTRASTS}.")
+    if learn.embeddings and learn.local_embeddings:
+        raise table.error("embeddings", "and `local_embeddings` are both set. Keep one.")
+    return learn
 
 
 def _model(name: str, entry: Entry, cli: str | None = None) -> Model:

@@ -21,6 +21,7 @@ class Job(StrEnum):
     HUNT_B = "hunt-b"
     HUNT_C = "hunt-c"
     LEARN = "learn"
+    EMBED = "embed"
 
 
 TIERS = {
@@ -36,4 +37,6 @@ TIERS = {
     # A program is compiled for the model that will run it.
     Job.SCORE: Tier.CHEAP,
     Job.LEARN: Tier.CHEAP,
+    # Called only on the model that [learn] names.
+    Job.EMBED: Tier.CHEAP,
 }

@@ -1,0 +1,128 @@
+"""The Runs of the decision engine. Each has two Tasks: embed, and learn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Generic, NamedTuple, TypeVar
+
+from ousast.audit.hiring import Hiring
+from ousast.errors import UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.config import Config
+from ousast.models.jobs import Job
+from ousast.models.launch import Client, Launch
+from ousast.models.ledger import Spend
+from ousast.models.live import LiveClient
+from ousast.models.responses import Responses
+from ousast.models.routing import Assignment, Routes, capped, route
+from ousast.plane.run import Run
+from ousast.plane.task import Status, Task
+from ousast.review.learn.compiling import Compiler
+from ousast.review.learn.evaluating import Arm, Evaluation, Evaluator
+from ousast.review.learn.examiner import Examiner
+from ousast.review.learn.examples import Example
+from ousast.review.learn.program import Program
+from ousast.review.learn.replaying import CachedClient
+from ousast.review.learn.similarity import Similarity, similarity_for
+from ousast.review.learn.splits import split_for_compiling
+from ousast.review.learn.store import Store
+from ousast.storage import digest
+from ousast.workspace import Target, Workspace
+
+T = TypeVar("T")
+
+_AT_ONCE = 4
+_NO_TARGET = ".learn"
+"""Names the Run's recording. No target's name starts with a dot."""
+
+
+class Outcome(NamedTuple, Generic[T]):
+    run: str
+    stop_reason: str
+    complaint: str
+    spend: Spend
+    similarity: str
+    result: T
+
+    @property
+    def status(self) -> Status:
+        return Status.DONE if self.stop_reason == Status.DONE else Status.UNFINISHED
+
+
+class Learning(NamedTuple):
+    workspace: Workspace
+    store: Store
+    config: Config
+    model: str | None
+    ceiling: Ceiling
+    replay: bool
+    say: Callable[[str], None]
+
+    def compile(self, contrasts: int, limit: int) -> Outcome[Program | None]:
+        split = split_for_compiling(self.store.examples(), limit)
+
+        def work(examiner: Examiner) -> Program | None:
+            if program := Compiler(examiner, split, contrasts).compile():
+                self.store.keep_program(program)
+            return program
+
+        latest = next(iter(self.store.programs()), None)
+        return self._run(f"compile {contrasts} {limit}", latest, [*split.teaching, *split.held_apart], work)
+
+    def evaluate(self, arms: Sequence[Arm], limit: int) -> Outcome[Evaluation]:
+        """With two arms, it is a comparison."""
+        evaluator = Evaluator(self.store, arms, limit)
+        purpose = f"evaluate {[(arm.program.id, arm.k, arm.contrasts) for arm in arms]} {limit}"
+        return self._run(purpose, arms[0].program, evaluator.examples, evaluator.evaluate)
+
+    def _run(
+        self, purpose: str, program: Program | None, examples: Sequence[Example], work: Callable[[Examiner], T]
+    ) -> Outcome[T]:
+        similarity, results = similarity_for(self.config, self.store), list[T]()
+        hiring = self._hiring(similarity, program)
+        key = digest("learn", purpose, hiring.model.name, str(self.replay), *(example.id for example in examples))
+        with Run(self.workspace, key) as run, self._client(hiring, run) as client:
+            self.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id} on {hiring.model.name}")
+            examiner = Examiner(client, self.store, similarity, hiring.agents)
+
+            def embed() -> Status:
+                examiner.embed(examples)
+                return Status.UNFINISHED if examiner.stop_reason else Status.DONE
+
+            def learn() -> Status:
+                results.append(work(examiner))
+                return Status.UNFINISHED if examiner.stop_reason else Status.DONE
+
+            tasks = [
+                Task(Job.EMBED, embed, model=hiring.names.get(Job.EMBED)),
+                Task(Job.LEARN, learn, (Job.EMBED,), hiring.model.name),
+            ]
+            try:
+                run.execute(tasks, client.cancel if isinstance(client, LiveClient) else examiner.halt)
+            finally:
+                examiner.keep_receipts()
+            reason = examiner.stop_reason or Status.DONE
+            outcome = Outcome(run.id, reason, examiner.complaint, run.ledger.spent(), similarity.name, results[0])
+            run.finish(reason, resumable=outcome.status is Status.UNFINISHED)
+        return outcome
+
+    def _hiring(self, similarity: Similarity, program: Program | None) -> Hiring:
+        """A replay may leave the model to the program, since it spends nothing."""
+        if self.model:
+            tasks = route(self.config, self.model, self.ceiling, [Job.LEARN]).tasks
+        elif self.replay and program:
+            tasks = {Job.LEARN: Assignment(self.config.resolve(program.model))}
+        else:
+            raise UsageError("Name a model with --model.")
+        tasks = {**tasks, **similarity.assignments}
+        if self.replay:
+            return Hiring(Routes(tasks, Ceiling(usd=0)), 1, None)
+        return Hiring(capped(self.config, tasks, self.ceiling), _AT_ONCE, None).checked(self.workspace.root)
+
+    @contextmanager
+    def _client(self, hiring: Hiring, run: Run) -> Iterator[Client[Launch]]:
+        if self.replay:
+            with closing(Responses(self.workspace, run.id)) as responses:
+                yield CachedClient(hiring.routes, run.ledger, responses, self.store)
+        else:
+            with hiring.client(Target(self.workspace, _NO_TARGET, self.workspace.root), run, self.say) as client:
+                yield client

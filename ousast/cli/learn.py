@@ -1,0 +1,301 @@
+"""`ousast learn`: gather ground truth, compile a program from it, and measure that program."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from ousast.audit.learning import Learning, Outcome
+from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.output import print_json, print_lines
+from ousast.errors import CannotRun, UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.config import MOST_CONTRASTS, Config, load_config
+from ousast.plane.task import Status
+from ousast.report.table import aligned, dollars
+from ousast.report.terminal import harmless
+from ousast.review.learn import minilm
+from ousast.review.learn.collecting import Collector
+from ousast.review.learn.evaluating import Arm, ArmResult, Estimates, Evaluation
+from ousast.review.learn.families import family_of
+from ousast.review.learn.program import Program
+from ousast.review.learn.store import Store
+from ousast.review.learn.truth.imports import LARGEST_FILE_MB
+from ousast.workspace import find_target, find_workspace
+
+ModelOption = Annotated[str | None, "A model from the config, or a well-known id. The cheap tier answers, if set."]
+UsdOption = Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."]
+TokensOption = Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."]
+CallsOption = Annotated[int | None, "A ceiling in calls to a model."]
+ReplayOption = Annotated[bool, "Use only cached replies and embeddings: no key, no spend. Stops on a miss."]
+KOption = Annotated[Literal["auto", "1", "3", "5"] | None, "Samples for each candidate. Default: the config, or auto."]
+ContrastsOption = Annotated[int | None, "Examples from other families in each prompt. Default: the config, or 2."]
+LimitOption = Annotated[int, "The most candidates to ask about."]
+
+_ARM_SETTING = r"(k)=(auto|[135])|(contrasts)=(\d{1,3})"
+
+
+def add(
+    file: Annotated[Path | None, f"Labelled code, as JSON lines or CSV, of at most {LARGEST_FILE_MB} MB."] = None,
+    *,
+    fix: Annotated[str | None, "A commit of the target that mends a flaw."] = None,
+    family: Annotated[str | None, "With --fix: the kind or CWE of the flaw. Default: what its subject names."] = None,
+    function: Annotated[str | None, "With --fix: the flawed function, if the commit changes others too."] = None,
+    history: Annotated[bool, "Add each small commit of the target whose message speaks of security."] = False,
+    target: TargetOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Add examples from a file or from fix commits. Proofs, acceptances and dismissals are added by themselves."""
+    if (file is not None) + (fix is not None) + history != 1:
+        raise UsageError("Give one of a FILE, --fix REV and --history.")
+    if (family or function) and fix is None:
+        raise UsageError("--family and --function describe one commit. Name it with --fix.")
+    chosen = None if file else find_target(target, workspace)
+    with closing(Store(chosen.workspace if chosen else find_workspace(workspace))) as store:
+        collector = Collector(store, isolated=sandbox != "none")
+        if file:
+            added = collector.add_file(file)
+        elif chosen and fix is not None:
+            added = collector.add_fix(chosen, fix, family and family_of(family), function)
+        elif chosen:
+            added = collector.add_history(chosen)
+    lines = [f"Added {count:,} examples as {batch}" for batch, count in added.batches.items()]
+    return _show(added._asdict(), [*lines, *added.notes], json)
+
+
+def forget(
+    batch: Annotated[str, "A file or a fix, as `ousast learn examples` names it."],
+    *,
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Take back the examples of a file or a fix. Programs that show them stay as they are."""
+    with closing(Store(find_workspace(workspace))) as store:
+        count = Collector(store, isolated=True).forget(batch)
+    return _show({"forgotten": count}, [f"Forgot {count:,} examples."], json)
+
+
+def examples(
+    *, sandbox: SandboxOption = "bubblewrap", workspace: WorkspaceOption = None, json: JsonOption = False
+) -> int:
+    """Count the examples by source, family and repository."""
+    with _gathered(workspace, sandbox) as store:
+        known, batches = store.examples(), store.batches()
+    counts: dict[str, object] = {"examples": len(known), "batches": batches}
+    lines = [f"Examples: {len(known):,}" if known else "No examples yet. See `ousast learn add --help`."]
+    for facet in ("source", "family", "repository"):
+        tally = Counter((getattr(example, facet), example.label) for example in known)
+        by_name = {name: {label: tally[name, label] for label in ("flawed", "safe")} for name, _ in sorted(tally)}
+        counts[facet] = by_name
+        rows = [[name, *map(str, labels.values())] for name, labels in by_name.items()]
+        lines += ["", *aligned([[facet, "flawed", "safe"], *rows], 1)] if rows else []
+    lines += ["", *aligned([["batch", "rows"], *([name, str(n)] for name, n in batches.items())], 1)] if known else []
+    return _show(counts, lines, json)
+
+
+def programs(*, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
+    """List the compiled programs. Audits use the first, which is the latest."""
+    with closing(Store(find_workspace(workspace))) as store:
+        known = store.programs()
+    lines = [*map(_program_line, known)] or ["No program yet. Run `ousast learn compile`."]
+    return _show({"programs": [program.as_json() for program in known]}, lines, json)
+
+
+def download(
+    name: Annotated[str, "A sentence encoder in ONNX on the Hugging Face hub, such as Xenova/all-MiniLM-L6-v2."],
+    *,
+    json: JsonOption = False,
+) -> int:
+    """Download a model for local embeddings. No other command downloads one."""
+    folder = minilm.download(name)
+    advice = f'It is in {folder}. To use it, put `local_embeddings = "{name}"` under [learn] in the config.'
+    return _show({"name": name, "folder": folder}, [advice], json)
+
+
+def compile_(
+    *,
+    model: ModelOption = None,
+    contrasts: ContrastsOption = None,
+    limit: LimitOption = 24,
+    max_usd: UsdOption = None,
+    max_tokens: TokensOption = None,
+    max_calls: CallsOption = None,
+    replay: ReplayOption = False,
+    config: ConfigOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Choose an instruction and demonstrations on held-apart examples. Audits then order their hunts with them."""
+    settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
+    with _gathered(workspace, sandbox) as store:
+        learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, _say)
+        outcome = learning.compile(_contrasts(settings, contrasts), _limit(limit))
+    program = outcome.result
+    lines = [*_compiled_lines(program)] if program else ["No program was compiled."]
+    return _show_run(outcome, {"program": program and program.as_json()}, lines, json)
+
+
+def evaluate(
+    program: Annotated[str, "The start of a program's id, `latest` or `previous`."] = "latest",
+    *,
+    model: ModelOption = None,
+    k: KOption = None,
+    contrasts: ContrastsOption = None,
+    limit: LimitOption = 200,
+    max_usd: UsdOption = None,
+    max_tokens: TokensOption = None,
+    max_calls: CallsOption = None,
+    replay: ReplayOption = False,
+    config: ConfigOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Measure a program on the repositories that compiling never saw."""
+    settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
+    with _gathered(workspace, sandbox) as store:
+        learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, _say)
+        return _show_evaluation(learning.evaluate([_arm(learning, program, k, contrasts)], _limit(limit)), json)
+
+
+def compare(
+    a: Annotated[str, "A program, with any settings of its own: previous, or latest:k=1,contrasts=0."],
+    b: Annotated[str, "The other one."],
+    *,
+    model: ModelOption = None,
+    k: KOption = None,
+    contrasts: ContrastsOption = None,
+    limit: LimitOption = 200,
+    max_usd: UsdOption = None,
+    max_tokens: TokensOption = None,
+    max_calls: CallsOption = None,
+    replay: ReplayOption = False,
+    config: ConfigOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Put the same held-out candidates to two programs or settings, and say whether they differ beyond noise."""
+    settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
+    with _gathered(workspace, sandbox) as store:
+        learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, _say)
+        arms = [_arm(learning, words, k, contrasts) for words in (a, b)]
+        return _show_evaluation(learning.evaluate(arms, _limit(limit)), json)
+
+
+@contextmanager
+def _gathered(workspace: Path | None, sandbox: str) -> Iterator[Store]:
+    place = find_workspace(workspace)
+    with closing(Store(place)) as store:
+        Collector(store, isolated=sandbox != "none").read_boards(place)
+        yield store
+
+
+def _arm(learning: Learning, words: str, k: str | None, contrasts: int | None) -> Arm:
+    name, _, own = words.partition(":")
+    for setting in filter(None, own.split(",")):
+        if not (found := re.fullmatch(_ARM_SETTING, setting.strip())):
+            raise UsageError(f"`{setting}` is not a setting. Write k=1, k=3, k=5, k=auto or contrasts=N.")
+        k, contrasts = (found[2], contrasts) if found[1] else (k, int(found[4]))
+    program = learning.store.program(name)
+    samples = learning.config.learn.k if k is None else None if k == "auto" else int(k)
+    return Arm(program, samples or program.k, _contrasts(learning.config, contrasts))
+
+
+def _contrasts(config: Config, asked: int | None) -> int:
+    if asked is not None and not 0 <= asked <= MOST_CONTRASTS:
+        raise UsageError(f"The number of contrasts must be from 0 to {MOST_CONTRASTS}.")
+    return config.learn.contrasts if asked is None else asked
+
+
+def _limit(asked: int) -> int:
+    if not 1 <= asked <= sys.maxsize:
+        raise UsageError("--limit must be 1 or more.")
+    return asked
+
+
+def _say(message: str) -> None:
+    print(harmless(message), file=sys.stderr)
+
+
+def _show(record: Mapping[str, object], lines: list[str], json: bool) -> int:
+    if json:
+        print_json(record)
+    else:
+        print_lines(lines)
+    return 0
+
+
+def _show_run(outcome: Outcome[Any], result: Mapping[str, object], lines: list[str], json: bool) -> int:
+    spend = outcome.spend
+    usd = dollars(spend.usd, "~$" if spend.estimated else "$")
+    ending = [
+        f"Retrieval by {outcome.similarity}.",
+        f"Run {outcome.run} {outcome.status}: {spend.calls:,} calls, {usd}",
+    ]
+    if outcome.status is Status.UNFINISHED:
+        ending.append(outcome.complaint)
+    if outcome.stop_reason == "budget":
+        ending.append("Run the same command with a higher ceiling to go on. What was paid for is kept.")
+    run = {"run": outcome.run, "status": outcome.status, "stop_reason": outcome.stop_reason, **spend._asdict()}
+    _show(
+        {**run, "complaint": outcome.complaint or None, "similarity": outcome.similarity, **result},
+        lines + ending,
+        json,
+    )
+    return 0 if outcome.stop_reason in (Status.DONE, "budget") else CannotRun.exit_status
+
+
+def _program_line(program: Program) -> str:
+    return (
+        f"{program.id[:12]}  for {program.model}: instruction `{program.chosen.instruction}`,"
+        f" {len(program.chosen.demonstrations)} demonstrations, from {len(program.examples):,} examples"
+    )
+
+
+def _compiled_lines(program: Program) -> Iterator[str]:
+    rows = [
+        ["*" * (trial == program.chosen), trial.instruction, *map(str, (trial.right, trial.no_vote, trial.asked))]
+        for trial in program.trials
+    ]
+    share = "not reported" if program.repeat_hit_share is None else f"{program.repeat_hit_share:.0%}"
+    yield from aligned([["", "instruction", "right", "no vote", "asked"], *rows], 2)
+    yield "The winner was picked on these counts, so they flatter it. `ousast learn evaluate` measures it."
+    yield f"Cache hits in repeated samples: {share}, so k = {program.k} unless you set it."
+    yield f"Program {_program_line(program)}"
+
+
+def _show_evaluation(outcome: Outcome[Evaluation], json: bool) -> int:
+    result, is_partial = outcome.result, outcome.status is Status.UNFINISHED
+    mark, arms = "≥" * is_partial, dict(zip("AB", result["arms"], strict=False))
+    lines = [
+        f"{'Partial: ' * is_partial}{mark}{result['scored']} of {result['candidates']} held-out candidates scored,"
+        f" {mark}{result['flawed']} of them flawed, from {mark}{result['repositories']} repositories"
+    ]
+    for letter, arm in arms.items():
+        lines += ["", *_arm_lines(letter if len(arms) > 1 else "Program", arm, mark)]
+    if "difference" in result:
+        lines += ["", "B less A", *_estimate_lines(result["difference"]), f"Verdict, by auc: {result['verdict']}"]
+    intervals = [f"Intervals are 95%, resampled by {result['resampled_by']}."] * bool(result["resampled_by"])
+    return _show_run(outcome, {"partial": is_partial, **result}, [*lines, "", *intervals, *result["notes"]], json)
+
+
+def _arm_lines(title: str, arm: ArmResult, mark: str) -> Iterator[str]:
+    yield f"{title}: {arm['program'][:12]}, k={arm['k']}, contrasts={arm['contrasts']}"
+    yield from _estimate_lines(arm["measures"])
+    for one in arm["calibration"]:
+        yield f"  scored about {one['mean_score']:.1f}: {one['candidates']}, of which {one['flawed_share']:.0%} flawed"
+    yield f"  samples without a vote: {mark}{arm['refused']} refused, {mark}{arm['malformed']} malformed"
+    yield f"  cost per candidate: {dollars(arm['usd_per_candidate'], '$')}"
+
+
+def _estimate_lines(estimates: Estimates) -> Iterator[str]:
+    for name, figures in estimates.items():
+        value, low, high = ("n/a" if figure is None else f"{figure:.2f}" for figure in figures.values())
+        yield f"  {name:<10}{value:>5}" + f"  ({low} to {high})" * (figures["low"] is not None)

@@ -1,0 +1,1 @@
+"""The only sources of examples. A model's verdict is never one."""
