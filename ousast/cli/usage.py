@@ -15,6 +15,7 @@ from ousast.version import VERSION
 _GROUP_HELP = {
     "state": "See and change the work cards and notes that agents share.",
     "plane": "Look into Runs: their Tasks, tokens and cost.",
+    "learn": "Learn from your own findings, decisions and fixes which candidates to hunt first.",
     "tokens": "Count tokens, and see what has been learned about how each model counts.",
 }
 
