@@ -76,3 +76,12 @@ def suggestion(word: str, choices: Collection[str]) -> str:
 
     close = get_close_matches(word, list(choices), n=1)
     return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(sorted(choices))}."
+
+
+def toml_value(value: object) -> str:
+    import json  # Most commands only read.
+
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {toml_value(item)}" for key, item in value.items()) + " }"
+    # TOML reads JSON's values, but for the escapes of surrogates and a bare DEL.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

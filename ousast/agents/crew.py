@@ -60,6 +60,7 @@ class Crew(NamedTuple):
     say: Callable[[str], None]
     abort: Callable[[], None]
     """Stops the other agents when one meets an error that ends the Run."""
+    is_fuzzing: Callable[[], bool]
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
         board, model = self.workshop.bench.board, self.client.routes.tasks[Job.AGENTS].model
@@ -79,8 +80,7 @@ class Crew(NamedTuple):
         return Stop.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
 
     def _agent(self, name: str, launched: int, iterations: int | None, pinned: Strategy | None) -> Stop:
-        bench = self.workshop.bench
-        cards = Cards(bench.board)
+        cards = Cards(self.workshop.bench.board)
         failures = refusals = 0
         while iterations is None or launched < iterations:
             if failures >= _FAILURES_IN_A_ROW and not self._cool_down(failures - _FAILURES_IN_A_ROW):
@@ -91,7 +91,7 @@ class Crew(NamedTuple):
                 return Stop.WALL
             self.dealer.deal()
             card = cards.claim(name, pinned)
-            if not card and (iterations or not (bench.in_service() or cards.claims(1))):
+            if not card and (iterations or not (self.is_fuzzing() or cards.claims(1))):
                 break
             if not card:
                 self.ending.wait(_IDLE_SECONDS)  # The fuzzer may yet open up new code.

@@ -26,7 +26,7 @@ def replay_agents(workshop: Workshop, client: ReplayClient, run: str, ending: th
             for _ in launch.turns:
                 if ending.is_set():
                     raise Cancelled("The replay was stopped.")
-                for call in launch.ask(conversation).tool_calls[: session.MOST_CALLS_IN_A_TURN]:
+                for call in launch.ask(conversation).tool_calls[: toolbox.MOST_CALLS_IN_A_TURN]:
                     if call.name in _REPEATED:
                         toolbox.answer(desk, call)
             record.outcome, record.turn_capped = recorded.outcome, recorded.turn_capped

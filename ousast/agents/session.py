@@ -17,7 +17,6 @@ from ousast.models.ledger import Record
 from ousast.models.prices import strength
 
 TURN_CAP = 128
-MOST_CALLS_IN_A_TURN = 8
 MOST_CONTEXTS = 4
 IDLE_TURNS = 8
 """A session ends after this many in a row that ran nothing and were told nothing new."""
@@ -90,9 +89,7 @@ class Session:
             if self._contexts_left and record.turns + 1 < last_turn and launch.fresh_context_pays(conversation):
                 last_turn = record.turns + 1
             remarks = [_NUDGE] * (self._idle_turns == IDLE_TURNS // 2) + [_LAST_TURN] * (record.turns + 1 == last_turn)
-            results[-1] = "\n".join([results[-1], *remarks])
-            for call, result in zip(reply.tool_calls, results, strict=True):
-                conversation.add_tool_result(call, result)
+            toolbox.hand_back(conversation, reply, results, remarks)
         record.turn_capped = record.turns == TURN_CAP
         return Ending.ROLLED_OVER if self._contexts_left else Ending.UNFINISHED
 
@@ -100,12 +97,11 @@ class Session:
         desk = self._desk
         desk.cards.renew(desk.agent)
         probing_before = desk.record.probe_seconds
-        results = [toolbox.answer(desk, call) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
+        results = toolbox.answer_all(desk, reply)
         news = set(map(hash, results)) - self._results
         self._results |= news
         self._idle_turns = 0 if news or desk.record.probe_seconds > probing_before else self._idle_turns + 1
-        not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
-        return results + [not_run] * (len(reply.tool_calls) - len(results))
+        return results
 
     def _ending(self, launch: Launch) -> Ending | None:
         desk, model = self._desk, launch.ticket.model

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ousast.agents import tools
@@ -11,7 +11,7 @@ from ousast.agents.driving import add_driver
 from ousast.agents.probing import probe
 from ousast.declaration import Parameter, parameters
 from ousast.errors import UsageError
-from ousast.models.conversation import Reply, ToolCall, ToolSpec
+from ousast.models.conversation import Conversation, Reply, ToolCall, ToolSpec
 
 T = TypeVar("T")
 
@@ -19,6 +19,8 @@ TOOLS: dict[str, Callable[..., str]] = {
     tool.__name__: tool
     for tool in (tools.read, tools.search, tools.show_patch, probe, add_driver, tools.note, tools.close)
 }
+
+MOST_CALLS_IN_A_TURN = 8
 
 _LONGEST_COMPLAINT = 1500
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -43,6 +45,20 @@ def answer(desk: Desk, call: ToolCall, tools: Mapping[str, Callable[..., str]] =
         return tools[call.name](desk, **_arguments(call, parameters(tools[call.name])))
     except UsageError as error:
         return f"Error: {error}"[:_LONGEST_COMPLAINT]
+
+
+def answer_all(desk: Desk, reply: Reply, tools: Mapping[str, Callable[..., str]] = TOOLS) -> list[str]:
+    """One for each call of the reply."""
+    results = [answer(desk, call, tools) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
+    not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
+    return results + [not_run] * (len(reply.tool_calls) - len(results))
+
+
+def hand_back(conversation: Conversation, reply: Reply, results: list[str], remarks: Sequence[str]) -> None:
+    """The remarks ride on the last result, since some APIs want nothing between results and the next reply."""
+    remarked = [*results[:-1], *("\n".join([last, *remarks]) for last in results[-1:])]
+    for call, result in zip(reply.tool_calls, remarked, strict=True):
+        conversation.add_tool_result(call, result)
 
 
 def _schema(declared: list[Parameter]) -> dict[str, Any]:

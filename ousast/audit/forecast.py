@@ -1,22 +1,28 @@
 """What an audit may cost, worked out before anything is built or spent."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import reduce
 from statistics import quantiles
 from typing import NamedTuple
 
 from ousast.agents import session
 from ousast.audit.hiring import Hiring
+from ousast.audit.plan import CANDIDATES, Plan
 from ousast.meter.base import Count
 from ousast.meter.cache import Planner, rules_for
 from ousast.meter.meter import Meter
+from ousast.models.ceiling import Ceiling
 from ousast.models.config import Model
+from ousast.models.conversation import Conversation
 from ousast.models.gauge import count_opening, meter_key
 from ousast.models.jobs import Job
 from ousast.models.meter_file import load_meter
+from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Tokens, prompt_tokens, total
-from ousast.plane.launches import past_launches
-from ousast.workspace import Workspace
+from ousast.plane.launches import Row, past_launches
+from ousast.sandbox.local import Sandbox
+from ousast.workspace import Target
 
 _ENOUGH_HISTORY = 10
 
@@ -30,8 +36,11 @@ class _Shape(NamedTuple):
     result: int
 
 
-_SHORT = _Shape(card=200, turns=1, reply=20, result=0)
-_LONG = _Shape(card=2_500, turns=40, reply=1_500, result=800)
+_SESSIONS = _Shape(card=200, turns=1, reply=20, result=0), _Shape(card=2_500, turns=40, reply=1_500, result=800)
+_HUNTS = _Shape(card=100, turns=1, reply=20, result=0), _Shape(card=3_500, turns=12, reply=1_000, result=800)
+_TRIAGE = _Shape(card=100, turns=1, reply=5, result=0), _Shape(card=3_500, turns=1, reply=1_000, result=0)
+_MANY = 1e6
+"""Without a number of iterations, only the cards and the ceiling end the agents' work."""
 
 
 class Cost(NamedTuple):
@@ -42,76 +51,107 @@ class Cost(NamedTuple):
     def times(self, sessions: float) -> "Cost":
         return Cost(self.usd and self.usd * sessions, round(self.tokens * sessions), round(self.calls * sessions))
 
+    def within(self, ceiling: Ceiling) -> "Cost":
+        shares = (most / used for most, used in zip(ceiling, self, strict=True) if most is not None and used)
+        return self.times(min([1, *shares]))
 
-class Forecast(NamedTuple):
-    hiring: Hiring
+    def plus(self, other: "Cost") -> "Cost":
+        usd = None if self.usd is None or other.usd is None else self.usd + other.usd
+        return Cost(usd, self.tokens + other.tokens, self.calls + other.calls)
+
+
+class Stage(NamedTuple):
+    job: Job
     short: Cost
     long: Cost
-    """Of one session."""
+    """Of one session or hunt."""
     basis: str
+    fewest: float
+    most: float
+
+
+class Forecast(NamedTuple):
+    hiring: Hiring | None
+    stages: list[Stage]
 
     @property
     def low(self) -> Cost:
-        return self.short.times(min(self.hiring.agents * (self.hiring.iterations or 1), self._affordable(self.short)))
+        return self._total(lambda stage: stage.short.times(stage.fewest))
 
     @property
     def high(self) -> Cost:
-        """Without a number of iterations, only the cards and the ceiling end the agents' work."""
-        sessions = self._affordable(self.long)
-        if self.hiring.iterations:
-            sessions = min(sessions, self.hiring.agents * self.hiring.iterations)
-        return self.long.times(sessions)
+        return self._total(lambda stage: stage.long.times(stage.most))
 
     def lines(self) -> Iterator[str]:
+        if not self.hiring:
+            yield "Forecast: $0. No model would be called."
+            return
         yield f"{self.hiring}."
         yield f"Forecast: {_range(self.low, self.high)}."
-        yield f"One session: {_range(self.short, self.long)}, {self.basis}."
-        yield f"The ceiling buys {int(self._affordable(self.long)):,} to {int(self._affordable(self.short)):,} of them."
+        for job, short, long, basis, fewest, most in self.stages:
+            count = f"{fewest:,} or more" if most == _MANY else f"{most:,}" if fewest else f"up to {most:,}"
+            yield f"  {job}: {count} at {_range(short, long)} each, {basis}"
         yield "Nothing was built, run or spent."
 
     def as_json(self) -> dict[str, object]:
         return {
-            "models": self.hiring.names,
-            "ceiling": self.hiring.routes.ceiling._asdict(),
+            "models": self.hiring.names if self.hiring else {},
+            "ceiling": self.hiring and self.hiring.routes.ceiling._asdict(),
             "low": self.low._asdict(),
             "high": self.high._asdict(),
-            "session": {"short": self.short._asdict(), "long": self.long._asdict(), "basis": self.basis},
+            "each": {one.job: {"short": one.short._asdict(), "long": one.long._asdict()} for one in self.stages},
         }
 
-    def _affordable(self, one: Cost) -> float:
-        routes = self.hiring.routes
-        shares = [
-            most / each
-            for ceiling in (routes.ceiling, routes.tasks[Job.AGENTS].ceiling)
-            for most, each in zip(ceiling, one, strict=True)
-            if most is not None and each
-        ]
-        return min(shares, default=1e6)  # A model that costs nothing is bounded only by the wall.
+    def _total(self, of: Callable[[Stage], Cost]) -> Cost:
+        routes = self.hiring.routes if self.hiring else Routes({}, Ceiling())
+        costs = (of(stage).within(routes.tasks[stage.job].ceiling) for stage in self.stages)
+        return reduce(Cost.plus, costs, Cost(0.0, 0, 0)).within(routes.ceiling)
 
 
-def forecast(workspace: Workspace, hiring: Hiring) -> Forecast:
-    model = hiring.model
+def forecast(target: Target, plan: Plan, hiring: Hiring | None, *, isolated: bool) -> Forecast:
+    if not hiring:
+        return Forecast(None, [])
+    rows, meter, stages = past_launches(target.workspace).rows, load_meter(target.workspace), []
+
+    def add(job: Job, opening: Conversation, shapes: Sequence[_Shape], fewest: float, most: float) -> None:
+        if assignment := hiring.routes.tasks.get(job):
+            short, long = (_simulate(shape, opening, assignment.model, meter) for shape in shapes)
+            assumed = short, long, f"assuming up to {shapes[-1].turns} turn{'s' * (shapes[-1].turns > 1)}"
+            stages.append(Stage(job, *_from_history(rows, job, assignment.model) or assumed, fewest, most))
+
+    sessions = hiring.agents * (hiring.iterations or 1)
+    add(Job.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if hiring.iterations else _MANY)
+    if CANDIDATES in plan.tasks:
+        from ousast.audit.reviewing import hunts_ahead  # A tree of C alone has no use for it.
+        from ousast.review import hunt, triage
+
+        hunts = hunts_ahead(target, plan, Sandbox(target.folder / "jobs", isolated=isolated))
+        add(Job.TRIAGE, triage.new_conversation(), _TRIAGE, 0, hunts)
+        for job in (Job.HUNT_A, Job.HUNT_B, Job.HUNT_C):
+            is_certain = job is not Job.HUNT_C and Job.TRIAGE not in plan.tasks
+            add(job, hunt.new_conversation(), _HUNTS, hunts * is_certain, hunts)
+    return Forecast(hiring, stages)
+
+
+def _from_history(rows: Sequence[Row], job: Job, model: Model) -> tuple[Cost, Cost, str] | None:
     earlier: dict[tuple[str, int], Bill] = {}
     going_on: dict[tuple[str, str], tuple[str, int]] = {}
-    for place, row in enumerate(past_launches(workspace).rows):
-        if (row.task, row.model) == (Job.AGENTS, model.name) and row.bill.calls and not row.bill.estimated:
+    for place, row in enumerate(rows):
+        if (row.task, row.model) == (job, model.name) and row.bill.calls and not row.bill.estimated:
             first = going_on.pop((row.run, row.agent), (row.run, place))
             earlier[first] = earlier.get(first, Bill()).plus(row.bill)
             if row.continued:
                 going_on[row.run, row.agent] = first
-    if len(earlier) >= _ENOUGH_HISTORY:
-        costs = [_cost(bill) for bill in earlier.values()]
-        basis = f"the 10th to the 90th percentile of {len(costs)} earlier ones in this workspace"
-        return Forecast(hiring, _percentile(costs, 0), _percentile(costs, -1), basis)
-    meter = load_meter(workspace)
-    basis = f"assuming {_SHORT.turns} to {_LONG.turns} turns"
-    return Forecast(hiring, _simulate(_SHORT, model, meter), _simulate(_LONG, model, meter), basis)
+    if len(earlier) < _ENOUGH_HISTORY:
+        return None
+    costs = [_cost(bill) for bill in earlier.values()]
+    return _percentile(costs, 0), _percentile(costs, -1), f"the 10th to 90th percentile of {len(costs)} earlier ones"
 
 
-def _simulate(shape: _Shape, model: Model, meter: Meter) -> Cost:
+def _simulate(shape: _Shape, opening: Conversation, model: Model, meter: Meter) -> Cost:
     key = meter_key(model)
     planner, bills = Planner(rules_for(key)), []
-    count = count_opening(session.new_conversation())
+    count = count_opening(opening)
     boundaries = [(b"", meter.estimate(key, count).midpoint)]
     for turn in range(shape.turns):
         count = count.plus(Count(code=shape.reply + shape.result if turn else shape.card, messages=1))

@@ -1,7 +1,7 @@
 """The models of an audit: checked before anything is spent, and given a client."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -20,9 +20,10 @@ from ousast.models.ledger import Unit
 from ousast.models.meter_file import load_meter, save_meter
 from ousast.models.replay import RecordedRun, Recording, ReplayClient
 from ousast.models.responses import Responses
-from ousast.models.routing import Assignment, Routes, strong_name
+from ousast.models.routing import Assignment, Routes, capped, strong_name
 from ousast.plane.registry import find_run
 from ousast.plane.run import Run
+from ousast.review.learn.scoring import Scorer
 from ousast.workspace import Target
 
 
@@ -33,9 +34,10 @@ class Hiring(NamedTuple):
     replaying: RecordedRun | None = None
     strategy: Strategy | None = None
     installed: Installed | None = None
+    scorer: Scorer | None = None
 
     @classmethod
-    def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None) -> "Hiring":
+    def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[Job]) -> "Hiring":
         """Each job keeps the model that it had, whatever the tiers say now, unless another is named for the agents."""
 
         def model_of(unit: Unit, job: Job) -> Model:
@@ -43,15 +45,27 @@ class Hiring(NamedTuple):
             return config.resolve_for_cli(unit.backend, name) if unit.record.via_cli else config.resolve(name)
 
         tasks = {}
-        for job in Job:
+        for job in jobs:
             by_backend = {unit.backend: unit for unit in recorded.units if unit.task == job}
             first, *others = (model_of(unit, job) for unit in by_backend.values() or recorded.units[:1])
             tasks[str(job)] = Assignment(first, alternates=tuple(others))
         return cls(Routes(tasks, Ceiling(usd=0)), 1, None, recorded)
 
+    def with_scorer(self, scorer: Scorer | None, config: Config, asked: Ceiling) -> "Hiring":
+        """Its embedder, if it has one, comes under the same ceiling. A CLI cannot embed."""
+        if not scorer or self.model.cli:
+            return self._replace(scorer=scorer)
+        tasks = {**self.routes.tasks, **scorer.assignments}
+        routes = self.routes._replace(tasks=tasks) if self.replaying else capped(config, tasks, asked)
+        return self._replace(scorer=scorer, routes=routes)
+
+    @property
+    def main_job(self) -> str:
+        return next(job for job in (Job.AGENTS, Job.HUNT_A, *self.routes.tasks) if job in self.routes.tasks)
+
     @property
     def model(self) -> Model:
-        return self.routes.tasks[Job.AGENTS].model
+        return self.routes.tasks[self.main_job].model
 
     @property
     def names(self) -> dict[str, str]:
@@ -78,8 +92,9 @@ class Hiring(NamedTuple):
     def __str__(self) -> str:
         if self.replaying:
             return f"Replaying run {self.replaying.id}; no model is called"
-        jobs = ", ".join(f"{task} on {name}" for task, name in self.names.items())
-        return f"{self.agents} at a time: {jobs}"
+        names = self.names
+        jobs = {name: ", ".join(task for task in names if names[task] == name) for name in names.values()}
+        return "; ".join(f"{name} does {tasks}" for name, tasks in jobs.items()) + f"; {self.agents} at a time"
 
     @contextmanager
     def client(

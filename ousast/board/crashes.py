@@ -47,6 +47,14 @@ class Entry(NamedTuple):
     epoch: str
 
     @property
+    def cwe(self) -> str:
+        return grade(self.kind, self.access).cwe
+
+    @property
+    def severity(self) -> Severity:
+        return grade(self.kind, self.access).severity
+
+    @property
     def is_finding(self) -> bool:
         return self.status in (Status.CONFIRMED, Status.UNVERIFIED)
 
@@ -74,7 +82,7 @@ class Crashes:
     def all(self) -> list[Entry]:
         """The most severe first."""
         order = list(Severity)
-        return sorted(self._select("ORDER BY rowid"), key=lambda one: order.index(grade(one.kind, one.access).severity))
+        return sorted(self._select("ORDER BY rowid"), key=lambda one: order.index(one.severity))
 
     def finding_ids(self) -> set[str]:
         query = "SELECT id FROM crashes WHERE status IN (?, ?)"
@@ -106,14 +114,6 @@ class Crashes:
             return fields | {"denial_of_service": entry.denial_of_service}
         del fields["reason"]
         return fields | grade(entry.kind, entry.access)._asdict() | {"bundle": str(self.folder(entry))}
-
-    def listing(self) -> dict[str, list[dict[str, object]]]:
-        entries = self.all()
-        return {
-            "findings": [self.describe(entry) for entry in entries if entry.is_finding],
-            "rejected": [self.describe(entry) for entry in entries if entry.status is Status.REJECTED],
-            "fixed": [self.describe(entry) for entry in entries if entry.status is Status.FIXED],
-        }
 
     def _select(self, clause: str, *values: object) -> list[Entry]:
         stored = map(Entry._make, self._board.rows(f"SELECT * FROM crashes {clause}", *values))

@@ -19,9 +19,9 @@ class Decision(NamedTuple):
     cwe: str
     file: str
     function: str | None
-    code: str
+    code: str = ""
     """The function as it was then, or the one line if it lies in none."""
-    offset: int
+    offset: int = 0
     """Of the line in question, from the first line of `code`."""
     lapsed: bool = False
 

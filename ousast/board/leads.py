@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from ousast.source.tree import C_FAMILY
 from ousast.storage import Database
 
 
@@ -36,6 +37,8 @@ class Lead(NamedTuple):
     function: str
     file: str
     line: int
+    offset: int
+    """Of that line, from the first of its function."""
     evidence: str
     origin: str
     score: float
@@ -49,6 +52,11 @@ class Lead(NamedTuple):
     votes: str = ""
     found_by: str | None = None
     run: str | None = None
+
+    @property
+    def needs_sanitizer(self) -> bool:
+        """A scanner's result in C or C++ that is of none of our families. Running the code judges those best."""
+        return self.kind == "other" and self.file.endswith(C_FAMILY)
 
     @property
     def place(self) -> str:

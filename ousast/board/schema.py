@@ -51,9 +51,9 @@ MIGRATIONS = [
     """,
     """
     CREATE TABLE leads (
-        id TEXT PRIMARY KEY, kind TEXT, cwe TEXT, severity TEXT, function TEXT, file TEXT, line INT, evidence TEXT,
-        origin TEXT, score REAL, code TEXT, basis TEXT, standing TEXT, why TEXT, citations TEXT, votes TEXT,
-        found_by TEXT, run TEXT
+        id TEXT PRIMARY KEY, kind TEXT, cwe TEXT, severity TEXT, function TEXT, file TEXT, line INT, "offset" INT,
+        evidence TEXT, origin TEXT, score REAL, code TEXT, basis TEXT, standing TEXT, why TEXT, citations TEXT,
+        votes TEXT, found_by TEXT, run TEXT
     );
     CREATE INDEX leads_by_standing ON leads (standing);
     CREATE TABLE decisions (

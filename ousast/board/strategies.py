@@ -10,6 +10,7 @@ class Strategy(StrEnum):
 
     FRONTIER = "frontier"
     VARIANTS = "variants"
+    SARIF = "sarif"
     DRIVER = "driver"
     BOUNDARY = "boundary"
     PAST_FIXES = "past-fixes"
@@ -23,6 +24,7 @@ class Strategy(StrEnum):
 _FIRST_SHARES = {
     Strategy.FRONTIER: 8,
     Strategy.VARIANTS: 3,
+    Strategy.SARIF: 3,
     Strategy.DRIVER: 3,
     Strategy.BOUNDARY: 2,
     Strategy.PAST_FIXES: 2,

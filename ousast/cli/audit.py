@@ -1,27 +1,28 @@
 """`ousast audit`."""
 
 import os
-import re
-import sys
+from pathlib import Path
 from typing import Annotated
 
 from ousast.agents.backends import roster
 from ousast.audit.audit import run_audit
-from ousast.audit.forecast import Cost, forecast
+from ousast.audit.forecast import forecast
 from ousast.audit.hiring import Hiring, find_recording
+from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
+from ousast.audit.plan import FUZZ, Plan, sarif_files, tasks_for
+from ousast.audit.run_file import RunFile
 from ousast.board.strategies import strategy_named
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, StrategyOption, TargetOption, WorkspaceOption
-from ousast.cli.output import print_json, print_lines
+from ousast.cli.output import show, warn
 from ousast.errors import Cancelled, CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
-from ousast.models.routing import route
+from ousast.models.jobs import Job
+from ousast.models.routing import has_cheaper_tier, route
 from ousast.report.summary import summary
-from ousast.workspace import Workspace, find_target
+from ousast.review.learn.scoring import open_scorer
+from ousast.workspace import Target, find_target
 
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_PART = r"(\d{1,9}(?:\.\d+)?)\s*(d|h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
-_MOST_AGENTS = 64
 _EXIT_STATUSES = {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}
 
 
@@ -36,9 +37,11 @@ def audit(
         str | None, "Work through an agent CLI: claude, codex, gemini, opencode, grok, antigravity, a list, or all."
     ] = None,
     allow_cli_tools: Annotated[bool, "Accept a CLI whose own tools cannot be switched off."] = False,
-    agents: Annotated[int, "How many agents work side by side."] = 2,
+    agents: Annotated[int, "How many agents work side by side."] = DEFAULT_AGENTS,
     iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
     strategy: StrategyOption = None,
+    since: Annotated[str | None, "A git revision. Pay only for the functions changed since, and their callers."] = None,
+    sarif: Annotated[Path | None, "A scanner's results, or a folder of them, to review as candidates."] = None,
     max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
     max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
     max_calls: Annotated[int | None, "A ceiling in calls to a model."] = None,
@@ -50,55 +53,66 @@ def audit(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Build a source tree with sanitizers, fuzz it, and set agents on what the fuzzer cannot reach."""
-    seconds = _seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or "8h")
-    if not 1 <= agents <= _MOST_AGENTS:
-        raise UsageError(f"--agents must be between 1 and {_MOST_AGENTS}.")
-    if iterations is not None and iterations < 1:
-        raise UsageError("--iterations must be 1 or more.")
+    """Fuzz C and C++ under sanitizers, list leads in other languages, and set a model on what is left."""
+    length = seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or DEFAULT_WALL)
+    check_crew(agents, iterations)
     if iterations and wall is None and not (model or backend is not None or replay):
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
     if run and not replay:
         raise UsageError("--run names the run to repeat. Add --replay.")
     models, pinned = load_config(config), strategy_named(strategy)
-    ceiling = Ceiling(max_usd, max_tokens, max_calls)
-    routes = None if model is None or backend is not None or replay else route(models, model, ceiling)
+    ceiling, reports = Ceiling(max_usd, max_tokens, max_calls), sarif_files([sarif] if sarif else [])
+    wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
     chosen = find_target(target, workspace, update=not (replay or dry_run))
-    if backend is not None and not replay:
-        clis = roster.choose(backend, chosen.source, allow_own_tools=allow_cli_tools, say=_warn)
-        routes = roster.route_to_clis(models, clis, model, ceiling)
-    hiring = routes and Hiring(routes, agents, iterations, strategy=pinned)
-    if dry_run:
-        return _show_forecast(hiring, chosen.workspace, json)
+    plan = Plan(tasks_for(chosen.source, has_sarif=bool(reports)), length, since, reports)
+    is_hired = replay or model is not None or backend is not None
+    scorer = open_scorer(chosen.workspace, models) if is_hired and Job.SCORE in plan.tasks else None
+    plan = plan.without([] if scorer else [Job.SCORE])
     if replay:
-        hiring = Hiring.for_replay(find_recording(chosen, run), models, model)
-    state = run_audit(chosen, seconds, hiring, isolated=sandbox != "none")
-    if json:
-        print_json(state.as_json())
+        recorded = find_recording(chosen, run)
+        plan = plan.without({FUZZ, Job.TRIAGE, Job.SCORE} - {unit.task for unit in recorded.units})
+        hiring = Hiring.for_replay(recorded, models, model, plan.jobs)
+    elif is_hired:
+        plan = plan.without([] if wants_triage else [Job.TRIAGE])
+        if backend is None:
+            routes = route(models, str(model), ceiling, plan.jobs)
+        else:
+            clis = roster.choose(backend, chosen.source, allow_own_tools=allow_cli_tools, say=warn)
+            routes = roster.route_to_clis(models, clis, model, ceiling, plan.jobs)
+        hiring = Hiring(routes, agents, iterations, strategy=pinned)
     else:
-        print_lines(summary(state))
+        plan, hiring = plan.without(plan.jobs), None
+    hiring = hiring and hiring.with_scorer(scorer, models, ceiling)
+    return _carry_out(chosen, plan, hiring, sandbox, dry_run=dry_run, json=json)
+
+
+def run(
+    file: Annotated[Path, "A Run file. Every audit leaves one, as logs/runs/RUN/run.toml."],
+    *,
+    target: TargetOption = None,
+    dry_run: Annotated[bool, "Check the file, forecast the spend, and stop."] = False,
+    config: ConfigOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Run the Tasks of a Run file, or resume them."""
+    run_file, models = RunFile.read(file), load_config(config)
+    plan = run_file.plan()
+    chosen = find_target(target or run_file.target, workspace, update=not dry_run)
+    hiring = run_file.hiring(plan, models, chosen.source, warn)
+    if hiring and Job.SCORE in plan.tasks:
+        if not (scorer := open_scorer(chosen.workspace, models)):
+            raise UsageError(f"{file}: the task `score` needs a program. Run `ousast learn compile` first.")
+        hiring = hiring.with_scorer(scorer, models, run_file.ceiling)
+    return _carry_out(chosen, plan, hiring, sandbox, dry_run=dry_run, json=json)
+
+
+def _carry_out(target: Target, plan: Plan, hiring: Hiring | None, sandbox: str, *, dry_run: bool, json: bool) -> int:
+    if dry_run:
+        ahead = forecast(target, plan, hiring, isolated=sandbox != "none")
+        show(ahead.as_json, ahead.lines, json=json)
+        return 0
+    state = run_audit(target, plan, hiring, isolated=sandbox != "none")
+    show(state.as_json, lambda: summary(state), json=json)
     return _EXIT_STATUSES.get(str(state.stop_reason), 0)
-
-
-def _warn(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
-def _show_forecast(hiring: Hiring | None, workspace: Workspace, json: bool) -> int:
-    ahead = hiring and forecast(workspace, hiring)
-    if json:
-        nothing = Cost(0.0, 0, 0)._asdict()
-        print_json(ahead.as_json() if ahead else {"models": {}, "low": nothing, "high": nothing})
-    else:
-        print_lines(ahead.lines() if ahead else ["Forecast: $0. No model would be called."])
-    return 0
-
-
-def _seconds(duration: str) -> float:
-    text = duration.strip().lower()
-    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
-    seconds = sum(float(number) * _UNITS[unit or "s"] for number, unit in parts)
-    # In `1h30`, the bare number could be minutes or seconds.
-    if not seconds or (parts[1:] and not parts[-1][1]):
-        raise UsageError(f"`{duration}` is not a length of time. Write it like 90s, 20m or 1h30m.")
-    return seconds

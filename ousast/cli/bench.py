@@ -1,14 +1,13 @@
 """Opens a target's build for the commands that run something on it."""
 
-import sys
 from contextlib import AbstractContextManager
 
 from ousast.board.bench import Bench, open_bench
-from ousast.report.terminal import harmless
+from ousast.cli.output import warn
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target
 
 
 def bench_for(target: Target, sandbox: str, *, may_be_bare: bool = False) -> AbstractContextManager[Bench]:
     jobs = Sandbox(target.folder / "jobs", isolated=sandbox != "none")
-    return open_bench(target, jobs, lambda message: print(harmless(message), file=sys.stderr), may_be_bare=may_be_bare)
+    return open_bench(target, jobs, warn, may_be_bare=may_be_bare)

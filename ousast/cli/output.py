@@ -1,7 +1,8 @@
 """What commands print."""
 
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 
 from ousast.report.terminal import harmless
 
@@ -15,3 +16,14 @@ def print_json(value: object) -> None:
     import json  # Not orjson, which takes longer to import than a short command takes to run.
 
     print(json.dumps(value, default=os.fspath), flush=True)
+
+
+def show(value: Callable[[], object], lines: Callable[[], Iterable[str]], *, json: bool) -> None:
+    if json:
+        print_json(value())
+    else:
+        print_lines(lines())
+
+
+def warn(message: str) -> None:
+    print(harmless(message), file=sys.stderr)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
-from ousast.board.cards import Cards
 from ousast.board.closing import Closings
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
+from ousast.board.visiting import at_work
 from ousast.cli.bench import bench_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
@@ -36,16 +36,10 @@ def probe(
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
     outcomes: set[Outcome] = set()
-    with bench_for(find_target(target, workspace), sandbox) as bench:
-        cards, finder = Cards(bench.board), Finder("probe", minimising_seconds=_MINIMISING_SECONDS)
-        request = Request(finder, harness, want, confirm, card=cards.held_by(agent))
-        edges = request.card and bench.coverage.total()
+    with bench_for(find_target(target, workspace), sandbox) as bench, at_work(bench, agent) as card:
+        request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             outcomes |= _try(bench, testcases[start : start + _FILES_AT_ONCE], request, agent, json)
-        if request.card:
-            cards.renew(agent)
-            if bench.coverage.total() != edges:
-                cards.deal([])  # The open cards are out of date, so the next claim deals afresh.
     if Outcome.CRASH in outcomes:
         return 1
     return CannotRun.exit_status if Outcome.ERROR in outcomes else 0

@@ -7,6 +7,10 @@ class BudgetExhausted(OusastError):
     """The worst case of this call does not fit under the ceiling. Nothing was sent."""
 
 
+class RecordingEnded(BudgetExhausted):
+    """The Run that is replayed went no further with this work."""
+
+
 class StrayCall(CannotRun):
     """A Task without a model, and so with a budget of zero, tried to call one."""
 

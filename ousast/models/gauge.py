@@ -46,6 +46,7 @@ class Gauge:
         self._adapter = adapter
         self._meter = meter
         self._key = meter_key(model)
+        self._usable = model.context - min(model.max_output, model.context // 4)
         self._planner = Planner(rules_for(self._key))
         self._counts: list[Count] = []
         """Of the opening, and then of each message."""
@@ -82,8 +83,7 @@ class Gauge:
         """Until the provider has counted a prompt the bound is too generous, and its refusal would be free anyway."""
         if not self._seen:
             return False
-        prompt = self._meter.estimate(self._key, self._whole, self._seen).upper + self._reasoning
-        return prompt + min(self._model.max_output, self._model.context // 4) > self._model.context
+        return self._meter.estimate(self._key, self._whole, self._seen).upper + self._reasoning > self._usable
 
     def prefix_can_be_cached(self) -> bool:
         return self._boundaries[0][1] >= rules_for(self._key).minimum
@@ -101,7 +101,7 @@ class Gauge:
         return rollover_pays(going_on, fresh, _TURNS_AHEAD, rules_for(self._key), rates, head)
 
     def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
-        """A small window fills in a few turns and would lose the thread each time, so it keeps half of itself."""
+        """A small window fills in a few turns and would lose the thread each time, so they get half of its room."""
         if not self._model.editable or self._model.context > _SMALL_WINDOW:
             return ()
         self.follow(conversation)
@@ -109,7 +109,7 @@ class Gauge:
         starts = [place for place, message in enumerate(messages) if isinstance(message, Reply)]
         turns = [reduce(Count.plus, counts[start:end]) for start, end in pairwise([*starts, len(messages)])]
         head = self._counts[0].plus(counts[0])
-        first = first_kept(head, turns, _TRIM_STEP, self._model.context // 2, self._upper)
+        first = first_kept(head, turns, _TRIM_STEP, (self._upper(head) + self._usable) // 2, self._upper)
         return () if first is None else messages[starts[first] :]
 
     def learn(self, reply: Reply, usage: Usage | None, upstream: str | None) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply, decode, encode
-from ousast.models.failures import BudgetExhausted, ReplayMiss
+from ousast.models.failures import RecordingEnded, ReplayMiss
 from ousast.models.launch import Client, Launch, Ticket
 from ousast.models.ledger import Ledger, Record, Unit, runs_folder
 from ousast.models.responses import Responses, request_key
@@ -79,7 +79,7 @@ class ReplayLaunch(Launch):
 
     def _reply_to(self, conversation: Conversation) -> Reply:
         if self.record.turns == len(self.turns):
-            raise BudgetExhausted("The recorded run went no further.")
+            raise RecordingEnded("The recorded run went no further.")
         recorded = self._as_recorded = self._as_recorded or Conversation(conversation.system, conversation.tools)
         self.record.sample, given = self.turns[self.record.turns]
         for message in given:

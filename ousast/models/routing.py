@@ -8,6 +8,7 @@ from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config, Model
 from ousast.models.jobs import TIERS, Job, Tier
+from ousast.models.prices import dearest
 
 DEFAULT_USD = 5.0
 DEFAULT_TOKENS = 800_000
@@ -73,3 +74,11 @@ def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> R
             usd=DEFAULT_USD if len(unpriced) < len(duties) else None, tokens=DEFAULT_TOKENS if unpriced else None
         )
     return Routes(tasks, asked)
+
+
+def has_cheaper_tier(config: Config, named: str) -> bool:
+    """A filter that costs as much as the stage that it guards saves nothing."""
+    cheap, standard = (config.resolve(serving(config, named, tier)) for tier in (Tier.CHEAP, Tier.STANDARD))
+    if cheap.price and standard.price:
+        return dearest(cheap.price, 0).input < dearest(standard.price, 0).input
+    return cheap.name != standard.name

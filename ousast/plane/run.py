@@ -48,6 +48,7 @@ class Run:
         """The seconds that earlier attempts used."""
         self._workspace = workspace
         self._registry = registry
+        self._graph = Graph([])
         self._started = time.monotonic()
         self._finished = threading.Event()
         self._clock = threading.Thread(target=self._keep_time, name="run-clock", daemon=True)
@@ -59,9 +60,12 @@ class Run:
         When one raises, nothing further starts, `on_failure` is called so that the rest can be stopped,
         and the error is raised after they have ended. Cancelled only leaves its Task unfinished.
         """
-        graph = Graph(tasks)
+        self._graph = Graph(tasks)
         self._registry.plan(self.id, tasks)
-        graph.run(partial(self._registry.note, self.id), on_failure)
+        self._graph.run(partial(self._registry.note, self.id), on_failure)
+
+    def more_may_come(self, task: str) -> bool:
+        return self._graph.more_may_come(task)
 
     def finish(self, stop_reason: str, resumable: bool) -> None:
         """Record the end, write attribution.json and release the Run. Only the first call counts."""

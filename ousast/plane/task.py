@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -25,6 +25,18 @@ class Task(NamedTuple):
     work: Callable[[], Status]
     after: tuple[str, ...] = ()
     model: str | None = None
+    follows: tuple[str, ...] = ()
+    """It runs beside these, and works on what they produce until they have ended."""
+
+
+def check_order(waits_for: Mapping[str, Sequence[str]]) -> None:
+    for name, others in waits_for.items():
+        if unknown := set(others) - waits_for.keys():
+            raise UsageError(f"The task `{name}` comes after `{min(unknown)}`, which is not a task of this run.")
+    try:
+        TopologicalSorter(waits_for).prepare()
+    except CycleError as error:
+        raise UsageError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.") from error
 
 
 class Graph:
@@ -35,13 +47,10 @@ class Graph:
         for task in tasks:
             if self._tasks[task.name] is not task:
                 raise UsageError(f"Two tasks are named `{task.name}`.")
-            if unknown := set(task.after) - self._tasks.keys():
-                raise UsageError(f"The task `{task.name}` comes after `{min(unknown)}`, which is not a task.")
+        check_order({task.name: task.after + task.follows for task in tasks})
         self._order = TopologicalSorter({task.name: task.after for task in tasks})
-        try:
-            self._order.prepare()
-        except CycleError as error:
-            raise UsageError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.") from error
+        self._order.prepare()
+        self._unended = set(self._tasks)
         self._ended: queue.SimpleQueue[tuple[str, Status, BaseException | None]] = queue.SimpleQueue()
         self._running: set[str] = set()
 
@@ -55,10 +64,15 @@ class Graph:
                 if error := self._collect(note):
                     raise error
         except BaseException:
+            self._unended &= self._running  # The others will never start.
             on_failure()
             while self._running:
                 self._collect(note)
             raise
+
+    def more_may_come(self, name: str) -> bool:
+        """Whether a Task that this one follows has yet to end."""
+        return not self._unended.isdisjoint(self._tasks[name].follows)
 
     def _collect(self, note: Callable[[str, Status], None]) -> BaseException | None:
         """Wait for a Task to end, but briefly: a signal that lands on another thread would not wake us."""
@@ -67,6 +81,7 @@ class Graph:
         except queue.Empty:
             return None
         self._running.discard(name)
+        self._unended.discard(name)
         self._order.done(name)
         note(name, status)
         return error

@@ -1,13 +1,12 @@
 """`target.toml`: what the user may say about a target. Every setting is optional."""
 
-import json
 import shlex
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.settings import Table, suggestion
+from ousast.settings import Table, suggestion, toml_value
 from ousast.storage import write_atomically
 from ousast.workspace import Target
 
@@ -92,10 +91,9 @@ def advice(target: Target) -> str:
 
 
 def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> Path:
-    # TOML reads JSON's strings, but for the escapes of surrogates and a bare DEL.
     values = {"build": build, "flags": flags}
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value]
-    text = "\n".join([_LEARNED_HEADING, *lines, ""]).replace("\x7f", "\\u007f")
+    lines = [f"{key} = {toml_value(value)}" for key, value in values.items() if value]
+    text = "\n".join([_LEARNED_HEADING, *lines, ""])
     write_atomically(target.folder / _LEARNED, text.encode())
     return target.folder / _LEARNED
 

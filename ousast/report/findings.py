@@ -1,30 +1,52 @@
-"""Findings, denial of service and the rest of the rejected index, as text."""
+"""Findings, leads, denial of service and the rest of the rejected index, as text."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ousast.board.crashes import Crashes, Status
-from ousast.probe.grading import grade
+from ousast.board.crashes import Entry
+from ousast.board.leads import Lead, Standing
+from ousast.board.results import Item, Results
+
+_LEADS_IN_SHORT = 10
 
 
-def findings_text(crashes: Crashes, *, every_rejection: bool) -> Iterator[str]:
-    entries = crashes.all()
-    findings = [entry for entry in entries if entry.is_finding]
-    yield f"Findings: {len(findings) or 'none'}"
-    for entry in findings:
-        cwe, severity = grade(entry.kind, entry.access)
-        yield f"  {entry.id}  {entry.status}  {severity:6}  {cwe}  {entry.title}"
-    denials = [entry for entry in entries if entry.denial_of_service]
-    others = [entry for entry in entries if entry.status is Status.REJECTED and not entry.denial_of_service]
-    sections = {
-        "Denial of service, from input alone": denials,
-        "Rejected": others if every_rejection else [],
-        "Fixed": [entry for entry in entries if entry.status is Status.FIXED],
-    }
-    for title, members in sections.items():
-        if members:
-            yield f"{title}: {len(members)}"
-            yield from (f"  {entry.id}  {entry.reason or entry.kind} in {entry.place}" for entry in members)
-    if others and not every_rejection:
+def findings_text(results: Results, *, in_full: bool) -> Iterator[str]:
+    yield f"Findings: {results.count if results.findings or results.unjudged else 'none'}"
+    for item in results.findings:
+        status = item.status if isinstance(item, Entry) else Standing.REVIEWED
+        accepted = " (accepted)" if item.id in results.decisions else ""
+        yield f"  {item.id}  {status:9}  {item.severity:6}  {item.cwe}  {item.title}{accepted}"
+        if isinstance(item, Lead) and item.standing is Standing.REVIEWED and in_full:
+            yield f"      {item.why}"
+    yield from _section("Unreviewed leads, which are not findings", results.unjudged, results, in_full)
+    yield from _section("Dropped by triage", results.leads(Standing.DROPPED), results, in_full)
+    denials = [entry for entry in results.rejected if entry.denial_of_service]
+    others = [entry for entry in results.rejected if not entry.denial_of_service]
+    yield from _section("Denial of service, from input alone", denials, results, in_full=True)
+    if in_full:
+        yield from _section("Rejected", others, results, in_full)
+    elif others:
         reasons = Counter(entry.reason for entry in others)
         yield "Rejected: " + ", ".join(f"{count} ({reason})" for reason, count in reasons.items())
+    yield from _section("Fixed", results.fixed, results, in_full=True)
+    yield from _section("Dismissed", results.dismissed, results, in_full)
+    if cleared := results.leads(Standing.CLEARED):
+        yield f"Cleared by review: {len(cleared)}"
+
+
+def _section(title: str, items: Sequence[Item], results: Results, in_full: bool) -> Iterator[str]:
+    if items:
+        shown = items if in_full else items[:_LEADS_IN_SHORT]
+        yield f"{title}: {len(items)}"
+        yield from (f"  {item.id}  {_line(item, results)}" for item in shown)
+        if more := len(items) - len(shown):
+            yield f"  and {more} more, which `ousast findings` lists"
+
+
+def _line(item: Item, results: Results) -> str:
+    if decision := results.decisions.get(item.id):
+        return f"{item.title}: {decision.why}"
+    if isinstance(item, Entry):
+        return f"{item.reason or item.kind} in {item.place}"
+    remarks = {Standing.UNDECIDED: f"the votes were {item.votes}", Standing.DROPPED: item.why}
+    return f"{item.title}: {remarks.get(item.standing, item.evidence)}"

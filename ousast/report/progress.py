@@ -29,7 +29,7 @@ class Progress:
         self._announced: set[str] = set()
 
     def __enter__(self) -> None:
-        self._announced = {entry.id for entry in self._state().findings}
+        self._announced = {entry.id for entry in self._state().results.findings}
         if self._live:
             self._live.start()
         self._thread.start()
@@ -56,7 +56,8 @@ class Progress:
         while not self._done.wait(_REFRESH_SECONDS):
             state = self._state()
             found = self._announce(state)
-            status = f"{state.stage} | {state.coverage} | {found} found | {state.bill}"
+            coverage = [] if state.edges is None else [state.coverage]
+            status = " | ".join([state.stage, *coverage, f"{found} found", state.bill])
             if self._live:
                 line = Text(f"{clock(state.elapsed)} of {clock(state.wall)} | {status}", "bold")
                 with suppress(OSError):
@@ -67,7 +68,7 @@ class Progress:
 
     def _announce(self, state: AuditState) -> int:
         """Name the findings that are new, and count them all."""
-        findings = state.findings
+        findings = state.results.findings
         for entry in findings:
             if entry.id not in self._announced:
                 self._announced.add(entry.id)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ousast.board.crashes import Crashes, Entry
+from ousast.board.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Spend
 from ousast.workspace import Target
@@ -24,8 +24,9 @@ class AuditState(NamedTuple):
     elapsed: float
     wall: float
     harnesses: list[HarnessState]
-    edges: int
-    crashes: Crashes
+    edges: int | None
+    """None if nothing was built."""
+    results: Results
     cards: dict[str, int]
     notes: list[str]
     """What the build left out, and why."""
@@ -33,11 +34,6 @@ class AuditState(NamedTuple):
     ceiling: Ceiling | None
     sessions: Mapping[str, int] = {}
     """How many came to each outcome. Counted only at the end."""
-
-    @property
-    def findings(self) -> list[Entry]:
-        """The most severe first."""
-        return [entry for entry in self.crashes.all() if entry.is_finding]
 
     @property
     def coverage(self) -> str:
@@ -59,7 +55,7 @@ class AuditState(NamedTuple):
         return {
             "run": self.run,
             "stop_reason": self.stop_reason,
-            **self.crashes.listing(),
+            **self.results.as_json(),
             "harnesses": [harness._asdict() for harness in self.harnesses],
             "cards": self.cards,
             "sessions": self.sessions,

@@ -12,6 +12,7 @@ C_SOURCES = (".c",)
 CPP_SOURCES = (".cc", ".cpp", ".cxx", ".c++")
 SOURCES = C_SOURCES + CPP_SOURCES
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++")
+C_FAMILY = (*SOURCES, *HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
 _SECRET = (

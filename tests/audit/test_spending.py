@@ -67,9 +67,9 @@ def test_an_overflow_rolls_the_session_over(new_auditor, api, keeps_turns):
         if "worked on this card already" in messages[1]["content"]:
             seeds.append(messages)
             return Say("That is all.")
-        return [Call("note", text=f"Thought {len(messages)}."), Call("search", pattern=f"^.{{{len(messages)}}}")]
+        return [Call("note", text=f"Thought {len(messages)}. " * 9), Call("probe", text=str(len(messages)))]
 
-    with ScriptedProvider(reader, api, context=6000, slots=1) as provider:
+    with ScriptedProvider(reader, api, context=8000, slots=1) as provider:
         done = user.run(*user.hire(provider), *ONE_SESSION)
     rows = user.ledger()
     assert [(row["outcome"], row["continued"]) for row in rows] == [("overflow", True), ("unfinished", False)]

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ousast.agents.backends.antigravity import Antigravity
@@ -53,13 +53,13 @@ def choose(backend: str, tree: Path, *, allow_own_tools: bool, say: Callable[[st
     return names
 
 
-def route_to_clis(config: Config, names: list[str], named: str | None, asked: Ceiling) -> Routes:
+def route_to_clis(config: Config, names: list[str], named: str | None, asked: Ceiling, jobs: Iterable[Job]) -> Routes:
     """Every job goes to each CLI in turn. The config's tiers are left out, since a CLI serves only its own models."""
     named = named and strong_name(config, named)
     if named and names[1:] and not config.resolve_for_cli(names[0], named).base_url:
         raise UsageError(f"No model suits every CLI. Name one for each under [backends] in {config.path}.")
     first, *others = (config.resolve_for_cli(name, named or config.backends.get(name)) for name in names)
-    tasks = {str(job): Assignment(first, config.budgets.get(job, Ceiling()), tuple(others)) for job in Job}
+    tasks = {str(job): Assignment(first, config.budgets.get(job, Ceiling()), tuple(others)) for job in jobs}
     return capped(config, tasks, asked)
 
 

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import cast, get_type_hints
+from typing import get_type_hints
 
 from ousast.agents import toolbox, tools
 from ousast.agents.desk import Desk
 from ousast.agents.mcp import protocol
 from ousast.agents.probing import SessionDesk
+from ousast.board import visiting
 from ousast.board.bench import Bench
 from ousast.board.briefing import briefing
+from ousast.board.cards import Card
 from ousast.board.closing import Closings
-from ousast.board.dealing.dealer import Dealer
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
 from ousast.errors import OusastError
@@ -77,22 +78,17 @@ class Guest:
         if call.name not in _READING:
             self._desk.cards.renew(self._desk.agent)
         if call.name in toolbox.TOOLS and get_type_hints(toolbox.TOOLS[call.name])["desk"] is SessionDesk:
-            with self._open_bench() as bench:
-                return self._answer_at(bench, call)
-        return toolbox.answer(cast(SessionDesk, self._desk), call)
+            with self._open_bench() as bench, visiting.at_work(bench, self._desk.agent) as card:
+                return self._answer_at(bench, card, call)
+        return toolbox.answer(self._desk, call)
 
     def _claim(self) -> str:
         desk = self._desk
-        if not desk.cards.claim(desk.agent) and (desk.target.folder / "corpus").exists():
-            with self._open_bench() as bench:
-                if bench.coverage.total():
-                    Dealer(Workshop(bench), None).deal()
-        card = desk.cards.claim(desk.agent)
-        return briefing(desk.board, card) if card else "No card is open. They come from the coverage of an audit."
+        card = visiting.claim(desk.target, desk.cards, desk.agent, None, self._open_bench)
+        return briefing(desk.board, card) if card else visiting.why_none(desk.cards, None)
 
-    def _answer_at(self, bench: Bench, call: ToolCall) -> str:
+    def _answer_at(self, bench: Bench, card: Card | None, call: ToolCall) -> str:
         agent = self._desk.agent
-        card = self._desk.cards.held_by(agent)
         desk, effort = SessionDesk(Workshop(bench), Finder(agent), card), self._efforts[card.id if card else None]
         effort.record.harness = effort.record.harness or desk.harness
         desk.begin(effort.record)

@@ -1,12 +1,12 @@
 """Keeps the board stocked with the best cards that each strategy has left."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import islice
 from typing import NamedTuple
 
 from ousast.board.cards import Card, Cards, Scope
-from ousast.board.dealing import drivers, fixes, fuzzing, invariants, lifetime, peers, properties, spec, variants
+from ousast.board.dealing import drivers, fixes, fuzzing, invariants, lifetime, peers, properties, sarif, spec, variants
 from ousast.board.dealing.brief import Brief
 from ousast.board.dealing.codebase import Codebase
 from ousast.board.dealing.directions import Directions
@@ -38,6 +38,7 @@ _SOURCES = {
     Strategy.BOUNDARY: _Source(fuzzing.boundaries, 12, is_live=True),
     Strategy.VARIANTS: _Source(variants.prospects, 12, is_live=True),
     Strategy.DRIVER: _Source(drivers.prospects, is_live=True, asks_for_driver=True, reaches_further=True),
+    Strategy.SARIF: _Source(sarif.prospects, 12, reaches_further=True),
     Strategy.PAST_FIXES: _Source(fixes.prospects, 12),
     Strategy.PEER_FIXES: _Source(peers.prospects, 12),
     Strategy.INVARIANTS: _Source(invariants.prospects),
@@ -50,7 +51,8 @@ _SHARE_IDS = (Strategy.FRONTIER, Strategy.BOUNDARY)
 
 
 class Dealer:
-    def __init__(self, workshop: Workshop, pinned: Strategy | None = None) -> None:
+    def __init__(self, workshop: Workshop, pinned: Strategy | None = None, only: Set[Function] | None = None) -> None:
+        self._only = only
         self._workshop = workshop
         self._bench = bench = workshop.bench
         self._strategies = [pinned] if pinned else list(Strategy)
@@ -88,7 +90,9 @@ class Dealer:
     def _cards_of(self, strategy: Strategy, scene: Scene) -> Iterator[Card]:
         """The best first, and one at a time for each function."""
         if strategy not in self._prospects:
-            self._prospects[strategy] = sorted(_SOURCES[strategy].prospects(scene), key=lambda one: -one.score)
+            found = _SOURCES[strategy].prospects(scene)
+            wanted = (one for one in found if self._only is None or one.function in self._only)
+            self._prospects[strategy] = sorted(wanted, key=lambda one: -one.score)
         passed_over: set[Function | None] = set() if _SOURCES[strategy].reaches_further else scene.broken
         for prospect in self._prospects[strategy]:
             if prospect.function not in passed_over and (card := self._card(strategy, prospect, scene)):

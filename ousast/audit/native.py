@@ -1,0 +1,150 @@
+"""The Tasks for C and C++: build, recipe, fuzz, agents and verify."""
+
+import threading
+from collections.abc import Callable
+
+from ousast.agents import crew, mechanic, verifier
+from ousast.agents.replaying import replay_agents
+from ousast.audit.campaign import Campaign
+from ousast.audit.plan import BUILD, FUZZ
+from ousast.audit.setting import Setting
+from ousast.board.bench import open_bench
+from ousast.board.dealing.dealer import Dealer
+from ousast.board.workshop import Workshop
+from ousast.errors import BuildFailed, CannotRun
+from ousast.models.jobs import Job
+from ousast.models.replay import ReplayClient
+from ousast.plane.task import Status
+from ousast.report.state import HarnessState
+from ousast.sandbox.local import Sandbox
+
+_POLL_SECONDS = 0.1
+
+
+class Native:
+    def __init__(self, setting: Setting, is_a_sideline: Callable[[], bool]) -> None:
+        """`is_a_sideline` if the tree is mostly in another language, whose review a failed build must not end."""
+        self._setting = setting
+        self._is_a_sideline = is_a_sideline
+        self._fuzzing_sandbox = Sandbox(setting.sandbox.scratch, isolated=setting.sandbox.isolated)
+        self._ending = threading.Event()
+        self._mechanic = None
+        if setting.client and Job.RECIPE in setting.plan.tasks:
+            self._mechanic = mechanic.Mechanic(setting.target, setting.sandbox, setting.client, setting.say)
+        self._trouble: mechanic.Trouble | None = None
+        self.built: tuple[Workshop, Campaign] | None = None
+        self.tasks: dict[str, Callable[[], Status]] = {
+            BUILD: self._build,
+            Job.RECIPE: self._recipe,
+            FUZZ: self._fuzz,
+            Job.AGENTS: self._agents,
+            Job.VERIFY: self._verify,
+        }
+        setting.stop.on_wind_down.append(self._wind_down)
+
+    def harnesses(self) -> list[HarnessState]:
+        if not self.built:
+            return []
+        workshop, campaign = self.built
+        edges = workshop.bench.coverage.edges
+        return [
+            HarnessState(one.harness.name, one.harness.entry, edges(one.harness).bit_count(), one.executions)
+            for one in campaign.schedule.accounts
+        ]
+
+    def _wind_down(self) -> None:
+        self._ending.set()
+        self._fuzzing_sandbox.cancel()
+
+    def _build(self) -> Status:
+        if self._ending.is_set():
+            return Status.UNFINISHED
+        self._setting.stage = "building"
+        self._trouble = self._mechanic.trouble() if self._mechanic else None
+        return Status.FAILED if self._trouble else self._open()
+
+    def _recipe(self) -> Status:
+        if not (self._mechanic and self._trouble):
+            return Status.DONE if self.built else Status.UNFINISHED
+        self._setting.stage = "looking for a recipe"
+        mended = self._mechanic.mend(self._trouble)
+        if self._trouble.fatal and not mended:
+            return self._give_up(BuildFailed(self._trouble.complaint))
+        opened = self._open()
+        return opened if mended else Status.FAILED
+
+    def _open(self) -> Status:
+        setting = self._setting
+        may_be_bare = Job.AGENTS in setting.plan.tasks
+        try:
+            opening = open_bench(setting.target, setting.sandbox, setting.say, may_be_bare=may_be_bare)
+            workshop = Workshop(bench := setting.held.enter_context(opening))
+            if not bench.prober.harnesses and not workshop.interface.functions:
+                raise bench.nothing_to_run()
+        except CannotRun as error:
+            return self._give_up(error)
+        bench.make_room = self._fuzzing_sandbox.paused
+        self.built = workshop, Campaign(bench, setting.run.id, self._fuzzing_sandbox)
+        return Status.DONE
+
+    def _give_up(self, error: CannotRun) -> Status:
+        if not self._is_a_sideline():
+            raise error
+        self._setting.notes.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
+        return Status.FAILED
+
+    def _fuzz(self) -> Status:
+        if not self.built:
+            return Status.UNFINISHED
+        (workshop, campaign), setting = self.built, self._setting
+        setting.stage = "fuzzing"
+        setting.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
+        campaign.run(setting.stop.started + setting.stop.wall - min(2.0, setting.stop.wall / 30), self._ending)
+        setting.stop_reasons.append(crew.Stop.WALL)
+        return Status.UNFINISHED if setting.stop.interrupted else Status.DONE
+
+    def _agents(self) -> Status:
+        setting = self._setting
+        if not (self.built and setting.hiring and setting.client):
+            return Status.UNFINISHED
+        workshop, campaign = self.built
+        if isinstance(setting.client, ReplayClient):
+            setting.stage = "replaying"
+            replay_agents(workshop, setting.client, setting.run.id, self._ending)
+            return Status.DONE
+
+        def is_fuzzing() -> bool:
+            return FUZZ in setting.plan.tasks and bool(workshop.bench.in_service())
+
+        dealer = Dealer(workshop, setting.hiring.strategy, setting.changed)
+        while is_fuzzing() and not (workshop.bench.coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
+            if self._ending.wait(_POLL_SECONDS):
+                return Status.UNFINISHED
+        setting.stage = "fuzzing, agents at work"
+        agents = crew.Crew(
+            workshop, dealer, setting.client, setting.run, self._ending, setting.say, setting.stop.abort, is_fuzzing
+        )
+        stop = agents.work(setting.hiring.agents, setting.hiring.iterations, setting.hiring.strategy)
+        setting.stop_reasons.append(stop)
+        setting.stage = "fuzzing"
+        if setting.hiring.iterations or not is_fuzzing():
+            self._wind_down()
+        elif stop is not crew.Stop.WALL:
+            setting.say(f"The agents have stopped ({stop}); fuzzing goes on")
+        if stop is crew.Stop.PROVIDER:
+            return Status.FAILED
+        outcomes = crew.outcomes(setting.run.ledger)
+        left_undone = stop is crew.Stop.BUDGET or outcomes["refused"] or outcomes.keys() == {"interrupted"}
+        return Status.UNFINISHED if left_undone or setting.stop.interrupted else Status.DONE
+
+    def _verify(self) -> Status:
+        setting = self._setting
+        if not (self.built and setting.client):
+            return Status.UNFINISHED
+        checker = verifier.Verifier(self.built[0], setting.client, setting.say)
+        checked_all = checker.work(lambda: not setting.run.more_may_come(Job.VERIFY))
+        return Status.DONE if checked_all and not setting.stop.interrupted else Status.UNFINISHED
+
+    def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
+        stop = self._setting.stop
+        return campaign.schedule.levelled_off() or stop.elapsed > stop.wall / 4

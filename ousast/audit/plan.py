@@ -1,0 +1,85 @@
+"""Which Tasks a Run has, and in what order."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.errors import UsageError
+from ousast.models.jobs import Job
+from ousast.source import tree
+from ousast.source.store import INDEXED
+
+FACTS, BUILD, FUZZ, CANDIDATES = "facts", "build", "fuzz", "candidates"
+
+
+class Order(NamedTuple):
+    needs: str | None = None
+    """It cannot run without this Task."""
+    after: tuple[str, ...] = ()
+    """It also waits for these, if the Run has them."""
+    follows: tuple[str, ...] = ()
+    """It runs beside these, on what they produce."""
+
+
+_SCREENED = (Job.TRIAGE, Job.SCORE)
+ORDERS: dict[str, Order] = {
+    FACTS: Order(),
+    CANDIDATES: Order(FACTS),
+    BUILD: Order(FACTS),
+    Job.RECIPE: Order(BUILD),
+    FUZZ: Order(BUILD, (Job.RECIPE,)),
+    Job.AGENTS: Order(BUILD, (Job.RECIPE, CANDIDATES)),
+    Job.VERIFY: Order(BUILD, (Job.RECIPE,), (FUZZ, Job.AGENTS)),
+    Job.TRIAGE: Order(CANDIDATES),
+    Job.SCORE: Order(CANDIDATES, (Job.TRIAGE,)),
+    Job.HUNT_A: Order(CANDIDATES, _SCREENED),
+    Job.HUNT_B: Order(CANDIDATES, _SCREENED, (Job.HUNT_A,)),
+    Job.HUNT_C: Order(CANDIDATES, _SCREENED, (Job.HUNT_A, Job.HUNT_B)),
+}
+
+
+class Plan(NamedTuple):
+    tasks: Mapping[str, tuple[str, ...]]
+    """Each with the Tasks that it waits for beyond those that it must."""
+    wall: float
+    since: str | None = None
+    sarif: tuple[Path, ...] = ()
+    file: Path | None = None
+    """The Run file that it was read from."""
+
+    def after(self, task: str) -> tuple[str, ...]:
+        order = ORDERS[task]
+        standard = (name for name in (order.needs, *order.after) if name and name in self.tasks)
+        return tuple(dict.fromkeys([*standard, *self.tasks[task]]))
+
+    def follows(self, task: str) -> tuple[str, ...]:
+        return tuple(name for name in ORDERS[task].follows if name in self.tasks)
+
+    def without(self, unwanted: Collection[str]) -> "Plan":
+        return self._replace(tasks={name: after for name, after in self.tasks.items() if name not in unwanted})
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [Job(name) for name in self.tasks if name in tuple(Job)]
+
+
+def tasks_for(source: Path, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
+    """All that this tree has a use for. One that has no code we know goes to the build, which says what it lacks."""
+    paths = [path for path, _ in tree.walk(source) if path.endswith(INDEXED)]
+    own = [path for path in paths if not (tree.is_test(path) or tree.is_vendored(path))]
+    has_others = any(not path.endswith(tree.C_FAMILY) for path in own)
+    has_c = any(path.endswith(tree.SOURCES + tree.HEADERS) for path in own)
+    roots = {BUILD} if has_c or not (has_others or has_sarif) else set()
+    roots |= {CANDIDATES} if has_others or has_sarif else set()
+    return {name: () for name, order in ORDERS.items() if name == FACTS or {name, order.needs} & roots}
+
+
+def sarif_files(paths: Iterable[Path]) -> tuple[Path, ...]:
+    """A folder stands for the SARIF files in it."""
+    files: list[Path] = []
+    for path in paths:
+        found = sorted(path.glob("*.sarif*")) if path.is_dir() else [path] * path.exists()
+        if not found:
+            raise UsageError(f"{path} is neither a SARIF file nor a folder that holds one.")
+        files += found
+    return tuple(files)

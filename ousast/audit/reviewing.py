@@ -1,0 +1,89 @@
+"""The Tasks for what no sanitizer sees: candidates, triage, score and the three hunts."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ousast.agents.crew import Stop
+from ousast.audit.plan import BUILD, CANDIDATES, Plan
+from ousast.audit.setting import Setting
+from ousast.board.decisions import Decisions
+from ousast.board.leads import Leads, Standing
+from ousast.board.schema import open_board
+from ousast.models.jobs import Job
+from ousast.plane.task import Status
+from ousast.probe.recipe import load_recipe
+from ousast.review import votes
+from ousast.review.case import Tree, batches
+from ousast.review.funnel import Bureau, Funnel
+from ousast.review.gathering import docket
+from ousast.review.hunt import CASES_PER_HUNT
+from ousast.sandbox.local import Sandbox
+from ousast.source.changes import changed_functions
+from ousast.workspace import Target
+
+
+class Reviewing:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._funnel: Funnel | None = None
+        self.tasks: dict[str, Callable[[], Status]] = {
+            CANDIDATES: self._candidates,
+            Job.TRIAGE: self._triage,
+            Job.SCORE: self._score,
+            **{job: partial(self._hunt, job) for job in votes.PASSES},
+        }
+
+    def _candidates(self) -> Status:
+        setting = self._setting
+        if setting.stop.ending.is_set():
+            return Status.UNFINISHED
+        tree, leads = Tree(setting.target), Leads(setting.board)
+        cases, fixed, notes = docket(tree, setting.plan.sarif, leads.all())
+        leads.replace_all([*(case.lead for case in cases), *fixed])
+        setting.notes += notes
+        if setting.changed is not None:
+            cases = [case for case in cases if case.function in setting.changed]
+        setting.leads = {case.lead.id for case in cases}
+        setting.say(f"Candidates for review: {len(cases)}")
+        if setting.hiring and setting.client:
+            decided = Decisions(setting.target, setting.board).standing()
+            can_run = BUILD in setting.plan.tasks and Job.AGENTS in setting.plan.tasks
+            cases = [case for case in cases if not (case.lead.id in decided or (can_run and case.lead.needs_sanitizer))]
+            threat, threads = load_recipe(setting.target).threat, setting.hiring.agents
+            bureau = Bureau(setting.client, setting.run.id, threads, threat, setting.stop.ending, setting.say)
+            self._funnel = Funnel(tree, cases, leads, bureau)
+        return Status.DONE
+
+    def _triage(self) -> Status:
+        return self._ended(self._funnel.triage()) if self._funnel else Status.UNFINISHED
+
+    def _score(self) -> Status:
+        scorer = self._setting.hiring and self._setting.hiring.scorer
+        return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else Status.UNFINISHED
+
+    def _hunt(self, job: Job) -> Status:
+        if not self._funnel:
+            return Status.UNFINISHED
+        if BUILD not in self._setting.plan.tasks:
+            self._setting.stage = "reviewing"
+        status = self._ended(self._funnel.hunt(job, partial(self._setting.run.more_may_come, job)))
+        return Status.UNFINISHED if status is Status.DONE and self._funnel.is_waiting_for(job) else status
+
+    def _ended(self, stop: Stop | None) -> Status:
+        if stop is None:
+            return Status.DONE
+        self._setting.stop_reasons.append(stop)
+        return Status.FAILED if stop is Stop.PROVIDER else Status.UNFINISHED
+
+
+def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
+    """How many each pass would make, for the leads that await review."""
+    tree, board = Tree(target), open_board(target)
+    tree.index.refresh()
+    cases = docket(tree, plan.sarif, Leads(board).all()).cases
+    changed = plan.since and changed_functions(target, sandbox, tree.index, plan.since)
+    decided = Decisions(target, board).standing()
+    waiting = [case for case in cases if case.lead.standing is Standing.UNREVIEWED and case.lead.id not in decided]
+    return len(
+        batches([case for case in waiting if not plan.since or case.function in (changed or ())], CASES_PER_HUNT)
+    )

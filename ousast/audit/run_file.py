@@ -1,0 +1,128 @@
+"""A Run as a TOML file: read for `plane run`, and written by every audit."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.agents.backends import roster
+from ousast.audit.hiring import Hiring
+from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
+from ousast.audit.plan import ORDERS, Plan, sarif_files
+from ousast.board.strategies import strategy_named
+from ousast.errors import UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.config import Config
+from ousast.models.jobs import TIERS, Job
+from ousast.models.routing import Assignment, capped, serving, strong_name
+from ousast.plane.task import check_order
+from ousast.settings import Table, suggestion, toml_value
+from ousast.workspace import Target
+
+_SETTINGS = ("target", "wall", "model", "backend", "agents", "iterations", "strategy", "since", "sarif")
+_TASK_SETTINGS = ("after", "model", "budget")
+
+
+class RunFile(NamedTuple):
+    path: Path
+    root: Table
+
+    @classmethod
+    def read(cls, path: Path) -> "RunFile":
+        root = Table.read(path)
+        root.allow((*_SETTINGS, "budget", "tasks"))
+        return cls(path.resolve(), root)
+
+    @property
+    def target(self) -> str | None:
+        """A path is taken from the file's own folder."""
+        named = self.root.get("target", str)
+        return str(folder) if named and (folder := self._beside(named)).is_dir() else named
+
+    @property
+    def ceiling(self) -> Ceiling:
+        return Ceiling.read(self.root.table("budget"))
+
+    def plan(self) -> Plan:
+        root, tasks = self.root, self.root.table("tasks")
+        if not tasks.values:
+            raise root.error("tasks", "is missing. Name each Task in a table such as [tasks.facts].")
+        for name in tasks.values:
+            if name not in ORDERS:
+                raise tasks.error(name, f"is not a task. {suggestion(name, ORDERS)}")
+            tasks.table(name).allow(_TASK_SETTINGS)
+            if (needed := ORDERS[name].needs) and needed not in tasks.values:
+                raise tasks.error(name, f"needs the task `{needed}`. Add [tasks.{needed}].")
+        wall = root.values.get("wall", DEFAULT_WALL)
+        plan = Plan(
+            {name: tasks.table(name).texts("after") for name in tasks.values},
+            seconds(str(wall)),
+            root.get("since", str),
+            sarif_files(map(self._beside, root.texts("sarif"))),
+            self.path,
+        )
+        check_order({name: plan.after(name) + plan.follows(name) for name in plan.tasks})
+        return plan
+
+    def hiring(self, plan: Plan, config: Config, tree: Path, say: Callable[[str], None]) -> Hiring | None:
+        root = self.root
+        tables = {name: root.table("tasks").table(name) for name in plan.tasks}
+        for name, table in tables.items():
+            if name not in plan.jobs and ("model" in table.values or any(Ceiling.read(table.table("budget")))):
+                raise root.table("tasks").error(name, "calls no model, so it takes none, and its budget is zero.")
+        if not plan.jobs:
+            return None
+        backend = root.get("backend", str)
+        clis = roster.choose(backend, tree, allow_own_tools=False, say=say) if backend else []
+        tasks: dict[str, Assignment] = {}
+        for job in plan.jobs:
+            own = Ceiling.read(tables[job].table("budget")) if "budget" in tables[job].values else None
+            assignment = self._assignment(job, tables[job], config, clis)
+            tasks[job] = assignment._replace(ceiling=own or config.budgets.get(job, Ceiling()))
+        agents = root.require("agents", int) if "agents" in root.values else DEFAULT_AGENTS
+        check_crew(agents, iterations := root.get("iterations", int))
+        routes = capped(config, tasks, self.ceiling)
+        return Hiring(routes, agents, iterations, strategy=strategy_named(root.get("strategy", str)))
+
+    def _assignment(self, job: Job, table: Table, config: Config, clis: list[str]) -> Assignment:
+        own, common = table.get("model", str), self.root.get("model", str)
+        if clis:
+            return roster.route_to_clis(config, clis, own or common, Ceiling(tokens=0), [job]).tasks[job]
+        if own:
+            return Assignment(config.resolve(strong_name(config, own)))
+        if common:
+            return Assignment(config.resolve(serving(config, common, TIERS[job])))
+        raise UsageError(f"{self.path}: the task `{job}` calls a model. Give it a `model`, or give the Run one.")
+
+    def _beside(self, path: str) -> Path:
+        return self.path.parent / os.path.expanduser(path)
+
+
+def as_toml(target: Target, plan: Plan, hiring: Hiring | None) -> str:
+    return "".join(f"{line}\n" for line in _lines(target, plan, hiring))
+
+
+def _lines(target: Target, plan: Plan, hiring: Hiring | None) -> Iterator[str]:
+    yield "# What this run was asked to do. `ousast plane run` takes this file, or a changed copy of it."
+    sarif = [str(path.resolve()) for path in plan.sarif]
+    yield from _settings(target=str(target.source), wall=f"{plan.wall:f}".rstrip("0").rstrip(".") + "s")
+    yield from _settings(since=plan.since, sarif=sarif or None)
+    if hiring:
+        backend = ",".join(dict.fromkeys(model.cli for model in hiring.routes.models if model.cli)) or None
+        yield from _settings(backend=backend, agents=hiring.agents, iterations=hiring.iterations)
+        yield from _settings(strategy=hiring.strategy, budget=_axes(hiring.routes.ceiling))
+    for name in plan.tasks:
+        yield f"\n[tasks.{name}]"
+        yield from _settings(after=list(plan.after(name)) or None)
+        if assignment := hiring and hiring.routes.tasks.get(name):
+            model = assignment.model
+            is_named = not (model.cli and (assignment.alternates or not model.id))
+            yield from _settings(model=model.name if is_named else None, budget=_axes(assignment.ceiling))
+
+
+def _settings(**values: object) -> Iterator[str]:
+    return (f"{key} = {toml_value(value)}" for key, value in values.items() if value is not None)
+
+
+def _axes(ceiling: Ceiling) -> dict[str, float] | None:
+    return {axis: most for axis, most in ceiling._asdict().items() if most is not None} or None

@@ -1,0 +1,36 @@
+"""What all the Tasks of one audit share."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from ousast.audit.hiring import Hiring
+from ousast.audit.plan import Plan
+from ousast.audit.stopping import Stopper
+from ousast.models.launch import Client, Launch
+from ousast.plane.run import Run
+from ousast.sandbox.local import Sandbox
+from ousast.source.facts import Function
+from ousast.storage import Database
+from ousast.workspace import Target
+
+
+@dataclass
+class Setting:
+    target: Target
+    board: Database
+    plan: Plan
+    run: Run
+    sandbox: Sandbox
+    stop: Stopper
+    held: ExitStack
+    say: Callable[[str], None]
+    hiring: Hiring | None
+    client: Client[Launch] | None
+    changed: set[Function] | None = None
+    """With --since: the only functions that a model is paid to look at."""
+    leads: set[str] | None = None
+    """The ids of those that this Run is about, once they are known."""
+    stage: str = "starting"
+    stop_reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,50 @@
+"""Cards for someone who works them outside an audit, where no dealer is running."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
+
+from ousast.board.cards import Card, Cards
+from ousast.board.strategies import Strategy
+from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.board.bench import Bench
+
+
+def claim(
+    target: Target,
+    cards: Cards,
+    agent: str,
+    pinned: Strategy | None,
+    open_bench: Callable[[], AbstractContextManager["Bench"]],
+) -> Card | None:
+    if (card := cards.claim(agent, pinned)) or not (target.folder / "corpus").exists():
+        return card
+    # Claiming a card that is already there needs none of these.
+    from ousast.board.dealing.dealer import Dealer
+    from ousast.board.workshop import Workshop
+
+    with open_bench() as bench:
+        if bench.coverage.total():
+            Dealer(Workshop(bench)).deal()
+    return cards.claim(agent, pinned)
+
+
+def why_none(cards: Cards, pinned: Strategy | None) -> str:
+    if pinned and (left := cards.left()):
+        return f"No {pinned} card is open. Open: {', '.join(f'{count} {name}' for name, count in left.items())}."
+    return "No card is open. They come from the coverage of an audit."
+
+
+@contextmanager
+def at_work(bench: "Bench", agent: str) -> Iterator[Card | None]:
+    """The agent's card. New coverage puts the open ones out of date, so the next claim then deals afresh."""
+    cards = Cards(bench.board)
+    card = cards.held_by(agent)
+    edges = card and bench.coverage.total()
+    yield card
+    if card:
+        cards.renew(agent)
+        if bench.coverage.total() != edges:
+            cards.deal([])

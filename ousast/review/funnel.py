@@ -1,0 +1,186 @@
+"""The review's Tasks: candidates for free, triage for little, then hunts and votes for what is left."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from ousast.agents.crew import Stop
+from ousast.board.leads import Lead, Leads, Standing
+from ousast.models.conversation import Finish
+from ousast.models.failures import ContextOverflow, ProviderError
+from ousast.models.jobs import Job
+from ousast.models.launch import Client, Kind, Launch
+from ousast.models.ledger import Record
+from ousast.plane.units import Units
+from ousast.review import hunt, triage, votes
+from ousast.review.case import Batch, Case, Tree, batches
+from ousast.review.citations import relocate
+from ousast.review.hunt import Opinion, Vote
+from ousast.review.learn.scoring import Scorer, Subject
+from ousast.review.shift import Refused, Shift
+from ousast.storage import digest
+
+U = TypeVar("U", bound=Hashable)
+R = TypeVar("R")
+
+
+class Bureau(NamedTuple):
+    """What the paid Tasks work with."""
+
+    client: Client[Launch]
+    run: str
+    threads: int
+    threat: str
+    ending: threading.Event
+    say: Callable[[str], None]
+
+
+class Funnel:
+    def __init__(self, tree: Tree, cases: Sequence[Case], leads: Leads, bureau: Bureau) -> None:
+        self._tree = tree
+        self._cases = list(cases)
+        self._leads = leads
+        self._bureau = bureau
+        self._units = Units.of(tree.target)
+        self._seats = threading.Semaphore(bureau.threads)
+        self._lock = threading.Lock()
+        self._dropped: set[Case] = set()
+        self._ballots: dict[Case, dict[Job, Vote]] = {case: {} for case in cases}
+        for job in votes.PASSES:
+            stored = self._units.results(job, self._maker(job) if job in bureau.client.routes.tasks else None)
+            self._count(job, {case: votes.restored(stored[case.content]) for case in cases if case.content in stored})
+
+    def triage(self) -> Stop | None:
+        maker = self._maker(Job.TRIAGE)
+        stored = self._units.results(Job.TRIAGE, maker)
+        unvoted = [case for case in self._cases if not self._ballots[case]]
+        self._drop({case: stored[case.content] for case in unvoted if case.content in stored})
+        # What a stronger model has called a bug is not for a weaker one to drop.
+        fresh = {case for case in unvoted if case.content not in stored and case.lead.standing is not Standing.REVIEWED}
+        calls = [*_narrowed(batches(self._cases, triage.CASES_PER_CALL), fresh.__contains__)]
+
+        def screen(batch: Batch) -> None:
+            work = partial(triage.triage, tree=self._tree, cases=batch, threat=self._bureau.threat)
+            self._buy(Job.TRIAGE, batch, "decision", work, self._drop)
+
+        return self._shift(lambda: calls, screen)
+
+    def score(self, scorer: Scorer) -> Stop | None:
+        """Orders the hunts, and decides nothing."""
+        maker = digest(scorer.key, self._models(Job.SCORE))
+        scores = self._units.results(Job.SCORE, maker)
+
+        def rate(case: Case) -> None:
+            lead, code = case.lead, self._tree.code(case.function)
+            score = scorer.score(
+                self._bureau.client, Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
+            )
+            if score is not None:
+                scores[case.content] = score
+                self._units.save(Job.SCORE, maker, {case.content: score})
+
+        fresh = [case for case in self._kept() if not self._ballots[case] and case.content not in scores]
+        stop = self._shift(lambda: fresh, rate)
+        self._cases.sort(key=lambda case: -scores.get(case.content, 0.5))
+        return stop
+
+    def hunt(self, job: Job, more_may_come: Callable[[], bool]) -> Stop | None:
+        hunts = batches(self._kept(), hunt.CASES_PER_HUNT)
+
+        def pending() -> Iterator[Batch]:
+            with self._lock:
+                return iter([*_narrowed(hunts, lambda case: votes.next_pass(self._ballots[case]) is job)])
+
+        def examine(batch: Batch) -> None:
+            bureau = self._bureau
+            work = partial(hunt.hunt, tree=self._tree, cases=batch, threat=bureau.threat, stop=bureau.ending)
+            self._buy(job, batch, "launch", work, partial(self._count, job))
+
+        return self._shift(pending, examine, more_may_come)
+
+    def is_waiting_for(self, job: Job) -> bool:
+        """Whether a case still lacks this pass, or one before it."""
+        needed = {votes.next_pass(self._ballots[case]) for case in self._kept()}
+        return not needed.isdisjoint(votes.PASSES[: votes.PASSES.index(job) + 1])
+
+    def _kept(self) -> list[Case]:
+        return [case for case in self._cases if case not in self._dropped]
+
+    def _shift(
+        self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool] = bool
+    ) -> Stop | None:
+        shift = Shift(pending, do, more_may_come, self._bureau.ending, self._bureau.say)
+        return shift.work(self._bureau.threads, self._seats)
+
+    def _buy(
+        self,
+        job: Job,
+        batch: Batch,
+        kind: Kind,
+        work: Callable[[Launch], dict[Case, R]],
+        take: Callable[[dict[Case, R]], None],
+    ) -> None:
+        """A unit that was cut short is asked again word for word, so the cache has all but the call in flight."""
+        card = digest(*(case.content for case in batch))[:8]
+        unit = f"{job} {card}"
+        place = votes.PASSES.index(job) if job in votes.PASSES else 0
+        sample, record = place + len(votes.PASSES) * self._units.failures(unit), Record(card=card)
+        try:
+            with self._bureau.client.launch(job, job, record, kind, sample) as launch:
+                results = work(launch)
+                self._units.save(job, self._maker(job), {case.content: result for case, result in results.items()})
+                take(results)
+                record.findings = [case.lead.id for case in results if self._is_called_a_bug(case, job)]
+        except (ProviderError, ContextOverflow):
+            self._units.note_failure(unit)
+            raise
+        if len(results) < len(batch):
+            self._units.note_failure(unit)
+        if record.outcome == Finish.REFUSED:
+            raise Refused(f"{job}: the model refused to review {batch[0].lead.file}")
+
+    def _is_called_a_bug(self, case: Case, job: Job) -> bool:
+        return job in self._ballots[case] and self._ballots[case][job].opinion is Opinion.BUG
+
+    def _drop(self, reasons: dict[Case, str]) -> None:
+        dropped = {case: why for case, why in reasons.items() if why}
+        with self._lock:
+            self._dropped.update(dropped)
+        self._leads.save(case.lead._replace(standing=Standing.DROPPED, why=why) for case, why in dropped.items())
+
+    def _count(self, job: Job, cast: dict[Case, Vote]) -> None:
+        with self._lock:
+            for case, vote in cast.items():
+                self._ballots[case][job] = vote
+            decided = [case for case in cast if votes.next_pass(self._ballots[case]) is None]
+        self._leads.save(map(self._decided, decided))
+
+    def _decided(self, case: Case) -> Lead:
+        ballot, lead = self._ballots[case], case.lead
+        standing, vote = votes.outcome(ballot)
+        return lead._replace(
+            standing=standing,
+            why=vote.why if vote else "",
+            citations=tuple(relocate(vote.citations, self._tree.lines)) if vote else (),
+            votes=", ".join(ballot[job].opinion for job in votes.PASSES if job in ballot),
+            found_by="review",
+            run=lead.run if standing is lead.standing else self._bureau.run,
+        )
+
+    def _maker(self, job: Job) -> str:
+        opening = (triage if job is Job.TRIAGE else hunt).new_conversation().fingerprints[0]
+        return digest(_code_version(), opening, self._models(job), self._bureau.threat)
+
+    def _models(self, job: Job) -> str:
+        return " ".join(f"{model.name} {model.id}" for model in self._bureau.client.routes.tasks[job].models)
+
+
+def _narrowed(whole: Sequence[Batch], is_wanted: Callable[[Case], bool]) -> Iterator[Batch]:
+    return filter(None, (tuple(filter(is_wanted, batch)) for batch in whole))
+
+
+@cache
+def _code_version() -> str:
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

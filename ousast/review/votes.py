@@ -1,0 +1,36 @@
+"""Two of three decide, and a third vote is asked for only where it can."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from ousast.board.leads import Citation, Standing
+from ousast.models.jobs import Job
+from ousast.review.hunt import Opinion, Vote
+
+PASSES = (Job.HUNT_A, Job.HUNT_B, Job.HUNT_C)
+
+Ballot = Mapping[Job, Vote]
+
+_STANDINGS = {Opinion.BUG: Standing.REVIEWED, Opinion.SAFE: Standing.CLEARED}
+
+
+def next_pass(ballot: Ballot) -> Job | None:
+    """Pass b waits for pass a, so that it finds the same prompt in the provider's cache."""
+    for job in PASSES[:2]:
+        if job not in ballot:
+            return job
+    is_disputed = ballot[Job.HUNT_A].opinion != ballot[Job.HUNT_B].opinion
+    return Job.HUNT_C if is_disputed and Job.HUNT_C not in ballot else None
+
+
+def outcome(ballot: Ballot) -> tuple[Standing, Vote | None]:
+    """And the first vote of the winning side. Only for a ballot that needs no further pass."""
+    ((opinion, count),) = Counter(vote.opinion for vote in ballot.values()).most_common(1)
+    if count < 2 or opinion not in _STANDINGS:
+        return Standing.UNDECIDED, None
+    return _STANDINGS[opinion], next(vote for vote in ballot.values() if vote.opinion is opinion)
+
+
+def restored(stored: tuple[str, str, list[tuple[str, int, str]]]) -> Vote:
+    opinion, why, citations = stored
+    return Vote(Opinion(opinion), why, tuple(map(Citation._make, citations)))
