@@ -22,7 +22,7 @@ from ousast.probe.recipe import load_recipe
 from ousast.report.progress import Progress
 from ousast.report.state import AuditState
 from ousast.sandbox.local import Sandbox
-from ousast.source.survey import Survey
+from ousast.source.index import Index
 from ousast.storage import digest, locked, write_atomically
 from ousast.workspace import Target
 
@@ -117,7 +117,7 @@ class _Audit:
     def _facts(self) -> Status:
         setting = self._setting
         setting.stage = "reading the source"
-        with closing(Survey(setting.target)) as index:
+        with closing(Index(setting.target)) as index:
             index.refresh(setting.stop.ending.is_set)
             if setting.plan.since:
                 from ousast.source.changes import changed_functions
@@ -132,7 +132,7 @@ class _Audit:
             return False
         from ousast.source.leads import languages
 
-        with closing(Survey(self._setting.target)) as index:
+        with closing(Index(self._setting.target)) as index:
             lines = languages(self._setting.target, index)
         return 2 * lines.get("c", 0) < sum(lines.values())
 

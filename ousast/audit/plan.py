@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.models.jobs import Job
 from ousast.source import tree
-from ousast.source.store import INDEXED
+from ousast.source.polyglot.files import is_foreign, language_of
 
 FACTS, BUILD, FUZZ, CANDIDATES = "facts", "build", "fuzz", "candidates"
 
@@ -65,9 +65,9 @@ class Plan(NamedTuple):
 
 def tasks_for(source: Path, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
     """All that this tree has a use for. One that has no code we know goes to the build, which says what it lacks."""
-    paths = [path for path, _ in tree.walk(source) if path.endswith(INDEXED)]
+    paths = (path for path, _ in tree.walk(source, skips=is_foreign))
     own = [path for path in paths if not (tree.is_test(path) or tree.is_vendored(path))]
-    has_others = any(not path.endswith(tree.C_FAMILY) for path in own)
+    has_others = any(map(language_of, own))
     has_c = any(path.endswith(tree.SOURCES + tree.HEADERS) for path in own)
     roots = {BUILD} if has_c or not (has_others or has_sarif) else set()
     roots |= {CANDIDATES} if has_others or has_sarif else set()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ousast.source import access
 from ousast.source.facts import Function
 from ousast.source.index import Index
+from ousast.source.polyglot.model import MODULE_CODE
 from ousast.storage import Database
 from ousast.workspace import Target
 
@@ -30,6 +31,15 @@ def code_of(lines: list[str], function: Function) -> str:
     return "\n".join(line.rstrip() for line in lines[function.first_line - 1 : function.last_line])
 
 
+def own_code(lines: list[str], function: Function, index: Index) -> str:
+    """The code at the top level of a file counts as a function too, without the functions that it defines."""
+    if function.name != MODULE_CODE:
+        return code_of(lines, function)
+    others = (place for place in index.places_in(function.file) if place.name != MODULE_CODE)
+    inner = {at for place in others if place.kind == "function" for at in range(place.first_line, place.last_line + 1)}
+    return "\n".join(line.rstrip() for at, line in enumerate(lines, 1) if at not in inner and line.strip())
+
+
 class Decisions:
     def __init__(self, target: Target, board: Database) -> None:
         self._target = target
@@ -48,8 +58,8 @@ class Decisions:
         with closing(Index(self._target)) as index:
             index.refresh_for(decision.file)
             function = index.function_at(decision.file, line)
-        place = function or Function("", decision.file, line, line, False)
-        code = code_of(access.lines(self._target.source, decision.file), place)
+            place = function or Function("", decision.file, line, line, False)
+            code = own_code(access.lines(self._target.source, decision.file), place, index)
         made = decision._replace(function=function and function.name, code=code, offset=line - place.first_line)
         self._board.rows(f"INSERT OR REPLACE INTO decisions VALUES ({', '.join('?' * len(made))})", *made)
 
@@ -66,4 +76,5 @@ class Decisions:
             return ["", *map(str.rstrip, lines)]
         with closing(Index(self._target)) as index:
             index.refresh_for(decision.file)
-            return [code_of(lines, one) for one in index.definitions(decision.function) if one.file == decision.file]
+            namesakes = index.definitions(decision.function)
+            return [own_code(lines, one, index) for one in namesakes if one.file == decision.file]

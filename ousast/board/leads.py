@@ -56,7 +56,7 @@ class Lead(NamedTuple):
     @property
     def needs_sanitizer(self) -> bool:
         """A scanner's result in C or C++ that is of none of our families. Running the code judges those best."""
-        return self.kind == "other" and self.file.endswith(C_FAMILY)
+        return self.kind == "other-weakness" and self.file.endswith(C_FAMILY)
 
     @property
     def place(self) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from ousast.board.decisions import code_of
+from ousast.board.decisions import own_code
 from ousast.board.leads import Lead
 from ousast.source import access
 from ousast.source.facts import Function
-from ousast.source.survey import Survey
+from ousast.source.index import Index
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -30,11 +30,11 @@ class Tree:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.index = Survey(target)
+        self.index = Index(target)
         self.lines = cache(partial(access.lines, target.source))
 
     def code(self, function: Function) -> str:
-        return code_of(self.lines(function.file), function)
+        return own_code(self.lines(function.file), function, self.index)
 
     def basis(self, function: Function) -> str:
         return digest(*sorted(map(self.code, self.index.callees(function))))[:16]

@@ -8,10 +8,16 @@ from typing import NamedTuple
 from ousast.board.leads import Lead, Standing
 from ousast.review.case import Case, Tree
 from ousast.review.citations import relocate
-from ousast.source.leads import FAMILIES, Candidate, Family
+from ousast.source.leads import FAMILIES, Candidate, candidates, read_sarif
+from ousast.source.leads.candidate import Profile
 from ousast.storage import digest
 
-_FROM_FACTS = "facts"
+
+def _kind(family: Profile) -> str:
+    return family.title.lower().replace(" ", "-")
+
+
+_QUESTIONS = {_kind(family): family.question for family in FAMILIES.values()}
 
 
 class Docket(NamedTuple):
@@ -23,18 +29,18 @@ class Docket(NamedTuple):
 
 
 def docket(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead]) -> Docket:
-    candidates, notes = find_candidates(tree.target, tree.index), []
+    found, notes = candidates(tree.target, tree.index), []
     for path in sarif:
         imported, remarks = read_sarif(path, tree.target, tree.index)
-        candidates += imported
+        found += imported
         notes += remarks
     before = {lead.id: lead for lead in earlier}
-    cases = {case.lead.id: case for case in _cases(tree, candidates)}
+    cases = {case.lead.id: case for case in _cases(tree, found)}
     fixed = []
     for lead in earlier:
         is_finding = lead.standing in (Standing.REVIEWED, Standing.FIXED)
         # A night without --sarif, or a change to our rules, must not make unchanged code look mended.
-        if lead.id not in cases and (is_finding or lead.origin != _FROM_FACTS):
+        if lead.id not in cases and (is_finding or lead.origin.startswith("sarif")):
             if same := next(_unchanged(tree, lead), None):
                 cases[lead.id] = same
             elif is_finding:
@@ -44,10 +50,10 @@ def docket(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead]) -> Docket
     return Docket(known, fixed, notes)
 
 
-def _cases(tree: Tree, candidates: Sequence[Candidate]) -> Iterator[Case]:
+def _cases(tree: Tree, found: Sequence[Candidate]) -> Iterator[Case]:
     """One for each function and family. Where two sources agree, their scores add up."""
     merged: dict[object, Candidate] = {}
-    for candidate in sorted(candidates, key=lambda one: -one.score):
+    for candidate in sorted(found, key=lambda one: -one.score):
         best = merged.setdefault((candidate.function, candidate.family), candidate)
         if best.origin != candidate.origin and candidate.origin not in best.evidence:
             evidence = f"{best.evidence}; {candidate.origin}: {candidate.evidence}"
@@ -63,8 +69,8 @@ def _case(tree: Tree, lead_id: str, candidate: Candidate) -> Case:
     function, family = candidate.function, FAMILIES[candidate.family]
     lead = Lead(
         id=lead_id,
-        kind=candidate.family,
-        cwe=family.cwe,
+        kind=_kind(family),
+        cwe=f"CWE-{family.cwe}",
         severity=family.severity,
         function=function.name,
         file=function.file,
@@ -82,9 +88,12 @@ def _case(tree: Tree, lead_id: str, candidate: Candidate) -> Case:
 def _unchanged(tree: Tree, lead: Lead) -> Iterator[Case]:
     for function in tree.index.definitions(lead.function):
         if function.file == lead.file and digest(tree.code(function)).startswith(lead.code):
-            line = function.first_line + lead.offset
-            candidate = Candidate(function, line, Family(lead.kind), lead.evidence, lead.score, lead.origin)
-            yield _case(tree, lead.id, candidate)
+            moved = lead._replace(line=function.first_line + lead.offset, basis=tree.basis(function))
+            yield Case(_unreviewed(moved), function, _QUESTIONS[lead.kind])
+
+
+def _unreviewed(lead: Lead) -> Lead:
+    return lead._replace(**Lead._field_defaults)
 
 
 def _with_past(tree: Tree, lead: Lead, past: Lead | None) -> Lead:

@@ -7,7 +7,14 @@ from benchmarks.scripted_provider import Call, HttpError, Say, ScriptedProvider
 from benchmarks.scripted_reviewer import ScriptedReviewer, shown_in
 
 ALL = {"ping", "order", "manual", "contents"}
-CHEAP = '[models.small]\nid = "scripted"\nbase_url = "{}"\nprice = {{ input = 0.1, output = 0.4 }}\n[tiers]\ncheap = "small"'
+CHEAP = """\
+[models.small]
+id = "scripted"
+base_url = "{}"
+price = {{ input = 0.1, output = 0.4 }}
+[tiers]
+cheap = "small"
+"""
 
 
 def functions(items):

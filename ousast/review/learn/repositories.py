@@ -9,8 +9,7 @@ from itertools import combinations
 
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import missing_packages
-from ousast.source import access, tree
-from ousast.source.history import _git
+from ousast.source import access, git, tree
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -29,8 +28,8 @@ def marks_of(target: Target, sandbox: Sandbox) -> set[str]:
     """What another checkout or copy of the target would have in common with it."""
     names, roots = {target.name, target.url or ""}, []
     if os.path.lexists(target.source / ".git") and not missing_packages("git"):
-        roots = os.fsdecode(_git(target.source, sandbox, _ROOTS)[0]).split()
-        names.add(_git(target.source, sandbox, _REMOTE)[0].decode(errors="replace"))
+        roots = os.fsdecode(git.run(target.source, sandbox, _ROOTS)[0]).split()
+        names.add(git.run(target.source, sandbox, _REMOTE)[0].decode(errors="replace"))
     return {*(f"name:{short_name(name)}" for name in names if name), *roots, *_file_marks(target)}
 
 

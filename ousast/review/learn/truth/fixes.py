@@ -15,7 +15,7 @@ from ousast.review.learn.examples import Example, Source
 from ousast.review.learn.excerpts import Excerpt
 from ousast.review.learn.families import UNSPECIFIED, family_named_in
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, history, tree
+from ousast.source import access, git, history, tree
 from ousast.source.caps import harmless
 from ousast.source.index import Index
 from ousast.storage import write_atomically
@@ -53,7 +53,7 @@ def from_fix(
     target: Target, sandbox: Sandbox, commit: Commit, family: str | None = None, function: str | None = None
 ) -> list[Example]:
     """Raises UsageError if the commit does not point at a flawed function."""
-    changed = _mended(history._git(target.source, sandbox, _WHOLE_FILES, commit.hash)[0])
+    changed = _mended(git.run(target.source, sandbox, _WHOLE_FILES, commit.hash)[0])
     mended = [one for one in changed if function in (None, one.function, re.split(r"::|\.", one.function)[-1])]
     if not mended:
         which = f"no function named `{function}`" if function else "no function outside tests"
