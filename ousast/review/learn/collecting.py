@@ -9,12 +9,11 @@ from ousast.review.learn.examples import Example
 from ousast.review.learn.repositories import marks_of
 from ousast.review.learn.store import Store
 from ousast.review.learn.truth.boards import from_board
-from ousast.review.learn.truth.fixes import commit_named, commits_in, from_fix
+from ousast.review.learn.truth.fixes import commit_named, from_fix, security_commits
 from ousast.review.learn.truth.imports import from_file
 from ousast.sandbox.local import Sandbox
 from ousast.settings import suggestion
 from ousast.source.caps import harmless
-from ousast.source.history import past_fixes
 from ousast.workspace import Target, Workspace
 
 _BOARD = "board:"
@@ -51,8 +50,8 @@ class Collector(NamedTuple):
     def add_history(self, target: Target) -> Added:
         """A commit that is in the store stays as it is, since the user may have said more about it."""
         sandbox, known = self._sandbox(target), self.store.batches()
-        past = past_fixes(target, sandbox)
-        commits = {f"fix:{target.name}:{commit.hash}": commit for commit in commits_in(past)}
+        listed, gap = security_commits(target, sandbox)
+        commits = {f"fix:{target.name}:{commit.hash}": commit for commit in listed}
         new, found = [batch for batch in commits if batch not in known], {}
         for batch in new:
             with suppress(UsageError):
@@ -62,7 +61,7 @@ class Collector(NamedTuple):
             f"Commits that speak of security: {len(commits)}. Added before: {len(commits) - len(new)}."
             f" Passed over, for changing too many functions or none: {len(new) - len(found)}."
         )
-        return self._keep(found, [tally, *[f"Some may be missing: {past.gap}."] * bool(past.gap)])
+        return self._keep(found, [tally, *[f"Some may be missing: {gap}."] * bool(gap)])
 
     def forget(self, batch: str) -> int:
         known = {name: count for name, count in self.store.batches().items() if not name.startswith(_BOARD)}

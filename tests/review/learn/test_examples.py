@@ -45,6 +45,14 @@ def test_a_fix_gives_both_sides_and_a_sweep_gives_none(user, commit):
     assert len(stored(user)) == 2
 
 
+def test_history_is_read_in_any_language(user, commit):
+    code = "import os\n\n\ndef show(name):\n    os.system('cat ' + {})\n"
+    commit("Start", {"show.py": code.format("name")})
+    tree = commit("Prevent command injection", {"show.py": code.format("quote(name)")})
+    user.run("ousast", "learn", "add", "--history", "--target", tree)
+    assert {(one.flawed, "quote" in one.excerpt.text) for one in stored(user)} == {(True, False), (False, True)}
+
+
 def test_boards_give_proofs_and_decisions_but_nothing_that_rests_on_a_model(user):
     target = find_target(str(user.tree({"pick.c": MENDED})), user.workspace)
     fields = dict.fromkeys(Entry._fields) | {"kind": "heap-buffer-overflow", "file": "pick.c", "line": 2, "frames": []}

@@ -25,6 +25,10 @@ MOST_FUNCTIONS = 3
 """Of a commit that changes more, nobody can tell which function held the flaw."""
 
 _WHOLE_FILES = 'git diff-tree -r -p --unified=1000000 --diff-filter=M --no-prefix "$1^" "$1" >answer'
+_SAYS_SECURITY = rf"{history.SAYS_SECURITY}|injection|traversal|\b(XSS|SSRF|RCE)\b|open redirect|prototype pollution"
+_SECURITY_COMMITS = (
+    'git log --no-merges --no-show-signature --max-count=500 --abbrev=10 --format="%h %s" -i -E --grep="$1" >answer'
+)
 _FILE_DIFF = re.compile(rb"(?ms)^\+\+\+ ([^\t\n]+)\t?\n@@[^\n]*\n(.*?)(?=^diff --git |\Z)")
 _LEFT_OUT = {"before": b"+", "after": b"-"}
 
@@ -45,8 +49,10 @@ def commit_named(target: Target, sandbox: Sandbox, rev: str) -> Commit:
     return _commit(history.patch(target, sandbox, rev).partition("\n")[0].removeprefix("commit "))
 
 
-def commits_in(past: history.History) -> list[Commit]:
-    return [*map(_commit, dict.fromkeys(fix.commit for fix in past.fixes))]
+def security_commits(target: Target, sandbox: Sandbox) -> tuple[list[Commit], str]:
+    """The newest whose messages speak of security, and what went wrong, if anything."""
+    titles, complaint = git.run(target.source, sandbox, _SECURITY_COMMITS, _SAYS_SECURITY)
+    return [_commit(harmless(title)) for title in titles.decode(errors="replace").split("\n") if title], complaint
 
 
 def from_fix(
