@@ -27,7 +27,7 @@ from ousast.probe.coverage import Coverage, places_run
 from ousast.probe.kinds import Reason
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 from ousast.workspace import find_target
 
 SEEDS = (1, 2, 3)
@@ -94,7 +94,7 @@ def pace(theirs: Bench, plain: Path, seconds: int) -> float:
     """
     found = seeds.seeds(theirs.target.source, ())
     start = {f"corpus/{number}": data for number, data in enumerate(found)}
-    start["dictionary"] = seeds.dictionary(Index(theirs.target).literals())
+    start["dictionary"] = seeds.dictionary(NativeIndex(theirs.target).literals())
     theirs.prober.harnesses = theirs.prober.choose(plain_libfuzzer.NAME)
     campaign = Campaign(theirs, "pace", theirs.prober.sandbox)
     binary(theirs.prober.build, theirs.prober.harnesses[0], Variant.FUZZING, theirs.prober.sandbox)

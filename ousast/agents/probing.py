@@ -20,7 +20,7 @@ from ousast.probe.recipe import Kind
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import clip
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 
 LAUNCHES_PER_SESSION = 60
 GATED_LAUNCHES_PER_SESSION = 25
@@ -44,7 +44,7 @@ class SessionDesk(Desk):
         self.board = self.bench.board
         self.finder = finder
         self.card = card
-        with closing(Index(self.target)) as index:
+        with closing(NativeIndex(self.target)) as index:
             self.aim = card.aim if card and index.functions_meant(card.aim) else None
         self.sandbox = self.bench.prober.sandbox
         self.shown = Shown()

@@ -8,13 +8,14 @@ from ousast.probe.coverage import Coverage
 from ousast.probe.prober import Prober
 from ousast.probe.recipe import load_recipe
 from ousast.sandbox.local import Sandbox
-from ousast.source.index import Function, Index
+from ousast.source.facts import Function
+from ousast.source.native import NativeIndex
 from ousast.source.ranking import Ranking
 from ousast.storage import locked
 from ousast.workspace import Target
 
 
-def unreached(target: Target, index: Index, ranking: Ranking, sandbox: Sandbox) -> dict[Function, float]:
+def unreached(target: Target, index: NativeIndex, ranking: Ranking, sandbox: Sandbox) -> dict[Function, float]:
     """Nothing is built for this. Files that have changed since they were measured are left out."""
     journal = max(target.folder.glob("builds/*/coverage.db"), key=lambda path: path.stat().st_mtime, default=None)
     if not journal:

@@ -8,7 +8,7 @@ from ousast.probe.build.manifest import Harness
 from ousast.probe.coverage import Coverage, edge_numbers, edge_set, places_run
 from ousast.probe.prober import Prober
 from ousast.source.facts import Function, split_line
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 from ousast.workspace import Target
 
 
@@ -28,7 +28,7 @@ class Aim:
         self._prober = prober
         self._coverage = coverage
         self._harnesses = harnesses
-        self._index = Index(target)
+        self._index = NativeIndex(target)
         self._wanted = self._index.functions_meant(wanted)
         _, self._line = split_line(wanted)
         if not self._wanted:

@@ -21,6 +21,10 @@ class Refused(UsageError):
         self.reason = reason
 
 
+class Missing(Refused):
+    """No file has that name, though a definition may."""
+
+
 def locate(root: Path, wanted: str) -> str:
     """The relative path of a file or folder that is given in full or by the unique end of a file's path."""
     if os.path.lexists(root / wanted):
@@ -29,7 +33,7 @@ def locate(root: Path, wanted: str) -> str:
     # A name with unprintable bytes can only be asked for the way it was shown.
     found = [path for path, _ in tree.walk(root) if f"/{harmless(path)}".endswith(ending)]
     if not found:
-        raise Refused(wanted, "is not in the target")
+        raise Missing(wanted, "is not in the target")
     if len(found) > 1:
         raise Refused(wanted, f"fits {len(found)} files. Choose one, such as {harmless(', '.join(found[:6]))}")
     return confine(root, found[0])

@@ -13,11 +13,10 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
+from typing import Any, TypeVar
 
 from ousast.errors import CannotRun
 from ousast.sandbox.parallel import cores
-from ousast.source.facts import FileFacts
-from ousast.source.parsing import parse_file
 
 BATCH_BYTES = 500_000
 
@@ -26,20 +25,23 @@ _POLL_SECONDS = 0.05
 _WORKER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 Batch = dict[str, bytes]
-Parsed = dict[str, FileFacts]
+Facts = TypeVar("Facts")
+Parser = Callable[[str, bytes], Facts]
 
 
-def parse_files(sources: Iterable[tuple[str, bytes]], checkpoint: Callable[[], None]) -> Generator[Parsed, None, None]:
+def parse_files(
+    parser: Parser[Facts], sources: Iterable[tuple[str, bytes]], checkpoint: Callable[[], None]
+) -> Generator[dict[str, Facts], None, None]:
     """The facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise."""
     batches = _split(sources)
     first = next(batches, {})
     if sum(map(len, first.values())) < BATCH_BYTES:
-        yield _parse(first)
+        yield _parse(parser, first)
         return
     with ExitStack() as workers, selectors.DefaultSelector() as busy:
         idle: list[_Worker] = []
 
-        def collect() -> list[Parsed]:
+        def collect() -> list[dict[str, Facts]]:
             while not (ready := [key.data for key, _ in busy.select(_POLL_SECONDS)]):
                 checkpoint()
             for worker in ready:
@@ -50,7 +52,7 @@ def parse_files(sources: Iterable[tuple[str, bytes]], checkpoint: Callable[[], N
         for batch in chain([first], batches):
             finished = collect() if len(busy.get_map()) == min(cores(), _MOST_WORKERS) else []
             worker = idle.pop() if idle else _Worker(workers)
-            worker.send(batch)
+            worker.send(parser, batch)
             busy.register(worker.answers, selectors.EVENT_READ, worker)
             yield from finished
         while busy.get_map():
@@ -61,12 +63,12 @@ def serve() -> None:
     gc.disable()  # Parsing makes no cycles, and looking for them takes a tenth of its time.
     with suppress(EOFError):
         while True:
-            pickle.dump(_parse(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            pickle.dump(_parse(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
             sys.stdout.flush()
 
 
-def _parse(batch: Batch) -> Parsed:
-    return {file: parse_file(file, source) for file, source in batch.items()}
+def _parse(parser: Parser[Facts], batch: Batch) -> dict[str, Facts]:
+    return {file: parser(file, source) for file, source in batch.items()}
 
 
 def _split(sources: Iterable[tuple[str, bytes]]) -> Iterator[Batch]:
@@ -98,16 +100,16 @@ class _Worker:
         self.answers = self._process.stdout
         self._files: list[str] = []
 
-    def send(self, batch: Batch) -> None:
+    def send(self, parser: Parser[Any], batch: Batch) -> None:
         assert self._process.stdin
         self._files = list(batch)
         with suppress(BrokenPipeError):  # `receive` reports a worker that has died.
-            pickle.dump(batch, self._process.stdin)
+            pickle.dump((parser, batch), self._process.stdin)
             self._process.stdin.flush()
 
-    def receive(self) -> Parsed:
+    def receive(self) -> dict[str, Any]:
         try:
-            parsed: Parsed = pickle.load(self.answers)
+            parsed: dict[str, Any] = pickle.load(self.answers)
         except (EOFError, pickle.UnpicklingError):
             complaint = self._end().decode(errors="replace")[-500:]
             raise CannotRun(f"Parsing failed between {self._files[0]!r} and {self._files[-1]!r}. {complaint}") from None

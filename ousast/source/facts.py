@@ -24,6 +24,18 @@ class Call(NamedTuple):
     line: int
 
 
+class File(NamedTuple):
+    path: str
+    test: bool
+    vendored: bool
+    cut_short: bool
+    refusal: str
+    """Why it was not parsed, if it was not."""
+    language: str = "c"
+    lines: int = 0
+    """Counted only outside C and C++."""
+
+
 class Place(NamedTuple):
     """Where a name of any kind is defined."""
 

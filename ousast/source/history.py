@@ -1,4 +1,4 @@
-"""Past security fixes, and the patch of any commit. A repository's config can run programs, so git is a job."""
+"""Past security fixes, and the patch of any commit."""
 
 import os
 import re
@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import UsageError
-from ousast.sandbox.job import MEGABYTE, Job, Limits
+from ousast.sandbox.job import MEGABYTE
 from ousast.sandbox.local import Sandbox
-from ousast.sandbox.toolchain import locate, missing_packages
-from ousast.source import access, tree
-from ousast.source.caps import clip, show
+from ousast.source import access, git, tree
+from ousast.source.caps import show
 from ousast.source.masking import mask
 from ousast.source.memo import remembered
 from ousast.source.outline import outline
@@ -23,7 +22,6 @@ from ousast.storage import digest
 from ousast.workspace import Target
 
 _MOST_COMMITS = 20_000
-_MOST_BYTES = 16 * MEGABYTE
 _MOST_FUNCTIONS = 20
 """A commit that touches more is a sweep, and says nothing about any one of them."""
 _SUBJECT_WIDTH = 72
@@ -31,16 +29,11 @@ _LINE_WIDTH = 240
 _LARGEST_PATCH = MEGABYTE
 _CONTEXT_LINES = 3
 _LONGEST_DIFF = 40
-_SAYS_SECURITY = (
+SAYS_SECURITY = (
     r"CVE-[0-9]|GHSA-|security|vulnerab|(over|under)[- ]?(flow|run|read)|out[- ]of[- ]bound|\bOOB\b|off[- ]by[- ]one"
     r"|use[- ]after[- ]free|\bUAF\b|double[- ]free|memory corruption|null[- ](pointer[- ]|ptr[- ])?deref"
     r"|segfault|segmentation fault|\b[AM]San\b|(address|memory) ?sanitizer|oss-fuzz|denial of service"
 )
-_GIT = (
-    'git() { "$0" --git-dir=source/.git --no-pager -c protocol.allow=never -c core.fsmonitor=false'
-    ' -c core.quotePath=false -c diff.suppressBlankEmpty=false "$@"; }; '
-)
-_RESOLVE = 'git rev-parse --verify "$1^{commit}" >answer'
 _PLAIN = "--no-show-signature --no-notes --no-color --abbrev=10 --no-renames --no-ext-diff --no-textconv --no-prefix"
 _PATCH = (
     f'git --literal-pathspecs log --no-walk {_PLAIN} --format="commit %h %s" --patch --unified={_CONTEXT_LINES}'
@@ -48,11 +41,11 @@ _PATCH = (
 )
 # With the whole file as context, a patch holds the text in which to find the functions as they were then.
 _PATCHES = (
+    "says_security=$1; shift; "
     f"git rev-list --no-merges --max-count={_MOST_COMMITS} HEAD | git log --stdin --no-walk=unsorted"
-    f' {_PLAIN} --format="commit %h %s" -i -E --grep="$SAYS_SECURITY" --patch --unified=1000000 --diff-filter=M'
-    f' -- "$@" | head -c {_MOST_BYTES} >answer'
+    f' {_PLAIN} --format="commit %h %s" -i -E --grep="$says_security" --patch --unified=1000000 --diff-filter=M'
+    f' -- "$@" | head -c {git.MOST_BYTES} >answer'
 )
-_REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,200}(?:[~^]\d{0,6}){0,8}")
 _FILE_PATCH = re.compile(rb"(?m)^\+\+\+ ([^\t\n]+)\t?\n@@.*\n((?>(?:[-+ \\].*\n)*))")
 
 
@@ -77,7 +70,7 @@ def past_fixes(target: Target, sandbox: Sandbox) -> History:
 
 
 def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
-    head, complaint = _resolve(repository, sandbox, "HEAD")
+    head, complaint = git.resolve(repository, sandbox, "HEAD")
     if not head:
         return History([], complaint)
     fixes, gap = remembered(memo, digest(head, *Fix._fields), lambda: _read_history(repository, sandbox))
@@ -86,29 +79,15 @@ def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
 
 def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -> str:
     """The subject and the diff of one commit, or of one file or folder in it. Secret files are left out."""
-    if not _REVISION.fullmatch(rev) or (path and not path.isprintable()):
-        raise UsageError("Name one commit, by a hash, a tag or the like of HEAD~2, and perhaps a path in the tree.")
-    commit, complaint = _resolve(target.source, sandbox, rev)
-    if not commit:
-        raise UsageError(f"There is no commit `{rev}`: {complaint}.")
+    if path and not path.isprintable():
+        raise UsageError("Name one commit, and perhaps a path in the tree.")
+    commit = git.commit(target.source, sandbox, rev)
     memo = target.folder / "patches" / f"{digest(commit, path or '')}.json"
     return str(remembered(memo, commit, lambda: _read_patch(target.source, sandbox, commit, path)))
 
 
-def _resolve(repository: Path, sandbox: Sandbox, rev: str) -> tuple[str, str]:
-    """The commit's hash, or else why there is none."""
-    if not os.path.lexists(repository / ".git"):
-        return "", "the tree has no git repository"
-    if missing_packages("git"):
-        return "", "git is not installed"
-    commit, complaint = _git(repository, sandbox, _RESOLVE, rev)
-    if not commit:
-        sandbox.check()
-    return commit.decode(errors="replace").strip(), complaint
-
-
 def _read_patch(repository: Path, sandbox: Sandbox, commit: str, path: str | None) -> str:
-    text, complaint = _git(repository, sandbox, _PATCH, commit, "--", *filter(None, [path]))
+    text, complaint = git.run(repository, sandbox, _PATCH, commit, "--", *filter(None, [path]))
     if not text:
         raise UsageError(f"Commit {commit[:10]} cannot be shown: {complaint or 'it does not change that path'}.")
     subject, *files = re.split(rb"(?m)^(?=diff --git )", text)
@@ -132,7 +111,7 @@ def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
 
 
 def _read_history(repository: Path, sandbox: Sandbox) -> History:
-    log, gap = _git(repository, sandbox, _PATCHES, *(f"*{ending}" for ending in INDEXED))
+    log, gap = git.run(repository, sandbox, _PATCHES, SAYS_SECURITY, *(f"*{ending}" for ending in INDEXED))
     fixes: list[Fix] = []
     for commit in re.split(rb"(?m)^commit ", log)[1:]:
         title = show(commit.partition(b"\n")[0], _SUBJECT_WIDTH)
@@ -146,7 +125,7 @@ def _read_history(repository: Path, sandbox: Sandbox) -> History:
         }
         if len(touched) <= _MOST_FUNCTIONS:
             fixes += touched.values()
-    return History(fixes, "only the newest fixes were read" if len(log) == _MOST_BYTES else gap)
+    return History(fixes, "only the newest fixes were read" if len(log) == git.MOST_BYTES else gap)
 
 
 def _touched(whole: bytes) -> Iterator[tuple[str, str]]:
@@ -168,18 +147,3 @@ def _near_changes(rows: list[bytes]) -> str:
     hunks = ([b"@@", *(row for _, row in stretch)] for is_near, stretch in stretches if is_near)
     lines = [show(row.rstrip(), _LINE_WIDTH) for hunk in hunks for row in hunk]
     return "\n".join(lines[:_LONGEST_DIFF] + ["[cut]"] * (len(lines) > _LONGEST_DIFF))
-
-
-def _git(repository: Path, sandbox: Sandbox, script: str, *arguments: str) -> tuple[bytes, str]:
-    """What the script left in `answer`, and what went wrong, if anything."""
-    git = locate("git")
-    job = Job(
-        ["sh", "-c", _GIT + script, git, *arguments],
-        {"source": repository},
-        env={"SAYS_SECURITY": _SAYS_SECURITY, "GIT_NO_LAZY_FETCH": "1"},
-        programs=[git],
-        limits=Limits(seconds=60),
-    )
-    with sandbox.run(job) as result:
-        complaint = result.complaint.rpartition("\n")[2]
-        return result.read("answer", _MOST_BYTES) or b"", complaint and f"git failed: {clip(complaint, 200)}"

@@ -1,183 +1,131 @@
-"""Questions about a tree's definitions and calls. Answers are as of the last `refresh`, in a fixed order."""
+"""Questions about a tree's definitions and calls, in every language. C and C++ come first in each answer."""
 
 import os
-import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from ousast.errors import Cancelled
-from ousast.source import store, tree
 from ousast.source.caps import harmless
-from ousast.source.facts import Call, Function, Place, last_component, split_line
-from ousast.storage import Database, locked
-from ousast.workspace import Target
+from ousast.source.facts import Call, File, Function, Place, last_component
+from ousast.source.native import NativeIndex
+from ousast.source.polyglot.files import in_foreign_folder, language_of
+from ousast.source.polyglot.tables import Modules
+
+if TYPE_CHECKING:
+    from ousast.source.polyglot.program import Program
 
 __all__ = ["Call", "Function", "Index", "Place"]
 
-_LOCK_POLL_SECONDS = 0.02
-_FUNCTION = "s.name, f.path, s.first_line, s.last_line, s.static"
-_SYMBOLS = "symbols s JOIN files f ON f.id = s.file"
-_BEST_FIRST = "f.vendored, instr('function type global constant macro', s.kind), f.path, s.id"
-
-# A static definition is out of reach from another file, unless its own is made to be included.
-_IN_REACH = "({0}.file = {1}.file OR NOT {0}.static OR {0}.file IN headers)"
-_NAMES_FUNCTION = f"""EXISTS (
-    SELECT 1 FROM symbols d WHERE d.short = {{0}}.short AND d.kind = 'function'
-    AND {_IN_REACH.format("d", "{1}")}
-)"""
-# First what a function names itself, then the functions named by the macros and tables that it uses.
-_CALLS = f"""
-    WITH headers AS (SELECT id FROM files WHERE CAST(path AS TEXT) GLOB '*.[hi]*')
-    SELECT {_FUNCTION}, u.name, u.line, s.id, u.position, -1
-    FROM {_SYMBOLS} JOIN uses u ON u.owner = s.id
-    WHERE s.kind = 'function' AND (u.called OR {_NAMES_FUNCTION.format("u", "s")}) AND {{direct}}
-    UNION ALL
-    SELECT {_FUNCTION}, v.name, u.line, s.id, u.position, v.position
-    FROM {_SYMBOLS} JOIN uses u ON u.owner = s.id
-    JOIN symbols via ON via.short = u.short AND via.kind IN ('macro', 'global')
-    JOIN uses v ON v.owner = via.id
-    WHERE s.kind = 'function' AND {_IN_REACH.format("via", "s")} AND {_NAMES_FUNCTION.format("v", "via")}
-    AND {{indirect}}
-    ORDER BY 2, 8, 9, 10, 6
-"""
+_DEFINITIONS = "SELECT name, kind, path, first_line, last_line, stamp FROM definitions JOIN modules ON id = file"
 
 
-class Index:
-    """Threads may share one, and any number of processes may each have their own."""
+class Index(NativeIndex):
+    """What builds or fuzzes the tree takes a `NativeIndex`, which neither parses nor shows the other languages."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._database = Database(target.folder / "facts.db", store.MIGRATIONS)
+    _program: "Program | None" = None
+
+    @property
+    def program(self) -> "Program":
+        """The data flow and the calls of all but C and C++."""
+        from ousast.source.polyglot.program import Program  # Reading and searching have no time to load it.
+
+        self._program = self._program or Program(self._database)
+        return self._program
 
     def refresh(self, stopping: Callable[[], bool] = bool) -> None:
-        """Raises Cancelled soon after `stopping` says so, and keeps what has been parsed."""
-
-        def checkpoint() -> None:
-            if stopping():
-                raise Cancelled("Stopped.")
-
-        with ExitStack() as held:
-            while True:
-                try:
-                    held.enter_context(locked(self._target.folder / "facts.lock", wait=False))
-                    break
-                except BlockingIOError:
-                    checkpoint()
-                    time.sleep(_LOCK_POLL_SECONDS)
-            store.synchronise(self._database, self._target.source, checkpoint)
+        super().refresh(stopping)
+        self._program = None
+        self._synchronise(Modules(), stopping)
 
     def refresh_for(self, file: str) -> None:
-        """Refresh only if `file` has changed, which takes one query and one stat to tell."""
-        if file.endswith(store.INDEXED):
-            row = self._database.row("SELECT stamp FROM files WHERE path = ?", os.fsencode(file))
-            if not row or not self._unchanged(file, row[0]):
-                self.refresh()
+        super().refresh_for(file)
+        if language_of(file) and not in_foreign_folder(self._target.source, file):
+            self._program = None
+            self._synchronise_for(Modules(), file)
 
-    def close(self) -> None:
-        self._database.close()
+    def files(self) -> list[File]:
+        rows = self._database.rows("SELECT path, test, cut_short, refusal, language, lines FROM modules ORDER BY path")
+        return super().files() + [
+            File(os.fsdecode(row[0]), bool(row[1]), False, bool(row[2]), *row[3:]) for row in rows
+        ]
 
     def functions(self) -> list[Function]:
-        return self._functions("ORDER BY f.path, s.id")
+        return super().functions() + _functions(self._rows("1 ORDER BY path, number"))
 
     def definitions(self, name: str) -> list[Function]:
-        """The functions with this name, or whose qualified name ends in it; product code before tests."""
-        return [_function(row) for row in self._named(name, "s.kind = 'function'")]
+        return super().definitions(name) + _functions(self._rows_named(name))
 
     def places(self, name: str) -> list[Place]:
-        """Like `definitions`, for names of every kind. It refreshes after a miss or a stale hit."""
-        rows = self._named(name)
-        if not rows or not self._unchanged(os.fsdecode(rows[0][1]), rows[0][6]):
-            self.refresh()
-            rows = self._named(name)
-        return [Place(row[0], row[5], os.fsdecode(row[1]), row[2], row[3]) for row in rows]
+        native, rows = super().places(name), self._rows_named(name)
+        if not native and not (rows and self._unchanged(os.fsdecode(rows[0][2]), rows[0][5])):
+            self._program = None
+            self._synchronise(Modules())
+            rows = self._rows_named(name)
+        return native + list(map(_place, rows))
 
     def places_in(self, file: str) -> list[Place]:
-        query = f"SELECT s.name, s.kind, s.first_line, s.last_line FROM {_SYMBOLS} WHERE f.path = ? ORDER BY 3, s.id"
-        return [Place(name, kind, file, *lines) for name, kind, *lines in self._database.rows(query, os.fsencode(file))]
-
-    def functions_meant(self, ref: str) -> list[Function]:
-        """By a name, or by FILE:LINE."""
-        file, line = split_line(ref)
-        return [*filter(None, [self.function_at(file, line)])] if line else self.definitions(ref)
+        rows = self._rows("path = ? ORDER BY first_line, number", os.fsencode(file))
+        return super().places_in(file) + list(map(_place, rows))
 
     def names(self) -> list[str]:
-        """Every defined name, without its qualifiers."""
-        return [name for (name,) in self._database.rows("SELECT DISTINCT short FROM symbols ORDER BY 1")]
+        others = (name for (name,) in self._database.rows("SELECT DISTINCT short FROM definitions"))
+        return sorted({*super().names(), *others})
 
     def function_at(self, file: str, line: int) -> Function | None:
-        clause = "AND f.path = ? AND s.first_line <= ?2 AND s.last_line >= ?2 ORDER BY s.first_line DESC, s.id"
-        return next(iter(self._functions(clause, os.fsencode(file), line)), None)
+        if not language_of(file):
+            return super().function_at(file, line)
+        innermost = "ORDER BY number = 0, first_line DESC, last_line, number DESC"
+        rows = self._rows(f"path = ? AND ? BETWEEN first_line AND last_line {innermost}", os.fsencode(file), line)
+        return next(iter(_functions(rows)), None)
 
     def calls(self, function: Function) -> list[Call]:
-        """In source order. Taking a function's address counts, also through a macro or a table."""
-        mine = "f.path = ?1 AND s.first_line = ?2 AND s.name = ?3"
-        return self._calls(mine, mine, os.fsencode(function.file), function.first_line, function.name)
+        """In source order. Outside C and C++, a callee that the tree defines goes by its full name."""
+        if not language_of(function.file):
+            return super().calls(function)
+        program, found = self.program, []
+        if ref := program.ref(function):
+            for call in program.routine(ref).calls:
+                names = [program.routine(link.callee).name for link in program.links(ref, call)]
+                found += [Call(function, name, call.line) for name in names or [call.callee] * call.called]
+        return sorted(dict.fromkeys(found), key=lambda call: call.line)
+
+    def callees(self, function: Function) -> list[Function]:
+        """The functions of the tree that it may call."""
+        if not language_of(function.file):
+            meant = (found for call in self.calls(function) for found in NativeIndex.definitions(self, call.callee))
+            return list(dict.fromkeys(found for found in meant if found.file == function.file or not found.static))
+        program = self.program
+        ref = program.ref(function)
+        links = (link for call in program.routine(ref).calls for link in program.links(ref, call)) if ref else ()
+        return list(dict.fromkeys(program.function(link.callee) for link in links))
 
     def all_calls(self) -> list[Call]:
-        return self._calls("1", "1")
+        others = _functions(self._rows("1 ORDER BY path, number"))
+        return super().all_calls() + [call for function in others for call in self.calls(function)]
 
     def callers(self, function: Function) -> list[Call]:
-        """The calls that may mean this function. Those of methods are matched by name, not by type."""
-        calls = self._calls("u.short = ?1", "v.short = ?1", last_component(function.name))
-        shadowed = {rival.file for rival in self.definitions(function.name) if rival.static}
-        reach = self._includers(function.file) if function.static else {call.caller.file for call in calls}
-        files = (reach - shadowed) | {function.file}
-        return [call for call in calls if call.caller.file in files and _fits(function.name, call.callee)]
+        if not language_of(function.file):
+            return super().callers(function)
+        program = self.program
+        links = program.links_to(ref) if (ref := program.ref(function)) else []
+        return list(dict.fromkeys(Call(program.function(link.caller), function.name, link.call.line) for link in links))
 
-    def includes(self) -> list[tuple[str, str]]:
-        query = "SELECT path, name FROM includes JOIN files ON id = file ORDER BY path, position"
-        return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self._database.rows(query)]
+    def _rows(self, condition: str, *values: object) -> list[Any]:
+        return self._database.rows(f"{_DEFINITIONS} WHERE {condition}", *values)
 
-    def literals(self) -> list[bytes]:
-        """A fuzzing dictionary from the product's code: compared values first, then those in tables."""
-        query = """
-            SELECT value FROM literals JOIN files ON id = file WHERE NOT test
-            GROUP BY value ORDER BY min(vendored), min(rank), value
-        """
-        return [value for (value,) in self._database.rows(query)]
-
-    def _functions(self, clause: str, *values: object) -> list[Function]:
-        query = f"SELECT {_FUNCTION} FROM {_SYMBOLS} WHERE s.kind = 'function' {clause}"
-        return list(map(_function, self._database.rows(query, *values)))
-
-    def _named(self, name: str, condition: str = "1") -> list[Any]:
-        query = f"""
-            SELECT {_FUNCTION}, s.kind, f.stamp, f.test FROM {_SYMBOLS}
-            WHERE s.short = ? AND {condition} ORDER BY {_BEST_FIRST}
-        """
-        found = self._database.rows(query, harmless(last_component(name)))
-        rows = [row for row in found if _fits(row[0], name)]
-        return sorted(rows, key=lambda row: (row[7], row[0] != name))
-
-    def _calls(self, direct: str, indirect: str, *values: object) -> list[Call]:
-        rows = self._database.rows(_CALLS.format(direct=direct, indirect=indirect), *values)
-        return list(dict.fromkeys(Call(_function(row), row[5], row[6]) for row in rows))
-
-    def _includers(self, file: str) -> set[str]:
-        """The files that include `file`, however indirectly."""
-        query = "SELECT path FROM includes JOIN files ON id = file WHERE basename = ?"
-        found: set[str] = set()
-        waiting = [file]
-        while waiting:
-            rows = self._database.rows(query, os.fsencode(os.path.basename(waiting.pop())))
-            fresh = {os.fsdecode(path) for (path,) in rows} - found
-            found |= fresh
-            waiting += fresh
-        return found
-
-    def _unchanged(self, file: str, stamp: str) -> bool:
-        try:
-            return tree.stamp(os.lstat(self._target.source / file)) == stamp
-        except OSError:
-            return False
+    def _rows_named(self, name: str) -> list[Any]:
+        """`Class.method` will do for `Class::method`, but a route's name may have a dot of its own."""
+        for spelling in dict.fromkeys([harmless(name), harmless(name).replace(".", "::")]):
+            order = "ORDER BY test, name != ?, kind = 'global', path, number"
+            rows = self._rows(f"short = ? {order}", last_component(spelling), spelling)
+            if fitting := [row for row in rows if f"::{row[0]}".endswith(f"::{spelling}")]:
+                return fitting
+        return []
 
 
-def _function(row: Iterable[Any]) -> Function:
-    name, path, first_line, last_line, static, *_ = row
-    return Function(name, os.fsdecode(path), first_line, last_line, bool(static))
+def _place(row: Any) -> Place:
+    return Place(row[0], row[1], os.fsdecode(row[2]), row[3], row[4])
 
 
-def _fits(defined: str, wanted: str) -> bool:
-    """A definition's name may be the shorter one, when `using` or a macro supplies its namespace."""
-    return f"::{defined}".endswith(f"::{wanted}") or ("::" in defined and wanted.endswith(f"::{defined}"))
+def _functions(rows: list[Any]) -> list[Function]:
+    places = (_place(row) for row in rows if row[1] == "function")
+    return [Function(place.name, place.file, place.first_line, place.last_line, False) for place in places]

@@ -5,22 +5,28 @@ from pathlib import Path
 
 from ousast.source import tree
 from ousast.source.facts import Function
-from ousast.source.store import INDEXED
+from ousast.source.index import Index
+from ousast.source.polyglot.files import language_of
 from ousast.source.survey import Survey
 
 
-def listing(root: Path, index: Survey) -> dict[str, object]:
+class WholeSurvey(Index, Survey):
+    """Of every language."""
+
+
+def listing(root: Path, index: WholeSurvey) -> dict[str, object]:
     with index.unchanging():
         files, functions, sinks = index.files(), index.functions(), index.sinks()
         calls: dict[Function, list[dict[str, object]]] = defaultdict(list)
         for call in index.all_calls():
             calls[call.caller].append({"callee": call.callee, "line": call.line})
     not_parsed = {file.path: file.refusal for file in files if file.refusal}
+    indexed = {file.path for file in files}
     for path, entry in tree.walk(root, passed_over=not_parsed):
         if entry.is_symlink():
             not_parsed[path] = "is a symbolic link"
-        elif not path.endswith(INDEXED):
-            not_parsed[path] = "is not C or C++"
+        elif path not in indexed:
+            not_parsed[path] = "is installed or built" if language_of(path) else "is in no known language"
     return {
         "files": [
             {"path": file.path, "test": file.test, "vendored": file.vendored, "cut_short": file.cut_short}

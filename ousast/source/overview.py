@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 
 from ousast.errors import UsageError
@@ -44,7 +44,10 @@ def outline(target: Target, ref: str) -> str:
 
 def _place(target: Target, index: Index, ref: str) -> tuple[str, int | None]:
     name, line = split_line(ref)
-    places = [] if line or re.search(r"[./]", name) else index.places(name)
+    if line or re.search(r"[./]", name):
+        with suppress(access.Missing):
+            return access.locate(target.source, name), line
+    places = [] if line else index.places(name)
     return places[0].file if places else access.locate(target.source, name), line
 
 

@@ -29,7 +29,7 @@ def read(target: Target, ref: str) -> str:
         file, first = access.locate(target.source, lines[1]), int(lines[2])
         return _range(target, file, first, int(lines[3])) if lines[3] else _around(target, file, first)
     if re.search(r"[./]", ref) and "operator/" not in ref:
-        return _range(target, access.locate(target.source, ref), 1, None)
+        return _file_or_dotted_name(target, ref)
     return _symbol(target, ref)
 
 
@@ -39,6 +39,17 @@ def excerpt(target: Target, file: str, first: int, last: int) -> str:
         return _range(target, file, first, last)
     except access.Refused as refusal:
         return f"[{refusal}]"
+
+
+def _file_or_dotted_name(target: Target, ref: str) -> str:
+    try:
+        file = access.locate(target.source, ref)
+    except access.Missing:
+        with closing(Index(target)) as index:
+            if places := index.places(ref.removesuffix("()")) or index.places(ref):
+                return _definitions(target, places)
+        raise
+    return _range(target, file, 1, None)
 
 
 def _symbol(target: Target, ref: str) -> str:

@@ -1,9 +1,11 @@
 """The tables of facts.db, and how they are kept in step with the tree. Paths are stored as bytes."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
 from ousast.source import access, tree
 from ousast.source.facts import FileFacts, last_component
@@ -11,7 +13,7 @@ from ousast.storage import Database, digest
 
 INDEXED = (*tree.SOURCES, *tree.HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
-# After a change to what parsing yields, add a migration that deletes from `files`.
+# After a change to what parsing C yields, add a migration that deletes from `files`.
 MIGRATIONS = [
     """
     CREATE TABLE files (id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, content TEXT, test, vendored);
@@ -52,6 +54,26 @@ MIGRATIONS = [
     END;
     CREATE TRIGGER unsettle AFTER INSERT ON files BEGIN INSERT OR IGNORE INTO unresolved VALUES (1); END
     """,
+    """
+    CREATE TABLE modules (
+        id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, content TEXT, refusal TEXT, test, cut_short,
+        language TEXT, lines INT
+    );
+    CREATE TABLE flows (file INTEGER PRIMARY KEY, facts TEXT);
+    CREATE TABLE definitions (
+        file INT, number INT, short TEXT, name TEXT, kind TEXT, first_line INT, last_line INT,
+        PRIMARY KEY (file, number)
+    ) WITHOUT ROWID;
+    CREATE INDEX definitions_by_name ON definitions (short);
+    CREATE TABLE mentions (name TEXT, file INT, PRIMARY KEY (file, name)) WITHOUT ROWID;
+    CREATE INDEX mentions_by_name ON mentions (name);
+    CREATE TABLE rules (id INTEGER PRIMARY KEY, key TEXT);
+    CREATE TRIGGER forget_module AFTER DELETE ON modules BEGIN
+        DELETE FROM flows WHERE file = old.id;
+        DELETE FROM definitions WHERE file = old.id;
+        DELETE FROM mentions WHERE file = old.id;
+    END
+    """,
 ]
 
 # A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
@@ -64,61 +86,114 @@ _RESOLVE_STATIC_MACROS = """
 """
 
 
-def synchronise(database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
-    """Parse the files whose content changed and forget those that are gone.
+Facts = TypeVar("Facts")
 
-    `checkpoint` is called often, and may raise. What was stored by then is kept.
-    """
-    known = {os.fsdecode(row[0]): row[1:] for row in database.rows("SELECT path, stamp, content FROM files")}
-    stamps = {}
-    for path, entry in tree.walk(root):
-        checkpoint()
-        if path.endswith(INDEXED) and not entry.is_symlink():
-            stamps[path] = tree.stamp(entry.stat(follow_symlinks=False))
-    if gone := known.keys() - stamps.keys():
-        database.many("DELETE FROM files WHERE path = ?", ([os.fsencode(path)] for path in gone))
-    touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
-    states: dict[str, tuple[str, str, str]] = {}
 
-    def changed() -> Iterator[tuple[str, bytes]]:
-        for path in touched:
+class State(NamedTuple):
+    stamp: str
+    content: str
+    refusal: str
+    """Why the file is not parsed, if it is not."""
+
+
+class Shelf(ABC, Generic[Facts]):
+    """The files of one kind, and the table that lists them."""
+
+    table: str
+
+    @abstractmethod
+    def holds(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def parser(self) -> Callable[[str, bytes], Facts]:
+        """It is loaded only when there is something to parse."""
+
+    @abstractmethod
+    def insert(self, database: Database, path: str, state: State, facts: Facts) -> None: ...
+
+    def skips(self, folder: os.DirEntry[str]) -> bool:
+        return False
+
+    def refusal(self, path: str, source: bytes) -> str:
+        return ""
+
+    def synchronise(self, database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
+        """Parse the files whose content changed and forget those that are gone.
+
+        `checkpoint` is called often, and may raise. What was stored by then is kept.
+        """
+        rows = database.rows(f"SELECT path, stamp, content FROM {self.table}")
+        known = {os.fsdecode(row[0]): row[1:] for row in rows}
+        forget = f"DELETE FROM {self.table} WHERE path = ?"
+        stamps = {}
+        for path, entry in tree.walk(root, skips=self.skips):
             checkpoint()
-            source, refusal = _source(root, path)
-            content = digest(source, refusal)
-            if path in known and known[path][1] == content:
-                database.rows("UPDATE files SET stamp = ? WHERE path = ?", stamps[path], os.fsencode(path))
-            else:
-                states[path] = stamps[path], content, refusal
-                yield path, source
+            if self.holds(path) and not entry.is_symlink():
+                stamps[path] = tree.stamp(entry.stat(follow_symlinks=False))
+        if gone := known.keys() - stamps.keys():
+            database.many(forget, ([os.fsencode(path)] for path in gone))
+        touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
+        states: dict[str, State] = {}
 
-    if touched:
-        from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
-
-        with closing(parse_files(changed(), checkpoint)) as batches:
-            for batch in batches:
+        def changed() -> Iterator[tuple[str, bytes]]:
+            for path in touched:
                 checkpoint()
-                with database.transaction():
-                    for path, facts in batch.items():
-                        _replace(database, path, *states[path], facts)
-    # The mark outlasts a refresh that was stopped before it got here.
-    if database.row("SELECT 1 FROM unresolved"):
-        with database.transaction():
-            database.rows(_RESOLVE_STATIC_MACROS)
-            database.rows("DELETE FROM unresolved")
+                source, refusal = self._source(root, path)
+                content = digest(source, refusal)
+                if path in known and known[path][1] == content:
+                    database.rows(f"UPDATE {self.table} SET stamp = ? WHERE path = ?", stamps[path], os.fsencode(path))
+                else:
+                    states[path] = State(stamps[path], content, refusal)
+                    yield path, source
+
+        if touched:
+            from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
+
+            with closing(parse_files(self.parser(), changed(), checkpoint)) as batches:
+                for batch in batches:
+                    checkpoint()
+                    with database.transaction():
+                        for path, facts in batch.items():
+                            database.rows(forget, os.fsencode(path))
+                            self.insert(database, path, states[path], facts)
+
+    def _source(self, root: Path, path: str) -> tuple[bytes, str]:
+        """The content, or else why it is not parsed."""
+        try:
+            source = access.load_for_parsing(root, path)
+        except access.Refused as refusal:
+            return b"", refusal.reason
+        reason = self.refusal(path, source)
+        return b"" if reason else source, reason
 
 
-def _source(root: Path, path: str) -> tuple[bytes, str]:
-    """The content, or else why it is not parsed."""
-    try:
-        return access.load_for_parsing(root, path), ""
-    except access.Refused as refusal:
-        return b"", refusal.reason
+class NativeFiles(Shelf[FileFacts]):
+    table = "files"
+
+    def holds(self, path: str) -> bool:
+        return path.endswith(INDEXED)
+
+    def parser(self) -> Callable[[str, bytes], FileFacts]:
+        from ousast.source.parsing import parse_file
+
+        return parse_file
+
+    def synchronise(self, database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
+        super().synchronise(database, root, checkpoint)
+        # The mark outlasts a refresh that was stopped before it got here.
+        if database.row("SELECT 1 FROM unresolved"):
+            with database.transaction():
+                database.rows(_RESOLVE_STATIC_MACROS)
+                database.rows("DELETE FROM unresolved")
+
+    def insert(self, database: Database, path: str, state: State, facts: FileFacts) -> None:
+        stamp, content, refusal = state
+        row = os.fsencode(path), stamp, content, tree.is_test(path), tree.is_vendored(path), refusal, facts.cut_short
+        [file] = database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
+        _insert_symbols(database, file, facts)
 
 
-def _replace(database: Database, path: str, stamp: str, content: str, refusal: str, facts: FileFacts) -> None:
-    database.rows("DELETE FROM files WHERE path = ?", os.fsencode(path))
-    row = os.fsencode(path), stamp, content, tree.is_test(path), tree.is_vendored(path), refusal, facts.cut_short
-    [file] = database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
+def _insert_symbols(database: Database, file: int, facts: FileFacts) -> None:
     [free_id] = database.row("SELECT coalesce(max(id), 0) + 1 FROM symbols")
     symbols = list(enumerate(facts.symbols, free_id))
     database.many(

@@ -1,4 +1,4 @@
-"""The index as a whole, for ranking and listing. Reading and searching have no time to load this."""
+"""The C and C++ index as a whole, for ranking and listing. Reading and searching have no time to load this."""
 
 import os
 from collections import defaultdict
@@ -6,19 +6,10 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from ousast.source.facts import Function, Sink
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 from ousast.source.store import MIGRATIONS
 from ousast.source.tree import SOURCES
 from ousast.storage import digest
-
-
-class File(NamedTuple):
-    path: str
-    test: bool
-    vendored: bool
-    cut_short: bool
-    refusal: str
-    """Why it was not parsed, if it was not."""
 
 
 class Node(NamedTuple):
@@ -36,7 +27,7 @@ class Node(NamedTuple):
     """In a header of the product."""
 
 
-class Survey(Index):
+class Survey(NativeIndex):
     def unchanging(self) -> AbstractContextManager[None]:
         """Answers within the block agree with each other, whoever refreshes meanwhile."""
         return self._database.transaction()
@@ -44,10 +35,6 @@ class Survey(Index):
     def content_key(self) -> str:
         rows = self._database.rows("SELECT path, content FROM files ORDER BY path")
         return digest(*MIGRATIONS, *(part for row in rows for part in row))
-
-    def files(self) -> list[File]:
-        rows = self._database.rows("SELECT path, test, vendored, cut_short, refusal FROM files ORDER BY path")
-        return [File(os.fsdecode(row[0]), bool(row[1]), bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def sinks(self) -> dict[Function, list[Sink]]:
         by_owner = defaultdict(list)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ousast.storage import digest, write_atomically
@@ -44,7 +44,10 @@ def is_vendored(path: str) -> bool:
 
 
 def walk(
-    root: Path | str, prefix: str = "", passed_over: dict[str, str] | None = None
+    root: Path | str,
+    prefix: str = "",
+    passed_over: dict[str, str] | None = None,
+    skips: Callable[[os.DirEntry[str]], bool] = lambda folder: False,
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Each regular file and symlink with its relative path, in a fixed order. No link is followed.
 
@@ -61,7 +64,8 @@ def walk(
         if entry.name in _VERSION_CONTROL:
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from walk(entry.path, f"{prefix}{entry.name}/", passed_over)
+            if not skips(entry):
+                yield from walk(entry.path, f"{prefix}{entry.name}/", passed_over, skips)
         elif entry.is_symlink() or entry.is_file():
             yield prefix + entry.name, entry
         else:

@@ -40,7 +40,7 @@ def test_awkward_files_break_no_command(user):
     assert {file["path"]: file["reason"] for file in facts["not_parsed"]} == {
         "blob.h": "is a binary file",
         "loop": "is a symbolic link",
-        "notes.txt": "is not C or C++",
+        "notes.txt": "is in no known language",
         "self.h": "is a symbolic link",
     }
     ranked = user.run("ousast", "rank").stdout

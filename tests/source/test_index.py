@@ -1,8 +1,9 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from ousast.source import batches
+from ousast.source import batches, parsing
 from ousast.source.index import Function, Index
+from ousast.source.native import NativeIndex
 
 
 def callers(index, function):
@@ -106,8 +107,8 @@ def test_awkward_files(target_of):
 
 def test_only_changed_content_is_parsed_again(index_of, user, monkeypatch):
     index = index_of({"a.c": "int a() { }", "b.c": "int b() { }", "c.c": "int c() { a(); }"})
-    parsed, parse_file = [], batches.parse_file
-    monkeypatch.setattr(batches, "parse_file", lambda *both: parsed.append(both[0]) or parse_file(*both))
+    parsed, parse_file = [], parsing.parse_file
+    monkeypatch.setattr(parsing, "parse_file", lambda *both: parsed.append(both[0]) or parse_file(*both))
     root = user.tree({"a.c": "int a() { }", "b.c": "int other() { }"})
     (root / "c.c").unlink()
     index.refresh()
@@ -123,7 +124,7 @@ def test_workers_and_threads_agree_and_import_nothing_from_the_tree(target_of, m
     monkeypatch.chdir(target.source)
 
     def callees(_):
-        index = Index(target)
+        index = NativeIndex(target)
         index.refresh()
         return [(call.caller.name, call.callee) for call in index.all_calls()]
 

@@ -14,7 +14,7 @@ from ousast.probe.drivers.generator import Generator
 from ousast.probe.prober import Prober
 from ousast.source import facts, reading
 from ousast.source.caps import clip
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 from ousast.source.tree import is_test
 from ousast.workspace import Target
 
@@ -27,7 +27,7 @@ class Interface:
     def __init__(self, target: Target, prober: Prober) -> None:
         build = prober.build
         self._target = target
-        self.index = Index(target)
+        self.index = NativeIndex(target)
         self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, prober.sandbox)
         library = self.compiler.symbols(build.manifest.library)
         layout = Layout(build.tree, self.index.includes())

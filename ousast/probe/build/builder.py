@@ -27,7 +27,7 @@ from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
 from ousast.source.facts import DRIVER_ENTRY
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
@@ -44,7 +44,7 @@ class Builder:
         self._sandbox = sandbox
         self._folder = folder
         self._say = say
-        self._index = Index(target)
+        self._index = NativeIndex(target)
         self._compiler = Compiler(folder, Variant.EXACT, recipe.sanitizers, sandbox)
         self._notes: list[str] = []
 

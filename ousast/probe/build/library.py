@@ -18,7 +18,7 @@ from ousast.sandbox.parallel import in_parallel
 from ousast.sandbox.toolchain import require
 from ousast.source import tree
 from ousast.source.facts import DRIVER_ENTRY
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 
 _LINKER_FLAGS = ("-l", "-L", "-Wl,")
 
@@ -62,7 +62,7 @@ class Attempts(NamedTuple):
     """Holds `source`, `drivers` and `runtime`; gets the `tree` and the objects of the best attempt."""
     original: Path
     recipe: Recipe
-    facts: Index
+    facts: NativeIndex
     sandbox: Sandbox
     say: Callable[[str], None]
 

@@ -8,7 +8,7 @@ from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.loose import Layout
 from ousast.probe.build.manifest import TREE, Unit
 from ousast.sandbox.parallel import in_parallel
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 
 
 def system_libraries(named: Iterable[str], layout: Layout) -> Iterator[str]:
@@ -24,7 +24,7 @@ def system_libraries(named: Iterable[str], layout: Layout) -> Iterator[str]:
 
 
 def with_inline_bodies(
-    symbols: dict[Unit, Symbols], compiler: Compiler, layout: Layout, facts: Index
+    symbols: dict[Unit, Symbols], compiler: Compiler, layout: Layout, facts: NativeIndex
 ) -> dict[Unit, Symbols]:
     """Before C99 a plain `inline` function had a body to link to. Now it has none, which shows without optimisation."""
     defined = {name for names in symbols.values() for name in names.defined}

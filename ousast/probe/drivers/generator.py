@@ -22,7 +22,7 @@ from ousast.probe.drivers.usage import Usage
 from ousast.probe.recipe import Recipe
 from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
-from ousast.source.index import Index
+from ousast.source.native import NativeIndex
 
 # A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
 _HEAVY_HEADER_BYTES = 800_000
@@ -31,7 +31,7 @@ _MENDING_ROUNDS = 3
 
 class Generator:
     def __init__(
-        self, compiler: Compiler, layout: Layout, library: Mapping[Unit, Symbols], index: Index, recipe: Recipe
+        self, compiler: Compiler, layout: Layout, library: Mapping[Unit, Symbols], index: NativeIndex, recipe: Recipe
     ) -> None:
         self._compiler = compiler
         self._layout = layout

@@ -9,8 +9,8 @@ from ousast.probe.build.loose import Layout
 from ousast.probe.drivers.api import Api, Function, Kind
 from ousast.probe.drivers.documentation import Commented
 from ousast.source import tree
-from ousast.source.facts import last_component
-from ousast.source.index import Call, Index
+from ousast.source.facts import Call, last_component
+from ousast.source.native import NativeIndex
 
 _ARGUMENT_LIST = r"\(((?>(?:[^()]|\([^()]*+\))*))\)"
 _CONSTANT = re.compile(r'-?\d[\w.]*|"[\w .+-]*"|NULL')
@@ -20,7 +20,7 @@ _MOST_EXAMPLES = 12
 
 
 class Usage:
-    def __init__(self, layout: Layout, index: Index) -> None:
+    def __init__(self, layout: Layout, index: NativeIndex) -> None:
         self._index = index
         self._file = cache(lambda path: Commented(layout.text(path)))
         self._reach = cache(self._find_reach)

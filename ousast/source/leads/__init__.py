@@ -1,0 +1,8 @@
+"""The free first rung of a review: places where outside input may do harm, the most promising first."""
+
+from ousast.source.leads.candidate import FAMILIES, Candidate, Family
+from ousast.source.leads.entries import entry_points
+from ousast.source.leads.sarif import read_sarif
+from ousast.source.leads.search import candidates, languages
+
+__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "entry_points", "languages", "read_sarif"]

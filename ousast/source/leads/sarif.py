@@ -1,0 +1,197 @@
+"""Candidates from the results of another tool, in SARIF 2.1.0. Nothing in the file is trusted."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from ousast.errors import UsageError
+from ousast.source import access, tree
+from ousast.source.caps import clip
+from ousast.source.facts import Function
+from ousast.source.index import Index
+from ousast.source.leads.candidate import EVIDENCE_WIDTH, FAMILIES, Candidate, Family, best_first
+from ousast.source.polyglot.model import MODULE_CODE
+from ousast.workspace import Target
+
+LARGEST_SARIF = 64 << 20
+
+_MOST_NOTES = 20
+_MOST_BASES = 8
+_NAME_WIDTH = 60
+_LINES_AROUND = 10
+_BY_LEVEL = {"error": 70, "warning": 50, "note": 25, "none": 10}
+_WITH_A_FLOW = 15
+_BY_CWE = {
+    cwe: family
+    for family, profile in FAMILIES.items()
+    for cwe in (profile.cwe, *profile.related)
+    if family != Family.OTHER
+}
+# A rule is often tagged with its neighbours' CWEs as well. These say the most, in this order.
+_TELLING = (Family.PROTOTYPE, Family.TEMPLATE, Family.DESERIALIZATION, Family.CODE)
+_ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:")
+
+
+class _LeftOut(Exception):
+    """Why a result gives no candidate."""
+
+
+def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Candidate], list[str]]:
+    """The candidates, best first, and notes on the results that were left out."""
+    found, left_out, places = [], Counter[str](), _Places(target.source)
+    for run in _runs(path):
+        for result in _list(run, "results"):
+            try:
+                found.append(_candidate(run, result, places, index))
+            except (_LeftOut, access.Refused) as reason:
+                left_out[str(reason)] += 1
+    name = clip(path.name, _NAME_WIDTH)
+    notes = [f"{name}: {count} result{'s' * (count > 1)} left out: {why}" for why, count in left_out.most_common()]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"{name}: more results were left out, for {len(notes) - _MOST_NOTES} other reasons."]
+    return best_first(found), notes
+
+
+def _runs(path: Path) -> list[Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_SARIF + 1)
+        if len(content) > LARGEST_SARIF:
+            raise UsageError(f"{path} is larger than {LARGEST_SARIF >> 20} MB. Run fewer rules, or split it.")
+        document = json.loads(content)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON: {clip(str(error), EVIDENCE_WIDTH)}.") from error
+    if not isinstance(_get(document, "runs"), list):
+        raise UsageError(f"{path} is not SARIF: it has no list of `runs`. Ask the tool for SARIF output.")
+    if (version := _text(document, "version")) != "2.1.0":
+        raise UsageError(f"{path} is SARIF of version `{clip(version, _NAME_WIDTH)}`, and only 2.1.0 is read.")
+    return _list(document, "runs")
+
+
+def _candidate(run: Any, result: Any, places: "_Places", index: Index) -> Candidate:
+    if any(_text(one, "status") in ("", "accepted") for one in _list(result, "suppressions")):
+        raise _LeftOut("suppressed.")
+    if _text(result, "kind") in ("pass", "notApplicable") or _text(result, "baselineState") == "absent":
+        raise _LeftOut("marked as passed or gone.")
+    location = _get(result, "locations", 0, "physicalLocation")
+    uri, line = _uri(run, _get(location, "artifactLocation")), _get(location, "region", "startLine")
+    if not uri or type(line) is not int:
+        raise _LeftOut("no file and line.")
+    file, length = places.find(uri)
+    if not 1 <= line <= length:
+        raise access.Refused(file, "has no such line. Was another version scanned?")
+    around = Function(MODULE_CODE, file, max(1, line - _LINES_AROUND), min(length, line + _LINES_AROUND), False)
+    rule, flow = _rule(run, result), _flow(run, result)
+    level = _text(result, "level") or _text(rule, "defaultConfiguration", "level")
+    score = _BY_LEVEL.get(level, _BY_LEVEL["warning"]) + _WITH_A_FLOW * bool(flow)
+    message = _text(result, "message", "text") or _text(rule, "shortDescription", "text")
+    # CodeQL writes links to related places as [text](1).
+    message = re.sub(r"\[([^\[\]]*)\]\(\d+\)", r"\1", " ".join(message[: 4 * EVIDENCE_WIDTH].split()))
+    name = clip((_text(result, "ruleId") or _text(rule, "id")).rpartition(".")[2], _NAME_WIDTH)
+    evidence = clip(f"{name}{flow}: {message}".strip(": "), EVIDENCE_WIDTH)
+    tool = re.search(r"[\w-]{1,20}", _text(run, "tool", "driver", "name").lower())
+    origin = f"sarif:{tool[0] if tool else 'unknown'}"
+    return Candidate(index.function_at(file, line) or around, line, _family(rule), evidence, score, origin)
+
+
+def _rule(run: Any, result: Any) -> Any:
+    driver, extensions = _get(run, "tool", "driver"), _list(run, "tool", "extensions")
+    component = _get(extensions, _get(result, "rule", "toolComponent", "index")) or driver
+    wanted = _text(result, "ruleId") or _text(result, "rule", "id")
+    for number in (_get(result, "rule", "index"), _get(result, "ruleIndex")):
+        if (rule := _get(component, "rules", number)) and wanted.startswith(_text(rule, "id") if wanted else ""):
+            return rule
+    rules = (rule for one in (driver, *extensions) for rule in _list(one, "rules"))
+    return next((rule for rule in rules if isinstance(rule, dict) and rule.get("id") == wanted), None)
+
+
+def _family(rule: Any) -> Family:
+    tags = " ".join(tag for tag in _list(rule, "properties", "tags") if isinstance(tag, str))
+    cwes = map(int, re.findall(r"(?i)\bcwe[-/ ](\d{1,5})\b", tags))
+    families = [_BY_CWE[cwe] for cwe in cwes if cwe in _BY_CWE]
+    return next((family for family in (*_TELLING, *families) if family in families), Family.OTHER)
+
+
+def _flow(run: Any, result: Any) -> str:
+    steps = _list(result, "codeFlows", 0, "threadFlows", 0, "locations")
+    source = _get(steps, 0, "location", "physicalLocation")
+    line = _get(source, "region", "startLine")
+    if type(line) is not int:
+        return ""
+    file = clip(os.path.basename(_uri(run, _get(source, "artifactLocation"))), _NAME_WIDTH)
+    return f", from {file}:{line} in {len(steps)} step{'s' * (len(steps) > 1)}"
+
+
+def _uri(run: Any, artifact: Any) -> str:
+    """As a path, absolute if the file says where its base is."""
+    if not _text(artifact, "uri"):
+        artifact = _get(run, "artifacts", _get(artifact, "index"), "location")
+    uri = _text(artifact, "uri")
+    for _ in range(_MOST_BASES):
+        artifact = _get(run, "originalUriBaseIds", _text(artifact, "uriBaseId"))
+        if uri and not _ABSOLUTE.match(uri) and (base := _text(artifact, "uri")):
+            uri = f"{base.removesuffix('/')}/{uri}"
+    return re.sub(r"^file:(//[^/]*)?", "", uri).replace("\\", "/")
+
+
+class _Places:
+    """Finds the files of the tree that another machine's paths mean."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.find = cache(self._find)
+
+    @cached_property
+    def _files(self) -> set[str]:
+        return {path for path, _ in tree.walk(self._root)}
+
+    def _find(self, uri: str) -> tuple[str, int]:
+        """The file, and how many lines it has. Semgrep does not encode its paths, so both readings are tried."""
+        decoded = unquote(uri, errors="surrogateescape").replace("\\", "/")
+        for path in map(os.path.normpath, (decoded, uri)):
+            parts = path.split("/")
+            is_elsewhere_here = (
+                os.path.isabs(path) and os.path.exists(path) and not Path(path).is_relative_to(self._root)
+            )
+            if ".." in parts or is_elsewhere_here:
+                raise access.Refused(path, "is outside the target")
+            for ending in self._endings(parts):
+                if ending in self._files:
+                    file = access.confine(self._root, ending)
+                    return file, len(access.load(self._root, file).splitlines())
+        raise access.Refused(decoded, "is not in the target")
+
+    def _endings(self, parts: list[str]) -> Iterator[str]:
+        """The longest first. A relative path may only lose the folders down to the target's own."""
+        is_absolute = _ABSOLUTE.match("/".join(parts))
+        for start in range(len(parts)):
+            if not start or is_absolute or parts[start - 1] == self._root.name:
+                yield "/".join(parts[start:])
+
+
+def _get(value: Any, *keys: object) -> Any:
+    """None wherever the document lacks the part, or has another shape."""
+    for key in keys:
+        if isinstance(value, dict) and isinstance(key, str):
+            value = value.get(key)
+        elif isinstance(value, list) and type(key) is int and 0 <= key < len(value):
+            value = value[key]
+        else:
+            return None
+    return value
+
+
+def _text(value: Any, *keys: object) -> str:
+    return found if isinstance(found := _get(value, *keys), str) else ""
+
+
+def _list(value: Any, *keys: object) -> list[Any]:
+    return found if isinstance(found := _get(value, *keys), list) else []

@@ -1,0 +1,31 @@
+"""All the candidates of a tree, and the languages in which it is written."""
+
+from collections import Counter
+
+from ousast.source import access
+from ousast.source.index import Index
+from ousast.source.leads.candidate import Candidate, best_first
+from ousast.source.leads.injection import injections
+from ousast.source.leads.unguarded import unguarded
+from ousast.source.polyglot.rules import rules_of
+from ousast.workspace import Target
+
+
+def candidates(target: Target, index: Index) -> list[Candidate]:
+    """One for each function and family, as of the index's last refresh. Files that are not served have none."""
+    found = best_first([*injections(index.program), *unguarded(index.program)])
+    served = {file for file in {one.function.file for one in found} if access.lines(target.source, file)}
+    return [one for one in found if one.function.file in served]
+
+
+def languages(target: Target, index: Index) -> dict[str, int]:
+    """Lines of product code, the most first. C and C++ are both `c`."""
+    lines: Counter[str] = Counter()
+    for file in index.files():
+        if file.test or file.vendored or file.refusal:
+            continue
+        if file.language == "c":
+            lines["c"] += len(access.load_for_parsing(target.source, file.path).splitlines())
+        else:
+            lines[rules_of(file.language).name] += file.lines
+    return dict((+lines).most_common())

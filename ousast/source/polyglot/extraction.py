@@ -1,0 +1,200 @@
+"""One file's content to its facts."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from ousast.source.caps import clip
+from ousast.source.polyglot import routes, values
+from ousast.source.polyglot.files import language_of
+from ousast.source.polyglot.flow import Flow
+from ousast.source.polyglot.frame import Frame
+from ousast.source.polyglot.model import MODULE_CODE, SELF, Declaration, Module, Route, Routine, Taint, Value, last_name
+from ousast.source.polyglot.rules import rules_of
+from ousast.source.polyglot.syntax import Syntax
+
+_LONGEST_NAME = 100
+_LONGEST_BODY = 20_000
+_GUARDED_START = 1200
+_BEFORE_BRACKET = 160
+_TYPE_NAME = re.compile(r"(?<![@\w])[A-Z]\w*")
+_QUOTED = re.compile(r"""(["'`])([^"'`\n]{1,60})\1""")
+
+
+class _Class(NamedTuple):
+    name: str
+    header: str
+    guards: list[str]
+    frame: int
+    """The routine in which it is defined: functions that lie directly in that one are its methods."""
+
+
+def extract(file: str, source: bytes) -> Module:
+    language = language_of(file)
+    assert language
+    syntax = Syntax(rules_of(language), source)
+    imports = dict(map(_import, syntax.imports))
+    reader = _Reader(syntax, imports)
+    reader.visit(syntax.root)
+    outside, *functions = reader.routines
+    if lines := [call.line for call in outside.calls] + [hazard.line for hazard in outside.hazards]:
+        outside = outside._replace(first_line=min(lines), last_line=max(lines))
+    length, cut_short = len(source.splitlines()), reader.cut_short or not syntax.root
+    return Module(language, length, cut_short, imports, reader.declarations, reader.routes, [outside, *functions])
+
+
+def _import(parts: dict[str, str]) -> tuple[str, tuple[str, str]]:
+    module, name = parts["import"], parts.get("name", "")
+    if "everything" in parts:
+        return f"*{module}", (module, "")
+    return parts.get("alias") or name or re.split(r"[./\\:]", module)[-1], (module, name)
+
+
+class _Reader(Flow):
+    def __init__(self, syntax: Syntax, imports: dict[str, tuple[str, str]]) -> None:
+        super().__init__(syntax, imports)
+        self.routines: list[Routine] = []
+        self.declarations: list[Declaration] = []
+        self.routes: list[Route] = []
+        self._class = _Class("", "", [], 0)
+        self._taken: Counter[str] = Counter()
+        outside = Routine(MODULE_CODE, 0, 0, "", False, [], [], [], [], [], [])
+        self.routines.append(outside)
+        self.frame = Frame(0, outside, syntax.text(syntax.root, _LONGEST_BODY), "", None)
+
+    def visit_class(self, node: Node) -> Value:
+        syntax, outer, prefix = self.syntax, self._class, self.frame.prefix
+        name = last_name(syntax.path(syntax.part(node, "name"))).strip("?")
+        header = syntax.header(node)
+        if name:
+            bases = _TYPE_NAME.findall(header.rpartition(f" {name}")[2])
+            self.declarations.append(Declaration(prefix + name, "type", *syntax.span(node), bases))
+            self.frame.prefix += f"{name}::"
+        self._class = _Class(name, header, outer.guards + routes.guards(self.rules, [header]), self.frame.number)
+        self.visit(syntax.part(node, "body"))
+        self._class, self.frame.prefix = outer, prefix
+        return ()
+
+    def visit_function(self, node: Node) -> Value:
+        title = self.syntax.part(node, "title") or self.syntax.part(node, "name")
+        if not title:
+            return self._closure(node, ())
+        spelled = self.syntax.path(title).replace("?", self.syntax.text(title, _LONGEST_NAME).strip("\"'"))
+        *qualifiers, name = spelled.split(".")
+        named_owner = self.syntax.part(node, "owner")
+        owners = [word for word in qualifiers if word.isidentifier() and not self.rules.fits("no_owner", word)]
+        owners = [self.syntax.text(named_owner)] if named_owner else owners[-1:]
+        is_method = self._class.frame == self.frame.number or qualifiers == [SELF]
+        owner = next(iter(owners), self._class.name if is_method else "")
+        header = self.syntax.header(node)
+        offered = spelled if qualifiers or name == "exports" else ""
+        exported = name in self.syntax.exports or (
+            bool(owner or offered or not self.frame.number)
+            and self.rules["exported"].search(f"{owner}|{offered}|{name}|{header}") is not None
+        )
+        full_name = f"{owner}::{name}" if owners else self.frame.prefix + name
+        if route := routes.declared(self.rules, self._class.header if is_method else "", header, name):
+            self._route(route, node, len(self.routines), [header])
+        self._routine(node, full_name, owner, exported, "" if name == "exports" else f"{full_name}::")
+        return ()
+
+    def visit_callbacks(self, call: Node, arguments: Sequence[Node], given: Value) -> Value:
+        syntax, callee = self.syntax, self.syntax.callee(call)
+        callbacks = [node for node in arguments if syntax.role(node) == "function"]
+        if self.rules.fits("middleware", callee):
+            self._class.guards.extend(routes.guards(self.rules, [syntax.text(call)]))
+        if arguments and (route := self._registration(call, callee, arguments[0])):
+            others = [syntax.text(node) for node in arguments[1:] if node not in callbacks[-1:]]
+            if callbacks:
+                handler = callbacks.pop()
+                self._route(route, handler, len(self.routines), others)
+                self._unnamed(handler, " ".join(route))
+            elif handlers := [path for path in map(self._handler, arguments) if "?" not in path]:
+                self._route(route, call, handlers[-1], others)
+        results = []
+        for callback in callbacks:
+            if syntax.part(callback, "name") and syntax.part(callback, "body"):
+                self.visit(callback)
+            elif self.frame.number:
+                results.append(self._closure(callback, given))
+            else:
+                topic = _QUOTED.fullmatch(syntax.text(arguments[0]))
+                self._unnamed(callback, f"{last_name(callee)}({topic[2] if topic else 'callback'})")
+        return values.merged(results)
+
+    def note_assignment(self, node: Node, name: str) -> None:
+        if self.frame.number:
+            return
+        if self._class.name:
+            self._class.guards.extend(routes.guards(self.rules, [self.syntax.text(node)]))
+        is_function = self.routines[-1].name == name
+        if name.isidentifier() and not is_function and name not in self._imports:
+            self.declarations.append(Declaration(self.frame.prefix + name, "global", *self.syntax.span(node)))
+
+    def _registration(self, call: Node, callee: str, first: Node) -> tuple[str, str] | None:
+        if not self.rules.fits("registers", last_name(callee)):
+            return None
+        start = max(call.start_byte, first.start_byte - _BEFORE_BRACKET)
+        return routes.registered(self.rules, self.syntax.between(start, first.end_byte, 2 * _BEFORE_BRACKET))
+
+    def _handler(self, node: Node) -> str:
+        """The function that an argument names, also through a wrapper such as `login_required(view)`."""
+        if self.syntax.role(node) == "call" and (inner := self.syntax.children(self.syntax.part(node, "arguments"))):
+            node = inner[-1]
+        return self.syntax.path(node) if self.syntax.role(node) in ("name", "member") else "?"
+
+    def _route(self, route: tuple[str, str], node: Node, handler: int | str, texts: list[str]) -> None:
+        if isinstance(handler, int):
+            texts = [*texts, self.syntax.text(self.syntax.part(node, "body"), _GUARDED_START)]
+        guards = sorted({*self._class.guards, *routes.guards(self.rules, texts)})
+        self.routes.append(Route(*route, self.syntax.span(node)[0], handler, self.frame.number, guards))
+
+    def _unnamed(self, node: Node, name: str) -> None:
+        """A second of the same name is numbered, so that no name depends on a line."""
+        name = name.replace("::", ":")
+        self._taken[name] += 1
+        self._routine(node, name + f" #{self._taken[name]}" * (self._taken[name] > 1), "", False, "")
+
+    def _closure(self, node: Node, given: Value) -> Value:
+        """It counts as a part of the routine around it."""
+        parameters = self.syntax.parameters(node)
+        names = [name for names, text in parameters for name in names if not self.rules["inert"].search(text)]
+        with self.frame.variables.shadowed(names, given):
+            return self._body(node)
+
+    def _body(self, function: Node) -> Value:
+        if body := self.syntax.part(function, "body"):
+            return self.visit(body)
+        return values.merged(map(self.visit, self.syntax.children(function)))
+
+    def _routine(self, node: Node, name: str, owner: str, exported: bool, prefix: str) -> None:
+        syntax, outer, number = self.syntax, self.frame, len(self.routines)
+        parameters, text = syntax.parameters(node), syntax.text(node, _LONGEST_BODY)
+        firsts = [names[0] for names, _ in parameters]
+        routine = Routine(clip(name, _LONGEST_NAME), *syntax.span(node), owner, exported, firsts, [], [], [], [], [])
+        self.routines.append(routine)
+        self.frame = Frame(number, routine, text, prefix, outer)
+        for position, (names, declaration) in enumerate(parameters):
+            for parameter in names:
+                self._parameter(parameter, position, declaration)
+        if receiver := syntax.part(node, "self"):
+            self.frame.variables.types[syntax.text(receiver)] = owner
+        value = self._body(node)
+        if self.rules.implicit_return or syntax.role(syntax.part(node, "body") or node) != "block":
+            self.frame.note_return(value)
+        if routine.hazards or any(call.arguments for call in routine.calls):
+            routine.checks.extend(family for family, check in self.rules.checks.items() if check.search(text))
+        self.frame = outer
+
+    def _parameter(self, name: str, position: int, declaration: str) -> None:
+        variables = self.frame.variables
+        if self.rules["bound_to_request"].search(declaration):
+            variables.values[name] = [Taint("request", "the request", variable=name)]
+        elif self.rules["inert"].search(declaration):
+            variables.values[name] = ()
+        else:
+            variables.values[name] = [Taint("parameter", name, self.frame.number, position, variable=name)]
+        variables.types[name] = next(reversed(_TYPE_NAME.findall(declaration.partition("=")[0])), "")

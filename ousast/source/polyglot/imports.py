@@ -1,0 +1,64 @@
+"""Which files of the tree an import names."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ousast.source.polyglot.files import language_of
+from ousast.source.polyglot.rules import rules_of
+
+_FOLDER_FILE = re.compile(r"(^|/)(__init__|index|mod)$")
+_FROM_THE_ROOT = re.compile(r"^([@~#]|crate|super|self)/")
+
+
+class Layout:
+    def __init__(self, files: Iterable[str]) -> None:
+        self._files = dict.fromkeys(files)
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        self._by_last_name: dict[str, list[str]] = defaultdict(list)
+        for file in self._files:
+            self._by_key[self.key(file)].append(file)
+        for key in self._by_key:
+            self._by_last_name[os.path.basename(key)].append(key)
+
+    @staticmethod
+    def key(file: str) -> str:
+        """The path by which it is imported."""
+        language = language_of(file)
+        if language and rules_of(language).scope == "folder":
+            return os.path.dirname(file)
+        return _FOLDER_FILE.sub("", os.path.splitext(file)[0] if language else file)
+
+    def files(self, importer: str, module: str, inner: Sequence[str]) -> list[str]:
+        """`inner` are the names that follow the module's, of which the first few may be modules too."""
+        rules = rules_of(language_of(importer) or "")
+        path = module if rules["path_import"].match(module) else _dotted_to_path(module)
+        for length in range(len(inner), -1, -1):
+            whole = "/".join([path, *inner[:length]])
+            if keys := self._keys(importer, whole):
+                return [file for key in keys for file in self._by_key[key]]
+        return []
+
+    def _keys(self, importer: str, path: str) -> list[str]:
+        if path.startswith("."):
+            joined = os.path.normpath(os.path.join(os.path.dirname(importer), path))
+            keys = (joined, self.key(joined), "" if joined == "." else joined)
+            return [key for key in keys if key in self._by_key][:1]
+        rules = rules_of(language_of(importer) or "")
+        if rules["package_import"].fullmatch(path):
+            return []
+        path = _FROM_THE_ROOT.sub("", path)
+        return [key for key in self._by_last_name.get(os.path.basename(path), []) if self._fits(key, path)]
+
+    def _fits(self, key: str, path: str) -> bool:
+        """A module inside a package does not answer to its last name alone: `json` is not `app.json`."""
+        if f"/{key}".endswith(f"/{path}"):
+            return f"{key.removesuffix(path)}__init__.py" not in self._files
+        return path.lower().endswith(f"/{key.lower()}")
+
+
+def _dotted_to_path(module: str) -> str:
+    name = module.lstrip(".")
+    dots = len(module) - len(name)
+    return "./" * bool(dots) + "../" * (dots - 1) + re.sub(r"\.|::|\\", "/", name)

@@ -1,0 +1,259 @@
+"""The modules as a whole: which routine a call means. Files are loaded only as questions need them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from ousast.source.facts import Function, last_component
+from ousast.source.polyglot.imports import Layout
+from ousast.source.polyglot.model import SELF, Invocation, Module, Routine, decode, last_name
+from ousast.source.polyglot.rules import Rules, rules_of
+from ousast.storage import Database
+
+_LIKELY, _GUESSED = 0.9, 0.6
+_MOST_MEANINGS = 3
+_MOST_HOPS = 4
+_SHORTEST_HINT = 3
+
+
+class Ref(NamedTuple):
+    file: str
+    number: int
+
+
+class Link(NamedTuple):
+    caller: Ref
+    call: Invocation
+    callee: Ref
+    certainty: float
+
+
+class _Definition(NamedTuple):
+    ref: Ref
+    name: str
+    is_type: bool
+
+
+class Program:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        rows = database.rows("SELECT path, language, test FROM modules WHERE refusal = '' ORDER BY path")
+        self._languages = {os.fsdecode(path): language for path, language, _ in rows}
+        self.product = dict.fromkeys(os.fsdecode(path) for path, _, test in rows if not test)
+        self.module = cache(self._module)
+        self.links_to = cache(self._links_to)
+        self.meanings = cache(self._meanings)
+        self._defined = cache(self._definitions)
+        self._calls_by_name = cache(self._calls_in)
+
+    def rules(self, file: str) -> Rules:
+        return rules_of(self._languages[file])
+
+    def routine(self, ref: Ref) -> Routine:
+        return self.module(ref.file).routines[ref.number]
+
+    def function(self, ref: Ref) -> Function:
+        routine = self.routine(ref)
+        return Function(routine.name, ref.file, routine.first_line, routine.last_line, False)
+
+    def refs(self, file: str) -> list[Ref]:
+        return [Ref(file, number) for number, routine in enumerate(self.module(file).routines) if routine.first_line]
+
+    def ref(self, function: Function) -> Ref | None:
+        refs = self.refs(function.file) if function.file in self._languages else []
+        return next((ref for ref in refs if self.function(ref) == function), None)
+
+    def links(self, caller: Ref, call: Invocation) -> list[Link]:
+        callees, certainty = self.meanings(caller, call.callee, call.receiver_type)
+        return [Link(caller, call, callee, certainty) for callee in callees if call.called or certainty > _GUESSED]
+
+    def _links_to(self, callee: Ref, product_only: bool = False) -> list[Link]:
+        routine = self.routine(callee)
+        name = routine.owner if self._is_constructor(callee) else last_component(routine.name)
+        names = {name, last_component(routine.name), "new" if name == routine.owner else name}
+        stem = os.path.basename(self._layout.key(callee.file))
+        query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ?"
+        files = {os.fsdecode(path) for word in (*names, stem) for (path,) in self._database.rows(query, word)}
+        links = (
+            link
+            for file in sorted(files & self.product.keys() if product_only else files)
+            for word in sorted({*names, stem})
+            for caller, call in self._calls_by_name(file).get(word, [])
+            for link in self.links(caller, call)
+            if link.callee == callee
+        )
+        unique = {id(link.call): link for link in links}
+        return sorted(unique.values(), key=lambda link: (link.caller, link.call.line))
+
+    def _calls_in(self, file: str) -> dict[str, list[tuple[Ref, Invocation]]]:
+        """By the last name of the callee, and by what an import renamed."""
+        imports, found = self.module(file).imports, defaultdict(list)
+        for ref in self.refs(file):
+            for call in self.routine(ref).calls:
+                found[last_name(call.callee)].append((ref, call))
+                if call.callee in imports:
+                    module, name = imports[call.callee]
+                    found[name or os.path.splitext(os.path.basename(module))[0]].append((ref, call))
+        return found
+
+    def _module(self, file: str) -> Module:
+        row = self._database.row("SELECT facts FROM flows JOIN modules ON id = file WHERE path = ?", os.fsencode(file))
+        return decode(row[0]) if row else Module(self._languages[file], 0, False, {}, [], [], [])
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._languages)
+
+    def _definitions(self, short: str) -> list[_Definition]:
+        query = """
+            SELECT path, number, name, kind = 'type' FROM definitions JOIN modules ON id = file
+            WHERE short = ? AND kind != 'global' ORDER BY path, number
+        """
+        rows = self._database.rows(query, short)
+        found = (_Definition(Ref(os.fsdecode(path), number), name, is_type) for path, number, name, is_type in rows)
+        return [definition for definition in found if definition.ref.file in self._languages]
+
+    def _visible(self, file: str, short: str) -> list[_Definition]:
+        """The product never calls its tests, nor one runtime another."""
+        runtime = self.rules(file).runtime
+        return [
+            found
+            for found in self._defined(short)
+            if self.rules(found.ref.file).runtime == runtime
+            and (found.ref.file in self.product or file not in self.product)
+        ]
+
+    def _meanings(self, caller: Ref, path: str, receiver_type: str = "") -> tuple[list[Ref], float]:
+        """The routines that a dotted path may mean there, and how sure that is."""
+        receiver, _, name = path.rpartition(".")
+        if not receiver:
+            return self._callable(self._by_name(caller, name)), 1
+        if not self._defined(name) and name != "new":
+            return [], 1
+        first, *between = receiver.split(".")
+        if receiver in (SELF, "super", "super()"):
+            return self._methods(caller.file, self.routine(caller).owner, name, inherited=receiver != SELF), 1
+        if first in self.module(caller.file).imports:
+            module, inner = self.module(caller.file).imports[first]
+            files = self._layout.files(caller.file, module, [*filter(None, [inner]), *between])
+            if found := self._offered(caller.file, files, name, last_name(receiver).removesuffix("()")):
+                return self._callable(found), 1
+            if not files or not between:
+                return [], 1
+        owner = receiver_type or last_name(receiver.removesuffix("()").removesuffix(".new"))
+        if methods := self._methods(caller.file, owner, name):
+            return methods, 1
+        if receiver_type and receiver_type in self.module(caller.file).imports and not self._defined(receiver_type):
+            return [], 1
+        return self._guess(caller.file, owner, name)
+
+    def _by_name(self, caller: Ref, name: str) -> list[_Definition]:
+        rules, routine, imports = self.rules(caller.file), self.routine(caller), self.module(caller.file).imports
+        if name in routine.parameters:
+            return []
+        if rules.implicit_self and (methods := self._methods(caller.file, routine.owner, name)):
+            return [_Definition(method, name, False) for method in methods]
+        free = [found for found in self._visible(caller.file, name) if not self._owner(found)]
+        if own := [found for found in free if found.ref.file == caller.file]:
+            enclosing = [one for one in own if f"{routine.name}::".startswith(one.name.removesuffix(name))]
+            return sorted(enclosing, key=lambda one: -len(one.name))[:1]
+        if name in imports:
+            module, inner = imports[name]
+            files = self._layout.files(caller.file, module, [])
+            tries = (
+                self._offered(caller.file, files, word) for word in ([inner] if inner else [name, "exports", "default"])
+            )
+            return next(filter(None, tries), [])
+        wildcards = (module for alias, (module, _) in imports.items() if alias.startswith("*"))
+        reach = {file for module in wildcards for file in self._layout.files(caller.file, module, [])}
+        folder = os.path.dirname(caller.file) if rules.scope != "file" else None
+        near = [one for one in free if one.ref.file in reach or os.path.dirname(one.ref.file) == folder]
+        return near or (free if rules.scope == "tree" else [])
+
+    def _offered(self, file: str, files: list[str], name: str, owner: str = "", hops: int = 0) -> list[_Definition]:
+        """What those files define by that name, or take from others and pass on."""
+        found = [one for one in self._visible(file, name) if one.ref.file in files]
+        fitting = [one for one in found if self._owner(one) == owner] or [one for one in found if not self._owner(one)]
+        if fitting or (found and owner) or hops == _MOST_HOPS:
+            return fitting or found
+        for relay in files[:_MOST_MEANINGS]:
+            for alias, (module, inner) in self.module(relay).imports.items():
+                if alias in (name, owner) or alias.startswith("*"):
+                    word = inner if inner and alias == name else name
+                    found += self._offered(file, self._layout.files(relay, module, []), word, owner, hops + 1)
+        return found
+
+    def _methods(self, file: str, owner: str, name: str, *, inherited: bool = False) -> list[Ref]:
+        """Of a class as that file knows it, or else of the nearest base that has one."""
+        if name == "new" and (constructors := self._callable(self._classes(file, owner))):
+            return constructors
+        methods = self._visible(file, name) if owner else []
+        for home, kind in list(self._lineage(file, owner))[inherited:] if methods else []:
+            own = [one.ref for one in methods if not one.is_type and one.name.split("::")[-2:-1] == [kind]]
+            if near := [ref for ref in own if ref.file == home or self._shares_classes(ref.file, home)]:
+                return near[:_MOST_MEANINGS]
+        return []
+
+    def _shares_classes(self, one: str, other: str) -> bool:
+        scope = self.rules(one).scope
+        return scope == "tree" or (scope == "folder" and os.path.dirname(one) == os.path.dirname(other))
+
+    def _lineage(self, file: str, name: str, hops: int = 0) -> Iterator[tuple[str, str]]:
+        """The file and the name of a class, then of its bases."""
+        classes = self._classes(file, name)
+        if not classes:
+            yield file, name
+        for found in classes[:1]:
+            module = self.module(found.ref.file)
+            yield found.ref.file, name
+            bases = module.declarations[found.ref.number - len(module.routines)].bases
+            for base in bases[:_MOST_MEANINGS] if hops < _MOST_HOPS else []:
+                yield from self._lineage(found.ref.file, base, hops + 1)
+
+    def _classes(self, file: str, name: str) -> list[_Definition]:
+        classes = [found for found in self._visible(file, name) if found.is_type]
+        if own := [found for found in classes if found.ref.file == file]:
+            return own
+        if classes and name in (imports := self.module(file).imports):
+            offered = self._offered(file, self._layout.files(file, imports[name][0], []), name)
+            return [found for found in offered if found.is_type]
+        return classes if len(classes) == 1 else []
+
+    def _guess(self, file: str, receiver: str, name: str) -> tuple[list[Ref], float]:
+        """For a receiver of unknown type: a class or file that is named like it, or a name that few methods have."""
+        found = [one for one in self._visible(file, name) if not one.is_type]
+        hint = _letters(receiver)
+        alike = [
+            one.ref
+            for one in found
+            if len(hint) >= _SHORTEST_HINT
+            and hint in _letters(self._owner(one) or os.path.basename(self._layout.key(one.ref.file)))
+        ]
+        if 0 < len(alike) <= _MOST_MEANINGS:
+            return alike, _LIKELY
+        methods = [one.ref for one in found if self._owner(one)]
+        is_telling = len(methods) <= _MOST_MEANINGS and not self.rules(file).fits("commonplace", name)
+        return methods if is_telling else [], _GUESSED
+
+    def _callable(self, found: list[_Definition]) -> list[Ref]:
+        """To call a class is to call its constructor."""
+        refs = [one.ref for one in found if not one.is_type]
+        for kind in (one for one in found if one.is_type):
+            members = (ref for ref in self.refs(kind.ref.file) if self.routine(ref).owner == last_component(kind.name))
+            refs += filter(self._is_constructor, members)
+        return list(dict.fromkeys(refs))[:_MOST_MEANINGS]
+
+    def _is_constructor(self, ref: Ref) -> bool:
+        routine = self.routine(ref)
+        name = last_component(routine.name)
+        return bool(routine.owner) and (name == routine.owner or self.rules(ref.file).fits("constructor", name))
+
+    def _owner(self, found: _Definition) -> str:
+        return "" if found.is_type or "::" not in found.name else self.routine(found.ref).owner
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())

@@ -1,0 +1,175 @@
+"""A parse tree in terms that every language shares.
+
+A node has a role by its type, or from a query, which may also capture its parts. Any other part is a field.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from itertools import count
+
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
+
+from ousast.source.polyglot.model import SELF
+from ousast.source.polyglot.rules import Rules
+
+_ROLES = ("call", "function", "class", "member", "index", "assign", "append", "keyword", "ignored")
+DEEPEST = 120
+"""Whatever is nested deeper is passed over, so that no file can exhaust the stack."""
+
+_LONGEST_TEXT = 600
+_LONGEST_PATH = 160
+_MOST_DECORATORS = 20
+_CHUNK = 1 << 16
+_STEPS_PER_BYTE, _FREE_STEPS = 0.2, 100
+_SEPARATOR = re.compile(r"::|\\|->")
+
+
+class Syntax:
+    def __init__(self, rules: Rules, source: bytes) -> None:
+        self.rules = rules
+        self.source = source
+        self.root = _parse(rules, source)
+        self.tests: set[int] = set()
+        """The ids of the conditions, whose value goes nowhere."""
+        self.exports: set[str] = set()
+        self._line_starts = [0, *(newline.end() for newline in re.finditer(b"\n", source))]
+        self._roles: dict[int, str] = {}
+        self._parts: dict[int, dict[str, list[Node]]] = defaultdict(dict)
+        self._paths: dict[int, str] = {}
+        self.imports: list[dict[str, str]] = []
+        if self.root:
+            cursor = QueryCursor(_query(rules), match_limit=1024)
+            cursor.set_max_start_depth(DEEPEST)
+            for _, captures in cursor.matches(self.root):
+                self._note(captures)
+
+    def role(self, node: Node) -> str:
+        return self._roles.get(node.id) or self.rules.nodes.get(node.type, "")
+
+    def part(self, node: Node, name: str) -> Node | None:
+        captured = self._parts.get(node.id, {}).get(name)
+        return captured[0] if captured else node.child_by_field_name(name)
+
+    def children(self, node: Node | None) -> list[Node]:
+        nodes = self.rules.nodes
+        return [child for child in node.named_children if nodes.get(child.type) != "ignored"] if node else []
+
+    def text(self, node: Node | None, longest: int = _LONGEST_TEXT) -> str:
+        return self.between(node.start_byte, node.end_byte, longest) if node else ""
+
+    def between(self, start: int, end: int, longest: int = _LONGEST_TEXT) -> str:
+        return self.source[start : min(end, start + longest)].decode(errors="replace")
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def span(self, node: Node) -> tuple[int, int]:
+        """From its first decorator."""
+        return self.line(self._start(node)), self.line(max(node.start_byte, node.end_byte - 1))
+
+    def header(self, node: Node) -> str:
+        """A definition's decorators, modifiers and signature."""
+        body = self.part(node, "body")
+        return self.between(self._start(node), body.start_byte if body else node.end_byte, 4 * _LONGEST_TEXT)
+
+    def path(self, node: Node | None, depth: int = 0) -> str:
+        """Such as `a.b().c`, with `?` for whatever has no name."""
+        if not node or depth > DEEPEST:
+            return "?"
+        if node.id not in self._paths:
+            self._paths[node.id] = self._path(node, depth + 1)[-_LONGEST_PATH:]
+        return self._paths[node.id]
+
+    def callee(self, call: Node, depth: int = 0) -> str:
+        """A construct that only acts like a call, such as `echo`, goes by the type of its node."""
+        if function := self.part(call, "function"):
+            return self.path(function, depth)
+        name, receiver = self.part(call, "name"), self.part(call, "object")
+        if name and receiver:
+            return f"{self.path(receiver, depth)}.{self.path(name, depth)}"
+        return self.path(name, depth) if name else call.type
+
+    def bound(self, pattern: Node, depth: int = 0) -> Iterator[str]:
+        """The names that a parameter or the left of an assignment binds."""
+        if self.role(pattern) == "name":
+            yield self.path(pattern)
+        elif depth < DEEPEST:
+            inner = [child for field in ("name", "pattern", "left") for child in pattern.children_by_field_name(field)]
+            for child in inner or self.children(pattern):
+                if child != pattern.child_by_field_name("type") and self.role(child) != "decorator":
+                    yield from self.bound(child, depth + 1)
+
+    def parameters(self, function: Node) -> list[tuple[list[str], str]]:
+        """For each position, the names that it binds and the text that declares them."""
+        listed = self.part(function, "parameters") or self.part(function, "parameter")
+        found = []
+        for node in [listed] if listed and self.role(listed) == "name" else self.children(listed):
+            names, text = list(self.bound(node)), self.text(node)
+            if len(node.children_by_field_name("name")) > 1:
+                found += [([name], text) for name in names]
+            elif names and names != [SELF]:
+                found.append((names, text))
+        return found
+
+    def _path(self, node: Node, depth: int) -> str:
+        match self.role(node):
+            case "name":
+                name = _SEPARATOR.sub(".", self.text(node, _LONGEST_PATH).partition("<")[0]).strip(".")
+                if self.rules["self"].fullmatch(name):
+                    return SELF
+                return f"{SELF}.{name[1:]}" if self.rules["field"].match(name) else name
+            case "member":
+                receiver = self.part(node, "object")
+                return f"{self.path(receiver, depth) if receiver else SELF}.{self.path(self.part(node, 'name'), depth)}"
+            case "call":
+                return f"{self.callee(node, depth)}()"
+            case "index":
+                return f"{self.path(self.part(node, 'object'), depth)}[]"
+            case "" | "argument" if len(inner := self.children(node)) == 1:
+                return self.path(inner[0], depth)
+        return "?"
+
+    def _start(self, node: Node) -> int:
+        for _ in range(_MOST_DECORATORS):
+            before = node.prev_named_sibling
+            if not before or self.role(before) != "decorator":
+                break
+            node = before
+        return node.start_byte
+
+    def _note(self, captures: dict[str, list[Node]]) -> None:
+        if "import" in captures:
+            self.imports.append({name: self.text(nodes[0]).strip("\"'`") for name, nodes in captures.items()})
+        elif "test" in captures:
+            self.tests.add(captures["test"][0].id)
+        elif "export" in captures:
+            self.exports.add(self.text(captures["export"][0]))
+        else:
+            role = next(name for name in _ROLES if name in captures)
+            node = captures.pop(role)[0]
+            self._roles[node.id] = role
+            self._parts[node.id] |= captures
+
+
+def _parse(rules: Rules, source: bytes) -> Node | None:
+    """Recovery from errors can take minutes. Steps are counted, not seconds, so that every machine gives up alike."""
+    steps, most = count(), _FREE_STEPS + _STEPS_PER_BYTE * len(source)
+    tree = Parser(_grammar(rules)).parse(
+        lambda offset, _: source[offset : offset + _CHUNK], progress_callback=lambda *_: next(steps) > most
+    )
+    return tree.root_node if tree else None
+
+
+@cache
+def _grammar(rules: Rules) -> Language:
+    package, _, function = rules.grammar.partition(":")
+    return Language(getattr(import_module(package), function)())
+
+
+@cache
+def _query(rules: Rules) -> Query:
+    return Query(_grammar(rules), rules.query)

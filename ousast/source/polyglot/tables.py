@@ -1,0 +1,63 @@
+"""How these languages' facts lie in facts.db."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ousast.source.facts import last_component
+from ousast.source.polyglot import files
+from ousast.source.store import Shelf, State
+from ousast.storage import Database, digest
+
+if TYPE_CHECKING:
+    from ousast.source.polyglot.model import Module
+
+
+class Modules(Shelf["Module"]):
+    table = "modules"
+
+    def holds(self, path: str) -> bool:
+        return files.language_of(path) is not None
+
+    def skips(self, folder: os.DirEntry[str]) -> bool:
+        return files.is_foreign(folder)
+
+    def refusal(self, path: str, source: bytes) -> str:
+        return files.why_not_parsed(path, source)
+
+    def parser(self) -> Callable[[str, bytes], "Module"]:
+        from ousast.source.polyglot.extraction import extract
+
+        return extract
+
+    def synchronise(self, database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
+        if database.row("SELECT key FROM rules") != (_rules_key(),):
+            with database.transaction():
+                database.rows("DELETE FROM modules")
+                database.rows("REPLACE INTO rules VALUES (1, ?)", _rules_key())
+        super().synchronise(database, root, checkpoint)
+
+    def insert(self, database: Database, path: str, state: State, facts: "Module") -> None:
+        import json
+
+        row = os.fsencode(path), *state, not files.is_product(path), facts.cut_short, facts.language, facts.lines
+        [file] = database.row("INSERT INTO modules VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
+        database.rows("INSERT INTO flows VALUES (?, ?)", file, json.dumps(facts, separators=(",", ":")))
+        places = [(one.name, "function", one.first_line, one.last_line) for one in facts.routines]
+        places += [(one.name, one.kind, one.first_line, one.last_line) for one in facts.declarations]
+        database.many(
+            "INSERT INTO definitions VALUES (?, ?, ?, ?, ?, ?, ?)",
+            ((file, number, last_component(place[0]), *place) for number, place in enumerate(places) if place[2]),
+        )
+        called = {call.callee.rpartition(".")[2] for routine in facts.routines for call in routine.calls}
+        imported = {word for module, name in facts.imports.values() for word in (name, Path(module).stem)}
+        database.many("INSERT INTO mentions VALUES (?, ?)", ((name, file) for name in called | imported))
+
+
+@cache
+def _rules_key() -> str:
+    """Facts depend on the rules and on the engine, and are parsed afresh when either changes."""
+    sources = [*files.LANGUAGES.iterdir(), *files.LANGUAGES.parent.glob("*.py")]
+    return digest(*(source.read_bytes() for source in sorted(sources)))
