@@ -16,7 +16,7 @@ from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
 from ousast.errors import Cancelled
-from ousast.models.failures import BudgetExhausted, ProviderError
+from ousast.models.failures import BudgetExhausted, NoConnection, ProviderError
 from ousast.models.jobs import Job
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Ledger, Unit
@@ -125,12 +125,13 @@ class Crew(NamedTuple):
             desk = SessionDesk(self.workshop, Finder(name, self.run.id), card)
             ending = Session(desk, card, self.client, self.ending).work()
             fair_try = ending in _FAIR_TRIES
-        except ProviderError:
-            fair_try = True  # Or a card that the provider chokes on would take every agent's turn.
+            if ending is Ending.REFUSED:
+                cards.set_aside(card)
+        except ProviderError as error:
+            # A card that the provider chokes on must not take every agent's turn, nor an outage use up the board.
+            fair_try = not isinstance(error, NoConnection)
             raise
         finally:
             cards.release(name, fair_try=fair_try)
-        if ending is Ending.REFUSED:
-            cards.set_aside(card)
         self.say(f"{name} on {card.function} ({card.strategy}): {ending}")
         return ending

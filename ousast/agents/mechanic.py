@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 from ousast.agents import prompts, toolbox
 from ousast.errors import BuildFailed, CannotRun, UsageError
-from ousast.models.conversation import Conversation, Finish
+from ousast.models.conversation import UNANSWERED, Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import Job
 from ousast.models.launch import Client, Launch
@@ -105,8 +105,12 @@ class Mechanic(NamedTuple):
         for mark in rounds:
             self.say(f"Asking {launch.ticket.model.name} for a recipe")
             reply = launch.ask(conversation)
+            if reply.finish is not Finish.STOP:  # That says nothing about the tree, so the next audit asks again.
+                record.outcome = reply.finish
+                self.say(f"{Job.RECIPE}: {UNANSWERED[reply.finish]}")
+                return False
             if not reply.tool_calls:
-                record.outcome = "refused" if reply.finish is Finish.REFUSED else "gave_up"
+                record.outcome = "gave_up"
                 for unused in (one for one in rounds if not one.exists()):
                     write_atomically(unused, record.outcome)
                 return False

@@ -8,7 +8,7 @@ from ousast.agents import prompts, toolbox
 from ousast.board.crashes import Entry, Review, Status
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
-from ousast.models.conversation import Finish, Reply
+from ousast.models.conversation import UNANSWERED, Finish, Reply
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import Job
 from ousast.models.launch import Client, Launch
@@ -47,10 +47,8 @@ class Verifier(NamedTuple):
                 asked.add(due[0][0].id)
                 try:
                     self._check(*due[0])
-                except BudgetExhausted:
-                    self.say(f"No budget is left to check {due[0][0].title}; it stays unverified")
-                except (ProviderError, ContextOverflow) as error:
-                    self.say(f"{Job.VERIFY}: {error}")
+                except (BudgetExhausted, ProviderError, ContextOverflow) as error:
+                    self._put_off(due[0][0], str(error))
             if is_last:
                 return not self._waiting()
             time.sleep(_POLL_SECONDS)
@@ -69,10 +67,17 @@ class Verifier(NamedTuple):
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
         with self.client.launch(Job.VERIFY, "verifier", Record(findings=[entry.id]), "decision") as launch:
             reply = launch.ask(conversation)
+            if reply.finish is not Finish.STOP:
+                launch.record.outcome = reply.finish
+                self._put_off(entry, UNANSWERED[reply.finish])
+                return
             review, why = _answer(reply)
-            launch.record.outcome = "refused" if reply.finish is Finish.REFUSED else review
+            launch.record.outcome = review
         self.workshop.bench.triage.settle(entry, review, why)
         self.say(f"The driver behind {entry.title}: {review}")
+
+    def _put_off(self, entry: Entry, why: str) -> None:
+        self.say(f"{entry.title} stays unverified until the next audit. {why}")
 
     def _evidence(self, entry: Entry, harness: Harness) -> Iterator[str]:
         interface = self.workshop.interface
@@ -99,4 +104,4 @@ def _answer(reply: Reply) -> tuple[Review, str]:
     try:
         return toolbox.sole_call(decide, reply)
     except UsageError:
-        return Review.UNCLEAR, "The model refused." if reply.finish is Finish.REFUSED else "The model gave no verdict."
+        return Review.UNCLEAR, "The model gave no verdict."

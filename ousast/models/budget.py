@@ -3,7 +3,7 @@
 import copy
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from ousast.models.config import Model
 from ousast.models.failures import BudgetExhausted
 from ousast.models.prices import MILLION, Rates, dearest
 from ousast.models.routing import Routes
-from ousast.models.usage import Bill, Tokens
+from ousast.models.usage import Bill, Spender, Tokens
 
 OUTPUT_FLOOR = 512
 """A reply with less room than this is too likely to be cut off to be worth its prompt."""
@@ -49,12 +49,15 @@ class _Scope(NamedTuple):
 
 
 class Budget:
-    def __init__(self, routes: Routes, settled: Callable[[], Mapping[str, Bill]], warn: Callable[[str], None]) -> None:
-        """`settled` gives each Task's bill, less the calls that are in flight."""
+    def __init__(
+        self, routes: Routes, settled: Callable[[], Mapping[Spender, Bill]], warn: Callable[[str], None]
+    ) -> None:
+        """`settled` gives the bills, less the calls that are in flight."""
         self._routes = routes
+        self._prices = {model.name: model.price for model in routes.models}
         self._settled = settled
         self._warn = warn
-        self._held: list[tuple[str, Bill]] = []
+        self._held: list[tuple[Spender, Bill]] = []
         self._warned: set[_Scope] = set()
         self._closed_by: OusastError | None = None
         self._changed = threading.Condition()
@@ -66,16 +69,17 @@ class Budget:
         Send its `tokens.output` as the output limit, and settle the call before leaving the block. `model` is for
         a Task that has several, and `output` for a limit that can no longer be changed.
         """
+        model = model or self._routes.tasks[task].model
         with self._changed:
-            output, rates = self._wait_for_room(task, prompt, model or self._routes.tasks[task].model, output)
+            output, rates = self._wait_for_room(task, prompt, model, output)
             tokens = Tokens(input=prompt, output=output)
             worst = Bill.of_call(tokens, rates and rates.charge(tokens), estimated=True)
-            self._held.append((task, worst))
+            self._held.append(held := (Spender(task, model.name), worst))
         try:
             yield worst
         finally:
             with self._changed:
-                self._held.remove((task, worst))
+                self._held.remove(held)
                 self._changed.notify_all()
                 warnings = list(self._new_warnings(task))
             for warning in warnings:
@@ -102,7 +106,7 @@ class Budget:
             tightest = min(rooms, key=rooms.__getitem__)
             if rooms[tightest] >= wanted:
                 return wanted, rates
-            if any(tightest.task in (None, holder) for holder, _ in self._held):
+            if any(tightest.task in (None, holder.task) for holder, _ in self._held):
                 self._changed.wait()
             elif rooms[tightest] >= floor:
                 return int(rooms[tightest]), rates
@@ -112,25 +116,25 @@ class Budget:
                 )
         raise copy.copy(self._closed_by)  # A traceback belongs to one thread.
 
-    def _use(self, scope: _Scope, bills: list[tuple[str, Bill]]) -> _Use:
-        own = [(task, bill) for task, bill in bills if scope.task in (None, task)]
+    def _use(self, scope: _Scope, bills: Iterable[tuple[Spender, Bill]]) -> _Use:
+        own = [(model, bill) for (task, model), bill in bills if scope.task in (None, task)]
         return _Use(
-            sum(self._dollars(task, bill) for task, bill in own),
+            sum(self._dollars(model, bill) for model, bill in own),
             sum(bill.all_tokens for _, bill in own),
             sum(bill.calls for _, bill in own),
         )
 
-    def _dollars(self, task: str, bill: Bill) -> float:
+    def _dollars(self, model: str, bill: Bill) -> float:
         if bill.usd is not None:
             return bill.usd
         # The Run may have begun before its model was given a price.
-        price = self._routes.tasks[task].model.price
+        price = self._prices.get(model)
         tokens = Tokens(input=bill.prompt, output=bill.tokens.output)
         return dearest(price, bill.prompt).charge(tokens) if price else 0.0
 
     def _new_warnings(self, task: str) -> Iterator[str]:
         for scope in set(self._scopes(task)) - self._warned:
-            used = self._use(scope, list(self._settled().items()))
+            used = self._use(scope, self._settled().items())
             for axis, spent, most in zip(Ceiling._fields, used, scope.ceiling, strict=True):
                 if most and spent >= WARNING_SHARE * most:
                     self._warned.add(scope)

@@ -55,13 +55,13 @@ class MeteredClient(LiveClient["MeteredLaunch"]):
                 response = send(request, headers, self.cancelled, on_answer=on_answer)
                 answer = read(response)
             except BaseException:
-                self.ledger.settle(ticket.task, call, worst, None)
+                self.ledger.settle(call, worst, None)
                 raise
             if response.free:
                 self.ledger.release(call)
             else:
                 bill = bill_for(ticket.model.price, answer.usage) or worst
-                self.ledger.settle(ticket.task, call, bill, answer.served_model)
+                self.ledger.settle(call, bill, answer.served_model)
             if isinstance(answer.result, AccountError):
                 self.budget.close(answer.result)
         return answer, response.free

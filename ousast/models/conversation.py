@@ -28,6 +28,9 @@ class Finish(StrEnum):
     REFUSED = "refused"
 
 
+UNANSWERED = {Finish.REFUSED: "The model refused.", Finish.CUT_OFF: "The model's reply was cut off."}
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str

@@ -39,5 +39,9 @@ class PassingFailure(ProviderError):
         self.delay = delay
 
 
+class NoConnection(PassingFailure):
+    """The request never reached the provider, so nothing in it can be at fault."""
+
+
 class Busy(PassingFailure):
     """A rate limit, an overload or a quota pause. It passes by itself, so it is waited out for as long as it lasts."""

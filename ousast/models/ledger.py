@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ousast.models.usage import Bill, Tokens, total
+from ousast.models.usage import Bill, Spender, Tokens, total
 from ousast.storage import Database, locked
 from ousast.workspace import Workspace
 
@@ -30,6 +30,7 @@ MIGRATIONS = (
     "UPDATE calls SET bill = json_insert(bill, '$[#]', NULL)",  # Bill.saved
     "ALTER TABLE launches ADD COLUMN source TEXT NOT NULL DEFAULT 'provider'",
 )
+_CALLS = "calls JOIN launches ON launches.id = launch"
 
 
 @dataclass
@@ -95,12 +96,12 @@ class Ledger:
         self._index = index_file(workspace)
         self._journal = Database(runs_folder(workspace) / run / "ledger.sqlite", MIGRATIONS)
         self._lock = threading.Lock()
-        self._settled: dict[str, Bill] = {}
-        for task, bill in self._journal.rows("SELECT task, bill FROM calls JOIN launches ON launches.id = launch"):
-            self._book(task, _decode(bill))
+        self._settled: dict[Spender, Bill] = {}
+        for task, model, bill in self._journal.rows(f"SELECT task, model, bill FROM {_CALLS}"):
+            self._book(Spender(task, model), _decode(bill))
 
-    def settled(self) -> Mapping[str, Bill]:
-        """Each Task's bill, but for the calls that this process has in flight."""
+    def settled(self) -> Mapping[Spender, Bill]:
+        """The bills, but for the calls that this process has in flight."""
         return self._settled
 
     def spent(self) -> Spend:
@@ -124,16 +125,15 @@ class Ledger:
             )
         return int(call)
 
-    def settle(self, task: str, call: int, bill: Bill, served_model: str | None) -> None:
-        self._book(task, bill)
+    def settle(self, call: int, bill: Bill, served_model: str | None) -> None:
         with self._journal.transaction():
             (launch,) = self._journal.row(
                 "UPDATE calls SET bill = ?, settled = 1 WHERE id = ? RETURNING launch", json.dumps(bill), call
             )
-            if served_model:
-                self._journal.rows("UPDATE launches SET served_model = ? WHERE id = ?", served_model, launch)
+            spender = self._note_server(launch, served_model)
+        self._book(spender, bill)
 
-    def restate(self, task: str, launch: int, bill: Bill, served_model: str | None, source: str) -> None:
+    def restate(self, launch: int, bill: Bill, served_model: str | None, source: str) -> None:
         """Put one bill in the place of all that a launch has had, for an agent CLI that reports late or in sums.
 
         No other call of the Task may be amid `settle`.
@@ -141,10 +141,10 @@ class Ledger:
         with self._lock, self._journal.transaction():
             self._journal.rows("DELETE FROM calls WHERE launch = ?", launch)
             self._journal.rows("INSERT INTO calls (launch, bill, settled) VALUES (?, ?, 1)", launch, json.dumps(bill))
-            update = "UPDATE launches SET served_model = coalesce(?, served_model), source = ? WHERE id = ?"
-            self._journal.rows(update, served_model, source, launch)
-            query = "SELECT bill FROM calls JOIN launches ON launches.id = launch WHERE settled AND task = ?"
-            self._settled = self._settled | {task: total(_decode(text) for (text,) in self._journal.rows(query, task))}
+            self._journal.rows("UPDATE launches SET source = ? WHERE id = ?", source, launch)
+            spender = self._note_server(launch, served_model)
+            bills = self._journal.rows(f"SELECT bill FROM {_CALLS} WHERE settled AND task = ? AND model = ?", *spender)
+            self._settled = self._settled | {spender: total(_decode(text) for (text,) in bills)}
 
     def release(self, call: int) -> None:
         """Forget a call that provably cost nothing."""
@@ -183,9 +183,13 @@ class Ledger:
     def close(self) -> None:
         self._journal.close()
 
-    def _book(self, task: str, bill: Bill) -> None:
+    def _note_server(self, launch: int, served_model: str | None) -> Spender:
+        update = "UPDATE launches SET served_model = coalesce(?, served_model) WHERE id = ? RETURNING task, model"
+        return Spender(*self._journal.row(update, served_model, launch))
+
+    def _book(self, spender: Spender, bill: Bill) -> None:
         with self._lock:  # A new mapping each time, so that readers need no lock.
-            self._settled = self._settled | {task: self._settled.get(task, Bill()).plus(bill)}
+            self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
     def _save(self, launch: int, record: Record) -> None:
         self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(asdict(record)), launch)

@@ -1,6 +1,5 @@
 """What every client that spends has in common: a budget, pauses and retries, the cache and the recording."""
 
-import itertools
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from ousast.errors import Cancelled, OusastError
 from ousast.models.budget import Budget
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Finish, Reply
-from ousast.models.failures import Busy, PassingFailure, ProviderError
+from ousast.models.failures import Busy, PassingFailure
 from ousast.models.launch import Client, L, Launch, Ticket
 from ousast.models.ledger import Ledger
 from ousast.models.pacing import Pacer
@@ -54,8 +53,9 @@ class LiveClient(Client[L]):
     def insist(self, model: Model, prefix: bytes | None, call: Callable[[Callable[[], None]], Attempt]) -> Reply:
         """Repeat a call while its failures are of a passing kind. See Pacer.turn for `prefix` and the argument."""
         pacer = self._pacers[model.backend, model.name]
-        failed = paid = 0
-        for attempt in itertools.count(1):
+        attempt = failed = paid = 0
+        while True:
+            attempt += 1
             with pacer.turn(prefix) as warmed:
                 result, free = call(warmed)
             if isinstance(result, Reply):
@@ -65,9 +65,8 @@ class LiveClient(Client[L]):
             failed += not isinstance(result, Busy)
             paid += not free
             if failed == ATTEMPTS or paid == PAID_ATTEMPTS:
-                break
+                raise type(result)(f"{result} Gave up after {attempt} attempts.")
             pacer.back_off(result, attempt)
-        raise ProviderError(f"{result} Gave up after {attempt} attempts.")
 
 
 class LiveLaunch(Launch):

@@ -51,6 +51,13 @@ class Bill(NamedTuple):
         return total([self, other])
 
 
+class Spender(NamedTuple):
+    """A Task's models are kept apart, or one without a price would hide the dollars of the others."""
+
+    task: str
+    model: str
+
+
 def prompt_tokens(tokens: Tokens) -> int:
     return tokens.input + (tokens.cached_input or 0) + (tokens.cache_write or 0)
 

@@ -59,6 +59,12 @@ def test_a_recipe_that_works_is_kept_for_later_commands_and_the_users_settings_w
         assert user.probe("12345678")[0]["verdict"] == "clean"
 
 
+def test_a_refusal_or_a_cut_off_reply_uses_up_no_round(audit):
+    for finish, words in [("refusal", "refused"), ("length", "cut off")]:
+        provider, said = audit([Say("Well", finish)], status=3)
+        assert (provider.bill.calls, words in said) == (1, True)
+
+
 def test_three_failed_rounds_are_not_paid_for_again_until_the_tree_changes(user, audit):
     provider, said = audit([Call("propose", build="false")] * 9, status=3)
     assert (provider.bill.calls, "limit.h" in said) == (3, True)

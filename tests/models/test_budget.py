@@ -13,7 +13,7 @@ from ousast.models.config import Model
 from ousast.models.failures import BudgetExhausted, StrayCall
 from ousast.models.prices import Rates
 from ousast.models.routing import Assignment, Routes
-from ousast.models.usage import Bill, Tokens
+from ousast.models.usage import Bill, Spender, Tokens
 
 
 def budget(usd, price=(1, 0.1, 1.25, 4), settled=None):
@@ -113,7 +113,13 @@ def test_a_free_model_fits_under_any_dollar_ceiling():
         assert (worst.usd, worst.tokens.output) == (0, 16_000)
 
 
+def test_unpriced_spend_of_a_task_that_the_resumed_run_lacks_is_no_obstacle():
+    spent = budget(1, settled={Spender("triage", "gone"): Bill.of_call(Tokens(input=1000), None)})
+    with spent.reserve("agents", 1000) as worst:
+        assert worst.tokens.output == 16_000
+
+
 def test_spend_from_before_a_model_had_a_price_still_counts():
-    spent = budget(1, settled={"agents": Bill.of_call(Tokens(input=800_000), None)})
+    spent = budget(1, settled={Spender("agents", "m"): Bill.of_call(Tokens(input=800_000), None)})
     with pytest.raises(BudgetExhausted), spent.reserve("agents", 1000):
         pass

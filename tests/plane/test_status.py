@@ -44,7 +44,7 @@ def test_unknown_values_make_sums_unknown_and_estimates_are_marked(user):
     with Run(Workspace(user.workspace), "key") as run:
         for model, bill in bills.items():
             launch = run.ledger.open_launch(f"ask-{model}", 7, "launch", "openai-chat", model)
-            run.ledger.settle(f"ask-{model}", run.ledger.reserve(launch, Record(), bill), bill, None)
+            run.ledger.settle(run.ledger.reserve(launch, Record(), bill), bill, None)
             run.ledger.close_launch(launch, Record())
     lines = [" ".join(line.split()) for line in user.run("plane", "status", "--units").stdout.splitlines()]
     assert "#2 agent 7 local done 1 50 n/a 5 n/a" in lines

@@ -115,7 +115,7 @@ class CliLaunch(LiveLaunch):
 
     def _book(self, shift: Shift) -> Bill:
         bill, stream = self._earlier_shifts.plus(shift.bill), shift.stream
-        self._client.ledger.restate(self.ticket.task, self.ticket.number, bill, stream.served_model, stream.source)
+        self._client.ledger.restate(self.ticket.number, bill, stream.served_model, stream.source)
         while stream.notices:
             self._client.say(f"{self._cli.program}: {Key(None).quote(stream.notices.pop(0))}")
         return bill

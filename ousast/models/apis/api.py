@@ -16,7 +16,7 @@ from ousast.models.apis.draft import MISSHAPEN, NOTHING, Draft, Json
 from ousast.models.apis.markers import defuse
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolCall, ToolResult, ToolSpec
-from ousast.models.failures import PassingFailure, ProviderError
+from ousast.models.failures import NoConnection, PassingFailure, ProviderError
 from ousast.models.key import Key
 from ousast.models.transport import Request, Response
 
@@ -63,7 +63,8 @@ class Api(ABC):
 
     def no_answer(self, response: Response) -> PassingFailure:
         reason = self.key.quote(response.broken or "the reply broke off")
-        return PassingFailure(f"No answer from {self._model.base_url}: {reason}.")
+        kind = PassingFailure if response.sent else NoConnection
+        return kind(f"No answer from {self._model.base_url}: {reason}.")
 
     @abstractmethod
     def inquiry(self) -> Request:

@@ -10,10 +10,12 @@ import pytest
 from ousast.agents.backends import folders, roster
 from ousast.audit.hiring import Hiring
 from ousast.errors import Cancelled, UsageError
+from ousast.models.budget import Budget
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.conversation import Conversation, Finish, ToolSpec
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow
+from ousast.models.usage import Bill, Tokens
 from ousast.plane.run import Run
 from ousast.workspace import Target, Workspace
 
@@ -44,7 +46,7 @@ def rig(user, install_fakes, monkeypatch):
 
         def make(*plans, model="mine", **ceiling):
             fakes.plan(*plans)
-            routes = roster.route_to_clis(config, ["claude"], model, Ceiling(**ceiling))
+            routes = roster.route_to_clis(config, ["claude"], model, Ceiling(**ceiling), ["agents", "verify"])
             client = held.enter_context(Hiring(routes, 1, None).checked(target.source).client(target, run, print))
             return SimpleNamespace(client=client, fakes=fakes, rows=user.ledger)
 
@@ -65,6 +67,22 @@ def converse(test):
 def billed(test):
     row = test.rows()[-1]
     return row["calls"], row["estimated"], row["source"]
+
+
+@pytest.mark.parametrize("clis", [["claude", "grok"], ["grok", "claude"]])
+def test_an_unpriced_cli_neither_hides_nor_adds_to_the_dollars_of_a_priced_one(user, clis):
+    config = load_config(user.tree({"config.toml": CONFIG + '[backends]\nclaude = "mine"'}) / "config.toml")
+    routes = roster.route_to_clis(config, clis, None, Ceiling(), ["agents"])
+    (priced,) = (model for model in routes.models if model.price)
+    with Run(Workspace(user.workspace), "test") as run:
+        budget = Budget(routes._replace(ceiling=Ceiling(usd=5)), run.ledger.settled, print)
+        for model, usd in [("grok-default", None), ("mine", 4.9)]:
+            launch = run.ledger.open_launch("agents", "agent-1", "launch", "cli", model)
+            run.ledger.restate(launch, Bill.of_call(Tokens(input=3_000_000), usd), None, "stream")
+        with budget.reserve("agents", 90_000, priced):
+            pass
+        with pytest.raises(BudgetExhausted), budget.reserve("agents", 110_000, priced):
+            pass
 
 
 def test_calls_of_one_reply_are_billed_as_one_request(rig):
