@@ -26,6 +26,7 @@ _MOST_FUNCTIONS = 20
 """A commit that touches more is a sweep, and says nothing about any one of them."""
 _SUBJECT_WIDTH = 72
 _LINE_WIDTH = 240
+_LONGEST_PATH = 4096
 _LARGEST_PATCH = MEGABYTE
 _CONTEXT_LINES = 3
 _LONGEST_DIFF = 40
@@ -79,7 +80,7 @@ def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
 
 def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -> str:
     """The subject and the diff of one commit, or of one file or folder in it. Secret files are left out."""
-    if path and not path.isprintable():
+    if path and not (path.isprintable() and len(path) <= _LONGEST_PATH):
         raise UsageError("Name one commit, and perhaps a path in the tree.")
     commit = git.commit(target.source, sandbox, rev)
     memo = target.folder / "patches" / f"{digest(commit, path or '')}.json"
