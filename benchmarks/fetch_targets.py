@@ -26,7 +26,7 @@ class Library(NamedTuple):
     role: str
     """buggy: has the known `crashes`. control: any finding is a false alarm. open, unseen: has no answer key.
 
-    large: is only read and ranked, and has a manifest of its own.
+    large, application, vulnerable: is only read and ranked, and has a manifest of its own.
     """
     library_version: str
     ecosystem: str
@@ -50,10 +50,14 @@ def libraries(manifest: str = "libraries.json") -> dict[str, Library]:
 
 def fetch(name: str, destination: Path) -> Path:
     """The library's source in `destination/name`. One that is already there is kept."""
-    known = libraries() | libraries("large_trees.json")
+    known = libraries() | libraries("large_trees.json") | libraries("applications.json")
     if name not in known:
         raise UsageError(f"No library is called `{name}`. {suggestion(name, known)}")
-    library, folder = known[name], destination.resolve() / name
+    return fetch_library(known[name], destination)
+
+
+def fetch_library(library: Library, destination: Path) -> Path:
+    folder = destination.resolve() / library.name
     if folder.is_relative_to(CHECKOUT):
         raise UsageError("Choose a folder outside the checkout: the libraries are not ours to commit.")
     if not folder.exists():

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ousast.source.facts import Function
 from ousast.source.index import Index
-from ousast.source.polyglot.model import Route
+from ousast.source.polyglot.model import ANY_METHOD, Route
 from ousast.source.polyglot.program import Program, Ref
 
 _MOST_VISITED = 500
@@ -20,12 +20,24 @@ def routes(program: Program) -> Routes:
     for file in program.product:
         for route in program.module(file).routes:
             if isinstance(route.handler, int):
-                handlers = [Ref(file, route.handler)]
+                handlers = [ref for ref in [Ref(file, route.handler)] if not _is_helper(program, ref, route)]
             else:
-                handlers, _ = program.meanings(Ref(file, route.registrar), route.handler)
+                meant, certainty = program.meanings(Ref(file, route.registrar), route.handler)
+                handlers = [ref for ref in meant if certainty == 1 or _takes_a_request(program, ref)]
             for handler in handlers:
                 found[handler].append((file, route))
     return dict(found)
+
+
+def _takes_a_request(program: Program, ref: Ref) -> bool:
+    names = program.routine(ref).parameters
+    return any(program.rules(ref.file).fits("whole_request", name) for name in names)
+
+
+def _is_helper(program: Program, ref: Ref, route: Route) -> bool:
+    """It only looks like a handler, by its signature, and other code calls it."""
+    is_guessed = route.method == ANY_METHOD and not route.path
+    return is_guessed and any(link.call.called for link in program.links_to(ref, True))
 
 
 def entry_points(index: Index, function: Function) -> list[Function]:

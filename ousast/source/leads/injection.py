@@ -11,8 +11,8 @@ from ousast.source.leads.tracing import Tracer, Trail
 from ousast.source.polyglot.model import Hazard
 from ousast.source.polyglot.program import Program, Ref
 
-_REQUEST, _OUTSIDE, _EXPORTED, _INTERNAL = 1, 0.5, 0.55, 0.25
-_NOT_BUILT, _PASSED_AS_IT_IS = 0.35, 0.7
+_REQUEST, _ROUTE, _OUTSIDE, _EXPORTED, _INTERNAL = 1, 0.95, 0.5, 0.55, 0.25
+_NOT_BUILT, _PASSED_AS_IT_IS, _A_SETTING = 0.35, 0.7, 0.6
 _CALLER, _EACH_FURTHER_CALLER, _MOST_CALLERS = 0.85, 0.7, 5
 _LOWEST_SCORE = 5
 _NAME_WIDTH = 48
@@ -61,18 +61,19 @@ def _lead(program: Program, hazard: Hazard, trail: Trail) -> _Lead | None:
     elif taint.kind != "parameter":
         return None
     elif home in routes(program):
-        trust, source = _REQUEST, f"{variable} from the route"
+        trust, source = _ROUTE, f"{variable} from the route"
     else:
         exported = program.routine(home).exported
         if not exported and program.links_to(home, True):
             return None  # Its callers tell what it is given.
         trust = (_EXPORTED if exported else _INTERNAL) * _FROM_A_CALLER.get(family, 1)
         trust *= _PASSED_AS_IT_IS if family in _BUILT_FROM_PARTS and not trail.built else 1
+        trust *= _A_SETTING if program.rules(home.file).fits("setting", taint.name) else 1
         source = f"parameter {variable} of {'public ' * exported}{_name(program, home)}"
     score = (
         100 * trust * hazard.weight * trail.weight * (_NOT_BUILT if hazard.needs_building and not trail.built else 1)
     )
-    return _Lead(score, trail, source, trust == _REQUEST) if score >= _LOWEST_SCORE else None
+    return _Lead(score, trail, source, trust >= _ROUTE) if score >= _LOWEST_SCORE else None
 
 
 def _candidates(program: Program, ref: Ref, hazard: Hazard, leads: list[_Lead]) -> Iterator[Candidate]:

@@ -1,6 +1,7 @@
 """All the candidates of a tree, and the languages in which it is written."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from ousast.source import access
 from ousast.source.index import Index
@@ -10,12 +11,14 @@ from ousast.source.leads.unguarded import unguarded
 from ousast.source.polyglot.rules import rules_of
 from ousast.workspace import Target
 
+_EACH_REPEAT, _MOST_REPEATS = 0.9, 6
+
 
 def candidates(target: Target, index: Index) -> list[Candidate]:
     """One for each function and family, as of the index's last refresh. Files that are not served have none."""
     found = best_first([*injections(index.program), *unguarded(index.program)])
     served = {file for file in {one.function.file for one in found} if access.lines(target.source, file)}
-    return [one for one in found if one.function.file in served]
+    return best_first(_spread(one for one in found if one.function.file in served))
 
 
 def languages(target: Target, index: Index) -> dict[str, int]:
@@ -29,3 +32,12 @@ def languages(target: Target, index: Index) -> dict[str, int]:
         else:
             lines[rules_of(file.language).name] += file.lines
     return dict((+lines).most_common())
+
+
+def _spread(found: Iterable[Candidate]) -> Iterator[Candidate]:
+    """Many of one family in one file are a habit, and tend to share a verdict. They should not crowd out the rest."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for one in found:
+        kind = one.function.file, one.family
+        yield one._replace(score=round(one.score * _EACH_REPEAT ** min(seen[kind], _MOST_REPEATS), 1))
+        seen[kind] += 1

@@ -110,7 +110,7 @@ class Flow(ABC):
         if self.rules.fits("inert_member", last_name(path)):
             return ()
         if any(taint.kind == "request" for taint in whole):
-            return whole
+            return [one for one in whole if not self.rules.fits("server_chosen", f"{one.name}.{last_name(path)}")]
         return self._source(path) or self._field(path) or values.weakened(whole, _THROUGH_MEMBER)
 
     def _index(self, node: Node) -> Value:
@@ -240,9 +240,16 @@ class Flow(ABC):
             case _:
                 value = values.merged([values.weakened(both, _THROUGH_CALL), result])
         if not any(taint.kind == "request" for taint in receiver):
-            value = self._source(callee) or value
+            value = self._source(callee) or values.merged([self._read_from_request(callee, nodes), value])
         value = values.merged([value, self.visit_callbacks(node, nodes, value)])
         return sanitised(meaning, partial(syntax.text, node), value)
+
+    def _read_from_request(self, callee: str, arguments: Sequence[Node]) -> Value:
+        """A helper such as `string_argument(request, "name")`, whatever it calls the request within."""
+        fits = self.rules.fits
+        if fits("request_reader", callee) and any(fits("whole_request", self.syntax.path(one)) for one in arguments):
+            return [Taint("request", f"{last_name(callee)}(request)", weight=_THROUGH_CALL)]
+        return ()
 
     def _note_call(self, call: Invocation) -> Value:
         """Returns a stand-in for its result."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 MODULE_CODE = "<module>"
+ANY_METHOD = "ANY"
 SELF = "self"
 """However a language spells it."""
 

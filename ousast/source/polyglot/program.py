@@ -224,7 +224,7 @@ class Program:
 
     def _guess(self, file: str, receiver: str, name: str) -> tuple[list[Ref], float]:
         """For a receiver of unknown type: a class or file that is named like it, or a name that few methods have."""
-        found = [one for one in self._visible(file, name) if not one.is_type]
+        found = [one for one in self._visible(file, name) if not one.is_type and (one.name == name or self._owner(one))]
         hint = _letters(receiver)
         alike = [
             one.ref

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from ousast.source.polyglot.model import ANY_METHOD
 from ousast.source.polyglot.rules import Rules
-
-ANY_METHOD = "ANY"
 
 _METHOD = re.compile(r"(?i)(?<![a-z])(get|post|put|patch|delete|on)(?![a-z])|^(?:http)?(get|post|put|patch|delete)")
 _LISTED_METHODS = re.compile(r"(?i)methods?\s*[=:][^)]{0,80}?(post|put|patch|delete)")

@@ -69,12 +69,12 @@ class Rules:
         return self._patterns[key]
 
     def _fits(self, key: str, path: str) -> bool:
-        return _ending(self[key].pattern).search(path) is not None
+        return _ending(self[key].pattern).match(path) is not None
 
     def _meaning(self, callee: str) -> Meaning:
         return Meaning(
-            [sink for sink in self._sinks if _ending(sink.call).search(callee)],
-            [sanitiser for sanitiser in self._sanitisers if _ending(sanitiser.call).search(callee)],
+            [sink for sink in self._sinks if _ending(sink.call).match(callee)],
+            [sanitiser for sanitiser in self._sanitisers if _ending(sanitiser.call).match(callee)],
             next((effect for effect in self._effects if self._fits(effect, callee)), ""),
         )
 
@@ -85,7 +85,7 @@ rules_of = cache(Rules)
 @cache
 def _ending(pattern: str) -> re.Pattern[str]:
     """Matches the last whole names of a dotted path, or with `^` all of it."""
-    return re.compile(rf"(?<![^.])(?:{pattern})\Z", re.VERBOSE)
+    return re.compile(rf"(?:[^.]*\.)*?(?:{pattern})\Z", re.VERBOSE)
 
 
 @cache

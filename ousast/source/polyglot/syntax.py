@@ -7,7 +7,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from itertools import count
 
@@ -118,10 +118,7 @@ class Syntax:
     def _path(self, node: Node, depth: int) -> str:
         match self.role(node):
             case "name":
-                name = _SEPARATOR.sub(".", self.text(node, _LONGEST_PATH).partition("<")[0]).strip(".")
-                if self.rules["self"].fullmatch(name):
-                    return SELF
-                return f"{SELF}.{name[1:]}" if self.rules["field"].match(name) else name
+                return _name(self.rules, self.source[node.start_byte : node.end_byte][:_LONGEST_PATH])
             case "member":
                 receiver = self.part(node, "object")
                 return f"{self.path(receiver, depth) if receiver else SELF}.{self.path(self.part(node, 'name'), depth)}"
@@ -153,6 +150,14 @@ class Syntax:
             node = captures.pop(role)[0]
             self._roles[node.id] = role
             self._parts[node.id] |= captures
+
+
+@lru_cache(maxsize=1 << 14)
+def _name(rules: Rules, spelled: bytes) -> str:
+    name = _SEPARATOR.sub(".", spelled.decode(errors="replace").partition("<")[0]).strip(".")
+    if rules["self"].fullmatch(name):
+        return SELF
+    return f"{SELF}.{name[1:]}" if rules["field"].match(name) else name
 
 
 def _parse(rules: Rules, source: bytes) -> Node | None:
