@@ -34,7 +34,7 @@ class Night:
             command: list[str | Path] = [CHECKOUT / "bin/audit", "--target", source, "--workspace", workspace]
             command += ["--model", MODEL, "--config", provider.config(workspace), "--max-usd", "100", "--json"]
             started = time.monotonic()
-            self.result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+            self.result = json.loads(subprocess.check_output(command))
             self.seconds = round(time.monotonic() - started, 1)
         self.bill, self.hunts = provider.bill, reviewer.hunts
         self.paid_for = {(shown.file, shown.function) for hunt in reviewer.hunts for shown in hunt}
