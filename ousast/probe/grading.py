@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.probe.kinds import PROPERTY_VIOLATION, is_out_of_bounds
+from ousast.probe.kinds import PROPERTY_VIOLATION, Injection, is_out_of_bounds
 
 
 class Severity(StrEnum):
@@ -35,6 +35,14 @@ _BY_KIND = {
     "integer-divide-by-zero": Grade("CWE-369", Severity.LOW),
     "signed-integer-overflow": Grade("CWE-190", Severity.LOW),
     PROPERTY_VIOLATION: Grade("CWE-684", Severity.LOW),
+    Injection.COMMAND: Grade("CWE-78", Severity.HIGH),
+    Injection.SQL: Grade("CWE-89", Severity.HIGH),
+    Injection.CODE: Grade("CWE-94", Severity.HIGH),
+    Injection.TEMPLATE: Grade("CWE-1336", Severity.HIGH),
+    Injection.PATH: Grade("CWE-22", Severity.HIGH),
+    Injection.DESERIALIZATION: Grade("CWE-502", Severity.HIGH),
+    Injection.REQUEST: Grade("CWE-918", Severity.MEDIUM),
+    Injection.PROTOTYPE: Grade("CWE-1321", Severity.MEDIUM),
 }
 
 

@@ -13,6 +13,19 @@ _OUT_OF_BOUNDS = (
 )
 
 
+class Injection(StrEnum):
+    """What a sink oracle can show. The names are those of the leads."""
+
+    COMMAND = "command-injection"
+    SQL = "sql-injection"
+    CODE = "code-injection"
+    TEMPLATE = "template-injection"
+    PATH = "path-traversal"
+    DESERIALIZATION = "unsafe-deserialization"
+    REQUEST = "server-side-request-forgery"
+    PROTOTYPE = "prototype-pollution"
+
+
 class Reason(StrEnum):
     """Why a crash is in the rejected index."""
 
@@ -26,6 +39,9 @@ class Reason(StrEnum):
     DRIVER = "the driver's fault"
     MISUSE = "a model judged that the driver misuses the API"
     UNSAFE_API = "the API is documented as unsafe or for trusted input"
+    TESTCASE = "the testcase's own doing"
+    PRIVATE = "not reached through a public function or a route"
+    STATED_JOB = "the function's stated job is to do this with what it is given"
     SUPPRESSED = "suppressed in target.toml"
 
 

@@ -1,0 +1,41 @@
+"""What a launcher wrote. It ran beside untrusted code, so anything but the expected shape counts as no report."""
+
+import json
+from typing import Any, NamedTuple
+
+from ousast.probe.build.manifest import TREE
+from ousast.probe.kinds import Injection, Reason
+from ousast.probe.symbols import Frame
+
+_LONGEST_DETAIL = 400
+_REASONS = {None: None, "testcase": Reason.TESTCASE, "private": Reason.PRIVATE, "job": Reason.STATED_JOB}
+
+
+class Hit(NamedTuple):
+    kind: str
+    frames: list[Frame]
+    """Only the target's, innermost first. Each is `in_target`."""
+    detail: str
+    reason: Reason | None
+    """Why it proves nothing."""
+
+
+class Report(NamedTuple):
+    hit: Hit | None
+    reached: bool | None
+    """Whether the wanted function ran, if one was named."""
+
+
+def read_report(data: bytes) -> Report:
+    try:
+        fields = json.loads(data)
+        reached = None if fields["reached"] is None else bool(fields["reached"])
+        return Report(_hit(fields["hit"]) if fields["hit"] else None, reached)
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return Report(None, None)
+
+
+def _hit(fields: dict[str, Any]) -> Hit:
+    frames = [Frame(str(function), f"{TREE}{file}", int(line), 0) for function, file, line in fields["frames"]]
+    reason = _REASONS[fields["reason"]] if frames else Reason.TESTCASE
+    return Hit(Injection(fields["kind"]).value, frames, str(fields["detail"])[:_LONGEST_DETAIL], reason)
