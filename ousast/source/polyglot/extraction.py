@@ -180,6 +180,7 @@ class _Reader(Flow):
         for position, (names, declaration) in enumerate(parameters):
             for parameter in names:
                 self._parameter(parameter, position, declaration)
+        self.frame.variables.values |= dict.fromkeys(self.rules["converted"].findall(syntax.header(node)), ())
         if receiver := syntax.part(node, "self"):
             self.frame.variables.types[syntax.text(receiver)] = owner
         value = self._body(node)

@@ -15,6 +15,7 @@ from ousast.storage import Database
 
 _LIKELY, _GUESSED = 0.9, 0.6
 _MOST_MEANINGS = 3
+_MOST_OVERRIDES = 20
 _MOST_HOPS = 4
 _SHORTEST_HINT = 3
 
@@ -134,8 +135,11 @@ class Program:
         if not self._defined(name) and name != "new":
             return [], 1
         first, *between = receiver.split(".")
-        if receiver in (SELF, "super", "super()"):
-            return self._methods(caller.file, self.routine(caller).owner, name, inherited=receiver != SELF), 1
+        home = caller.file, self.routine(caller).owner
+        if receiver == SELF:
+            return self._methods(*home, name) + self._overrides(home, name), 1
+        if receiver in ("super", "super()"):
+            return self._methods(*home, name, inherited=True), 1
         if first in self.module(caller.file).imports:
             module, inner = self.module(caller.file).imports[first]
             files = self._layout.files(caller.file, module, [*filter(None, [inner]), *between])
@@ -196,6 +200,14 @@ class Program:
             if near := [ref for ref in own if ref.file == home or self._shares_classes(ref.file, home)]:
                 return near[:_MOST_MEANINGS]
         return []
+
+    def _overrides(self, base: tuple[str, str], name: str) -> list[Ref]:
+        rivals = self._visible(base[0], name)
+        return [
+            one.ref
+            for one in (rivals if len(rivals) <= _MOST_OVERRIDES else [])
+            if self._owner(one) and base in list(self._lineage(one.ref.file, self._owner(one)))[1:]
+        ]
 
     def _shares_classes(self, one: str, other: str) -> bool:
         scope = self.rules(one).scope
