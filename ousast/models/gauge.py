@@ -26,6 +26,7 @@ _DENSEST = 2.5
 """Times the base count. For tables of numbers this is more than their bytes, in case a server rewrites its input."""
 _SMALL_WINDOW = 32_768
 _TRIM_STEP = 2
+_GROWTH_TO_LEARN = 1.1
 _READ_AGAIN = 12_000
 """What a fresh context is assumed to spend on getting back to where the last one was."""
 _TURNS_AHEAD = 10
@@ -59,6 +60,7 @@ class Gauge:
         """Of the last reply that was counted. It may come back as input, though no text shows it."""
         self._has_reasoned = False
         self._was_cached = False
+        self._learned_at = 0
 
     def follow(self, conversation: Conversation) -> None:
         for place in range(len(self._counts), len(conversation.fingerprints)):
@@ -117,7 +119,9 @@ class Gauge:
         self._planner.sent(self._boundaries, time.monotonic())
         if not usage or usage.prompt is None or usage.output is None:
             return
-        if not self._has_reasoned:
+        # A prompt that is nearly the one before teaches the meter nothing, and would crowd out what does.
+        if not self._has_reasoned and usage.prompt >= _GROWTH_TO_LEARN * self._learned_at:
+            self._learned_at = usage.prompt
             ends = [self._counts[0], *([self._seen.count] if self._seen else [])]
             cached = CachedPart(usage.cache_read, ends) if usage.cache_read else None
             self._meter.learn(self._key._replace(upstream=upstream or ""), self._whole, usage.prompt, cached)
