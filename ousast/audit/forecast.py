@@ -16,7 +16,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation
 from ousast.models.gauge import count_opening, meter_key
-from ousast.models.jobs import Job
+from ousast.models.jobs import PASSES, Job
 from ousast.models.meter_file import load_meter
 from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Tokens, prompt_tokens, total
@@ -127,7 +127,7 @@ def forecast(target: Target, plan: Plan, hiring: Hiring | None, *, isolated: boo
 
         hunts = hunts_ahead(target, plan, Sandbox(target.folder / "jobs", isolated=isolated))
         add(Job.TRIAGE, triage.new_conversation(), _TRIAGE, 0, hunts)
-        for job in (Job.HUNT_A, Job.HUNT_B, Job.HUNT_C):
+        for job in PASSES:
             is_certain = job is not Job.HUNT_C and Job.TRIAGE not in plan.tasks
             add(job, hunt.new_conversation(), _HUNTS, hunts * is_certain, hunts)
     return Forecast(hiring, stages)

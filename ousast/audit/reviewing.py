@@ -9,10 +9,9 @@ from ousast.audit.setting import Setting
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
-from ousast.models.jobs import Job
+from ousast.models.jobs import PASSES, Job
 from ousast.plane.task import Status
 from ousast.probe.recipe import load_recipe
-from ousast.review import votes
 from ousast.review.case import Tree, batches
 from ousast.review.funnel import Bureau, Funnel
 from ousast.review.gathering import docket
@@ -30,7 +29,7 @@ class Reviewing:
             CANDIDATES: self._candidates,
             Job.TRIAGE: self._triage,
             Job.SCORE: self._score,
-            **{job: partial(self._hunt, job) for job in votes.PASSES},
+            **{job: partial(self._hunt, job) for job in PASSES},
         }
 
     def _candidates(self) -> Status:

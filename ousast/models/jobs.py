@@ -24,6 +24,8 @@ class Job(StrEnum):
     EMBED = "embed"
 
 
+PASSES = (Job.HUNT_A, Job.HUNT_B, Job.HUNT_C)
+
 TIERS = {
     Job.AGENTS: Tier.STRONG,
     # One wrong verdict files a false finding or buries a true one.

@@ -47,6 +47,15 @@ class Bill(NamedTuple):
     def all_tokens(self) -> int:
         return self.prompt + self.tokens.output
 
+    def share(self, place: int, of: int) -> "Bill":
+        """One of so many even parts, which add up to the whole."""
+
+        def part(amount: Any) -> Any:
+            return amount and (amount / of if isinstance(amount, float) else (amount + of - 1 - place) // of)
+
+        tokens = Tokens._make(map(part, self.tokens))
+        return Bill(part(self.calls), prompt_tokens(tokens), tokens, part(self.usd), self.estimated, part(self.saved))
+
     def plus(self, other: "Bill") -> "Bill":
         return total([self, other])
 

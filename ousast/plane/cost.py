@@ -1,12 +1,15 @@
 """A workspace's spend by run, model, stage and finding, and two signs that it is being wasted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from statistics import fmean
 from typing import TypedDict
 
+from ousast.board.leads import Leads, Standing
+from ousast.board.schema import open_board
 from ousast.errors import UsageError
-from ousast.models.jobs import Job
+from ousast.models.jobs import PASSES, Job
 from ousast.models.usage import total
 from ousast.plane.attribution import Figures, figures
 from ousast.plane.launches import Row, past_launches
@@ -36,6 +39,7 @@ class Cost(TypedDict):
 
 def cost(workspace: Workspace, run: str | None) -> Cost:
     rows, unreadable = past_launches(workspace)
+    rows = _without_outvoted(rows, workspace)
     found_on = {row.card: row.findings for row in reversed(rows) if row.card and row.findings}
     if run:
         wanted = max((row.run for row in rows), default="") if run == "latest" else run
@@ -49,13 +53,30 @@ def cost(workspace: Workspace, run: str | None) -> Cost:
         "runs": _lines(runs),
         "models": _lines(_grouped(rows, lambda row: row.model)),
         "stages": _lines(_grouped(rows, lambda row: row.task)),
-        # The tries that failed on a card are a part of what its finding cost.
-        "findings": _lines(
-            _grouped(rows, lambda row: "+".join(row.findings or found_on.get(row.card or "", ())) or NO_FINDING)
-        ),
+        "findings": _lines(_grouped(_by_finding(rows, found_on), lambda row: row.findings[0])),
         "total": _line("total", rows),
         "warnings": warnings,
     }
+
+
+def _without_outvoted(rows: list[Row], workspace: Workspace) -> list[Row]:
+    """A hunt's row names each lead that it called a bug, whether or not the other passes agreed."""
+    agreed = set()
+    for target in workspace.targets().values():
+        with closing(open_board(target)) as board:
+            agreed |= {lead.id for lead in Leads(board).all(Standing.REVIEWED, Standing.FIXED)}
+    return [
+        row._replace(findings=tuple(filter(agreed.__contains__, row.findings))) if row.task in PASSES else row
+        for row in rows
+    ]
+
+
+def _by_finding(rows: Sequence[Row], found_on: Mapping[str, tuple[str, ...]]) -> Iterator[Row]:
+    """The tries that failed on a card are a part of what its finding cost. Several findings share a launch evenly."""
+    for row in rows:
+        names = row.findings or found_on.get(row.card or "") or (NO_FINDING,)
+        for place, name in enumerate(names):
+            yield row._replace(findings=(name,), bill=row.bill.share(place, len(names)))
 
 
 def _grouped(rows: Sequence[Row], name: Callable[[Row], str]) -> dict[str, list[Row]]:

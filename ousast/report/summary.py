@@ -9,7 +9,7 @@ from ousast.report.state import AuditState, clock
 
 _SHOWN_NOTES = 4
 _STOPS = {
-    "done": "its tasks were done",
+    "done": "it had no more to do",
     "wall": "its time was up",
     "iterations": "its iterations were done",
     "budget": "its budget was spent",

@@ -10,7 +10,7 @@ from ousast.agents.crew import Stop
 from ousast.board.leads import Lead, Leads, Standing
 from ousast.models.conversation import Finish
 from ousast.models.failures import ContextOverflow, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import PASSES, Job
 from ousast.models.launch import Client, Kind, Launch
 from ousast.models.ledger import Record
 from ousast.plane.units import Units
@@ -48,7 +48,7 @@ class Funnel:
         self._lock = threading.Lock()
         self._dropped: set[Case] = set()
         self._ballots: dict[Case, dict[Job, Vote]] = {case: {} for case in cases}
-        for job in votes.PASSES:
+        for job in PASSES:
             stored = self._units.results(job, self._maker(job) if job in bureau.client.routes.tasks else None)
             self._count(job, {case: votes.restored(stored[case.content]) for case in cases if case.content in stored})
 
@@ -103,7 +103,7 @@ class Funnel:
     def is_waiting_for(self, job: Job) -> bool:
         """Whether a case still lacks this pass, or one before it."""
         needed = {votes.next_pass(self._ballots[case]) for case in self._kept()}
-        return not needed.isdisjoint(votes.PASSES[: votes.PASSES.index(job) + 1])
+        return not needed.isdisjoint(PASSES[: PASSES.index(job) + 1])
 
     def _kept(self) -> list[Case]:
         return [case for case in self._cases if case not in self._dropped]
@@ -125,8 +125,8 @@ class Funnel:
         """A unit that was cut short is asked again word for word, so the cache has all but the call in flight."""
         card = digest(*(case.content for case in batch))[:8]
         unit = f"{job} {card}"
-        place = votes.PASSES.index(job) if job in votes.PASSES else 0
-        sample, record = place + len(votes.PASSES) * self._units.failures(unit), Record(card=card)
+        place = PASSES.index(job) if job in PASSES else 0
+        sample, record = place + len(PASSES) * self._units.failures(unit), Record(card=card)
         try:
             with self._bureau.client.launch(job, job, record, kind, sample) as launch:
                 results = work(launch)
@@ -164,7 +164,7 @@ class Funnel:
             standing=standing,
             why=vote.why if vote else "",
             citations=tuple(relocate(vote.citations, self._tree.lines)) if vote else (),
-            votes=", ".join(ballot[job].opinion for job in votes.PASSES if job in ballot),
+            votes=", ".join(ballot[job].opinion for job in PASSES if job in ballot),
             found_by="review",
             run=lead.run if standing is lead.standing else self._bureau.run,
         )

@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ousast.board.leads import Citation, Standing
-from ousast.models.jobs import Job
+from ousast.models.jobs import PASSES, Job
 from ousast.review.hunt import Opinion, Vote
-
-PASSES = (Job.HUNT_A, Job.HUNT_B, Job.HUNT_C)
 
 Ballot = Mapping[Job, Vote]
 

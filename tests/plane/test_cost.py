@@ -41,6 +41,15 @@ def test_spend_by_run_model_stage_and_finding(user):
     assert "no launch of the run" in user.run("ousast", "cost", "three", status=2).stderr
 
 
+def test_findings_share_a_launch_and_a_vote_that_lost_is_no_finding(user):
+    result = cost(user, row(findings=["f1", "f2"], output=101), row(task="hunt-a", findings=["outvoted"]))
+    assert [(line["name"], line["usd"], line["output"]) for line in result["findings"]] == [
+        ("f1", 0.5, 51),
+        ("f2", 0.5, 50),
+        ("(none)", 1, 100),
+    ]
+
+
 def test_an_unpriced_model_makes_its_sums_unknown(user):
     result = cost(user, row(), row(model="local", usd=None))
     assert (dollars(result["models"]), result["total"]["usd"]) == ({"big": 1, "local": None}, None)
