@@ -1,0 +1,106 @@
+"""Sees the dangerous calls: through the interpreter's audit events where it has them, or else by wrapping."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import MARKER
+from .wrappers import wrap_libraries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+    from typing import Any
+
+    from .judge import Hit
+    from .trial import Trial
+
+_ON_ONE_PATH = ("os.remove", "os.rmdir", "os.mkdir", "os.listdir", "os.scandir", "shutil.rmtree")
+
+
+class Watch:
+    def __init__(self, stop: Callable[[Hit], None], report: str) -> None:
+        self.trial: Trial | None = None
+        self._stop = stop
+        self._report = report
+        self._compiled = ""
+        self._spellings: dict[str, str] = {}
+        self._handlers: dict[str, Callable[..., None]] = {
+            "os.system": lambda command: self._program(["sh", "-c", command]),
+            **dict.fromkeys(("subprocess.Popen", "os.exec", "os.posix_spawn"), lambda _, argv, *__: self._program(argv)),
+            **dict.fromkeys(("open", *_ON_ONE_PATH), self._path),
+            "os.rename": self._rename,
+            "compile": self._compile,
+            "exec": self._exec,
+            "import": self._import,
+            "pickle.find_class": lambda *names: self.see("unsafe-deserialization", ".".join(names)),
+            **dict.fromkeys(("socket.getaddrinfo", "socket.gethostbyname"), self._host),
+        }
+        wrap_libraries(self)
+        sys.addaudithook(self._hear)
+
+    def see(self, kind: str, text: object) -> None:
+        if self.trial and MARKER in _as_text(text).lower():
+            from .judge import judge
+
+            if hit := judge(self.trial, kind, _as_text(text)):
+                self._stop(hit)
+
+    def note_spelling(self, tidied: object, spelled: object) -> None:
+        """A tidied path no longer shows which folder it has left."""
+        if MARKER in _as_text(spelled) and "../" in _as_text(spelled):
+            self._spellings[_as_text(tidied)] = _as_text(spelled)
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in self._handlers:
+            self._handlers[event](*arguments)
+
+    def _program(self, argv: Any) -> None:
+        words = [_as_text(word) for word in argv] if isinstance(argv, (list, tuple)) else []
+        if any(MARKER in word for word in words):
+            from .reading import shell_script
+
+            self.see("command-injection", shell_script(words))
+
+    def _path(self, path: object, *_: object) -> None:
+        text = _as_text(path)
+        if text and os.path.basename(text) == os.path.basename(self._report) and os.path.abspath(text) == self._report:
+            raise PermissionError("The report is the launcher's to write.")
+        self.see("path-traversal", self._spellings.get(text, text))
+
+    def _rename(self, source: object, destination: object, *_: object) -> None:
+        self._path(source)
+        self._path(destination)
+
+    def _compile(self, source: object, _: object) -> None:
+        """Parsing alone, as for `literal_eval`, does no harm. The text is kept for the `exec` that may follow."""
+        if f"{MARKER}(0)" in _as_text(source) and not (self.trial and source == self.trial.source):
+            self._compiled = _as_text(source)
+
+    def _exec(self, code: CodeType) -> None:
+        if self._compiled and _names_marker(code):
+            self.see("template-injection" if _is_inside("mako") else "code-injection", self._compiled)
+
+    def _import(self, module: str, *_: object) -> None:
+        if module == MARKER and _is_inside("yaml", "jsonpickle"):
+            self.see("unsafe-deserialization", module)
+
+    def _host(self, host: object, *_: object) -> None:
+        self.see("server-side-request-forgery", host)
+
+
+def _as_text(value: object) -> str:
+    return os.fsdecode(value) if isinstance(value, (str, bytes, os.PathLike)) else ""
+
+
+def _names_marker(code: object) -> bool:
+    return MARKER in getattr(code, "co_names", ()) or any(map(_names_marker, getattr(code, "co_consts", ())))
+
+
+def _is_inside(*packages: str) -> bool:
+    import traceback
+
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(module.partition(".")[0] in packages for module in modules)
