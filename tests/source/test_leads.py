@@ -138,6 +138,7 @@ def test_hostile_files_spoil_nothing_else(target_of):
         "classes.java": b"class A { void f() {\n" * 2000 + b"}}\n" * 2000,
         "chain.rb": b"a" + b".b(c)\n" * 5000,
         "broken.kt": b"fun (<{[ '\n" * 2000,
+        "generics.java": b"a<\n" * 100_000,
         "latin.py": b"def caf\xe9(): eval('\xff')\n",
         "wide.cs": "class A {}".encode("utf-16"),
         "huge.go": b"//\n" * 400_000,

@@ -4,12 +4,12 @@ A node has a role by its type, or from a query, which may also capture its parts
 """
 
 import re
+import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import import_module
-from itertools import count
 
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
@@ -23,8 +23,11 @@ DEEPEST = 120
 _LONGEST_TEXT = 600
 _LONGEST_PATH = 160
 _MOST_DECORATORS = 20
-_CHUNK = 1 << 16
-_STEPS_PER_BYTE, _FREE_STEPS = 0.2, 100
+_CHUNK = 1 << 14
+_BRACKETS = (b"()", b"[]", b"{}", b"<>")
+_MOST_UNCLOSED = 2000
+_MOST_OPEN_MATCHES = 1024
+_SECONDS, _SECONDS_PER_BYTE = 2, 4e-6
 _SEPARATOR = re.compile(r"::|\\|->")
 
 
@@ -32,7 +35,7 @@ class Syntax:
     def __init__(self, rules: Rules, source: bytes) -> None:
         self.rules = rules
         self.source = source
-        self.root = _parse(rules, source)
+        self.root, matches = _parse(rules, source)
         self.tests: set[int] = set()
         """The ids of the conditions, whose value goes nowhere."""
         self.exports: set[str] = set()
@@ -41,11 +44,8 @@ class Syntax:
         self._parts: dict[int, dict[str, list[Node]]] = defaultdict(dict)
         self._paths: dict[int, str] = {}
         self.imports: list[dict[str, str]] = []
-        if self.root:
-            cursor = QueryCursor(_query(rules), match_limit=1024)
-            cursor.set_max_start_depth(DEEPEST)
-            for _, captures in cursor.matches(self.root):
-                self._note(captures)
+        for captures in matches:
+            self._note(captures)
 
     def role(self, node: Node) -> str:
         return self._roles.get(node.id) or self.rules.nodes.get(node.type, "")
@@ -160,13 +160,25 @@ def _name(rules: Rules, spelled: bytes) -> str:
     return f"{SELF}.{name[1:]}" if rules["field"].match(name) else name
 
 
-def _parse(rules: Rules, source: bytes) -> Node | None:
-    """Recovery from errors can take minutes. Steps are counted, not seconds, so that every machine gives up alike."""
-    steps, most = count(), _FREE_STEPS + _STEPS_PER_BYTE * len(source)
-    tree = Parser(_grammar(rules)).parse(
-        lambda offset, _: source[offset : offset + _CHUNK], progress_callback=lambda *_: next(steps) > most
-    )
-    return tree.root_node if tree else None
+def _parse(rules: Rules, source: bytes) -> tuple[Node | None, list[dict[str, list[Node]]]]:
+    """The tree and its query's matches, or nothing: on some broken text, either could take hours."""
+    deadline = time.thread_time() + _SECONDS + _SECONDS_PER_BYTE * len(source)
+
+    def is_late(*_: object) -> bool:
+        return time.thread_time() > deadline
+
+    # A parser that meets the end with thousands of brackets open cannot be interrupted.
+    if any(source.count(opening) - source.count(closing) > _MOST_UNCLOSED for opening, closing in _BRACKETS):
+        return None, []
+    parser = Parser(_grammar(rules))
+    try:
+        tree = parser.parse(lambda offset, _: source[offset : offset + _CHUNK], progress_callback=is_late)
+    except ValueError:
+        return None, []
+    cursor = QueryCursor(_query(rules), match_limit=_MOST_OPEN_MATCHES)
+    cursor.set_max_start_depth(DEEPEST)
+    matches = cursor.matches(tree.root_node, progress_callback=is_late)
+    return (None, []) if is_late() else (tree.root_node, [captures for _, captures in matches])
 
 
 @cache
