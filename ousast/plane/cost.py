@@ -1,7 +1,7 @@
 """A workspace's spend by run, model, stage and finding, and two signs that it is being wasted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from statistics import fmean
 from typing import TypedDict
@@ -79,7 +79,7 @@ def _by_finding(rows: Sequence[Row], found_on: Mapping[str, tuple[str, ...]]) ->
             yield row._replace(findings=(name,), bill=row.bill.share(place, len(names)))
 
 
-def _grouped(rows: Sequence[Row], name: Callable[[Row], str]) -> dict[str, list[Row]]:
+def _grouped(rows: Iterable[Row], name: Callable[[Row], str]) -> dict[str, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         groups[name(row)].append(row)
