@@ -92,9 +92,9 @@ def _carriers(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]
 def _is_whole(kind: str, text: str, given: list[str]) -> bool:
     """The caller chose all of the value, and the target put it into no context of its own."""
     if kind == "server-side-request-forgery":
-        return any(fits(rf"^(\w+://)?{MARKER}\.invalid(:\d+)?(/[^#?]*)?$", value) for value in given)
-    wholes = [text.strip(), text[len(os.path.join(os.getcwd(), "")) :] if text.startswith(os.getcwd()) else None]
-    return kind != "unsafe-deserialization" and any(value.strip() in wholes for value in given)
+        return any(fits(RULES["whole_address"], value) for value in given)
+    wholes = (whole.strip() for value in given for whole in (value, os.path.join(os.getcwd(), value)))
+    return kind != "unsafe-deserialization" and text.strip() in wholes
 
 
 def _is_stated(kind: str, entry: FrameType, names: list[str], given: list[str]) -> bool:
