@@ -1,0 +1,1 @@
+"""A small help desk: tickets, their attachments, and checks on customers' machines."""
