@@ -19,7 +19,7 @@ from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, audit, record
 from benchmarks.script import exit_with
 from ousast.audit.campaign import Campaign
-from ousast.board.bench import Bench, open_bench
+from ousast.board.native_bench import NativeBench, open_native_bench
 from ousast.probe import seeds
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Harness, Variant
@@ -36,19 +36,19 @@ OUR_CORE, THEIR_CORE = sorted(os.sched_getaffinity(0))[:2]
 _MOST_JUDGED_CRASHES = 600
 
 
-def lines(bench: Bench, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
+def lines(bench: NativeBench, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
     reached = places_run(bench.prober.edges(harness), (run.hits for run in bench.prober.survey(inputs, harness)))
     return {(place.file, place.line) for place in reached if place.path != harness.unit.file}
 
 
-def our_lines(bench: Bench) -> set[tuple[str, int]]:
+def our_lines(bench: NativeBench) -> set[tuple[str, int]]:
     coverage = Coverage(bench.prober.build)
     fair = bench.prober.choose(None)
     reached = (pair for harness in fair for pair in coverage.reached(harness, bench.prober.edges(harness)))
     return {(place.file, place.line) for place, _ in reached}
 
 
-def their_bugs(bench: Bench, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
+def their_bugs(bench: NativeBench, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
     shortest = sorted(crashes, key=len)
     sample = shortest[:: len(shortest) // _MOST_JUDGED_CRASHES + 1]
     reported = [data for data, run in zip(sample, bench.prober.survey(sample, harness), strict=True) if run.log]
@@ -61,7 +61,7 @@ def their_bugs(bench: Bench, harness: Harness, crashes: Iterable[bytes]) -> set[
     return {crash.site.function for crash in crashed if crash.site}
 
 
-def race(ours: Bench, theirs: Bench, plain: Path, seconds: int, seed: int) -> dict[str, object]:
+def race(ours: NativeBench, theirs: NativeBench, plain: Path, seconds: int, seed: int) -> dict[str, object]:
     target, (driver,) = ours.target, theirs.prober.choose(plain_libfuzzer.NAME)
     remove(ours.corpus.folder)
     ours.board.rows("DELETE FROM crashes")
@@ -87,7 +87,7 @@ def race(ours: Bench, theirs: Bench, plain: Path, seconds: int, seed: int) -> di
     }
 
 
-def pace(theirs: Bench, plain: Path, seconds: int) -> float:
+def pace(theirs: NativeBench, plain: Path, seconds: int) -> float:
     """The written driver's executions a second under our whole campaign, over those under plain libFuzzer.
 
     Deeper inputs run longer, so here both start from the same seeds and dictionary.
@@ -118,7 +118,9 @@ def measure(source: Path, scratch: Path, seconds: int, repeats: Sequence[int]) -
         benches = []
         for tree in (source, plain_libfuzzer.with_driver(source, scratch / "with-driver")):
             target = find_target(str(tree), scratch / "workspace")
-            benches.append(held.enter_context(open_bench(target, Sandbox(target.folder / "jobs"), lambda _: None)))
+            benches.append(
+                held.enter_context(open_native_bench(target, Sandbox(target.folder / "jobs"), lambda _: None))
+            )
         ours, theirs = benches
         in_parallel(
             lambda one: binary(ours.prober.build, one, Variant.FUZZING, ours.prober.sandbox), ours.prober.harnesses

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.board.bench import Bench
+from ousast.board.native_bench import NativeBench
 from ousast.errors import CannotRun
 from ousast.probe.build.compiler import LENIENT, Compiler, language_driver
 from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
@@ -44,7 +44,7 @@ def with_driver(source: Path, copy: Path) -> Path:
     return copy
 
 
-def build(bench: Bench, destination: Path) -> Path:
+def build(bench: NativeBench, destination: Path) -> Path:
     """From the same units as the audit's build, with none of its runtime."""
     prober = bench.prober
     manifest, (driver,) = prober.build.manifest, prober.choose(NAME)
@@ -67,7 +67,7 @@ def build(bench: Bench, destination: Path) -> Path:
     return destination
 
 
-def fuzz(bench: Bench, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}) -> Haul:
+def fuzz(bench: NativeBench, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}) -> Haul:
     """`start` may hold a `dictionary`, and seeds under `corpus/`."""
     job = Job(
         [

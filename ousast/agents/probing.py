@@ -9,7 +9,7 @@ from typing import Annotated
 
 from ousast.agents.desk import Desk
 from ousast.agents.shown import Shown
-from ousast.board.bench import LARGEST_TESTCASE, Request
+from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
 from ousast.board.cards import Card
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
@@ -35,17 +35,25 @@ _RESULT_WIDTH = 300
 _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close the card."
 
 
+Station = Workshop | Bench
+"""Where an agent works. A runner takes no drivers, so its bench has no workshop around it."""
+
+
+def bench_of(station: Station) -> Bench:
+    return station.bench if isinstance(station, Workshop) else station
+
+
 class SessionDesk(Desk):
-    def __init__(self, workshop: Workshop, finder: Finder, card: Card | None) -> None:
-        super().__init__(workshop.bench.target, finder.name)
-        self.workshop = workshop
+    def __init__(self, station: Station, finder: Finder, card: Card | None) -> None:
+        self.bench = bench_of(station)
+        super().__init__(self.bench.target, finder.name)
+        self.workshop = station if isinstance(station, Workshop) else None
         self.drivers_tried = 0
-        self.bench = workshop.bench
         self.board = self.bench.board
         self.finder = finder
         self.card = card
         with closing(NativeIndex(self.target)) as index:
-            self.aim = card.aim if card and index.functions_meant(card.aim) else None
+            self.aim = card.aim if card and (not self.workshop or index.functions_meant(card.aim)) else None
         self.sandbox = self.bench.prober.sandbox
         self.shown = Shown()
         self.harness = card.harness if card else None

@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 
-from ousast.board.bench import Bench
+from ousast.board.native_bench import NativeBench
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled, CannotRun
 from ousast.probe import seeds
@@ -32,7 +32,7 @@ _FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, bench: Bench, run: str, fuzzing_sandbox: Sandbox) -> None:
+    def __init__(self, bench: NativeBench, run: str, fuzzing_sandbox: Sandbox) -> None:
         """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still triaged."""
         self._bench = bench
         self._coverage = bench.coverage

@@ -8,8 +8,8 @@ from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
 from ousast.audit.plan import BUILD, FUZZ
 from ousast.audit.setting import Setting
-from ousast.board.bench import open_bench
 from ousast.board.dealing.dealer import Dealer
+from ousast.board.native_bench import open_native_bench
 from ousast.board.workshop import Workshop
 from ousast.errors import BuildFailed, CannotRun
 from ousast.models.jobs import Job
@@ -77,7 +77,7 @@ class Native:
         setting = self._setting
         may_be_bare = Job.AGENTS in setting.plan.tasks
         try:
-            opening = open_bench(setting.target, setting.sandbox, setting.say, may_be_bare=may_be_bare)
+            opening = open_native_bench(setting.target, setting.sandbox, setting.say, may_be_bare=may_be_bare)
             workshop = Workshop(bench := setting.held.enter_context(opening))
             if not bench.prober.harnesses and not workshop.interface.functions:
                 raise bench.nothing_to_run()

@@ -7,7 +7,7 @@ from ousast.board.crashes import Crashes, Entry, Review, Status
 from ousast.probe.build.manifest import DRIVERS, Harness, Origin
 from ousast.probe.diagnosis import blame_signature
 from ousast.probe.kinds import Reason, is_out_of_bounds
-from ousast.probe.prober import CONFIRMING_RUNS, Prober, Trial
+from ousast.probe.prober import CONFIRMING_RUNS, Probing, Trial
 from ousast.sandbox.local import remove
 from ousast.storage import digest, write_atomically
 
@@ -21,11 +21,11 @@ class Finder(NamedTuple):
 
 
 class Triage:
-    def __init__(self, prober: Prober, crashes: Crashes) -> None:
+    def __init__(self, prober: Probing, crashes: Crashes) -> None:
         self._prober = prober
         self._crashes = crashes
         self._filing = threading.RLock()
-        self.epoch = digest(prober.build.key, repr((prober.recipe.suppress, prober.recipe.timeout)))[:16]
+        self.epoch = digest(prober.key, repr((prober.recipe.suppress, prober.recipe.timeout)))[:16]
 
     def judge(self, trial: Trial, finder: Finder) -> Trial:
         """Look behind an assertion, and put a low-value crash in the rejected index."""
@@ -95,13 +95,13 @@ class Triage:
     def recheck(self, *, hangs: bool) -> None:
         """Replay what was filed against other builds, and mark as fixed what is gone. Hangs are slow to replay."""
         for entry in self._crashes.unchecked_in(self.epoch):
-            if hangs or entry.reason is not Reason.HANG:
+            if self._prober.answers_for(entry.origin, entry.harness) and (hangs or entry.reason is not Reason.HANG):
                 self._recheck(entry)
 
     def _recheck(self, entry: Entry) -> None:
         stored, finder = self._crashes.folder(entry) / "input", Finder(entry.found_by, entry.run)
         own = [harness for harness in self._prober.harnesses if harness.name == entry.harness]
-        can_show = stored.exists() and set(entry.sanitizers.split()) <= set(self._prober.recipe.sanitizers)
+        can_show = stored.exists() and set(entry.sanitizers.split()) <= set(self._prober.sanitizers)
         trials = self._prober.run([stored.read_bytes()], own or self._prober.fair)[0] if can_show else []
         crashed = [self.judge(trial, finder) for trial in trials if trial.crash]
         same = [trial for trial in crashed if trial.crash and trial.crash.signature == entry.id]
@@ -134,9 +134,7 @@ class Triage:
 
     def _file(self, trial: Trial, finder: Finder, verdict: tuple[Review, str] | None = None) -> None:
         assert trial.crash
-        # Only a new bug pays for these imports.
-        from ousast.board.write_up import write_up
-        from ousast.probe.bundle import write_bundle
+        from ousast.board.write_up import write_up  # Only a new bug pays for this import.
 
         with self._filing:
             earlier = self._crashes.get(trial.crash.signature)
@@ -146,8 +144,8 @@ class Triage:
                 verdict = earlier.review, str(earlier.review_why)
             entry = self._entry(trial, finder, *verdict or (None, None))
             folder = self._crashes.folder(entry)
-            write_bundle(folder, self._prober.build, trial, self._prober.recipe.timeout)
-            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.build))
+            self._prober.write_bundle(folder, trial)
+            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.tree))
             self._crashes.save(entry)
             if earlier and self._crashes.folder(earlier) != folder:
                 remove(self._crashes.folder(earlier))
@@ -172,7 +170,7 @@ class Triage:
             review_why=why,
             found_by=finder.name,
             run=finder.run,
-            sanitizers=" ".join(self._prober.recipe.sanitizers),
+            sanitizers=" ".join(self._prober.sanitizers),
             epoch=self.epoch,
         )
 

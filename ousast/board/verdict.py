@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ousast.probe.kinds import Reason
 from ousast.probe.prober import Trial
 from ousast.probe.replay import Ending
-
-if TYPE_CHECKING:
-    from ousast.probe.aim import Measurement
 
 
 class Outcome(StrEnum):
@@ -42,6 +39,8 @@ class Verdict(NamedTuple):
     coverage: str | None = None
     """With a wanted function: hit, missed or unavailable."""
     new_edges: int | None = None
+    detail: str | None = None
+    """From a runner: the message of the failure, or the value that reached the sink."""
 
     def describe(self, frames: int) -> str:
         parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
@@ -52,25 +51,26 @@ class Verdict(NamedTuple):
         elif self.coverage:
             parts.append(f"(coverage {self.coverage})")
         parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
+        parts.append(self.detail and f"- {self.detail}")
         return " ".join(part for part in parts if isinstance(part, str))
 
 
-def with_coverage(verdict: Verdict, measured: "Measurement") -> Verdict:
+def with_reach(verdict: Verdict, reached: bool | None) -> Verdict:
     """Only a clean run can become a miss: whatever went wrong is reported wherever it happened."""
-    if measured.reached is False and verdict.verdict is Outcome.CLEAN:
+    if reached is False and verdict.verdict is Outcome.CLEAN:
         verdict = verdict._replace(verdict=Outcome.MISSED)
-    coverage = {True: "hit", False: "missed", None: "unavailable"}[measured.reached]
-    return verdict._replace(coverage=coverage, **measured._asdict())
+    return verdict._replace(reached=reached, coverage={True: "hit", False: "missed", None: "unavailable"}[reached])
 
 
 def verdict_on(trial: Trial) -> Verdict:
     crash = trial.crash
     if not crash and trial.execution.ending is Ending.KILLED:
-        return Verdict(Outcome.ERROR, trial.harness.name, reason="killed by a signal, with no sanitizer report")
+        why = trial.detail or "killed by a signal, with no sanitizer report"
+        return Verdict(Outcome.ERROR, trial.harness.name, reason=why)
     if not crash:
-        return Verdict(Outcome.CLEAN, trial.harness.name)
+        return Verdict(Outcome.CLEAN, trial.harness.name, reached=trial.reached)
     outcome = {None: Outcome.CRASH, Reason.HANG: Outcome.TIMEOUT}.get(crash.reason, Outcome.REJECTED)
     verdict = Verdict(outcome, trial.harness.name, crash.kind, crash.access, crash.functions)
     if crash.site:
         verdict = verdict._replace(function=crash.site.function, file=crash.site.file, line=crash.site.line)
-    return verdict._replace(signature=crash.signature, reason=crash.reason)
+    return verdict._replace(signature=crash.signature, reason=crash.reason, reached=trial.reached, detail=trial.detail)

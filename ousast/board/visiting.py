@@ -23,10 +23,11 @@ def claim(
         return card
     # Claiming a card that is already there needs none of these.
     from ousast.board.dealing.dealer import Dealer
+    from ousast.board.native_bench import NativeBench
     from ousast.board.workshop import Workshop
 
     with open_bench() as bench:
-        if bench.coverage.total():
+        if isinstance(bench, NativeBench) and bench.edges_covered():
             Dealer(Workshop(bench)).deal()
     return cards.claim(agent, pinned)
 
@@ -42,9 +43,9 @@ def at_work(bench: "Bench", agent: str) -> Iterator[Card | None]:
     """The agent's card. New coverage puts the open ones out of date, so the next claim then deals afresh."""
     cards = Cards(bench.board)
     card = cards.held_by(agent)
-    edges = card and bench.coverage.total()
+    edges = card and bench.edges_covered()
     yield card
     if card:
         cards.renew(agent)
-        if bench.coverage.total() != edges:
+        if bench.edges_covered() != edges:
             cards.deal([])

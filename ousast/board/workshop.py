@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from ousast.board.bench import Bench
+from ousast.board.native_bench import NativeBench
 from ousast.errors import UsageError
 from ousast.probe import corpus
 from ousast.probe.added.interface import Interface
@@ -26,7 +26,7 @@ _PROPERTY = re.compile(rf"\b{PROPERTY_PREFIX}\w+(?=\s*\()")
 
 
 class Workshop:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: NativeBench) -> None:
         self.bench = bench
         self._coverage = bench.coverage
         self._shelf = Shelf(bench.target, bench.prober)

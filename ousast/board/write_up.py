@@ -4,46 +4,62 @@ import re
 from pathlib import Path
 
 from ousast.board.crashes import Entry, Status
-from ousast.probe.build.manifest import Build, Origin, Variant
+from ousast.probe.build.manifest import Origin, Variant
 from ousast.probe.grading import grade
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
+from ousast.probe.recipe import Language
 from ousast.source import access
 from ousast.source.caps import clip, harmless
 
 _LINE_WIDTH = 200
 _CONTEXT_LINES = 6
 _SHOWN_INPUT_BYTES = 200
+_SHOWN_PROGRAM_LINES = 60
 _SHOWN_FRAMES = 12
 _UNVERIFIED = (
     "**Unverified.** Only an added driver shows it, and that driver may misuse the API or expect too much of it."
 )
 
 
-def write_up(entry: Entry, trial: Trial, build: Build) -> str:
+def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
     assert trial.crash
-    root = build.folder if trial.crash.site and trial.crash.site.in_driver else build.tree
+    root = tree.parent if trial.crash.site and trial.crash.site.in_driver else tree
     cwe, severity = grade(entry.kind, entry.access)
     word = "Reproduced" if entry.status is Status.UNVERIFIED else "Confirmed"
     standing = f"{word} in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
-    way = "the program" if trial.harness.origin is Origin.PROGRAM else "the driver"
+    way = f"the {trial.harness.origin if trial.harness.origin is Origin.PROGRAM else 'driver'}"
+    way += f" {_code(trial.harness.unit.file.removeprefix('tree/'))}"
+    is_program = trial.harness.origin is Origin.RUNNER and trial.harness.name != Language.CUSTOM
+    if trial.harness.origin is Origin.RUNNER:
+        way = f"the {trial.harness.name} runner"
     stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:_SHOWN_FRAMES]]
     sections = [
         f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {_code(entry.function or entry.harness)}",
         f"Rejected: {entry.reason}." if entry.reason else standing,
-        f"Found by {entry.found_by}, through {way} {_code(trial.harness.unit.file.removeprefix('tree/'))}.",
+        f"Found by {entry.found_by}, through {way}.",
+        _code(trial.detail) if trial.detail else "",
         _UNVERIFIED if entry.status is Status.UNVERIFIED else "",
         f"A model's check of the driver: {entry.review}. {_code(entry.review_why)}" if entry.review_why else "",
         "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
         *(["## Where", _block(_surroundings(root, entry.file, entry.line))] if entry.file and entry.line else []),
         *(["## Stack", _block("\n".join(stack))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
-        _block(repr(trial.data[:_SHOWN_INPUT_BYTES]) + (" ..." if trial.data[_SHOWN_INPUT_BYTES:] else "")),
+        _block(_program(trial.data) if is_program else _bytes(trial.data)),
         "## Reproduce",
         _block("./reproduce.sh SOURCE_DIR"),
         "It exits with 1 while the bug is there, and with 0 once it is fixed.",
         "`sanitizer.txt` has the full report.",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _bytes(data: bytes) -> str:
+    return repr(data[:_SHOWN_INPUT_BYTES]) + (" ..." if data[_SHOWN_INPUT_BYTES:] else "")
+
+
+def _program(data: bytes) -> str:
+    lines = [clip(line, _LINE_WIDTH) for line in data.decode(errors="replace").splitlines()]
+    return "\n".join([*lines[:_SHOWN_PROGRAM_LINES], *["..."] * (len(lines) > _SHOWN_PROGRAM_LINES)])
 
 
 def _surroundings(tree: Path, file: str, line: int) -> str:

@@ -8,6 +8,8 @@ from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target
 
 
-def bench_for(target: Target, sandbox: str, *, may_be_bare: bool = False) -> AbstractContextManager[Bench]:
+def bench_for(
+    target: Target, sandbox: str, *, language: str | None = None, may_be_bare: bool = False
+) -> AbstractContextManager[Bench]:
     jobs = Sandbox(target.folder / "jobs", isolated=sandbox != "none")
-    return open_bench(target, jobs, warn, may_be_bare=may_be_bare)
+    return open_bench(target, jobs, warn, language=language, may_be_bare=may_be_bare)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
+from ousast.board.native_bench import open_native_bench
 from ousast.board.workshop import LARGEST_DRIVER, Workshop
-from ousast.cli.bench import bench_for
 from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
-from ousast.cli.output import print_lines
+from ousast.cli.output import print_lines, warn
 from ousast.errors import UsageError
+from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
 
@@ -23,7 +24,9 @@ def add_driver(
         raise UsageError(f"The driver {file} is not a file.")
     with file.open("rb") as stream:
         source = stream.read(LARGEST_DRIVER + 1)
-    with bench_for(find_target(target, workspace), sandbox, may_be_bare=True) as bench:
+    chosen = find_target(target, workspace)
+    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
+    with open_native_bench(chosen, jobs, warn, may_be_bare=True) as bench:
         _, said = Workshop(bench).add(source)
     print_lines([said, "Audits fuzz it from now on, and `probe --harness` runs it."])
     return 0

@@ -13,6 +13,8 @@ from ousast.cli.bench import bench_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
+from ousast.probe.recipe import Language
+from ousast.probe.runners.detection import languages_in
 from ousast.workspace import find_target
 
 _SHOWN_FRAMES = 6
@@ -23,7 +25,7 @@ _MINIMISING_SECONDS = 1.5
 def probe(
     *testcases: Annotated[Path, "Files to give to the target as input."],
     target: TargetOption = None,
-    harness: Annotated[str | None, "The program or driver to run. Default: each of them."] = None,
+    harness: Annotated[str | None, "The program, driver or runner to use. Default: each of them."] = None,
     want: Annotated[str | None, "A function, or FILE:LINE: say whether the input reaches it."] = None,
     confirm: Annotated[bool, "Run a crash five more times, then minimise and file it, and close its card."] = False,
     agent: AgentOption = DEFAULT_AGENT,
@@ -31,12 +33,14 @@ def probe(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Run testcases on a sanitizer build of the target. Exits with 1 if one crashes."""
+    """Run testcases on a sanitizer build of the target, or with its runner. Exits with 1 if one crashes."""
     for path in testcases:
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
     outcomes: set[Outcome] = set()
-    with bench_for(find_target(target, workspace), sandbox) as bench, at_work(bench, agent) as card:
+    chosen = find_target(target, workspace)
+    language = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
+    with bench_for(chosen, sandbox, language=language) as bench, at_work(bench, agent) as card:
         request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             outcomes |= _try(bench, testcases[start : start + _FILES_AT_ONCE], request, agent, json)

@@ -49,6 +49,10 @@ def blame_signature(harness: str, reason: Reason) -> str:
     return digest(harness, reason)[:12]
 
 
+def is_suppressed(site: Frame | None, patterns: tuple[str, ...]) -> bool:
+    return bool(site and (matches(site.function, patterns) or matches(site.file, patterns)))
+
+
 class Diagnosis:
     def __init__(self, build: Build, suppress: tuple[str, ...], sandbox: Sandbox) -> None:
         self._build = build
@@ -61,7 +65,7 @@ class Diagnosis:
         report = reports.read_report(execution.log)
         if not report and execution.ending in (Ending.EXITED, Ending.KILLED):
             return None
-        log = _head_and_tail(execution.log)
+        log = head_and_tail(execution.log)
         stacks = [report.stack, report.freed_at, report.allocated_at] if report else []
         if execution.ending is Ending.HUNG and not report:
             stacks = reports.stacks(log)
@@ -84,11 +88,11 @@ class Diagnosis:
             # Wherever it was thrown, the flaw is that the outermost caller lets it pass.
             reason, site, statement = Reason.EXCEPTION, frames[-1], ""
         if reason is Reason.RECURSION:
-            site, statement = _recursing(frames), ""
+            site, statement = recursing(frames), ""
         if is_drivers_fault(Fault(report.kind, stack, *history), harness, self._build):
             reason = Reason.DRIVER
         family = reason or ("out-of-bounds" if is_out_of_bounds(report.kind) else report.kind)
-        return Crash(report.kind, report.access, frames, site, _signature(family, site, statement), reason, "")
+        return Crash(report.kind, report.access, frames, site, signature_of(family, site, statement), reason, "")
 
     def _at_fault(self, frames: Sequence[Frame], access: str) -> tuple[Frame | None, str]:
         """The innermost statement that did more than obey its caller."""
@@ -110,8 +114,7 @@ class Diagnosis:
 
     def _excused(self, crash: Crash, harness: Harness) -> Crash:
         """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
-        names = (crash.site.function, crash.site.file) if crash.site else ()
-        if any(matches(name, self._suppress) for name in names):
+        if is_suppressed(crash.site, self._suppress):
             return crash._replace(reason=Reason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12])
         if harness.caveat or crash.reason is Reason.DRIVER:
             reason = Reason.UNSAFE_API if harness.caveat else Reason.DRIVER
@@ -145,7 +148,7 @@ def _low_value(report: reports.Report, frames: Sequence[Frame]) -> Reason | None
     return None
 
 
-def _recursing(frames: Sequence[Frame]) -> Frame | None:
+def recursing(frames: Sequence[Frame]) -> Frame | None:
     """The same function, wherever in its cycle the stack ran out."""
     counts = Counter(frame.function for frame in frames)
     cycle = [frame for frame in frames if counts[frame.function] + 1 >= max(counts.values())]
@@ -160,15 +163,15 @@ def _from_limit(execution: Execution, samples: list[list[Frame]]) -> Crash:
     frames = tuple(reversed([level[0] for level in shared]))
     site = frames[0] if frames else None
     return Crash(
-        kind, None, frames, site, _signature(reason, site, "" if site else execution.harness.binary), reason, ""
+        kind, None, frames, site, signature_of(reason, site, "" if site else execution.harness.binary), reason, ""
     )
 
 
-def _signature(family: str, site: Frame | None, statement: str) -> str:
+def signature_of(family: str, site: Frame | None, statement: str) -> str:
     return digest(family, *((site.file, site.function) if site else ()), statement)[:12]
 
 
-def _head_and_tail(log: str) -> str:
+def head_and_tail(log: str) -> str:
     if len(log) <= 2 * _KEPT_LOG_CHARACTERS:
         return log
     head = log[:_KEPT_LOG_CHARACTERS].rpartition("\n")[0]

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.probe.kinds import PROPERTY_VIOLATION, Injection, is_out_of_bounds
+from ousast.probe.kinds import PROPERTY_VIOLATION, Fault, Injection, is_out_of_bounds
 
 
 class Severity(StrEnum):
@@ -35,6 +35,14 @@ _BY_KIND = {
     "integer-divide-by-zero": Grade("CWE-369", Severity.LOW),
     "signed-integer-overflow": Grade("CWE-190", Severity.LOW),
     PROPERTY_VIOLATION: Grade("CWE-684", Severity.LOW),
+    Fault.INDEX: Grade("CWE-129", Severity.MEDIUM),
+    Fault.NULL: Grade("CWE-476", Severity.LOW),
+    Fault.OVERFLOW: Grade("CWE-190", Severity.LOW),
+    Fault.SIZE: Grade("CWE-1284", Severity.LOW),
+    Fault.CAST: Grade("CWE-704", Severity.LOW),
+    Fault.UNWRAP: Grade("CWE-248", Severity.LOW),
+    Fault.UNDEFINED: Grade("CWE-457", Severity.LOW),
+    Fault.DECLARED: Grade("CWE-248", Severity.LOW),
     Injection.COMMAND: Grade("CWE-78", Severity.HIGH),
     Injection.SQL: Grade("CWE-89", Severity.HIGH),
     Injection.CODE: Grade("CWE-94", Severity.HIGH),

@@ -26,6 +26,22 @@ class Injection(StrEnum):
     PROTOTYPE = "prototype-pollution"
 
 
+class Fault(StrEnum):
+    """The failures that are findings in a language that checks its own memory."""
+
+    INDEX = "index-out-of-range"
+    NULL = "nil-dereference"
+    OVERFLOW = "integer-overflow"
+    DIVISION = "integer-divide-by-zero"
+    SIZE = "size-out-of-range"
+    CAST = "failed-cast"
+    UNWRAP = "failed-unwrap"
+    UNDEFINED = "undefined-variable"
+    RACE = "data-race"
+    DECLARED = "declared-crash"
+    """The output matched one of the user's `crash` patterns."""
+
+
 class Reason(StrEnum):
     """Why a crash is in the rejected index."""
 
@@ -42,6 +58,8 @@ class Reason(StrEnum):
     TESTCASE = "the testcase's own doing"
     PRIVATE = "not reached through a public function or a route"
     STATED_JOB = "the function's stated job is to do this with what it is given"
+    DELIBERATE = "raised on purpose"
+    DEPENDENCY = "in a dependency"
     SUPPRESSED = "suppressed in target.toml"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ousast.errors import CannotRun, UsageError
 from ousast.probe import reports
@@ -31,16 +31,47 @@ class Trial(NamedTuple):
     execution: Execution
     crash: Crash | None
     variant: Variant = Variant.EXACT
+    reached: bool | None = None
+    """Whether the wanted function ran, if a runner watched for one."""
+    detail: str | None = None
+    """What a runner's testcase died of, or why it could not be run."""
 
     @property
     def harness(self) -> Harness:
         return self.execution.harness
 
 
+class Probing(Protocol):
+    """What a bench and its triage need, from a sanitizer build or from a runner."""
+
+    key: str
+    """Changes whenever the same input may get another answer."""
+    tree: Path
+    recipe: Recipe
+    sandbox: Sandbox
+    sanitizers: tuple[str, ...]
+    harnesses: list[Harness]
+
+    @property
+    def fair(self) -> list[Harness]: ...
+    def choose(self, name: str | None) -> list[Harness]: ...
+    def answers_for(self, origin: Origin, harness: str) -> bool:
+        """Whether a crash that came that way is for this one to check again."""
+
+    def run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness]) -> list[list[Trial]]: ...
+    def repeat(self, trial: Trial, data: bytes, times: int) -> list[Trial]: ...
+    def minimised(self, trial: Trial, seconds: float) -> Trial: ...
+    def without_assertions(self, trial: Trial) -> Trial: ...
+    def write_bundle(self, folder: Path, trial: Trial) -> None: ...
+
+
 class Prober:
     def __init__(self, build: Build, recipe: Recipe, sandbox: Sandbox) -> None:
         self.build = build
+        self.key = build.key
+        self.tree = build.tree
         self.recipe = recipe
+        self.sanitizers = recipe.sanitizers
         self.sandbox = sandbox
         self.harnesses = list(build.manifest.harnesses)
         self._need_assertions: set[str] = set()
@@ -74,6 +105,14 @@ class Prober:
             [self._trial(data, execution, Variant.EXACT) for executions in results for execution in executions]
             for data, *results in zip(inputs, *by_group, strict=True)
         ]
+
+    def answers_for(self, origin: Origin, harness: str) -> bool:
+        return origin is not Origin.RUNNER
+
+    def write_bundle(self, folder: Path, trial: Trial) -> None:
+        from ousast.probe.bundle import write_bundle  # Only a new bug pays for this import.
+
+        write_bundle(folder, self.build, trial, self.recipe.timeout)
 
     def survey(self, inputs: Sequence[bytes], harness: Harness) -> list[Execution]:
         """For coverage, where a slow input is not worth waiting for."""

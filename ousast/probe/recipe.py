@@ -1,5 +1,7 @@
 """`target.toml`: what the user may say about a target. Every setting is optional."""
 
+import os
+import re
 import shlex
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -46,6 +48,19 @@ TEMPLATE = """\
 
 # Related projects, as folders or git URLs. Agents look here for the bugs that were fixed there.
 # peers = ["../upstream", "https://example.org/fork.git"]
+
+# Python, Node, Go, Rust and Java need no settings: a testcase is a small program that uses the tree.
+# [runner]
+# Which of them, in a tree that has several: "python", "node", "go", "rust" or "java".
+# language = "python"
+# A virtual environment, node_modules, a Go module cache, vendored crates or a folder of jars. It is only read.
+# environment = "~/venvs/shop"
+# env = { SHOP_MODE = "test" }
+# A shell command that prepares the tree, run in a copy of it.
+# build = "make generate"
+# For any language: a command that takes the testcase as {} or on stdin, and patterns that mean a crash.
+# command = "ruby bin/convert {}"
+# crash = ["NoMethodError"]
 """
 
 _LEARNED = "learned.toml"
@@ -62,6 +77,27 @@ class Kind(StrEnum):
     BROWSER = "browser"
 
 
+class Language(StrEnum):
+    """The runners, by the names that their harnesses have too."""
+
+    PYTHON = "python"
+    NODE = "node"
+    GO = "go"
+    RUST = "rust"
+    JAVA = "java"
+    CUSTOM = "custom"
+
+
+class RunnerSettings(NamedTuple):
+    is_given: bool
+    language: Language | None
+    command: tuple[str, ...]
+    env: tuple[tuple[str, str], ...]
+    crash: tuple[str, ...]
+    build: str | None
+    environment: tuple[str, ...]
+
+
 class Recipe(NamedTuple):
     kind: Kind
     build: str | None
@@ -74,6 +110,7 @@ class Recipe(NamedTuple):
     timeout: float
     threat: str
     peers: tuple[str, ...]
+    runner: RunnerSettings
 
     def excludes(self, path: str) -> bool:
         return matches(path, self.exclude)
@@ -131,7 +168,43 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
         timeout=timeout or 5.0,
         threat=threat,
         peers=table.texts("peers"),
+        runner=_runner(table.table("runner"), target.source, is_given="runner" in table.values),
     )
+
+
+def _runner(table: Table, source: Path, *, is_given: bool) -> RunnerSettings:
+    table.allow(RunnerSettings._fields[1:])
+    command, language, env = _words(table, "command"), table.get("language", str), table.table("env")
+    if language is not None and language not in tuple(Language):
+        raise table.error("language", f"cannot be `{language}`. {suggestion(language, tuple(Language))}")
+    if command and language not in (None, Language.CUSTOM):
+        raise table.error("language", "cannot be set together with `command`.")
+    for name in env.values:
+        if not (name.isascii() and name.isidentifier()):
+            raise env.error(name, "is not the name of a variable.")
+    for pattern in _one_or_more(table, "crash"):
+        try:
+            if re.search(pattern, ""):
+                raise table.error("crash", f"has the pattern `{pattern}`, which matches any output.")
+        except re.error as error:
+            raise table.error("crash", f"has the pattern `{pattern}`, which is not valid: {error}.") from error
+    environment = tuple(map(os.path.expanduser, _one_or_more(table, "environment")))
+    for folder in environment:
+        if not (source / folder).is_dir():
+            raise table.error("environment", f"names {source / folder}, which is not a folder.")
+    return RunnerSettings(
+        is_given=is_given,
+        language=Language.CUSTOM if command else Language(language) if language else None,
+        command=command,
+        env=tuple((name, env.require(name, str)) for name in env.values),
+        crash=_one_or_more(table, "crash"),
+        build=table.get("build", str),
+        environment=environment,
+    )
+
+
+def _one_or_more(table: Table, key: str) -> tuple[str, ...]:
+    return (text,) if isinstance(text := table.values.get(key), str) else table.texts(key)
 
 
 def _kind(table: Table) -> Kind:

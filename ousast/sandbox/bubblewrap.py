@@ -1,7 +1,7 @@
 """What a job can see: the system's programs and libraries, its inputs, and its own folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ousast.sandbox.job import Job
@@ -26,7 +26,7 @@ _TOOL_PARTS = ("bin", "lib", "lib64", "libexec", "include", "share/cmake*", "*-l
 
 def arguments(job: Job, folder: Path) -> Iterator[str]:
     yield from (*ISOLATION, "--bind", str(folder), "/tmp")
-    for path in (*SYSTEM, *_installations(job)):
+    for path in (*SYSTEM, *installations(job.programs, job.folders)):
         if path in SYSTEM and os.path.islink(path):
             yield from ("--symlink", os.readlink(path), path)
         else:
@@ -39,7 +39,8 @@ def arguments(job: Job, folder: Path) -> Iterator[str]:
     yield from ("--chdir", JOB_FOLDER)
 
 
-def _installations(job: Job) -> list[str]:
-    places = {Path(place) for program in job.programs for place in (program, os.path.realpath(program))}
+def installations(programs: Sequence[str], folders: Sequence[str]) -> list[str]:
+    places = {Path(place) for program in programs for place in (program, os.path.realpath(program))}
     prefixes = {place.parent.parent for place in places if not any(map(place.is_relative_to, SYSTEM))}
-    return sorted(str(path) for prefix in prefixes for part in _TOOL_PARTS for path in prefix.glob(part))
+    parts = (str(path) for prefix in prefixes for part in _TOOL_PARTS for path in prefix.glob(part))
+    return sorted({*parts, *folders})

@@ -32,6 +32,8 @@ class Job(NamedTuple):
     programs: Sequence[str] = ()
     """Absolute paths of the tools that it runs, so that those installed outside the system are visible."""
     limits: Limits = Limits()
+    folders: Sequence[str] = ()
+    """Toolchains and dependencies that it sees, read-only, at their own absolute paths."""
 
 
 class Stop(StrEnum):
@@ -66,7 +68,7 @@ class Result(NamedTuple):
         return "\n".join([*lines, f"(stopped at its {self.stopped} limit)"] if self.stopped else lines)
 
     def read(self, name: str, most: int = 64 * MEGABYTE) -> bytes | None:
-        path = self._inside(name)
+        path = self.path(name)
         if path is None or not stat.S_ISREG(path.lstat().st_mode):
             return None
         with path.open("rb") as file:
@@ -74,7 +76,7 @@ class Result(NamedTuple):
 
     def names(self, subfolder: str = ".") -> list[str]:
         """The regular files in a subfolder, sorted."""
-        folder = self._inside(subfolder)
+        folder = self.path(subfolder)
         if folder is None or not folder.is_dir():
             return []
         with os.scandir(folder) as entries:
@@ -82,12 +84,13 @@ class Result(NamedTuple):
 
     def keep(self, name: str, destination: Path) -> bool:
         """Move a file or folder out before the job's folder is deleted. False if the job did not leave it."""
-        if path := self._inside(name):
+        if path := self.path(name):
             destination.parent.mkdir(parents=True, exist_ok=True)
             path.replace(destination)
         return path is not None
 
-    def _inside(self, name: str) -> Path | None:
+    def path(self, name: str) -> Path | None:
+        """None unless the job left it, and no link is on the way."""
         path = self.folder
         for part in Path(name).parts:
             path /= part

@@ -18,6 +18,7 @@ _PACKAGES = {
     "autopoint": ("autopoint", "gettext"),
     "bison": ("bison",),
     "bwrap": ("bubblewrap",),
+    "cargo": ("cargo",),
     "clang": _CLANG,
     "clang++": _CLANG,
     "cmake": ("cmake",),
@@ -25,6 +26,9 @@ _PACKAGES = {
     "g++": ("g++",),
     "gcc": ("gcc", "libc6-dev"),
     "git": ("git",),
+    "go": ("golang-go",),
+    "java": ("default-jdk-headless",),
+    "javac": ("default-jdk-headless",),
     "libtoolize": ("libtool",),
     "llvm-ar": ("llvm",),
     "llvm-nm": ("llvm",),
@@ -33,10 +37,15 @@ _PACKAGES = {
     "make": ("make",),
     "meson": ("meson",),
     "ninja": ("ninja-build",),
+    "node": ("nodejs",),
+    "npm": ("npm",),
     "pkg-config": ("pkg-config",),
     "prlimit": ("util-linux",),
     "rg": ("ripgrep",),
+    "rustc": ("rustc",),
 }
+_FOR_RUNNERS = {"cargo", "go", "java", "javac", "node", "npm", "rustc"}
+"""A build of C that looks for one of these can mostly do without it."""
 _OTHER_NAMES = {"lex": "flex", "pkgconfig": "pkg-config", "yacc": "bison"}
 _FUZZER_RUNTIME = "lib/*/libclang_rt.fuzzer*.a"
 
@@ -84,7 +93,7 @@ def reported_missing(output: str) -> list[str]:
     complaint = r"""([\w+-]+)['"]?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)"""
     said = re.findall(complaint, output.lower())
     names = {_OTHER_NAMES.get(name, name) for name in map("".join, said)}
-    return sorted(name for name in names & _PACKAGES.keys() if not _find(name))
+    return sorted(name for name in names & _PACKAGES.keys() - _FOR_RUNNERS if not _find(name))
 
 
 def remedy(packages: Sequence[str]) -> str:

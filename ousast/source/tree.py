@@ -77,13 +77,13 @@ def stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def content_key(root: Path, memo: Path) -> str:
+def content_key(root: Path, memo: Path, skips: Callable[[os.DirEntry[str]], bool] = lambda folder: False) -> str:
     """A key for the tree's content. `memo` remembers each file's hash, so only changed files are read."""
     import json  # Reading and searching load this module, and have no time for it.
 
     before: dict[str, list[str]] = json.loads(memo.read_bytes()) if memo.exists() else {}
     now = {}
-    for path, entry in walk(root):
+    for path, entry in walk(root, skips=skips):
         current = stamp(entry.stat(follow_symlinks=False))
         known = before.get(path)
         now[path] = known if known and known[0] == current else [current, _file_key(entry)]

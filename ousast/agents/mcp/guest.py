@@ -17,6 +17,7 @@ from ousast.board.bench import Bench
 from ousast.board.briefing import briefing
 from ousast.board.cards import Card
 from ousast.board.closing import Closings
+from ousast.board.native_bench import NativeBench
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
 from ousast.errors import OusastError
@@ -89,7 +90,8 @@ class Guest:
 
     def _answer_at(self, bench: Bench, card: Card | None, call: ToolCall) -> str:
         agent = self._desk.agent
-        desk, effort = SessionDesk(Workshop(bench), Finder(agent), card), self._efforts[card.id if card else None]
+        station = Workshop(bench) if isinstance(bench, NativeBench) else bench
+        desk, effort = SessionDesk(station, Finder(agent), card), self._efforts[card.id if card else None]
         effort.record.harness = effort.record.harness or desk.harness
         desk.begin(effort.record)
         desk.drivers_tried = effort.drivers_tried

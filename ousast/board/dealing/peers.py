@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from ousast.board.bench import Bench
 from ousast.board.dealing import fixes
 from ousast.board.dealing.prospect import Prospect, Scene, named
+from ousast.board.native_bench import NativeBench
 from ousast.clone import Remote
 from ousast.errors import CannotRun, UsageError
 from ousast.source.caps import clip
@@ -35,7 +35,7 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
                 yield fixes.prospect(fix, match, score * recency, ask)
 
 
-def _fixes_of(bench: Bench, number: int, peer: str) -> list[Fix]:
+def _fixes_of(bench: NativeBench, number: int, peer: str) -> list[Fix]:
     """A peer is known by its number in messages, since a URL may hold a password."""
 
     def note(trouble: object) -> None:

@@ -15,6 +15,8 @@ from ousast.workspace import Target
 
 Say = Callable[[str], None]
 
+_NO_PART_IN_A_BUILD = ("__pycache__", "oracles", "runners")
+
 
 @contextmanager
 def current_build(target: Target, recipe: Recipe, sandbox: Sandbox, say: Say) -> Iterator[Build]:
@@ -29,7 +31,7 @@ def current_build(target: Target, recipe: Recipe, sandbox: Sandbox, say: Say) ->
 
                     remove(folder)
                     write_atomically(manifest, Builder(target, recipe, sandbox, folder, say).build().dumps())
-                    _prune(folder.parent)
+                    prune(folder.parent)
         yield Build(folder, Manifest.loads(manifest.read_text()))
 
 
@@ -46,9 +48,8 @@ def binary(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -
 
 def _key(target: Target, recipe: Recipe) -> str:
     compiler = os.stat(locate("clang"))
-    our_code = (
-        Path(entry).read_bytes() for path, entry in tree.walk(Path(__file__).parent.parent) if ".pyc" not in path
-    )
+    ours = tree.walk(Path(__file__).parent.parent, skips=lambda folder: folder.name in _NO_PART_IN_A_BUILD)
+    our_code = (Path(entry).read_bytes() for _, entry in ours)
     return digest(
         tree.content_key(target.source, target.folder / "builds" / "hashes.json"),
         repr((recipe.build, recipe.run, recipe.flags, recipe.exclude, recipe.sanitizers)),
@@ -57,7 +58,7 @@ def _key(target: Target, recipe: Recipe) -> str:
     )[:16]
 
 
-def _prune(builds: Path) -> None:
+def prune(builds: Path) -> None:
     for lock in builds.glob("*.in-use"):
         with suppress(BlockingIOError), locked(lock, wait=False):
             remove(lock.with_suffix(""))

@@ -33,6 +33,7 @@ class Origin(StrEnum):
     TREE = "tree"
     RULE = "rule"
     MODEL = "model"
+    RUNNER = "runner"
 
 
 class Harness(NamedTuple):

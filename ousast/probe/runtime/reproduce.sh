@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: reproduce.sh SOURCE_DIR [--no-sandbox]
 #
-# Builds a copy of SOURCE_DIR with clang's sanitizers and runs `input` on it. SOURCE_DIR is not changed.
+# Builds a copy of SOURCE_DIR and runs `input` on it. SOURCE_DIR is not changed.
 # Exit status: 1 the bug is there, 0 it is not, 2 wrong call, 3 could not build or isolate.
 set -u
 bundle=$(cd "$(dirname "$0")" && pwd)

@@ -1,0 +1,87 @@
+"""The bench of a tree in C or C++, which also knows what each input covers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ousast.board.bench import Answer, Bench, Gauge, Request
+from ousast.board.verdict import Verdict, with_reach
+from ousast.errors import CannotRun
+from ousast.probe.build.cache import Say, current_build
+from ousast.probe.build.manifest import DRIVERS, Harness
+from ousast.probe.corpus import Corpus
+from ousast.probe.prober import Prober, Trial
+from ousast.probe.recipe import advice, load_recipe
+from ousast.sandbox.local import Sandbox
+from ousast.storage import digest
+from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.probe.coverage import Coverage
+
+
+@contextmanager
+def open_native_bench(
+    target: Target, sandbox: Sandbox, say: Say, *, may_be_bare: bool = False
+) -> Iterator["NativeBench"]:
+    """`may_be_bare` is for those who can add a driver to a tree that has no harness."""
+    recipe = load_recipe(target)
+    with current_build(target, recipe, sandbox, say) as build:
+        bench = NativeBench(target, Prober(build, recipe, sandbox))
+        if (target.folder / DRIVERS).exists():
+            from ousast.probe.added.shelf import Shelf  # Most targets have no added driver.
+
+            for addition in Shelf(target, bench.prober).restore():
+                bench.prober.harnesses += addition.harnesses
+                bench.notes += addition.notes
+        if not (bench.prober.harnesses or may_be_bare):
+            raise bench.nothing_to_run()
+        bench.triage.recheck(hangs=False)
+        yield bench
+
+
+class NativeBench(Bench):
+    prober: Prober
+
+    def __init__(self, target: Target, prober: Prober) -> None:
+        super().__init__(target, prober)
+        self.notes = list(prober.build.manifest.notes)
+        self.corpus = Corpus(target.folder / "corpus")
+
+    @cached_property
+    def coverage(self) -> "Coverage":
+        """One journal for probes and fuzzing, so that an edge is new only once."""
+        from ousast.probe.coverage import Coverage  # A probe without --want needs none.
+
+        return Coverage(self.prober.build)
+
+    def edges_covered(self) -> int:
+        return self.coverage.total()
+
+    def in_service(self) -> list[Harness]:
+        """The harnesses less the drivers that were judged to misuse the API."""
+        return [one for one in self.prober.harnesses if not self.triage.misuse(one)]
+
+    def nothing_to_run(self) -> CannotRun:
+        cause = "The tree has no program, libFuzzer driver or public function that input could be given to."
+        return CannotRun("\n".join([cause, *self.notes[:8], advice(self.target)]))
+
+    def _run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], request: Request) -> list[list[Trial]]:
+        with self.make_room():
+            results = self.prober.run(inputs, harnesses)
+        for data, trials in zip(inputs, results, strict=True):
+            if all(trial.execution.clean for trial in trials):
+                self.corpus.share(data)
+        return results
+
+    def _gauge(self, want: str, harnesses: Sequence[Harness]) -> Gauge:
+        from ousast.probe.aim import Aim  # Most probes need no call graph.
+
+        aim = Aim(self.target, self.prober, self.coverage, harnesses, want)
+
+        def measure(verdict: Verdict, data: bytes, answers: Sequence[Answer]) -> Verdict:
+            measured = aim.measure(digest(data), {answer.verdict.harness: answer.hits for answer in answers})
+            return with_reach(verdict._replace(**measured._asdict()), measured.reached)
+
+        return measure

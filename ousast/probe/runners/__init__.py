@@ -1,0 +1,1 @@
+"""Runs testcases on trees in other languages than C and C++."""

@@ -1,0 +1,56 @@
+"""A folder that reproduces a runner's finding without ousast."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from ousast.probe.bundle import PATIENCE_SECONDS, SHOW, write_files
+from ousast.probe.kinds import Injection, Reason
+from ousast.probe.prober import Trial
+from ousast.probe.recipe import Recipe
+from ousast.probe.runners.launching import REPORT, Launch, launch_of
+from ousast.probe.runners.rules import MISSING_DEPENDENCY
+from ousast.probe.runners.runner import Runner
+from ousast.sandbox import bubblewrap
+
+_SPECIAL = r"[][\\.^$*+?(){}|]"
+_TELLING_CHARACTERS = 80
+
+
+def write_bundle(folder: Path, runner: Runner, trial: Trial, recipe: Recipe) -> None:
+    launch = launch_of(runner, trial.data)
+    steps = {"build.sh": runner.scripts.build, "compile.sh": launch.compile, "run.sh": launch.run}
+    files = {name: f"{runner.scripts.setup}\n{script}\n" for name, script in steps.items()}
+    shown = bubblewrap.installations(runner.toolchain.programs, runner.toolchain.folders)
+    write_files(folder, trial, _script(runner, launch, trial, recipe.timeout), {**launch.files, **files}, shown)
+
+
+def _script(runner: Runner, launch: Launch, trial: Trial, timeout: float) -> Iterator[str]:
+    assert trial.crash
+    path = ":".join(dict.fromkeys(str(Path(program).parent) for program in runner.toolchain.programs))
+    is_hang = trial.crash.reason is Reason.HANG
+    yield "# Run by reproduce.sh in a scratch folder, where `tree` is a copy of the source."
+    yield SHOW
+    yield f'export HOME="$PWD" TMPDIR="$PWD" LC_ALL=C.UTF-8 PATH={shlex.quote(path)}"{":" * bool(path)}$PATH"'
+    yield f"cp input {launch.testcase}" if launch.testcase != "input" else ""
+    yield "chmod -R u+w tree && mkdir built"
+    yield '{ sh build.sh && sh compile.sh; } >said 2>&1 || { show said; echo "The build failed." >&2; exit 3; }'
+    yield f"timeout {timeout if is_hang else timeout + PATIENCE_SECONDS} sh run.sh </dev/null >said 2>&1"
+    yield "status=$?"
+    yield '[ $status = 124 ] && echo "It hangs." >&2 && exit 1'
+    yield f"{_still_there(trial)} && show said && exit 1"
+    yield f"{{ [ $status = 126 ] || [ $status = 127 ] || grep -aqE {shlex.quote(MISSING_DEPENDENCY)} said; }} &&"
+    yield '    show said && echo "A program or a dependency is missing." >&2 && exit 3'
+    yield 'echo "No crash."'
+
+
+def _still_there(trial: Trial) -> str:
+    """A fix may well refuse the input with another exception, so only the same complaint counts."""
+    assert trial.crash
+    if trial.crash.kind in tuple(Injection):
+        return f"[ $status = {int(not trial.crash.reason)} ] && grep -qsF {trial.crash.kind} {REPORT}"
+    if not trial.detail:
+        return "[ $status -gt 128 ]"
+    escaped = re.sub(_SPECIAL, r"\\\g<0>", re.split(r"[^ -~]|\\", trial.detail)[0][:_TELLING_CHARACTERS])
+    return f"grep -aqE -e {shlex.quote(re.sub(r'0x[0-9a-f]+|[0-9]+', '[0-9a-fx]+', escaped))} said"

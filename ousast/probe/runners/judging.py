@@ -1,0 +1,99 @@
+"""Turns a failure into a crash: what kind, whose statement, and whether it is worth filing."""
+
+import re
+from collections.abc import Sequence
+
+from ousast.probe.diagnosis import Crash, blame_signature, is_suppressed, recursing, signature_of
+from ousast.probe.kinds import Fault, Reason
+from ousast.probe.oracles.python import MARKER
+from ousast.probe.recipe import Language, Recipe
+from ousast.probe.runners.places import Places
+from ousast.probe.runners.rules import LIMITS, RULES
+from ousast.probe.runners.tracebacks import RACE, Failure
+from ousast.probe.symbols import Frame
+from ousast.storage import digest
+
+_PROMISES_SAFETY = r"\bsync\.(RW)?Mutex\b|\batomic\.|(?i:(?<!not )safe for concurrent|(?<!not )(thread|goroutine)-safe)"
+
+
+class Judge:
+    def __init__(self, language: Language, places: Places, recipe: Recipe) -> None:
+        self._language = language
+        self._places = places
+        self._recipe = recipe
+
+    def failure(self, failure: Failure, testcase: str, *, is_declared: bool) -> Crash:
+        """Its frames are placed already. It `is_declared` if the user's own pattern calls it a crash."""
+        rules, message = RULES[failure.language], failure.message
+        fault = next((fault for pattern, fault in rules.faults.items() if re.search(pattern, message)), None)
+        name = "panic" if failure.language in (Language.GO, Language.RUST) else re.split(r"[:\s]", message)[0][:60]
+        frames = [frame for frame in failure.stack if frame.in_target]
+        if limit := next((reason for pattern, reason in LIMITS.items() if re.search(pattern, message)), None):
+            return self.crash(name, frames, limit, recursing(frames))
+        if message == RACE:
+            return self._race(failure)
+        reason = _foreign(failure.stack) or self._intended(failure, frames, name)
+        if not (reason or is_declared):
+            reason = self._provoked(failure, frames, fault, testcase) or (None if fault else Reason.EXCEPTION)
+        # A testcase that carries the marker asks about a sink, and its text is nonsense to any parser on the way.
+        if not (reason or is_declared) and MARKER in testcase:
+            reason = Reason.EXCEPTION
+        return self.crash(fault or (name if reason else Fault.DECLARED), frames, reason)
+
+    def declared(self, pattern: str, frames: Sequence[Frame]) -> Crash:
+        """Without a place, the pattern is all that tells two such crashes apart."""
+        crash = self.crash(Fault.DECLARED, frames, None)
+        return crash._replace(signature=digest(crash.signature, pattern)[:12])
+
+    def crash(self, kind: str, frames: Sequence[Frame], reason: Reason | None, site: Frame | None = None) -> Crash:
+        """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
+        site = site or next(iter(frames), None)
+        signature = signature_of(kind, site, self._places.statement(site) if site else self._language)
+        if is_suppressed(site, self._recipe.suppress):
+            reason = Reason.SUPPRESSED
+        if reason is Reason.TESTCASE:
+            signature = blame_signature(self._language, reason)
+        elif reason:
+            signature = digest(signature, reason)[:12]
+        return Crash(kind, None, tuple(frames), site, signature, reason, "")
+
+    def _intended(self, failure: Failure, frames: Sequence[Frame], name: str) -> Reason | None:
+        rules = RULES[failure.language]
+        documented = rules.documented.replace("{name}", re.escape(name))
+        if re.search(rules.deliberate, self._places.statement(frames[0])):
+            return Reason.DELIBERATE
+        is_contract = re.search(documented, self._places.documentation(frames[-1]))
+        return Reason.DELIBERATE if is_contract or re.match(r"(\w+\.)?Must[A-Z]", frames[-1].function) else None
+
+    def _provoked(self, failure: Failure, frames: Sequence[Frame], fault: Fault | None, testcase: str) -> Reason | None:
+        """Whether the testcase broke the rules that any caller must keep. The input of a custom command cannot."""
+        rules, entry = RULES[failure.language], frames[-1]
+        if self._language is Language.CUSTOM:
+            return None
+        is_private = re.match(r"_(?!_)", entry.function.rpartition(".")[2])
+        indexes = re.findall(r"\[(\w+)\]", self._places.statement(frames[0])) if len(frames) == 1 else []
+        parameters = re.findall(r"\w+", self._places.head(entry).partition("(")[2])
+        is_at_fault = (
+            is_private
+            or re.search(rules.wrong_type, failure.message)
+            or (fault is Fault.NULL and re.search(rules.null, testcase))
+            or (fault is Fault.INDEX and any(index in parameters for index in indexes if not index.isdigit()))
+        )
+        return Reason.TESTCASE if is_at_fault else None
+
+    def _race(self, failure: Failure) -> Crash:
+        """Anything races if it is shared carelessly, so the target must have started a goroutine or promised safety."""
+        stacks = [[frame for frame in stack if frame.in_target] for stack in (failure.stack, failure.rival)]
+        # Either access may be the one that is seen second.
+        frames = min(stacks, key=lambda stack: [(frame.path, frame.line) for frame in stack[:1]])
+        reason = _foreign(failure.stack) or _foreign(failure.rival)
+        if not (reason or any(frame.in_target for frame in failure.spawners)):
+            is_promised = re.search(_PROMISES_SAFETY, "\n".join(self._places.lines(frames[0].file)))
+            reason = None if is_promised else Reason.TESTCASE
+        return self.crash(Fault.RACE, frames, reason)
+
+
+def _foreign(stack: Sequence[Frame]) -> Reason | None:
+    if not any(frame.in_target for frame in stack) or stack[0].in_driver:
+        return Reason.TESTCASE
+    return None if stack[0].in_target else Reason.DEPENDENCY

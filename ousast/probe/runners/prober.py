@@ -1,0 +1,153 @@
+"""Runs testcases with one runner and says what happened. It remembers nothing."""
+
+import re
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ousast.errors import UsageError
+from ousast.probe import oracles
+from ousast.probe.build.manifest import Harness, Origin, Unit
+from ousast.probe.diagnosis import Crash, head_and_tail
+from ousast.probe.kinds import Reason
+from ousast.probe.minimiser import minimise
+from ousast.probe.prober import CONFIRMING_RUNS, Trial
+from ousast.probe.recipe import Language, Recipe
+from ousast.probe.replay import Ending, Execution
+from ousast.probe.runners.bundle import write_bundle
+from ousast.probe.runners.judging import Judge
+from ousast.probe.runners.launching import REPORT, Launch, launch_of
+from ousast.probe.runners.places import Places
+from ousast.probe.runners.rules import MISSING_DEPENDENCY
+from ousast.probe.runners.runner import Runner
+from ousast.probe.runners.scripts import PROGRAM
+from ousast.probe.runners.staging import ADVICE, BUILD_LIMITS, Stage
+from ousast.probe.runners.tracebacks import mentioned_places, read_failure
+from ousast.probe.symbols import Frame
+from ousast.sandbox.job import Limits, Result, Stop
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
+from ousast.source.caps import clip, harmless
+
+_COMPILING = BUILD_LIMITS._replace(seconds=120, output_bytes=2000)
+_KEPT_OUTPUT = 32_768
+_DETAIL_WIDTH = 400
+_FATAL_SIGNALS = {128 + number: number.name[3:] for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)}
+_NOT_STARTED = (126, 127)
+
+
+class RunnerProber:
+    sanitizers: tuple[str, ...] = ()
+
+    def __init__(self, runner: Runner, stage: Stage, recipe: Recipe, sandbox: Sandbox) -> None:
+        self.runner = runner
+        self.stage = stage
+        self.recipe = recipe
+        self.sandbox = sandbox
+        self.key = stage.folder.name + repr(recipe.runner.crash)
+        self.tree = stage.tree
+        self.harness = Harness(runner.language, runner.language, Origin.RUNNER, Unit(runner.scripts.testcase))
+        self.harnesses = self.fair = [self.harness]
+        self._places = Places(stage.tree, runner.scripts.testcase)
+        self._judge = Judge(runner.language, self._places, recipe)
+
+    def choose(self, name: str | None) -> list[Harness]:
+        if name and name != self.harness.name:
+            raise UsageError(f"There is no harness `{name}`. Testcases go to the {self.harness.name} runner.")
+        return self.harnesses
+
+    def answers_for(self, origin: Origin, harness: str) -> bool:
+        return origin is Origin.RUNNER and harness == self.harness.name
+
+    def run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], want: str | None = None) -> list[list[Trial]]:
+        return in_parallel(lambda data: self._trials(data, 1, want), inputs)
+
+    def repeat(self, trial: Trial, data: bytes, times: int) -> list[Trial]:
+        assert trial.crash
+        again = self._trials(data, times)
+        return [other for other in again if other.crash and other.crash.signature == trial.crash.signature]
+
+    def minimised(self, trial: Trial, seconds: float) -> Trial:
+        """A program is left as its author wrote it."""
+        if self.runner.language is not Language.CUSTOM:
+            return trial
+        smaller = minimise(trial.data, lambda inputs: [bool(self.repeat(trial, one, 1)) for one in inputs], seconds)
+        again = self.repeat(trial, smaller, CONFIRMING_RUNS) if smaller != trial.data else []
+        return again[0] if len(again) == CONFIRMING_RUNS else trial
+
+    def without_assertions(self, trial: Trial) -> Trial:
+        return trial
+
+    def write_bundle(self, folder: Path, trial: Trial) -> None:
+        write_bundle(folder, self.runner, trial, self.recipe)
+
+    def _trials(self, data: bytes, times: int, want: str | None = None) -> list[Trial]:
+        launch = launch_of(self.runner, data, want)
+        limits = Limits(seconds=self.recipe.timeout, output_bytes=_KEPT_OUTPUT)
+
+        def run(inputs: Mapping[str, Path]) -> Trial:
+            with self.sandbox.run(self.runner.job(launch.run, inputs, launch.files, limits)) as result:
+                return self._trial(data, result)
+
+        with self._compiled(launch) as inputs:
+            if isinstance(inputs, str):
+                return [self._not_run(data, f"the testcase does not compile: {inputs}")]
+            return in_parallel(run, [inputs] * times)
+
+    @contextmanager
+    def _compiled(self, launch: Launch) -> Iterator[Mapping[str, Path] | str]:
+        """What a run needs to see, or else the compiler's complaint."""
+        if not launch.compile:
+            yield self.stage.inputs
+            return
+        with self.sandbox.run(self.runner.job(launch.compile, self.stage.inputs, launch.files, _COMPILING)) as result:
+            program = result.path(PROGRAM)
+            yield self.stage.inputs | {PROGRAM: program} if result.ok and program else result.output
+
+    def _trial(self, data: bytes, result: Result) -> Trial:
+        hit, reached = oracles.read_report(result.read(REPORT) or b"")
+        crash, detail = None, ""
+        if hit:
+            crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), hit.detail
+        elif result.stopped:
+            kind, reason = ("timeout", Reason.HANG) if result.stopped is Stop.TIME else ("out-of-memory", Reason.MEMORY)
+            crash = self._judge.crash(kind, [], reason)
+        elif lacking := result.status and re.search(f"(?m)(?:{MISSING_DEPENDENCY}).*", result.output):
+            return self._not_run(data, f"{clip(lacking[0], 200)}. If that is a dependency: {ADVICE}")
+        elif result.status in _NOT_STARTED:
+            return self._not_run(data, f"the command did not start: {result.complaint}")
+        else:
+            crash, detail = self._crash(data.decode(errors="replace"), result)
+        log = "".join(f"{harmless(line)}\n" for line in head_and_tail(result.output).splitlines()) if crash else ""
+        execution = Execution(self.harness, Ending.EXITED, log or (crash.kind if crash else ""), b"")
+        crash = crash and crash._replace(log=log)
+        return Trial(data, execution, crash, reached=reached, detail=clip(detail, _DETAIL_WIDTH) or None)
+
+    def _crash(self, testcase: str, result: Result) -> tuple[Crash | None, str]:
+        """With the line of the output that tells of it."""
+
+        def placed(frames: Sequence[Frame]) -> list[Frame]:
+            return [own for frame in frames if (own := self._places.own(frame, result.seen_as))]
+
+        matches = (re.search(pattern, result.output, re.MULTILINE) for pattern in self.recipe.runner.crash)
+        declared = next(filter(None, matches), None)
+        if (result.status or declared) and (failure := read_failure(self.runner.language, result.output)):
+            failure = failure._replace(
+                stack=placed(failure.stack), rival=placed(failure.rival), spawners=placed(failure.spawners)
+            )
+            return self._judge.failure(failure, testcase, is_declared=bool(declared)), failure.message
+        status = 128 - result.status if result.status < 0 else result.status
+        frames = [frame for frame in placed(mentioned_places(result.output) if declared else []) if frame.in_target]
+        if declared:
+            return self._judge.declared(declared.re.pattern, frames), declared[0]
+        if self.runner.language is Language.CUSTOM:
+            fatal = _FATAL_SIGNALS.get(status)
+            return self._judge.crash(fatal, [], None) if fatal else None, ""
+        if status:
+            return self._judge.crash("exit", [], Reason.TESTCASE), result.complaint[-200:] or f"status {status}"
+        return None, ""
+
+    def _not_run(self, data: bytes, why: str) -> Trial:
+        detail = clip(" ".join(why.split()), _DETAIL_WIDTH)
+        return Trial(data, Execution(self.harness, Ending.KILLED, "", b""), None, detail=detail)

@@ -1,0 +1,77 @@
+"""A copy of the tree without its secrets, built once for each content."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.errors import BuildFailed
+from ousast.probe.build.cache import Say, prune
+from ousast.probe.runners.detection import is_left_out
+from ousast.probe.runners.runner import Runner
+from ousast.sandbox.job import Limits
+from ousast.sandbox.local import Sandbox, remove
+from ousast.source import tree
+from ousast.storage import digest, locked
+from ousast.workspace import Target
+
+BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=8192)
+ADVICE = "Run `ousast install`, or name an `environment` under [runner] in target.toml."
+
+_LACKS_DEPENDENCY = (
+    r"GOPROXY=off|missing go\.sum|no required module|no matching package|--offline|package \S+ does not exist"
+)
+
+
+class Stage(NamedTuple):
+    folder: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def inputs(self) -> dict[str, Path]:
+        return {"tree": self.tree, "built": self.folder / "built"}
+
+
+@contextmanager
+def staged(target: Target, runner: Runner, sandbox: Sandbox, say: Say) -> Iterator[Stage]:
+    """The target as it is now. It is kept for as long as the block runs."""
+    home = target.folder / "runners" / runner.language
+    stamps = (str(os.stat(path).st_mtime_ns) for paths in runner.toolchain for path in paths if os.path.exists(path))
+    content = tree.content_key(target.source, home / "hashes.json", is_left_out)
+    stage = Stage(home / digest(content, repr(runner), *stamps)[:16])
+    with locked(stage.folder.with_suffix(".in-use"), shared=True):
+        if not stage.tree.exists():
+            with locked(home / "building.lock"):
+                if not stage.tree.exists():
+                    say(f"Preparing {target.name} for the {runner.language} runner")
+                    _build(target, runner, sandbox, stage)
+                    prune(home)
+        yield stage
+
+
+def copy_tree(source: Path, destination: Path) -> None:
+    """A testcase may come from a model, and what it prints goes back there, so no secret is copied."""
+    destination.mkdir(parents=True)
+    for path, entry in tree.walk(source, skips=is_left_out):
+        if not tree.is_secret(path):
+            (destination / path).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(PermissionError):
+                shutil.copy(entry.path, destination / path, follow_symlinks=False)
+
+
+def _build(target: Target, runner: Runner, sandbox: Sandbox, stage: Stage) -> None:
+    remove(stage.folder)
+    copy_tree(target.source, copy := stage.folder / "source")
+    script = f"mkdir built && cp -R source/. tree && chmod -R u+w tree || exit\n{runner.scripts.build}"
+    with sandbox.run(runner.job(script, {"source": copy}, {}, BUILD_LIMITS)) as result:
+        remove(copy)
+        # The tree is moved last, since it is the sign that the build is done.
+        if not (result.ok and result.keep("built", stage.folder / "built") and result.keep("tree", stage.tree)):
+            advice = f"\nA dependency seems to be missing. {ADVICE}" * bool(re.search(_LACKS_DEPENDENCY, result.output))
+            raise BuildFailed(f"The {runner.language} build failed:\n{result.complaint}{advice}")
