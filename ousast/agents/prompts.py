@@ -7,6 +7,7 @@ from ousast.agents import toolbox
 from ousast.models.conversation import Conversation
 
 
-def opening(prompt: str, tools: Iterable[Callable[..., object]]) -> Conversation:
+def opening(prompt: str, tools: Iterable[Callable[..., object]], *addenda: str) -> Conversation:
     """The part that is the same in every launch, and so is cached."""
-    return Conversation((files("ousast") / f"prompts/{prompt}.md").read_text(), [*map(toolbox.specification, tools)])
+    texts = ((files("ousast") / f"prompts/{name}.md").read_text() for name in (prompt, *addenda))
+    return Conversation("\n".join(texts), [*map(toolbox.specification, tools)])

@@ -9,7 +9,7 @@ from ousast.models.jobs import Job
 from ousast.source import tree
 from ousast.source.polyglot.files import is_foreign, language_of
 
-FACTS, BUILD, FUZZ, CANDIDATES = "facts", "build", "fuzz", "candidates"
+FACTS, BUILD, FUZZ, CANDIDATES, PROVE = "facts", "build", "fuzz", "candidates", "prove"
 
 
 class Order(NamedTuple):
@@ -21,17 +21,18 @@ class Order(NamedTuple):
     """It runs beside these, on what they produce."""
 
 
-_SCREENED = (Job.TRIAGE, Job.SCORE)
+_SCREENED = (PROVE, Job.TRIAGE, Job.SCORE)
 ORDERS: dict[str, Order] = {
     FACTS: Order(),
     CANDIDATES: Order(FACTS),
+    PROVE: Order(CANDIDATES),
     BUILD: Order(FACTS),
     Job.RECIPE: Order(BUILD),
     FUZZ: Order(BUILD, (Job.RECIPE,)),
     Job.AGENTS: Order(BUILD, (Job.RECIPE, CANDIDATES)),
     Job.VERIFY: Order(BUILD, (Job.RECIPE,), (FUZZ, Job.AGENTS)),
-    Job.TRIAGE: Order(CANDIDATES),
-    Job.SCORE: Order(CANDIDATES, (Job.TRIAGE,)),
+    Job.TRIAGE: Order(CANDIDATES, (PROVE,)),
+    Job.SCORE: Order(CANDIDATES, (PROVE, Job.TRIAGE)),
     Job.HUNT_A: Order(CANDIDATES, _SCREENED),
     Job.HUNT_B: Order(CANDIDATES, _SCREENED, (Job.HUNT_A,)),
     Job.HUNT_C: Order(CANDIDATES, _SCREENED, (Job.HUNT_A, Job.HUNT_B)),

@@ -1,10 +1,10 @@
-"""The Tasks for what no sanitizer sees: candidates, triage, score and the three hunts."""
+"""The Tasks for what no sanitizer sees: candidates, prove, triage, score and the three hunts."""
 
 from collections.abc import Callable
 from functools import partial
 
 from ousast.agents.crew import Stop
-from ousast.audit.plan import BUILD, CANDIDATES, Plan
+from ousast.audit.plan import BUILD, CANDIDATES, PROVE, Plan
 from ousast.audit.setting import Setting
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Leads, Standing
@@ -12,10 +12,11 @@ from ousast.board.schema import open_board
 from ousast.models.jobs import PASSES, Job
 from ousast.plane.task import Status
 from ousast.probe.recipe import load_recipe
-from ousast.review.case import Tree, batches
+from ousast.review.case import Case, Tree, batches
 from ousast.review.funnel import Bureau, Funnel
 from ousast.review.gathering import docket
 from ousast.review.hunt import CASES_PER_HUNT
+from ousast.review.proving.prover import HUNTER, Premises, Prover
 from ousast.sandbox.local import Sandbox
 from ousast.source.changes import changed_functions
 from ousast.workspace import Target
@@ -24,9 +25,12 @@ from ousast.workspace import Target
 class Reviewing:
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
+        self._cases: list[Case] = []
+        self._prover: Prover | None = None
         self._funnel: Funnel | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
             CANDIDATES: self._candidates,
+            PROVE: self._prove,
             Job.TRIAGE: self._triage,
             Job.SCORE: self._score,
             **{job: partial(self._hunt, job) for job in PASSES},
@@ -40,18 +44,41 @@ class Reviewing:
         cases, fixed, notes = docket(tree, setting.plan.sarif, leads.all())
         leads.replace_all([*(case.lead for case in cases), *fixed])
         setting.notes += notes
-        if setting.changed is not None:
-            cases = [case for case in cases if case.function in setting.changed]
-        setting.leads = {case.lead.id for case in cases}
-        setting.say(f"Candidates for review: {len(cases)}")
+        premises = Premises(
+            setting.board, setting.sandbox, setting.held, setting.run.id, setting.stop.ending, setting.say
+        )
+        self._prover = Prover(tree, cases, premises)
+        self._cases = [case for case in cases if setting.changed is None or case.function in setting.changed]
+        setting.leads = {case.lead.id for case in self._cases}
+        setting.say(f"Candidates for review: {len(self._cases)}")
+        if PROVE not in setting.plan.tasks:
+            self._open_funnel(self._prover)
+        return Status.DONE
+
+    def _prove(self) -> Status:
+        if not self._prover:
+            return Status.UNFINISHED
+        is_done = self._prover.try_markers(self._cases)
+        self._setting.notes += self._prover.notes
+        self._open_funnel(self._prover)
+        return Status.DONE if is_done else Status.UNFINISHED
+
+    def _open_funnel(self, prover: Prover) -> None:
+        setting = self._setting
         if setting.hiring and setting.client:
             decided = Decisions(setting.target, setting.board).standing()
             can_run = BUILD in setting.plan.tasks and Job.AGENTS in setting.plan.tasks
-            cases = [case for case in cases if not (case.lead.id in decided or (can_run and case.lead.needs_sanitizer))]
+            # What a hunt of this Run has proven stays in its batch, so that a resumed hunt is asked the same.
+            proven = {case for case, by in prover.proven().items() if (by.found_by, by.run) != (HUNTER, setting.run.id)}
+            cases = [
+                case
+                for case in self._cases
+                if not (case in proven or case.lead.id in decided or (can_run and case.lead.needs_sanitizer))
+            ]
             threat, threads = load_recipe(setting.target).threat, setting.hiring.agents
-            bureau = Bureau(setting.client, setting.run.id, threads, threat, setting.stop.ending, setting.say)
-            self._funnel = Funnel(tree, cases, leads, bureau)
-        return Status.DONE
+            bureau = Bureau(setting.client, setting.run.id, threads, threat, setting.stop.ending, setting.say, prover)
+            self._funnel = Funnel(prover.tree, cases, Leads(setting.board), bureau)
+        prover.record()
 
     def _triage(self) -> Status:
         return self._ended(self._funnel.triage()) if self._funnel else Status.UNFINISHED
@@ -61,11 +88,12 @@ class Reviewing:
         return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else Status.UNFINISHED
 
     def _hunt(self, job: Job) -> Status:
-        if not self._funnel:
+        if not (self._funnel and self._prover):
             return Status.UNFINISHED
         if BUILD not in self._setting.plan.tasks:
             self._setting.stage = "reviewing"
         status = self._ended(self._funnel.hunt(job, partial(self._setting.run.more_may_come, job)))
+        self._prover.record()
         return Status.UNFINISHED if status is Status.DONE and self._funnel.is_waiting_for(job) else status
 
     def _ended(self, stop: Stop | None) -> Status:
@@ -81,7 +109,7 @@ def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
     tree.index.refresh()
     cases = docket(tree, plan.sarif, Leads(board).all()).cases
     changed = plan.since and changed_functions(target, sandbox, tree.index, plan.since)
-    decided = Decisions(target, board).standing()
+    decided = {*Decisions(target, board).standing(), *(lead.id for lead in Leads(board).all(Standing.PROVEN))}
     waiting = [case for case in cases if case.lead.standing is Standing.UNREVIEWED and case.lead.id not in decided]
     return len(
         batches([case for case in waiting if not plan.since or case.function in (changed or ())], CASES_PER_HUNT)

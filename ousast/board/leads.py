@@ -18,6 +18,8 @@ class Standing(StrEnum):
     CLEARED = "cleared"
     REVIEWED = "reviewed"
     """Two votes call it a bug, which makes it a finding."""
+    PROVEN = "proven"
+    """By execution. It is listed as the confirmed finding that `why` names, and not as a lead."""
     FIXED = "fixed"
     """It was a finding, and its sink is gone."""
 

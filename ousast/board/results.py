@@ -97,6 +97,8 @@ class Results:
         return item.id in self.decisions and not self.decisions[item.id].accepted
 
     def _is_finding(self, lead: Lead) -> bool:
+        if lead.standing is Standing.PROVEN:
+            return False
         decision = self.decisions.get(lead.id)
         return decision.accepted if decision else lead.standing is Standing.REVIEWED
 

@@ -19,6 +19,7 @@ from ousast.review.case import Batch, Case, Tree, batches
 from ousast.review.citations import relocate
 from ousast.review.hunt import Opinion, Vote
 from ousast.review.learn.scoring import Scorer, Subject
+from ousast.review.proving.prover import Prover
 from ousast.review.shift import Refused, Shift
 from ousast.storage import digest
 
@@ -35,6 +36,7 @@ class Bureau(NamedTuple):
     threat: str
     ending: threading.Event
     say: Callable[[str], None]
+    prover: Prover
 
 
 class Funnel:
@@ -48,9 +50,12 @@ class Funnel:
         self._lock = threading.Lock()
         self._dropped: set[Case] = set()
         self._ballots: dict[Case, dict[Job, Vote]] = {case: {} for case in cases}
+        proven = bureau.prover.proven()
         for job in PASSES:
             stored = self._units.results(job, self._maker(job) if job in bureau.client.routes.tasks else None)
-            self._count(job, {case: votes.restored(stored[case.content]) for case in cases if case.content in stored})
+            cast = [(case, votes.restored(stored[case.content])) for case in cases if case.content in stored]
+            # A proof lasts only while its testcase works, which a change in a caller can end.
+            self._count(job, {case: vote for case, vote in cast if vote.opinion != Opinion.PROVEN or case in proven})
 
     def triage(self) -> Stop | None:
         maker = self._maker(Job.TRIAGE)
@@ -95,7 +100,9 @@ class Funnel:
 
         def examine(batch: Batch) -> None:
             bureau = self._bureau
-            work = partial(hunt.hunt, tree=self._tree, cases=batch, threat=bureau.threat, stop=bureau.ending)
+            work = partial(
+                hunt.hunt, tree=self._tree, cases=batch, prover=bureau.prover, threat=bureau.threat, stop=bureau.ending
+            )
             self._buy(job, batch, "launch", work, partial(self._count, job))
 
         return self._shift(pending, examine, more_may_come)
@@ -132,7 +139,9 @@ class Funnel:
                 results = work(launch)
                 self._units.save(job, self._maker(job), {case.content: result for case, result in results.items()})
                 take(results)
+                proven = self._bureau.prover.proven() if record.probes else {}
                 record.findings = [case.lead.id for case in results if self._is_called_a_bug(case, job)]
+                record.findings += dict.fromkeys(proven[case].id for case in results if case in proven)
         except (ProviderError, ContextOverflow):
             self._units.note_failure(unit)
             raise
@@ -170,8 +179,8 @@ class Funnel:
         )
 
     def _maker(self, job: Job) -> str:
-        opening = (triage if job is Job.TRIAGE else hunt).new_conversation().fingerprints[0]
-        return digest(_code_version(), opening, self._models(job), self._bureau.threat)
+        conversation = triage.new_conversation() if job is Job.TRIAGE else hunt.new_conversation(can_probe=True)
+        return digest(_code_version(), conversation.fingerprints[0], self._models(job), self._bureau.threat)
 
     def _models(self, job: Job) -> str:
         return " ".join(f"{model.name} {model.id}" for model in self._bureau.client.routes.tasks[job].models)

@@ -98,7 +98,7 @@ def _unreviewed(lead: Lead) -> Lead:
 
 def _with_past(tree: Tree, lead: Lead, past: Lead | None) -> Lead:
     """A change in a callee voids a clean bill at once. A finding stands until it is reviewed again."""
-    if past is None or past.code != lead.code:
+    if past is None or past.code != lead.code or past.standing is Standing.PROVEN:
         return lead
     standing = Standing.REVIEWED if past.standing is Standing.FIXED else past.standing
     if past.basis != lead.basis and standing is not Standing.REVIEWED:

@@ -15,13 +15,16 @@ from ousast.models.launch import Launch
 from ousast.review import citations
 from ousast.review.case import Case, Tree
 from ousast.review.dossier import dossier
+from ousast.review.proving.prover import HUNTER, Prover
 from ousast.source.caps import clip
 
 CASES_PER_HUNT = 6
 TURN_CAP = 12
+PROBES_PER_HUNT = 8
 
 _LINES_OF_CODE = 32
 _LONGEST_WHY = 400
+_FRAMES_SHOWN = 3
 _LAST_TURNS = "Two turns are left. Give your verdicts now."
 
 
@@ -29,6 +32,8 @@ class Opinion(StrEnum):
     BUG = "bug"
     SAFE = "safe"
     UNSURE = "unsure"
+    PROVEN = "proven"
+    """No opinion at all: a testcase of the hunt's showed it."""
 
 
 class Vote(NamedTuple):
@@ -38,8 +43,11 @@ class Vote(NamedTuple):
 
 
 class HuntDesk(Desk):
-    def __init__(self, tree: Tree, cases: Sequence[Case]) -> None:
-        super().__init__(tree.target, "hunter")
+    def __init__(self, tree: Tree, cases: Sequence[Case], prover: Prover) -> None:
+        super().__init__(tree.target, HUNTER)
+        self.prover = prover
+        self.runnable = list(filter(prover.can_run, cases))
+        self.probes = 0
         self.tree = tree
         self.open = {str(number): case for number, case in enumerate(cases, 1)}
         self.votes: dict[Case, Vote] = {}
@@ -65,16 +73,35 @@ def verdict(
     return "Recorded."
 
 
-_TOOLS: dict[str, Callable[..., str]] = {tool.__name__: tool for tool in (tools.read, tools.search, verdict)}
+def probe(desk: HuntDesk, testcase: Annotated[str, "A script in the target's language."]) -> str:
+    """Run a testcase in the sandbox."""
+    if desk.probes == PROBES_PER_HUNT:
+        raise UsageError("No probes are left. Give your verdicts.")
+    desk.probes += 1
+    result, proven = desk.prover.probe(testcase, desk.runnable)
+    settled = [number for number, case in desk.open.items() if case in proven]
+    desk.votes |= {case: Vote(Opinion.PROVEN, "", ()) for case in proven}
+    desk.open = {number: case for number, case in desk.open.items() if number not in settled}
+    # A resumed Run must be told the same, or the replies that follow would not be in the cache.
+    said = result._replace(repeat=False).describe(_FRAMES_SHOWN)
+    return said + f"\nProven: {', '.join(settled)}." * bool(settled)
 
 
-def new_conversation() -> Conversation:
-    return prompts.opening("hunt", _TOOLS.values())
+def _tools(can_probe: bool) -> dict[str, Callable[..., str]]:
+    offered: list[Callable[..., str]] = [tools.read, tools.search, verdict, *[probe] * can_probe]
+    return {tool.__name__: tool for tool in offered}
 
 
-def hunt(launch: Launch, tree: Tree, cases: Sequence[Case], threat: str, stop: threading.Event) -> dict[Case, Vote]:
+def new_conversation(can_probe: bool = False) -> Conversation:
+    return prompts.opening("hunt", _tools(can_probe).values(), *["hunt-probe"] * can_probe)
+
+
+def hunt(
+    launch: Launch, tree: Tree, cases: Sequence[Case], prover: Prover, threat: str, stop: threading.Event
+) -> dict[Case, Vote]:
     """The votes that it came to, which may be for only some of the cases."""
-    desk, conversation, record = HuntDesk(tree, cases), new_conversation(), launch.record
+    desk, record = HuntDesk(tree, cases, prover), launch.record
+    conversation, offered = new_conversation(bool(desk.runnable)), _tools(bool(desk.runnable))
     conversation.add_user(dossier(tree, cases, desk.shown, lines=_LINES_OF_CODE, with_callers=True, threat=threat))
     record.turn_soft_cap, record.outcome, reminded = TURN_CAP, "unfinished", False
     while desk.open and record.turns < TURN_CAP:
@@ -87,7 +114,8 @@ def hunt(launch: Launch, tree: Tree, cases: Sequence[Case], threat: str, stop: t
         if not reply.tool_calls:
             reminded = True
             conversation.add_user(f"Call `verdict` for {', '.join(desk.open)}.")
-        results = toolbox.answer_all(desk, reply, _TOOLS)
+        results = toolbox.answer_all(desk, reply, offered)
+        record.probes = record.testcases = desk.probes
         toolbox.hand_back(conversation, reply, results, [_LAST_TURNS] * (record.turns == TURN_CAP - 2))
     record.turn_capped = bool(desk.open)
     record.outcome = "unfinished" if desk.open else "judged"

@@ -12,8 +12,14 @@ Ballot = Mapping[Job, Vote]
 _STANDINGS = {Opinion.BUG: Standing.REVIEWED, Opinion.SAFE: Standing.CLEARED}
 
 
+def is_proven(ballot: Ballot) -> bool:
+    return any(vote.opinion is Opinion.PROVEN for vote in ballot.values())
+
+
 def next_pass(ballot: Ballot) -> Job | None:
     """Pass b waits for pass a, so that it finds the same prompt in the provider's cache."""
+    if is_proven(ballot):
+        return None
     for job in PASSES[:2]:
         if job not in ballot:
             return job
@@ -23,6 +29,8 @@ def next_pass(ballot: Ballot) -> Job | None:
 
 def outcome(ballot: Ballot) -> tuple[Standing, Vote | None]:
     """And the first vote of the winning side. Only for a ballot that needs no further pass."""
+    if is_proven(ballot):
+        return Standing.PROVEN, None
     ((opinion, count),) = Counter(vote.opinion for vote in ballot.values()).most_common(1)
     if count < 2 or opinion not in _STANDINGS:
         return Standing.UNDECIDED, None

@@ -53,10 +53,25 @@ class Trial {
     };
     const scope = { require: load, module, exports: module.exports, ousast };
     Object.assign(scope, { __filename: this.path, __dirname: path.dirname(this.path) });
-    const source = this.source.replace(/^#!/, "//").replace(/\bawait import\(/g, "await require.later(");
+    const source = asScript(this.source);
     const body = /\bawait\b/.test(source) ? `return (async () => {${source}\n})();` : source;
     return compileFunction(body, Object.keys(scope), { filename: this.path })(...Object.values(scope));
   }
+}
+
+// Imports must pass through the membrane too, so a module is run as a script with the same lines.
+function asScript(source) {
+  const declared = (_, clause, name) => {
+    const loaded = `await import(${name})`;
+    if (clause.startsWith("*")) return `const ${clause.split(/\s+/).pop()} = ${loaded}`;
+    const bindings = clause.replace(/^(\w+)/, "default as $1").replace(/[{}]/g, "");
+    return `const {${bindings.replace(/\s+as\s+/g, ": ")}} = ${loaded}`;
+  };
+  return source
+    .replace(/^#!/, "//")
+    .replace(/^import\s*([\w{*][^"';]*?)\s*from\s*("[^"]*"|'[^']*')/gm, declared)
+    .replace(/^import\s*("[^"]*"|'[^']*')/gm, "await import($1)")
+    .replace(/\bawait import\(/g, "await require.later(");
 }
 
 module.exports = { Trial };

@@ -76,8 +76,8 @@ class Scout:
         return [hit for hit in self._hits[:1] if not hit.reason]
 
     def _notice(self, frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and self._tree.owns(frame.f_code.co_filename):
-            self._ran.add((frame.f_code.co_filename[len(self._tree.tree) :], frame.f_code.co_firstlineno))
+        if event == "return" and self._tree.owns(frame.f_code.co_filename):
+            self._ran.add((frame.f_code.co_filename[len(self._tree.tree) :], frame.f_lineno))
 
     def _stop(self, hit: Hit) -> None:
         self._hits.append(hit)

@@ -29,7 +29,9 @@ class Watch:
         self._spellings: dict[str, str] = {}
         self._handlers: dict[str, Callable[..., None]] = {
             "os.system": lambda command: self._program(["sh", "-c", command]),
-            **dict.fromkeys(("subprocess.Popen", "os.exec", "os.posix_spawn"), lambda _, argv, *__: self._program(argv)),
+            **dict.fromkeys(
+                ("subprocess.Popen", "os.exec", "os.posix_spawn"), lambda _, argv, *__: self._program(argv)
+            ),
             **dict.fromkeys(("open", *_ON_ONE_PATH), self._path),
             "os.rename": self._rename,
             "compile": self._compile,

@@ -1,0 +1,73 @@
+"""Sends errands to a scout, in as few jobs as it survives, and remembers what came of each."""
+
+import json
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ousast.plane.units import Units
+from ousast.probe.oracles import Language, scout
+from ousast.probe.runners.runner import Runner
+from ousast.probe.runners.staging import Stage
+from ousast.review.proving.errands import Errand
+from ousast.sandbox.job import Limits
+from ousast.sandbox.local import Sandbox
+from ousast.source.caps import clip
+from ousast.storage import digest
+
+TASK = "prove"
+SECONDS = 120
+"""For each language. What is left over waits for the next audit."""
+
+_SECONDS_A_JOB = 45
+_MOST_PROOFS = 8
+_INTERPRETERS = {"python": "python3", "node": "node"}
+
+
+class Outcome(NamedTuple):
+    problem: str = ""
+    """Why its module does not load."""
+    proofs: Sequence[str] = ()
+    """Testcases that an oracle stopped. They are only hints until they are confirmed."""
+    ran: Sequence[Sequence[str | int]] = ()
+    """The file and a line of each function that was executed."""
+
+
+class Scouting(NamedTuple):
+    language: Language
+    runner: Runner
+    stage: Stage
+    sandbox: Sandbox
+    units: Units
+
+    def outcomes(self, errands: Sequence[Errand], is_over: Callable[[], bool]) -> dict[str, Outcome]:
+        """By errand. One that is missing has not been tried."""
+        launcher = scout(self.language, _INTERPRETERS[self.language], "tree", "errands.json", "log")
+        maker = digest(self.stage.folder.name, *launcher.files.values())
+        known = {name: Outcome(*fields) for name, fields in self.units.results(TASK, maker).items()}
+        deadline = time.monotonic() + SECONDS
+        while (waiting := [one for one in errands if one.id not in known]) and time.monotonic() < deadline:
+            if is_over():
+                break
+            orders = json.dumps([one.orders | {"id": one.id} for one in waiting]).encode()
+            files, limits = launcher.files | {"errands.json": orders}, Limits(seconds=_SECONDS_A_JOB)
+            with self.sandbox.run(
+                self.runner.job(shlex.join(launcher.command), self.stage.inputs, files, limits)
+            ) as job:
+                fresh = dict(_logged(job.read("log") or b""))
+            if not any(one.id in fresh for one in waiting) and not is_over():
+                fresh = {waiting[0].id: Outcome()}  # It ends the scout, and must not hold up the rest.
+            self.units.save(TASK, maker, fresh)
+            known |= fresh
+        return known
+
+
+def _logged(log: bytes) -> Iterator[tuple[str, Outcome]]:
+    """The target ran in the process that wrote this."""
+    for line in log.splitlines():
+        with suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
+            fields = json.loads(line)
+            proofs, ran = fields["proofs"][:_MOST_PROOFS], [(str(file), int(row)) for file, row in fields["ran"]]
+            yield str(fields["id"]), Outcome(clip(str(fields["problem"]), 60), list(map(str, proofs)), ran)
