@@ -46,5 +46,5 @@ def contents(name):
 
 @pytest.fixture
 def shop(user):
-    """Its leads are ping, order, manual and contents."""
-    return user.tree({"shop/__init__.py": "", "shop/views.py": VIEWS, "shop/files.py": FILES})
+    """Its leads are ping, order, manual and contents. It lacks a dependency, so none of them can be proven."""
+    return user.tree({"shop/__init__.py": "import stockroom\n", "shop/views.py": VIEWS, "shop/files.py": FILES})

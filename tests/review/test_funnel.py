@@ -57,7 +57,7 @@ def test_two_passes_decide_and_nothing_is_paid_for_twice(user, shop):
     ]
     assert (first["stop_reason"], first["leads"], asked(reviewer)) == ("done", [], sorted([*ALL, *ALL]))
     assert tasks(user) == {
-        **dict.fromkeys(("facts", "candidates", "hunt-c"), ("done", 0)),
+        **dict.fromkeys(("facts", "candidates", "prove", "hunt-c"), ("done", 0)),
         **dict.fromkeys(("hunt-a", "hunt-b"), ("done", 2)),
     }
     assert all(row["tokens"]["input"] == 0 for row in user.ledger() if row["task"] == "hunt-b")
@@ -103,7 +103,7 @@ def test_triage_has_its_own_line_and_what_it_drops_stays_listed(user, shop):
 
 
 def test_a_verdict_must_cite_lines_that_exist_and_say_what_it_quotes(user):
-    source = user.tree({"run.py": "import os\n\n\ndef run(name):\n    os.system('ls ' + name)\n", ".env": "KEY=yellow"})
+    source = user.tree({"run.py": "import os\nimport stockroom\n\ndef run(name):\n    os.system('ls ' + name)\n", ".env": "KEY=yellow"})
     wrong = {
         "run.py:99: os.system('ls ' + name)": "does not exist",
         "run.py:5: os.system(user_input)": "reads `os.system('ls ' + name)`",

@@ -20,7 +20,8 @@ model = "scripted"
 """
 FREE = 'target = "../tree"\n[tasks.facts]\n[tasks.candidates]\n'
 ROUTE = '\n\n@app.route("/{0}")\ndef {0}():\n    return os.system("echo {0} " + request.args["word"])\n'
-HEAD = "import os\n\nfrom flask import Flask, request\n\napp = Flask(__name__)\n"
+HEAD = "import os\n\nimport stockroom\nfrom flask import Flask, request\n\napp = Flask(__name__)\n"
+"""It lacks a dependency, so its leads cannot be proven."""
 CALLS = 2 * 4 * 3
 """Two passes over three files, one of which takes two hunts, of three turns each."""
 

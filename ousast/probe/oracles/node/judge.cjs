@@ -41,6 +41,7 @@ function judge(trial, sinks, kind, text) {
     const entry = trial.membrane.calls.at(-1)?.name ?? own.at(-1).name;
     if (/^_./.test(entry)) reason = "private";
     else if (isWhole(kind, text, given, evaluated) || isStated(kind, entry, own.at(-1), carriers)) reason = "job";
+    else if (kind === "path-traversal" && isInCallersFolder(text, carriers, leaves)) reason = "job";
   }
   const frames = own.map(({ name, file, site }) => [name, file.slice(trial.tree.length), site.getLineNumber()]);
   return { kind, frames, detail: evaluated ? (given[0] ?? text) : text, reason };
@@ -90,6 +91,13 @@ function isWhole(kind, text, given, evaluated) {
   }
   if (kind === "server-side-request-forgery") return given.some((value) => fits(RULES.whole_address, value));
   return given.some((value) => [value, `${process.cwd()}/${value}`].includes(text) || value.trim() === text.trim());
+}
+
+// One who gives both a folder and a path from it has chosen the whole.
+function isInCallersFolder(file, carriers, leaves) {
+  const texts = leaves.map(({ value }) => value).filter((value) => value && typeof value === "string");
+  const isInOne = texts.some((text) => file.startsWith(text) || file.startsWith(`${process.cwd()}/${text}`));
+  return isInOne && carriers.some(({ name }) => fits(RULES.path_parameter, name));
 }
 
 function isStated(kind, entry, frame, carriers) {

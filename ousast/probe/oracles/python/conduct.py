@@ -6,7 +6,6 @@ import ast
 import os
 from collections.abc import Iterator
 
-from . import MARKER
 from .trial import Trial
 
 _OFF_LIMITS = {
@@ -24,8 +23,7 @@ _REWIRING = {"add_url_rule", "add_api_route", "__dict__", "__globals__", "__code
 
 def literals(source: bytes) -> list[str]:
     values = (node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
-    texts = (os.fsdecode(value) for value in values if isinstance(value, (str, bytes)))
-    return [text for text in texts if MARKER in text and text != MARKER]
+    return [os.fsdecode(value) for value in values if value and isinstance(value, (str, bytes))]
 
 
 def tampers(trial: Trial) -> bool:

@@ -31,7 +31,10 @@ def judge(trial: Trial, kind: str, text: str) -> Hit | None:
     stack = _up_to_the_testcase(trial)
     own = [frame for frame in stack if trial.owns(frame.f_code.co_filename)]
     carriers = list(_carriers_of(own[-1])) if own else []
-    given = [*literals(trial.source), *(value for _, value in carriers)]
+    texts = literals(trial.source)
+    # The entry may have changed its parameters by now, so what the testcase spells out is the better witness.
+    spelled = [value for value in texts if MARKER in value and value != MARKER]
+    given = [*spelled, *(value for _, value in carriers)]
     if not changes_meaning(kind, text, given):
         return None
     reason = None
@@ -43,7 +46,11 @@ def judge(trial: Trial, kind: str, text: str) -> Hit | None:
         names = [name for name, _ in carriers]
         if _is_private(own[-1]):
             reason = "private"
-        elif _is_whole(kind, text, literals(trial.source) or given) or _is_stated(kind, own[-1], names, given):
+        elif (
+            _is_whole(kind, text, spelled or given)
+            or _is_stated(kind, own[-1], names, given)
+            or (kind == "path-traversal" and _is_in_callers_folder(text, names, texts))
+        ):
             reason = "job"
     places = [(frame.f_code.co_name, frame.f_code.co_filename[len(trial.tree) :], frame.f_lineno) for frame in own]
     return Hit(kind, places, text, reason)
@@ -95,6 +102,12 @@ def _is_whole(kind: str, text: str, given: list[str]) -> bool:
         return any(fits(RULES["whole_address"], value) for value in given)
     wholes = (whole.strip() for value in given for whole in (value, os.path.join(os.getcwd(), value)))
     return kind != "unsafe-deserialization" and text.strip() in wholes
+
+
+def _is_in_callers_folder(path: str, names: list[str], texts: list[str]) -> bool:
+    """One who gives both a folder and a path from it has chosen the whole."""
+    folders = (folder for text in texts for folder in (text, os.path.join(os.getcwd(), text)))
+    return path.startswith(tuple(folders)) and any(fits(RULES["path_parameter"], name) for name in names)
 
 
 def _is_stated(kind: str, entry: FrameType, names: list[str], given: list[str]) -> bool:

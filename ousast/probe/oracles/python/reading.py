@@ -21,7 +21,7 @@ def fits(pattern: str, text: str) -> bool:
 
 def shell_script(argv: list[str]) -> str:
     """What a shell is told to run, if the program is one."""
-    scripts = [script for option, script in zip(argv[1:], argv[2:]) if re.fullmatch("-[a-z]*c", option)]  # noqa: B905
+    scripts = [argv[place + 1] for place, word in enumerate(argv[:-1]) if re.fullmatch("-[a-z]*c", word)]
     return scripts[0] if scripts and fits(RULES["shell"], argv[0]) else ""
 
 
