@@ -72,9 +72,10 @@ def measure(source: Path, workspace: Path) -> dict[str, object]:
 
 
 def _edit(file: Path, line: int) -> None:
-    """Puts a blank line above the sink, which changes the function and moves all that follows it."""
-    lines = file.read_bytes().split(b"\n")
-    file.write_bytes(b"\n".join([*lines[: line - 1], b"", *lines[line - 1 :]]))
+    """Two lines of comment after the sink's, which changes the function and moves all that follows it."""
+    lines, comment = file.read_bytes().split(b"\n"), b" # edited" if file.suffix == ".py" else b" // edited"
+    lines[line - 1] = lines[line - 1].rstrip() + comment + b"\n" + comment
+    file.write_bytes(b"\n".join(lines))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from ousast.agents.shown import Shown
 from ousast.review.case import Case, Tree
 from ousast.source import reading
 from ousast.source.caps import clip
+from ousast.storage import digest
 
 MOST_CALLERS = 8
 
@@ -21,7 +22,8 @@ def dossier(tree: Tree, cases: Sequence[Case], shown: Shown, *, lines: int, with
         parts[-1] += "".join(f"\n{shown.take(text)}" for text in _code(tree, case, lines))
         if with_callers and not any(earlier.function == case.function for earlier in cases[: number - 1]):
             parts[-1] += "".join(f"\n{text}" for text in _callers(tree, case))
-    return "\n\n".join(parts)
+    # Or a change in a callee, which is not shown, would be answered from the response cache.
+    return "\n\n".join([*parts, f"Version {digest(*(case.content for case in cases))[:6]}."])
 
 
 def _code(tree: Tree, case: Case, most: int) -> Iterator[str]:
