@@ -19,6 +19,8 @@ from ousast.review.hunt import CASES_PER_HUNT
 from ousast.review.proving.prover import HUNTER, Premises, Prover
 from ousast.sandbox.local import Sandbox
 from ousast.source.changes import changed_functions
+from ousast.source.facts import Function
+from ousast.source.polyglot.model import MODULE_CODE
 from ousast.workspace import Target
 
 
@@ -41,14 +43,15 @@ class Reviewing:
         if setting.stop.ending.is_set():
             return Status.UNFINISHED
         tree, leads = Tree(setting.target), Leads(setting.board)
-        cases, fixed, notes = docket(tree, setting.plan.sarif, leads.all())
-        leads.replace_all([*(case.lead for case in cases), *fixed])
+        decided = Decisions(setting.target, setting.board).standing()
+        cases, gone, notes = docket(tree, setting.plan.sarif, leads.all(), decided)
+        leads.replace_all([*(case.lead for case in cases), *gone])
         setting.notes += notes
         premises = Premises(
             setting.board, setting.sandbox, setting.held, setting.run.id, setting.stop.ending, setting.say
         )
         self._prover = Prover(tree, cases, premises)
-        self._cases = [case for case in cases if setting.changed is None or case.function in setting.changed]
+        self._cases = [case for case in cases if setting.changed is None or _is_in(case, setting.changed)]
         setting.leads = {case.lead.id for case in self._cases}
         setting.say(f"Candidates for review: {len(self._cases)}")
         if PROVE not in setting.plan.tasks:
@@ -103,6 +106,11 @@ class Reviewing:
         return Status.FAILED if stop is Stop.PROVIDER else Status.UNFINISHED
 
 
+def _is_in(case: Case, changed: set[Function]) -> bool:
+    """Nothing says whether a scanner's result outside every function is new, so it counts as changed."""
+    return case.function in changed or (case.function.name == MODULE_CODE and case.lead.origin.startswith("sarif"))
+
+
 def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
     """How many each pass would make, for the leads that await review."""
     tree, board = Tree(target), open_board(target)
@@ -111,6 +119,4 @@ def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
     changed = plan.since and changed_functions(target, sandbox, tree.index, plan.since)
     decided = {*Decisions(target, board).standing(), *(lead.id for lead in Leads(board).all(Standing.PROVEN))}
     waiting = [case for case in cases if case.lead.standing is Standing.UNREVIEWED and case.lead.id not in decided]
-    return len(
-        batches([case for case in waiting if not plan.since or case.function in (changed or ())], CASES_PER_HUNT)
-    )
+    return len(batches([case for case in waiting if not plan.since or _is_in(case, changed or set())], CASES_PER_HUNT))

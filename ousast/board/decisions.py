@@ -1,5 +1,6 @@
 """What the user has said of findings and leads. A decision stands until the code that it is about changes."""
 
+import os
 from contextlib import closing
 from typing import NamedTuple
 
@@ -71,10 +72,12 @@ class Decisions:
                 self._board.rows(update, lapsed, decision.id, decision.code)
 
     def _versions_now(self, decision: Decision) -> list[str]:
-        lines = access.lines(self._target.source, decision.file)
+        root = self._target.source
         if decision.function is None:
-            return ["", *map(str.rstrip, lines)]
+            return ["", *map(str.rstrip, access.lines(root, decision.file))]
         with closing(Index(self._target)) as index:
             index.refresh_for(decision.file)
             namesakes = index.definitions(decision.function)
-            return [own_code(lines, one, index) for one in namesakes if one.file == decision.file]
+            has_moved = not os.path.lexists(root / decision.file)
+            meant = (one for one in namesakes if has_moved or one.file == decision.file)
+            return [own_code(access.lines(root, one.file), one, index) for one in meant]

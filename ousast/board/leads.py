@@ -32,7 +32,7 @@ class Citation(NamedTuple):
 
 class Lead(NamedTuple):
     id: str
-    """Made from the names of its file, function and kind, so it outlasts edits."""
+    """It outlasts edits, and a renaming of its file."""
     kind: str
     cwe: str
     severity: str

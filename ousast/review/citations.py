@@ -30,12 +30,13 @@ def check(text: str, function: Function, root: Path, lines: Lines) -> tuple[Cita
     return citations
 
 
-def relocate(citations: Iterable[Citation], lines: Lines) -> Iterator[Citation]:
-    """To where their text stands now. One whose text is gone is left out."""
+def relocate(citations: Iterable[Citation], lines: Lines, home: str) -> Iterator[Citation]:
+    """To where their text stands now, in `home` if their file is gone. One whose text is gone is left out."""
     for citation in citations:
-        source = lines(citation.file)
+        file = citation.file if lines(citation.file) else home
+        source = lines(file)
         if line := _nearest(citation.quote, source, citation.line, len(source) + citation.line):
-            yield citation._replace(line=line)
+            yield citation._replace(file=file, line=line)
 
 
 def _checked(text: str, root: Path, lines: Lines) -> Citation:

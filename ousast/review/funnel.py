@@ -172,7 +172,7 @@ class Funnel:
         return lead._replace(
             standing=standing,
             why=vote.why if vote else "",
-            citations=tuple(relocate(vote.citations, self._tree.lines)) if vote else (),
+            citations=tuple(relocate(vote.citations, self._tree.lines, lead.file)) if vote else (),
             votes=", ".join(ballot[job].opinion for job in PASSES if job in ballot),
             found_by="review",
             run=lead.run if standing is lead.standing else self._bureau.run,

@@ -1,15 +1,20 @@
 """Today's candidates as cases, each with what an earlier review of the same code came to."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.board.leads import Lead, Standing
 from ousast.review.case import Case, Tree
 from ousast.review.citations import relocate
-from ousast.source.leads import FAMILIES, Candidate, candidates, read_sarif
+from ousast.review.identity import identified
+from ousast.source.facts import Function
+from ousast.source.leads import FAMILIES, Candidate, candidates, read_sarif, unexamined
 from ousast.source.leads.candidate import Profile
+from ousast.source.leads.sarif import surroundings
+from ousast.source.polyglot.files import in_foreign_folder
+from ousast.source.polyglot.model import MODULE_CODE
 from ousast.storage import digest
 
 
@@ -23,34 +28,38 @@ _QUESTIONS = {_kind(family): family.question for family in FAMILIES.values()}
 class Docket(NamedTuple):
     cases: list[Case]
     """The best first."""
-    fixed: list[Lead]
-    """Earlier findings whose code is gone."""
+    gone: list[Lead]
+    """Earlier findings with no case: fixed, or as they were if their file cannot be examined."""
     notes: list[str]
 
 
-def docket(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead]) -> Docket:
+def docket(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: Container[str] = ()) -> Docket:
     found, notes = candidates(tree.target, tree.index), []
     for path in sarif:
         imported, remarks = read_sarif(path, tree.target, tree.index)
         found += imported
         notes += remarks
     before = {lead.id: lead for lead in earlier}
-    cases = {case.lead.id: case for case in _cases(tree, found)}
-    fixed = []
+    cases = {case.lead.id: case for case in _cases(tree, found, earlier)}
+    gone = []
     for lead in earlier:
-        is_finding = lead.standing in (Standing.REVIEWED, Standing.FIXED)
-        # A night without --sarif, or a change to our rules, must not make unchanged code look mended.
-        if lead.id not in cases and (is_finding or lead.origin.startswith("sarif")):
-            if same := next(_unchanged(tree, lead), None):
-                cases[lead.id] = same
-            elif is_finding:
-                fixed.append(lead._replace(standing=Standing.FIXED))
+        is_finding, is_imported = lead.standing in (Standing.REVIEWED, Standing.FIXED), lead.origin.startswith("sarif")
+        if lead.id in cases or not (is_finding or is_imported or lead.id in decided):
+            continue
+        # A night without --sarif, or a change to our rules, must not make code look mended.
+        function = _unchanged(tree, lead)
+        if is_imported and lead.standing is not Standing.FIXED and not (function or sarif):
+            function = next(iter(_namesakes(tree, lead)), None)
+        if function:
+            cases[lead.id] = _carried_over(tree, lead, function)
+        elif is_finding:
+            gone.append(lead if _is_out_of_sight(tree, lead.file) else lead._replace(standing=Standing.FIXED))
     ranked = sorted(cases.values(), key=lambda case: (-case.lead.score, case.lead.id))
     known = [case._replace(lead=_with_past(tree, case.lead, before.get(case.lead.id))) for case in ranked]
-    return Docket(known, fixed, notes)
+    return Docket(known, gone, notes + unexamined(tree.target, tree.index))
 
 
-def _cases(tree: Tree, found: Sequence[Candidate]) -> Iterator[Case]:
+def _cases(tree: Tree, found: Sequence[Candidate], earlier: Sequence[Lead]) -> list[Case]:
     """One for each function and family. Where two sources agree, their scores add up."""
     merged: dict[object, Candidate] = {}
     for candidate in sorted(found, key=lambda one: -one.score):
@@ -58,17 +67,20 @@ def _cases(tree: Tree, found: Sequence[Candidate]) -> Iterator[Case]:
         if best.origin != candidate.origin and candidate.origin not in best.evidence:
             evidence = f"{best.evidence}; {candidate.origin}: {candidate.evidence}"
             merged[best.function, best.family] = best._replace(evidence=evidence, score=best.score + candidate.score)
-    namesakes = Counter[tuple[str, ...]]()
-    for candidate in sorted(merged.values(), key=lambda one: (one.function.file, one.function.first_line)):
-        names = candidate.function.file, candidate.function.name, candidate.family
-        namesakes[names] += 1
-        yield _case(tree, digest(*names, str(namesakes[names]))[:12], candidate)
+    cases = [_case(tree, one) for one in sorted(merged.values(), key=lambda one: (one.function.file, one.line))]
+    leads = identified(
+        [case.lead for case in cases],
+        earlier,
+        has_moved=lambda lead: not os.path.lexists(tree.target.source / lead.file),
+        was_edited=lambda lead: not _unchanged(tree, lead),
+    )
+    return [case._replace(lead=lead) for case, lead in zip(cases, leads, strict=True)]
 
 
-def _case(tree: Tree, lead_id: str, candidate: Candidate) -> Case:
+def _case(tree: Tree, candidate: Candidate) -> Case:
     function, family = candidate.function, FAMILIES[candidate.family]
     lead = Lead(
-        id=lead_id,
+        id="",
         kind=_kind(family),
         cwe=f"CWE-{family.cwe}",
         severity=family.severity,
@@ -85,11 +97,32 @@ def _case(tree: Tree, lead_id: str, candidate: Candidate) -> Case:
     return Case(lead, function, family.question)
 
 
-def _unchanged(tree: Tree, lead: Lead) -> Iterator[Case]:
-    for function in tree.index.definitions(lead.function):
-        if function.file == lead.file and digest(tree.code(function)).startswith(lead.code):
-            moved = lead._replace(line=function.first_line + lead.offset, basis=tree.basis(function))
-            yield Case(_unreviewed(moved), function, _QUESTIONS[lead.kind])
+def _namesakes(tree: Tree, lead: Lead) -> list[Function]:
+    """The nearest first."""
+    own = [one for one in tree.index.definitions(lead.function) if (one.file, one.name) == (lead.file, lead.function)]
+    if lead.function == MODULE_CODE and lead.origin.startswith("sarif") and (length := len(tree.lines(lead.file))):
+        line = min(lead.line, length)
+        return [one for one in own if one.first_line <= line <= one.last_line] or [
+            surroundings(lead.file, line, length)
+        ]
+    return sorted(own, key=lambda one: abs(one.first_line + lead.offset - lead.line))
+
+
+def _unchanged(tree: Tree, lead: Lead) -> Function | None:
+    return next((one for one in _namesakes(tree, lead) if digest(tree.code(one)).startswith(lead.code)), None)
+
+
+def _carried_over(tree: Tree, lead: Lead, function: Function) -> Case:
+    line, code = min(function.first_line + lead.offset, function.last_line), digest(tree.code(function))[:16]
+    moved = lead._replace(line=line, offset=line - function.first_line, code=code, basis=tree.basis(function))
+    return Case(_unreviewed(moved), function, _QUESTIONS[lead.kind])
+
+
+def _is_out_of_sight(tree: Tree, path: str) -> bool:
+    """The file is still there, and was not read in full."""
+    is_partial = any(file.path == path and (file.refusal or file.cut_short) for file in tree.index.files())
+    is_hidden = not tree.lines(path) or in_foreign_folder(tree.target.source, path)
+    return os.path.lexists(tree.target.source / path) and (is_partial or is_hidden)
 
 
 def _unreviewed(lead: Lead) -> Lead:
@@ -103,7 +136,7 @@ def _with_past(tree: Tree, lead: Lead, past: Lead | None) -> Lead:
     standing = Standing.REVIEWED if past.standing is Standing.FIXED else past.standing
     if past.basis != lead.basis and standing is not Standing.REVIEWED:
         return lead
-    citations = tuple(relocate(past.citations, tree.lines))
+    citations = tuple(relocate(past.citations, tree.lines, lead.file))
     return lead._replace(
         standing=standing, why=past.why, citations=citations, votes=past.votes, found_by=past.found_by, run=past.run
     )

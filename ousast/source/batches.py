@@ -2,12 +2,15 @@
 
 Workers are fresh, isolated interpreters. A fork is unsafe beside threads, and `multiprocessing` would put
 the working directory, which may be the audited tree, on their import path.
+
+Some text holds a parser in one step that nothing in Python can interrupt. The kernel ends such a worker.
 """
 
 import gc
 import os
 import pickle
 import selectors
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -22,7 +25,10 @@ BATCH_BYTES = 500_000
 
 _MOST_WORKERS = 6  # One process stores what they find, and cannot keep up with more.
 _POLL_SECONDS = 0.05
-_WORKER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_SECONDS, _SECONDS_PER_BYTE = 4, 2e-5  # Of processor time, for one file.
+_LONGEST_PATH = 4096
+_DEFEATS = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)
+_WORKER = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 
 Batch = dict[str, bytes]
 Facts = TypeVar("Facts")
@@ -30,45 +36,67 @@ Parser = Callable[[str, bytes], Facts]
 
 
 def parse_files(
-    parser: Parser[Facts], sources: Iterable[tuple[str, bytes]], checkpoint: Callable[[], None]
+    parser: Parser[Facts],
+    sources: Iterable[tuple[str, bytes]],
+    checkpoint: Callable[[], None],
+    *,
+    may_stall: bool = False,
 ) -> Generator[dict[str, Facts], None, None]:
-    """The facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise."""
+    """The facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise.
+
+    A file that stalls or crashes a worker has the facts of an empty one, marked `cut_short`.
+    """
     batches = _split(sources)
     first = next(batches, {})
-    if sum(map(len, first.values())) < BATCH_BYTES:
-        yield _parse(parser, first)
+    size = sum(map(len, first.values()))
+    if size < BATCH_BYTES and not (size and may_stall):
+        yield {file: parser(file, source) for file, source in first.items()}
         return
     with ExitStack() as workers, selectors.DefaultSelector() as busy:
         idle: list[_Worker] = []
 
-        def collect() -> list[dict[str, Facts]]:
-            while not (ready := [key.data for key, _ in busy.select(_POLL_SECONDS)]):
-                checkpoint()
-            for worker in ready:
-                busy.unregister(worker.answers)
-            idle.extend(ready)
-            return [worker.receive() for worker in ready]
-
-        for batch in chain([first], batches):
-            finished = collect() if len(busy.get_map()) == min(cores(), _MOST_WORKERS) else []
+        def start(batch: Batch) -> None:
             worker = idle.pop() if idle else _Worker(workers)
             worker.send(parser, batch)
             busy.register(worker.answers, selectors.EVENT_READ, worker)
-            yield from finished
+
+        def collect() -> dict[str, Facts]:
+            while not (ready := busy.select(_POLL_SECONDS)):
+                checkpoint()
+            worker: _Worker = busy.unregister(ready[0][0].fileobj).data
+            try:
+                parsed = worker.receive()
+            except _Defeated as defeat:
+                start({file: source for file, source in worker.batch.items() if file != defeat.file})
+                empty: Any = parser(defeat.file, b"")
+                return {defeat.file: empty._replace(cut_short=True)}
+            idle.append(worker)
+            return parsed
+
+        for batch in chain([first], batches):
+            finished: dict[str, Facts] = {}
+            while len(busy.get_map()) == min(cores(), _MOST_WORKERS):
+                finished |= collect()
+            start(batch)
+            yield finished
         while busy.get_map():
-            yield from collect()
+            yield collect()
 
 
-def serve() -> None:
+def serve(bookmark: int) -> None:
     gc.disable()  # Parsing makes no cycles, and looking for them takes a tenth of its time.
     with suppress(EOFError):
         while True:
-            pickle.dump(_parse(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            pickle.dump(dict(_parse(*pickle.load(sys.stdin.buffer), bookmark)), sys.stdout.buffer)
             sys.stdout.flush()
 
 
-def _parse(parser: Parser[Facts], batch: Batch) -> dict[str, Facts]:
-    return {file: parser(file, source) for file, source in batch.items()}
+def _parse(parser: Parser[Facts], batch: Batch, bookmark: int) -> Iterator[tuple[str, Facts]]:
+    for file, source in batch.items():
+        os.pwrite(bookmark, os.fsencode(file) + b"\0", 0)
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS + _SECONDS_PER_BYTE * len(source))
+        yield file, parser(file, source)
+    signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def _split(sources: Iterable[tuple[str, bytes]]) -> Iterator[Batch]:
@@ -83,13 +111,23 @@ def _split(sources: Iterable[tuple[str, bytes]]) -> Iterator[Batch]:
         yield batch
 
 
+class _Defeated(Exception):
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
 class _Worker:
     """It is killed when `lifetime` ends."""
 
     def __init__(self, lifetime: ExitStack) -> None:
         package_folder = __file__.rsplit("/", __name__.count(".") + 1)[0]
+        path = [*filter(os.path.isabs, sys.path), package_folder]
+        self._bookmark = os.memfd_create("bookmark")
+        """It keeps the name of the file that it is parsing here."""
+        lifetime.callback(os.close, self._bookmark)
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-c", _WORKER, *filter(os.path.isabs, sys.path), package_folder],
+            [sys.executable, "-I", "-c", _WORKER, str(self._bookmark), *path],
+            pass_fds=[self._bookmark],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -98,11 +136,11 @@ class _Worker:
         lifetime.callback(self._end)
         assert self._process.stdout
         self.answers = self._process.stdout
-        self._files: list[str] = []
+        self.batch: Batch = {}
 
     def send(self, parser: Parser[Any], batch: Batch) -> None:
         assert self._process.stdin
-        self._files = list(batch)
+        self.batch = batch
         with suppress(BrokenPipeError):  # `receive` reports a worker that has died.
             pickle.dump((parser, batch), self._process.stdin)
             self._process.stdin.flush()
@@ -112,7 +150,10 @@ class _Worker:
             parsed: dict[str, Any] = pickle.load(self.answers)
         except (EOFError, pickle.UnpicklingError):
             complaint = self._end().decode(errors="replace")[-500:]
-            raise CannotRun(f"Parsing failed between {self._files[0]!r} and {self._files[-1]!r}. {complaint}") from None
+            file = os.fsdecode(os.pread(self._bookmark, _LONGEST_PATH, 0).partition(b"\0")[0])
+            if self._process.returncode in _DEFEATS and file in self.batch:
+                raise _Defeated(file) from None
+            raise CannotRun(f"Parsing failed{f' at {file!r}' if file else ''}. {complaint}") from None
         return parsed
 
     def _end(self) -> bytes:

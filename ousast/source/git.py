@@ -18,11 +18,13 @@ MOST_BYTES = 16 * MEGABYTE
 _MOST_FOR_FILES = 128 * MEGABYTE
 _BLOBS_PER_JOB = 1000
 _SHA1_DIGITS = 40
+_LONGEST_PATH = 4096
 _GIT = (
-    'git() { "$0" --git-dir=source/.git --no-pager -c protocol.allow=never -c core.fsmonitor=false'
+    'git() { "$0" --no-pager -c protocol.allow=never -c core.fsmonitor=false'
     ' -c core.quotePath=false -c diff.suppressBlankEmpty=false "$@"; }; '
 )
 _RESOLVE = 'git rev-parse --verify "$1^{commit}" >answer'
+_FORK = 'git merge-base HEAD "$1" >answer'
 _LIST = 'git ls-tree -r -z --full-tree "$1" >listing && mv listing answer'
 _BLOBS = 'printf "%s\\n" "$@" | git cat-file --batch >blobs && mv blobs answer'
 _REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,200}(?:[~^]\d{0,6}){0,8}")
@@ -34,8 +36,15 @@ def commit(repository: Path, sandbox: Sandbox, rev: str) -> str:
         raise UsageError("Name one commit, by a hash, a tag or the like of HEAD~2.")
     found, complaint = resolve(repository, sandbox, rev)
     if not found:
-        raise UsageError(f"There is no commit `{rev}`: {complaint}.")
+        is_shallow = (_folders(repository)[0] / "shallow").exists()
+        advice = " This clone is shallow: fetch that commit, or all with `git fetch --unshallow`." * is_shallow
+        raise UsageError(f"There is no commit `{rev}`: {complaint}.{advice}")
     return found
+
+
+def fork_point(repository: Path, sandbox: Sandbox, commit: str) -> str:
+    """Where HEAD's history leaves the commit's, or the commit itself if the clone does not show that."""
+    return run(repository, sandbox, _FORK, commit)[0].decode(errors="replace").strip() or commit
 
 
 def resolve(repository: Path, sandbox: Sandbox, rev: str) -> tuple[str, str]:
@@ -74,17 +83,37 @@ def is_blob(content: bytes, blob_id: str) -> bool:
 
 def run(repository: Path, sandbox: Sandbox, script: str, *arguments: str, most: int = MOST_BYTES) -> tuple[bytes, str]:
     """What the script left in `answer`, and what went wrong, if anything."""
-    git = locate("git")
+    git, (shared, own) = locate("git"), _folders(repository)
     job = Job(
         ["sh", "-c", _GIT + script, git, *arguments],
-        {"source": repository},
-        env={"GIT_NO_LAZY_FETCH": "1"},
+        {"source": repository} | ({"history": shared} if own else {}),
+        env={"GIT_DIR": f"history/{own}" if own else "source/.git", "GIT_WORK_TREE": ".", "GIT_NO_LAZY_FETCH": "1"},
         programs=[git],
         limits=Limits(seconds=60),
     )
     with sandbox.run(job) as result:
         complaint = result.complaint.rpartition("\n")[2]
         return result.read("answer", most) or b"", complaint and f"git failed: {clip(complaint, 200)}"
+
+
+def _folders(repository: Path) -> tuple[Path, str]:
+    """The folder with the history and, if that is not `.git`, this work tree's part of it.
+
+    A tree may ship a `.git` file that names any repository, so only one that claims the tree in turn is shown.
+    """
+    marker = repository / ".git"
+    if named := _path_in(marker, "gitdir: "):
+        if named.parent.name == "worktrees" and _path_in(named / "gitdir") == marker.resolve():
+            return named.parent.parent, f"worktrees/{named.name}"
+        if named.is_dir() and any(named.is_relative_to(above / ".git/modules") for above in repository.parents):
+            return named, "."
+    return marker, ""
+
+
+def _path_in(file: Path, prefix: str = "") -> Path | None:
+    if not os.path.isfile(file) or file.stat().st_size > _LONGEST_PATH or b"\0" in (text := file.read_bytes()):
+        return None
+    return Path(os.path.realpath(file.parent / os.fsdecode(text.strip()).removeprefix(prefix)))
 
 
 def _whole(repository: Path, sandbox: Sandbox, script: str, *arguments: str) -> bytes:

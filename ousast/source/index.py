@@ -109,6 +109,13 @@ class Index(NativeIndex):
         links = program.links_to(ref) if (ref := program.ref(function)) else []
         return list(dict.fromkeys(Call(program.function(link.caller), function.name, link.call.line) for link in links))
 
+    def callers_of_deleted(self, file: str, name: str) -> list[Function]:
+        """Those that still call it by name, and now reach nothing in the tree."""
+        if language_of(file):
+            return list(map(self.program.function, self.program.calling_in_vain(last_component(name))))
+        calls = [] if super().definitions(name) else super().callers(Function(name, file, 0, 0, False))
+        return [call.caller for call in calls]
+
     def _rows(self, condition: str, *values: object) -> list[Any]:
         return self._database.rows(f"{_DEFINITIONS} WHERE {condition}", *values)
 

@@ -100,6 +100,8 @@ class Shelf(ABC, Generic[Facts]):
     """The files of one kind, and the table that lists them."""
 
     table: str
+    may_stall = False
+    """Its parser is then never run in this process."""
 
     @abstractmethod
     def holds(self, path: str) -> bool: ...
@@ -149,7 +151,7 @@ class Shelf(ABC, Generic[Facts]):
         if touched:
             from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
 
-            with closing(parse_files(self.parser(), changed(), checkpoint)) as batches:
+            with closing(parse_files(self.parser(), changed(), checkpoint, may_stall=self.may_stall)) as batches:
                 for batch in batches:
                     checkpoint()
                     with database.transaction():

@@ -49,3 +49,35 @@ def test_an_unknown_revision_and_a_missing_repository_are_named(user, repository
         changed(user, repository, "nope")
     with pytest.raises(UsageError, match="not in a git repository"):
         changed(user, user.tree({"a.py": PYTHON}, "plain"))
+
+
+def test_a_renamed_file_has_not_changed_and_the_callers_of_a_deleted_function_have(user, repository):
+    git(repository, "mv", "app/a.py", "app/renamed.py")
+    assert changed(user, repository) == set()
+    (repository / "app/renamed.py").write_text(PYTHON[PYTHON.index("def b") :])
+    (repository / "app/d.c").write_text(C[C.index("int e") :])
+    assert changed(user, repository) == {"b", "e"}
+
+
+def test_a_linked_work_tree_is_compared_with_where_its_branch_began(user, repository):
+    linked = user.folder / "linked"
+    git(repository, "branch", "-M", "main")
+    git(repository, "worktree", "add", "-b", "topic", linked)
+    (repository / "app/d.c").write_text(C.replace("1", "2"))
+    git(repository, "commit", "-am", "Go on")
+    (linked / "app/a.py").write_text(PYTHON.replace("    b()", "    b(1)"))
+    assert changed(user, linked / "app", "main") == {"c"}
+    impostor = user.tree({".git": (linked / ".git").read_text(), "a.py": PYTHON}, "impostor")
+    with pytest.raises(UsageError, match="no commit"):
+        changed(user, impostor)
+
+
+def test_a_submodule_has_its_own_history_and_a_shallow_clone_says_what_it_lacks(user, repository):
+    git(repository, "commit", "--allow-empty", "-m", "Go on")
+    outer = user.tree({"notes.txt": ""}, "outer")
+    git(outer, "init")
+    git(outer, "-c", "protocol.file.allow=always", "submodule", "add", "--depth=1", f"file://{repository}", "inner")
+    (outer / "inner/app/a.py").write_text(PYTHON.replace("    b()", "    b(1)"))
+    assert changed(user, outer / "inner") == {"c"}
+    with pytest.raises(UsageError, match="--unshallow"):
+        changed(user, outer / "inner", "HEAD~1")

@@ -48,6 +48,12 @@ def test_a_path_is_found_however_it_is_spelled(read, uri):
     )
 
 
+@pytest.mark.parametrize("line", ["3", 3.0])
+def test_a_line_is_read_however_it_is_spelled(read, line):
+    [found], _ = read(semgrep({"locations": [place("src/my app.py", line)]}))
+    assert found.line == 3
+
+
 def test_codeql_keeps_its_rules_in_extensions(read):
     rules = [{"id": "other"}, {"id": "py/sql", "properties": {"tags": ["external/cwe/cwe-089"]}}]
     flow = {"threadFlows": [{"locations": [{"location": place("in.py", 7)}, {"location": place("b.py")}]}]}

@@ -3,6 +3,6 @@
 from ousast.source.leads.candidate import FAMILIES, Candidate, Family
 from ousast.source.leads.entries import entry_points
 from ousast.source.leads.sarif import read_sarif
-from ousast.source.leads.search import candidates, languages
+from ousast.source.leads.search import candidates, languages, unexamined
 
-__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "entry_points", "languages", "read_sarif"]
+__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "entry_points", "languages", "read_sarif", "unexamined"]

@@ -58,6 +58,11 @@ def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Candidate
     return best_first(found), notes
 
 
+def surroundings(file: str, line: int, length: int) -> Function:
+    """What stands for a function around a line that lies in none. The index does not have it."""
+    return Function(MODULE_CODE, file, max(1, line - _LINES_AROUND), min(length, line + _LINES_AROUND), False)
+
+
 def _runs(path: Path) -> list[Any]:
     try:
         with path.open("rb") as file:
@@ -82,13 +87,12 @@ def _candidate(run: Any, result: Any, places: "_Places", index: Index) -> Candid
     if _text(result, "kind") in ("pass", "notApplicable") or _text(result, "baselineState") == "absent":
         raise _LeftOut("marked as passed or gone.")
     location = _get(result, "locations", 0, "physicalLocation")
-    uri, line = _uri(run, _get(location, "artifactLocation")), _get(location, "region", "startLine")
-    if not uri or type(line) is not int:
+    uri, line = _uri(run, _get(location, "artifactLocation")), _line(location)
+    if not uri or line is None:
         raise _LeftOut("no file and line.")
     file, length = places.find(uri)
     if not 1 <= line <= length:
         raise access.Refused(file, "has no such line. Was another version scanned?")
-    around = Function(MODULE_CODE, file, max(1, line - _LINES_AROUND), min(length, line + _LINES_AROUND), False)
     rule, flow = _rule(run, result), _flow(run, result)
     level = _text(result, "level") or _text(rule, "defaultConfiguration", "level")
     score = _BY_LEVEL.get(level, _BY_LEVEL["warning"]) + _WITH_A_FLOW * bool(flow)
@@ -99,7 +103,9 @@ def _candidate(run: Any, result: Any, places: "_Places", index: Index) -> Candid
     evidence = clip(f"{name}{flow}: {message}".strip(": "), EVIDENCE_WIDTH)
     tool = re.search(r"[\w-]{1,20}", _text(run, "tool", "driver", "name").lower())
     origin = f"sarif:{tool[0] if tool else 'unknown'}"
-    return Candidate(index.function_at(file, line) or around, line, _family(rule), evidence, score, origin)
+    return Candidate(
+        index.function_at(file, line) or surroundings(file, line, length), line, _family(rule), evidence, score, origin
+    )
 
 
 def _rule(run: Any, result: Any) -> Any:
@@ -123,11 +129,16 @@ def _family(rule: Any) -> Family:
 def _flow(run: Any, result: Any) -> str:
     steps = _list(result, "codeFlows", 0, "threadFlows", 0, "locations")
     source = _get(steps, 0, "location", "physicalLocation")
-    line = _get(source, "region", "startLine")
-    if type(line) is not int:
+    if (line := _line(source)) is None:
         return ""
     file = clip(os.path.basename(_uri(run, _get(source, "artifactLocation"))), _NAME_WIDTH)
     return f", from {file}:{line} in {len(steps)} step{'s' * (len(steps) > 1)}"
+
+
+def _line(location: Any) -> int | None:
+    """Converters also write it as "3" or 3.0."""
+    number = re.fullmatch(r"(\d{1,9})(\.0+)?", str(_get(location, "region", "startLine")).strip())
+    return int(number[1]) if number else None
 
 
 def _uri(run: Any, artifact: Any) -> str:

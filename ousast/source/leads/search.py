@@ -1,17 +1,21 @@
 """All the candidates of a tree, and the languages in which it is written."""
 
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from ousast.source import access
+from ousast.source import access, tree
+from ousast.source.caps import clip
 from ousast.source.index import Index
 from ousast.source.leads.candidate import Candidate, best_first
 from ousast.source.leads.injection import injections
 from ousast.source.leads.unguarded import unguarded
+from ousast.source.polyglot.files import is_foreign, is_product, language_of
 from ousast.source.polyglot.rules import rules_of
 from ousast.workspace import Target
 
 _EACH_REPEAT, _MOST_REPEATS = 0.9, 6
+_PATH_WIDTH = 60
 
 
 def candidates(target: Target, index: Index) -> list[Candidate]:
@@ -32,6 +36,35 @@ def languages(target: Target, index: Index) -> dict[str, int]:
         else:
             lines[rules_of(file.language).name] += file.lines
     return dict((+lines).most_common())
+
+
+def unexamined(target: Target, index: Index) -> list[str]:
+    """Notes on the code that can give no candidate."""
+    paths: defaultdict[str, list[str]] = defaultdict(list)
+    for file in index.files():
+        if file.language == "c":
+            continue
+        if file.test:
+            paths["is taken for a test, an example or a script"].append(file.path)
+        elif file.refusal or file.cut_short:
+            paths[file.refusal or "was parsed only in part, if at all"].append(file.path)
+        elif not access.lines(target.source, file.path):
+            paths["holds a private key"].append(file.path)
+
+    def skips(folder: os.DirEntry[str]) -> bool:
+        if (is_skipped := is_foreign(folder)) and folder.name != "__pycache__":
+            paths["is installed or built"].append(f"{os.path.relpath(folder, target.source)}/")
+        return is_skipped
+
+    for path, entry in tree.walk(target.source, skips=skips):
+        if entry.is_symlink() and language_of(path) and is_product(path):
+            paths["is a symbolic link"].append(path)
+    return [_note(reason, own) for reason, own in paths.items()]
+
+
+def _note(reason: str, paths: list[str]) -> str:
+    more = f", as with {len(paths) - 1} more that `ousast facts` lists" if paths[1:] else ""
+    return f"Not examined: {clip(paths[0], _PATH_WIDTH)} {reason}{more}."
 
 
 def _spread(found: Iterable[Candidate]) -> Iterator[Candidate]:

@@ -71,13 +71,21 @@ class Program:
         callees, certainty = self.meanings(caller, call.callee, call.receiver_type)
         return [Link(caller, call, callee, certainty) for callee in callees if call.called or certainty > _GUESSED]
 
+    def calling_in_vain(self, name: str) -> list[Ref]:
+        """The routines that call this name and reach no routine. One such as `get` is likely a library's."""
+        return [
+            caller
+            for file in sorted(self._mentioning(name))
+            for caller, call in self._calls_by_name(file).get(name, [])
+            if call.called and not self.links(caller, call) and not self.rules(file).fits("commonplace", name)
+        ]
+
     def _links_to(self, callee: Ref, product_only: bool = False) -> list[Link]:
         routine = self.routine(callee)
         name = routine.owner if self._is_constructor(callee) else last_component(routine.name)
         names = {name, last_component(routine.name), "new" if name == routine.owner else name}
         stem = os.path.basename(self._layout.key(callee.file))
-        query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ?"
-        files = {os.fsdecode(path) for word in (*names, stem) for (path,) in self._database.rows(query, word)}
+        files = self._mentioning(*names, stem)
         links = (
             link
             for file in sorted(files & self.product.keys() if product_only else files)
@@ -88,6 +96,10 @@ class Program:
         )
         unique = {id(link.call): link for link in links}
         return sorted(unique.values(), key=lambda link: (link.caller, link.call.line))
+
+    def _mentioning(self, *words: str) -> set[str]:
+        query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ?"
+        return {os.fsdecode(path) for word in words for (path,) in self._database.rows(query, word)}
 
     def _calls_in(self, file: str) -> dict[str, list[tuple[Ref, Invocation]]]:
         """By the last name of the callee, and by what an import renamed."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class Modules(Shelf["Module"]):
     table = "modules"
+    may_stall = True
 
     def holds(self, path: str) -> bool:
         return files.language_of(path) is not None
