@@ -23,6 +23,7 @@ _LANGUAGES: dict[str, Language] = {".py": "python", ".js": "node", ".cjs": "node
 _ENTRIES_A_LEAD, _MOST_FIELDS, _MOST_REQUESTS = 4, 12, 400
 _PLACEHOLDER = re.compile(r"<(?:\w+:)?(\w+)>|\{(\w+)(?::\w+)?\}|:(\w+)\??|(\*)\w*")
 _FIELD = re.compile(r"""["'](\w+)["']|\.(\w+)\b(?![(.\[])|[({,]\s*(\w+)(?=\s*[:=,})])""")
+_HANDLER = re.compile(r"[^(]*\(req(uest)?, res(ponse)?\b[^)]*\)\s*[{=]")
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 
 Request = tuple[str, ...]
@@ -60,6 +61,8 @@ def errands(tree: Tree, cases: Sequence[Case]) -> Iterator[Errand]:
         orders |= {"text": text, "lines": len(lines), "pollutes": pollutes, "requests": []}
         ref = tree.index.program.ref(entry)
         served = routes(tree.index.program).get(ref, []) if ref else []
+        if not served and _HANDLER.match(text):
+            served = [(entry.file, Route(ANY_METHOD, "/", entry.first_line, entry.name, 0, []))]
         for file, route in served[:1]:
             requests = islice(_requests(route, text, markers, pollutes=pollutes), _MOST_REQUESTS)
             orders |= {"file": file, "requests": list(requests)}

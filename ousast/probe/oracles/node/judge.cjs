@@ -37,7 +37,7 @@ function judge(trial, sinks, kind, text) {
     reason = "testcase";
   } else if (kind === "command-injection" && given.length && given.every((value) => fits(RULES.plain_word, value))) {
     reason = "job";
-  } else if (!trial.isServing) {
+  } else if (!trial.isServing || carriers.length) {
     const entry = trial.membrane.calls.at(-1)?.name ?? own.at(-1).name;
     if (/^_./.test(entry)) reason = "private";
     else if (isWhole(kind, text, given, evaluated) || isStated(kind, entry, own.at(-1), carriers)) reason = "job";
