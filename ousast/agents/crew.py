@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from ousast.agents.probing import SessionDesk
+from ousast.agents.probing import SessionDesk, Station, bench_of
 from ousast.agents.session import Ending, Session
 from ousast.board.cards import Card, Cards
 from ousast.board.closing import Closings
-from ousast.board.dealing.dealer import Dealer
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
-from ousast.board.workshop import Workshop
 from ousast.errors import Cancelled
 from ousast.models.failures import BudgetExhausted, NoConnection, ProviderError
 from ousast.models.jobs import Job
@@ -51,8 +49,12 @@ def outcomes(ledger: Ledger) -> Counter[str]:
     return Counter(unit.record.outcome for unit in sessions(ledger))
 
 
+class Dealer(Protocol):
+    def deal(self) -> None: ...
+
+
 class Crew(NamedTuple):
-    workshop: Workshop
+    station: Station
     dealer: Dealer
     client: Client[Launch]
     run: Run
@@ -63,7 +65,7 @@ class Crew(NamedTuple):
     is_fuzzing: Callable[[], bool]
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
-        board, model = self.workshop.bench.board, self.client.routes.tasks[Job.AGENTS].model
+        board, model = bench_of(self.station).board, self.client.routes.tasks[Job.AGENTS].model
         Cards(board).start_run()
         Closings(board).reopen_for(model.name, strength(model.price))
         # Those that came to their own end before the Run was interrupted are not paid for again.
@@ -80,7 +82,7 @@ class Crew(NamedTuple):
         return Stop.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
 
     def _agent(self, name: str, launched: int, iterations: int | None, pinned: Strategy | None) -> Stop:
-        cards = Cards(self.workshop.bench.board)
+        cards = Cards(bench_of(self.station).board)
         failures = refusals = 0
         while iterations is None or launched < iterations:
             if failures >= _FAILURES_IN_A_ROW and not self._cool_down(failures - _FAILURES_IN_A_ROW):
@@ -122,7 +124,7 @@ class Crew(NamedTuple):
     def _session(self, name: str, card: Card, cards: Cards) -> Ending:
         fair_try = False
         try:
-            desk = SessionDesk(self.workshop, Finder(name, self.run.id), card)
+            desk = SessionDesk(self.station, Finder(name, self.run.id), card)
             ending = Session(desk, card, self.client, self.ending).work()
             fair_try = ending in _FAIR_TRIES
             if ending is Ending.REFUSED:

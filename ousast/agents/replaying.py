@@ -4,9 +4,8 @@ import threading
 
 from ousast.agents import session, toolbox
 from ousast.agents.driving import add_driver
-from ousast.agents.probing import SessionDesk, probe
+from ousast.agents.probing import SessionDesk, Station, probe
 from ousast.board.triage import Finder
-from ousast.board.workshop import Workshop
 from ousast.errors import Cancelled
 from ousast.models.jobs import Job
 from ousast.models.ledger import Record
@@ -16,12 +15,13 @@ _REPEATED = (probe.__name__, add_driver.__name__)
 """The other tools only read, or change cards, which a replay leaves as they are."""
 
 
-def replay_agents(workshop: Workshop, client: ReplayClient, run: str, ending: threading.Event) -> None:
+def replay_agents(station: Station, client: ReplayClient, run: str, ending: threading.Event) -> None:
     for unit in client.recorded(Job.AGENTS):
         recorded, agent = unit.record, str(unit.agent)
         record = Record(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
         with client.launch(Job.AGENTS, agent, record) as launch:
-            desk, conversation = SessionDesk(workshop, Finder(agent, run), None), session.new_conversation()
+            desk = SessionDesk(station, Finder(agent, run), None)
+            conversation = session.new_conversation(for_runner=not desk.workshop)
             desk.begin(record)
             for _ in launch.turns:
                 if ending.is_set():

@@ -4,6 +4,7 @@ import threading
 from enum import StrEnum
 
 from ousast.agents import prompts, toolbox
+from ousast.agents.driving import add_driver
 from ousast.agents.handover import Handover
 from ousast.agents.probing import SessionDesk
 from ousast.board.briefing import briefing
@@ -40,7 +41,9 @@ class Ending(StrEnum):
 _ENDINGS = {Finish.REFUSED: Ending.REFUSED, Finish.CUT_OFF: Ending.CUT_OFF}
 
 
-def new_conversation() -> Conversation:
+def new_conversation(*, for_runner: bool = False) -> Conversation:
+    if for_runner:
+        return prompts.opening("system-runner", [tool for tool in toolbox.TOOLS.values() if tool is not add_driver])
     return prompts.opening("system", toolbox.TOOLS.values())
 
 
@@ -64,7 +67,7 @@ class Session:
             with self._client.launch(Job.AGENTS, desk.agent, record) as launch:
                 desk.begin(record)
                 self._results.clear()
-                conversation = new_conversation()
+                conversation = new_conversation(for_runner=not desk.workshop)
                 handover.seed(conversation, briefing(desk.board, self._card), desk.shown)
                 record.outcome = ending = self._converse(launch, conversation)
                 record.continued = self._contexts_left > 0 and ending in (Ending.OVERFLOW, Ending.ROLLED_OVER)

@@ -8,6 +8,7 @@ from ousast.audit.hiring import Hiring
 from ousast.audit.native import Native
 from ousast.audit.plan import BUILD, CANDIDATES, FACTS, Plan
 from ousast.audit.run_file import as_toml
+from ousast.audit.runner_plan import audited_language
 from ousast.audit.setting import Setting
 from ousast.audit.stopping import Stopper
 from ousast.board.cards import Cards
@@ -73,6 +74,12 @@ class _Audit:
         self._setting = Setting(target, open_board(target), plan, run, sandbox, stop, held, say, hiring, client)
         self._native = Native(self._setting, self._is_mostly_another_language)
         self._work = {FACTS: self._facts, **self._native.tasks}
+        self._harnesses = self._native.harnesses
+        if BUILD in plan.tasks and (language := audited_language(target)):
+            from ousast.audit.running import Running  # A tree of C alone has no use for it.
+
+            running = Running(self._setting, language)
+            self._work, self._harnesses = self._work | running.tasks, running.harnesses
         if CANDIDATES in plan.tasks:
             from ousast.audit.reviewing import Reviewing  # A tree of C alone has no use for it.
 
@@ -145,7 +152,7 @@ class _Audit:
             stop_reason=None,
             elapsed=setting.stop.elapsed,
             wall=setting.stop.wall,
-            harnesses=self._native.harnesses(),
+            harnesses=self._harnesses(),
             edges=built[0].bench.coverage.total() if built else None,
             results=Results(setting.target, setting.board, setting.leads if setting.plan.since else None),
             cards=Cards(setting.board).tally(),

@@ -8,6 +8,7 @@ from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
 from ousast.audit.plan import BUILD, FUZZ
 from ousast.audit.setting import Setting
+from ousast.audit.staffing import agents_status
 from ousast.board.dealing.dealer import Dealer
 from ousast.board.native_bench import open_native_bench
 from ousast.board.workshop import Workshop
@@ -131,11 +132,7 @@ class Native:
             self._wind_down()
         elif stop is not crew.Stop.WALL:
             setting.say(f"The agents have stopped ({stop}); fuzzing goes on")
-        if stop is crew.Stop.PROVIDER:
-            return Status.FAILED
-        outcomes = crew.outcomes(setting.run.ledger)
-        left_undone = stop is crew.Stop.BUDGET or outcomes["refused"] or outcomes.keys() == {"interrupted"}
-        return Status.UNFINISHED if left_undone or setting.stop.interrupted else Status.DONE
+        return agents_status(setting, stop)
 
     def _verify(self) -> Status:
         setting = self._setting

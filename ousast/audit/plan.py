@@ -66,13 +66,19 @@ class Plan(NamedTuple):
 
 def tasks_for(source: Path, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
     """All that this tree has a use for. One that has no code we know goes to the build, which says what it lacks."""
-    paths = (path for path, _ in tree.walk(source, skips=is_foreign))
-    own = [path for path in paths if not (tree.is_test(path) or tree.is_vendored(path))]
-    has_others = any(map(language_of, own))
-    has_c = any(path.endswith(tree.SOURCES + tree.HEADERS) for path in own)
-    roots = {BUILD} if has_c or not (has_others or has_sarif) else set()
+    has_others = any(map(language_of, _own_files(source)))
+    roots = {BUILD} if has_c(source) or not (has_others or has_sarif) else set()
     roots |= {CANDIDATES} if has_others or has_sarif else set()
     return {name: () for name, order in ORDERS.items() if name == FACTS or {name, order.needs} & roots}
+
+
+def has_c(source: Path) -> bool:
+    return any(path.endswith(tree.SOURCES + tree.HEADERS) for path in _own_files(source))
+
+
+def _own_files(source: Path) -> Iterable[str]:
+    paths = (path for path, _ in tree.walk(source, skips=is_foreign))
+    return (path for path in paths if not (tree.is_test(path) or tree.is_vendored(path)))
 
 
 def sarif_files(paths: Iterable[Path]) -> tuple[Path, ...]:

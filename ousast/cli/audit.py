@@ -11,6 +11,7 @@ from ousast.audit.hiring import Hiring, find_recording
 from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
 from ousast.audit.plan import FUZZ, Plan, sarif_files, tasks_for
 from ousast.audit.run_file import RunFile
+from ousast.audit.runner_plan import with_runner
 from ousast.board.strategies import strategy_named
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, StrategyOption, TargetOption, WorkspaceOption
 from ousast.cli.output import show, warn
@@ -66,10 +67,12 @@ def audit(
     chosen = find_target(target, workspace, update=not (replay or dry_run))
     plan = Plan(tasks_for(chosen.source, has_sarif=bool(reports)), length, since, reports)
     is_hired = replay or model is not None or backend is not None
+    recorded = find_recording(chosen, run) if replay else None
+    had_agents = recorded and any(unit.task == Job.AGENTS for unit in recorded.units)
+    plan = with_runner(plan, chosen, is_hired=is_hired, insists=bool(iterations or pinned or had_agents))
     scorer = open_scorer(chosen.workspace, models) if is_hired and Job.SCORE in plan.tasks else None
     plan = plan.without([] if scorer else [Job.SCORE])
-    if replay:
-        recorded = find_recording(chosen, run)
+    if recorded:
         plan = plan.without({FUZZ, Job.TRIAGE, Job.SCORE} - {unit.task for unit in recorded.units})
         hiring = Hiring.for_replay(recorded, models, model, plan.jobs)
     elif is_hired:

@@ -14,6 +14,7 @@ from ousast.errors import Cancelled, CannotRun, OusastError, UsageError
 COMMANDS = {
     "audit": "ousast.cli.audit:audit",
     "probe": "ousast.cli.probe:probe",
+    "install": "ousast.cli.install:install",
     "peek": "ousast.cli.tools:peek",
     "search": "ousast.cli.tools:search",
     "show-patch": "ousast.cli.tools:show_patch",

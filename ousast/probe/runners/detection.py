@@ -44,6 +44,10 @@ def languages_in(source: Path) -> list[Language]:
     return [language for language, _ in Counter(_languages_of_files(source)).most_common() if language]
 
 
+def language_of_file(path: str) -> Language | None:
+    return _ENDINGS.get(os.path.splitext(path)[1])
+
+
 def is_left_out(folder: os.DirEntry[str]) -> bool:
     """Installed packages, and what a compiler left."""
     marks = ("pyvenv.cfg", "CACHEDIR.TAG")
@@ -52,6 +56,6 @@ def is_left_out(folder: os.DirEntry[str]) -> bool:
 
 def _languages_of_files(source: Path) -> Iterator[Language | None]:
     for path, _ in tree.walk(source, skips=is_left_out):
-        language = _ENDINGS.get(os.path.splitext(path)[1])
+        language = language_of_file(path)
         if language or (path.endswith(tree.SOURCES + tree.HEADERS) and not tree.is_vendored(path)):
             yield language

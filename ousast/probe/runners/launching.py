@@ -7,9 +7,11 @@ from typing import NamedTuple
 from ousast.probe import oracles
 from ousast.probe.recipe import Language
 from ousast.probe.runners.runner import Runner
+from ousast.probe.runners.scripts import GO_CACHE, PROGRAM
 
 REPORT = "report.json"
 
+_FUZZED = rb"// go test \./([\w./-]+) -run (Fuzz\w*)\n"
 _IS_A_MODULE = rb"(?m)^\s*(import\s*[\w{*'\"]|export\s)"
 
 
@@ -20,10 +22,20 @@ class Launch(NamedTuple):
     run: str
 
 
+def fuzz_testcase(folder: str, function: str, corpus_file: bytes) -> bytes:
+    """An input for one of a Go tree's own Fuzz functions, which no program can import."""
+    return f"// go test ./{folder} -run {function}\n".encode() + corpus_file
+
+
 def launch_of(runner: Runner, data: bytes, want: str | None = None) -> Launch:
     scripts = runner.scripts
     name, run = scripts.testcase, scripts.run
     files: dict[str, bytes] = {}
+    if runner.language is Language.GO and (fuzzed := re.match(_FUZZED, data)):
+        folder, function = fuzzed[1].decode(), fuzzed[2].decode()
+        files = {name: data, f"testdata/fuzz/{function}/input": data[fuzzed.end() :]}
+        build = f'{GO_CACHE}\ncd tree && go test -c -race -vet=off -o "$HOME/{PROGRAM}" ./{folder}'
+        return Launch(name, files, build, f"exec ./{PROGRAM} -test.run='^{function}$/^input$'")
     if runner.language is Language.NODE and re.search(_IS_A_MODULE, data):
         name = name.replace(".js", ".mjs")
     if runner.language in (Language.PYTHON, Language.NODE):

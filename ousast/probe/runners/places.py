@@ -30,6 +30,8 @@ class Places:
         is_in_tree = path.startswith(TREE) or (self._root / path.lstrip("/")).is_file()
         if Path(path).stem == Path(self._testcase).stem and not is_in_tree:
             return frame._replace(path=DRIVERS + self._testcase)
+        if path.endswith("_test.go"):
+            return frame._replace(path=DRIVERS + path)
         if re.search(_DEPENDENCY, path.removeprefix(TREE)):
             return frame._replace(path=path.removeprefix(TREE))
         file = self._java_files.get(path) if path.endswith(".java") else path.removeprefix(TREE)

@@ -49,8 +49,8 @@ class RunnerProber:
         self.tree = stage.tree
         self.harness = Harness(runner.language, runner.language, Origin.RUNNER, Unit(runner.scripts.testcase))
         self.harnesses = self.fair = [self.harness]
-        self._places = Places(stage.tree, runner.scripts.testcase)
-        self._judge = Judge(runner.language, self._places, recipe)
+        self.places = Places(stage.tree, runner.scripts.testcase)
+        self._judge = Judge(runner.language, self.places, recipe)
 
     def choose(self, name: str | None) -> list[Harness]:
         if name and name != self.harness.name:
@@ -128,7 +128,7 @@ class RunnerProber:
         """With the line of the output that tells of it."""
 
         def placed(frames: Sequence[Frame]) -> list[Frame]:
-            return [own for frame in frames if (own := self._places.own(frame, result.seen_as))]
+            return [own for frame in frames if (own := self.places.own(frame, result.seen_as))]
 
         matches = (re.search(pattern, result.output, re.MULTILINE) for pattern in self.recipe.runner.crash)
         declared = next(filter(None, matches), None)

@@ -1,7 +1,8 @@
 """How each language builds a tree and runs a testcase. The same shell text serves a probe and a bundle.
 
 It runs in a folder that is also $HOME. `tree` is the source and `built` what the build left; both are read-only
-afterwards. $DEPENDENCIES is the environment, if there is one.
+afterwards. A build may see what the one before it left, as `earlier`. $DEPENDENCIES is the environment,
+if there is one.
 """
 
 from typing import NamedTuple
@@ -52,6 +53,7 @@ export GOCACHE="$HOME/cache" GOMODCACHE="${DEPENDENCIES:-$HOME/modules}" GOPROXY
 export GOFLAGS=-buildvcs=false CGO_ENABLED=1 GORACE="halt_on_error=1 atexit_sleep_ms=0" GOTMPDIR="$HOME"
 unset TMPDIR""",
     build="""\
+[ ! -d earlier/cache ] || cp -R earlier/cache cache
 [ -f tree/go.mod ] || (cd tree && go mod init target) || exit
 (cd tree && go build -race ./... bytes fmt os strings sync time) && mv cache built/cache""",
     compile=f'{GO_CACHE}\ncd tree && go build -race -ldflags=-w -o "$HOME/{PROGRAM}" "$HOME/testcase.go"',

@@ -69,7 +69,9 @@ def _build(target: Target, runner: Runner, sandbox: Sandbox, stage: Stage) -> No
     remove(stage.folder)
     copy_tree(target.source, copy := stage.folder / "source")
     script = f"mkdir built && cp -R source/. tree && chmod -R u+w tree || exit\n{runner.scripts.build}"
-    with sandbox.run(runner.job(script, {"source": copy}, {}, BUILD_LIMITS)) as result:
+    earlier = next(stage.folder.parent.glob("*/built"), None)
+    inputs = {"source": copy} | ({"earlier": earlier} if earlier else {})
+    with sandbox.run(runner.job(script, inputs, {}, BUILD_LIMITS)) as result:
         remove(copy)
         # The tree is moved last, since it is the sign that the build is done.
         if not (result.ok and result.keep("built", stage.folder / "built") and result.keep("tree", stage.tree)):

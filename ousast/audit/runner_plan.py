@@ -1,0 +1,39 @@
+"""The Tasks that a tree gets for having a runner."""
+
+from ousast.audit.plan import BUILD, FUZZ, ORDERS, Plan, has_c
+from ousast.models.jobs import PASSES, Job
+from ousast.probe.recipe import Language, load_recipe
+from ousast.probe.runners.detection import language_for
+from ousast.workspace import Target
+
+_BUILT_FROM = {Language.GO: "go.mod", Language.RUST: "Cargo.toml", Language.JAVA: "."}
+
+
+def audited_language(target: Target) -> Language | None:
+    """The runner that serves `build`, `fuzz` and `agents`. C and C++ keep those, unless target.toml has a [runner]."""
+    recipe = load_recipe(target)
+    language = language_for(target.source, recipe)
+    return language if language and (recipe.runner.is_given or not has_c(target.source)) else None
+
+
+def with_runner(plan: Plan, target: Target, *, is_hired: bool, insists: bool) -> Plan:
+    """The hunts do the proving in Python and Node, so agents need a user who `insists` there, or a [runner]."""
+    if not (language := audited_language(target)):
+        return plan
+    from ousast.probe.runners.fuzzing import fuzzer_for  # A tree of C has no use for these.
+    from ousast.probe.runners.runner import runner_for
+
+    tasks = {name: after for name, after in plan.tasks.items() if BUILD not in (name, ORDERS[name].needs)}
+    runner = runner_for(target, language)
+    assert runner
+    is_asked = insists or load_recipe(target).runner.is_given
+    is_ready = language in _BUILT_FROM and (target.source / _BUILT_FROM[language]).exists() and not runner.missing
+    added: dict[str, tuple[str, ...]] = {}
+    if (is_asked or is_ready) and fuzzer_for(runner):
+        added[FUZZ] = ()
+    if (is_asked or is_ready) and is_hired:
+        added[Job.AGENTS] = tuple(job for job in PASSES if job in tasks)
+    # The build alone checks again what probes have filed, and tells the user if a [runner] does not work.
+    if added or is_asked or (is_ready and (target.folder / "runners").exists()):
+        tasks |= {BUILD: (), **added}
+    return plan._replace(tasks=tasks)

@@ -1,0 +1,123 @@
+"""The Tasks for a tree that has a runner: build, fuzz and agents."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from ousast.agents import crew
+from ousast.agents.replaying import replay_agents
+from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
+from ousast.audit.setting import Setting
+from ousast.audit.staffing import agents_status
+from ousast.board.bench import Request
+from ousast.board.dealing.entries import EntryDealer
+from ousast.board.runner_bench import RunnerBench, open_runner_bench
+from ousast.board.strategies import Strategy
+from ousast.board.triage import Finder
+from ousast.errors import Cancelled, CannotRun
+from ousast.models.jobs import Job
+from ousast.models.replay import ReplayClient
+from ousast.plane.task import Status
+from ousast.probe.recipe import Language
+from ousast.probe.runners.fuzzing import Fuzzer, fuzzer_for
+from ousast.report.state import HarnessState
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
+
+_FIRST_STINT_SECONDS = 1
+_LONGEST_STINT_SECONDS = 256
+
+
+class Running:
+    def __init__(self, setting: Setting, language: Language) -> None:
+        self._setting = setting
+        self._language = language
+        self._fuzzing_sandbox = Sandbox(setting.sandbox.scratch, isolated=setting.sandbox.isolated)
+        self._ending = threading.Event()
+        self._first_round = threading.Event()
+        self._executions = Counter[str]()
+        self._bench: RunnerBench | None = None
+        self.tasks: dict[str, Callable[[], Status]] = {BUILD: self._build, FUZZ: self._fuzz, Job.AGENTS: self._agents}
+        setting.stop.on_wind_down.append(self._wind_down)
+
+    def harnesses(self) -> list[HarnessState]:
+        return [HarnessState(name, name, 0, count) for name, count in list(self._executions.items())]
+
+    def _wind_down(self) -> None:
+        self._ending.set()
+        self._fuzzing_sandbox.cancel()
+
+    def _build(self) -> Status:
+        setting = self._setting
+        setting.stage = "building"
+        try:
+            opening = open_runner_bench(setting.target, setting.sandbox, setting.say, self._language)
+            self._bench = setting.held.enter_context(opening)
+        except CannotRun as error:
+            if CANDIDATES not in setting.plan.tasks:
+                raise
+            setting.notes.append(f"No testcase was run: {' '.join(str(error).split())}")
+            return Status.FAILED
+        return Status.DONE
+
+    def _fuzz(self) -> Status:
+        try:
+            if not (self._bench and (make := fuzzer_for(self._bench.prober.runner))):
+                return Status.UNFINISHED
+            self._fuzz_while_it_pays(self._bench, make(self._bench.prober, self._fuzzing_sandbox))
+        except CannotRun as error:
+            self._setting.notes.append(f"Nothing was fuzzed: {' '.join(str(error).split())}")
+            return Status.FAILED
+        except Cancelled:
+            return Status.UNFINISHED if self._setting.stop.interrupted else Status.DONE
+        finally:
+            self._first_round.set()
+        return Status.DONE
+
+    def _fuzz_while_it_pays(self, bench: RunnerBench, fuzzer: Fuzzer) -> None:
+        """An entry point gets twice the time for as long as its last stint reached new code."""
+        setting, seconds = self._setting, _FIRST_STINT_SECONDS
+        request = Request(Finder("fuzzer", setting.run.id), confirm=True)
+
+        def still_pays(entry: str) -> bool:
+            if (left := setting.stop.started + setting.stop.wall - time.monotonic()) < 1:
+                setting.stop_reasons.append(crew.Stop.WALL)
+                return False
+            stint = fuzzer.run(entry, int(min(seconds, left)))
+            self._executions[entry] += stint.executions
+            bench.probe(stint.suspects, request)
+            return stint.has_grown
+
+        setting.stage = "fuzzing"
+        entries = fuzzer.prepare()
+        setting.notes += fuzzer.notes
+        setting.say(f"Fuzzing {len(entries)} functions")
+        while entries:
+            entries = [entry for entry, pays in zip(entries, in_parallel(still_pays, entries), strict=True) if pays]
+            seconds = min(2 * seconds, _LONGEST_STINT_SECONDS)
+            self._first_round.set()
+
+    def _agents(self) -> Status:
+        setting, bench = self._setting, self._bench
+        if not (bench and setting.hiring and setting.client):
+            return Status.UNFINISHED
+        if isinstance(setting.client, ReplayClient):
+            replay_agents(bench, setting.client, setting.run.id, self._ending)
+            return Status.DONE
+        if FUZZ in setting.plan.tasks:
+            self._first_round.wait()  # Shallow bugs never cost a token.
+        hiring, stop = setting.hiring, setting.stop
+        if hiring.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
+            setting.notes.append(f"A runner has no {hiring.strategy} cards, only `boundary` and `sarif` ones.")
+        setting.stage = "agents at work"
+        dealer = EntryDealer(bench, setting.changed)
+        team = crew.Crew(
+            bench, dealer, setting.client, setting.run, self._ending, setting.say, stop.abort, lambda: False
+        )
+        reason = team.work(hiring.agents, hiring.iterations, hiring.strategy)
+        if hiring.iterations or reason is not crew.Stop.ITERATIONS:
+            setting.stop_reasons.append(reason)
+        if hiring.iterations:
+            self._wind_down()
+        return agents_status(setting, reason)

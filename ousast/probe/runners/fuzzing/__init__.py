@@ -1,0 +1,12 @@
+"""Each language's own fuzzer. What one finds becomes a testcase, and is judged like any other."""
+
+from ousast.probe.recipe import Language
+from ousast.probe.runners.fuzzing.fuzzer import Fuzzer
+from ousast.probe.runners.fuzzing.go import GoFuzzer
+from ousast.probe.runners.runner import Runner
+
+__all__ = ["Fuzzer", "fuzzer_for"]
+
+
+def fuzzer_for(runner: Runner) -> type[Fuzzer] | None:
+    return GoFuzzer if runner.language is Language.GO else None

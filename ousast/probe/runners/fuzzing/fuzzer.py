@@ -1,0 +1,60 @@
+"""What the fuzzers share: a corpus for each entry point, which outlasts the audit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.probe.runners.prober import RunnerProber
+from ousast.sandbox.job import Limits, Result
+from ousast.sandbox.local import Sandbox, remove
+from ousast.storage import digest
+
+FOUND = "found"
+"""The folder in which a stint leaves its suspects."""
+
+_MOST_SUSPECTS = 16
+_LARGEST_SUSPECT = 1 << 20
+_GRACE_SECONDS = 20
+
+
+class Stint(NamedTuple):
+    suspects: list[bytes]
+    executions: int
+    has_grown: bool
+
+
+class Fuzzer(ABC):
+    def __init__(self, prober: RunnerProber, sandbox: Sandbox) -> None:
+        self.notes: list[str] = []
+        self._prober = prober
+        self._sandbox = sandbox
+
+    @abstractmethod
+    def prepare(self) -> list[str]:
+        """The names of the entry points that can be fuzzed."""
+
+    @abstractmethod
+    def run(self, entry: str, seconds: int) -> Stint: ...
+
+    @contextmanager
+    def _stint(
+        self, entry: str, seconds: int, script: str, inputs: Mapping[str, Path], files: Mapping[str, bytes]
+    ) -> Iterator[Result]:
+        """The script finds the entry point's `corpus`, and may add to it."""
+        stage = self._prober.stage
+        corpus = stage.folder.parent / "corpus" / digest(entry)[:16]
+        corpus.mkdir(parents=True, exist_ok=True)
+        script = f"mkdir {FOUND} && cp -R earlier/. corpus && {script}"
+        inputs = {**stage.inputs, **inputs, "earlier": corpus}
+        job = self._prober.runner.job(script, inputs, files, Limits(seconds=seconds + _GRACE_SECONDS))
+        with self._sandbox.run(job) as result:
+            yield result
+            if (grown := result.path("corpus")) and grown.is_dir():
+                remove(corpus)
+                result.keep("corpus", corpus)
+
+
+def files_in(result: Result, folder: str) -> list[bytes]:
+    return [result.read(f"{folder}/{name}", _LARGEST_SUSPECT) or b"" for name in result.names(folder)[:_MOST_SUSPECTS]]
