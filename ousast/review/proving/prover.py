@@ -26,6 +26,7 @@ from ousast.storage import Database
 HUNTER = "hunter"
 
 _MOST_NOTES = 5
+_FOR_WINDOWS = ("needs msvcrt", "needs winreg", "needs _winapi")
 
 
 class Premises(NamedTuple):
@@ -102,7 +103,7 @@ class Prover:
                 problems[outcome.problem].append(errand.entry.file)
             elif not premises.ending.is_set():
                 self._take(language, errand, outcome)
-        self.notes += [_note(problem, files) for problem, files in problems.items()][:_MOST_NOTES]
+        self.notes += [_note(*one) for one in problems.items() if one[0] not in _FOR_WINDOWS][:_MOST_NOTES]
         if left := sum(errand.id not in outcomes for errand in planned):
             self.notes.append(f"Time ran out with {left} {language} entry points untried. The next audit goes on.")
         return not (left or premises.ending.is_set())

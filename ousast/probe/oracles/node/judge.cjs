@@ -93,11 +93,11 @@ function isWhole(kind, text, given, evaluated) {
   return given.some((value) => [value, `${process.cwd()}/${value}`].includes(text) || value.trim() === text.trim());
 }
 
-// One who gives both a folder and a path from it has chosen the whole.
+// One who gives the folder too has chosen the whole path, unless the rest is meant as a mere name.
 function isInCallersFolder(file, carriers, leaves) {
   const texts = leaves.map(({ value }) => value).filter((value) => value && typeof value === "string");
   const isInOne = texts.some((text) => file.startsWith(text) || file.startsWith(`${process.cwd()}/${text}`));
-  return isInOne && carriers.some(({ name }) => fits(RULES.path_parameter, name));
+  return isInOne && !carriers.some(({ name }) => fits(RULES.file_name, name));
 }
 
 function isStated(kind, entry, frame, carriers) {

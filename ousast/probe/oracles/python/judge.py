@@ -105,9 +105,9 @@ def _is_whole(kind: str, text: str, given: list[str]) -> bool:
 
 
 def _is_in_callers_folder(path: str, names: list[str], texts: list[str]) -> bool:
-    """One who gives both a folder and a path from it has chosen the whole."""
+    """One who gives the folder too has chosen the whole path, unless the rest is meant as a mere name."""
     folders = (folder for text in texts for folder in (text, os.path.join(os.getcwd(), text)))
-    return path.startswith(tuple(folders)) and any(fits(RULES["path_parameter"], name) for name in names)
+    return path.startswith(tuple(folders)) and not any(fits(RULES["file_name"], name) for name in names)
 
 
 def _is_stated(kind: str, entry: FrameType, names: list[str], given: list[str]) -> bool:
