@@ -1,7 +1,8 @@
 // A function's parameters, read from its text.
 "use strict";
 
-const textOf = (callee) => Function.prototype.toString.call(callee);
+// Of a function, or of its source.
+const textOf = (callee) => (typeof callee === "string" ? callee : Function.prototype.toString.call(callee));
 
 // Without their defaults. A pattern such as `{ host, port }` is kept as it stands.
 function parametersOf(callee) {

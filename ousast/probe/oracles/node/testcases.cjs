@@ -69,9 +69,14 @@ function requests(offered, errand) {
 }
 
 function functionCalls(offered, errand) {
-  const entry = offered.find(({ value }) => isTheEntry(value, errand));
+  // A wrapper or a bundler hides the text, and may have kept the name.
+  const name = errand.name.at(-1).replace(/^_/, "");
+  const isNamesake = ({ spelled, method }) => !method && spelled.endsWith(`.${name}`);
+  const same = offered.find(({ value }) => isTheEntry(value, errand));
+  const entry = same ?? offered.find(isNamesake);
   if (!entry) return [];
-  const { value, spelled, maker, method } = entry;
+  const { spelled, maker, method } = entry;
+  const value = same ? same.value : errand.text;
   const lists = [...marked(value, errand.markers), ...(errand.pollutes ? POLLUTING_ARGUMENTS : [])];
   if (!maker) return lists.map((list) => `${spelled}(${list})`);
   const plain = (callee) => parametersOf(callee).map(filler).join(", ");

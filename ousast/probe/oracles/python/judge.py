@@ -122,6 +122,7 @@ def _is_stated(kind: str, entry: FrameType, names: list[str], given: list[str]) 
     function = owner.__name__ if owner and _PUBLIC_PROTOCOL.fullmatch(code.co_name) else code.co_name
     return (
         fits(job["function"], _in_words(function))
+        or (kind == "unsafe-deserialization" and fits(job["function"], f"{owner} {os.path.basename(code.co_filename)}"))
         or fits(job["documentation"], documentation)
         or any(fits(job["parameter"], _in_words(name)) for name in names)
     )
