@@ -3,20 +3,20 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import update_wrapper
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from ousast.audit.learning import Learning, Outcome
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
-from ousast.cli.output import print_json, print_lines
+from ousast.cli.output import show, warn
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import MOST_CONTRASTS, Config, load_config
 from ousast.plane.task import Status
 from ousast.report.table import aligned, dollars
-from ousast.report.terminal import harmless
 from ousast.review.learn import minilm
 from ousast.review.learn.collecting import Collector
 from ousast.review.learn.evaluating import Arm, ArmResult, Estimates, Evaluation
@@ -117,76 +117,67 @@ def download(
     return _show({"name": name, "folder": folder}, [advice], json)
 
 
-def compile_(
-    *,
-    model: ModelOption = None,
-    contrasts: ContrastsOption = None,
-    limit: LimitOption = 24,
-    max_usd: UsdOption = None,
-    max_tokens: TokensOption = None,
-    max_calls: CallsOption = None,
-    replay: ReplayOption = False,
-    config: ConfigOption = None,
-    sandbox: SandboxOption = "bubblewrap",
-    workspace: WorkspaceOption = None,
-    json: JsonOption = False,
-) -> int:
+def _as_a_run(inner: Callable[..., int]) -> Callable[..., int]:
+    """Adds the options of every command that calls a model, and hands it the `Learning` that they describe."""
+
+    def command(
+        *words: str,
+        model: ModelOption = None,
+        max_usd: UsdOption = None,
+        max_tokens: TokensOption = None,
+        max_calls: CallsOption = None,
+        replay: ReplayOption = False,
+        config: ConfigOption = None,
+        sandbox: SandboxOption = "bubblewrap",
+        workspace: WorkspaceOption = None,
+        json: JsonOption = False,
+        **options: object,
+    ) -> int:
+        settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
+        with _gathered(workspace, sandbox) as store:
+            learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, warn)
+            return inner(learning, *words, json=json, **options)
+
+    return update_wrapper(command, inner, assigned=("__name__", "__doc__"))
+
+
+@_as_a_run
+def compile_(learning: Learning, *, contrasts: ContrastsOption = None, limit: LimitOption = 24, json: bool) -> int:
     """Choose an instruction and demonstrations on held-apart examples. Audits then order their hunts with them."""
-    settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
-    with _gathered(workspace, sandbox) as store:
-        learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, _say)
-        outcome = learning.compile(_contrasts(settings, contrasts), _limit(limit))
+    outcome = learning.compile(_contrasts(learning.config, contrasts), _limit(limit))
     program = outcome.result
     lines = [*_compiled_lines(program)] if program else ["No program was compiled."]
     return _show_run(outcome, {"program": program and program.as_json()}, lines, json)
 
 
+@_as_a_run
 def evaluate(
+    learning: Learning,
     program: Annotated[str, "The start of a program's id, `latest` or `previous`."] = "latest",
     *,
-    model: ModelOption = None,
     k: KOption = None,
     contrasts: ContrastsOption = None,
     limit: LimitOption = 200,
-    max_usd: UsdOption = None,
-    max_tokens: TokensOption = None,
-    max_calls: CallsOption = None,
-    replay: ReplayOption = False,
-    config: ConfigOption = None,
-    sandbox: SandboxOption = "bubblewrap",
-    workspace: WorkspaceOption = None,
-    json: JsonOption = False,
+    json: bool,
 ) -> int:
     """Measure a program on the repositories that compiling never saw."""
-    settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
-    with _gathered(workspace, sandbox) as store:
-        learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, _say)
-        return _show_evaluation(learning.evaluate([_arm(learning, program, k, contrasts)], _limit(limit)), json)
+    return _show_evaluation(learning.evaluate([_arm(learning, program, k, contrasts)], _limit(limit)), json)
 
 
+@_as_a_run
 def compare(
+    learning: Learning,
     a: Annotated[str, "A program, with any settings of its own: previous, or latest:k=1,contrasts=0."],
     b: Annotated[str, "The other one."],
     *,
-    model: ModelOption = None,
     k: KOption = None,
     contrasts: ContrastsOption = None,
     limit: LimitOption = 200,
-    max_usd: UsdOption = None,
-    max_tokens: TokensOption = None,
-    max_calls: CallsOption = None,
-    replay: ReplayOption = False,
-    config: ConfigOption = None,
-    sandbox: SandboxOption = "bubblewrap",
-    workspace: WorkspaceOption = None,
-    json: JsonOption = False,
+    json: bool,
 ) -> int:
     """Put the same held-out candidates to two programs or settings, and say whether they differ beyond noise."""
-    settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
-    with _gathered(workspace, sandbox) as store:
-        learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, _say)
-        arms = [_arm(learning, words, k, contrasts) for words in (a, b)]
-        return _show_evaluation(learning.evaluate(arms, _limit(limit)), json)
+    arms = [_arm(learning, words, k, contrasts) for words in (a, b)]
+    return _show_evaluation(learning.evaluate(arms, _limit(limit)), json)
 
 
 @contextmanager
@@ -220,15 +211,8 @@ def _limit(asked: int) -> int:
     return asked
 
 
-def _say(message: str) -> None:
-    print(harmless(message), file=sys.stderr)
-
-
 def _show(record: Mapping[str, object], lines: list[str], json: bool) -> int:
-    if json:
-        print_json(record)
-    else:
-        print_lines(lines)
+    show(lambda: record, lambda: lines, json=json)
     return 0
 
 

@@ -87,7 +87,8 @@ def serve(bookmark: int) -> None:
     gc.disable()  # Parsing makes no cycles, and looking for them takes a tenth of its time.
     with suppress(EOFError):
         while True:
-            pickle.dump(dict(_parse(*pickle.load(sys.stdin.buffer), bookmark)), sys.stdout.buffer)
+            parser, batch = pickle.load(sys.stdin.buffer)
+            pickle.dump(dict(_parse(parser, batch, bookmark)), sys.stdout.buffer)
             sys.stdout.flush()
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ousast.source import tree
 from ousast.source.caps import harmless
 from ousast.source.facts import Call, File, Function, Place, last_component
 from ousast.source.native import NativeIndex
@@ -36,11 +37,18 @@ class Index(NativeIndex):
         self._program = None
         self._synchronise(Modules(), stopping)
 
-    def refresh_for(self, file: str) -> None:
-        super().refresh_for(file)
-        if language_of(file) and not in_foreign_folder(self._target.source, file):
+    def refresh_for(self, *files: str) -> None:
+        """Outside C and C++ only these are parsed, as a search should not wait for all of a large tree."""
+        super().refresh_for(*files)
+        root = self._target.source
+        if stale := [file for file in self._stale(Modules(), files) if not in_foreign_folder(root, file)]:
             self._program = None
-            self._synchronise_for(Modules(), file)
+            with self._writing() as checkpoint:
+                if all(os.path.isfile(root / file) and not os.path.islink(root / file) for file in stale):
+                    stamps = {file: tree.stamp(os.lstat(root / file)) for file in stale}
+                    Modules().update(self._database, root, stamps, checkpoint)
+                else:
+                    Modules().synchronise(self._database, root, checkpoint)
 
     def files(self) -> list[File]:
         rows = self._database.rows("SELECT path, test, cut_short, refusal, language, lines FROM modules ORDER BY path")
@@ -56,7 +64,8 @@ class Index(NativeIndex):
 
     def places(self, name: str) -> list[Place]:
         native, rows = super().places(name), self._rows_named(name)
-        if not native and not (rows and self._unchanged(os.fsdecode(rows[0][2]), rows[0][5])):
+        is_fresh = rows and self._unchanged(os.fsdecode(rows[0][2]), rows[0][5]) and Modules().is_whole(self._database)
+        if not (native or is_fresh):
             self._program = None
             self._synchronise(Modules())
             rows = self._rows_named(name)

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ousast.errors import Cancelled
@@ -52,9 +52,10 @@ class NativeIndex:
         """Raises Cancelled soon after `stopping` says so, and keeps what has been parsed."""
         self._synchronise(store.NativeFiles(), stopping)
 
-    def refresh_for(self, file: str) -> None:
-        """Refresh only if `file` has changed, which takes one query and one stat to tell."""
-        self._synchronise_for(store.NativeFiles(), file)
+    def refresh_for(self, *files: str) -> None:
+        """Refresh only if one of them has changed, which takes one query and one stat to tell."""
+        if self._stale(store.NativeFiles(), files):
+            self._synchronise(store.NativeFiles())
 
     def close(self) -> None:
         self._database.close()
@@ -124,6 +125,11 @@ class NativeIndex:
         return [value for (value,) in self._database.rows(query)]
 
     def _synchronise(self, shelf: store.Shelf[Any], stopping: Callable[[], bool] = bool) -> None:
+        with self._writing(stopping) as checkpoint:
+            shelf.synchronise(self._database, self._target.source, checkpoint)
+
+    @contextmanager
+    def _writing(self, stopping: Callable[[], bool] = bool) -> Iterator[Callable[[], None]]:
         def checkpoint() -> None:
             if stopping():
                 raise Cancelled("Stopped.")
@@ -136,13 +142,12 @@ class NativeIndex:
                 except BlockingIOError:
                     checkpoint()
                     time.sleep(_LOCK_POLL_SECONDS)
-            shelf.synchronise(self._database, self._target.source, checkpoint)
+            yield checkpoint
 
-    def _synchronise_for(self, shelf: store.Shelf[Any], file: str) -> None:
-        if shelf.holds(file):
-            row = self._database.row(f"SELECT stamp FROM {shelf.table} WHERE path = ?", os.fsencode(file))
-            if not row or not self._unchanged(file, row[0]):
-                self._synchronise(shelf)
+    def _stale(self, shelf: store.Shelf[Any], files: Iterable[str]) -> list[str]:
+        query = f"SELECT stamp FROM {shelf.table} WHERE path = ?"
+        rows = {file: self._database.row(query, os.fsencode(file)) for file in files if shelf.holds(file)}
+        return [file for file, row in rows.items() if not row or not self._unchanged(file, row[0])]
 
     def _functions(self, clause: str, *values: object) -> list[Function]:
         query = f"SELECT {_FUNCTION} FROM {_SYMBOLS} WHERE s.kind = 'function' {clause}"

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby, islice
 
 from ousast.errors import UsageError
 from ousast.source import access, ripgrep
@@ -41,7 +41,10 @@ def search(target: Target, pattern: str, path: str | None = None) -> str:
 
 def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
     with closing(ripgrep.hits(pattern, place, fixed=fixed)) as hits, closing(Index(target)) as index:
-        files = ((os.path.relpath(path, target.source), own) for path, own in groupby(hits, lambda hit: hit.path))
+        first = list(islice(hits, SEARCH.lines))
+        index.refresh_for(*{os.path.relpath(hit.path, target.source) for hit in first})
+        by_path = groupby(chain(first, hits), lambda hit: hit.path)
+        files = ((os.path.relpath(path, target.source), own) for path, own in by_path)
         entries = (lines for file, own in files for lines in _entries(target, index, file, own))
         return Page(SEARCH, _CUT).filled(entries, _CUT)
 

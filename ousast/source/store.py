@@ -124,16 +124,21 @@ class Shelf(ABC, Generic[Facts]):
 
         `checkpoint` is called often, and may raise. What was stored by then is kept.
         """
-        rows = database.rows(f"SELECT path, stamp, content FROM {self.table}")
-        known = {os.fsdecode(row[0]): row[1:] for row in rows}
-        forget = f"DELETE FROM {self.table} WHERE path = ?"
         stamps = {}
         for path, entry in tree.walk(root, skips=self.skips):
             checkpoint()
             if self.holds(path) and not entry.is_symlink():
                 stamps[path] = tree.stamp(entry.stat(follow_symlinks=False))
-        if gone := known.keys() - stamps.keys():
-            database.many(forget, ([os.fsencode(path)] for path in gone))
+        known = (os.fsdecode(path) for (path,) in database.rows(f"SELECT path FROM {self.table}"))
+        if gone := [[os.fsencode(path)] for path in known if path not in stamps]:
+            database.many(f"DELETE FROM {self.table} WHERE path = ?", gone)
+        self.update(database, root, stamps, checkpoint)
+
+    def update(self, database: Database, root: Path, stamps: dict[str, str], checkpoint: Callable[[], None]) -> None:
+        """Like `synchronise`, for the files with these stamps alone."""
+        rows = database.rows(f"SELECT path, stamp, content FROM {self.table}")
+        known = {os.fsdecode(row[0]): row[1:] for row in rows}
+        forget = f"DELETE FROM {self.table} WHERE path = ?"
         touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
         states: dict[str, State] = {}
 

@@ -67,7 +67,9 @@ def test_a_file_that_is_not_examined_is_named_and_its_finding_is_not_fixed(user)
     user.tree({"Api.java": "// @generated\n" + java("one")["Api.java"]})
     result = user.json("audit")
     assert (ids(result["findings"]), result["fixed"]) == (found, [])
-    assert result["notes"] == ["Not examined: Api.java is generated.", "Not examined: vendor/ is installed or built."]
+    assert {"Not examined: Api.java is generated.", "Not examined: vendor/ is installed or built."} <= {
+        *result["notes"]
+    }
 
 
 def test_an_acceptance_outlasts_the_caller_that_made_it_a_lead(user):

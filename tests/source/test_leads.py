@@ -4,7 +4,7 @@ from ousast.source import overview, reading, searching
 from ousast.source.index import Index
 from ousast.source.leads import FAMILIES, Family, candidates, entry_points
 from ousast.source.listing import WholeSurvey, listing
-from ousast.source.polyglot import extraction
+from ousast.source.polyglot.tables import Modules
 from ousast.source.survey import Survey
 
 FLAW = "import os\ndef run(name):\n    os.system('ls ' + name)\n"
@@ -122,8 +122,8 @@ def test_the_survey_of_a_mixed_tree_holds_only_c(audit):
 
 def test_only_an_edited_file_is_parsed_again(audit, monkeypatch):
     target, index, _ = audit({"a.py": FLAW, "b.py": FLAW})
-    parsed, extract = [], extraction.extract
-    monkeypatch.setattr(extraction, "extract", lambda *both: parsed.append(both[0]) or extract(*both))
+    parsed, insert = [], Modules.insert
+    monkeypatch.setattr(Modules, "insert", lambda *given: parsed.append(given[2]) or insert(*given))
     (target.source / "b.py").write_text("def run(): pass\n")
     index.refresh()
     assert parsed == ["b.py"]

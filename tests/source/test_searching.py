@@ -4,6 +4,7 @@ import pytest
 
 from ousast.errors import CannotRun, UsageError
 from ousast.source.caps import SEARCH, estimate_tokens
+from ousast.source.index import Index
 from ousast.source.searching import search
 
 
@@ -72,3 +73,10 @@ def test_caps(target_of):
     assert answer.endswith("narrow the pattern or give a path]")
     assert answer.count("\n") < SEARCH.lines
     assert estimate_tokens(answer) <= SEARCH.tokens
+
+
+def test_a_search_parses_only_the_files_that_it_shows(user, target_of):
+    target = target_of({"a.py": "def f():\n    pass\n", "tests/b.py": "def f():\n    needle()\n"})
+    assert " f:\n  2 needle()" in user.run("search", "needle", "--target", target.source).stdout
+    assert [file.path for file in Index(target).files()] == ["tests/b.py"]
+    assert [place.file for place in Index(target).places("f")] == ["a.py", "tests/b.py"]

@@ -15,7 +15,8 @@ from ousast.source.polyglot.rules import rules_of
 from ousast.workspace import Target
 
 _EACH_REPEAT, _MOST_REPEATS = 0.9, 6
-_PATH_WIDTH = 60
+_PATH_WIDTH = 50
+_BESIDE, _FOREIGN = "is taken for a test or a script", "is installed or built"
 
 
 def candidates(target: Target, index: Index) -> list[Candidate]:
@@ -39,13 +40,13 @@ def languages(target: Target, index: Index) -> dict[str, int]:
 
 
 def unexamined(target: Target, index: Index) -> list[str]:
-    """Notes on the code that can give no candidate."""
+    """Notes on the code that can give no candidate. The kinds that every tree has come last."""
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for file in index.files():
         if file.language == "c":
             continue
         if file.test:
-            paths["is taken for a test, an example or a script"].append(file.path)
+            paths[_BESIDE].append(file.path)
         elif file.refusal or file.cut_short:
             paths[file.refusal or "was parsed only in part, if at all"].append(file.path)
         elif not access.lines(target.source, file.path):
@@ -53,13 +54,13 @@ def unexamined(target: Target, index: Index) -> list[str]:
 
     def skips(folder: os.DirEntry[str]) -> bool:
         if (is_skipped := is_foreign(folder)) and folder.name != "__pycache__":
-            paths["is installed or built"].append(f"{os.path.relpath(folder, target.source)}/")
+            paths[_FOREIGN].append(f"{os.path.relpath(folder, target.source)}/")
         return is_skipped
 
     for path, entry in tree.walk(target.source, skips=skips):
         if entry.is_symlink() and language_of(path) and is_product(path):
             paths["is a symbolic link"].append(path)
-    return [_note(reason, own) for reason, own in paths.items()]
+    return [_note(reason, paths[reason]) for reason in sorted(paths, key=lambda why: why in (_BESIDE, _FOREIGN))]
 
 
 def _note(reason: str, paths: list[str]) -> str:

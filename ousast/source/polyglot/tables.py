@@ -34,11 +34,21 @@ class Modules(Shelf["Module"]):
         return extract
 
     def synchronise(self, database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
-        if database.row("SELECT key FROM rules") != (_rules_key(),):
+        super().synchronise(database, root, checkpoint)
+        if not self.is_whole(database):
+            database.rows("REPLACE INTO rules VALUES (2, 'whole')")
+
+    def update(self, database: Database, root: Path, stamps: dict[str, str], checkpoint: Callable[[], None]) -> None:
+        if database.row("SELECT key FROM rules WHERE id = 1") != (_rules_key(),):
             with database.transaction():
                 database.rows("DELETE FROM modules")
-                database.rows("REPLACE INTO rules VALUES (1, ?)", _rules_key())
-        super().synchronise(database, root, checkpoint)
+                database.rows("DELETE FROM rules")
+                database.rows("INSERT INTO rules VALUES (1, ?)", _rules_key())
+        super().update(database, root, stamps, checkpoint)
+
+    def is_whole(self, database: Database) -> bool:
+        """Whether all of the tree has been parsed once, and not just the files that were asked about."""
+        return bool(database.row("SELECT 1 FROM rules WHERE id = 2"))
 
     def insert(self, database: Database, path: str, state: State, facts: "Module") -> None:
         import json
