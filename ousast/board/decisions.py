@@ -49,7 +49,10 @@ class Decisions:
     def all(self) -> list[Decision]:
         """The lapsed ones too, since they are still true of the code that they hold."""
         rows = map(Decision._make, self._board.rows("SELECT * FROM decisions ORDER BY rowid"))
-        return [row._replace(accepted=bool(row.accepted), lapsed=bool(row.lapsed)) for row in rows]
+        return [
+            row._replace(file=os.fsdecode(row.file), accepted=bool(row.accepted), lapsed=bool(row.lapsed))
+            for row in rows
+        ]
 
     def standing(self) -> dict[str, Decision]:
         return {decision.id: decision for decision in self.all() if not decision.lapsed}
@@ -62,7 +65,8 @@ class Decisions:
             place = function or Function("", decision.file, line, line, False)
             code = own_code(access.lines(self._target.source, decision.file), place, index)
         made = decision._replace(function=function and function.name, code=code, offset=line - place.first_line)
-        self._board.rows(f"INSERT OR REPLACE INTO decisions VALUES ({', '.join('?' * len(made))})", *made)
+        row = (made._asdict() | {"file": os.fsencode(made.file)}).values()
+        self._board.rows(f"INSERT OR REPLACE INTO decisions VALUES ({', '.join('?' * len(row))})", *row)
 
     def check(self) -> None:
         """Let those lapse whose code has changed, and stand again if it has changed back."""

@@ -1,10 +1,12 @@
 """Places that a sanitizer cannot judge, and how far their review has come."""
 
 import json
+import os
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from ousast.source.caps import harmless
 from ousast.source.tree import C_FAMILY
 from ousast.storage import Database
 
@@ -62,7 +64,7 @@ class Lead(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.function} ({self.file}:{self.line})"
+        return f"{self.function} ({harmless(self.file)}:{self.line})"
 
     @property
     def title(self) -> str:
@@ -79,14 +81,19 @@ class Leads:
         stored = map(Lead._make, self._board.rows(query, json.dumps(standings or list(Standing))))
         return [
             row._replace(
-                standing=Standing(row.standing), citations=tuple(map(Citation._make, json.loads(str(row.citations))))
+                file=os.fsdecode(row.file),
+                standing=Standing(row.standing),
+                citations=tuple(map(Citation._make, json.loads(str(row.citations)))),
             )
             for row in stored
         ]
 
     def save(self, leads: Iterable[Lead]) -> None:
-        rows = [(lead._asdict() | {"citations": json.dumps(lead.citations)}).values() for lead in leads]
-        self._board.many(f"INSERT OR REPLACE INTO leads VALUES ({', '.join('?' * len(Lead._fields))})", map(list, rows))
+        stored = (
+            lead._asdict() | {"file": os.fsencode(lead.file), "citations": json.dumps(lead.citations)} for lead in leads
+        )
+        rows = [list(fields.values()) for fields in stored]
+        self._board.many(f"INSERT OR REPLACE INTO leads VALUES ({', '.join('?' * len(Lead._fields))})", rows)
 
     def replace_all(self, leads: Iterable[Lead]) -> None:
         with self._board.transaction():

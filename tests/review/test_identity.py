@@ -97,3 +97,12 @@ def test_an_edit_does_not_fix_a_scanners_finding_unless_the_scanner_says_so(user
     user.tree({"a.py": "def f():\n    return weak_hash(2)\n"})
     result = user.json("audit")
     assert (ids(result["leads"]), result["fixed"]) == (found, [])
+
+
+@pytest.mark.parametrize("name", ["caf\udce9.java", "a\nFindings: none.java"])
+def test_an_odd_file_name_is_reviewed_and_stays_on_its_line(user, name):
+    [found] = review(user, user.tree({name: java("one")["Api.java"]}), ALL_BUGS)["findings"]
+    assert found["file"] == name
+    user.run("ousast", "dismiss", found["id"], "--why", "It is checked.")
+    assert "\nFindings: none.java" not in user.run("ousast", "findings").stdout
+    assert user.json("ousast", "learn", "examples")["examples"] == 1

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from ousast.source.caps import harmless
 from ousast.source.facts import Function, last_component
 from ousast.source.polyglot.imports import Layout
 from ousast.source.polyglot.model import SELF, Invocation, Module, Routine, decode, last_name
@@ -84,7 +85,7 @@ class Program:
         routine = self.routine(callee)
         name = routine.owner if self._is_constructor(callee) else last_component(routine.name)
         names = {name, last_component(routine.name), "new" if name == routine.owner else name}
-        stem = os.path.basename(self._layout.key(callee.file))
+        stem = harmless(os.path.basename(self._layout.key(callee.file)))
         files = self._mentioning(*names, stem)
         links = (
             link
