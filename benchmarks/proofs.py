@@ -27,8 +27,8 @@ class Release:
         self._kind = case.get("kind")
         self.figures: dict[str, object] = {"version": version}
 
-    def audit(self) -> int:
-        """With no model. It gives the count of findings of the advisory's kind."""
+    def audit(self) -> list[Path]:
+        """With no model. It gives the testcases of the findings that are of the advisory's kind."""
         self._run("install")
         started = time.monotonic()
         audit = self._run("audit", "--json")
@@ -40,12 +40,12 @@ class Release:
             "findings": [f"{one['kind']} in {one['function']}" for one in findings],
             "seconds": round(time.monotonic() - started, 1),
         }
-        return sum(one["kind"] == self._kind for one in findings)
+        return [Path(one["input"]) for one in findings if one["kind"] == self._kind]
 
-    def probe(self, testcase: Path) -> int:
+    def probe(self, testcase: Path) -> bool:
         verdict = json.loads(self._run("probe", str(testcase), "--confirm", "--json").stdout)
-        self.figures["written_testcase"] = verdict["verdict"]
-        return int((verdict["verdict"], verdict["kind"]) == ("crash", self._kind))
+        self.figures["verdict_on_testcase"] = verdict["verdict"]
+        return (verdict["verdict"], verdict["kind"]) == ("crash", self._kind)
 
     def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run([CHECKOUT / "bin/ousast", *words, *self._place], capture_output=True, text=True)
@@ -57,14 +57,13 @@ def measure(case: dict[str, Any], folder: Path) -> dict[str, object]:
         found = [release.audit() for release in releases]
         if "advisory" not in case:
             return releases[0].figures
-        is_free = bool(found[0])
-        for testcase in () if is_free else WRITTEN.glob(f"{case['package']}.*"):
-            found = [earlier + release.probe(testcase) for earlier, release in zip(found, releases, strict=True)]
+        testcase = next(iter(found[0]), WRITTEN / f"{case['package']}.txt")
+        before, after = (release.probe(testcase) for release in releases)
     return {
         "advisory": case["advisory"],
-        "confirmed": bool(found[0]),
-        "with_no_model": is_free,
-        "fixed_is_clean": not found[1],
+        "confirmed": before,
+        "with_no_model": bool(found[0]),
+        "fixed_is_clean": not (found[1] or after),
         "vulnerable": releases[0].figures,
         "fixed": releases[1].figures,
     }

@@ -48,6 +48,12 @@ def count(query):
 def read(name):
     return (Path("/srv/pages") / name).resolve().read_text()
 
+def read_if_there(name):
+    return os.path.isfile("/srv/" + name) and open("/srv/" + name)
+
+def read_below(top, part):
+    return open(os.path.join(top, part))
+
 def read_any(name):
     return Path(name).resolve().read_text()
 
@@ -82,6 +88,7 @@ exports.launch = (line) => execSync(line);
 exports.withOptions = (options) => execSync(`nice ${options.command}`);
 exports.confined = (name) => fs.readFile(path.join("/srv", path.join("/", name)), () => {});
 exports.page = (name) => fs.promises.readFile(path.resolve("/srv/pages", name));
+exports.pageIfThere = (name) => fs.existsSync(`/srv/${name}`) && fs.readFileSync(`/srv/${name}`);
 exports.sum = (text) => eval(text);
 exports.status = (page) => fetch(`http://${page}.status.invalid/`);
 exports.put = (object, outer, inner) => { object[outer][inner] = 1; };
@@ -101,6 +108,8 @@ PYTHON_CASES = {
     "lib.find('1 OR ousastmarker(0)')": "clean",
     "lib.count('SELECT ousastmarker(0)')": JOB,
     "lib.read('../ousastmarker')": "path-traversal",
+    "lib.read_if_there('../../../ousastmarker')": "path-traversal",
+    "lib.read_below('/srv', '../../../ousastmarker')": JOB,
     "lib.read_any('../../../ousastmarker')": JOB,
     "lib.number('ousastmarker(0)')": "clean",
     "lib.restore(b'cousastmarker\\nousastmarker\\n.')": JOB,
@@ -121,6 +130,7 @@ NODE_CASES = {
     "await ousast.request(() => lib.launch('echo; ousastmarker'), 'GET', '/')": JOB,
     "lib.confined('../../../ousastmarker')": "clean",
     "lib.page('../../../ousastmarker')": "path-traversal",
+    "lib.pageIfThere('../../../ousastmarker')": "path-traversal",
     "lib.sum('1 + ousastmarker(0)')": JOB,
     "lib.status('ousastmarker.invalid/#')": "server-side-request-forgery",
     "lib.put({}, '__proto__', 'ousastmarker')": "prototype-pollution",

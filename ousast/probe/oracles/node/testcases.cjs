@@ -92,7 +92,8 @@ function* marked(callee, markers) {
   for (const [place, parameter] of parameters.entries()) {
     const fields = fieldsOf(callee, parameter);
     for (const marker of markers.map(quoted)) {
-      const inField = (field) => `{ ${fields.map((one) => `${one}: ${one === field ? marker : filler(one)}`).join(", ")} }`;
+      const pairs = (field) => fields.map((one) => `${one}: ${one === field ? marker : filler(one)}`);
+      const inField = (field) => `{ ${pairs(field).join(", ")} }`;
       for (const value of [marker, `[${marker}]`, ...fields.map(inField)]) {
         yield parameters.map((other, index) => (index === place ? value : filler(other))).join(", ");
       }

@@ -8,8 +8,11 @@ const path = require("path");
 const { watchDatabases } = require("./databases.cjs");
 
 const MARKER = "ousastmarker";
-const ON_ONE_PATH = "open readFile writeFile appendFile readdir unlink rm rmdir mkdir createReadStream createWriteStream";
+const ON_ONE_PATH =
+  "open readFile writeFile appendFile readdir unlink rm rmdir mkdir createReadStream createWriteStream";
 const ON_TWO_PATHS = "rename copyFile cp";
+
+const formsOf = (name) => [[fs, name], [fs, `${name}Sync`], [fs.promises, name]];
 
 class Watch {
   trial = null;
@@ -21,6 +24,8 @@ class Watch {
     this.#stop = stop;
     this.#commands();
     this.#files(report);
+    this.#letEscapesExist();
+    this.#noteSpellings();
     this.#requests();
     this.#traps();
     watchDatabases(this);
@@ -66,10 +71,22 @@ class Watch {
     for (const [names, count] of [[ON_ONE_PATH, 1], [ON_TWO_PATHS, 2]]) {
       for (const name of names.split(" ")) {
         const look = (...values) => values.slice(0, count).forEach(file);
-        [[fs, name], [fs, `${name}Sync`], [fs.promises, name]].forEach((place) => this.before(...place, look));
+        for (const [owner, form] of formsOf(name)) this.before(owner, form, look);
       }
     }
-    // A tidied path no longer shows which folder it has left.
+  }
+
+  // Code often asks whether a file is there before it opens it, and the marker names none.
+  #letEscapesExist() {
+    const climbs = (place) => String(this.#spellings.get(place) ?? place).includes(`../${MARKER}`);
+    const apply = (real, self, [place, ...rest]) => real.call(self, climbs(place) ? __filename : place, ...rest);
+    for (const [owner, form] of ["exists", "access", "stat"].flatMap(formsOf)) {
+      owner[form] &&= new Proxy(owner[form], { apply });
+    }
+  }
+
+  // A tidied path no longer shows which folder it has left.
+  #noteSpellings() {
     for (const name of ["join", "resolve", "normalize"]) {
       const tidy = path[name];
       path[name] = (...parts) => {

@@ -52,8 +52,11 @@ class Watch:
 
     def note_spelling(self, tidied: object, spelled: object) -> None:
         """A tidied path no longer shows which folder it has left."""
-        if MARKER in _as_text(spelled) and "../" in _as_text(spelled):
+        if f"../{MARKER}" in _as_text(spelled):
             self._spellings[_as_text(tidied)] = _as_text(spelled)
+
+    def climbs(self, path: object) -> bool:
+        return f"../{MARKER}" in self._spellings.get(_as_text(path), _as_text(path))
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in self._handlers:

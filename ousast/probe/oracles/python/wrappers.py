@@ -21,6 +21,7 @@ _STATEMENTS = ("execute", "executemany", "executescript")
 def wrap_libraries(watch: Watch) -> None:
     for name in ("normpath", "realpath"):
         setattr(os.path, name, _noting_spellings(watch, getattr(os.path, name)))
+    _let_escapes_exist(watch)
     sys.meta_path.insert(0, _OnImport(watch, {"_sqlite3": _sqlite, "jinja2.environment": _jinja}))
 
 
@@ -61,6 +62,17 @@ def _noting_spellings(watch: Watch, tidy: Callable[..., Any]) -> Callable[..., A
         return tidied
 
     return noting
+
+
+def _let_escapes_exist(watch: Watch) -> None:
+    """Code often asks whether a file is there before it opens it, and the marker names none."""
+
+    def stat(path: Any, **options: Any) -> os.stat_result:
+        return real_stat(__file__ if watch.climbs(path) else path, **options)
+
+    real_stat, os.stat = os.stat, stat
+    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        abilities.add(stat)
 
 
 def _sqlite(watch: Watch, module: Any) -> None:
