@@ -9,10 +9,19 @@ const PATIENCE_MS = 300;
 function serverFor(trial, app) {
   if (app instanceof http.Server) return app;
   if (typeof app !== "function") return Watch.lastServer;
-  if (!app.stack || app.listen) return http.createServer(app);
+  if (!app.stack || app.listen) return http.createServer(answering(app));
   const express = trial.requireInTree("express");
   return http.createServer(express().use(express.json(), express.urlencoded({ extended: true }), app));
 }
+
+// A handler that throws would leave the request waiting.
+const answering = (handler) => async (req, res) => {
+  try {
+    await handler(req, res);
+  } catch {
+    res.end();
+  }
+};
 
 // Settles when the answer starts. With no `app`, it goes to the server that the target started as it loaded.
 function request(trial, app, method, url, body = "", contentType = "application/json") {
