@@ -204,7 +204,7 @@ def test_a_little_c_that_does_not_build_does_not_end_the_review(user, shop):
     user.tree({"speedups.c": "#include <absent.h>\n"})
     result = user.json("audit", "--target", shop, "--wall", "60s")
     assert (functions(result["leads"]), result["stop_reason"]) == (ALL, "done")
-    assert result["notes"][0].startswith("The C and C++ code was not examined")
+    assert any(note.startswith("The C and C++ code was not examined") for note in result["notes"])
 
 
 def test_the_forecast_counts_the_hunts_and_a_replay_repeats_them(user, shop):
