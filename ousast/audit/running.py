@@ -91,12 +91,12 @@ class Running:
 
         setting.stage = "fuzzing"
         entries = fuzzer.prepare()
-        setting.notes += fuzzer.notes
         setting.say(f"Fuzzing {len(entries)} functions")
         while entries:
             entries = [entry for entry, pays in zip(entries, in_parallel(still_pays, entries), strict=True) if pays]
             seconds = min(2 * seconds, _LONGEST_STINT_SECONDS)
             self._first_round.set()
+        setting.notes += fuzzer.notes
 
     def _agents(self) -> Status:
         setting, bench = self._setting, self._bench

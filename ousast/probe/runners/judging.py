@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from ousast.probe.diagnosis import Crash, blame_signature, is_suppressed, recursing, signature_of
+from ousast.probe.diagnosis import Crash, blame_signature, is_suppressed, low_value, recursing, signature_of
 from ousast.probe.kinds import Fault, Reason
 from ousast.probe.oracles.python import MARKER
 from ousast.probe.recipe import Language, Recipe
+from ousast.probe.reports import Report
 from ousast.probe.runners.places import Places
 from ousast.probe.runners.rules import LIMITS, RULES
 from ousast.probe.runners.tracebacks import RACE, Failure
@@ -39,6 +40,13 @@ class Judge:
         if not (reason or is_declared) and MARKER in testcase:
             reason = Reason.EXCEPTION
         return self.crash(fault or (name if reason else Fault.DECLARED), frames, reason)
+
+    def memory_error(self, report: Report, frames: Sequence[Frame]) -> Crash:
+        """In a C extension, or under a command that was built with a sanitizer."""
+        reason = low_value(report, frames)
+        if not (frames or self._language is Language.CUSTOM):
+            reason = Reason.TESTCASE
+        return self.crash(report.kind, frames, reason)._replace(access=report.access)
 
     def declared(self, pattern: str, frames: Sequence[Frame]) -> Crash:
         """Without a place, the pattern is all that tells two such crashes apart."""

@@ -44,4 +44,4 @@ def launch_of(runner: Runner, data: bytes, want: str | None = None) -> Launch:
         run = shlex.join(command)
     # What a program prints in the normal course of things is not to be taken for a failure.
     quiet = "" if runner.language is Language.CUSTOM else " >/dev/null"
-    return Launch(name, files | {name: data}, scripts.compile, f"exec {run}{quiet}")
+    return Launch(name, files | {name: data}, scripts.compile, f"exec {scripts.wrapper}{run}{quiet}")

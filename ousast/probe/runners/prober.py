@@ -15,6 +15,7 @@ from ousast.probe.minimiser import minimise
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
 from ousast.probe.recipe import Language, Recipe
 from ousast.probe.replay import Ending, Execution
+from ousast.probe.reports import read_report
 from ousast.probe.runners.bundle import write_bundle
 from ousast.probe.runners.judging import Judge
 from ousast.probe.runners.launching import REPORT, Launch, launch_of
@@ -23,7 +24,7 @@ from ousast.probe.runners.rules import MISSING_DEPENDENCY
 from ousast.probe.runners.runner import Runner
 from ousast.probe.runners.scripts import PROGRAM
 from ousast.probe.runners.staging import ADVICE, BUILD_LIMITS, Stage
-from ousast.probe.runners.tracebacks import mentioned_places, read_failure
+from ousast.probe.runners.tracebacks import mentioned_places, read_failure, sanitizer_stack
 from ousast.probe.symbols import Frame
 from ousast.sandbox.job import Limits, Result, Stop
 from ousast.sandbox.local import Sandbox
@@ -130,6 +131,9 @@ class RunnerProber:
         def placed(frames: Sequence[Frame]) -> list[Frame]:
             return [own for frame in frames if (own := self.places.own(frame, result.seen_as))]
 
+        if result.status and (report := read_report(result.output)) and report.fatal:
+            frames = [frame for frame in placed(sanitizer_stack(result.output)) if frame.in_target]
+            return self._judge.memory_error(report, frames), f"Sanitizer: {report.kind}"
         matches = (re.search(pattern, result.output, re.MULTILINE) for pattern in self.recipe.runner.crash)
         declared = next(filter(None, matches), None)
         if (result.status or declared) and (failure := read_failure(self.runner.language, result.output)):

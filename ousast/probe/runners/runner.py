@@ -9,9 +9,10 @@ from typing import NamedTuple
 from ousast.errors import CannotRun
 from ousast.probe.recipe import Language, Recipe, load_recipe
 from ousast.probe.runners.detection import language_for, languages_in
-from ousast.probe.runners.scripts import SCRIPTS, Scripts
+from ousast.probe.runners.scripts import PYTHON_WITH_EXTENSIONS, SCRIPTS, Scripts
 from ousast.probe.runners.toolchains import Toolchain, real_program, toolchain_of
 from ousast.sandbox.job import Job, Limits
+from ousast.source import access
 from ousast.workspace import Target
 
 
@@ -47,6 +48,8 @@ def installed(target: Target, language: Language) -> Path:
 def _detected(target: Target, recipe: Recipe, language: Language) -> Runner:
     environment, scripts = _environment(target, recipe, language), SCRIPTS[language]
     programs, folders = toolchain_of(language, environment)
+    if language is Language.PYTHON and any("ext_modules" in line for line in access.lines(target.source, "setup.py")):
+        scripts = PYTHON_WITH_EXTENSIONS
     setup = [f"DEPENDENCIES={shlex.quote(str(environment or ''))}", scripts.setup, *_exports(recipe)]
     build = scripts.build if recipe.runner.command else f"{_own_build(recipe)}\n{scripts.build}"
     toolchain = Toolchain(programs, (*folders, *map(str, filter(None, [environment]))))

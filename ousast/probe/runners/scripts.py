@@ -22,6 +22,8 @@ class Scripts(NamedTuple):
     """Comes before each of the others."""
     build: str = ""
     compile: str = ""
+    wrapper: str = ""
+    """Words that go in front of `run`."""
 
 
 _PYTHON = Scripts(
@@ -29,6 +31,16 @@ _PYTHON = Scripts(
     setup='export PYTHONPATH="$HOME/tree:$HOME/tree/src:$HOME/tree/lib" PYTHONHASHSEED=0',
     build="python3 -I -m compileall -qq tree || true",
     run="python3",
+)
+PYTHON_WITH_EXTENSIONS = _PYTHON._replace(
+    build=f"""\
+flags="-fsanitize=address -g -O0 -fno-omit-frame-pointer -fdebug-prefix-map=$HOME/tree=."
+(cd tree && CC=gcc CXX=g++ CFLAGS=$flags CXXFLAGS=$flags python3 setup.py -q build_ext --inplace --force) ||
+    echo "Going on without the extensions, which many packages can do without."
+ln -s "$(gcc -print-file-name=libasan.so)" built/libasan.so
+{_PYTHON.build}""",
+    # Python's own allocator would hide small overflows, and ASan finds the C++ runtime only if it is loaded already.
+    wrapper='env LD_PRELOAD="$HOME/built/libasan.so libstdc++.so.6" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 ',
 )
 _NODE = Scripts(
     testcase="testcase.js",

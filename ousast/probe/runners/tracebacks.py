@@ -29,6 +29,13 @@ def read_failure(language: Language, output: str) -> Failure | None:
     return next(filter(None, (read(text) for read in readers)), None)
 
 
+def sanitizer_stack(output: str) -> list[Frame]:
+    """The first in a report that the sanitizer has symbolized itself."""
+    first = output.partition("Sanitizer:")[2].partition("\n\n")[0]
+    places = re.findall(r"(?m)^ +#\d+ 0x\w+ in ([^\s(]+).* (\S+?):(\d{1,9})(?::\d+)?$", first)
+    return [Frame(function, path, int(line), 0) for function, path, line in places]
+
+
 def mentioned_places(output: str) -> list[Frame]:
     """For a language that has no reader here: each FILE:LINE, in the order printed."""
     found = re.findall(r"(?<![\w./-])([\w./-]+\.\w+)(?::|\(| on line )(\d{1,9})(?::in [`']([^'\n]+)')?", output)
