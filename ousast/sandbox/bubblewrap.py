@@ -43,4 +43,5 @@ def installations(programs: Sequence[str], folders: Sequence[str]) -> list[str]:
     places = {Path(place) for program in programs for place in (program, os.path.realpath(program))}
     prefixes = {place.parent.parent for place in places if not any(map(place.is_relative_to, SYSTEM))}
     parts = (str(path) for prefix in prefixes for part in _TOOL_PARTS for path in prefix.glob(part))
-    return sorted({*parts, *folders})
+    # A part of a folder that is shown whole may be a link there, as a virtual environment's lib64 is.
+    return sorted({*folders, *(part for part in parts if not any(map(Path(part).is_relative_to, folders)))})

@@ -1,4 +1,5 @@
 import json
+import venv
 
 import pytest
 
@@ -58,6 +59,14 @@ def test_only_an_accident_in_the_targets_own_python_is_a_finding(user):
     assert user.reproduce(said[0]["bundle"], tree).returncode == 1
     user.tree({"shop/__init__.py": "def field(text):\n    raise ValueError('no colon')\n"})
     assert user.reproduce(said[0]["bundle"], tree).returncode == 0
+
+
+def test_python_imports_from_the_named_virtual_environment(user):
+    venv.create(environment := user.folder / "environment", symlinks=True)
+    (next(environment.glob("lib/*/site-packages")) / "extra.py").write_text("def cut(text):\n    return text[3]\n")
+    user.json("ousast", "findings", "--target", user.tree({"shop.py": "import extra\ndef f():\n    extra.cut('')\n"}))
+    with user.settings(f'[runner]\nenvironment = "{environment}"'):
+        assert outcomes(user.probe("import shop; shop.f()")) == [("rejected", "in a dependency")]
 
 
 def test_node_is_asked_for_by_name_and_sees_the_named_modules(user):
