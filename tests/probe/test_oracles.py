@@ -54,6 +54,9 @@ def read_if_there(name):
 def read_below(top, part):
     return open(os.path.join(top, part))
 
+def read_named(top, name):
+    return open(os.path.join(top, name))
+
 def read_any(name):
     return Path(name).resolve().read_text()
 
@@ -110,6 +113,7 @@ PYTHON_CASES = {
     "lib.read('../ousastmarker')": "path-traversal",
     "lib.read_if_there('../../../ousastmarker')": "path-traversal",
     "lib.read_below('/srv', '../../../ousastmarker')": JOB,
+    "lib.read_named('/srv', '../../../ousastmarker')": "path-traversal",
     "lib.read_any('../../../ousastmarker')": JOB,
     "lib.number('ousastmarker(0)')": "clean",
     "lib.restore(b'cousastmarker\\nousastmarker\\n.')": JOB,

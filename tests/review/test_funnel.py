@@ -103,7 +103,9 @@ def test_triage_has_its_own_line_and_what_it_drops_stays_listed(user, shop):
 
 
 def test_a_verdict_must_cite_lines_that_exist_and_say_what_it_quotes(user):
-    source = user.tree({"run.py": "import os\nimport stockroom\n\ndef run(name):\n    os.system('ls ' + name)\n", ".env": "KEY=yellow"})
+    source = user.tree(
+        {"run.py": "import os\nimport stockroom\n\ndef run(name):\n    os.system('ls ' + name)\n", ".env": "KEY=yellow"}
+    )
     wrong = {
         "run.py:99: os.system('ls ' + name)": "does not exist",
         "run.py:5: os.system(user_input)": "reads `os.system('ls ' + name)`",

@@ -41,7 +41,7 @@ function judge(trial, sinks, kind, text) {
     const entry = trial.membrane.calls.at(-1)?.name ?? own.at(-1).name;
     if (/^_./.test(entry)) reason = "private";
     else if (isWhole(kind, text, given, evaluated) || isStated(kind, entry, own.at(-1), carriers)) reason = "job";
-    else if (kind === "path-traversal" && isInCallersFolder(text, carriers, leaves)) reason = "job";
+    else if (kind === "path-traversal" && isInCallersFolder(text, entry, carriers, leaves)) reason = "job";
   }
   const frames = own.map(({ name, file, site }) => [name, file.slice(trial.tree.length), site.getLineNumber()]);
   return { kind, frames, detail: evaluated ? (given[0] ?? text) : text, reason };
@@ -93,11 +93,11 @@ function isWhole(kind, text, given, evaluated) {
   return given.some((value) => [value, `${process.cwd()}/${value}`].includes(text) || value.trim() === text.trim());
 }
 
-// One who gives the folder too has chosen the whole path, unless the rest is meant as a mere name.
-function isInCallersFolder(file, carriers, leaves) {
+// One who gives the folder too has chosen the whole path, unless it asks for a file by name.
+function isInCallersFolder(file, entry, carriers, leaves) {
   const texts = leaves.map(({ value }) => value).filter((value) => value && typeof value === "string");
   const isInOne = texts.some((text) => file.startsWith(text) || file.startsWith(`${process.cwd()}/${text}`));
-  return isInOne && !carriers.some(({ name }) => fits(RULES.file_name, name));
+  return isInOne && !carriers.some(({ name }) => fits(RULES.file_by_name, `${entry} ${name}`));
 }
 
 function isStated(kind, entry, frame, carriers) {

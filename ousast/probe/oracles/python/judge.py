@@ -49,7 +49,7 @@ def judge(trial: Trial, kind: str, text: str) -> Hit | None:
         elif (
             _is_whole(kind, text, spelled or given)
             or _is_stated(kind, own[-1], names, given)
-            or (kind == "path-traversal" and _is_in_callers_folder(text, names, texts))
+            or (kind == "path-traversal" and _is_in_callers_folder(text, own[-1], names, texts))
         ):
             reason = "job"
     places = [(frame.f_code.co_name, frame.f_code.co_filename[len(trial.tree) :], frame.f_lineno) for frame in own]
@@ -104,10 +104,11 @@ def _is_whole(kind: str, text: str, given: list[str]) -> bool:
     return kind != "unsafe-deserialization" and text.strip() in wholes
 
 
-def _is_in_callers_folder(path: str, names: list[str], texts: list[str]) -> bool:
-    """One who gives the folder too has chosen the whole path, unless the rest is meant as a mere name."""
+def _is_in_callers_folder(path: str, entry: FrameType, names: list[str], texts: list[str]) -> bool:
+    """One who gives the folder too has chosen the whole path, unless it asks for a file by name."""
     folders = (folder for text in texts for folder in (text, os.path.join(os.getcwd(), text)))
-    return path.startswith(tuple(folders)) and not any(fits(RULES["file_name"], name) for name in names)
+    is_by_name = any(fits(RULES["file_by_name"], f"{entry.f_code.co_name} {name}") for name in names)
+    return path.startswith(tuple(folders)) and not is_by_name
 
 
 def _is_stated(kind: str, entry: FrameType, names: list[str], given: list[str]) -> bool:
