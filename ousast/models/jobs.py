@@ -21,6 +21,11 @@ class Job(StrEnum):
     HUNT_B = "hunt-b"
     HUNT_C = "hunt-c"
     LEARN = "learn"
+    FIX = "fix"
+    ADVERSARY = "adversary"
+    JUDGE = "judge"
+    DECIDE = "decide"
+    READ = "read"
     EMBED = "embed"
 
 
@@ -39,6 +44,11 @@ TIERS = {
     # A program is compiled for the model that will run it.
     Job.SCORE: Tier.CHEAP,
     Job.LEARN: Tier.CHEAP,
+    Job.FIX: Tier.STRONG,
+    Job.ADVERSARY: Tier.STRONG,
+    Job.JUDGE: Tier.STRONG,
+    Job.DECIDE: Tier.STRONG,
+    Job.READ: Tier.CHEAP,
     # Called only on the model that [learn] names.
     Job.EMBED: Tier.CHEAP,
 }
