@@ -90,6 +90,7 @@ function isWhole(kind, text, given, evaluated) {
     return kind === "code-injection" && given.some((value) => value.indexOf(MARKER) === evaluated.getPosition());
   }
   if (kind === "server-side-request-forgery") return given.some((value) => fits(RULES.whole_address, value));
+  if (kind === "path-traversal" && /^\/*\.\.\//.test(text)) return true;
   return given.some((value) => [value, `${process.cwd()}/${value}`].includes(text) || value.trim() === text.trim());
 }
 

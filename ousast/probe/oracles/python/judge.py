@@ -100,6 +100,8 @@ def _is_whole(kind: str, text: str, given: list[str]) -> bool:
     """The caller chose all of the value, and the target put it into no context of its own."""
     if kind == "server-side-request-forgery":
         return any(fits(RULES["whole_address"], value) for value in given)
+    if kind == "path-traversal" and text.lstrip("/").startswith("../"):
+        return True
     wholes = (whole.strip() for value in given for whole in (value, os.path.join(os.getcwd(), value)))
     return kind != "unsafe-deserialization" and text.strip() in wholes
 
