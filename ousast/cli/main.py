@@ -23,6 +23,7 @@ COMMANDS = {
     "findings": "ousast.cli.findings:findings",
     "accept": "ousast.cli.findings:accept",
     "dismiss": "ousast.cli.findings:dismiss",
+    "fix": "ousast.cli.fix:fix",
     "state show-recent": "ousast.cli.state:show_recent",
     "state claim": "ousast.cli.state:claim",
     "state note": "ousast.cli.tools:note",

@@ -22,6 +22,9 @@ TEMPLATE = """\
 # A shell command that builds the tree, run in a copy of it. Its compiler calls are recorded.
 # build = "./configure --disable-shared && make"
 
+# A shell command that builds and runs the tree's tests in a copy of it, for `ousast fix`.
+# test = "make check"
+
 # How to run one of the tree's programs. {} is the testcase; without it, the testcase is on stdin.
 # run = "convert --strict {}"
 
@@ -101,6 +104,7 @@ class RunnerSettings(NamedTuple):
 class Recipe(NamedTuple):
     kind: Kind
     build: str | None
+    test: str | None
     run: tuple[str, ...]
     flags: tuple[str, ...]
     seeds: tuple[str, ...]
@@ -159,6 +163,7 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
     return Recipe(
         kind=_kind(table),
         build=table.get("build", str),
+        test=table.get("test", str),
         run=_words(table, "run"),
         flags=_words(table, "flags"),
         seeds=table.texts("seeds"),
