@@ -68,6 +68,13 @@ def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Wo
     return Workspace(here)
 
 
+def workspace_apart(chosen: Path | None, name: str) -> Workspace:
+    """For a command that has no target, and is run inside projects that it should leave no trace in."""
+    workspace = find_workspace(chosen or _from_environment() or user_folder("XDG_STATE_HOME", ".local/state") / name)
+    _keep_out_of_git(workspace)
+    return workspace
+
+
 def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, update: bool = False) -> Target:
     """The target that `wanted` names: a known name, a folder, a git URL, or nothing if the workspace has only one.
 

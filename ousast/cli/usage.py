@@ -16,7 +16,7 @@ _GROUP_HELP = {
     "state": "See and change the work cards and notes that agents share.",
     "plane": "Look into Runs: their Tasks, tokens and cost.",
     "learn": "Learn from your own findings, decisions and fixes which candidates to hunt first.",
-    "tokens": "Count tokens, and see what has been learned about how each model counts.",
+    "tokens": "Count tokens, see how each model counts them, and save those of a coding agent.",
 }
 
 

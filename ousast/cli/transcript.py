@@ -1,0 +1,126 @@
+"""`ousast tokens report`: what a Claude Code transcript is made of, in counts alone."""
+
+import json as jsonlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from ousast.cli.options import JsonOption
+from ousast.cli.output import show
+from ousast.errors import UsageError
+from ousast.report.table import aligned
+from ousast.source.caps import clip
+
+_KINDS = ("tool_input", "tool_results", "thinking", "assistant_text", "user_text")
+_TOP_TOOLS = 5
+_LONGEST_NAME = 80
+_CHARACTERS_PER_TOKEN = 4
+
+
+class _Piece(NamedTuple):
+    kind: str
+    text: str
+    id: str | None = None
+    tool: str | None = None
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.characters = dict.fromkeys(_KINDS, 0)
+        self.tools: Counter[str] = Counter()
+        self.unreadable_lines = 0
+        self._seen: set[int] = set()
+
+    def add(self, line: str) -> None:
+        try:
+            record = jsonlib.loads(line)
+        except (ValueError, RecursionError):
+            self.unreadable_lines += 1
+            return
+        match record:
+            case {"type": "user" | "assistant" as role, "message": {"content": content, **message}}:
+                # A reply is written as a line for each block, all under one id, and a resumed session repeats lines.
+                message_id = message.get("id") or record.get("uuid")
+                for piece in _pieces(role, content):
+                    if self._is_new(piece, piece.id or message_id):
+                        self.characters[piece.kind] += len(piece.text)
+                        self.tools.update([piece.tool] if piece.tool else [])
+
+    def _is_new(self, piece: _Piece, owner: object) -> bool:
+        key = hash((str(owner), piece))
+        is_new = owner is None or key not in self._seen
+        self._seen.add(key)
+        return is_new
+
+
+def report(
+    transcript: Annotated[Path | None, "A session's .jsonl file. Default: the newest under ~/.claude/projects."] = None,
+    *,
+    json: JsonOption = False,
+) -> int:
+    """Show the share of each kind of content in a Claude Code transcript, and its top tools. Prints counts only."""
+    tally = _count(transcript or _newest())
+    total, top = sum(tally.characters.values()), tally.tools.most_common(_TOP_TOOLS)
+    tokens = round(total / _CHARACTERS_PER_TOKEN)
+    record = {
+        "characters": total,
+        "estimated_tokens": tokens,
+        "kinds": {kind: {"characters": n, "share": round(n / total, 4)} for kind, n in tally.characters.items()},
+        "tool_calls": tally.tools.total(),
+        "top_tools": [{"name": name, "calls": calls} for name, calls in top],
+        "unreadable_lines": tally.unreadable_lines,
+    }
+
+    def lines() -> Iterator[str]:
+        rows = ([kind.replace("_", " "), f"{n:,}", f"{n / total:.1%}"] for kind, n in tally.characters.items())
+        yield from aligned([["kind", "characters", "share"], *rows], 1)
+        yield f"In all: {total:,} characters, or roughly {tokens:,} tokens"
+        yield f"Tool calls: {tally.tools.total():,}"
+        yield from aligned([[f"  {name}", f"{calls:,}"] for name, calls in top], 1)
+        if tally.unreadable_lines:
+            yield f"Lines left out, as they are not JSON: {tally.unreadable_lines:,}"
+
+    show(lambda: record, lines, json=json)
+    return 0
+
+
+def _newest() -> Path:
+    projects = Path.home() / ".claude/projects"
+    sessions = [path for path in projects.rglob("*.jsonl") if path.is_file() and path.parent.name != "subagents"]
+    if not sessions:
+        raise UsageError(f"There is no transcript under {projects}. Name one.")
+    return max(sessions, key=lambda path: path.stat().st_mtime)
+
+
+def _count(transcript: Path) -> _Tally:
+    tally = _Tally()
+    try:
+        with transcript.open(encoding="utf-8-sig", errors="replace") as lines:
+            for line in filter(str.strip, lines):
+                tally.add(line)
+    except OSError as error:
+        raise UsageError(f"{transcript} cannot be read: {error.strerror}.") from error
+    if not any(tally.characters.values()):
+        raise UsageError(f"{transcript} holds no messages. A transcript is UTF-8, with one JSON record on each line.")
+    return tally
+
+
+def _pieces(role: str, content: object) -> Iterator[_Piece]:
+    """Images and other blocks that are not text are left out."""
+    for block in content if isinstance(content, list) else [content]:
+        match block:
+            case str(text) | {"type": "text", "text": str(text)}:
+                yield _Piece(f"{role}_text", text)
+            case {"type": "thinking", "thinking": str(text)}:
+                yield _Piece("thinking", text)
+            case {"type": "tool_use" | "server_tool_use", "name": str(name), **call}:
+                arguments = jsonlib.dumps(call.get("input", {}), ensure_ascii=False)
+                yield _Piece("tool_input", arguments, _text(call.get("id")), clip(name, _LONGEST_NAME))
+            case {"type": "tool_result", **result}:
+                text = "".join(piece.text for piece in _pieces(role, result.get("content")))
+                yield _Piece("tool_results", text, _text(result.get("tool_use_id")))
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
