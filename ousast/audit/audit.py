@@ -21,6 +21,7 @@ from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
 from ousast.probe.recipe import load_recipe
 from ousast.report.progress import Progress
+from ousast.report.recorder import Recorder
 from ousast.report.state import AuditState
 from ousast.sandbox.local import Sandbox
 from ousast.source.index import Index
@@ -65,7 +66,8 @@ class _Audit:
     ) -> None:
         stop = Stopper(plan.wall, run.elapsed_before)
         stop.on_abort.append(sandbox.cancel)
-        self._progress = Progress(self._state, lambda: stop.elapsed)
+        self._recorder = Recorder(run, plan.since)
+        self._progress = Progress(self._state, lambda: stop.elapsed, self._recorder.follow)
         client = hiring and held.enter_context(hiring.client(target, run, self._progress.say))
         if isinstance(client, LiveClient):
             stop.on_wind_down.append(client.stop_waiting)
@@ -88,6 +90,7 @@ class _Audit:
     def execute(self) -> AuditState:
         setting = self._setting
         run, stop = setting.run, setting.stop
+        self._recorder.begin(self._state())
         with self._progress, stop.watching():
             setting.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}")
             if setting.hiring:
@@ -102,11 +105,11 @@ class _Audit:
             run.finish("wall", resumable=False)
             raise CannotRun("The time ran out before the build was done, so nothing was examined. Raise --wall.")
         reason = self._stop_reason()
-        state = self._state()._replace(stop_reason=reason, sessions=crew.outcomes(run.ledger))
+        state = self._state()._replace(stop_reason=reason, sessions=crew.outcomes(run.ledger), changed=setting.changed)
         # To `audit`, a spent budget is a normal end, and the next night has a new one. A Run file's holds for all.
         can_go_on = bool(setting.plan.file) and reason == "budget" and "wall" not in setting.stop_reasons
         run.finish(reason, resumable=stop.interrupted or can_go_on)
-        return state
+        return self._recorder.end(state, setting.say)
 
     def _tasks(self) -> list[Task]:
         plan, hiring = self._setting.plan, self._setting.hiring

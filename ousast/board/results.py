@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence, Set
 from functools import cached_property
+from typing import NamedTuple
 
+from ousast.board.baseline import Baseline
 from ousast.board.crashes import Crashes, Entry, Status
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Lead, Leads, Standing
@@ -17,13 +19,25 @@ _UNJUDGED = (Standing.UNREVIEWED, Standing.UNDECIDED)
 _SHORTEST_PREFIX = 4
 
 
+class Changes(NamedTuple):
+    """The ids of findings, by how they compare with the Run before the latest."""
+
+    new: list[str]
+    known: list[str]
+    fixed: list[str]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{len(ids)} {name}" for name, ids in self._asdict().items())
+
+
 class Results:
     def __init__(self, target: Target, board: Database, scope: Set[str] | None = None) -> None:
         """Leads whose ids are not in `scope` are listed only if they are findings."""
+        self.target = target
         self.crashes = Crashes(target, board)
         self.decisions = Decisions(target, board).standing()
         self._leads = Leads(board)
-        self._scope = scope
+        self.scope = scope
 
     @cached_property
     def findings(self) -> list[Item]:
@@ -54,9 +68,23 @@ class Results:
     def dismissed(self) -> list[Item]:
         return [item for item in self._everything() if self._is_dismissed(item)] if self.decisions else []
 
+    @cached_property
+    def changes(self) -> Changes:
+        before = set(Baseline.load(self.target).before)
+        return Changes(
+            new=[item.id for item in self.findings if item.id not in before],
+            known=[item.id for item in self.findings if item.id in before],
+            fixed=[item.id for item in self.fixed if item.id in before],
+        )
+
+    def status(self, item: Item) -> str:
+        if isinstance(item, Entry):
+            return item.status
+        return Standing.REVIEWED if self._is_finding(item) else item.standing
+
     def leads(self, *standings: Standing) -> list[Lead]:
         leads = (lead for lead in self._leads.all(*standings) if lead.id not in self.decisions)
-        return [lead for lead in leads if self._scope is None or lead.id in self._scope]
+        return [lead for lead in leads if self.scope is None or lead.id in self.scope]
 
     def find(self, wanted: str) -> Item:
         """By its id, or the start of it."""
@@ -84,7 +112,8 @@ class Results:
             "cleared": self.leads(Standing.CLEARED),
             "dismissed": self.dismissed,
         }
-        return {name: list(map(self.describe, items)) for name, items in sections.items()}
+        listed = {name: list(map(self.describe, items)) for name, items in sections.items()}
+        return {**listed, "since_last_run": self.changes._asdict()}
 
     @cached_property
     def _entries(self) -> list[Entry]:
@@ -107,7 +136,7 @@ class Results:
         for internal in ("standing", "code", "basis", "offset"):
             del fields[internal]
         return fields | {
-            "status": Standing.REVIEWED if self._is_finding(lead) else lead.standing,
+            "status": self.status(lead),
             "citations": [citation._asdict() for citation in lead.citations],
             "frames": [lead.function],
             "bundle": None,

@@ -1,4 +1,4 @@
-"""The report in a bundle."""
+"""The report in a bundle, and the ways of quoting a target that the other reports share with it."""
 
 import re
 from pathlib import Path
@@ -14,11 +14,10 @@ from ousast.source.caps import clip, harmless
 _LINE_WIDTH = 200
 _CONTEXT_LINES = 6
 _SHOWN_INPUT_BYTES = 200
-_SHOWN_PROGRAM_LINES = 60
+_SHOWN_LINES = 60
 _SHOWN_FRAMES = 12
-_UNVERIFIED = (
-    "**Unverified.** Only an added driver shows it, and that driver may misuse the API or expect too much of it."
-)
+EXIT_STATUSES = "It exits with 1 while the bug is there, and with 0 once it is fixed."
+UNVERIFIED = "Only an added driver shows it, and that driver may misuse the API or expect too much of it."
 
 
 def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
@@ -28,48 +27,53 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
     word = "Reproduced" if entry.status is Status.UNVERIFIED else "Confirmed"
     standing = f"{word} in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
     way = f"the {trial.harness.origin if trial.harness.origin is Origin.PROGRAM else 'driver'}"
-    way += f" {_code(trial.harness.unit.file.removeprefix('tree/'))}"
-    is_program = trial.harness.origin is Origin.RUNNER and trial.harness.name != Language.CUSTOM
+    way += f" {code(trial.harness.unit.file.removeprefix('tree/'))}"
     if trial.harness.origin is Origin.RUNNER:
         way = f"the {trial.harness.name} runner"
     stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:_SHOWN_FRAMES]]
     sections = [
-        f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {_code(entry.function or entry.harness)}",
+        f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {code(entry.function or entry.harness)}",
         f"Rejected: {entry.reason}." if entry.reason else standing,
         f"Found by {entry.found_by}, through {way}.",
-        _code(trial.detail) if trial.detail else "",
-        _UNVERIFIED if entry.status is Status.UNVERIFIED else "",
-        f"A model's check of the driver: {entry.review}. {_code(entry.review_why)}" if entry.review_why else "",
+        code(trial.detail) if trial.detail else "",
+        f"**Unverified.** {UNVERIFIED}" if entry.status is Status.UNVERIFIED else "",
+        f"A model's check of the driver: {entry.review}. {code(entry.review_why)}" if entry.review_why else "",
         "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
-        *(["## Where", _block(_surroundings(root, entry.file, entry.line))] if entry.file and entry.line else []),
-        *(["## Stack", _block("\n".join(stack))] if stack else []),
+        *(["## Where", block(_where(root, entry.file, entry.line))] if entry.file and entry.line else []),
+        *(["## Stack", block("\n".join(stack))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
-        _block(_program(trial.data) if is_program else _bytes(trial.data)),
+        block(shown_input(entry, trial.data)),
         "## Reproduce",
-        _block("./reproduce.sh SOURCE_DIR"),
-        "It exits with 1 while the bug is there, and with 0 once it is fixed.",
+        block("./reproduce.sh SOURCE_DIR"),
+        EXIT_STATUSES,
         "`sanitizer.txt` has the full report.",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
-def _bytes(data: bytes) -> str:
+def shown_input(entry: Entry, data: bytes) -> str:
+    if entry.origin is Origin.RUNNER and entry.harness != Language.CUSTOM:
+        return first_lines(data.decode(errors="replace"))
     return repr(data[:_SHOWN_INPUT_BYTES]) + (" ..." if data[_SHOWN_INPUT_BYTES:] else "")
 
 
-def _program(data: bytes) -> str:
-    lines = [clip(line, _LINE_WIDTH) for line in data.decode(errors="replace").splitlines()]
-    return "\n".join([*lines[:_SHOWN_PROGRAM_LINES], *["..."] * (len(lines) > _SHOWN_PROGRAM_LINES)])
+def first_lines(text: str) -> str:
+    lines = text.splitlines()
+    shown = [clip(line, _LINE_WIDTH) for line in lines[:_SHOWN_LINES]]
+    return "\n".join([*shown, *["..."] * (len(lines) > _SHOWN_LINES)])
 
 
-def _surroundings(tree: Path, file: str, line: int) -> str:
-    numbered = enumerate(access.lines(tree, file), 1)
-    shown = (
+def surroundings(lines: list[str], line: int) -> list[str]:
+    """Numbered, with `>` in front of that line."""
+    first = max(1, line - _CONTEXT_LINES)
+    return [
         f"{'>' if number == line else ' '} {number:5}  {clip(text.rstrip(), _LINE_WIDTH)}"
-        for number, text in numbered
-        if abs(number - line) <= _CONTEXT_LINES
-    )
-    return "\n".join([harmless(f"{file}:{line}"), *shown])
+        for number, text in enumerate(lines[first - 1 : line + _CONTEXT_LINES], first)
+    ]
+
+
+def _where(tree: Path, file: str, line: int) -> str:
+    return "\n".join([harmless(f"{file}:{line}"), *surroundings(access.lines(tree, file), line)])
 
 
 def _fence(text: str, shortest: int) -> str:
@@ -77,10 +81,10 @@ def _fence(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _code(text: str) -> str:
-    text = " ".join(text.split())
+def code(text: str) -> str:
+    text = harmless(" ".join(text.split()))
     return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text}`"
 
 
-def _block(text: str) -> str:
+def block(text: str) -> str:
     return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from ousast.agents.backends import roster
 from ousast.audit.audit import run_audit
@@ -20,9 +20,16 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import Job
 from ousast.models.routing import has_cheaper_tier, route
+from ousast.probe.grading import Severity
+from ousast.report.gate import verdict
 from ousast.report.summary import summary
 from ousast.review.learn.scoring import open_scorer
 from ousast.workspace import Target, find_target
+
+FailOnOption = Annotated[
+    Literal["high", "medium", "low"] | None,
+    "Exit with 1 for a finding of this severity or above, and with 3 if code was left unexamined.",
+]
 
 _EXIT_STATUSES = {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}
 
@@ -46,6 +53,7 @@ def audit(
     max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
     max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
     max_calls: Annotated[int | None, "A ceiling in calls to a model."] = None,
+    fail_on: FailOnOption = None,
     dry_run: Annotated[bool, "Forecast the spend, and stop."] = False,
     replay: Annotated[bool, "Repeat the latest recorded run from its cached replies, for nothing."] = False,
     run: Annotated[str | None, "With --replay: the run to repeat."] = None,
@@ -86,13 +94,14 @@ def audit(
     else:
         plan, hiring = plan.without(plan.jobs), None
     hiring = hiring and hiring.with_scorer(scorer, models, ceiling)
-    return _carry_out(chosen, plan, hiring, sandbox, dry_run=dry_run, json=json)
+    return _carry_out(chosen, plan, hiring, sandbox, fail_on, dry_run=dry_run, json=json)
 
 
 def run(
     file: Annotated[Path, "A Run file. Every audit leaves one, as logs/runs/RUN/run.toml."],
     *,
     target: TargetOption = None,
+    fail_on: FailOnOption = None,
     dry_run: Annotated[bool, "Check the file, forecast the spend, and stop."] = False,
     config: ConfigOption = None,
     sandbox: SandboxOption = "bubblewrap",
@@ -108,14 +117,20 @@ def run(
         if not (scorer := open_scorer(chosen.workspace, models)):
             raise UsageError(f"{file}: the task `score` needs a program. Run `ousast learn compile` first.")
         hiring = hiring.with_scorer(scorer, models, run_file.ceiling)
-    return _carry_out(chosen, plan, hiring, sandbox, dry_run=dry_run, json=json)
+    return _carry_out(chosen, plan, hiring, sandbox, fail_on, dry_run=dry_run, json=json)
 
 
-def _carry_out(target: Target, plan: Plan, hiring: Hiring | None, sandbox: str, *, dry_run: bool, json: bool) -> int:
+def _carry_out(
+    target: Target, plan: Plan, hiring: Hiring | None, sandbox: str, fail_on: str | None, *, dry_run: bool, json: bool
+) -> int:
     if dry_run:
         ahead = forecast(target, plan, hiring, isolated=sandbox != "none")
         show(ahead.as_json, ahead.lines, json=json)
         return 0
     state = run_audit(target, plan, hiring, isolated=sandbox != "none")
     show(state.as_json, lambda: summary(state), json=json)
+    if fail_on and state.stop_reason != "interrupted":
+        status, why = verdict(state, Severity(fail_on))
+        warn(why)
+        return status
     return _EXIT_STATUSES.get(str(state.stop_reason), 0)

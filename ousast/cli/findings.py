@@ -7,7 +7,7 @@ from ousast.board.decisions import Decision, Decisions
 from ousast.board.results import Results
 from ousast.board.schema import open_board
 from ousast.cli.options import JsonOption, TargetOption, WorkspaceOption
-from ousast.cli.output import print_json, print_lines
+from ousast.cli.output import print_json, print_lines, show
 from ousast.errors import UsageError
 from ousast.report.findings import findings_text
 from ousast.workspace import find_target
@@ -17,13 +17,24 @@ Id = Annotated[str, "Of a finding or a lead, as `findings` lists it. Its start w
 _LONGEST_WHY = 1000
 
 
-def findings(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
+def findings(
+    id: Annotated[str | None, "Show this one in full. The start of its id will do."] = None,
+    *,
+    target: TargetOption = None,
+    workspace: WorkspaceOption = None,
+    json: JsonOption = False,
+) -> int:
     """List the findings, the leads that await review, the rejected crashes, and what is fixed or dismissed."""
     chosen = find_target(target, workspace)
     board = open_board(chosen)
     Decisions(chosen, board).check()
     results = Results(chosen, board)
-    if json:
+    if id is not None:
+        from ousast.report.detail import detail  # The list has no time for its imports.
+
+        item = results.find(id)
+        show(lambda: results.describe(item), lambda: detail(item, results), json=json)
+    elif json:
         print_json(results.as_json())
     else:
         print_lines([*findings_text(results, in_full=True), f"\nEach crash has a folder under {chosen.folder}."])

@@ -6,18 +6,24 @@ from collections.abc import Iterator, Sequence
 from ousast.board.crashes import Entry
 from ousast.board.leads import Lead, Standing
 from ousast.board.results import Item, Results
+from ousast.source.caps import harmless
 
 _LEADS_IN_SHORT = 10
 
 
 def findings_text(results: Results, *, in_full: bool) -> Iterator[str]:
     yield f"Findings: {results.count if results.findings or results.unjudged else 'none'}"
+    # Where all are new, as after a first audit, the mark would tell none apart.
+    marked = set(results.changes.new if results.changes.known else ())
     for item in results.findings:
-        status = item.status if isinstance(item, Entry) else Standing.REVIEWED
+        new = " (new)" if item.id in marked else ""
         accepted = " (accepted)" if item.id in results.decisions else ""
-        yield f"  {item.id}  {status:9}  {item.severity:6}  {item.cwe}  {item.title}{accepted}"
+        grades = f"{results.status(item):9}  {item.severity:6}  {item.cwe}"
+        yield harmless(f"  {item.id}  {grades}  {item.title}{accepted}{new}")
         if isinstance(item, Lead) and item.standing is Standing.REVIEWED and in_full:
-            yield f"      {item.why}"
+            yield f"      {harmless(item.why)}"
+    if any(results.changes):
+        yield f"Since the last run: {results.changes}"
     yield from _section("Unreviewed leads, which are not findings", results.unjudged, results, in_full)
     yield from _section("Dropped by triage", results.leads(Standing.DROPPED), results, in_full)
     denials = [entry for entry in results.rejected if entry.denial_of_service]
@@ -38,12 +44,13 @@ def _section(title: str, items: Sequence[Item], results: Results, in_full: bool)
     if items:
         shown = items if in_full else items[:_LEADS_IN_SHORT]
         yield f"{title}: {len(items)}"
-        yield from (f"  {item.id}  {_line(item, results)}" for item in shown)
+        yield from (f"  {item.id}  {harmless(remark(item, results))}" for item in shown)
         if more := len(items) - len(shown):
             yield f"  and {more} more, which `ousast findings` lists"
 
 
-def _line(item: Item, results: Results) -> str:
+def remark(item: Item, results: Results) -> str:
+    """Its title, and why it stands where it does."""
     if decision := results.decisions.get(item.id):
         return f"{item.title}: {decision.why}"
     if isinstance(item, Entry):

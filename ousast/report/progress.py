@@ -18,8 +18,11 @@ _LOG_SECONDS = 60
 
 
 class Progress:
-    def __init__(self, state: Callable[[], AuditState], elapsed: Callable[[], float]) -> None:
+    def __init__(
+        self, state: Callable[[], AuditState], elapsed: Callable[[], float], record: Callable[[AuditState], None]
+    ) -> None:
         self._state = state
+        self._record = record
         self._elapsed = elapsed
         console = Console(stderr=True)
         redraws = sys.stderr.isatty() and not console.is_dumb_terminal
@@ -55,6 +58,7 @@ class Progress:
         logged = time.monotonic()
         while not self._done.wait(_REFRESH_SECONDS):
             state = self._state()
+            self._record(state)
             found = self._announce(state)
             coverage = [] if state.edges is None else [state.coverage]
             status = " | ".join([state.stage, *coverage, f"{found} found", state.bill])

@@ -1,11 +1,13 @@
 """An audit at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
+from pathlib import Path
 from typing import NamedTuple
 
 from ousast.board.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Spend
+from ousast.source.facts import Function
 from ousast.workspace import Target
 
 
@@ -34,6 +36,11 @@ class AuditState(NamedTuple):
     ceiling: Ceiling | None
     sessions: Mapping[str, int] = {}
     """How many came to each outcome. Counted only at the end."""
+    gaps: Sequence[str] = ()
+    """What was asked for and left undone. Known only at the end, as are the next two."""
+    page: Path | None = None
+    changed: Set[Function] | None = None
+    """With --since: the changed functions and their callers."""
 
     @property
     def coverage(self) -> str:
@@ -60,6 +67,8 @@ class AuditState(NamedTuple):
             "cards": self.cards,
             "sessions": self.sessions,
             "notes": self.notes,
+            "unexamined": self.gaps,
+            "report": self.page,
             "usd": self.spend.usd,
             "tokens": self.spend.tokens,
             "estimated": self.spend.estimated,

@@ -8,7 +8,7 @@ from ousast.report.findings import findings_text
 from ousast.report.state import AuditState, clock
 
 _SHOWN_NOTES = 4
-_STOPS = {
+STOPS = {
     "done": "it had no more to do",
     "wall": "its time was up",
     "iterations": "its iterations were done",
@@ -21,7 +21,7 @@ _STOPS = {
 
 
 def summary(state: AuditState) -> Iterator[str]:
-    why = _STOPS[str(state.stop_reason)]
+    why = STOPS[str(state.stop_reason)]
     yield f"Run {state.run} on {state.target.name} ended after {clock(state.elapsed)}: {why}."
     fuzzed = sum(harness.executions > 0 for harness in state.harnesses)
     if state.edges is not None and state.stop_reason != "replayed":
@@ -39,6 +39,8 @@ def summary(state: AuditState) -> Iterator[str]:
     yield ""
     yield from findings_text(state.results, in_full=False)
     yield ""
+    if state.page:
+        yield f"Report: {state.page}"
     yield from _next_steps(state)
 
 

@@ -1,0 +1,49 @@
+"""`--fail-on`: whether an audit lets a build pass."""
+
+import re
+from collections.abc import Set
+from contextlib import closing
+
+from ousast.board.crashes import Entry
+from ousast.board.results import Item, Results
+from ousast.errors import CannotRun
+from ousast.probe.grading import Severity
+from ousast.report.state import AuditState
+from ousast.source.facts import Function
+from ousast.source.index import Index
+
+_FOUND = 1
+
+
+def verdict(state: AuditState, threshold: Severity) -> tuple[int, str]:
+    """An exit status, and why."""
+    order = list(Severity)
+    grave = [item for item in state.results.findings if item.severity in order[: order.index(threshold) + 1]]
+    counted = grave if state.changed is None else _touched(grave, state.results, state.changed)
+    others = f" Outside the change, and not counted: {len(grave) - len(counted)}." if counted != grave else ""
+    if counted:
+        return _FOUND, f"Failed. Findings of severity {threshold} or above: {len(counted)}.{others}"
+    if state.gaps:
+        return CannotRun.exit_status, f"Cannot pass, since code was left unexamined. {' '.join(state.gaps)}"
+    return 0, f"Passed. Findings of severity {threshold} or above: 0.{others}"
+
+
+def _touched(findings: list[Item], results: Results, changed: Set[Function]) -> list[Item]:
+    """`changed` has the callers too. A dispatcher is on the stack of every old bug, so there those do not count."""
+    with closing(Index(results.target)) as index:
+        callers = {call.caller for callee in changed for call in index.callers(callee) if call.caller != callee}
+    edited = {_bare(function.name) for function in changed - callers}
+
+    def is_touched(entry: Entry) -> bool:
+        if not entry.line:
+            return True  # Nothing says that it lies elsewhere.
+        lies_in = any(one.file == entry.file and one.first_line <= entry.line <= one.last_line for one in changed)
+        return lies_in or not edited.isdisjoint(map(_bare, entry.frames))
+
+    scope = results.scope or ()
+    return [item for item in findings if (is_touched(item) if isinstance(item, Entry) else item.id in scope)]
+
+
+def _bare(name: str) -> str:
+    """Without its class or package, which a stack and the index spell differently."""
+    return re.split(r"::|\.", name)[-1]

@@ -1,0 +1,74 @@
+"""A target's latest Run as the disk has it, and what that Run left undone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ousast.board.baseline import Baseline
+from ousast.board.leads import Standing
+from ousast.board.results import Results
+from ousast.errors import UsageError
+from ousast.models.jobs import PASSES, Job
+from ousast.models.ledger import runs_folder
+from ousast.plane.attribution import Attribution, attribution
+from ousast.plane.task import Status
+from ousast.report.journal import Journal
+from ousast.report.state import clock
+from ousast.report.summary import STOPS
+from ousast.storage import Database
+from ousast.workspace import Target
+
+_CUT_SHORT = {
+    "running": "is still under way",
+    "killed": "was killed",
+    "error": "ended in an error",
+    "interrupted": "was interrupted",
+    "provider": "was cut short by a failing provider",
+}
+
+
+class Night(NamedTuple):
+    results: Results
+    journal: Journal | None = None
+    attribution: Attribution | None = None
+    """Both are None if there was no audit, or its folder is gone."""
+
+    @classmethod
+    def load(cls, target: Target, board: Database) -> "Night":
+        run = Baseline.load(target).run
+        if not (run and (journal := Journal.load(runs_folder(target.workspace) / run))):
+            return cls(Results(target, board))
+        results = Results(target, board, None if journal.scope is None else set(journal.scope))
+        try:
+            return cls(results, journal, attribution(target.workspace, run))
+        except UsageError:
+            return cls(results)
+
+    @property
+    def headline(self) -> str:
+        if not (self.journal and self.attribution):
+            return "No audit is on record."
+        run, status = self.attribution["run"], self.attribution["status"]
+        took = clock(self.journal.samples[-1].seconds)
+        if status in _CUT_SHORT:
+            return f"Run {run} {_CUT_SHORT[status]} after {took}."
+        return f"Run {run} ended after {took}: {STOPS[status]}."
+
+    def gaps(self) -> Iterator[str]:
+        """What was asked for and not examined. These sentences hold no text from the target."""
+        if not (self.journal and self.attribution):
+            yield "Without the record of an audit, nothing says what was examined."
+            return
+        if (status := self.attribution["status"]) in _CUT_SHORT:
+            yield f"The run {_CUT_SHORT[status]}."
+        tasks = {task["task"]: task["status"] for task in self.attribution["tasks"]}
+        if tasks.get(Job.RECIPE) == Status.DONE:
+            tasks.pop("build", None)  # If that failed, the recipe mended it.
+        if undone := [f"{name} ({state})" for name, state in tasks.items() if state != Status.DONE]:
+            yield f"Tasks not done: {', '.join(undone)}."
+        harnesses = self.journal.harnesses
+        if tasks.get("fuzz") == Status.DONE and harnesses and not any(harness.executions for harness in harnesses):
+            yield "No harness was fuzzed."
+        if not tasks.keys().isdisjoint(PASSES):
+            waiting = self.results.leads(Standing.UNREVIEWED)
+            if count := sum(not (lead.needs_sanitizer and Job.AGENTS in tasks) for lead in waiting):
+                yield f"Leads left unreviewed: {count}."

@@ -1,0 +1,42 @@
+"""What an audit leaves behind for the reports: the baseline, the journal and the page."""
+
+from collections.abc import Callable
+
+from ousast.board.baseline import Baseline
+from ousast.board.results import Results
+from ousast.plane.attribution import attribution
+from ousast.plane.run import Run
+from ousast.report.journal import Journalist
+from ousast.report.night import Night
+from ousast.report.state import AuditState
+from ousast.storage import write_atomically
+
+
+class Recorder:
+    def __init__(self, run: Run, since: str | None) -> None:
+        self._journalist = Journalist(run.folder, since)
+        self.follow = self._journalist.follow
+
+    def begin(self, state: AuditState) -> None:
+        Baseline.load(state.target).begin(state.run, _ids(state.results)).save(state.target)
+        self.follow(state)
+
+    def end(self, state: AuditState, say: Callable[[str], None]) -> AuditState:
+        """Once the Run is finished. The state gains its gaps and its page."""
+        from ousast.report.page import page  # Only the end of an audit pays for the template engine.
+
+        target, file = state.target, state.target.folder / "report.html"
+        night = Night(state.results, self._journalist.entry(state), attribution(target.workspace, state.run))
+        state = state._replace(gaps=[*night.gaps()])
+        try:
+            Baseline.load(target)._replace(after=_ids(state.results)).save(target)
+            self._journalist.write(state)
+            write_atomically(file, page(night).encode())
+        except Exception as error:  # The findings are filed, and the summary is still to be shown.
+            say(f"The report could not be written: {error}. `ousast report` tries again.")
+            return state
+        return state._replace(page=file)
+
+
+def _ids(results: Results) -> tuple[str, ...]:
+    return tuple(item.id for item in results.findings)

@@ -1,0 +1,102 @@
+"""Findings as SARIF 2.1.0, within the limits of GitHub code scanning."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+from ousast.board.crashes import Status
+from ousast.board.leads import Standing
+from ousast.board.write_up import EXIT_STATUSES
+from ousast.probe.grading import Severity
+from ousast.report.night import Night
+from ousast.report.sheet import Sheet, Sheets
+from ousast.source.caps import harmless
+from ousast.version import VERSION
+
+Json = dict[str, Any]
+
+MOST_RESULTS = 5000
+"""Code scanning keeps no more of one run."""
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LEVELS = {Severity.HIGH: ("error", "8.0"), Severity.MEDIUM: ("warning", "5.5"), Severity.LOW: ("note", "3.0")}
+_NO_LONGER_OPEN = (Status.FIXED, Status.REJECTED, Standing.PROVEN)
+_HELP = (
+    "`ousast findings ID` shows the finding in full. A confirmed one has a folder with the input and `reproduce.sh`. "
+    f"{EXIT_STATUSES} A reviewed one is a judgment, with its reasons. `ousast dismiss ID --why TEXT` sets either aside."
+)
+
+
+def sarif(night: Night) -> str:
+    results = night.results
+    items = [*results.findings, *(item for item in results.dismissed if results.status(item) not in _NO_LONGER_OPEN)]
+    rules: dict[str, Json] = {}
+    listed = []
+    for sheet in map(Sheets(results).of, items[:MOST_RESULTS]):
+        rule = _rule(sheet)
+        rules.setdefault(rule["id"], rule)
+        result = {"ruleId": rule["id"], "ruleIndex": list(rules).index(rule["id"]), **_result(sheet)}
+        if (decision := results.decisions.get(sheet.item.id)) and not decision.accepted:
+            result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": decision.why}]
+        listed.append(result)
+    gaps = [*night.gaps()]
+    notices = [*(("error", gap) for gap in gaps), *(("warning", note) for note in _notes(night, len(items)))]
+    invocation = {
+        "executionSuccessful": not gaps,
+        "toolExecutionNotifications": [{"level": level, "message": _message(text)} for level, text in notices],
+    }
+    driver = {"name": "ousast", "version": VERSION, "rules": [*rules.values()]}
+    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": listed}
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _notes(night: Night, count: int) -> Iterator[str]:
+    if count > MOST_RESULTS:
+        yield f"Only the first {MOST_RESULTS} of {count} results are listed."
+    if unjudged := night.results.unjudged:
+        yield f"Leads that have no verdict, and are not listed: {len(unjudged)}."
+    if night.journal:
+        yield from map(harmless, night.journal.notes)
+
+
+def _rule(sheet: Sheet) -> Json:
+    """Code scanning takes the severity from the rule, so a kind has a rule for each of its grades."""
+    item = sheet.item
+    kind, cwe = (re.sub(r"[^A-Za-z0-9-]+", "-", name)[:80] for name in (item.kind, item.cwe))
+    level, score = _LEVELS[Severity(item.severity)]
+    weakness = re.fullmatch(r"CWE-(\d+)", cwe)
+    return {
+        "id": "/".join(filter(None, (kind, cwe, item.severity))),
+        "name": kind,
+        "shortDescription": {"text": f"{kind} ({cwe})" if cwe else kind},
+        "fullDescription": {"text": f"A bug of the kind {kind}, of {item.severity} severity."},
+        "help": {"text": _HELP, "markdown": _HELP},
+        "defaultConfiguration": {"level": level},
+        "properties": {
+            "security-severity": score,
+            "tags": ["security", *([f"external/cwe/cwe-{weakness[1]:0>3}"] if weakness else [])],
+        },
+    }
+
+
+def _result(sheet: Sheet) -> Json:
+    item = sheet.item
+    stack = [("Stack", " < ".join(sheet.stack))] if sheet.stack else []
+    lines = [f"{sheet.what} in {sheet.place}. {sheet.meaning}".rstrip(), f"Id: {item.id}"]
+    # Code scanning refuses a result with no place, so one that has none is put at the root.
+    place = {"uri": quote(os.fsencode(item.file or ".")), "uriBaseId": "%SRCROOT%"}
+    return {
+        "level": _LEVELS[Severity(item.severity)][0],
+        "message": _message("\n".join([*lines, *(f"{name}: {text}" for name, text in [*stack, *sheet.facts])])),
+        "locations": [{"physicalLocation": {"artifactLocation": place, "region": {"startLine": item.line or 1}}}],
+        # Code scanning reads only the first of these. An id outlasts moved lines.
+        "partialFingerprints": {"primaryLocationLineHash": f"{item.id}:1", "ousastId/v1": item.id},
+        "properties": {"status": sheet.status, "new": sheet.is_new},
+    }
+
+
+def _message(text: str) -> Json:
+    """In a message, brackets make links and braces make placeholders."""
+    return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", text).replace("{", "{{").replace("}", "}}")}
