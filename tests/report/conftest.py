@@ -1,0 +1,45 @@
+from types import SimpleNamespace
+
+import pytest
+
+from ousast.board.crashes import Crashes, Entry, Status
+from ousast.board.leads import Citation, Lead, Leads, Standing
+from ousast.board.schema import open_board
+from ousast.probe.build.manifest import Origin
+from ousast.workspace import find_target
+
+
+@pytest.fixture
+def plant(user):
+    """Files findings on the board of a tree, as an audit would have."""
+
+    def planter(tree):
+        target = find_target(str(tree), user.workspace)
+        board = open_board(target)
+        boards.append(board)
+
+        def crash(id, file, line, function="parse", data=b"x", log="", callers=()):
+            fields = dict.fromkeys(Entry._fields) | {"sanitizers": "address", "epoch": "", "found_by": "fuzzer"}
+            entry = Entry(**fields)._replace(
+                id=id, status=Status.CONFIRMED, kind="heap-buffer-overflow", access="WRITE", origin=Origin.PROGRAM
+            )
+            entry = entry._replace(
+                file=file, line=line, function=function, frames=[function, *callers], harness=function
+            )
+            crashes = Crashes(target, board)
+            crashes.save(entry)
+            crashes.folder(entry).mkdir(parents=True)
+            (crashes.folder(entry) / "input").write_bytes(data)
+            (crashes.folder(entry) / "sanitizer.txt").write_text(log)
+
+        def lead(id, file, words):
+            found = Lead(id, "sql-injection", "CWE-89", "high", "view", file, 1, 0, words, "facts", 1, "", "")
+            cited = (Citation(file, 1, words),)
+            Leads(board).save([found._replace(standing=Standing.REVIEWED, why=words, citations=cited)])
+
+        return SimpleNamespace(crash=crash, lead=lead)
+
+    boards = []
+    yield planter
+    for board in boards:
+        board.close()
