@@ -49,7 +49,7 @@ def bulk_read(
 
 
 def _lines(reading: BulkReading, receipt: Receipt) -> Iterator[str]:
-    yield from reading.answers.values()
+    yield from (f"== {chunk}\n{answer}" for chunk, answer in reading.answers.items())
     if reading.done and not reading.answers:
         yield "The model found nothing on this in what it read."
     if reading.stopped_before:
