@@ -1,0 +1,1 @@
+"""The scale gate: a request gets the smallest mode that can serve it."""
