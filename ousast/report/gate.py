@@ -11,6 +11,7 @@ from ousast.probe.grading import Severity
 from ousast.report.state import AuditState
 from ousast.source.facts import Function
 from ousast.source.index import Index
+from ousast.workspace import Target
 
 _FOUND = 1
 
@@ -29,10 +30,8 @@ def verdict(state: AuditState, threshold: Severity) -> tuple[int, str]:
 
 
 def _touched(findings: list[Item], results: Results, changed: Set[Function]) -> list[Item]:
-    """`changed` has the callers too. A dispatcher is on the stack of every old bug, so there those do not count."""
-    with closing(Index(results.target)) as index:
-        callers = {call.caller for callee in changed for call in index.callers(callee) if call.caller != callee}
-    edited = {_bare(function.name) for function in changed - callers}
+    """A mere caller does not count on a stack, since a dispatcher is on that of every old bug."""
+    edited = {_bare(function.name) for function in _without_mere_callers(changed, results.target)}
 
     def is_touched(entry: Entry) -> bool:
         if not entry.line:
@@ -42,6 +41,14 @@ def _touched(findings: list[Item], results: Results, changed: Set[Function]) -> 
 
     scope = results.scope or ()
     return [item for item in findings if (is_touched(item) if isinstance(item, Entry) else item.id in scope)]
+
+
+def _without_mere_callers(changed: Set[Function], target: Target) -> list[Function]:
+    """An edit brings all of a function's callers into `changed`, and being a caller brings none."""
+    with closing(Index(target)) as index:
+        callers = {one: {call.caller for call in index.callers(one)} - {one} for one in changed}
+    calling = set().union(*callers.values())
+    return [one for one in changed if one not in calling or (callers[one] and callers[one] <= changed)]
 
 
 def _bare(name: str) -> str:

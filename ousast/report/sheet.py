@@ -107,6 +107,7 @@ class Sheets:
             data, log = (folder / "input").read_bytes(), (folder / "sanitizer.txt").read_bytes()
         except OSError:  # An audit that is under way may be filing it anew.
             return None
-        shown_log = "" if access.holds_private_key(log) else first_lines(log[:_LONGEST_LOG].decode(errors="replace"))
+        stacks = log[:_LONGEST_LOG].partition(b"\nShadow bytes around")[0]
+        shown_log = "" if access.holds_private_key(log) else first_lines(stacks.decode(errors="replace"))
         script = f"{folder.relative_to(self._results.target.folder)}/reproduce.sh"
         return Evidence(script, len(data), shown_input(entry, data), shown_log)
