@@ -1,10 +1,29 @@
 """`ousast fix`: check a patch for a finding, or have a model write one."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
+from ousast.audit.fixing.attempts import Fate
+from ousast.audit.fixing.branching import JOBS, Result, write_fix
+from ousast.audit.fixing.checks import Outcome
+from ousast.audit.fixing.finding import Finding
+from ousast.audit.fixing.gates import Candidate, Gates, open_gates
+from ousast.audit.hiring import Hiring
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
-from ousast.errors import UsageError
+from ousast.cli.output import show, warn
+from ousast.errors import CannotRun, UsageError
+from ousast.models.ceiling import Ceiling
+from ousast.models.config import load_config
+from ousast.models.routing import route
+from ousast.report.table import dollars
+from ousast.sandbox.local import Sandbox
+from ousast.workspace import find_target
+
+MOST_BRANCHES = 16
+
+_FAILED = 1
+_LARGEST_PATCH = 8 << 20
 
 
 def fix(
@@ -22,4 +41,82 @@ def fix(
     json: JsonOption = False,
 ) -> int:
     """Check a patch for a finding, or have a model write one. The tree itself is never changed."""
-    raise UsageError("Give --check PATCH, or name a model with --model.")
+    if (check is None) == (model is None):
+        raise UsageError("Give either --check PATCH, which is free, or a --model that writes the patch.")
+    if not 1 <= branches <= MOST_BRANCHES:
+        raise UsageError(f"--branches must be from 1 to {MOST_BRANCHES}.")
+    chosen = find_target(target, workspace)
+    finding = Finding.load(chosen, id)
+    text = _read(check) if check else b""
+    hiring = None
+    if model is not None:
+        routes = route(load_config(config), model, Ceiling(max_usd, max_tokens), JOBS)
+        hiring = Hiring(routes, 1, None).checked(chosen.source)
+    with open_gates(chosen, finding, Sandbox(chosen.folder / "jobs", isolated=sandbox != "none"), warn) as gates:
+        return _write(gates, hiring, branches, json) if hiring else _check(gates, text, json)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            text = file.read(_LARGEST_PATCH + 1)
+    except OSError as error:
+        raise UsageError(f"The patch {path} cannot be read: {error.strerror}.") from error
+    if len(text) > _LARGEST_PATCH:
+        raise UsageError(f"The patch {path} is larger than {_LARGEST_PATCH >> 20} MB.")
+    return text
+
+
+def _check(gates: Gates, text: bytes, json: bool) -> int:
+    item, candidate = gates.finding.item, Candidate(gates, text)
+    candidate.run_gates()
+    checks, failure = [check._asdict() for check in candidate.checks], candidate.failure
+    verdict = f"The patch fails at `{failure.gate}`." if failure else f"The patch {_passes(checks)}"
+    show(
+        lambda: {"id": item.id, "passed": not failure, "checks": checks},
+        lambda: [f"{item.id} {item.title}", *_check_lines(checks), verdict],
+        json=json,
+    )
+    return _FAILED if failure else 0
+
+
+def _write(gates: Gates, hiring: Hiring, branches: int, json: bool) -> int:
+    item, result = gates.finding.item, write_fix(gates, hiring, branches)
+    record = {
+        "id": item.id,
+        "run": result.run,
+        "stop_reason": result.stop_reason,
+        "patch": result.patch,
+        "unjudged": result.unjudged,
+        "branches": [attempt._asdict() for attempt in result.attempts],
+        **result.spend._asdict(),
+    }
+    show(lambda: record, lambda: [f"{item.id} {item.title}", *_result_lines(result)], json=json)
+    if result.patch or result.stop_reason == "budget":
+        return 0
+    return _FAILED if any(attempt.fate is Fate.REFUTED for attempt in result.attempts) else CannotRun.exit_status
+
+
+def _result_lines(result: Result) -> Iterator[str]:
+    for attempt in result.attempts:
+        yield f"Branch {attempt.branch}: {attempt.fate}" + f". {attempt.why}" * (attempt.fate is Fate.ABORTED)
+        yield from _check_lines(attempt.checks)
+    if best := next((attempt for attempt in result.attempts if attempt.fate is Fate.CHOSEN), None):
+        yield f"The fix {_passes(best.checks)} Read it, then run `git apply` on {result.patch}"
+    else:
+        yield "No fix was chosen." + " The budget ended first." * (result.stop_reason == "budget")
+    yield from (f"Past the free gates, but not judged: {path}" for path in result.unjudged)
+    spend = result.spend
+    yield f"Run {result.run}: {spend.calls:,} calls, {dollars(spend.usd, '~$' if spend.estimated else '$')}"
+
+
+def _check_lines(checks: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    for check in checks:
+        first, *rest = check["detail"].split("\n")
+        yield f"  {check['outcome']:<8} {check['gate']:<11} {first}"
+        yield from (f"{'':<23}{line}" for line in rest)
+
+
+def _passes(checks: Sequence[Mapping[str, str]]) -> str:
+    skipped = ", ".join(check["gate"] for check in checks if check["outcome"] == Outcome.NOT_RUN)
+    return f"passes the gates that could run. Not checked: {skipped}." if skipped else "passes every gate."

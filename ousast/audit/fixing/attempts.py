@@ -1,0 +1,57 @@
+"""What became of each branch. It is kept, so that the next attempt does not repeat a failed one."""
+
+import json
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.audit.fixing.checks import Check
+from ousast.source.caps import harmless
+from ousast.storage import locked, write_atomically
+from ousast.workspace import Target
+
+
+class Fate(StrEnum):
+    CHOSEN = "chosen"
+    SURVIVED = "survived"
+    """It passed every check, and the judge preferred another."""
+    REFUTED = "refuted"
+    ABORTED = "aborted"
+    """It was cut short, which says nothing about its patch."""
+
+
+class Attempt(NamedTuple):
+    run: str
+    branch: int
+    fate: Fate
+    why: str
+    diff: str
+    checks: list[dict[str, str]]
+
+
+class Attempts(NamedTuple):
+    target: Target
+    finding: str
+
+    def refuted(self) -> list[Attempt]:
+        return [attempt for attempt in self._all() if attempt.fate == Fate.REFUTED]
+
+    def add(self, attempts: Sequence[Attempt]) -> None:
+        with locked(self._path("lock")):
+            rows = [attempt._asdict() for attempt in (*self._all(), *attempts)]
+            write_atomically(self._path("attempts.json"), json.dumps(rows, indent=1))
+
+    def save_patch(self, text: bytes, checks: Sequence[Check], suffix: str = "patch") -> Path:
+        """`git apply` passes over the lines in front of a diff."""
+        lines = [f"A fix for {self.finding}. Apply it in the tree's root with `git apply`.", *map(str, checks)]
+        heading = "".join(f"# {harmless(line.splitlines()[0])}\n" for line in lines)
+        write_atomically(self._path(suffix), heading.encode() + text)
+        return self._path(suffix)
+
+    def _all(self) -> list[Attempt]:
+        path = self._path("attempts.json")
+        return [Attempt(**row) for row in json.loads(path.read_text())] if path.exists() else []
+
+    def _path(self, suffix: str) -> Path:
+        return self.target.folder / "fixes" / f"{self.finding}.{suffix}"

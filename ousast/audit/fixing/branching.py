@@ -1,0 +1,175 @@
+"""The Run in which a model writes fixes. Only those that pass the free gates are paid for again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.audit.fixing import briefing
+from ousast.audit.fixing.attempts import Attempt, Attempts, Fate
+from ousast.audit.fixing.checks import Check, Gate, Outcome, Refuted
+from ousast.audit.fixing.gates import Candidate, Gates
+from ousast.audit.fixing.sessions import ANGLES, Aborted, Adversary, Author, Judge
+from ousast.audit.hiring import Hiring
+from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
+from ousast.models.jobs import Job
+from ousast.models.launch import Client, Launch
+from ousast.models.ledger import Spend
+from ousast.models.live import LiveClient
+from ousast.plane.run import Run
+from ousast.plane.task import Status, Task
+from ousast.storage import digest
+
+JOBS = (Job.FIX, Job.ADVERSARY, Job.JUDGE)
+
+
+class Result(NamedTuple):
+    run: str
+    stop_reason: str
+    spend: Spend
+    attempts: list[Attempt]
+    patch: Path | None
+    unjudged: list[Path]
+    """Patches that passed the free gates, of branches that were then cut short."""
+
+
+@dataclass
+class Branch:
+    number: int
+    angle: str
+    candidate: Candidate | None = None
+    claim: str = ""
+    fate: Fate | None = None
+    why: str = "The run was stopped."
+
+    def attempt(self, run: str) -> Attempt:
+        text, checks = (self.candidate.text, self.candidate.checks) if self.candidate else (b"", [])
+        rows = [check._asdict() for check in checks]
+        return Attempt(run, self.number, self.fate or Fate.ABORTED, self.why, text.decode(errors="replace"), rows)
+
+
+def write_fix(gates: Gates, hiring: Hiring, count: int) -> Result:
+    target, finding = gates.target, gates.finding.item.id
+    key = digest("fix", target.name, finding, hiring.model.name, str(count))
+    with Run(target.workspace, key) as run, hiring.client(target, run, gates.say) as client:
+        gates.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}: {hiring}")
+        contest, names = _Contest(gates, client, run.id, count), hiring.names
+
+        def halt() -> None:
+            gates.sandbox.cancel()
+            if isinstance(client, LiveClient):
+                client.cancel()
+
+        tasks = [
+            Task(Job.FIX, partial(contest.stage, contest.write), model=names[Job.FIX]),
+            Task(Job.ADVERSARY, partial(contest.stage, contest.challenge), (Job.FIX,), names[Job.ADVERSARY]),
+            Task(Job.JUDGE, partial(contest.stage, contest.judge), (Job.ADVERSARY,), names[Job.JUDGE]),
+        ]
+        try:
+            run.execute(tasks, halt)
+        finally:
+            contest.memory.add(contest.attempts())
+        result = Result(run.id, contest.stop_reason, run.ledger.spent(), contest.attempts(), *contest.save())
+        run.finish(result.stop_reason, resumable=False)
+    return result
+
+
+class _Contest:
+    def __init__(self, gates: Gates, client: Client[Launch], run: str, count: int) -> None:
+        self.memory = Attempts(gates.target, gates.finding.item.id)
+        self.stop_reason = "done"
+        self._gates = gates
+        self._client = client
+        self._run = run
+        self._facts = briefing.on_finding(gates.target, gates.finding)
+        self._branches = [Branch(*pair) for pair in zip(range(1, count + 1), cycle(ANGLES))]
+
+    def attempts(self) -> list[Attempt]:
+        return [branch.attempt(self._run) for branch in self._branches]
+
+    def stage(self, work: Callable[[], None]) -> Status:
+        entered = [branch for branch in self._branches if not branch.fate]
+        work()
+        return Status.UNFINISHED if any(branch.fate is Fate.ABORTED for branch in entered) else Status.DONE
+
+    def write(self) -> None:
+        """One after the other, so that each branch learns why those before it failed."""
+        for branch in self._branches:
+            self._gates.say(f"Branch {branch.number} of {len(self._branches)}")
+            refuted = [*self.memory.refuted(), *(one for one in self.attempts() if one.fate is Fate.REFUTED)]
+            author, brief = Author(self._gates), "\n\n".join([self._facts, *briefing.on_failures(refuted)])
+            with self._settling(branch):
+                with self._launch(Job.FIX, f"branch-{branch.number}") as launch:
+                    text = author.write(launch, brief, branch.angle)
+                branch.candidate, branch.claim = Candidate(self._gates, text), author.remark or ""
+                branch.candidate.run_gates()
+
+    def challenge(self) -> None:
+        for branch, candidate in self._alive():
+            with self._settling(branch):
+                candidate.check(Gate.ADVERSARY, partial(self._challenge, branch, candidate))
+
+    def judge(self) -> None:
+        if not (alive := self._alive()):
+            return
+        judge = Judge(self._gates, [branch.number for branch, _ in alive])
+        brief = "\n\n".join([self._facts, *(_dossier(*pair) for pair in alive)])
+        with self._settling(*(branch for branch, _ in alive)), self._launch(Job.JUDGE, "judge") as launch:
+            why = judge.decide(launch, brief)
+            for branch, candidate in alive:
+                branch.fate, branch.why = Fate.CHOSEN if branch.number == judge.chosen else Fate.SURVIVED, why
+                if judge.chosen in (None, branch.number):
+                    candidate.checks.append(Check(Gate.JUDGE, Outcome.PASSED if judge.chosen else Outcome.FAILED, why))
+
+    def save(self) -> tuple[Path | None, list[Path]]:
+        chosen, unjudged = None, []
+        for branch in self._branches:
+            if (candidate := branch.candidate) and branch.fate is Fate.CHOSEN:
+                chosen = self.memory.save_patch(candidate.text, candidate.checks)
+            elif candidate and branch.fate is Fate.ABORTED:
+                suffix = f"unjudged-{digest(candidate.text)[:8]}.patch"
+                unjudged.append(self.memory.save_patch(candidate.text, candidate.checks, suffix))
+        return chosen, unjudged
+
+    def _challenge(self, branch: Branch, candidate: Candidate) -> str:
+        with self._launch(Job.ADVERSARY, f"adversary-{branch.number}") as launch:
+            return Adversary(self._gates, candidate).challenge(
+                launch, f"{self._facts}\n\n{_dossier(branch, candidate)}"
+            )
+
+    @contextmanager
+    def _launch(self, job: Job, agent: str) -> Iterator[Launch]:
+        """A refusal or a refutation is raised outside the launch, which would book it as an error."""
+        ending: Exception | None = None
+        with self._client.launch(job, agent) as launch:
+            try:
+                yield launch
+            except Aborted as error:
+                ending = error
+            except Refuted as error:
+                ending, launch.record.outcome = error, "refuted"
+        if ending:
+            raise ending
+
+    def _alive(self) -> list[tuple[Branch, Candidate]]:
+        return [(branch, branch.candidate) for branch in self._branches if branch.candidate and not branch.fate]
+
+    @contextmanager
+    def _settling(self, *branches: Branch) -> Iterator[None]:
+        try:
+            yield
+        except (Aborted, BudgetExhausted, ContextOverflow, ProviderError) as error:
+            self.stop_reason = "budget" if isinstance(error, BudgetExhausted) else self.stop_reason
+            for branch in branches:
+                branch.fate, branch.why = Fate.ABORTED, str(error)
+        for branch in branches:
+            if failure := branch.candidate and branch.candidate.failure:
+                branch.fate, branch.why = Fate.REFUTED, f"{failure.gate}: {failure.detail}"
+
+
+def _dossier(branch: Branch, candidate: Candidate) -> str:
+    diff = candidate.text.decode(errors="replace")
+    return "\n".join([f"Fix {branch.number}:", diff, f"Its author says: {branch.claim}", *map(str, candidate.checks)])

@@ -1,0 +1,118 @@
+"""The tree before and after a patch, ready to run inputs. Neither touches the board."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ousast.audit.fixing import patch, results
+from ousast.audit.fixing.checks import Refuted, Unchecked
+from ousast.audit.fixing.patch import Changes
+from ousast.errors import BuildFailed, CannotRun
+from ousast.probe.added.shelf import Shelf
+from ousast.probe.build.cache import Say, binary, current_build
+from ousast.probe.build.compiler import Compiler
+from ousast.probe.build.manifest import DRIVERS, TREE, Build, Unit, Variant
+from ousast.probe.prober import Prober
+from ousast.probe.recipe import Language, Recipe
+from ousast.probe.runners.prober import RunnerProber
+from ousast.probe.runners.runner import Runner
+from ousast.probe.runners.staging import BUILD_LIMITS, staged
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
+from ousast.source import tree
+from ousast.workspace import Target
+
+Built = Prober | RunnerProber
+
+# Preparing a tree for these never fails on a file that does not parse.
+_PARSERS = {
+    Language.PYTHON: ((".py",), """python3 -c 'import ast, sys; ast.parse(open(sys.argv[1], "rb").read())'"""),
+    Language.NODE: ((".js", ".cjs", ".mjs"), "node --check"),
+}
+
+
+def built(target: Target, recipe: Recipe, runner: Runner | None, sandbox: Sandbox, say: Say, held: ExitStack) -> Built:
+    if runner and runner.missing:
+        raise CannotRun(runner.missing)
+    if runner:
+        return RunnerProber(runner, held.enter_context(staged(target, runner, sandbox, say)), recipe, sandbox)
+    prober = Prober(held.enter_context(current_build(target, recipe, sandbox, say)), recipe, sandbox)
+    if (target.folder / DRIVERS).exists():
+        prober.harnesses += [harness for added in Shelf(target, prober).restore() for harness in added.harnesses]
+    return prober
+
+
+def observable(before: Prober, folder: Path) -> Prober:
+    """The same build with drivers that show their results, or as it is if those do not compile."""
+    build = _copied(before.build, folder)
+    results.expose(build)
+    old, new = (_compiler(one, before.sandbox) for one in (before.build, build))
+    new.objects.mkdir(parents=True)
+    for name in map(old.object_name, build.manifest.library):
+        with suppress(FileNotFoundError):  # It is then compiled again.
+            shutil.copy(old.objects / name, new.objects / name)
+    try:
+        return _linked(before, build)
+    except CannotRun:
+        return before
+
+
+def rebuilt(before: Prober, changes: Changes, folder: Path) -> Prober:
+    """With the drivers and the compiler calls of the old build, so that a patch can hide nothing by altering them."""
+    manifest = before.build.manifest
+    library = _library(manifest.library, changes)
+    build = _copied(before.build, folder)._replace(manifest=manifest._replace(library=library))
+    patch.write(changes, build.tree)
+    if complaint := next(filter(None, in_parallel(_compiler(build, before.sandbox).compile, library)), None):
+        raise Refuted(complaint)
+    try:
+        return _linked(before, build)
+    except CannotRun as error:
+        raise Refuted(str(error)) from error
+
+
+def restaged(before: RunnerProber, copy: Target, held: ExitStack) -> Built:
+    try:
+        return built(copy, before.recipe, before.runner, before.sandbox, lambda _: None, held)
+    except BuildFailed as error:
+        raise Refuted(str(error)) from error
+
+
+def check_syntax(after: RunnerProber, changes: Changes) -> None:
+    runner = after.runner
+    suffixes, parser = _PARSERS.get(runner.language, ((), ""))
+    paths = [path for path, change in changes.items() if path.endswith(suffixes) and change.new is not None]
+    for path in paths:
+        job = runner.job(f'{parser} "$FILE"', after.stage.inputs, {}, BUILD_LIMITS)._replace(env={"FILE": TREE + path})
+        with after.sandbox.run(job) as result:
+            if not result.ok:
+                raise Refuted(f"{path} does not parse:\n{result.complaint}")
+    if not (paths or runner.scripts.compile or after.recipe.runner.build):
+        raise Unchecked("Nothing builds or parses these files. Set `build` under [runner] in target.toml.")
+
+
+def _copied(build: Build, folder: Path) -> Build:
+    for part in ("tree", "drivers", "runtime"):
+        shutil.copytree(build.folder / part, folder / part, symlinks=True)
+    return build._replace(folder=folder)
+
+
+def _compiler(build: Build, sandbox: Sandbox) -> Compiler:
+    return Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, sandbox)
+
+
+def _linked(model: Prober, build: Build) -> Prober:
+    for harness in model.harnesses:
+        binary(build, harness, Variant.EXACT, model.sandbox)
+    prober = Prober(build, model.recipe, model.sandbox)
+    prober.harnesses = model.harnesses
+    return prober
+
+
+def _library(units: Sequence[Unit], changes: Changes) -> tuple[Unit, ...]:
+    """A new source is compiled as the first of the old ones is."""
+    gone = {TREE + path for path, change in changes.items() if change.new is None}
+    added = [TREE + path for path, change in changes.items() if change.old is None and path.endswith(tree.SOURCES)]
+    flags = units[0].flags if units else ()
+    return (*(unit for unit in units if unit.file not in gone), *(Unit(file, flags) for file in added))

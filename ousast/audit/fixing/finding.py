@@ -1,0 +1,36 @@
+"""What is to be fixed, read once from the board."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from ousast.board.crashes import Entry, Status
+from ousast.board.results import Item, Results
+from ousast.board.schema import open_board
+from ousast.errors import CannotRun, UsageError
+from ousast.workspace import Target
+
+
+class Finding(NamedTuple):
+    item: Item
+    reproducer: bytes | None
+    """A lead has none."""
+    others: frozenset[str]
+    """The signatures of the target's other crashes."""
+
+    @classmethod
+    def load(cls, target: Target, wanted: str) -> "Finding":
+        with closing(open_board(target)) as board:
+            results = Results(target, board)
+            item = results.find(wanted)
+            others = frozenset(entry.id for entry in results.crashes.all() if entry.status is not Status.FIXED)
+        if not isinstance(item, Entry):
+            return cls(item, None, others)
+        if item.status is Status.FIXED:
+            raise UsageError(f"{item.id} is fixed already.")
+        if not (stored := results.crashes.folder(item) / "input").is_file():
+            raise CannotRun(f"The reproducer {stored} is gone. Run the audit again.")
+        return cls(item, stored.read_bytes(), others - {item.id})
+
+    @property
+    def harness(self) -> str | None:
+        return self.item.harness if isinstance(self.item, Entry) else None

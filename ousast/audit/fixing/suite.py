@@ -1,0 +1,109 @@
+"""The tree's own tests. Only what passed before the patch counts."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.audit.fixing.checks import Refuted, Unchecked
+from ousast.probe.build.capture import RESET_TIMES
+from ousast.probe.build.systems import BUILD_FOLDER
+from ousast.probe.recipe import Language, Recipe
+from ousast.probe.runners.runner import Runner
+from ousast.probe.runners.staging import BUILD_LIMITS
+from ousast.sandbox.job import Job
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.toolchain import locate
+from ousast.source import access, tree
+
+_LIMITS = BUILD_LIMITS._replace(seconds=900, output_bytes=4 << 20)
+_WHOLE = "the command as a whole"
+_PASSES = (
+    r"Test +#\d+: (\S+) \.* +Passed",  # CTest
+    r"^ *\d+/\d+ (\S.*?) +OK +[\d.]+s$",  # Meson
+    r"^PASS(?:ED|:) (\S+)",  # pytest and Automake
+    r"^ *--- PASS: (\S+)",  # Go
+    r"^(\S.*?) \.\.\. ok$",  # Cargo and unittest
+    r"^ *ok \d+ (?:- )?([^#\n]+)$",  # TAP
+)
+_MAKE_GOAL = r"(?m)^(check|tests?) *:(?!=)"
+
+
+class Command(NamedTuple):
+    script: str
+    programs: tuple[str, ...] = ()
+
+
+class Report(NamedTuple):
+    passed: set[str]
+    complaint: str
+
+
+class Suite:
+    def __init__(self, source: Path, recipe: Recipe, runner: Runner | None, sandbox: Sandbox) -> None:
+        self._source = source
+        self._runner = runner
+        self._sandbox = sandbox
+        self._command = Command(recipe.test) if recipe.test else _detected(source, runner)
+
+    def compare(self, patched: Path) -> str:
+        before = self._before.passed
+        if not before:
+            raise Unchecked(
+                f"No test passes even without the patch. Set `test` in target.toml.\n{self._before.complaint}"
+            )
+        after = self._run(patched)
+        if broken := sorted(before - after.passed, key=lambda name: (name == _WHOLE, name)):
+            raise Refuted(f"This passed before, and no longer does: {', '.join(broken[:5])}.\n{after.complaint}")
+        named = len(before - {_WHOLE})
+        return f"The tests that passed before still do: {named}." if named else "The test command still succeeds."
+
+    @cached_property
+    def _before(self) -> Report:
+        return self._run(self._source)
+
+    def _run(self, source: Path) -> Report:
+        if not self._command:
+            raise Unchecked("No tests were found. If the tree has some, set `test` in target.toml.")
+        script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{self._command.script}"
+        if self._runner:
+            job = self._runner.job(script, {"source": source}, {}, _LIMITS)
+        else:
+            programs = [*map(locate, self._command.programs)]
+            job = Job(["sh", "-c", script], {"source": source}, programs=programs, limits=_LIMITS)
+        with self._sandbox.run(job) as result:
+            names = {name for pattern in _PASSES for name in re.findall(pattern, result.output, re.MULTILINE)}
+            # A detected command may succeed for having found nothing to run.
+            idle = re.search(r"No tests (were found|defined)|^Ran 0 tests|^# tests 0$", result.output, re.MULTILINE)
+            return Report(names | ({_WHOLE} if result.ok and not idle else set()), result.complaint)
+
+
+def _detected(source: Path, runner: Runner | None) -> Command | None:
+    def says(name: str, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, "\n".join(access.lines(source, name)))
+
+    def has(pattern: str) -> bool:
+        return any(re.search(pattern, path) for path, _ in tree.walk(source))
+
+    language, fresh = runner and runner.language, f"rm -rf {BUILD_FOLDER}"
+    if language is Language.PYTHON and has(r"(^|/)test\w*\.py$|_test\.py$"):
+        unittest = 'python3 -m unittest discover -v -s "$([ -d tests ] && echo tests || echo .)"'
+        return Command(f"if python3 -c 'import pytest' 2>/dev/null; then python3 -m pytest -qrA; else {unittest}; fi")
+    if language is Language.NODE and says("package.json", r'"test"\s*:\s*"(?!echo )'):
+        return Command("npm test")
+    if language is Language.GO and has(r"_test\.go$"):
+        return Command("go test -v ./...")
+    if language is Language.RUST and any(
+        says(path, r"#\[test]") for path, _ in tree.walk(source) if path[-3:] == ".rs"
+    ):
+        return Command("cargo test --offline --workspace --no-fail-fast")
+    if says("CMakeLists.txt", r"(?i)enable_testing|include\s*\(\s*CTest|add_test|add_subdirectory\s*\(\s*tests?\b"):
+        configure = f"{fresh} && cmake -S . -B {BUILD_FOLDER} -DCMAKE_POLICY_VERSION_MINIMUM=3.5"
+        return Command(f'{configure} && cd {BUILD_FOLDER} && {{ make -k -j"$(nproc)"; ctest; }}', ("cmake", "make"))
+    if says("meson.build", r"\btest\s*\(|subdir\s*\(\s*'tests?'"):
+        configure = f"{fresh} && meson setup {BUILD_FOLDER} --wrap-mode=nodownload"
+        return Command(f"{configure} && meson test -C {BUILD_FOLDER}", ("meson", "ninja"))
+    if (source / "configure").is_file() and (goal := says("Makefile.in", _MAKE_GOAL)):
+        return Command(f"chmod +x configure && ./configure && make -k {goal[1]}", ("make",))
+    goals = filter(None, (says(name, _MAKE_GOAL) for name in ("GNUmakefile", "makefile", "Makefile")))
+    return next((Command(f"make -k {goal[1]}", ("make",)) for goal in goals), None)

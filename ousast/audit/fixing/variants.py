@@ -1,0 +1,88 @@
+"""The search for an input that still shows the bug, or shows one that the patch brought in."""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ousast.audit.fixing.builds import Built
+from ousast.audit.fixing.checks import Refuted, Unchecked, quoted
+from ousast.audit.fixing.finding import Finding
+from ousast.probe import seeds
+from ousast.probe.build.manifest import Harness
+from ousast.probe.corpus import Corpus
+from ousast.probe.diagnosis import Crash
+from ousast.probe.fuzzer import STYLES, Fuzzer
+from ousast.probe.kinds import Reason
+from ousast.probe.prober import Prober, Trial
+
+_EDGES_FOR_A_SECOND = 200
+_LONGEST_FUZZING_SECONDS = 20
+_MOST_NEIGHBOURS = 200
+_MOST_POSITIONS = 64
+
+
+def fault(trial: Trial, prober: Built) -> Crash | None:
+    """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
+    if trial.crash and trial.crash.reason is Reason.ASSERTION:
+        trial = prober.without_assertions(trial)
+    harmful = isinstance(prober, Prober) or not trial.crash or trial.crash.reason in (None, Reason.HANG, Reason.MEMORY)
+    return trial.crash if harmful else None
+
+
+def describe(crash: Crash) -> str:
+    return crash.kind + (f" in {crash.site.function} ({crash.site.file}:{crash.site.line})" if crash.site else "")
+
+
+def attack(finding: Finding, before: Built, after: Built, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
+    """Runs the inputs on the patched tree. A crash that the old tree has too, in another place, is not the patch's."""
+    trials = [trial for (trial,) in after.run(inputs, [harness])]
+    crashes = {trial.data: crash for trial in trials if (crash := fault(trial, after))}
+    for (old,) in before.run(list(crashes), [harness]):
+        new, earlier = crashes[old.data], fault(old, before)
+        # A limit may be met on one run and not on the next, and a driver's own mistake is no one's bug.
+        if not earlier and new.reason not in (Reason.RECURSION, Reason.DRIVER):
+            raise Refuted(f"The input {quoted(old.data)} ran clean before, and now ends in {describe(new)}.")
+        if earlier and _is_variant(finding, earlier, new):
+            raise Refuted(f"The input {quoted(old.data)} still ends in {describe(new)}.")
+    return trials
+
+
+def search(
+    finding: Finding, before: Prober, after: Prober, harness: Harness, words: Sequence[bytes], folder: Path
+) -> str:
+    assert finding.reproducer is not None
+    nearby = _neighbours(finding.reproducer)
+    start = Corpus(folder)
+    start.share(finding.reproducer)
+    trials = attack(finding, before, after, harness, nearby)
+    edges = max((len(trial.execution.hits) for trial in trials), default=0)
+    seconds = min(1 + edges // _EDGES_FOR_A_SECOND, _LONGEST_FUZZING_SECONDS)
+    for trial in trials:
+        if trial.execution.clean:
+            start.share(trial.data)
+    style = STYLES[0] if len(finding.reproducer) < 512 else STYLES[-1]
+    stint = Fuzzer(after.build, start, seeds.dictionary(words), after.sandbox).run(harness, style, seconds)
+    attack(finding, before, after, harness, [path.read_bytes() for path in start.suspects(harness).glob("[!.]*")])
+    if not stint.executions:
+        raise Unchecked(f"None among {len(nearby)} neighbours of the reproducer, but the fuzzer did not start.")
+    return f"None among {len(nearby)} neighbours of the reproducer and {stint.executions:,} fuzzed inputs."
+
+
+def _is_variant(finding: Finding, earlier: Crash, new: Crash) -> bool:
+    """An input that gets past the mended place may well go on to another bug."""
+    is_elsewhere = new.signature in finding.others or (new.reason and new.functions[:1] != earlier.functions[:1])
+    return earlier.signature == finding.item.id and not is_elsewhere
+
+
+def _neighbours(data: bytes) -> list[bytes]:
+    """The same for every patch, so that a verdict can be repeated."""
+    chance = random.Random(data)
+
+    def edits() -> Iterator[bytes]:
+        for at in [len(data), *chance.sample(range(len(data)), min(len(data), _MOST_POSITIONS))]:
+            head, byte, tail = data[:at], data[at : at + 1], data[at + 1 :]
+            yield from (head, head + tail, head + byte * 2 + tail, head + b" " + byte + tail, data + data[at:])
+            yield from (head + bytes([(value + step) % 256]) + tail for value in byte for step in (1, -1, 128))
+
+    found = sorted(set(edits()) - {data})
+    return chance.sample(found, min(len(found), _MOST_NEIGHBOURS))

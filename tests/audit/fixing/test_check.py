@@ -1,0 +1,74 @@
+import pytest
+
+GUARD = "size < 2 ||"
+RIGHT = "size < 2 || size - 1 > sizeof name ||"
+TEST = 'test = "cc tag.c tests/one.c && ./a.out"'
+
+
+@pytest.fixture
+def check(owner, found):
+    def run(patch, status):
+        return owner.json("ousast", "fix", found.id, "--check", owner.testcase(patch), status=status)["checks"]
+
+    return run
+
+
+def failure(checks):
+    (failed,) = (one for one in checks if one["outcome"] == "failed")
+    assert {one["outcome"] for one in checks[checks.index(failed) + 1 :]} <= {"not run"}
+    return f"{failed['gate']}: {failed['detail']}"
+
+
+def test_a_right_fix_passes_every_gate_and_changes_nothing(owner, found, check, diff):
+    before = (found.source / "tag.c").read_bytes(), owner.json("ousast", "findings")
+    with owner.settings(TEST):
+        assert [one["outcome"] for one in check(diff(GUARD, RIGHT), 0)] == ["passed"] * 6
+    assert ((found.source / "tag.c").read_bytes(), owner.json("ousast", "findings")) == before
+    assert not owner.ledger()
+    assert not list(owner.workspace.glob("output/*/jobs/*"))
+
+
+def test_a_patch_that_special_cases_the_reproducer_has_a_variant(check, diff):
+    checks = check(diff(GUARD, f"{GUARD} size == 10 ||"), 1)
+    assert failure(checks).startswith("variants: ")
+    assert (checks[4]["outcome"], checks[4]["detail"][:8]) == ("not run", "No tests")
+
+
+def test_a_patch_that_rejects_all_input_changes_behaviour(check, diff):
+    assert failure(check(diff(GUARD, "size + 1 ||"), 1)).startswith("behaviour: ")
+
+
+def test_a_patch_that_changes_only_a_return_value_changes_behaviour(check, diff):
+    old = "memcpy(name, data + 1, size - 1);\n    return"
+    assert "another result" in failure(check(diff(old, f"if (size > 9) return -1;\n    {old} 1 +"), 1))
+
+
+def test_a_patch_cannot_bend_the_test_that_it_breaks(owner, found, check, diff):
+    text = (found.source / "tag.c").read_text()
+    wrong = diff(text, text.replace(GUARD, RIGHT).replace("? 2", "? 2 : name[at] == 'z' ? 2"))
+    bent = diff("!= 3", "!= 4", "tests/one.c", (found.source / "tests/one.c").read_text())
+    with owner.settings(TEST):
+        assert failure(check(wrong + bent, 1)).startswith("tests: ")
+
+
+def test_a_patch_that_only_hides_the_bug_fails(found, check, diff):
+    blind = diff("int tag_parse", '__attribute__((no_sanitize("address"))) int tag_parse')
+    assert "sanitizer" in failure(check(blind, 1))
+    flags = "--- /dev/null\n+++ b/Makefile\n@@ -0,0 +1 @@\n+CFLAGS = -Dmemcpy=strncpy\n"
+    assert "no code of the product" in failure(check(flags, 1))
+
+
+def test_a_python_fix_may_raise_and_the_gates_that_do_not_apply_say_so(user, diff):
+    text = 'import os\n\n\ndef greet(name):\n    os.system("echo " + name)\n'
+    test = "import unittest, hello\nclass T(unittest.TestCase):\n    def test_it(self): hello.greet('a')\n"
+    source = user.tree({"hello.py": text, "test_hello.py": test, "pyproject.toml": ""})
+    options = ("--target", source, "--confirm")
+    (crash,) = user.probe("import hello\nhello.greet('a; ousastmarker')", options=options, status=1)
+
+    def check(line, status):
+        patch = user.testcase(diff("    os.system", f"    {line}\n    os.system", "hello.py", text))
+        return user.json("ousast", "fix", crash["signature"], "--check", patch, status=status)["checks"]
+
+    outcomes = [one["outcome"] for one in check("if not name.isalnum(): raise ValueError(name)", 0)]
+    assert outcomes == ["passed", "passed", "passed", "not run", "passed", "not run"]
+    assert failure(check("if", 1)).startswith("compiles: ")
