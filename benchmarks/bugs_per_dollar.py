@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.contest import bare
-from benchmarks.contest.scoring import TARGETS, Claim, Score, Submission, planted, score, summary
+from benchmarks.contest.scoring import C_SAMPLES, TARGETS, Claim, Score, Submission, planted, score, summary
 from benchmarks.contestants import Ours
 from benchmarks.script import exit_with
 from ousast.audit.hiring import Hiring
@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("--max-usd", type=float, default=1.0, help="for one side on one sample, once")
     parser.add_argument("--replicates", type=int, default=3)
     parser.add_argument("--wall", type=int, default=300, help="seconds, for one side on one sample")
-    parser.add_argument("--targets", nargs="+", default=sorted(path.name for path in TARGETS.iterdir()))
+    parser.add_argument("--targets", nargs="+", default=C_SAMPLES)
     arguments = parser.parse_args()
     if min(arguments.replicates, arguments.wall) < 1:
         parser.error("--replicates and --wall must be 1 or more.")

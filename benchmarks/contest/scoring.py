@@ -18,6 +18,7 @@ from ousast.probe.build.manifest import DRIVERS
 from ousast.workspace import find_target
 
 TARGETS = CHECKOUT / "benchmarks/targets"
+C_SAMPLES = sorted({source.parent.name for source in TARGETS.glob("*/*.c")})
 _BUG_SECTIONS = ("shallow", "behind_checksum")
 
 

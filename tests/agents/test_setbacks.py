@@ -73,6 +73,6 @@ def test_a_lost_connection_uses_up_no_card_but_a_provider_that_chokes_does(hire,
     monkeypatch.setattr(crew, "Session", lambda *_: session)
     with closing(Database(tmp_path / "board.db", MIGRATIONS)) as board:
         Cards(board).deal([Card("1", "frontier", "parse", "parse.c", "main", 1.0, "")])
-        workshop, dealer = SimpleNamespace(bench=SimpleNamespace(board=board)), SimpleNamespace(deal=lambda: None)
-        crew.Crew(workshop, dealer, rig.client, rig.run, threading.Event(), print, print, bool).work(1, 3, None)
+        bench, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
+        crew.Crew(bench, dealer, rig.client, rig.run, threading.Event(), print, print, bool).work(1, 3, None)
         assert Cards(board).left() == left

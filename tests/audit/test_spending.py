@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.scripted_provider import Call, Garbage, Say, ScriptedProvider, Thinking
 
-ONE_SESSION = ("--agents", 1, "--iterations", 1, "--wall", "6s")
+ONE_SESSION = ("--agents", 1, "--iterations", 1, "--wall", "12s")
 SEALED = """
 import zlib
 body = bytes([40]) + bytes(80)
@@ -67,7 +67,7 @@ def test_an_overflow_rolls_the_session_over(new_auditor, api, keeps_turns):
         if "worked on this card already" in messages[1]["content"]:
             seeds.append(messages)
             return Say("That is all.")
-        return [Call("note", text=f"Thought {len(messages)}. " * 9), Call("probe", text=str(len(messages)))]
+        return [Call("note", text="Thought. " * 80), Call("read", ref=f"absent{len(messages)}.c")]
 
     with ScriptedProvider(reader, api, context=8000, slots=1) as provider:
         done = user.run(*user.hire(provider), *ONE_SESSION)

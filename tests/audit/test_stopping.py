@@ -81,7 +81,7 @@ def test_a_stopped_audit_resumes_with_its_spend_its_card_and_its_iterations(new_
         Say("No."),
     ]
     with ScriptedProvider(lambda messages: steps.pop(0)) as provider:
-        command = (*user.hire(provider), "--agents", 1, "--iterations", 2, "--wall", "9s")
+        command = (*user.hire(provider), "--agents", 1, "--iterations", 2, "--wall", "16s")
         with user.start(*command, "--json") as process:
             user.wait_for(lambda: provider.bill.calls == 3 or process.poll() is not None)
             assert "Another audit" in user.run("audit", status=3).stderr

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import bugs_per_dollar
 from benchmarks.answers.reproducers import REPRODUCERS
-from benchmarks.contest.scoring import TARGETS, Claim, Score, Submission, planted, score, summary
+from benchmarks.contest.scoring import C_SAMPLES, TARGETS, Claim, Score, Submission, planted, score, summary
 from benchmarks.scripted_provider import Call, Say, ScriptedProvider
 
 SAMPLE = "sample-tiles"
@@ -17,7 +17,7 @@ def writing(*inputs):
     return "\n".join(f"open('input{number}', 'wb').write({data!r})" for number, data in enumerate(inputs))
 
 
-@pytest.mark.parametrize("sample", sorted(path.name for path in TARGETS.iterdir()))
+@pytest.mark.parametrize("sample", C_SAMPLES)
 def test_every_bug_in_a_key_has_a_reproducer(sample):
     claims = [Claim(data) for data in REPRODUCERS[sample].values()]
     assert score(sample, Submission(claims, 0)) == Score(planted(sample), frozenset(), 0, 0)

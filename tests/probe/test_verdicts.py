@@ -1,12 +1,21 @@
 """One build of programs/modes.c serves every test here, so each brings inputs of its own."""
 
 import json
-import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 MODES = (Path(__file__).parent / "programs/modes.c").read_text()
+
+PROBE = Path(__file__).parents[2] / "bin/probe"
+# A child's peak memory starts at its parent's, so it is started by a small process and not by the tests.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -128,9 +137,9 @@ def test_a_suppressed_function_goes_to_the_rejected_index(user):
 
 def test_a_crash_after_200_mb_of_output_is_seen_and_little_is_kept(user):
     user.probe("so that the compiler's memory is not counted")
-    with user.start("probe", user.testcase("flood"), "--json") as process:
-        crash = json.loads(process.stdout.read())
-        peak_kilobytes = os.wait4(process.pid, 0)[2].ru_maxrss
+    command = [sys.executable, "-c", MEASURED, PROBE, user.testcase("flood"), "--json"]
+    said = subprocess.check_output(command, cwd=user.workspace, env=user.env)
+    crash, peak_kilobytes = map(json.loads, said.splitlines())
     assert (crash["verdict"], crash["function"]) == ("crash", "flood")
     assert peak_kilobytes < 150_000
     assert sum(path.stat().st_size for path in user.workspace.rglob("*") if path.is_file()) < 50 << 20

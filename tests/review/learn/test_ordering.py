@@ -2,16 +2,14 @@ from benchmarks.scripted_provider import Call
 from benchmarks.scripted_reviewer import ScriptedReviewer
 
 ROUTE = """\
-import os
-
-from flask import Flask, request
+from flask import Flask, redirect, request
 
 app = Flask(__name__)
 
 
 @app.route("/{0}")
 def {0}():
-    return os.system("echo " + request.args["word"])
+    return redirect(request.args["next"])
 """
 
 
