@@ -28,7 +28,7 @@ from ousast.source import tree
 from ousast.source.index import Index
 from ousast.workspace import Target, Workspace
 
-_NO_REPRODUCER = "This lead was reviewed and never reproduced, so nothing can show that the patch removes the flaw."
+_NO_REPRODUCER = "This lead was never reproduced, so nothing can show that the patch removes the flaw."
 
 
 @contextmanager

@@ -72,3 +72,18 @@ def test_a_python_fix_may_raise_and_the_gates_that_do_not_apply_say_so(user, dif
     outcomes = [one["outcome"] for one in check("if not name.isalnum(): raise ValueError(name)", 0)]
     assert outcomes == ["passed", "passed", "passed", "not run", "passed", "not run"]
     assert failure(check("if", 1)).startswith("compiles: ")
+
+
+def test_a_patch_that_leaves_reached_code_idle_changes_behaviour(found, check, diff):
+    text = (found.source / "tag.c").read_text()
+    mimic = text.replace(GUARD, RIGHT).replace("weigh(name, size - 1)", "name[0] == 'x' ? 4 : 2")
+    assert "reaches weigh" in failure(check(diff(text, mimic), 1))
+
+
+def test_a_lead_has_no_reproducer_and_the_checks_say_so(user, diff):
+    text = '<?php\nfunction ping() {\n    system("ping " . $_GET["host"]);\n}\nping();\n'
+    user.run("audit", "--target", user.tree({"ping.php": text}), "--wall", "5s")
+    (lead,) = user.json("ousast", "findings")["leads"]
+    patch = user.testcase(diff('$_GET["host"]', 'escapeshellarg($_GET["host"])', "ping.php", text))
+    said = user.run("ousast", "fix", lead["id"], "--check", patch).stdout
+    assert "Not checked: compiles, reproducer, behaviour, tests, variants." in said
