@@ -162,4 +162,5 @@ class _Audit:
             notes=[*setting.notes, *(built[0].bench.notes if built else ())],
             spend=setting.run.ledger.spent(),
             ceiling=setting.hiring and setting.hiring.routes.ceiling,
+            lacks_its_c=self._native.gave_up,
         )

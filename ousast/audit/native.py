@@ -33,6 +33,7 @@ class Native:
         if setting.client and Job.RECIPE in setting.plan.tasks:
             self._mechanic = mechanic.Mechanic(setting.target, setting.sandbox, setting.client, setting.say)
         self._trouble: mechanic.Trouble | None = None
+        self.gave_up = False
         self.built: tuple[Workshop, Campaign] | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
             BUILD: self._build,
@@ -91,6 +92,7 @@ class Native:
     def _give_up(self, error: CannotRun) -> Status:
         if not self._is_a_sideline():
             raise error
+        self.gave_up = True
         self._setting.notes.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
         return Status.FAILED
 

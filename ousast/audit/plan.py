@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.models.jobs import Job
+from ousast.probe.recipe import load_recipe
+from ousast.probe.runners.detection import is_known_as_c
 from ousast.source import tree
 from ousast.source.polyglot.files import is_foreign, language_of
+from ousast.workspace import Target
 
 FACTS, BUILD, FUZZ, CANDIDATES, PROVE = "facts", "build", "fuzz", "candidates", "prove"
 
@@ -64,16 +67,17 @@ class Plan(NamedTuple):
         return [Job(name) for name in self.tasks if name in tuple(Job)]
 
 
-def tasks_for(source: Path, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
+def tasks_for(target: Target, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
     """All that this tree has a use for. One that has no code we know goes to the build, which says what it lacks."""
-    has_others = any(map(language_of, _own_files(source)))
-    roots = {BUILD} if has_c(source) or not (has_others or has_sarif) else set()
+    has_others = any(map(language_of, _own_files(target.source)))
+    roots = {BUILD} if _has_c(target) or not (has_others or has_sarif) else set()
     roots |= {CANDIDATES} if has_others or has_sarif else set()
     return {name: () for name, order in ORDERS.items() if name == FACTS or {name, order.needs} & roots}
 
 
-def has_c(source: Path) -> bool:
-    return any(path.endswith(tree.SOURCES + tree.HEADERS) for path in _own_files(source))
+def _has_c(target: Target) -> bool:
+    has_own = any(path.endswith(tree.SOURCES + tree.HEADERS) for path in _own_files(target.source))
+    return has_own or is_known_as_c(target, load_recipe(target))
 
 
 def _own_files(source: Path) -> Iterable[str]:

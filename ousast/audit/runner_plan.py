@@ -1,6 +1,6 @@
 """The Tasks that a tree gets for having a runner."""
 
-from ousast.audit.plan import BUILD, FUZZ, ORDERS, Plan, has_c
+from ousast.audit.plan import BUILD, FUZZ, ORDERS, Plan
 from ousast.models.jobs import PASSES, Job
 from ousast.probe.recipe import Language, load_recipe
 from ousast.probe.runners.detection import language_for
@@ -11,9 +11,7 @@ _BUILT_FROM = {Language.GO: "go.mod", Language.RUST: "Cargo.toml", Language.JAVA
 
 def audited_language(target: Target) -> Language | None:
     """The runner that serves `build`, `fuzz` and `agents`. C and C++ keep those, unless target.toml has a [runner]."""
-    recipe = load_recipe(target)
-    language = language_for(target.source, recipe)
-    return language if language and (recipe.runner.is_given or not has_c(target.source)) else None
+    return language_for(target, load_recipe(target))
 
 
 def with_runner(plan: Plan, target: Target, *, is_hired: bool, insists: bool) -> Plan:

@@ -48,7 +48,7 @@ def open_bench(
     target: Target, sandbox: Sandbox, say: Say, *, language: str | None = None, may_be_bare: bool = False
 ) -> AbstractContextManager["Bench"]:
     """`language` names a runner, for a tree that has several. Each kind of bench loads only its own code."""
-    if language := language or language_for(target.source, load_recipe(target)):
+    if language := language or language_for(target, load_recipe(target)):
         from ousast.board.runner_bench import open_runner_bench
 
         return open_runner_bench(target, sandbox, say, language)

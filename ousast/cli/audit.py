@@ -73,7 +73,7 @@ def audit(
     ceiling, reports = Ceiling(max_usd, max_tokens, max_calls), sarif_files([sarif] if sarif else [])
     wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
     chosen = find_target(target, workspace, update=not (replay or dry_run))
-    plan = Plan(tasks_for(chosen.source, has_sarif=bool(reports)), length, since, reports)
+    plan = Plan(tasks_for(chosen, has_sarif=bool(reports)), length, since, reports)
     is_hired = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
     had_agents = recorded and any(unit.task == Job.AGENTS for unit in recorded.units)
@@ -133,4 +133,7 @@ def _carry_out(
         status, why = verdict(state, Severity(fail_on))
         warn(why)
         return status
+    if state.lacks_its_c and state.stop_reason != "interrupted":
+        warn("This audit is not complete: the C and C++ code was not examined. --json gives the whole cause.")
+        return CannotRun.exit_status
     return _EXIT_STATUSES.get(str(state.stop_reason), 0)

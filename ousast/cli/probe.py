@@ -14,7 +14,7 @@ from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOp
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
 from ousast.probe.recipe import Language
-from ousast.probe.runners.detection import languages_in
+from ousast.probe.runners.detection import language_of_scripts, languages_in
 from ousast.workspace import find_target
 
 _SHOWN_FRAMES = 6
@@ -39,7 +39,8 @@ def probe(
             raise UsageError(f"The testcase {path} is not a file.")
     outcomes: set[Outcome] = set()
     chosen = find_target(target, workspace)
-    language = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
+    named = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
+    language = named if harness else language_of_scripts(chosen, testcases)
     with bench_for(chosen, sandbox, language=language) as bench, at_work(bench, agent) as card:
         request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card)
         for start in range(0, len(testcases), _FILES_AT_ONCE):

@@ -34,6 +34,8 @@ class AuditState(NamedTuple):
     """What the build left out, and why."""
     spend: Spend
     ceiling: Ceiling | None
+    lacks_its_c: bool = False
+    """The C and C++ did not build, and the audit went on with the other languages."""
     sessions: Mapping[str, int] = {}
     """How many came to each outcome. Counted only at the end."""
     gaps: Sequence[str] = ()

@@ -15,11 +15,12 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++")
 C_FAMILY = (*SOURCES, *HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
-_SECRET = (
-    r"(?i)(^|/)(\.env(\..*)?|.*\.env|\.envrc|\.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials)"
+SECRET = (
+    r"(^|/)(\.env(\..*)?|.*\.env|\.envrc|\.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials)"
     r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(pem|key|p12|pfx|jks|keystore|ppk|tfvars)"
     r"|(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?|\.(git|ssh|aws|gnupg)/.*)$"
 )
+"""In any case of letters. A bundle gives it to `find`, so it keeps to what POSIX knows."""
 _TEST = (
     r"(?i)(^|/)((\w+[_-])?tests?([_-]\w+)?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
     r"|bench(marks?)?|fuzz(ers?|ing)?)/|(^|[/_.-])(tests?|unittest|bench(mark)?|example|demo)([_.-][^/]*|\d*\.\w+)$"
@@ -31,7 +32,7 @@ _VENDORED = (
 
 
 def is_secret(path: str) -> bool:
-    return re.search(_SECRET, path) is not None
+    return re.search(SECRET, path, re.IGNORECASE) is not None
 
 
 def is_test(path: str) -> bool:

@@ -154,6 +154,20 @@ def test_python(user):
     assert judged(user, {"lib.py": PYTHON}, "import lib\n", PYTHON_CASES) == PYTHON_CASES
 
 
+def test_a_template_of_makos_is_judged_by_its_text(user):
+    # Like Mako, it makes a function in which each name of the template is a local variable.
+    mako = """\
+class Template:
+    def __init__(self, text):
+        call = text.partition("${")[2].rstrip("}")
+        exec(f"def render(context):\\n    {call[:-3]} = context\\n    return {call}", {})
+"""
+    lib = "from mako import Template\ndef greet(name):\n    Template('Hi ' + name)\n"
+    lib += "def show(text):\n    Template(text)\n"
+    cases = {"lib.greet('${ousastmarker(0)}')": "template-injection", "lib.show('${ousastmarker(0)}')": JOB}
+    assert judged(user, {"lib.py": lib, "mako.py": mako}, "import lib\n", cases) == cases
+
+
 @needs_node
 def test_node(user):
     files = {"index.js": NODE, "package.json": '{"name": "lib"}'}

@@ -202,9 +202,9 @@ def test_a_scanners_result_in_c_gets_a_card_and_no_vote(new_auditor, sample_audi
     assert f"A scanner reports line {line} of read_postcode" in card
 
 
-def test_a_little_c_that_does_not_build_does_not_end_the_review(user, shop):
+def test_a_little_c_that_does_not_build_fails_the_audit_only_after_the_review(user, shop):
     user.tree({"speedups.c": "#include <absent.h>\n"})
-    result = user.json("audit", "--target", shop, "--wall", "60s")
+    result = user.json("audit", "--target", shop, "--wall", "60s", status=3)
     assert (functions(result["leads"]), result["stop_reason"]) == (ALL, "done")
     assert any(note.startswith("The C and C++ code was not examined") for note in result["notes"])
 

@@ -30,6 +30,12 @@ def audit(target_of):
     return run
 
 
+@pytest.mark.parametrize("wrapped", ["promisify(exec)", "util.promisify(childProcess.exec)"])
+def test_a_promisified_sink_is_a_sink_by_any_name(audit, wrapped):
+    *_, leads = audit({"a.js": f"const run = {wrapped};\nexports.ping = (host) => run('ping ' + host);\n"})
+    assert [lead.family for lead in leads] == [Family.SHELL]
+
+
 def test_every_family_has_a_profile():
     assert set(FAMILIES) == set(Family)
 

@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ousast.probe.recipe import Language, Recipe
+from ousast.probe.recipe import Language, Recipe, load_recipe
 from ousast.source import tree
+from ousast.workspace import Target
 
 _ENDINGS = {
     ".py": Language.PYTHON,
@@ -24,14 +25,15 @@ _MANIFESTS = {
 }
 
 
-def language_for(source: Path, recipe: Recipe) -> Language | None:
-    """None for C and C++, which yield only to a language that has both a manifest and more files."""
+def language_for(target: Target, recipe: Recipe) -> Language | None:
+    """None for C and C++. Those in tests alone yield to a language that has both a manifest and more files."""
     if recipe.runner.language:
         return recipe.runner.language
-    declared = {language for language, names in _MANIFESTS.items() if any((source / name).exists() for name in names)}
+    declared = _declared_in(target.source)
+    is_settled = not declared or is_known_as_c(target, recipe)
     counts = Counter[Language | None]()
-    for language in _languages_of_files(source):
-        if not language and not recipe.runner.is_given and (recipe.build or recipe.run or not declared):
+    for path, language in _files_of_code(target.source):
+        if not language and not recipe.runner.is_given and (is_settled or not tree.is_test(path)):
             return None
         counts[language] += 1
     native = 0 if recipe.runner.is_given else counts[None]
@@ -39,9 +41,30 @@ def language_for(source: Path, recipe: Recipe) -> Language | None:
     return max(rivals, key=lambda one: (one in declared, counts[one]), default=None)
 
 
+def language_of_scripts(target: Target, testcases: Iterable[Path]) -> Language | None:
+    """The runner for scripts in the language of a package that has a little C too, such as an extension.
+
+    To an interpreter that is written in C they are data, so whatever speaks for the C prevails.
+    """
+    written_in = {language_of_file(path.name) for path in testcases}
+    if len(written_in) != 1 or not (language := written_in.pop()) or language not in _declared_in(target.source):
+        return None
+    recipe = load_recipe(target)
+    if recipe.runner.is_given or is_known_as_c(target, recipe):
+        return None
+    counts = Counter(one for path, one in _files_of_code(target.source) if not tree.is_test(path))
+    return language if counts[language] > counts[None] > 0 else None
+
+
+def is_known_as_c(target: Target, recipe: Recipe) -> bool:
+    """Its settings say how to build or run C, or the workspace holds such a build."""
+    return bool(recipe.build or recipe.run) or any(target.folder.glob("builds/*/manifest.json"))
+
+
 def languages_in(source: Path) -> list[Language]:
     """The most used first."""
-    return [language for language, _ in Counter(_languages_of_files(source)).most_common() if language]
+    counts = Counter(language for _, language in _files_of_code(source) if language)
+    return [language for language, _ in counts.most_common()]
 
 
 def language_of_file(path: str) -> Language | None:
@@ -54,8 +77,12 @@ def is_left_out(folder: os.DirEntry[str]) -> bool:
     return folder.name in ("node_modules", "__pycache__") or any(os.path.exists(f"{folder.path}/{m}") for m in marks)
 
 
-def _languages_of_files(source: Path) -> Iterator[Language | None]:
+def _declared_in(source: Path) -> set[Language]:
+    return {language for language, names in _MANIFESTS.items() if any((source / name).exists() for name in names)}
+
+
+def _files_of_code(source: Path) -> Iterator[tuple[str, Language | None]]:
     for path, _ in tree.walk(source, skips=is_left_out):
         language = language_of_file(path)
         if language or (path.endswith(tree.SOURCES + tree.HEADERS) and not tree.is_vendored(path)):
-            yield language
+            yield path, language

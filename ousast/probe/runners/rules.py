@@ -59,7 +59,8 @@ RULES = {
             r"^interface conversion": Fault.CAST,
             r"^(DATA RACE|concurrent map)": Fault.RACE,
         },
-        deliberate=r"\b[pP]anic(f|ln)?\(|\b[mM]ust\w*\(",
+        # `_ = b[3]` has no other purpose than to insist on a length.
+        deliberate=r"\b[pP]anic(f|ln)?\(|\b[mM]ust\w*\(|^_ = \w+\[\d+\]",
         documented=r"(?i)\bpanic",
         null=r"[(,:]\s*nil\b|\bvar \w+ \*?\w+\.[A-Z]\w*\s*\n|\w\.[A-Z]\w*\{\}|\bnew\(\w+\.",
     ),

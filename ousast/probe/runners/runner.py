@@ -31,7 +31,7 @@ class Runner(NamedTuple):
 def runner_for(target: Target, language: str | None = None) -> Runner | None:
     """The runner of that language, or else the tree's own. None for a tree of C or C++. It starts no process."""
     recipe = load_recipe(target)
-    chosen = Language(language) if language else language_for(target.source, recipe)
+    chosen = Language(language) if language else language_for(target, recipe)
     if not chosen:
         return None
     try:

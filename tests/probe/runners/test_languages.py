@@ -1,9 +1,12 @@
 import json
+import re
 import venv
 
 import pytest
 
+from ousast.probe.recipe import Language
 from ousast.probe.runners import declared
+from ousast.probe.runners.rules import RULES
 
 SHOP = '''\
 import json
@@ -61,6 +64,19 @@ def test_only_an_accident_in_the_targets_own_python_is_a_finding(user):
     assert user.reproduce(said[0]["bundle"], tree).returncode == 0
 
 
+def test_a_bundle_shows_no_secret_to_its_testcase(user):
+    tree = user.tree({"shop.py": SHOP, "config/.ENV.local": "KEY=1"})
+    testcase = "import os, shop\nos.path.exists('tree/config/.ENV.local') or shop.field('a')"
+    (found,) = user.probe(testcase, options=("--target", tree, "--confirm"), status=1)
+    assert user.reproduce(found["bundle"], tree).returncode == 1
+    assert (tree / "config/.ENV.local").exists()
+
+
+def test_a_bounds_hint_in_go_is_deliberate():
+    assert re.search(RULES[Language.GO].deliberate, "_ = b[7] // early check")
+    assert not re.search(RULES[Language.GO].deliberate, "first, _ = b[7], b[0]")
+
+
 def test_python_imports_from_the_named_virtual_environment(user):
     venv.create(environment := user.folder / "environment", symlinks=True)
     (next(environment.glob("lib/*/site-packages")) / "extra.py").write_text("def cut(text):\n    return text[3]\n")
@@ -114,6 +130,24 @@ def test_a_command_and_a_pattern_make_a_runner_for_any_language(user):
             assert "`runner." in user.run("probe", user.testcase("a"), status=2).stderr
 
 
+def test_c_stays_the_target_among_more_files_of_python(user):
+    driver = "int LLVMFuzzerTestOneInput(const char *data, unsigned long size) { return size == 3 && data[size]; }\n"
+    tree = user.tree({"fuzz.c": driver, "lib.c": "int one(void) { return 1; }\n", "setup.py": ""})
+    user.tree({f"bindings/{name}.py": "" for name in "abc"})
+    assert outcomes(user.probe("abc", options=("--target", tree), status=1)) == [("crash", "heap-buffer-overflow")]
+    script = user.tree({"case.py": "0+1"}, "scripts") / "case.py"
+    assert user.json("probe", script, status=1)["kind"] == "heap-buffer-overflow"
+    assert user.json("probe", script, "--harness", "python")["verdict"] == "clean"
+
+
+def test_c_that_lies_among_the_tests_stays_the_target_once_it_was_built(user):
+    driver = "int LLVMFuzzerTestOneInput(const char *data, unsigned long size) { return size == 3 && data[size]; }\n"
+    user.probe("abc", options=("--target", user.tree({"fuzz/all.c": driver})), status=1)
+    user.tree({"setup.py": "", "a.py": "", "b.py": ""})
+    assert user.probe("xyz", status=1)[0]["kind"] == "heap-buffer-overflow"
+    assert user.json("audit", "--wall", "6s")["harnesses"]
+
+
 def test_a_memory_error_in_a_c_extension_is_a_finding(user):
     extension = """\
 #include <stdlib.h>
@@ -128,8 +162,9 @@ void pad(const char *text) {
     setup = "import os\next_modules = os.system('$CC $CFLAGS -shared -fPIC pad.c -o pad.so.1')\n"
     wrapper = "import ctypes\npad = ctypes.CDLL(__file__.replace('padding.py', 'pad.so.1')).pad\n"
     tree = user.tree({"pad.c": extension, "setup.py": setup, "padding.py": wrapper})
-    calls = (f"import padding; padding.pad({text})" for text in (b"too long", b"ok"))
-    crash, clean = user.probe(*calls, options=("--target", tree), status=1)
+    calls = {f"{len(text)}.py": f"import padding; padding.pad({text})" for text in (b"ok", b"too long")}
+    said = user.run("probe", *sorted(user.tree(calls, "scripts").iterdir()), "--target", tree, "--json", status=1)
+    clean, crash = map(json.loads, said.stdout.splitlines())
     assert (crash["kind"], crash["access"], crash["line"], clean["verdict"]) == (
         "heap-buffer-overflow",
         "WRITE",

@@ -11,7 +11,7 @@ from .wrappers import wrap_libraries
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType
+    from types import CodeType, FrameType
     from typing import Any
 
     from .judge import Hit
@@ -86,10 +86,14 @@ class Watch:
 
     def _exec(self, code: CodeType) -> None:
         if self._compiled and _names_marker(code):
-            self.see("template-injection" if _is_inside("mako") else "code-injection", self._compiled)
+            if mako := _frames_of("mako"):
+                # The template tells whether the caller chose all of it, which the code made from it does not.
+                self.see("template-injection", mako[-1].f_locals.get("text") or self._compiled)
+            else:
+                self.see("code-injection", self._compiled)
 
     def _import(self, module: str, *_: object) -> None:
-        if module == MARKER and _is_inside("yaml", "jsonpickle"):
+        if module == MARKER and _frames_of("yaml", "jsonpickle"):
             self.see("unsafe-deserialization", module)
 
     def _host(self, host: object, *_: object) -> None:
@@ -101,11 +105,14 @@ def _as_text(value: object) -> str:
 
 
 def _names_marker(code: object) -> bool:
-    return MARKER in getattr(code, "co_names", ()) or any(map(_names_marker, getattr(code, "co_consts", ())))
+    """Mako makes a local variable of each name in a template."""
+    names = (*getattr(code, "co_names", ()), *getattr(code, "co_varnames", ()))
+    return MARKER in names or any(map(_names_marker, getattr(code, "co_consts", ())))
 
 
-def _is_inside(*packages: str) -> bool:
+def _frames_of(*packages: str) -> list[FrameType]:
+    """Innermost first."""
     import traceback
 
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(module.partition(".")[0] in packages for module in modules)
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return [frame for frame in frames if str(frame.f_globals.get("__name__")).partition(".")[0] in packages]
