@@ -69,20 +69,18 @@ class Plan(NamedTuple):
 
 def tasks_for(target: Target, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
     """All that this tree has a use for. One that has no code we know goes to the build, which says what it lacks."""
-    has_others = any(map(language_of, _own_files(target.source)))
-    roots = {BUILD} if _has_c(target) or not (has_others or has_sarif) else set()
-    roots |= {CANDIDATES} if has_others or has_sarif else set()
+    paths = [path for path, _ in tree.walk(target.source, skips=is_foreign)]
+    own = [path for path in paths if not (tree.is_test(path) or tree.is_vendored(path))]
+    others = sum(language_of(path) is not None for path in own)
+    has_c = (
+        any(path.endswith(tree.SOURCES + tree.HEADERS) for path in own)
+        # A tree of fuzz drivers or examples is C too, even if a script lies beside them.
+        or sum(path.endswith(tree.SOURCES) for path in paths) >= others > 0
+        or is_known_as_c(target, load_recipe(target))
+    )
+    roots = {BUILD} if has_c or not (others or has_sarif) else set()
+    roots |= {CANDIDATES} if others or has_sarif else set()
     return {name: () for name, order in ORDERS.items() if name == FACTS or {name, order.needs} & roots}
-
-
-def _has_c(target: Target) -> bool:
-    has_own = any(path.endswith(tree.SOURCES + tree.HEADERS) for path in _own_files(target.source))
-    return has_own or is_known_as_c(target, load_recipe(target))
-
-
-def _own_files(source: Path) -> Iterable[str]:
-    paths = (path for path, _ in tree.walk(source, skips=is_foreign))
-    return (path for path in paths if not (tree.is_test(path) or tree.is_vendored(path)))
 
 
 def sarif_files(paths: Iterable[Path]) -> tuple[Path, ...]:

@@ -220,3 +220,10 @@ def test_the_forecast_counts_the_hunts_and_a_replay_repeats_them(user, shop):
         database.unlink()
     replayed = user.json(*command, "--replay")
     assert (replayed["usd"], functions(replayed["findings"]), replayed["leads"]) == (0, {"ping"}, [])
+
+
+def test_a_tree_of_examples_in_c_is_built_although_a_script_lies_beside_them(user):
+    program = '#include <stdio.h>\nint main(int count, char **words) { return !fopen(words[1], "r"); }\n'
+    source = user.tree({"examples/show.c": program, "generate.py": "print(1)\n"})
+    with ScriptedProvider(pytest.fail) as provider:
+        assert "agents" in user.json(*user.hire(provider), "--target", source, "--dry-run")["models"]

@@ -77,10 +77,10 @@ def write(changes: Changes, root: Path) -> None:
 
 def as_patch(changes: Changes) -> bytes:
     """For edits of files that exist."""
-    lines = []
+    lines: list[bytes] = []
     for path, (old, new) in sorted(changes.items()):
-        names = (os.fsencode(f"{side}/{path}" + "\t" * (" " in path)) for side in "ab")
-        lines += difflib.diff_bytes(difflib.unified_diff, _lines(old), _lines(new), *names)
+        before, after = (os.fsencode(f"{side}/{path}" + "\t" * (" " in path)) for side in "ab")
+        lines += difflib.diff_bytes(difflib.unified_diff, _lines(old), _lines(new), before, after)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
 
