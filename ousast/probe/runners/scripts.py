@@ -45,7 +45,7 @@ ln -s "$(gcc -print-file-name=libasan.so)" built/libasan.so
 _NODE = Scripts(
     testcase="testcase.js",
     setup="""\
-export NODE_PATH="$HOME/built/packages:$DEPENDENCIES" NODE_OPTIONS=--stack-trace-limit=50
+export NODE_PATH="$HOME/built/packages:$DEPENDENCIES"
 [ -z "$DEPENDENCIES" ] || ln -sfn "$DEPENDENCIES" node_modules""",
     build="""\
 name=$(node -p 'require("./tree/package.json").name || ""' 2>/dev/null)

@@ -27,6 +27,8 @@ function stop(hit) {
   leave(hit.reason ? 0 : 1);
 }
 
+// Not by the flag, since any V8 flag makes Node compile its own modules afresh.
+Error.stackTraceLimit = 50;
 process.on("exit", () => write(null));
 process.argv = [process.argv[0], trial.path];
 new Watch(stop, path.resolve(reportPath)).trial = trial;
