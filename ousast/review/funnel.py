@@ -20,7 +20,7 @@ from ousast.review.citations import relocate
 from ousast.review.hunt import Opinion, Vote
 from ousast.review.learn.scoring import Scorer, Subject
 from ousast.review.proving.prover import Prover
-from ousast.review.shift import Refused, Shift
+from ousast.review.workers import Refused, Workers
 from ousast.storage import digest
 
 U = TypeVar("U", bound=Hashable)
@@ -70,7 +70,7 @@ class Funnel:
             work = partial(triage.triage, tree=self._tree, cases=batch, threat=self._bureau.threat)
             self._buy(Job.TRIAGE, batch, "decision", work, self._drop)
 
-        return self._shift(lambda: calls, screen)
+        return self._workers(lambda: calls, screen)
 
     def score(self, scorer: Scorer) -> Stop | None:
         """Orders the hunts, and decides nothing."""
@@ -87,7 +87,7 @@ class Funnel:
                 self._units.save(Job.SCORE, maker, {case.content: score})
 
         fresh = [case for case in self._kept() if not self._ballots[case] and case.content not in scores]
-        stop = self._shift(lambda: fresh, rate)
+        stop = self._workers(lambda: fresh, rate)
         self._cases.sort(key=lambda case: -scores.get(case.content, 0.5))
         return stop
 
@@ -105,7 +105,7 @@ class Funnel:
             )
             self._buy(job, batch, "launch", work, partial(self._count, job))
 
-        return self._shift(pending, examine, more_may_come)
+        return self._workers(pending, examine, more_may_come)
 
     def is_waiting_for(self, job: Job) -> bool:
         """Whether a case still lacks this pass, or one before it."""
@@ -115,11 +115,11 @@ class Funnel:
     def _kept(self) -> list[Case]:
         return [case for case in self._cases if case not in self._dropped]
 
-    def _shift(
+    def _workers(
         self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool] = bool
     ) -> Stop | None:
-        shift = Shift(pending, do, more_may_come, self._bureau.ending, self._bureau.say)
-        return shift.work(self._bureau.threads, self._seats)
+        workers = Workers(pending, do, more_may_come, self._bureau.ending, self._bureau.say)
+        return workers.work(self._bureau.threads, self._seats)
 
     def _buy(
         self,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ousast.agents.backends.cli import Cli, Setup
 from ousast.agents.backends.folders import launch_folder
 from ousast.agents.backends.prompt import opening_prompt
-from ousast.agents.backends.shift import Shift, size
+from ousast.agents.backends.session import CliSession, size
 from ousast.agents.backends.stream import Fate
 from ousast.models.conversation import Conversation, Reply, ToolResult
 from ousast.models.failures import AccountError, ContextOverflow, ProviderError
@@ -55,12 +55,12 @@ class CliLaunch(LiveLaunch):
         self._client = client
         self._cli = cli
         self._root = root
-        self._shift: Shift | None = None
+        self._session: CliSession | None = None
         self._held = ExitStack()
-        self._earlier_shifts = Bill()
+        self._earlier_sessions = Bill()
 
     def end(self, *, cut_short: bool) -> None:
-        self._end_shift()
+        self._end_session()
         super().end(cut_short=cut_short)
 
     def _buy(self, conversation: Conversation) -> Reply:
@@ -68,10 +68,10 @@ class CliLaunch(LiveLaunch):
 
     def _attempt(self, conversation: Conversation) -> Attempt:
         model = self.ticket.model
-        due = self._shift.result_due(conversation) if self._shift else None
+        due = self._session.result_due(conversation) if self._session else None
         if not due:
-            self._end_shift()
-        elif self._shift and self._shift.context + min(model.max_output, model.context // 4) > model.context:
+            self._end_session()
+        elif self._session and self._session.context + min(model.max_output, model.context // 4) > model.context:
             raise ContextOverflow(f"The conversation has outgrown the window of `{model.name}`.")
         for _ in range(MOST_DETOURS):
             if attempt := self._request(conversation, due):
@@ -81,18 +81,18 @@ class CliLaunch(LiveLaunch):
 
     def _request(self, conversation: Conversation, due: ToolResult | None) -> Attempt | None:
         """Reserve a request, let the CLI send it, and book what is known afterwards."""
-        client, ticket, shift = self._client, self.ticket, self._shift
-        prompt = shift.prompt_bound([due] if due else []) if shift else self._opening_bound(conversation)
-        output = shift.output_limit if shift else None
+        client, ticket, session = self._client, self.ticket, self._session
+        prompt = session.prompt_bound([due] if due else []) if session else self._opening_bound(conversation)
+        output = session.output_limit if session else None
         with client.budget.reserve(ticket.task, prompt, ticket.model, output) as worst:
-            shift = self._shift = shift or self._begin_shift(conversation, worst)
+            session = self._session = session or self._begin_session(conversation, worst)
             client.ledger.reserve(ticket.number, ticket.record, worst)
             try:
                 if due:
-                    shift.answer(due)
-                result, fate = shift.wait(worst, client.cancelled)
+                    session.answer(due)
+                result, fate = session.wait(worst, client.cancelled)
             finally:
-                self._book(shift)
+                self._book(session)
             if isinstance(result, AccountError):
                 client.budget.close(result)
         return None if result is None else Attempt(result, fate is Fate.FREE)
@@ -101,20 +101,20 @@ class CliLaunch(LiveLaunch):
         opening = json.dumps([conversation.system, conversation.tools])
         return self._cli.overhead + len(opening) + size(conversation.messages)
 
-    def _begin_shift(self, conversation: Conversation, worst: Bill) -> Shift:
+    def _begin_session(self, conversation: Conversation, worst: Bill) -> CliSession:
         folder = self._held.enter_context(launch_folder(self._root))
         setup = Setup(folder, conversation.system, opening_prompt(conversation.messages), worst.tokens.output)
-        return Shift(self._cli, setup, conversation.tools, worst)
+        return CliSession(self._cli, setup, conversation.tools, worst)
 
-    def _end_shift(self) -> None:
+    def _end_session(self) -> None:
         with self._held:
-            if shift := self._shift:
-                self._shift = None
-                shift.end()
-                self._earlier_shifts = self._book(shift)
+            if session := self._session:
+                self._session = None
+                session.end()
+                self._earlier_sessions = self._book(session)
 
-    def _book(self, shift: Shift) -> Bill:
-        bill, stream = self._earlier_shifts.plus(shift.bill), shift.stream
+    def _book(self, session: CliSession) -> Bill:
+        bill, stream = self._earlier_sessions.plus(session.bill), session.stream
         self._client.ledger.restate(self.ticket.number, bill, stream.served_model, stream.source)
         while stream.notices:
             self._client.say(f"{self._cli.program}: {Key(None).quote(stream.notices.pop(0))}")

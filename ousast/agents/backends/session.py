@@ -31,7 +31,7 @@ def size(messages: Sequence[Message]) -> int:
     return sum(len(encode(message)) + MESSAGE_OVERHEAD for message in messages)
 
 
-class Shift:
+class CliSession:
     def __init__(self, cli: Cli, setup: Setup, tools: Sequence[ToolSpec], worst: Bill) -> None:
         self.output_limit = setup.output_limit
         self._cli = cli

@@ -19,7 +19,7 @@ class Refused(Exception):
     """The model declined a unit."""
 
 
-class Shift(Generic[U]):
+class Workers(Generic[U]):
     def __init__(
         self,
         pending: Callable[[], Iterable[U]],
