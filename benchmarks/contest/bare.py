@@ -7,8 +7,8 @@ from typing import Annotated
 
 from benchmarks.contest.scoring import Claim, Submission
 from ousast.agents import tools
-from ousast.agents.desk import Desk
 from ousast.agents.probing import generate
+from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
 from ousast.audit.hiring import Hiring
 from ousast.board.bench import Bench, Request
@@ -31,7 +31,7 @@ _SHOWN_FRAMES = 6
 Script = Annotated[str, "Python. Each file that it writes is an input."]
 
 
-class BareDesk(Desk):
+class BareContext(ToolContext):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench.target, _NAME)
         self.bench = bench
@@ -39,20 +39,20 @@ class BareDesk(Desk):
         self.bugs: list[str] = []
 
 
-def attempt(desk: BareDesk, script: Script) -> str:
+def attempt(context: BareContext, script: Script) -> str:
     """Run inputs under AddressSanitizer."""
-    inputs = generate(script, desk.bench.prober.sandbox)
-    verdicts = desk.bench.probe(list(inputs.values()), Request(Finder(_NAME)))
+    inputs = generate(script, context.bench.prober.sandbox)
+    verdicts = context.bench.probe(list(inputs.values()), Request(Finder(_NAME)))
     return "\n".join(f"{name}: {one.describe(_SHOWN_FRAMES)}" for name, one in zip(inputs, verdicts, strict=True))
 
 
-def hand_in(desk: BareDesk, bug: Annotated[str, "What is wrong, and where."], script: Script) -> str:
+def hand_in(context: BareContext, bug: Annotated[str, "What is wrong, and where."], script: Script) -> str:
     """Report one bug. The script must write one file: its reproducer."""
-    data, *others = generate(script, desk.bench.prober.sandbox).values()
+    data, *others = generate(script, context.bench.prober.sandbox).values()
     if others:
         raise UsageError("The script must write one file.")
-    desk.claims.append(Claim(data))
-    desk.bugs.append(bug)
+    context.claims.append(Claim(data))
+    context.bugs.append(bug)
     return "Received."
 
 
@@ -65,18 +65,18 @@ def audit(target: Target, hiring: Hiring, wall: float, say: Callable[[str], None
         Run(target.workspace, _NAME) as run,
         hiring.client(target, run, say) as client,
     ):
-        desk, deadline = BareDesk(bench), time.monotonic() + wall
+        context, deadline = BareContext(bench), time.monotonic() + wall
         source = _source(target.source, hiring.model.context)
         for _ in range(_MOST_CONTEXTS):
             try:
                 with client.launch(Job.AGENTS, _NAME) as launch:
-                    if _converse(desk, launch, _opening(source, desk.bugs), deadline) is not Finish.CUT_OFF:
+                    if _converse(context, launch, _opening(source, context.bugs), deadline) is not Finish.CUT_OFF:
                         break
             except ContextOverflow:
                 continue
             except BudgetExhausted:
                 break
-        return Submission(desk.claims, run.ledger.spent().usd or 0.0)
+        return Submission(context.claims, run.ledger.spent().usd or 0.0)
 
 
 def _source(root: Path, window: int) -> str:
@@ -94,11 +94,11 @@ def _opening(source: str, bugs: list[str]) -> Conversation:
     return conversation
 
 
-def _converse(desk: BareDesk, launch: Launch, conversation: Conversation, deadline: float) -> Finish:
+def _converse(context: BareContext, launch: Launch, conversation: Conversation, deadline: float) -> Finish:
     while time.monotonic() < deadline:
         reply = launch.ask(conversation)
         if not reply.tool_calls:
             return reply.finish
         for call in reply.tool_calls:
-            conversation.add_tool_result(call, answer(desk, call, _TOOLS))
+            conversation.add_tool_result(call, answer(context, call, _TOOLS))
     return Finish.STOP

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from ousast.agents.probing import SessionDesk, Station, bench_of
+from ousast.agents.probing import SessionContext, Station, bench_of
 from ousast.agents.session import Ending, Session
 from ousast.board.cards import Card, Cards
 from ousast.board.closing import Closings
@@ -124,8 +124,8 @@ class Crew(NamedTuple):
     def _session(self, name: str, card: Card, cards: Cards) -> Ending:
         fair_try = False
         try:
-            desk = SessionDesk(self.station, Finder(name, self.run.id), card)
-            ending = Session(desk, card, self.client, self.ending).work()
+            context = SessionContext(self.station, Finder(name, self.run.id), card)
+            ending = Session(context, card, self.client, self.ending).work()
             fair_try = ending in _FAIR_TRIES
             if ending is Ending.REFUSED:
                 cards.set_aside(card)

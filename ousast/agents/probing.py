@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Annotated
 
-from ousast.agents.desk import Desk
 from ousast.agents.shown import Shown
+from ousast.agents.tool_context import ToolContext
 from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
 from ousast.board.cards import Card
 from ousast.board.triage import Finder
@@ -43,7 +43,7 @@ def bench_of(station: Station) -> Bench:
     return station.bench if isinstance(station, Workshop) else station
 
 
-class SessionDesk(Desk):
+class SessionContext(ToolContext):
     def __init__(self, station: Station, finder: Finder, card: Card | None) -> None:
         self.bench = bench_of(station)
         super().__init__(self.bench.target, finder.name)
@@ -74,7 +74,7 @@ class SessionDesk(Desk):
 
 
 def probe(
-    desk: SessionDesk,
+    context: SessionContext,
     *,
     text: Annotated[str | None, "One testcase, as UTF-8."] = None,
     script: Annotated[str | None, "Python. Each file that it writes is a testcase, up to 64."] = None,
@@ -82,15 +82,15 @@ def probe(
     want: Annotated[str | None, "A function or FILE:LINE to report reaching. Default: the card's."] = None,
 ) -> str:
     """Run testcases under sanitizers. Give text or script."""
-    started, record, bench = time.monotonic(), desk.record, desk.bench
+    started, record, bench = time.monotonic(), context.record, context.bench
     if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
-    testcases = generate(script, desk.sandbox) if script else {"text": (text or "").encode()}
+    testcases = generate(script, context.sandbox) if script else {"text": (text or "").encode()}
     known = bench.crashes.finding_ids()
     gated = bench.prober.recipe.kind is not Kind.NATIVE
-    allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - desk.launches_before
+    allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - context.launches_before
     may_launch = record.probes < allowance
-    request = Request(desk.finder, harness or desk.harness, want or desk.aim, True, may_launch, desk.card)
+    request = Request(context.finder, harness or context.harness, want or context.aim, True, may_launch, context.card)
     verdicts = bench.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:
@@ -98,9 +98,9 @@ def probe(
         record.probe_diagnostics += any(one.kind and one.verdict is not Outcome.TIMEOUT for one in fresh)
         record.probe_seconds += time.monotonic() - started
         if record.first_probe_seconds is None:
-            record.first_probe_seconds = started - desk.opened
-    desk.found += [one for one in verdicts if one.verdict is Outcome.CRASH and one.signature not in known]
-    record.findings = list(dict.fromkeys(str(one.signature) for one in desk.found))
+            record.first_probe_seconds = started - context.opened
+    context.found += [one for one in verdicts if one.verdict is Outcome.CRASH and one.signature not in known]
+    record.findings = list(dict.fromkeys(str(one.signature) for one in context.found))
     lines = _summary(list(testcases), verdicts)
     pioneers = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
     if pioneers:

@@ -4,7 +4,7 @@ import threading
 
 from ousast.agents import session, toolbox
 from ousast.agents.driving import add_driver
-from ousast.agents.probing import SessionDesk, Station, probe
+from ousast.agents.probing import SessionContext, Station, probe
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled
 from ousast.models.jobs import Job
@@ -20,13 +20,13 @@ def replay_agents(station: Station, client: ReplayClient, run: str, ending: thre
         recorded, agent = unit.record, str(unit.agent)
         record = Record(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
         with client.launch(Job.AGENTS, agent, record) as launch:
-            desk = SessionDesk(station, Finder(agent, run), None)
-            conversation = session.new_conversation(for_runner=not desk.workshop)
-            desk.begin(record)
+            context = SessionContext(station, Finder(agent, run), None)
+            conversation = session.new_conversation(for_runner=not context.workshop)
+            context.begin(record)
             for _ in launch.turns:
                 if ending.is_set():
                     raise Cancelled("The replay was stopped.")
                 for call in launch.ask(conversation).tool_calls[: toolbox.MOST_CALLS_IN_A_TURN]:
                     if call.name in _REPEATED:
-                        toolbox.answer(desk, call)
+                        toolbox.answer(context, call)
             record.outcome, record.turn_capped = recorded.outcome, recorded.turn_capped

@@ -6,7 +6,7 @@ from enum import StrEnum
 from ousast.agents import prompts, toolbox
 from ousast.agents.driving import add_driver
 from ousast.agents.handover import Handover
-from ousast.agents.probing import SessionDesk
+from ousast.agents.probing import SessionContext
 from ousast.board.briefing import briefing
 from ousast.board.cards import Card
 from ousast.board.closing import Closings
@@ -48,32 +48,32 @@ def new_conversation(*, for_runner: bool = False) -> Conversation:
 
 
 class Session:
-    def __init__(self, desk: SessionDesk, card: Card, client: Client[Launch], stop: threading.Event) -> None:
-        self._desk = desk
+    def __init__(self, context: SessionContext, card: Card, client: Client[Launch], stop: threading.Event) -> None:
+        self._context = context
         self._card = card
         self._client = client
         self._stop = stop
-        self._closings = Closings(desk.board)
+        self._closings = Closings(context.board)
         self._contexts_left = MOST_CONTEXTS
         self._results: set[int] = set()
         self._idle_turns = 0
 
     def work(self) -> Ending:
         """Each context is a launch of its own."""
-        desk, handover = self._desk, Handover()
+        context, handover = self._context, Handover()
         while True:
             self._contexts_left -= 1
-            record = Record(card=self._card.id, harness=desk.harness, turn_soft_cap=TURN_CAP)
-            with self._client.launch(Job.AGENTS, desk.agent, record) as launch:
-                desk.begin(record)
+            record = Record(card=self._card.id, harness=context.harness, turn_soft_cap=TURN_CAP)
+            with self._client.launch(Job.AGENTS, context.agent, record) as launch:
+                context.begin(record)
                 self._results.clear()
-                conversation = new_conversation(for_runner=not desk.workshop)
-                handover.seed(conversation, briefing(desk.board, self._card), desk.shown)
+                conversation = new_conversation(for_runner=not context.workshop)
+                handover.seed(conversation, briefing(context.board, self._card), context.shown)
                 record.outcome = ending = self._converse(launch, conversation)
                 record.continued = self._contexts_left > 0 and ending in (Ending.OVERFLOW, Ending.ROLLED_OVER)
             if not record.continued:
                 return ending
-            handover = handover.after(conversation, launch, desk.shown)
+            handover = handover.after(conversation, launch, context.shown)
 
     def _converse(self, launch: Launch, conversation: Conversation) -> Ending:
         record, last_turn = launch.record, TURN_CAP
@@ -97,22 +97,22 @@ class Session:
         return Ending.ROLLED_OVER if self._contexts_left else Ending.UNFINISHED
 
     def _run_tools(self, reply: Reply) -> list[str]:
-        desk = self._desk
-        desk.cards.renew(desk.agent)
-        probing_before = desk.record.probe_seconds
-        results = toolbox.answer_all(desk, reply)
+        context = self._context
+        context.cards.renew(context.agent)
+        probing_before = context.record.probe_seconds
+        results = toolbox.answer_all(context, reply)
         news = set(map(hash, results)) - self._results
         self._results |= news
-        self._idle_turns = 0 if news or desk.record.probe_seconds > probing_before else self._idle_turns + 1
+        self._idle_turns = 0 if news or context.record.probe_seconds > probing_before else self._idle_turns + 1
         return results
 
     def _ending(self, launch: Launch) -> Ending | None:
-        desk, model = self._desk, launch.ticket.model
-        for verdict in desk.found:
-            self._closings.credit(desk.agent, desk.bench.crashes.get(str(verdict.signature)), verdict.frames)
-        if desk.found:
+        context, model = self._context, launch.ticket.model
+        for verdict in context.found:
+            self._closings.credit(context.agent, context.bench.crashes.get(str(verdict.signature)), verdict.frames)
+        if context.found:
             return Ending.CRASH
-        if desk.closed_card:
+        if context.closed_card:
             self._closings.sign(self._card, model.name, strength(model.price))
             return Ending.CLOSED
         return Ending.STALLED if self._idle_turns == IDLE_TURNS else None

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ousast.agents import tools
-from ousast.agents.desk import Desk
 from ousast.agents.driving import add_driver
 from ousast.agents.probing import probe
+from ousast.agents.tool_context import ToolContext
 from ousast.declaration import Parameter, parameters
 from ousast.errors import UsageError
 from ousast.models.conversation import Conversation, Reply, ToolCall, ToolSpec
@@ -37,19 +37,19 @@ def sole_call(tool: Callable[..., T], reply: Reply) -> T:
     return tool(**_arguments(reply.tool_calls[0], parameters(tool)))
 
 
-def answer(desk: Desk, call: ToolCall, tools: Mapping[str, Callable[..., str]] = TOOLS) -> str:
+def answer(context: ToolContext, call: ToolCall, tools: Mapping[str, Callable[..., str]] = TOOLS) -> str:
     """A mistake goes back to the model, which can mend it."""
     try:
         if call.name not in tools:
             raise UsageError(f"There is no such tool. Use {', '.join(tools)}.")
-        return tools[call.name](desk, **_arguments(call, parameters(tools[call.name])))
+        return tools[call.name](context, **_arguments(call, parameters(tools[call.name])))
     except UsageError as error:
         return f"Error: {error}"[:_LONGEST_COMPLAINT]
 
 
-def answer_all(desk: Desk, reply: Reply, tools: Mapping[str, Callable[..., str]] = TOOLS) -> list[str]:
+def answer_all(context: ToolContext, reply: Reply, tools: Mapping[str, Callable[..., str]] = TOOLS) -> list[str]:
     """One for each call of the reply."""
-    results = [answer(desk, call, tools) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
+    results = [answer(context, call, tools) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
     not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
     return results + [not_run] * (len(reply.tool_calls) - len(results))
 

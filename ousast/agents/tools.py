@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal
 
-from ousast.agents.desk import Desk
+from ousast.agents.tool_context import ToolContext
 
 _LONGEST_NOTE = 400
 
 
 def read(
-    desk: Desk,
+    context: ToolContext,
     ref: Annotated[str, "SYMBOL, FILE or FILE:FIRST-LAST."],
     *,
     show: Annotated[Literal["callers", "outline"] | None, "Its call sites, or its file's definitions, instead."] = None,
@@ -17,14 +17,14 @@ def read(
     if show:
         from ousast.source import overview  # Each command loads only its own tool.
 
-        return (overview.callers if show == "callers" else overview.outline)(desk.target, ref.strip())
+        return (overview.callers if show == "callers" else overview.outline)(context.target, ref.strip())
     from ousast.source import reading
 
-    return desk.unseen(reading.read(desk.target, ref))
+    return context.unseen(reading.read(context.target, ref))
 
 
 def search(
-    desk: Desk,
+    context: ToolContext,
     pattern: Annotated[str, "A regular expression."],
     *,
     path: Annotated[str | None, "Search only this file or folder."] = None,
@@ -32,11 +32,11 @@ def search(
     """Find lines in the source, grouped by function."""
     from ousast.source import searching
 
-    return desk.unseen(searching.search(desk.target, pattern, path))
+    return context.unseen(searching.search(context.target, pattern, path))
 
 
 def show_patch(
-    desk: Desk,
+    context: ToolContext,
     rev: Annotated[str, "A commit of the target."],
     *,
     path: Annotated[str | None, "Only this file or folder."] = None,
@@ -45,17 +45,17 @@ def show_patch(
     """Show what a commit changed."""
     from ousast.source import patches
 
-    return desk.unseen(patches.show_patch(desk.target, desk.sandbox, rev, path, start))
+    return context.unseen(patches.show_patch(context.target, context.sandbox, rev, path, start))
 
 
-def note(desk: Desk, text: Annotated[str, "One or two sentences."]) -> str:
+def note(context: ToolContext, text: Annotated[str, "One or two sentences."]) -> str:
     """Leave a hypothesis or a dead end for whoever works this card next."""
-    desk.cards.note(desk.agent, text[:_LONGEST_NOTE])
+    context.cards.note(context.agent, text[:_LONGEST_NOTE])
     return "Noted."
 
 
 def close(
-    desk: Desk,
+    context: ToolContext,
     outcome: Annotated[
         Literal["clean", "unreachable", "blocked"],
         "clean: a probe got here, and there is no new bug. unreachable: no input can get here."
@@ -66,6 +66,6 @@ def close(
     """Close the card without a finding."""
     from ousast.board.closing import Closings
 
-    said = Closings(desk.board).close(desk.agent, outcome, why[:_LONGEST_NOTE])
-    desk.closed_card = True
+    said = Closings(context.board).close(context.agent, outcome, why[:_LONGEST_NOTE])
+    context.closed_card = True
     return said

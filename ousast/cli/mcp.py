@@ -2,8 +2,8 @@
 
 import sys
 
-from ousast.agents.desk import Desk
 from ousast.agents.mcp.guest import Guest
+from ousast.agents.tool_context import ToolContext
 from ousast.cli.bench import bench_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.workspace import find_target
@@ -18,8 +18,8 @@ def mcp(
 ) -> int:
     """Serve the agents' tools to an agent of your own, over MCP on stdin and stdout."""
     chosen = find_target(target, workspace)
-    desk = Desk(chosen, agent, isolated=sandbox != "none")
-    Guest(desk, lambda: bench_for(chosen, sandbox, may_be_bare=True)).serve(sys.stdin.buffer, _write)
+    context = ToolContext(chosen, agent, isolated=sandbox != "none")
+    Guest(context, lambda: bench_for(chosen, sandbox, may_be_bare=True)).serve(sys.stdin.buffer, _write)
     return 0
 
 

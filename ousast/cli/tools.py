@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import update_wrapper
 
 from ousast.agents import tools
-from ousast.agents.desk import Desk
+from ousast.agents.tool_context import ToolContext
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.workspace import find_target
@@ -13,7 +13,7 @@ from ousast.workspace import find_target
 def _command(tool: Callable[..., str]) -> Callable[..., int]:
     def command(*words: str, target: TargetOption = None, workspace: WorkspaceOption = None, **options: str) -> int:
         agent, isolated = options.pop("agent", DEFAULT_AGENT), options.pop("sandbox", None) != "none"
-        print_lines([tool(Desk(find_target(target, workspace), agent, isolated=isolated), *words, **options)])
+        print_lines([tool(ToolContext(find_target(target, workspace), agent, isolated=isolated), *words, **options)])
         return 0
 
     return update_wrapper(command, tool, assigned=("__name__", "__doc__"))

@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Annotated, Literal, NamedTuple
 
 from ousast.agents import prompts, toolbox, tools
-from ousast.agents.desk import Desk
 from ousast.agents.shown import Shown
+from ousast.agents.tool_context import ToolContext
 from ousast.board.leads import Citation
 from ousast.errors import Cancelled, UsageError
 from ousast.models.conversation import Conversation, Finish
@@ -42,7 +42,7 @@ class Vote(NamedTuple):
     citations: tuple[Citation, ...]
 
 
-class HuntDesk(Desk):
+class HuntContext(ToolContext):
     def __init__(self, tree: Tree, cases: Sequence[Case], prover: Prover) -> None:
         super().__init__(tree.target, HUNTER)
         self.prover = prover
@@ -58,30 +58,32 @@ class HuntDesk(Desk):
 
 
 def verdict(
-    desk: HuntDesk,
+    context: HuntContext,
     candidate: Annotated[str, "Its number."],
     why: Annotated[str, "One or two sentences."],
     cite: Annotated[str, "One per line: FILE:LINE: the code there."],
     opinion: Annotated[Literal["bug", "safe", "unsure"], "Yours."],
 ) -> str:
     """Judge one candidate."""
-    if candidate not in desk.open:
-        raise UsageError(f"The open candidates are {', '.join(desk.open) or 'none'}.")
-    case, tree = desk.open[candidate], desk.tree
+    if candidate not in context.open:
+        raise UsageError(f"The open candidates are {', '.join(context.open) or 'none'}.")
+    case, tree = context.open[candidate], context.tree
     cited = () if opinion == "unsure" else citations.check(cite, case.function, tree.target.source, tree.lines)
-    desk.votes[desk.open.pop(candidate)] = Vote(Opinion(opinion), clip(" ".join(why.split()), _LONGEST_WHY), cited)
+    context.votes[context.open.pop(candidate)] = Vote(
+        Opinion(opinion), clip(" ".join(why.split()), _LONGEST_WHY), cited
+    )
     return "Recorded."
 
 
-def probe(desk: HuntDesk, testcase: Annotated[str, "A script in the target's language."]) -> str:
+def probe(context: HuntContext, testcase: Annotated[str, "A script in the target's language."]) -> str:
     """Run a testcase in the sandbox."""
-    if desk.probes == PROBES_PER_HUNT:
+    if context.probes == PROBES_PER_HUNT:
         raise UsageError("No probes are left. Give your verdicts.")
-    desk.probes += 1
-    result, proven = desk.prover.probe(testcase, desk.runnable)
-    settled = [number for number, case in desk.open.items() if case in proven]
-    desk.votes |= {case: Vote(Opinion.PROVEN, "", ()) for case in proven}
-    desk.open = {number: case for number, case in desk.open.items() if number not in settled}
+    context.probes += 1
+    result, proven = context.prover.probe(testcase, context.runnable)
+    settled = [number for number, case in context.open.items() if case in proven]
+    context.votes |= {case: Vote(Opinion.PROVEN, "", ()) for case in proven}
+    context.open = {number: case for number, case in context.open.items() if number not in settled}
     # A resumed Run must be told the same, or the replies that follow would not be in the cache.
     said = result._replace(repeat=False).describe(_FRAMES_SHOWN)
     return said + f"\nProven: {', '.join(settled)}." * bool(settled)
@@ -100,23 +102,23 @@ def hunt(
     launch: Launch, tree: Tree, cases: Sequence[Case], prover: Prover, threat: str, stop: threading.Event
 ) -> dict[Case, Vote]:
     """The votes that it came to, which may be for only some of the cases."""
-    desk, record = HuntDesk(tree, cases, prover), launch.record
-    conversation, offered = new_conversation(bool(desk.runnable)), _tools(bool(desk.runnable))
-    conversation.add_user(dossier(tree, cases, desk.shown, lines=_LINES_OF_CODE, with_callers=True, threat=threat))
+    context, record = HuntContext(tree, cases, prover), launch.record
+    conversation, offered = new_conversation(bool(context.runnable)), _tools(bool(context.runnable))
+    conversation.add_user(dossier(tree, cases, context.shown, lines=_LINES_OF_CODE, with_callers=True, threat=threat))
     record.turn_soft_cap, record.outcome, reminded = TURN_CAP, "unfinished", False
-    while desk.open and record.turns < TURN_CAP:
+    while context.open and record.turns < TURN_CAP:
         if stop.is_set():
             raise Cancelled("The time is up.")
         reply = launch.ask(conversation)
         if reply.finish is not Finish.STOP or (reminded and not reply.tool_calls):
             record.outcome = "unfinished" if reply.finish is Finish.STOP else reply.finish
-            return desk.votes
+            return context.votes
         if not reply.tool_calls:
             reminded = True
-            conversation.add_user(f"Call `verdict` for {', '.join(desk.open)}.")
-        results = toolbox.answer_all(desk, reply, offered)
-        record.probes = record.testcases = desk.probes
+            conversation.add_user(f"Call `verdict` for {', '.join(context.open)}.")
+        results = toolbox.answer_all(context, reply, offered)
+        record.probes = record.testcases = context.probes
         toolbox.hand_back(conversation, reply, results, [_LAST_TURNS] * (record.turns == TURN_CAP - 2))
-    record.turn_capped = bool(desk.open)
-    record.outcome = "unfinished" if desk.open else "judged"
-    return desk.votes
+    record.turn_capped = bool(context.open)
+    record.outcome = "unfinished" if context.open else "judged"
+    return context.votes

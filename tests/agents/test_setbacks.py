@@ -69,7 +69,7 @@ def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, mon
 def test_a_lost_connection_uses_up_no_card_but_a_provider_that_chokes_does(hire, tmp_path, monkeypatch, step, left):
     rig = hire(step)
     session = SimpleNamespace(work=lambda: rig.ask() and Ending.REFUSED)
-    monkeypatch.setattr(crew, "SessionDesk", lambda *_: None)
+    monkeypatch.setattr(crew, "SessionContext", lambda *_: None)
     monkeypatch.setattr(crew, "Session", lambda *_: session)
     with closing(Database(tmp_path / "board.db", MIGRATIONS)) as board:
         Cards(board).deal([Card("1", "frontier", "parse", "parse.c", "main", 1.0, "")])

@@ -1,6 +1,6 @@
 import pytest
 
-from ousast.agents.probing import SessionDesk, probe
+from ousast.agents.probing import SessionContext, probe
 from ousast.board.bench import open_bench
 from ousast.board.triage import Finder
 from ousast.board.workshop import Workshop
@@ -61,12 +61,12 @@ def test_a_function_that_ran_256_times_was_reached(user):
 def test_behind_a_gate_a_miss_is_free_and_a_crash_still_shows(user, kind, allowance, miss):
     target, record = find_target(None, user.workspace), Record(harness="shell")
     with user.settings(f'kind = "{kind}"'), open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        desk = SessionDesk(Workshop(bench), Finder("agent"), None)
-        desk.begin(record)
+        context = SessionContext(Workshop(bench), Finder("agent"), None)
+        context.begin(record)
 
         def cost(text, want, says):
             before = record.probes
-            assert says in probe(desk, text=f"{text} {kind}", want=want)
+            assert says in probe(context, text=f"{text} {kind}", want=want)
             return record.probes - before
 
         assert cost("miss", "wanted", "MISSED, closest: main") == miss

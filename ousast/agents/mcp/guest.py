@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import get_type_hints
 
 from ousast.agents import toolbox, tools
-from ousast.agents.desk import Desk
 from ousast.agents.mcp import protocol
-from ousast.agents.probing import SessionDesk
+from ousast.agents.probing import SessionContext
+from ousast.agents.tool_context import ToolContext
 from ousast.board import visiting
 from ousast.board.bench import Bench
 from ousast.board.briefing import briefing
@@ -43,9 +43,9 @@ class _Effort:
 
 
 class Guest:
-    def __init__(self, desk: Desk, open_bench: Callable[[], AbstractContextManager[Bench]]) -> None:
+    def __init__(self, context: ToolContext, open_bench: Callable[[], AbstractContextManager[Bench]]) -> None:
         """The bench is opened for each call that needs it, since the source may be edited in between."""
-        self._desk = desk
+        self._context = context
         self._open_bench = open_bench
         self._efforts = defaultdict[str | None, _Effort](_Effort)
 
@@ -77,27 +77,27 @@ class Guest:
         if call.name == _CLAIM.name:
             return self._claim()
         if call.name not in _READING:
-            self._desk.cards.renew(self._desk.agent)
-        if call.name in toolbox.TOOLS and get_type_hints(toolbox.TOOLS[call.name])["desk"] is SessionDesk:
-            with self._open_bench() as bench, visiting.at_work(bench, self._desk.agent) as card:
+            self._context.cards.renew(self._context.agent)
+        if call.name in toolbox.TOOLS and get_type_hints(toolbox.TOOLS[call.name])["context"] is SessionContext:
+            with self._open_bench() as bench, visiting.at_work(bench, self._context.agent) as card:
                 return self._answer_at(bench, card, call)
-        return toolbox.answer(self._desk, call)
+        return toolbox.answer(self._context, call)
 
     def _claim(self) -> str:
-        desk = self._desk
-        card = visiting.claim(desk.target, desk.cards, desk.agent, None, self._open_bench)
-        return briefing(desk.board, card) if card else visiting.why_none(desk.cards, None)
+        context = self._context
+        card = visiting.claim(context.target, context.cards, context.agent, None, self._open_bench)
+        return briefing(context.board, card) if card else visiting.why_none(context.cards, None)
 
     def _answer_at(self, bench: Bench, card: Card | None, call: ToolCall) -> str:
-        agent = self._desk.agent
+        agent = self._context.agent
         station = Workshop(bench) if isinstance(bench, NativeBench) else bench
-        desk, effort = SessionDesk(station, Finder(agent), card), self._efforts[card.id if card else None]
-        effort.record.harness = effort.record.harness or desk.harness
-        desk.begin(effort.record)
-        desk.drivers_tried = effort.drivers_tried
-        lines = [toolbox.answer(desk, call)]
-        effort.record.harness, effort.drivers_tried = desk.harness, desk.drivers_tried
-        for signature, verdict in {str(verdict.signature): verdict for verdict in desk.found}.items():
-            closed = Closings(desk.board).credit(agent, bench.crashes.get(signature), verdict.frames)
+        context, effort = SessionContext(station, Finder(agent), card), self._efforts[card.id if card else None]
+        effort.record.harness = effort.record.harness or context.harness
+        context.begin(effort.record)
+        context.drivers_tried = effort.drivers_tried
+        lines = [toolbox.answer(context, call)]
+        effort.record.harness, effort.drivers_tried = context.harness, context.drivers_tried
+        for signature, verdict in {str(verdict.signature): verdict for verdict in context.found}.items():
+            closed = Closings(context.board).credit(agent, bench.crashes.get(signature), verdict.frames)
             lines.append(f"This probe was the first to find {signature}.{' Your card is closed.' if closed else ''}")
         return "\n".join(lines)

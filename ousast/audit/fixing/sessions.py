@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from ousast.agents import prompts, toolbox, tools
-from ousast.agents.desk import Desk
 from ousast.agents.probing import generate
 from ousast.agents.shown import Shown
+from ousast.agents.tool_context import ToolContext
 from ousast.audit.fixing.gates import Candidate, Gates
 from ousast.audit.fixing.patch import Change, as_patch
 from ousast.errors import UsageError
@@ -29,7 +29,7 @@ class Aborted(Exception):
     """The model did not come to an answer."""
 
 
-class FixDesk(Desk):
+class FixContext(ToolContext):
     def __init__(self, gates: Gates) -> None:
         super().__init__(gates.target, "fixer")
         self.sandbox = gates.sandbox
@@ -45,7 +45,7 @@ class FixDesk(Desk):
         return "Recorded."
 
 
-class Author(FixDesk):
+class Author(FixContext):
     def __init__(self, gates: Gates) -> None:
         super().__init__(gates)
         self.changes: dict[str, Change] = {}
@@ -57,7 +57,7 @@ class Author(FixDesk):
         return as_patch(self.changes)
 
 
-class Adversary(FixDesk):
+class Adversary(FixContext):
     def __init__(self, gates: Gates, candidate: Candidate) -> None:
         super().__init__(gates)
         self.candidate = candidate
@@ -69,7 +69,7 @@ class Adversary(FixDesk):
         return f"Inputs run: {self.inputs}, and none broke it. Its opinion: {self.remark}"
 
 
-class Judge(FixDesk):
+class Judge(FixContext):
     def __init__(self, gates: Gates, branches: Sequence[int]) -> None:
         super().__init__(gates)
         self.choices = {str(number): number for number in branches}
@@ -81,36 +81,36 @@ class Judge(FixDesk):
 
 
 def edit(
-    desk: Author,
+    context: Author,
     file: Annotated[str, "Its path in the tree."],
     old: Annotated[str, "Exact text that occurs once in the file, without line numbers."],
     new: Annotated[str, "What takes its place."] = "",
 ) -> str:
     """Replace text in a file. Reading still shows the file without your edits."""
-    missed_before, desk.missed_an_edit = desk.missed_an_edit, True
-    path = access.locate(desk.target.source, file)
-    original = access.load(desk.target.source, path)
-    content = (desk.changes[path].new or b"") if path in desk.changes else original
+    missed_before, context.missed_an_edit = context.missed_an_edit, True
+    path = access.locate(context.target.source, file)
+    original = access.load(context.target.source, path)
+    content = (context.changes[path].new or b"") if path in context.changes else original
     ending = b"\r\n" if b"\r\n" in content else b"\n"
     before, after = (os.fsencode(text).replace(b"\r\n", b"\n").replace(b"\n", ending) for text in (old, new))
     if (count := content.count(before)) != 1:
         raise UsageError(f"`old` occurs {count} times in {path}, and must occur once.")
-    desk.changes[path], desk.missed_an_edit = Change(original, content.replace(before, after)), missed_before
+    context.changes[path], context.missed_an_edit = Change(original, content.replace(before, after)), missed_before
     return "Edited."
 
 
-def submit(desk: Author, why: Annotated[str, "The cause, and how the edits remove it, in two sentences."]) -> str:
+def submit(context: Author, why: Annotated[str, "The cause, and how the edits remove it, in two sentences."]) -> str:
     """Hand in your edits. They are built and checked once, with no second try."""
-    missed, desk.missed_an_edit = desk.missed_an_edit, False
+    missed, context.missed_an_edit = context.missed_an_edit, False
     if missed:
         raise UsageError("An edit was not made. Mend it if it is needed, and submit again.")
-    if not as_patch(desk.changes):
+    if not as_patch(context.changes):
         raise UsageError("You have changed nothing yet.")
-    return desk.end(why)
+    return context.end(why)
 
 
 def attack(
-    desk: Adversary,
+    context: Adversary,
     *,
     text: Annotated[str | None, "One input, as UTF-8."] = None,
     script: Annotated[str | None, "Python. Each file that it writes is an input, up to 64."] = None,
@@ -118,31 +118,36 @@ def attack(
     """Run inputs on the patched tree, as the reproducer is run. Give text or script."""
     if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
-    inputs = [*generate(script, desk.sandbox).values()] if script else [(text or "").encode()]
-    details = [trial.detail for trial in desk.candidate.attack(inputs) if trial.detail]
-    desk.inputs += len(inputs)
+    inputs = [*generate(script, context.sandbox).values()] if script else [(text or "").encode()]
+    details = [trial.detail for trial in context.candidate.attack(inputs) if trial.detail]
+    context.inputs += len(inputs)
     return " ".join(["The fix holds.", *details[:1]])
 
 
-def conclude(desk: Adversary, opinion: Annotated[str, "What is wrong with the fix, or that nothing is."]) -> str:
+def conclude(context: Adversary, opinion: Annotated[str, "What is wrong with the fix, or that nothing is."]) -> str:
     """End with your opinion, which the judge reads."""
-    return desk.end(opinion)
+    return context.end(opinion)
 
 
 def choose(
-    desk: Judge,
+    context: Judge,
     why: Annotated[str, "Two sentences."],
     branch: Annotated[str, "The number of the best fix, or `none`."],
 ) -> str:
     """Give your decision."""
-    if branch != "none" and branch not in desk.choices:
-        raise UsageError(f"`branch` must be one of {', '.join(desk.choices)}, or none.")
-    desk.chosen = desk.choices.get(branch)
-    return desk.end(why)
+    if branch != "none" and branch not in context.choices:
+        raise UsageError(f"`branch` must be one of {', '.join(context.choices)}, or none.")
+    context.chosen = context.choices.get(branch)
+    return context.end(why)
 
 
 def _converse(
-    launch: Launch, desk: FixDesk, texts: Sequence[str], offered: Sequence[Callable[..., str]], brief: str, turns: int
+    launch: Launch,
+    context: FixContext,
+    texts: Sequence[str],
+    offered: Sequence[Callable[..., str]],
+    brief: str,
+    turns: int,
 ) -> None:
     conversation, record = prompts.opening(texts[0], offered, *texts[1:]), launch.record
     conversation.add_user(brief)
@@ -157,8 +162,8 @@ def _converse(
                 raise Aborted("The model stopped without an answer.")
             reminded = True
             conversation.add_user(f"End with a call of `{offered[-1].__name__}`.")
-        results = toolbox.answer_all(desk, reply, {tool.__name__: tool for tool in offered})
-        if desk.remark is not None:
+        results = toolbox.answer_all(context, reply, {tool.__name__: tool for tool in offered})
+        if context.remark is not None:
             record.outcome = "answered"
             return
         toolbox.hand_back(conversation, reply, results, [_LAST_TURN] * (record.turns == turns - 1))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ousast.storage import Database
 
 
-class Desk:
+class ToolContext:
     def __init__(self, target: Target, agent: str, *, isolated: bool = True) -> None:
         self.target = target
         self.agent = agent
