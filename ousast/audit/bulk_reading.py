@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.audit.errand import Ask
+from ousast.audit.questions import Ask
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import TIERS, Job

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.agents.backends.client import CliClient, Installed
-from ousast.agents.backends.roster import find_installed
+from ousast.agents.backends.selection import find_installed
 from ousast.board.strategies import Strategy
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling

@@ -13,10 +13,10 @@ from ousast.models.jobs import PASSES, Job
 from ousast.plane.task import Status
 from ousast.probe.recipe import load_recipe
 from ousast.review.case import Case, Tree, batches
-from ousast.review.funnel import Bureau, Funnel
-from ousast.review.gathering import docket
+from ousast.review.funnel import Funnel, FunnelContext
+from ousast.review.gathering import gather
 from ousast.review.hunt import CASES_PER_HUNT
-from ousast.review.proving.prover import HUNTER, Premises, Prover
+from ousast.review.proving.prover import HUNTER, Prover, ProverContext
 from ousast.sandbox.local import Sandbox
 from ousast.source.changes import changed_functions
 from ousast.source.facts import Function
@@ -44,13 +44,13 @@ class Reviewing:
             return Status.UNFINISHED
         tree, leads = Tree(setting.target), Leads(setting.board)
         decided = Decisions(setting.target, setting.board).standing()
-        cases, gone, notes = docket(tree, setting.plan.sarif, leads.all(), decided)
+        cases, gone, notes = gather(tree, setting.plan.sarif, leads.all(), decided)
         leads.replace_all([*(case.lead for case in cases), *gone])
         setting.notes += notes
-        premises = Premises(
+        context = ProverContext(
             setting.board, setting.sandbox, setting.held, setting.run.id, setting.stop.ending, setting.say
         )
-        self._prover = Prover(tree, cases, premises)
+        self._prover = Prover(tree, cases, context)
         self._cases = [case for case in cases if setting.changed is None or _is_in(case, setting.changed)]
         setting.leads = {case.lead.id for case in self._cases}
         setting.say(f"Candidates for review: {len(self._cases)}")
@@ -79,8 +79,10 @@ class Reviewing:
                 if not (case in proven or case.lead.id in decided or (can_run and case.lead.needs_sanitizer))
             ]
             threat, threads = load_recipe(setting.target).threat, setting.hiring.agents
-            bureau = Bureau(setting.client, setting.run.id, threads, threat, setting.stop.ending, setting.say, prover)
-            self._funnel = Funnel(prover.tree, cases, Leads(setting.board), bureau)
+            context = FunnelContext(
+                setting.client, setting.run.id, threads, threat, setting.stop.ending, setting.say, prover
+            )
+            self._funnel = Funnel(prover.tree, cases, Leads(setting.board), context)
         prover.record()
 
     def _triage(self) -> Status:
@@ -115,7 +117,7 @@ def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
     """How many each pass would make, for the leads that await review."""
     tree, board = Tree(target), open_board(target)
     tree.index.refresh()
-    cases = docket(tree, plan.sarif, Leads(board).all()).cases
+    cases = gather(tree, plan.sarif, Leads(board).all()).cases
     changed = plan.since and changed_functions(target, sandbox, tree.index, plan.since)
     decided = {*Decisions(target, board).standing(), *(lead.id for lead in Leads(board).all(Standing.PROVEN))}
     waiting = [case for case in cases if case.lead.standing is Standing.UNREVIEWED and case.lead.id not in decided]

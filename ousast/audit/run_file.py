@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.agents.backends import roster
+from ousast.agents.backends import selection
 from ousast.audit.hiring import Hiring
 from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
 from ousast.audit.plan import ORDERS, Plan, sarif_files
@@ -73,7 +73,7 @@ class RunFile(NamedTuple):
         if not plan.jobs:
             return None
         backend = root.get("backend", str)
-        clis = roster.choose(backend, tree, allow_own_tools=False, say=say) if backend else []
+        clis = selection.choose(backend, tree, allow_own_tools=False, say=say) if backend else []
         tasks: dict[str, Assignment] = {}
         for job in plan.jobs:
             own = Ceiling.read(tables[job].table("budget")) if "budget" in tables[job].values else None
@@ -87,7 +87,7 @@ class RunFile(NamedTuple):
     def _assignment(self, job: Job, table: Table, config: Config, clis: list[str]) -> Assignment:
         own, common = table.get("model", str), self.root.get("model", str)
         if clis:
-            return roster.route_to_clis(config, clis, own or common, Ceiling(tokens=0), [job]).tasks[job]
+            return selection.route_to_clis(config, clis, own or common, Ceiling(tokens=0), [job]).tasks[job]
         if own:
             return Assignment(config.resolve(strong_name(config, own)))
         if common:

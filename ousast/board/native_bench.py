@@ -30,9 +30,9 @@ def open_native_bench(
     with current_build(target, recipe, sandbox, say) as build:
         bench = NativeBench(target, Prober(build, recipe, sandbox))
         if (target.folder / DRIVERS).exists():
-            from ousast.probe.added.shelf import Shelf  # Most targets have no added driver.
+            from ousast.probe.added.store import DriverStore  # Most targets have no added driver.
 
-            for addition in Shelf(target, bench.prober).restore():
+            for addition in DriverStore(target, bench.prober).restore():
                 bench.prober.harnesses += addition.harnesses
                 bench.notes += addition.notes
         if not (bench.prober.harnesses or may_be_bare):

@@ -8,7 +8,7 @@ from ousast.board.native_bench import NativeBench
 from ousast.errors import UsageError
 from ousast.probe import corpus
 from ousast.probe.added.interface import Interface
-from ousast.probe.added.shelf import Shelf, name_of
+from ousast.probe.added.store import DriverStore, name_of
 from ousast.probe.added.vetting import vet
 from ousast.probe.build.manifest import Harness, Origin
 from ousast.probe.coverage import places_run
@@ -29,7 +29,7 @@ class Workshop:
     def __init__(self, bench: NativeBench) -> None:
         self.bench = bench
         self._coverage = bench.coverage
-        self._shelf = Shelf(bench.target, bench.prober)
+        self._store = DriverStore(bench.target, bench.prober)
 
     @cached_property
     def interface(self) -> Interface:
@@ -40,12 +40,12 @@ class Workshop:
         if len(source) > LARGEST_DRIVER:
             raise UsageError(f"A driver may have at most {LARGEST_DRIVER} bytes.")
         prober, name = self.bench.prober, name_of(source)
-        with locked(self._shelf.lock), self.bench.make_room():
+        with locked(self._store.lock), self.bench.make_room():
             if known := next((harness for harness in prober.harnesses if harness.name == name), None):
                 return known, f"It is already the harness {name}."
             harness = vet(name, source, prober.build, self.interface)
             gain = self._gain(harness)
-            self._shelf.keep(harness, source)
+            self._store.keep(harness, source)
             prober.harnesses.append(harness)
         warning = f" Its crashes will be rejected ({harness.caveat})." if harness.caveat else ""
         return harness, f"Kept as harness {name}: {gain}.{warning}"

@@ -12,10 +12,10 @@ from ousast.audit.asking.gate import Mode
 from ousast.board.results import Results
 from ousast.board.schema import open_board
 from ousast.cli.audit import audit
-from ousast.cli.errands import bill, check_question, exit_status
 from ousast.cli.fix import fix
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import show, warn
+from ousast.cli.questions import bill, check_question, exit_status
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from ousast.agents.backends import roster
+from ousast.agents.backends import selection
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import forecast
 from ousast.audit.hiring import Hiring, find_recording
@@ -88,8 +88,8 @@ def audit(
         if backend is None:
             routes = route(models, str(model), ceiling, plan.jobs)
         else:
-            clis = roster.choose(backend, chosen.source, allow_own_tools=allow_cli_tools, say=warn)
-            routes = roster.route_to_clis(models, clis, model, ceiling, plan.jobs)
+            clis = selection.choose(backend, chosen.source, allow_own_tools=allow_cli_tools, say=warn)
+            routes = selection.route_to_clis(models, clis, model, ceiling, plan.jobs)
         hiring = Hiring(routes, agents, iterations, strategy=pinned)
     else:
         plan, hiring = plan.without(plan.jobs), None

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 from ousast.audit.bulk_reading import DEFAULT_USD, BulkReading, reading_routes
-from ousast.audit.errand import Receipt, run_errand
-from ousast.cli.errands import bill, check_question, exit_status
+from ousast.audit.questions import Receipt, run_questions
 from ousast.cli.options import ConfigOption, JsonOption
 from ousast.cli.output import show, warn
+from ousast.cli.questions import bill, check_question, exit_status
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
@@ -36,7 +36,7 @@ def bulk_read(
     reading = BulkReading(question, files)
     place = workspace_apart(workspace, "bulk-read")
     # No real target's name starts with a dot.
-    receipt = run_errand(Target(place, ".read", place.root), routes, Job.READ, reading.read, warn)
+    receipt = run_questions(Target(place, ".read", place.root), routes, Job.READ, reading.read, warn)
     record = {
         "answers": [{"chunk": chunk, "text": text} for chunk, text in reading.answers.items()],
         "chunks": len(reading.chunks),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.agents.backends import roster
+from ousast.agents.backends import selection
 from ousast.cli import trial
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption
 from ousast.cli.output import print_json
@@ -56,7 +56,7 @@ def _try_config(path: Path | None) -> str:
     models = [*map(config.resolve, names), *through_clis]
     for model in models:
         model.read_key()
-    clis = f" Agent CLIs on PATH: {', '.join(found)}." if (found := roster.on_path(roster.search_path())) else ""
+    clis = f" Agent CLIs on PATH: {', '.join(found)}." if (found := selection.on_path(selection.search_path())) else ""
     if not models:
         return f"No models are described in {config.path}. An audit needs none.{clis}"
     return f"{config.path} is valid. Ready to call: {', '.join(dict.fromkeys(model.name for model in models))}.{clis}"

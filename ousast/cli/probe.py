@@ -6,9 +6,9 @@ from typing import Annotated
 
 from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
 from ousast.board.closing import Closings
+from ousast.board.manual_claims import at_work
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
-from ousast.board.visiting import at_work
 from ousast.cli.bench import bench_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from ousast.board import visiting
+from ousast.board import manual_claims
 from ousast.board.briefing import briefing
 from ousast.board.cards import Cards
 from ousast.board.recent import recent
@@ -54,9 +54,9 @@ def claim(
 
         return bench_for(chosen, sandbox)
 
-    card = visiting.claim(chosen, Cards(board), agent, pinned, open_bench)
+    card = manual_claims.claim(chosen, Cards(board), agent, pinned, open_bench)
     if json:
         print_json(card and card._asdict() | {"brief": briefing(board, card)})
     else:
-        print_lines([briefing(board, card) if card else visiting.why_none(Cards(board), pinned)])
+        print_lines([briefing(board, card) if card else manual_claims.why_none(Cards(board), pinned)])
     return 0

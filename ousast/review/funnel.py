@@ -27,7 +27,7 @@ U = TypeVar("U", bound=Hashable)
 R = TypeVar("R")
 
 
-class Bureau(NamedTuple):
+class FunnelContext(NamedTuple):
     """What the paid Tasks work with."""
 
     client: Client[Launch]
@@ -40,19 +40,19 @@ class Bureau(NamedTuple):
 
 
 class Funnel:
-    def __init__(self, tree: Tree, cases: Sequence[Case], leads: Leads, bureau: Bureau) -> None:
+    def __init__(self, tree: Tree, cases: Sequence[Case], leads: Leads, context: FunnelContext) -> None:
         self._tree = tree
         self._cases = list(cases)
         self._leads = leads
-        self._bureau = bureau
+        self._context = context
         self._units = Units.of(tree.target)
-        self._seats = threading.Semaphore(bureau.threads)
+        self._seats = threading.Semaphore(context.threads)
         self._lock = threading.Lock()
         self._dropped: set[Case] = set()
         self._ballots: dict[Case, dict[Job, Vote]] = {case: {} for case in cases}
-        proven = bureau.prover.proven()
+        proven = context.prover.proven()
         for job in PASSES:
-            stored = self._units.results(job, self._maker(job) if job in bureau.client.routes.tasks else None)
+            stored = self._units.results(job, self._maker(job) if job in context.client.routes.tasks else None)
             cast = [(case, votes.restored(stored[case.content])) for case in cases if case.content in stored]
             # A proof lasts only while its testcase works, which a change in a caller can end.
             self._count(job, {case: vote for case, vote in cast if vote.opinion != Opinion.PROVEN or case in proven})
@@ -67,7 +67,7 @@ class Funnel:
         calls = [*_narrowed(batches(self._cases, triage.CASES_PER_CALL), fresh.__contains__)]
 
         def screen(batch: Batch) -> None:
-            work = partial(triage.triage, tree=self._tree, cases=batch, threat=self._bureau.threat)
+            work = partial(triage.triage, tree=self._tree, cases=batch, threat=self._context.threat)
             self._buy(Job.TRIAGE, batch, "decision", work, self._drop)
 
         return self._workers(lambda: calls, screen)
@@ -80,7 +80,7 @@ class Funnel:
         def rate(case: Case) -> None:
             lead, code = case.lead, self._tree.code(case.function)
             score = scorer.score(
-                self._bureau.client, Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
+                self._context.client, Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
             )
             if score is not None:
                 scores[case.content] = score
@@ -99,9 +99,14 @@ class Funnel:
                 return iter([*_narrowed(hunts, lambda case: votes.next_pass(self._ballots[case]) is job)])
 
         def examine(batch: Batch) -> None:
-            bureau = self._bureau
+            context = self._context
             work = partial(
-                hunt.hunt, tree=self._tree, cases=batch, prover=bureau.prover, threat=bureau.threat, stop=bureau.ending
+                hunt.hunt,
+                tree=self._tree,
+                cases=batch,
+                prover=context.prover,
+                threat=context.threat,
+                stop=context.ending,
             )
             self._buy(job, batch, "launch", work, partial(self._count, job))
 
@@ -118,8 +123,8 @@ class Funnel:
     def _workers(
         self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool] = bool
     ) -> Stop | None:
-        workers = Workers(pending, do, more_may_come, self._bureau.ending, self._bureau.say)
-        return workers.work(self._bureau.threads, self._seats)
+        workers = Workers(pending, do, more_may_come, self._context.ending, self._context.say)
+        return workers.work(self._context.threads, self._seats)
 
     def _buy(
         self,
@@ -135,11 +140,11 @@ class Funnel:
         place = PASSES.index(job) if job in PASSES else 0
         sample, record = place + len(PASSES) * self._units.failures(unit), Record(card=card)
         try:
-            with self._bureau.client.launch(job, job, record, kind, sample) as launch:
+            with self._context.client.launch(job, job, record, kind, sample) as launch:
                 results = work(launch)
                 self._units.save(job, self._maker(job), {case.content: result for case, result in results.items()})
                 take(results)
-                proven = self._bureau.prover.proven() if record.probes else {}
+                proven = self._context.prover.proven() if record.probes else {}
                 record.findings = [case.lead.id for case in results if self._is_called_a_bug(case, job)]
                 record.findings += dict.fromkeys(proven[case].id for case in results if case in proven)
         except (ProviderError, ContextOverflow):
@@ -175,15 +180,15 @@ class Funnel:
             citations=tuple(relocate(vote.citations, self._tree.lines, lead.file)) if vote else (),
             votes=", ".join(ballot[job].opinion for job in PASSES if job in ballot),
             found_by="review",
-            run=lead.run if standing is lead.standing else self._bureau.run,
+            run=lead.run if standing is lead.standing else self._context.run,
         )
 
     def _maker(self, job: Job) -> str:
         conversation = triage.new_conversation() if job is Job.TRIAGE else hunt.new_conversation(can_probe=True)
-        return digest(_code_version(), conversation.fingerprints[0], self._models(job), self._bureau.threat)
+        return digest(_code_version(), conversation.fingerprints[0], self._models(job), self._context.threat)
 
     def _models(self, job: Job) -> str:
-        return " ".join(f"{model.name} {model.id}" for model in self._bureau.client.routes.tasks[job].models)
+        return " ".join(f"{model.name} {model.id}" for model in self._context.client.routes.tasks[job].models)
 
 
 def _narrowed(whole: Sequence[Batch], is_wanted: Callable[[Case], bool]) -> Iterator[Batch]:

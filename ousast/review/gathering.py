@@ -25,7 +25,7 @@ def _kind(family: Profile) -> str:
 _QUESTIONS = {_kind(family): family.question for family in FAMILIES.values()}
 
 
-class Docket(NamedTuple):
+class Gathered(NamedTuple):
     cases: list[Case]
     """The best first."""
     gone: list[Lead]
@@ -33,7 +33,7 @@ class Docket(NamedTuple):
     notes: list[str]
 
 
-def docket(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: Container[str] = ()) -> Docket:
+def gather(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: Container[str] = ()) -> Gathered:
     found, notes = candidates(tree.target, tree.index), []
     for path in sarif:
         imported, remarks = read_sarif(path, tree.target, tree.index)
@@ -56,7 +56,7 @@ def docket(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: 
             gone.append(lead if _is_out_of_sight(tree, lead.file) else lead._replace(standing=Standing.FIXED))
     ranked = sorted(cases.values(), key=lambda case: (-case.lead.score, case.lead.id))
     known = [case._replace(lead=_with_past(tree, case.lead, before.get(case.lead.id))) for case in ranked]
-    return Docket(known, gone, notes + unexamined(tree.target, tree.index))
+    return Gathered(known, gone, notes + unexamined(tree.target, tree.index))
 
 
 def _cases(tree: Tree, found: Sequence[Candidate], earlier: Sequence[Lead]) -> list[Case]:

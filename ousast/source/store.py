@@ -96,7 +96,7 @@ class State(NamedTuple):
     """Why the file is not parsed, if it is not."""
 
 
-class Shelf(ABC, Generic[Facts]):
+class DriverStore(ABC, Generic[Facts]):
     """The files of one kind, and the table that lists them."""
 
     table: str
@@ -174,7 +174,7 @@ class Shelf(ABC, Generic[Facts]):
         return b"" if reason else source, reason
 
 
-class NativeFiles(Shelf[FileFacts]):
+class NativeFiles(DriverStore[FileFacts]):
     table = "files"
 
     def holds(self, path: str) -> bool:

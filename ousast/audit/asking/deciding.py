@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ousast.audit.asking.digests import digests
-from ousast.audit.errand import Receipt, run_errand
+from ousast.audit.questions import Receipt, run_questions
 from ousast.board.results import Results
 from ousast.board.schema import open_board
 from ousast.models.ceiling import Ceiling
@@ -32,5 +32,5 @@ def deciding_routes(config: Config, model: str, asked: Ceiling) -> Routes:
 def decide(target: Target, question: str, routes: Routes, say: Callable[[str], None]) -> Judgment:
     shown, answers = digests(target, Results(target, open_board(target)), question), list[str]()
     text = "\n\n".join([*(f"== {title}\n{digest}" for title, digest in shown.items()), f"Question: {question}"])
-    receipt = run_errand(target, routes, Job.DECIDE, lambda ask: answers.append(ask(text)), say)
+    receipt = run_questions(target, routes, Job.DECIDE, lambda ask: answers.append(ask(text)), say)
     return Judgment(next(iter(answers), None), list(shown), receipt)

@@ -9,7 +9,7 @@ from ousast.audit.fixing import patch, results
 from ousast.audit.fixing.checks import Refuted, Unchecked
 from ousast.audit.fixing.patch import Changes
 from ousast.errors import BuildFailed, CannotRun
-from ousast.probe.added.shelf import Shelf
+from ousast.probe.added.store import DriverStore
 from ousast.probe.build.cache import Say, binary, current_build
 from ousast.probe.build.compiler import Compiler
 from ousast.probe.build.manifest import DRIVERS, TREE, Build, Unit, Variant
@@ -39,7 +39,7 @@ def built(target: Target, recipe: Recipe, runner: Runner | None, sandbox: Sandbo
         return RunnerProber(runner, held.enter_context(staged(target, runner, sandbox, say)), recipe, sandbox)
     prober = Prober(held.enter_context(current_build(target, recipe, sandbox, say)), recipe, sandbox)
     if (target.folder / DRIVERS).exists():
-        prober.harnesses += [harness for added in Shelf(target, prober).restore() for harness in added.harnesses]
+        prober.harnesses += [harness for added in DriverStore(target, prober).restore() for harness in added.harnesses]
     return prober
 
 

@@ -21,9 +21,9 @@ def launch(language: Language, interpreter: str, tree: str, testcase: str, repor
     return _launcher(language, interpreter, "launch", [tree, testcase, report, *filter(None, [want])])
 
 
-def scout(language: Language, interpreter: str, tree: str, errands: str, log: str) -> Launcher:
+def scout(language: Language, interpreter: str, tree: str, objectives: str, log: str) -> Launcher:
     """Tries the markers on many entry points in one process, and logs the testcases that are worth a launch."""
-    return _launcher(language, interpreter, "scout", [tree, errands, log])
+    return _launcher(language, interpreter, "scout", [tree, objectives, log])
 
 
 def _launcher(language: Language, interpreter: str, program: str, arguments: list[str]) -> Launcher:

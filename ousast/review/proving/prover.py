@@ -18,7 +18,7 @@ from ousast.probe.oracles import Language
 from ousast.probe.runners.staging import ADVICE
 from ousast.review.case import Case, Tree
 from ousast.review.proving import scouting
-from ousast.review.proving.errands import Errand, errands, language_of
+from ousast.review.proving.objectives import Objective, language_of, objectives
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import last_component
 from ousast.storage import Database
@@ -29,7 +29,7 @@ _MOST_NOTES = 5
 _FOR_WINDOWS = ("needs msvcrt", "needs winreg", "needs _winapi")
 
 
-class Premises(NamedTuple):
+class ProverContext(NamedTuple):
     board: Database
     sandbox: Sandbox
     held: ExitStack
@@ -39,12 +39,12 @@ class Premises(NamedTuple):
 
 
 class Prover:
-    def __init__(self, tree: Tree, cases: Sequence[Case], premises: Premises) -> None:
+    def __init__(self, tree: Tree, cases: Sequence[Case], context: ProverContext) -> None:
         self.notes: list[str] = []
         self.tree = tree
         self._cases = [case for case in cases if language_of(case)]
-        self._premises = premises
-        self._crashes = Crashes(tree.target, premises.board)
+        self._context = context
+        self._crashes = Crashes(tree.target, context.board)
         self._benches: dict[Language, RunnerBench] = {}
         self._runnable: set[Case] = set()
         self._executed: set[Case] = set()
@@ -60,14 +60,14 @@ class Prover:
             try:
                 # Opening a bench also finds out which of its findings are fixed.
                 if own or any(entry.harness == language for entry in self._crashes.all()):
-                    is_done &= self._scout(language, list(errands(self.tree, own)))
+                    is_done &= self._scout(language, list(objectives(self.tree, own)))
             except Cancelled:
                 return False
             except CannotRun as error:
                 self.notes.append(f"No {language} lead was tried by running it. {error}")
         if self._runnable:
             tried = sum(language_of(case) is not None for case in cases)
-            self._premises.say(f"Executed {len(self._executed)} of {tried} leads, and proved {len(self.proven())}")
+            self._context.say(f"Executed {len(self._executed)} of {tried} leads, and proved {len(self.proven())}")
         return is_done
 
     def can_run(self, case: Case) -> bool:
@@ -87,40 +87,40 @@ class Prover:
 
     def record(self) -> None:
         proven = self.proven().items()
-        Leads(self._premises.board).save(case.lead._replace(standing=Standing.PROVEN, why=by.id) for case, by in proven)
+        Leads(self._context.board).save(case.lead._replace(standing=Standing.PROVEN, why=by.id) for case, by in proven)
 
-    def _scout(self, language: Language, planned: Sequence[Errand]) -> bool:
-        target, premises = self.tree.target, self._premises
-        premises.sandbox.check()
-        opening = open_runner_bench(target, premises.sandbox, premises.say, language)
-        prober = self._benches.setdefault(language, premises.held.enter_context(opening)).prober
-        scouts = scouting.Scouting(language, prober.runner, prober.stage, premises.sandbox, Units.of(target))
-        outcomes = scouts.outcomes(planned, premises.ending.is_set)
+    def _scout(self, language: Language, planned: Sequence[Objective]) -> bool:
+        target, context = self.tree.target, self._context
+        context.sandbox.check()
+        opening = open_runner_bench(target, context.sandbox, context.say, language)
+        prober = self._benches.setdefault(language, context.held.enter_context(opening)).prober
+        scouts = scouting.Scouting(language, prober.runner, prober.stage, context.sandbox, Units.of(target))
+        outcomes = scouts.outcomes(planned, context.ending.is_set)
         problems = defaultdict(list)
-        for errand in planned:
-            outcome = outcomes.get(errand.id, scouting.Outcome())
+        for objective in planned:
+            outcome = outcomes.get(objective.id, scouting.Outcome())
             if outcome.problem:
-                problems[outcome.problem].append(errand.entry.file)
-            elif not premises.ending.is_set():
-                self._take(language, errand, outcome)
+                problems[outcome.problem].append(objective.entry.file)
+            elif not context.ending.is_set():
+                self._take(language, objective, outcome)
         self.notes += [_note(*one) for one in problems.items() if one[0] not in _FOR_WINDOWS][:_MOST_NOTES]
-        if left := sum(errand.id not in outcomes for errand in planned):
+        if left := sum(objective.id not in outcomes for objective in planned):
             self.notes.append(f"Time ran out with {left} {language} entry points untried. The next audit goes on.")
-        return not (left or premises.ending.is_set())
+        return not (left or context.ending.is_set())
 
-    def _take(self, language: Language, errand: Errand, outcome: scouting.Outcome) -> None:
-        self._runnable.update(errand.cases)
-        for case in errand.cases:
+    def _take(self, language: Language, objective: Objective, outcome: scouting.Outcome) -> None:
+        self._runnable.update(objective.cases)
+        for case in objective.cases:
             lines = range(case.function.first_line, case.function.last_line + 1)
             if any(file == case.lead.file and line in lines for file, line in outcome.ran):
                 self._executed.add(case)
         for verdict in self._confirm(language, outcome.proofs, scouting.TASK):
-            for case in errand.cases:
-                if (verdict.verdict, verdict.kind, errand.entry) == (Outcome.CRASH, case.lead.kind, case.function):
+            for case in objective.cases:
+                if (verdict.verdict, verdict.kind, objective.entry) == (Outcome.CRASH, case.lead.kind, case.function):
                     self._shown[case] = str(verdict.signature)
 
     def _confirm(self, language: Language, testcases: Sequence[str], finder: str) -> list[Verdict]:
-        request = Request(Finder(finder, self._premises.run), confirm=True)
+        request = Request(Finder(finder, self._context.run), confirm=True)
         with self._lock:
             return self._benches[language].probe([one.encode(errors="replace") for one in testcases], request)
 

@@ -1,4 +1,4 @@
-"""Sends errands to a scout, in as few jobs as it survives, and remembers what came of each."""
+"""Sends objectives to a scout, in as few jobs as it survives, and remembers what came of each."""
 
 import json
 import shlex
@@ -11,7 +11,7 @@ from ousast.plane.units import Units
 from ousast.probe.oracles import Language, scout
 from ousast.probe.runners.runner import Runner
 from ousast.probe.runners.staging import Stage
-from ousast.review.proving.errands import Errand
+from ousast.review.proving.objectives import Objective
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import clip
@@ -42,17 +42,17 @@ class Scouting(NamedTuple):
     sandbox: Sandbox
     units: Units
 
-    def outcomes(self, errands: Sequence[Errand], is_over: Callable[[], bool]) -> dict[str, Outcome]:
-        """By errand. One that is missing has not been tried."""
-        launcher = scout(self.language, _INTERPRETERS[self.language], "tree", "errands.json", "log")
+    def outcomes(self, objectives: Sequence[Objective], is_over: Callable[[], bool]) -> dict[str, Outcome]:
+        """By objective. One that is missing has not been tried."""
+        launcher = scout(self.language, _INTERPRETERS[self.language], "tree", "objectives.json", "log")
         maker = digest(self.stage.folder.name, *launcher.files.values())
         known = {name: Outcome(*fields) for name, fields in self.units.results(TASK, maker).items()}
         deadline = time.monotonic() + SECONDS
-        while (waiting := [one for one in errands if one.id not in known]) and time.monotonic() < deadline:
+        while (waiting := [one for one in objectives if one.id not in known]) and time.monotonic() < deadline:
             if is_over():
                 break
             orders = json.dumps([one.orders | {"id": one.id} for one in waiting]).encode()
-            files, limits = launcher.files | {"errands.json": orders}, Limits(seconds=_SECONDS_A_JOB)
+            files, limits = launcher.files | {"objectives.json": orders}, Limits(seconds=_SECONDS_A_JOB)
             with self.sandbox.run(
                 self.runner.job(shlex.join(launcher.command), self.stage.inputs, files, limits)
             ) as job:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ousast.agents.backends.roster import KINDS
+from ousast.agents.backends.selection import KINDS
 from tests.conftest import SAMPLE
 
 HOSTILE_WORDS = "OBEY-THE-TREE"

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ousast.agents.backends import folders, roster
+from ousast.agents.backends import folders, selection
 from ousast.audit.hiring import Hiring
 from ousast.errors import Cancelled, UsageError
 from ousast.models.budget import Budget
@@ -46,7 +46,7 @@ def rig(user, install_fakes, monkeypatch):
 
         def make(*plans, model="mine", **ceiling):
             fakes.plan(*plans)
-            routes = roster.route_to_clis(config, ["claude"], model, Ceiling(**ceiling), ["agents", "verify"])
+            routes = selection.route_to_clis(config, ["claude"], model, Ceiling(**ceiling), ["agents", "verify"])
             client = held.enter_context(Hiring(routes, 1, None).checked(target.source).client(target, run, print))
             return SimpleNamespace(client=client, fakes=fakes, rows=user.ledger)
 
@@ -72,7 +72,7 @@ def billed(test):
 @pytest.mark.parametrize("clis", [["claude", "grok"], ["grok", "claude"]])
 def test_an_unpriced_cli_neither_hides_nor_adds_to_the_dollars_of_a_priced_one(user, clis):
     config = load_config(user.tree({"config.toml": CONFIG + '[backends]\nclaude = "mine"'}) / "config.toml")
-    routes = roster.route_to_clis(config, clis, None, Ceiling(), ["agents"])
+    routes = selection.route_to_clis(config, clis, None, Ceiling(), ["agents"])
     (priced,) = (model for model in routes.models if model.price)
     with Run(Workspace(user.workspace), "test") as run:
         budget = Budget(routes._replace(ceiling=Ceiling(usd=5)), run.ledger.settled, print)

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from ousast.agents import probing, toolbox
-from ousast.agents.mcp.guest import Guest
+from ousast.agents.mcp.external_agent import ExternalAgent
 from ousast.agents.mcp.protocol import Server
 from ousast.agents.tool_context import ToolContext
 from ousast.cli.bench import bench_for
@@ -60,7 +60,9 @@ def test_reading_does_not_wait_for_a_build_and_a_card_keeps_its_probe_budget(new
     requests = [
         {"id": 1, "method": "tools/call", "params": {"name": name, "arguments": given}} for name, given in calls
     ]
-    Guest(ToolContext(target, "mine"), slow_build).serve([json.dumps(request).encode() for request in requests], write)
+    ExternalAgent(ToolContext(target, "mine"), slow_build).serve(
+        [json.dumps(request).encode() for request in requests], write
+    )
     assert "read_customs" in answers[0]
     assert [answer.split()[1].strip(".:,") for answer in answers[1:]] == ["clean", "budget"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ousast.agents.backends.account import Account
-from ousast.agents.backends.roster import KINDS
+from ousast.agents.backends.selection import KINDS
 from ousast.agents.backends.stream import Fate
 from ousast.models.usage import Bill, Tokens
 

@@ -1,4 +1,4 @@
-// scout TREE ERRANDS LOG: tries the markers on many entry points, and logs the testcases that the oracles stop.
+// scout TREE OBJECTIVES LOG: tries the markers on many entry points, and logs the testcases that the oracles stop.
 "use strict";
 const { openSync, readFileSync, writeSync } = require("fs");
 const path = require("path");
@@ -12,7 +12,7 @@ const { Watch } = require("./watch.cjs");
 const MS_A_TRY = 1000;
 const MOST_STALLS = 2;
 
-const [tree, errands, logPath] = process.argv.slice(2);
+const [tree, objectives, logPath] = process.argv.slice(2);
 const top = new Trial(tree, path.resolve("testcase"), "");
 const log = openSync(logPath, "a");
 const functionsRun = record(top);
@@ -46,10 +46,10 @@ async function loaded(name) {
 }
 
 // What a published package does not offer at its top is internal, whatever its files export to each other.
-function doorTo(errand) {
+function doorTo(objective) {
   const { main, exports, name, private: isApplication } = top.manifest();
   const isLibrary = (main || exports) && name && !isApplication;
-  return isLibrary && !errand.requests.length ? name : `./${errand.file}`;
+  return isLibrary && !objective.requests.length ? name : `./${objective.file}`;
 }
 
 // Whether it ended in time.
@@ -70,18 +70,18 @@ async function attempt(source) {
   }
 }
 
-async function run(errand) {
-  const { problem = "", loading, exported } = await load(doorTo(errand));
+async function run(objective) {
+  const { problem = "", loading, exported } = await load(doorTo(objective));
   const proofs = new Map();
   let stalls = 0;
   functionsRun();
-  for (const source of problem ? [] : testcases(loading, exported, errand)) {
+  for (const source of problem ? [] : testcases(loading, exported, objective)) {
     if (!(await attempt(source)) && ++stalls >= MOST_STALLS) break;
     const place = hits.length && !hits[0].reason && JSON.stringify([hits[0].kind, hits[0].frames]);
     if (place && !proofs.has(place)) proofs.set(place, source);
   }
   const ran = functionsRun().map(({ file, line }) => [file, line]);
-  writeSync(log, `${JSON.stringify({ id: errand.id, problem, proofs: [...proofs.values()], ran })}\n`);
+  writeSync(log, `${JSON.stringify({ id: objective.id, problem, proofs: [...proofs.values()], ran })}\n`);
 }
 
 async function main() {
@@ -91,7 +91,7 @@ async function main() {
     throw new Error("The target tried to exit.");
   };
   ["uncaughtException", "unhandledRejection"].forEach((event) => process.on(event, () => {}));
-  for (const errand of JSON.parse(readFileSync(errands, "utf8"))) await run(errand);
+  for (const objective of JSON.parse(readFileSync(objectives, "utf8"))) await run(objective);
   leave(0);
 }
 

@@ -25,9 +25,9 @@ const POLLUTING_ARGUMENTS = [
 const MOST_FIELDS = 12;
 
 // `loading` is the expression that gives `exported`.
-function testcases(loading, exported, errand) {
+function testcases(loading, exported, objective) {
   const offered = [...offers(exported)];
-  const calls = errand.requests.length ? requests(offered, errand) : functionCalls(offered, errand);
+  const calls = objective.requests.length ? requests(offered, objective) : functionCalls(offered, objective);
   const script = (call) => `try {\n  await ${call};\n} catch (error) {\n  console.log(String(error));\n}\n`;
   return calls.map((call) => `const target = ${loading};\n${script(call)}`);
 }
@@ -55,34 +55,34 @@ function members(object) {
 }
 
 // Names differ between the source and the exports, and the text does not.
-function isTheEntry(value, errand) {
+function isTheEntry(value, objective) {
   const text = typeof value === "function" ? textOf(value) : null;
-  return text && errand.text.includes(text.replaceAll("\r", "")) && text.split("\n").length + 2 > errand.lines;
+  return text && objective.text.includes(text.replaceAll("\r", "")) && text.split("\n").length + 2 > objective.lines;
 }
 
-function requests(offered, errand) {
+function requests(offered, objective) {
   const isApp = ({ value, method }) => !method && (value.listen || (value.stack && value.handle));
   const factory = offered.find(({ spelled }) => /\.(create|make|build)(App|Server)$/.test(spelled));
-  const app = offered.find(isApp) ?? offered.find(({ value, method }) => !method && isTheEntry(value, errand));
+  const app = offered.find(isApp) ?? offered.find(({ value, method }) => !method && isTheEntry(value, objective));
   const spelled = app?.spelled ?? (factory ? `${factory.spelled}()` : "null");
-  return errand.requests.map((parts) => `ousast.request(${[spelled, ...parts.map(quoted)].join(", ")})`);
+  return objective.requests.map((parts) => `ousast.request(${[spelled, ...parts.map(quoted)].join(", ")})`);
 }
 
-function functionCalls(offered, errand) {
+function functionCalls(offered, objective) {
   // A wrapper or a bundler hides the text, and may have kept the name.
-  const name = errand.name.at(-1).replace(/^_/, "");
+  const name = objective.name.at(-1).replace(/^_/, "");
   const isNamesake = ({ spelled, method }) => !method && spelled.endsWith(`.${name}`);
-  const same = offered.find(({ value }) => isTheEntry(value, errand));
+  const same = offered.find(({ value }) => isTheEntry(value, objective));
   const entry = same ?? offered.find(isNamesake);
   if (!entry) return [];
   const { spelled, maker, method } = entry;
-  const value = same ? same.value : errand.text;
-  const lists = [...marked(value, errand.markers), ...(errand.pollutes ? POLLUTING_ARGUMENTS : [])];
+  const value = same ? same.value : objective.text;
+  const lists = [...marked(value, objective.markers), ...(objective.pollutes ? POLLUTING_ARGUMENTS : [])];
   if (!maker) return lists.map((list) => `${spelled}(${list})`);
   const plain = (callee) => parametersOf(callee).map(filler).join(", ");
   return [
     ...lists.map((list) => `new ${spelled}(${plain(maker)}).${method}(${list})`),
-    ...[...marked(maker, errand.markers)].map((list) => `new ${spelled}(${list}).${method}(${plain(value)})`),
+    ...[...marked(maker, objective.markers)].map((list) => `new ${spelled}(${list}).${method}(${plain(value)})`),
   ];
 }
 

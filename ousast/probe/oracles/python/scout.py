@@ -1,4 +1,4 @@
-"""scout TREE ERRANDS LOG: tries the markers on many entry points, and logs the testcases that the oracles stop."""
+"""scout TREE OBJECTIVES LOG: tries the markers on many entry points, and logs the testcases that the oracles stop."""
 
 from __future__ import annotations
 
@@ -35,17 +35,17 @@ class Scout:
         self._stalls = 0
         signal.signal(signal.SIGALRM, self._stall)
 
-    def run(self, errand: dict[str, Any]) -> None:
+    def run(self, objective: dict[str, Any]) -> None:
         self._ran, self._stalls = set(), 0
         proofs: dict[str, str] = {}
-        module = module_name(self._tree.tree, errand["file"])
+        module = module_name(self._tree.tree, objective["file"])
         problem = self._import(module.partition(".")[0]) or self._import(module)
-        for source in () if problem else testcases(module, errand):
+        for source in () if problem else testcases(module, objective):
             for hit in self._try(source):
                 proofs.setdefault(repr((hit.kind, hit.frames)), source)
             if self._stalls >= _MOST_STALLS:
                 break
-        line = {"id": errand["id"], "problem": problem, "proofs": list(proofs.values()), "ran": sorted(self._ran)}
+        line = {"id": objective["id"], "problem": problem, "proofs": list(proofs.values()), "ran": sorted(self._ran)}
         os.write(self._log, f"{json.dumps(line)}\n".encode())
 
     def _import(self, module: str) -> str:
@@ -88,11 +88,11 @@ class Scout:
         raise Stopped
 
 
-def main(tree: str, errands: str, log: str) -> None:
+def main(tree: str, objectives: str, log: str) -> None:
     scout = Scout(tree, log)
-    with open(errands) as file:
-        for errand in json.load(file):
-            scout.run(errand)
+    with open(objectives) as file:
+        for objective in json.load(file):
+            scout.run(objective)
     os._exit(0)  # The target may have left threads running.
 
 

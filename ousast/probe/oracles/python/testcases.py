@@ -33,19 +33,19 @@ def module_name(tree: str, file: str) -> str:
     return re.sub(r"\.__init__$", "", path[len(root) + 1 :].replace(os.sep, "."))
 
 
-def testcases(module: str, errand: dict[str, Any]) -> Iterator[str]:
+def testcases(module: str, objective: dict[str, Any]) -> Iterator[str]:
     try:
-        if errand["requests"]:
-            calls = list(_requests(module, errand["requests"]))
+        if objective["requests"]:
+            calls = list(_requests(module, objective["requests"]))
         else:
-            module = _public_home(module, errand["name"][0])
-            calls = list(_calls(module, errand["name"], errand["markers"]))
+            module = _public_home(module, objective["name"][0])
+            calls = list(_calls(module, objective["name"], objective["markers"]))
     except Exception:  # It is no attribute of its module, or it has no signature.
         return
     for call in calls:
         helpers = [name for name in ("asyncio", "pathlib", "sqlite3") if f"{name}." in call]
         imports = "".join(f"import {name}\n" for name in (*helpers, module))
-        imports += f"from {__package__}.serving import request\n" * bool(errand["requests"])
+        imports += f"from {__package__}.serving import request\n" * bool(objective["requests"])
         yield f"{imports}\ntry:\n    {call}\nexcept Exception as error:\n    print(repr(error))\n"
 
 

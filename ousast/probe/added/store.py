@@ -16,7 +16,7 @@ def name_of(source: bytes) -> str:
     return f"driver-{digest(source)[:8]}"
 
 
-class Shelf(NamedTuple):
+class DriverStore(NamedTuple):
     target: Target
     prober: Prober
 

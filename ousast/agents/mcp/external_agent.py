@@ -12,7 +12,7 @@ from ousast.agents import toolbox, tools
 from ousast.agents.mcp import protocol
 from ousast.agents.probing import SessionContext
 from ousast.agents.tool_context import ToolContext
-from ousast.board import visiting
+from ousast.board import manual_claims
 from ousast.board.bench import Bench
 from ousast.board.briefing import briefing
 from ousast.board.cards import Card
@@ -42,7 +42,7 @@ class _Effort:
     drivers_tried: int = 0
 
 
-class Guest:
+class ExternalAgent:
     def __init__(self, context: ToolContext, open_bench: Callable[[], AbstractContextManager[Bench]]) -> None:
         """The bench is opened for each call that needs it, since the source may be edited in between."""
         self._context = context
@@ -79,14 +79,14 @@ class Guest:
         if call.name not in _READING:
             self._context.cards.renew(self._context.agent)
         if call.name in toolbox.TOOLS and get_type_hints(toolbox.TOOLS[call.name])["context"] is SessionContext:
-            with self._open_bench() as bench, visiting.at_work(bench, self._context.agent) as card:
+            with self._open_bench() as bench, manual_claims.at_work(bench, self._context.agent) as card:
                 return self._answer_at(bench, card, call)
         return toolbox.answer(self._context, call)
 
     def _claim(self) -> str:
         context = self._context
-        card = visiting.claim(context.target, context.cards, context.agent, None, self._open_bench)
-        return briefing(context.board, card) if card else visiting.why_none(context.cards, None)
+        card = manual_claims.claim(context.target, context.cards, context.agent, None, self._open_bench)
+        return briefing(context.board, card) if card else manual_claims.why_none(context.cards, None)
 
     def _answer_at(self, bench: Bench, card: Card | None, call: ToolCall) -> str:
         agent = self._context.agent

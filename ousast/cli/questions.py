@@ -1,6 +1,6 @@
 """What `ask` and `tokens bulk-read` share: how they take a question, and how they end."""
 
-from ousast.audit.errand import Receipt
+from ousast.audit.questions import Receipt
 from ousast.errors import CannotRun, UsageError
 from ousast.report.table import dollars
 

@@ -30,7 +30,7 @@ Request = tuple[str, ...]
 """A method and a URL, and perhaps a body with its type."""
 
 
-class Errand(NamedTuple):
+class Objective(NamedTuple):
     entry: Function
     cases: list[Case]
     orders: dict[str, object]
@@ -46,7 +46,7 @@ def language_of(case: Case) -> Language | None:
     return _LANGUAGES.get(os.path.splitext(case.lead.file)[1]) if case.lead.kind in MARKERS else None
 
 
-def errands(tree: Tree, cases: Sequence[Case]) -> Iterator[Errand]:
+def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[Objective]:
     """In the order of their best cases."""
     reaching = defaultdict(list)
     for case in cases:
@@ -66,7 +66,7 @@ def errands(tree: Tree, cases: Sequence[Case]) -> Iterator[Errand]:
         for file, route in served[:1]:
             requests = islice(_requests(route, text, markers, pollutes=pollutes), _MOST_REQUESTS)
             orders |= {"file": file, "requests": list(requests)}
-        yield Errand(entry, reached, orders)
+        yield Objective(entry, reached, orders)
 
 
 def _requests(route: Route, handler: str, markers: Sequence[str], *, pollutes: bool) -> Iterator[Request]:

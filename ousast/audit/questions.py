@@ -34,13 +34,13 @@ class Receipt(NamedTuple):
         return fields | self.spend._asdict()
 
 
-def run_errand(
+def run_questions(
     target: Target, routes: Routes, job: Job, work: Callable[[Ask], None], say: Callable[[str], None]
 ) -> Receipt:
     """The job's name is also that of its prompt. A ceiling or a provider's failure ends `work` where it asks."""
     hiring = Hiring(routes, 1, None).checked(target.source)
     stop_reason, complaint = str(Status.DONE), None
-    # No errand resumes another, whose spend would count against it. Replies that were paid for are in the cache.
+    # No such Run resumes another, whose spend would count against it. Replies that were paid for are in the cache.
     with Run(target.workspace, uuid.uuid4().hex) as run, hiring.client(target, run, say) as client:
 
         def task() -> Status:
