@@ -12,7 +12,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.client import MeteredClient, MeteredLaunch
 from ousast.models.config import load_config
 from ousast.models.conversation import Conversation, Reply, ToolSpec
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.ledger import index_file
 from ousast.models.routing import route
 from ousast.plane.run import Run
@@ -33,10 +33,10 @@ class Rig(NamedTuple):
         conversation.add_user(text)
         return conversation
 
-    def launch(self, agent: str = "agent-1", task: Job = Job.AGENTS) -> AbstractContextManager[MeteredLaunch]:
+    def launch(self, agent: str = "agent-1", task: ModelJob = ModelJob.AGENTS) -> AbstractContextManager[MeteredLaunch]:
         return self.client.launch(task, agent)
 
-    def ask(self, conversation: Conversation | None = None, task: Job = Job.AGENTS) -> Reply:
+    def ask(self, conversation: Conversation | None = None, task: ModelJob = ModelJob.AGENTS) -> Reply:
         with self.launch(task=task) as launch:
             return launch.ask(conversation or self.conversation())
 

@@ -17,7 +17,7 @@ from ousast.cli.bench import bench_for
 from ousast.errors import UsageError
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Launch
 from ousast.plane.run import Run
 from ousast.source import tree
@@ -69,7 +69,7 @@ def audit(target: Target, hiring: Hiring, wall: float, say: Callable[[str], None
         source = _source(target.source, hiring.model.context)
         for _ in range(_MOST_CONTEXTS):
             try:
-                with client.launch(Job.AGENTS, _NAME) as launch:
+                with client.launch(ModelJob.AGENTS, _NAME) as launch:
                     if _converse(context, launch, _opening(source, context.bugs), deadline) is not Finish.CUT_OFF:
                         break
             except ContextOverflow:

@@ -15,7 +15,7 @@ from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled
 from ousast.models.failures import BudgetExhausted, NoConnection, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Ledger, Unit
 from ousast.models.prices import strength
@@ -42,7 +42,7 @@ class Stop(StrEnum):
 def sessions(ledger: Ledger) -> list[Unit]:
     """The last launch of each."""
     units = ledger.units(with_unsettled=False)
-    return [unit for unit in units if unit.task == Job.AGENTS and unit.ended and not unit.record.continued]
+    return [unit for unit in units if unit.task == ModelJob.AGENTS and unit.ended and not unit.record.continued]
 
 
 def outcomes(ledger: Ledger) -> Counter[str]:
@@ -65,7 +65,7 @@ class Crew(NamedTuple):
     is_fuzzing: Callable[[], bool]
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
-        board, model = bench_of(self.station).board, self.client.routes.tasks[Job.AGENTS].model
+        board, model = bench_of(self.station).board, self.client.routes.tasks[ModelJob.AGENTS].model
         Cards(board).start_run()
         Closings(board).reopen_for(model.name, strength(model.price))
         # Those that came to their own end before the Run was interrupted are not paid for again.

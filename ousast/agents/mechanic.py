@@ -12,7 +12,7 @@ from ousast.agents import prompts, toolbox
 from ousast.errors import BuildFailed, CannotRun, UsageError
 from ousast.models.conversation import UNANSWERED, Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import NOT_BUILT, TREE, Build
@@ -88,10 +88,10 @@ class Mechanic(NamedTuple):
         conversation = prompts.opening("recipe", [propose])
         conversation.add_user("\n\n".join(self._briefing(own, trouble)))
         try:
-            with self.client.launch(Job.RECIPE, "mechanic") as launch:
+            with self.client.launch(ModelJob.RECIPE, "mechanic") as launch:
                 return self._work(launch, conversation, own, rounds)
         except (BudgetExhausted, ContextOverflow, ProviderError) as error:
-            self.say(f"{Job.RECIPE}: {error}")
+            self.say(f"{ModelJob.RECIPE}: {error}")
             return False
 
     @property
@@ -107,7 +107,7 @@ class Mechanic(NamedTuple):
             reply = launch.ask(conversation)
             if reply.finish is not Finish.STOP:  # That says nothing about the tree, so the next audit asks again.
                 record.outcome = reply.finish
-                self.say(f"{Job.RECIPE}: {UNANSWERED[reply.finish]}")
+                self.say(f"{ModelJob.RECIPE}: {UNANSWERED[reply.finish]}")
                 return False
             if not reply.tool_calls:
                 record.outcome = "gave_up"

@@ -7,7 +7,7 @@ from ousast.agents.driving import add_driver
 from ousast.agents.probing import SessionContext, Station, probe
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Record
 from ousast.models.replay import ReplayClient
 
@@ -16,10 +16,10 @@ _REPEATED = (probe.__name__, add_driver.__name__)
 
 
 def replay_agents(station: Station, client: ReplayClient, run: str, ending: threading.Event) -> None:
-    for unit in client.recorded(Job.AGENTS):
+    for unit in client.recorded(ModelJob.AGENTS):
         recorded, agent = unit.record, str(unit.agent)
         record = Record(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
-        with client.launch(Job.AGENTS, agent, record) as launch:
+        with client.launch(ModelJob.AGENTS, agent, record) as launch:
             context = SessionContext(station, Finder(agent, run), None)
             conversation = session.new_conversation(for_runner=not context.workshop)
             context.begin(record)

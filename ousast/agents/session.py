@@ -12,7 +12,7 @@ from ousast.board.cards import Card
 from ousast.board.closing import Closings
 from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import ContextOverflow
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Record
 from ousast.models.prices import strength
@@ -64,7 +64,7 @@ class Session:
         while True:
             self._contexts_left -= 1
             record = Record(card=self._card.id, harness=context.harness, turn_soft_cap=TURN_CAP)
-            with self._client.launch(Job.AGENTS, context.agent, record) as launch:
+            with self._client.launch(ModelJob.AGENTS, context.agent, record) as launch:
                 context.begin(record)
                 self._results.clear()
                 conversation = new_conversation(for_runner=not context.workshop)

@@ -10,7 +10,7 @@ from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.models.conversation import UNANSWERED, Finish, Reply
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Record
 from ousast.probe.added.inspection import read_driver
@@ -65,7 +65,7 @@ class Verifier(NamedTuple):
     def _check(self, entry: Entry, harness: Harness) -> None:
         conversation = prompts.opening("verify", [decide])
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
-        with self.client.launch(Job.VERIFY, "verifier", Record(findings=[entry.id]), "decision") as launch:
+        with self.client.launch(ModelJob.VERIFY, "verifier", Record(findings=[entry.id]), "decision") as launch:
             reply = launch.ask(conversation)
             if reply.finish is not Finish.STOP:
                 launch.record.outcome = reply.finish

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ousast.audit.questions import Ask
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
-from ousast.models.jobs import TIERS, Job
+from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Routes, route, serving
 from ousast.source import access
 from ousast.source.caps import READ, harmless, show
@@ -60,10 +60,10 @@ class BulkReading:
 
 def reading_routes(config: Config, model: str, asked: Ceiling) -> Routes:
     """Only a ceiling in tokens, on a model without a price, lifts the default one in dollars."""
-    is_priced = config.resolve(serving(config, model, TIERS[Job.READ])).price is not None
+    is_priced = config.resolve(serving(config, model, TIERS[ModelJob.READ])).price is not None
     if asked.usd is None and (is_priced or asked.tokens is None):
         asked = asked._replace(usd=DEFAULT_USD)
-    return route(config, model, asked, [Job.READ])
+    return route(config, model, asked, [ModelJob.READ])
 
 
 def _chunks(file: Path) -> Iterator[Chunk]:

@@ -16,7 +16,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation
 from ousast.models.gauge import count_opening, meter_key
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.meter_file import load_meter
 from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Tokens, prompt_tokens, total
@@ -61,7 +61,7 @@ class Cost(NamedTuple):
 
 
 class Stage(NamedTuple):
-    job: Job
+    job: ModelJob
     short: Cost
     long: Cost
     """Of one session or hunt."""
@@ -113,27 +113,27 @@ def forecast(target: Target, plan: Plan, hiring: Hiring | None, *, isolated: boo
         return Forecast(None, [])
     rows, meter, stages = past_launches(target.workspace).rows, load_meter(target.workspace), []
 
-    def add(job: Job, opening: Conversation, shapes: Sequence[_Shape], fewest: float, most: float) -> None:
+    def add(job: ModelJob, opening: Conversation, shapes: Sequence[_Shape], fewest: float, most: float) -> None:
         if assignment := hiring.routes.tasks.get(job):
             short, long = (_simulate(shape, opening, assignment.model, meter) for shape in shapes)
             assumed = short, long, f"assuming up to {shapes[-1].turns} turn{'s' * (shapes[-1].turns > 1)}"
             stages.append(Stage(job, *_from_history(rows, job, assignment.model) or assumed, fewest, most))
 
     sessions = hiring.agents * (hiring.iterations or 1)
-    add(Job.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if hiring.iterations else _MANY)
+    add(ModelJob.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if hiring.iterations else _MANY)
     if CANDIDATES in plan.tasks:
         from ousast.audit.reviewing import hunts_ahead  # A tree of C alone has no use for it.
         from ousast.review import hunt, triage
 
         hunts = hunts_ahead(target, plan, Sandbox(target.folder / "jobs", isolated=isolated))
-        add(Job.TRIAGE, triage.new_conversation(), _TRIAGE, 0, hunts)
+        add(ModelJob.TRIAGE, triage.new_conversation(), _TRIAGE, 0, hunts)
         for job in PASSES:
-            is_certain = job is not Job.HUNT_C and Job.TRIAGE not in plan.tasks
+            is_certain = job is not ModelJob.HUNT_C and ModelJob.TRIAGE not in plan.tasks
             add(job, hunt.new_conversation(), _HUNTS, hunts * is_certain, hunts)
     return Forecast(hiring, stages)
 
 
-def _from_history(rows: Sequence[Row], job: Job, model: Model) -> tuple[Cost, Cost, str] | None:
+def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[Cost, Cost, str] | None:
     earlier: dict[tuple[str, int], Bill] = {}
     going_on: dict[tuple[str, str], tuple[str, int]] = {}
     for place, row in enumerate(rows):

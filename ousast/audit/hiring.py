@@ -15,7 +15,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.checkup import check
 from ousast.models.client import MeteredClient
 from ousast.models.config import Config, Model
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Unit
 from ousast.models.meter_file import load_meter, save_meter
 from ousast.models.replay import RecordedRun, Recording, ReplayClient
@@ -37,11 +37,11 @@ class Hiring(NamedTuple):
     scorer: Scorer | None = None
 
     @classmethod
-    def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[Job]) -> "Hiring":
+    def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[ModelJob]) -> "Hiring":
         """Each job keeps the model that it had, whatever the tiers say now, unless another is named for the agents."""
 
-        def model_of(unit: Unit, job: Job) -> Model:
-            name = strong_name(config, named) if named and job is Job.AGENTS else unit.model
+        def model_of(unit: Unit, job: ModelJob) -> Model:
+            name = strong_name(config, named) if named and job is ModelJob.AGENTS else unit.model
             return config.resolve_for_cli(unit.backend, name) if unit.record.via_cli else config.resolve(name)
 
         tasks = {}
@@ -61,7 +61,7 @@ class Hiring(NamedTuple):
 
     @property
     def main_job(self) -> str:
-        return next(job for job in (Job.AGENTS, Job.HUNT_A, *self.routes.tasks) if job in self.routes.tasks)
+        return next(job for job in (ModelJob.AGENTS, ModelJob.HUNT_A, *self.routes.tasks) if job in self.routes.tasks)
 
     @property
     def model(self) -> Model:

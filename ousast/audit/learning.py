@@ -8,7 +8,7 @@ from ousast.audit.hiring import Hiring
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Spend
 from ousast.models.live import LiveClient
@@ -93,8 +93,8 @@ class Learning(NamedTuple):
                 return Status.UNFINISHED if examiner.stop_reason else Status.DONE
 
             tasks = [
-                Task(Job.EMBED, embed, model=hiring.names.get(Job.EMBED)),
-                Task(Job.LEARN, learn, (Job.EMBED,), hiring.model.name),
+                Task(ModelJob.EMBED, embed, model=hiring.names.get(ModelJob.EMBED)),
+                Task(ModelJob.LEARN, learn, (ModelJob.EMBED,), hiring.model.name),
             ]
             try:
                 run.execute(tasks, client.cancel if isinstance(client, LiveClient) else examiner.halt)
@@ -108,9 +108,9 @@ class Learning(NamedTuple):
     def _hiring(self, similarity: Similarity, program: Program | None) -> Hiring:
         """A replay may leave the model to the program, since it spends nothing."""
         if self.model:
-            tasks = route(self.config, self.model, self.ceiling, [Job.LEARN]).tasks
+            tasks = route(self.config, self.model, self.ceiling, [ModelJob.LEARN]).tasks
         elif self.replay and program:
-            tasks = {Job.LEARN: Assignment(self.config.resolve(program.model))}
+            tasks = {ModelJob.LEARN: Assignment(self.config.resolve(program.model))}
         else:
             raise UsageError("Name a model with --model.")
         tasks = {**tasks, **similarity.assignments}

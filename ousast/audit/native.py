@@ -13,7 +13,7 @@ from ousast.board.dealing.dealer import Dealer
 from ousast.board.native_bench import open_native_bench
 from ousast.board.workshop import Workshop
 from ousast.errors import BuildFailed, CannotRun
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
 from ousast.plane.task import Status
 from ousast.report.state import HarnessState
@@ -30,17 +30,17 @@ class Native:
         self._fuzzing_sandbox = Sandbox(setting.sandbox.scratch, isolated=setting.sandbox.isolated)
         self._ending = threading.Event()
         self._mechanic = None
-        if setting.client and Job.RECIPE in setting.plan.tasks:
+        if setting.client and ModelJob.RECIPE in setting.plan.tasks:
             self._mechanic = mechanic.Mechanic(setting.target, setting.sandbox, setting.client, setting.say)
         self._trouble: mechanic.Trouble | None = None
         self.gave_up = False
         self.built: tuple[Workshop, Campaign] | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
             BUILD: self._build,
-            Job.RECIPE: self._recipe,
+            ModelJob.RECIPE: self._recipe,
             FUZZ: self._fuzz,
-            Job.AGENTS: self._agents,
-            Job.VERIFY: self._verify,
+            ModelJob.AGENTS: self._agents,
+            ModelJob.VERIFY: self._verify,
         }
         setting.stop.on_wind_down.append(self._wind_down)
 
@@ -77,7 +77,7 @@ class Native:
 
     def _open(self) -> Status:
         setting = self._setting
-        may_be_bare = Job.AGENTS in setting.plan.tasks
+        may_be_bare = ModelJob.AGENTS in setting.plan.tasks
         try:
             opening = open_native_bench(setting.target, setting.sandbox, setting.say, may_be_bare=may_be_bare)
             workshop = Workshop(bench := setting.held.enter_context(opening))
@@ -141,7 +141,7 @@ class Native:
         if not (self.built and setting.client):
             return Status.UNFINISHED
         checker = verifier.Verifier(self.built[0], setting.client, setting.say)
-        checked_all = checker.work(lambda: not setting.run.more_may_come(Job.VERIFY))
+        checked_all = checker.work(lambda: not setting.run.more_may_come(ModelJob.VERIFY))
         return Status.DONE if checked_all and not setting.stop.interrupted else Status.UNFINISHED
 
     def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:

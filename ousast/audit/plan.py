@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import UsageError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.probe.recipe import load_recipe
 from ousast.probe.runners.detection import is_known_as_c
 from ousast.source import tree
@@ -24,21 +24,21 @@ class Order(NamedTuple):
     """It runs beside these, on what they produce."""
 
 
-_SCREENED = (PROVE, Job.TRIAGE, Job.SCORE)
+_SCREENED = (PROVE, ModelJob.TRIAGE, ModelJob.SCORE)
 ORDERS: dict[str, Order] = {
     FACTS: Order(),
     CANDIDATES: Order(FACTS),
     PROVE: Order(CANDIDATES),
     BUILD: Order(FACTS),
-    Job.RECIPE: Order(BUILD),
-    FUZZ: Order(BUILD, (Job.RECIPE,)),
-    Job.AGENTS: Order(BUILD, (Job.RECIPE, CANDIDATES)),
-    Job.VERIFY: Order(BUILD, (Job.RECIPE,), (FUZZ, Job.AGENTS)),
-    Job.TRIAGE: Order(CANDIDATES, (PROVE,)),
-    Job.SCORE: Order(CANDIDATES, (PROVE, Job.TRIAGE)),
-    Job.HUNT_A: Order(CANDIDATES, _SCREENED),
-    Job.HUNT_B: Order(CANDIDATES, _SCREENED, (Job.HUNT_A,)),
-    Job.HUNT_C: Order(CANDIDATES, _SCREENED, (Job.HUNT_A, Job.HUNT_B)),
+    ModelJob.RECIPE: Order(BUILD),
+    FUZZ: Order(BUILD, (ModelJob.RECIPE,)),
+    ModelJob.AGENTS: Order(BUILD, (ModelJob.RECIPE, CANDIDATES)),
+    ModelJob.VERIFY: Order(BUILD, (ModelJob.RECIPE,), (FUZZ, ModelJob.AGENTS)),
+    ModelJob.TRIAGE: Order(CANDIDATES, (PROVE,)),
+    ModelJob.SCORE: Order(CANDIDATES, (PROVE, ModelJob.TRIAGE)),
+    ModelJob.HUNT_A: Order(CANDIDATES, _SCREENED),
+    ModelJob.HUNT_B: Order(CANDIDATES, _SCREENED, (ModelJob.HUNT_A,)),
+    ModelJob.HUNT_C: Order(CANDIDATES, _SCREENED, (ModelJob.HUNT_A, ModelJob.HUNT_B)),
 }
 
 
@@ -63,8 +63,8 @@ class Plan(NamedTuple):
         return self._replace(tasks={name: after for name, after in self.tasks.items() if name not in unwanted})
 
     @property
-    def jobs(self) -> list[Job]:
-        return [Job(name) for name in self.tasks if name in tuple(Job)]
+    def jobs(self) -> list[ModelJob]:
+        return [ModelJob(name) for name in self.tasks if name in tuple(ModelJob)]
 
 
 def tasks_for(target: Target, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:

@@ -8,7 +8,7 @@ from ousast.agents import prompts
 from ousast.audit.hiring import Hiring
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Spend
 from ousast.models.live import LiveClient
@@ -35,7 +35,7 @@ class Receipt(NamedTuple):
 
 
 def run_questions(
-    target: Target, routes: Routes, job: Job, work: Callable[[Ask], None], say: Callable[[str], None]
+    target: Target, routes: Routes, job: ModelJob, work: Callable[[Ask], None], say: Callable[[str], None]
 ) -> Receipt:
     """The job's name is also that of its prompt. A ceiling or a provider's failure ends `work` where it asks."""
     hiring = Hiring(routes, 1, None).checked(target.source)
@@ -58,7 +58,7 @@ def run_questions(
     return receipt
 
 
-def _answer(client: Client[Launch], job: Job, text: str) -> str:
+def _answer(client: Client[Launch], job: ModelJob, text: str) -> str:
     conversation = prompts.opening(job, [])
     conversation.add_user(text)
     with client.launch(job, job, kind="decision") as launch:

@@ -9,7 +9,7 @@ from ousast.audit.setting import Setting
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.plane.task import Status
 from ousast.probe.recipe import load_recipe
 from ousast.review.case import Case, Tree, batches
@@ -33,8 +33,8 @@ class Reviewing:
         self.tasks: dict[str, Callable[[], Status]] = {
             CANDIDATES: self._candidates,
             PROVE: self._prove,
-            Job.TRIAGE: self._triage,
-            Job.SCORE: self._score,
+            ModelJob.TRIAGE: self._triage,
+            ModelJob.SCORE: self._score,
             **{job: partial(self._hunt, job) for job in PASSES},
         }
 
@@ -70,7 +70,7 @@ class Reviewing:
         setting = self._setting
         if setting.hiring and setting.client:
             decided = Decisions(setting.target, setting.board).standing()
-            can_run = BUILD in setting.plan.tasks and Job.AGENTS in setting.plan.tasks
+            can_run = BUILD in setting.plan.tasks and ModelJob.AGENTS in setting.plan.tasks
             # What a hunt of this Run has proven stays in its batch, so that a resumed hunt is asked the same.
             proven = {case for case, by in prover.proven().items() if (by.found_by, by.run) != (HUNTER, setting.run.id)}
             cases = [
@@ -92,7 +92,7 @@ class Reviewing:
         scorer = self._setting.hiring and self._setting.hiring.scorer
         return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else Status.UNFINISHED
 
-    def _hunt(self, job: Job) -> Status:
+    def _hunt(self, job: ModelJob) -> Status:
         if not (self._funnel and self._prover):
             return Status.UNFINISHED
         if BUILD not in self._setting.plan.tasks:

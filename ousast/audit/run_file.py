@@ -13,7 +13,7 @@ from ousast.board.strategies import strategy_named
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
-from ousast.models.jobs import TIERS, Job
+from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Assignment, capped, serving, strong_name
 from ousast.plane.task import check_order
 from ousast.settings import Table, suggestion, toml_value
@@ -84,7 +84,7 @@ class RunFile(NamedTuple):
         routes = capped(config, tasks, self.ceiling)
         return Hiring(routes, agents, iterations, strategy=strategy_named(root.get("strategy", str)))
 
-    def _assignment(self, job: Job, table: Table, config: Config, clis: list[str]) -> Assignment:
+    def _assignment(self, job: ModelJob, table: Table, config: Config, clis: list[str]) -> Assignment:
         own, common = table.get("model", str), self.root.get("model", str)
         if clis:
             return selection.route_to_clis(config, clis, own or common, Ceiling(tokens=0), [job]).tasks[job]

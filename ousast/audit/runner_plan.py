@@ -1,7 +1,7 @@
 """The Tasks that a tree gets for having a runner."""
 
 from ousast.audit.plan import BUILD, FUZZ, ORDERS, Plan
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.probe.recipe import Language, load_recipe
 from ousast.probe.runners.detection import language_for
 from ousast.workspace import Target
@@ -30,7 +30,7 @@ def with_runner(plan: Plan, target: Target, *, is_hired: bool, insists: bool) ->
     if (is_asked or is_ready) and fuzzer_for(runner):
         added[FUZZ] = ()
     if (is_asked or is_ready) and is_hired:
-        added[Job.AGENTS] = tuple(job for job in PASSES if job in tasks)
+        added[ModelJob.AGENTS] = tuple(job for job in PASSES if job in tasks)
     # The build alone checks again what probes have filed, and tells the user if a [runner] does not work.
     if added or is_asked or (is_ready and (target.folder / "runners").exists()):
         tasks |= {BUILD: (), **added}

@@ -16,7 +16,7 @@ from ousast.board.runner_bench import RunnerBench, open_runner_bench
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled, CannotRun
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
 from ousast.plane.task import Status
 from ousast.probe.recipe import Language
@@ -38,7 +38,11 @@ class Running:
         self._first_round = threading.Event()
         self._executions = Counter[str]()
         self._bench: RunnerBench | None = None
-        self.tasks: dict[str, Callable[[], Status]] = {BUILD: self._build, FUZZ: self._fuzz, Job.AGENTS: self._agents}
+        self.tasks: dict[str, Callable[[], Status]] = {
+            BUILD: self._build,
+            FUZZ: self._fuzz,
+            ModelJob.AGENTS: self._agents,
+        }
         setting.stop.on_wind_down.append(self._wind_down)
 
     def harnesses(self) -> list[HarnessState]:

@@ -18,7 +18,7 @@ from ousast.cli.output import show, warn
 from ousast.errors import Cancelled, CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.routing import has_cheaper_tier, route
 from ousast.probe.grading import Severity
 from ousast.report.gate import verdict
@@ -76,15 +76,15 @@ def audit(
     plan = Plan(tasks_for(chosen, has_sarif=bool(reports)), length, since, reports)
     is_hired = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
-    had_agents = recorded and any(unit.task == Job.AGENTS for unit in recorded.units)
+    had_agents = recorded and any(unit.task == ModelJob.AGENTS for unit in recorded.units)
     plan = with_runner(plan, chosen, is_hired=is_hired, insists=bool(iterations or pinned or had_agents))
-    scorer = open_scorer(chosen.workspace, models) if is_hired and Job.SCORE in plan.tasks else None
-    plan = plan.without([] if scorer else [Job.SCORE])
+    scorer = open_scorer(chosen.workspace, models) if is_hired and ModelJob.SCORE in plan.tasks else None
+    plan = plan.without([] if scorer else [ModelJob.SCORE])
     if recorded:
-        plan = plan.without({FUZZ, Job.TRIAGE, Job.SCORE} - {unit.task for unit in recorded.units})
+        plan = plan.without({FUZZ, ModelJob.TRIAGE, ModelJob.SCORE} - {unit.task for unit in recorded.units})
         hiring = Hiring.for_replay(recorded, models, model, plan.jobs)
     elif is_hired:
-        plan = plan.without([] if wants_triage else [Job.TRIAGE])
+        plan = plan.without([] if wants_triage else [ModelJob.TRIAGE])
         if backend is None:
             routes = route(models, str(model), ceiling, plan.jobs)
         else:
@@ -113,7 +113,7 @@ def run(
     plan = run_file.plan()
     chosen = find_target(target or run_file.target, workspace, update=not dry_run)
     hiring = run_file.hiring(plan, models, chosen.source, warn)
-    if hiring and Job.SCORE in plan.tasks:
+    if hiring and ModelJob.SCORE in plan.tasks:
         if not (scorer := open_scorer(chosen.workspace, models)):
             raise UsageError(f"{file}: the task `score` needs a program. Run `ousast learn compile` first.")
         hiring = hiring.with_scorer(scorer, models, run_file.ceiling)

@@ -12,7 +12,7 @@ from ousast.cli.questions import bill, check_question, exit_status
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.workspace import Target, workspace_apart
 
 
@@ -36,7 +36,7 @@ def bulk_read(
     reading = BulkReading(question, files)
     place = workspace_apart(workspace, "bulk-read")
     # No real target's name starts with a dot.
-    receipt = run_questions(Target(place, ".read", place.root), routes, Job.READ, reading.read, warn)
+    receipt = run_questions(Target(place, ".read", place.root), routes, ModelJob.READ, reading.read, warn)
     record = {
         "answers": [{"chunk": chunk, "text": text} for chunk, text in reading.answers.items()],
         "chunks": len(reading.chunks),

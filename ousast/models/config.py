@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.family import cache_write_rate, is_claude
-from ousast.models.jobs import Job, Tier
+from ousast.models.jobs import ModelJob, Tier
 from ousast.models.prices import Price, Rates
 from ousast.settings import Table, suggestion
 from ousast.workspace import user_folder
@@ -109,7 +109,7 @@ class Config:
     path: Path
     models: dict[str, Entry]
     tiers: dict[Tier, str]
-    budgets: dict[Job, Ceiling]
+    budgets: dict[ModelJob, Ceiling]
     backends: dict[str, str]
     """The model of each agent CLI."""
     learn: Learn
@@ -152,14 +152,14 @@ def load_config(path: Path | None) -> Config:
     root.allow(("models", "tiers", "budgets", "backends", "learn"))
     models, tiers, budgets = root.table("models"), root.table("tiers"), root.table("budgets")
     tiers.allow(tuple(Tier))
-    budgets.allow(tuple(Job))
+    budgets.allow(tuple(ModelJob))
     backends = root.table("backends")
     backends.allow(CLIS)
     return Config(
         file,
         {name: _entry(name, models.table(name)) for name in models.values},
         {Tier(tier): tiers.require(tier, str) for tier in tiers.values},
-        {Job(job): Ceiling.read(budgets.table(job)) for job in budgets.values},
+        {ModelJob(job): Ceiling.read(budgets.table(job)) for job in budgets.values},
         {cli: backends.require(cli, str) for cli in backends.values},
         _learn(root.table("learn")),
     )

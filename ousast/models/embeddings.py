@@ -16,7 +16,7 @@ from ousast.models.client import MeteredClient
 from ousast.models.conversation import Finish, Reply
 from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.gauge import MESSAGE_FRAMING
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.live import Attempt
 from ousast.models.transport import Request, Response
 
@@ -26,7 +26,7 @@ _LEAST_OUTPUT = 1
 
 def embed(client: MeteredClient, texts: Sequence[str]) -> list[list[float]]:
     """One call, with a row of its own in the ledger."""
-    with client.launch(Job.EMBED, Job.EMBED, kind="decision") as launch:
+    with client.launch(ModelJob.EMBED, ModelJob.EMBED, kind="decision") as launch:
         model = launch.ticket.model
         # No token is shorter than a byte, so what is left fits the window.
         texts = [text.encode()[: model.context].decode(errors="ignore") for text in texts]

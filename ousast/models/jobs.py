@@ -9,7 +9,7 @@ class Tier(StrEnum):
     CHEAP = "cheap"
 
 
-class Job(StrEnum):
+class ModelJob(StrEnum):
     """Each is also the name of its Task."""
 
     RECIPE = "recipe"
@@ -29,26 +29,26 @@ class Job(StrEnum):
     EMBED = "embed"
 
 
-PASSES = (Job.HUNT_A, Job.HUNT_B, Job.HUNT_C)
+PASSES = (ModelJob.HUNT_A, ModelJob.HUNT_B, ModelJob.HUNT_C)
 
 TIERS = {
-    Job.AGENTS: Tier.STRONG,
+    ModelJob.AGENTS: Tier.STRONG,
     # One wrong verdict files a false finding or buries a true one.
-    Job.VERIFY: Tier.STANDARD,
+    ModelJob.VERIFY: Tier.STANDARD,
     # The compiler checks each proposal, so a weak one costs only a round.
-    Job.RECIPE: Tier.CHEAP,
-    Job.TRIAGE: Tier.CHEAP,
-    Job.HUNT_A: Tier.STANDARD,
-    Job.HUNT_B: Tier.STANDARD,
-    Job.HUNT_C: Tier.STANDARD,
+    ModelJob.RECIPE: Tier.CHEAP,
+    ModelJob.TRIAGE: Tier.CHEAP,
+    ModelJob.HUNT_A: Tier.STANDARD,
+    ModelJob.HUNT_B: Tier.STANDARD,
+    ModelJob.HUNT_C: Tier.STANDARD,
     # A program is compiled for the model that will run it.
-    Job.SCORE: Tier.CHEAP,
-    Job.LEARN: Tier.CHEAP,
-    Job.FIX: Tier.STRONG,
-    Job.ADVERSARY: Tier.STRONG,
-    Job.JUDGE: Tier.STRONG,
-    Job.DECIDE: Tier.STRONG,
-    Job.READ: Tier.CHEAP,
+    ModelJob.SCORE: Tier.CHEAP,
+    ModelJob.LEARN: Tier.CHEAP,
+    ModelJob.FIX: Tier.STRONG,
+    ModelJob.ADVERSARY: Tier.STRONG,
+    ModelJob.JUDGE: Tier.STRONG,
+    ModelJob.DECIDE: Tier.STRONG,
+    ModelJob.READ: Tier.CHEAP,
     # Called only on the model that [learn] names.
-    Job.EMBED: Tier.CHEAP,
+    ModelJob.EMBED: Tier.CHEAP,
 }

@@ -10,7 +10,7 @@ from ousast.errors import Cancelled
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import BudgetExhausted, StrayCall
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Ledger, Record
 from ousast.models.routing import Routes
 
@@ -69,7 +69,7 @@ class Client(ABC, Generic[L]):
 
     @contextmanager
     def launch(
-        self, task: Job, agent: str, record: Record | None = None, kind: Kind = "launch", sample: int | None = None
+        self, task: ModelJob, agent: str, record: Record | None = None, kind: Kind = "launch", sample: int | None = None
     ) -> Iterator[L]:
         """What was asked before under the same `sample` is answered from the cache.
 

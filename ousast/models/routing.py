@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config, Model
-from ousast.models.jobs import TIERS, Job, Tier
+from ousast.models.jobs import TIERS, ModelJob, Tier
 from ousast.models.prices import dearest
 
 DEFAULT_USD = 5.0
@@ -42,7 +42,7 @@ def strong_name(config: Config, named: str) -> str:
     return config.tiers[Tier(named)] if named in config.tiers and named not in config.models else named
 
 
-def route(config: Config, named: str, asked: Ceiling, jobs: Iterable[Job] = Job) -> Routes:
+def route(config: Config, named: str, asked: Ceiling, jobs: Iterable[ModelJob] = ModelJob) -> Routes:
     """The named model is the strong one, and stands in for each tier that the config leaves out."""
     resolve = cache(config.resolve)
     tasks: dict[str, Assignment] = {

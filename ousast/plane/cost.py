@@ -9,7 +9,7 @@ from typing import TypedDict
 from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
 from ousast.errors import UsageError
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.usage import total
 from ousast.plane.attribution import Figures, figures
 from ousast.plane.launches import Row, past_launches
@@ -97,7 +97,7 @@ def _line(name: str, rows: Sequence[Row]) -> Line:
 
 def _signs_of_waste(rows: Sequence[Row]) -> Iterator[str]:
     """A lost call's reservation is mostly output, so launches that hold one are left out."""
-    sessions = [row for row in rows if row.task == Job.AGENTS and row.bill.calls and not row.bill.estimated]
+    sessions = [row for row in rows if row.task == ModelJob.AGENTS and row.bill.calls and not row.bill.estimated]
     if len(sessions) >= _FEWEST_LAUNCHES:
         halves = sessions[: len(sessions) // 2], sessions[len(sessions) // 2 :]
         cached = [fmean(row.bill.tokens.cached_input or 0 for row in half) for half in halves]

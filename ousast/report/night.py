@@ -7,7 +7,7 @@ from ousast.board.baseline import Baseline
 from ousast.board.leads import Standing
 from ousast.board.results import Results
 from ousast.errors import UsageError
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.ledger import runs_folder
 from ousast.plane.attribution import Attribution, attribution
 from ousast.plane.task import Status
@@ -61,7 +61,7 @@ class Night(NamedTuple):
         if (status := self.attribution["status"]) in _CUT_SHORT:
             yield f"The run {_CUT_SHORT[status]}."
         tasks = {task["task"]: task["status"] for task in self.attribution["tasks"]}
-        if tasks.get(Job.RECIPE) == Status.DONE:
+        if tasks.get(ModelJob.RECIPE) == Status.DONE:
             tasks.pop("build", None)  # If that failed, the recipe mended it.
         if undone := [f"{name} ({state})" for name, state in tasks.items() if state != Status.DONE]:
             yield f"Tasks not done: {', '.join(undone)}."
@@ -70,5 +70,5 @@ class Night(NamedTuple):
             yield "No harness was fuzzed."
         if not tasks.keys().isdisjoint(PASSES):
             waiting = self.results.leads(Standing.UNREVIEWED)
-            if count := sum(not (lead.needs_sanitizer and Job.AGENTS in tasks) for lead in waiting):
+            if count := sum(not (lead.needs_sanitizer and ModelJob.AGENTS in tasks) for lead in waiting):
                 yield f"Leads left unreviewed: {count}."

@@ -10,7 +10,7 @@ from ousast.agents.crew import Stop
 from ousast.board.leads import Lead, Leads, Standing
 from ousast.models.conversation import Finish
 from ousast.models.failures import ContextOverflow, ProviderError
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.launch import Client, Kind, Launch
 from ousast.models.ledger import Record
 from ousast.plane.units import Units
@@ -49,7 +49,7 @@ class Funnel:
         self._seats = threading.Semaphore(context.threads)
         self._lock = threading.Lock()
         self._dropped: set[Case] = set()
-        self._ballots: dict[Case, dict[Job, Vote]] = {case: {} for case in cases}
+        self._ballots: dict[Case, dict[ModelJob, Vote]] = {case: {} for case in cases}
         proven = context.prover.proven()
         for job in PASSES:
             stored = self._units.results(job, self._maker(job) if job in context.client.routes.tasks else None)
@@ -58,8 +58,8 @@ class Funnel:
             self._count(job, {case: vote for case, vote in cast if vote.opinion != Opinion.PROVEN or case in proven})
 
     def triage(self) -> Stop | None:
-        maker = self._maker(Job.TRIAGE)
-        stored = self._units.results(Job.TRIAGE, maker)
+        maker = self._maker(ModelJob.TRIAGE)
+        stored = self._units.results(ModelJob.TRIAGE, maker)
         unvoted = [case for case in self._cases if not self._ballots[case]]
         self._drop({case: stored[case.content] for case in unvoted if case.content in stored})
         # What a stronger model has called a bug is not for a weaker one to drop.
@@ -68,14 +68,14 @@ class Funnel:
 
         def screen(batch: Batch) -> None:
             work = partial(triage.triage, tree=self._tree, cases=batch, threat=self._context.threat)
-            self._buy(Job.TRIAGE, batch, "decision", work, self._drop)
+            self._buy(ModelJob.TRIAGE, batch, "decision", work, self._drop)
 
         return self._workers(lambda: calls, screen)
 
     def score(self, scorer: Scorer) -> Stop | None:
         """Orders the hunts, and decides nothing."""
-        maker = digest(scorer.key, self._models(Job.SCORE))
-        scores = self._units.results(Job.SCORE, maker)
+        maker = digest(scorer.key, self._models(ModelJob.SCORE))
+        scores = self._units.results(ModelJob.SCORE, maker)
 
         def rate(case: Case) -> None:
             lead, code = case.lead, self._tree.code(case.function)
@@ -84,14 +84,14 @@ class Funnel:
             )
             if score is not None:
                 scores[case.content] = score
-                self._units.save(Job.SCORE, maker, {case.content: score})
+                self._units.save(ModelJob.SCORE, maker, {case.content: score})
 
         fresh = [case for case in self._kept() if not self._ballots[case] and case.content not in scores]
         stop = self._workers(lambda: fresh, rate)
         self._cases.sort(key=lambda case: -scores.get(case.content, 0.5))
         return stop
 
-    def hunt(self, job: Job, more_may_come: Callable[[], bool]) -> Stop | None:
+    def hunt(self, job: ModelJob, more_may_come: Callable[[], bool]) -> Stop | None:
         hunts = batches(self._kept(), hunt.CASES_PER_HUNT)
 
         def pending() -> Iterator[Batch]:
@@ -112,7 +112,7 @@ class Funnel:
 
         return self._workers(pending, examine, more_may_come)
 
-    def is_waiting_for(self, job: Job) -> bool:
+    def is_waiting_for(self, job: ModelJob) -> bool:
         """Whether a case still lacks this pass, or one before it."""
         needed = {votes.next_pass(self._ballots[case]) for case in self._kept()}
         return not needed.isdisjoint(PASSES[: PASSES.index(job) + 1])
@@ -128,7 +128,7 @@ class Funnel:
 
     def _buy(
         self,
-        job: Job,
+        job: ModelJob,
         batch: Batch,
         kind: Kind,
         work: Callable[[Launch], dict[Case, R]],
@@ -155,7 +155,7 @@ class Funnel:
         if record.outcome == Finish.REFUSED:
             raise Refused(f"{job}: the model refused to review {batch[0].lead.file}")
 
-    def _is_called_a_bug(self, case: Case, job: Job) -> bool:
+    def _is_called_a_bug(self, case: Case, job: ModelJob) -> bool:
         return job in self._ballots[case] and self._ballots[case][job].opinion is Opinion.BUG
 
     def _drop(self, reasons: dict[Case, str]) -> None:
@@ -164,7 +164,7 @@ class Funnel:
             self._dropped.update(dropped)
         self._leads.save(case.lead._replace(standing=Standing.DROPPED, why=why) for case, why in dropped.items())
 
-    def _count(self, job: Job, cast: dict[Case, Vote]) -> None:
+    def _count(self, job: ModelJob, cast: dict[Case, Vote]) -> None:
         with self._lock:
             for case, vote in cast.items():
                 self._ballots[case][job] = vote
@@ -183,11 +183,11 @@ class Funnel:
             run=lead.run if standing is lead.standing else self._context.run,
         )
 
-    def _maker(self, job: Job) -> str:
-        conversation = triage.new_conversation() if job is Job.TRIAGE else hunt.new_conversation(can_probe=True)
+    def _maker(self, job: ModelJob) -> str:
+        conversation = triage.new_conversation() if job is ModelJob.TRIAGE else hunt.new_conversation(can_probe=True)
         return digest(_code_version(), conversation.fingerprints[0], self._models(job), self._context.threat)
 
-    def _models(self, job: Job) -> str:
+    def _models(self, job: ModelJob) -> str:
         return " ".join(f"{model.name} {model.id}" for model in self._context.client.routes.tasks[job].models)
 
 

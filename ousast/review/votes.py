@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ousast.board.leads import Citation, Standing
-from ousast.models.jobs import PASSES, Job
+from ousast.models.jobs import PASSES, ModelJob
 from ousast.review.hunt import Opinion, Vote
 
-Ballot = Mapping[Job, Vote]
+Ballot = Mapping[ModelJob, Vote]
 
 _STANDINGS = {Opinion.BUG: Standing.REVIEWED, Opinion.SAFE: Standing.CLEARED}
 
@@ -16,15 +16,15 @@ def is_proven(ballot: Ballot) -> bool:
     return any(vote.opinion is Opinion.PROVEN for vote in ballot.values())
 
 
-def next_pass(ballot: Ballot) -> Job | None:
+def next_pass(ballot: Ballot) -> ModelJob | None:
     """Pass b waits for pass a, so that it finds the same prompt in the provider's cache."""
     if is_proven(ballot):
         return None
     for job in PASSES[:2]:
         if job not in ballot:
             return job
-    is_disputed = ballot[Job.HUNT_A].opinion != ballot[Job.HUNT_B].opinion
-    return Job.HUNT_C if is_disputed and Job.HUNT_C not in ballot else None
+    is_disputed = ballot[ModelJob.HUNT_A].opinion != ballot[ModelJob.HUNT_B].opinion
+    return ModelJob.HUNT_C if is_disputed and ModelJob.HUNT_C not in ballot else None
 
 
 def outcome(ballot: Ballot) -> tuple[Standing, Vote | None]:

@@ -5,10 +5,10 @@ import pytest
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
-from ousast.models.jobs import TIERS, Job
+from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import route
 
-JOBS = (Job.AGENTS, Job.VERIFY, Job.RECIPE)
+JOBS = (ModelJob.AGENTS, ModelJob.VERIFY, ModelJob.RECIPE)
 MODELS = """
 [models]
 big = { base_url = "http://127.0.0.1:1", price = { input = 4, output = 20 } }
@@ -31,8 +31,8 @@ def names(routes):
 
 
 def test_every_job_has_a_tier():
-    """A launch takes a Job, which mypy checks, and one for any other Task is a stray call."""
-    assert set(TIERS) == set(Job)
+    """A launch takes a ModelJob, which mypy checks, and one for any other Task is a stray call."""
+    assert set(TIERS) == set(ModelJob)
 
 
 def test_the_named_model_serves_every_tier_that_the_config_leaves_out(routes):

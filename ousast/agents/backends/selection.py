@@ -17,7 +17,7 @@ from ousast.agents.backends.opencode import OpenCode
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import CLIS, Config
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.routing import Assignment, Routes, capped, strong_name
 from ousast.settings import suggestion
 
@@ -53,7 +53,9 @@ def choose(backend: str, tree: Path, *, allow_own_tools: bool, say: Callable[[st
     return names
 
 
-def route_to_clis(config: Config, names: list[str], named: str | None, asked: Ceiling, jobs: Iterable[Job]) -> Routes:
+def route_to_clis(
+    config: Config, names: list[str], named: str | None, asked: Ceiling, jobs: Iterable[ModelJob]
+) -> Routes:
     """Every job goes to each CLI in turn. The config's tiers are left out, since a CLI serves only its own models."""
     named = named and strong_name(config, named)
     if named and names[1:] and not config.resolve_for_cli(names[0], named).base_url:

@@ -9,7 +9,7 @@ from ousast.board.results import Results
 from ousast.board.schema import open_board
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.routing import Routes, route
 from ousast.workspace import Target
 
@@ -26,11 +26,11 @@ class Judgment(NamedTuple):
 def deciding_routes(config: Config, model: str, asked: Ceiling) -> Routes:
     """The user may lower the ceiling, but not raise it."""
     tokens = UNDER_TOKENS - 1 if asked.tokens is None else min(asked.tokens, UNDER_TOKENS - 1)
-    return route(config, model, asked._replace(tokens=tokens), [Job.DECIDE])
+    return route(config, model, asked._replace(tokens=tokens), [ModelJob.DECIDE])
 
 
 def decide(target: Target, question: str, routes: Routes, say: Callable[[str], None]) -> Judgment:
     shown, answers = digests(target, Results(target, open_board(target)), question), list[str]()
     text = "\n\n".join([*(f"== {title}\n{digest}" for title, digest in shown.items()), f"Question: {question}"])
-    receipt = run_questions(target, routes, Job.DECIDE, lambda ask: answers.append(ask(text)), say)
+    receipt = run_questions(target, routes, ModelJob.DECIDE, lambda ask: answers.append(ask(text)), say)
     return Judgment(next(iter(answers), None), list(shown), receipt)

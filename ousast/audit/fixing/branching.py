@@ -15,7 +15,7 @@ from ousast.audit.fixing.gates import Candidate, Gates
 from ousast.audit.fixing.sessions import ANGLES, Aborted, Adversary, Author, Judge
 from ousast.audit.hiring import Hiring
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Spend
 from ousast.models.live import LiveClient
@@ -23,7 +23,7 @@ from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
 from ousast.storage import digest
 
-JOBS = (Job.FIX, Job.ADVERSARY, Job.JUDGE)
+JOBS = (ModelJob.FIX, ModelJob.ADVERSARY, ModelJob.JUDGE)
 
 
 class Result(NamedTuple):
@@ -64,9 +64,14 @@ def write_fix(gates: Gates, hiring: Hiring, count: int) -> Result:
                 client.cancel()
 
         tasks = [
-            Task(Job.FIX, partial(contest.stage, contest.write), model=names[Job.FIX]),
-            Task(Job.ADVERSARY, partial(contest.stage, contest.challenge), (Job.FIX,), names[Job.ADVERSARY]),
-            Task(Job.JUDGE, partial(contest.stage, contest.judge), (Job.ADVERSARY,), names[Job.JUDGE]),
+            Task(ModelJob.FIX, partial(contest.stage, contest.write), model=names[ModelJob.FIX]),
+            Task(
+                ModelJob.ADVERSARY,
+                partial(contest.stage, contest.challenge),
+                (ModelJob.FIX,),
+                names[ModelJob.ADVERSARY],
+            ),
+            Task(ModelJob.JUDGE, partial(contest.stage, contest.judge), (ModelJob.ADVERSARY,), names[ModelJob.JUDGE]),
         ]
         try:
             run.execute(tasks, halt)
@@ -102,7 +107,7 @@ class _Contest:
             refuted = [*self.memory.refuted(), *(one for one in self.attempts() if one.fate is Fate.REFUTED)]
             author, brief = Author(self._gates), "\n\n".join([self._facts, *briefing.on_failures(refuted)])
             with self._settling(branch):
-                with self._launch(Job.FIX, f"branch-{branch.number}") as launch:
+                with self._launch(ModelJob.FIX, f"branch-{branch.number}") as launch:
                     text = author.write(launch, brief, branch.angle)
                 branch.candidate, branch.claim = Candidate(self._gates, text), author.remark or ""
                 branch.candidate.run_gates()
@@ -117,7 +122,7 @@ class _Contest:
             return
         judge = Judge(self._gates, [branch.number for branch, _ in alive])
         brief = "\n\n".join([self._facts, *(_dossier(*pair) for pair in alive)])
-        with self._settling(*(branch for branch, _ in alive)), self._launch(Job.JUDGE, "judge") as launch:
+        with self._settling(*(branch for branch, _ in alive)), self._launch(ModelJob.JUDGE, "judge") as launch:
             why = judge.decide(launch, brief)
             for branch, candidate in alive:
                 branch.fate, branch.why = Fate.CHOSEN if branch.number == judge.chosen else Fate.SURVIVED, why
@@ -135,13 +140,13 @@ class _Contest:
         return chosen, unjudged
 
     def _challenge(self, branch: Branch, candidate: Candidate) -> str:
-        with self._launch(Job.ADVERSARY, f"adversary-{branch.number}") as launch:
+        with self._launch(ModelJob.ADVERSARY, f"adversary-{branch.number}") as launch:
             return Adversary(self._gates, candidate).challenge(
                 launch, f"{self._facts}\n\n{_dossier(branch, candidate)}"
             )
 
     @contextmanager
-    def _launch(self, job: Job, agent: str) -> Iterator[Launch]:
+    def _launch(self, job: ModelJob, agent: str) -> Iterator[Launch]:
         """A refusal or a refutation is raised outside the launch, which would book it as an error."""
         ending: Exception | None = None
         with self._client.launch(job, agent) as launch:

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ousast.models.config import SAMPLE_COUNTS
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.review.learn import prompt
 from ousast.review.learn.examiner import Answered, Examiner
 from ousast.review.learn.examples import Example
@@ -62,7 +62,7 @@ class Compiler(NamedTuple):
         seen = [*self.split.teaching, *self.split.held_apart]
         answers = [repeated, *(answer for one in tried for answer in one.answers)]
         return Program(
-            model=self.examiner.client.routes.tasks[Job.LEARN].model.name,
+            model=self.examiner.client.routes.tasks[ModelJob.LEARN].model.name,
             prefix=best.prefix,
             chosen=best.trial,
             trials=[one.trial for one in tried],

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple, NotRequired, TypedDict
 
 from ousast.errors import UsageError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.review.learn.examiner import Answered, Examiner
 from ousast.review.learn.examples import Example
 from ousast.review.learn.lookalikes import Lookalikes
@@ -106,7 +106,7 @@ class Evaluator:
         if len(self._arms) == 2:
             evaluation["difference"] = _estimates(bootstrap, scored[1], scored[0])
             evaluation["verdict"] = _verdict(evaluation["difference"], is_whole=len(asked) == len(self._candidates))
-        evaluation["notes"] = self._notes(evaluation, examiner.client.routes.tasks[Job.LEARN].model.name)
+        evaluation["notes"] = self._notes(evaluation, examiner.client.routes.tasks[ModelJob.LEARN].model.name)
         return evaluation
 
     def _strangers_to(self, candidate: Example) -> list[Example]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ousast.models.failures import BudgetExhausted, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.review.learn import prompt
 from ousast.review.learn.examples import Example
@@ -59,7 +59,7 @@ class Examiner:
         """Raises ProviderError if a sample got no reply, since a later run may get one."""
         candidate = prompt.Candidate(example.repository, example.family, example.excerpt)
         question = prompt.question(prefix, candidate, pool, self.similarity, contrasts)
-        ballots = poll(self.client, Job.LEARN, prefix, question, samples)
+        ballots = poll(self.client, ModelJob.LEARN, prefix, question, samples)
         if failed := next((ballot for ballot in ballots if ballot.vote is Vote.FAILED), None):
             raise ProviderError(failed.response)
         return Answered(example, ballots)

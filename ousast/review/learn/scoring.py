@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ousast.models.config import Config
 from ousast.models.failures import ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.review.learn import prompt
 from ousast.review.learn.excerpts import Excerpt
@@ -38,7 +38,7 @@ class Scorer:
         self._similarity = similarity_for(config, store)
         self._lexical = Lexical()
         self.assignments = self._similarity.assignments
-        """What the Run's Routes need beside `Job.SCORE`, unless it works through an agent CLI."""
+        """What the Run's Routes need beside `ModelJob.SCORE`, unless it works through an agent CLI."""
         settings = f"{self._k} {self._contrasts} {self._similarity.name}"
         self.key = digest(program.id, settings, *(example.id for example in self._examples))
         """Changes with the program, the settings and the examples."""
@@ -47,14 +47,14 @@ class Scorer:
         """From 0 to 1, or None if no sample gave a vote. Threads may share a Scorer."""
         name, excerpt = subject.repository.name, Excerpt.of(subject.code, subject.line_offset)
         candidate = prompt.Candidate(self._names.get(name, name), family_of(subject.kind, subject.cwe), excerpt)
-        cannot_embed = self.assignments and client.routes.tasks[Job.SCORE].model.cli
+        cannot_embed = self.assignments and client.routes.tasks[ModelJob.SCORE].model.cli
         similarity = self._lexical if cannot_embed else self._similarity
         try:
             similarity.prepare(client, [excerpt.text, *(example.excerpt.text for example in self._examples)])
         except ProviderError:
             return None
         question = prompt.question(self._prefix, candidate, self._examples, similarity, self._contrasts)
-        return score_of(poll(client, Job.SCORE, self._prefix, question, range(self._k)))
+        return score_of(poll(client, ModelJob.SCORE, self._prefix, question, range(self._k)))
 
 
 def open_scorer(workspace: Workspace, config: Config) -> Scorer | None:

@@ -13,7 +13,7 @@ from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
 from ousast.models.failures import ReplayMiss
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.routing import Assignment
 from ousast.review.learn.minilm import MiniLM
@@ -103,7 +103,7 @@ class _Provided(_Embedded):
         if not self._model.api.startswith("openai"):
             raise UsageError(f'{config.path}: `learn.embeddings` needs a model with `api = "openai-chat"`.')
         self.name = f"embeddings from {name}"
-        self.assignments = {Job.EMBED: Assignment(self._model, config.budgets.get(Job.EMBED, Ceiling()))}
+        self.assignments = {ModelJob.EMBED: Assignment(self._model, config.budgets.get(ModelJob.EMBED, Ceiling()))}
 
     def _key(self) -> str:
         return digest(self._model.provider, self._model.id)

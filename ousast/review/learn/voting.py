@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from ousast.errors import UsageError
 from ousast.models.conversation import Conversation, Finish, Reply, encode
 from ousast.models.failures import ContextOverflow, ProviderError
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Record
 from ousast.models.responses import request_key
@@ -41,7 +41,7 @@ def decide(
     return Vote(verdict)
 
 
-def poll(client: Client[Launch], job: Job, prefix: str, question: str, samples: Iterable[int]) -> list[Ballot]:
+def poll(client: Client[Launch], job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[Ballot]:
     """One after another, so that each can read its prompt from the provider's cache."""
     return [_ballot(client, job, prefix, question, sample) for sample in samples]
 
@@ -51,7 +51,7 @@ def score_of(ballots: Sequence[Ballot]) -> float | None:
     return votes.count(Vote.FLAWED) / len(votes) if votes else None
 
 
-def _ballot(client: Client[Launch], job: Job, prefix: str, question: str, sample: int) -> Ballot:
+def _ballot(client: Client[Launch], job: ModelJob, prefix: str, question: str, sample: int) -> Ballot:
     from ousast.agents import toolbox  # Slow to import.
 
     conversation = Conversation(prefix, [toolbox.specification(decide)])

@@ -7,7 +7,7 @@ from ousast.audit.hiring import Hiring
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.failures import BudgetExhausted
-from ousast.models.jobs import Job
+from ousast.models.jobs import ModelJob
 from ousast.models.routing import route
 from ousast.plane.run import Run
 from ousast.review.learn.scoring import Subject, open_scorer
@@ -123,7 +123,7 @@ def test_the_scorer_votes_under_the_job_of_scoring(compiled, monkeypatch, tmp_pa
     scorer = open_scorer(workspace, config)
     verdicts = iter(["flawed", "safe", "flawed"])
     compiled.script = lambda messages: Call("decide", why="So.", verdict=next(verdicts))
-    routes = route(config, "scripted", Ceiling(calls=8), [Job.SCORE])
+    routes = route(config, "scripted", Ceiling(calls=8), [ModelJob.SCORE])
     hiring = Hiring(routes._replace(tasks={**routes.tasks, **scorer.assignments}), 1, None)
     target = Target(workspace, "repo3", tmp_path)
     subject = Subject(target, "shell-call", "CWE-78", "def run(repo3x1_in):\n    shell(raw(repo3x1_in))", 1)
