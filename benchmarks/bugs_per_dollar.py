@@ -14,7 +14,7 @@ from benchmarks.contest import bare
 from benchmarks.contest.scoring import C_SAMPLES, TARGETS, Claim, Score, Submission, planted, score, summary
 from benchmarks.contestants import Ours
 from benchmarks.script import exit_with
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.cli.bench import bench_for
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
@@ -38,7 +38,7 @@ def audit(sample: str, folder: Path, *options: str) -> Submission:
     return Submission(claims, result["usd"] or 0.0, drivers if drivers.exists() else None)
 
 
-def replicate(sample: str, hiring: Hiring, arguments: argparse.Namespace) -> dict[str, Score]:
+def replicate(sample: str, model_plan: ModelPlan, arguments: argparse.Namespace) -> dict[str, Score]:
     """Each side starts from an empty workspace, so no reply or corpus is shared."""
     wall = f"--wall={arguments.wall}"
     model = [f"--model={arguments.model}", f"--max-usd={arguments.max_usd}"]
@@ -47,7 +47,7 @@ def replicate(sample: str, hiring: Hiring, arguments: argparse.Namespace) -> dic
         free = score(sample, audit(sample, Path(scratch, "free"), wall))
         harness = score(sample, audit(sample, Path(scratch, "harness"), wall, *model))
         target = find_target(str(TARGETS / sample), Path(scratch, "bare"))
-        alone = score(sample, bare.audit(target, hiring, arguments.wall, say))
+        alone = score(sample, bare.audit(target, model_plan, arguments.wall, say))
     return {
         "no_model": free,
         "harness": harness,
@@ -57,10 +57,10 @@ def replicate(sample: str, hiring: Hiring, arguments: argparse.Namespace) -> dic
     }
 
 
-def contest(sample: str, hiring: Hiring, arguments: argparse.Namespace) -> dict[str, object]:
+def contest(sample: str, model_plan: ModelPlan, arguments: argparse.Namespace) -> dict[str, object]:
     sides: dict[str, list[Score]] = {}
     for number in range(1, arguments.replicates + 1):
-        for side, result in replicate(sample, hiring, arguments).items():
+        for side, result in replicate(sample, model_plan, arguments).items():
             # At once, so that a later failure loses nothing that was paid for.
             say(f"{sample} {number} {side}: {json.dumps(result.figures())}")
             sides.setdefault(side, []).append(result)
@@ -80,9 +80,9 @@ def main() -> None:
         parser.error("--replicates and --wall must be 1 or more.")
     keys = {sample: planted(sample) for sample in arguments.targets}
     routes = route(load_config(arguments.config), arguments.model, Ceiling(arguments.max_usd))
-    hiring = Hiring(routes, 1, None).checked(TARGETS)
+    model_plan = ModelPlan(routes, 1, None).checked(TARGETS)
     say(f"This spends at most ${2 * arguments.max_usd * arguments.replicates * len(keys):g}.")
-    samples = {sample: {"planted": len(key)} | contest(sample, hiring, arguments) for sample, key in keys.items()}
+    samples = {sample: {"planted": len(key)} | contest(sample, model_plan, arguments) for sample, key in keys.items()}
     settings = {name: getattr(arguments, name) for name in ("model", "max_usd", "wall", "replicates")}
     print(json.dumps(settings | {"samples": samples}, indent=2))
 

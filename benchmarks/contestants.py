@@ -131,7 +131,7 @@ class Ours(Contestant):
         answer.checked(0)
         return dict(json.loads(answer.stdout))
 
-    def hiring(self, provider: ScriptedProvider) -> list[str | Path]:
+    def model_plan(self, provider: ScriptedProvider) -> list[str | Path]:
         return ["--model", MODEL, "--config", provider.config(self.folder)]
 
     def probe_in_session(self, clean_inputs: Sequence[bytes]) -> float:
@@ -142,7 +142,7 @@ class Ours(Contestant):
             return next(calls, None) or Say("Done.")
 
         with ScriptedProvider(script) as provider:
-            self.audit(*self.hiring(provider), "--agents=1", "--iterations=1", "--wall=40s")
+            self.audit(*self.model_plan(provider), "--agents=1", "--iterations=1", "--wall=40s")
         ledger = self.state / "logs/index.jsonl"
         rows = [json.loads(line) for line in ledger.read_text().splitlines()] if ledger.exists() else []
         probes = sum(row["probes"] for row in rows)

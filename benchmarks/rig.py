@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.scripted_provider import MODEL, Json
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.models.ceiling import Ceiling
 from ousast.models.client import MeteredClient, MeteredLaunch
 from ousast.models.config import load_config
@@ -48,9 +48,9 @@ class Rig(NamedTuple):
 def open_rig(folder: Path, config: Path, ceiling: Ceiling) -> Iterator[Rig]:
     """A second rig in the same folder resumes the first one's Run."""
     workspace, said = Workspace(folder), list[str]()
-    hiring = Hiring(route(load_config(config), MODEL, ceiling), 1, None)
+    model_plan = ModelPlan(route(load_config(config), MODEL, ceiling), 1, None)
     with ExitStack() as held:
         run = held.enter_context(Run(workspace, "rig"))
-        client = held.enter_context(hiring.client(Target(workspace, "rig", folder), run, said.append))
+        client = held.enter_context(model_plan.client(Target(workspace, "rig", folder), run, said.append))
         assert isinstance(client, MeteredClient)
         yield Rig(workspace, run, client, said)

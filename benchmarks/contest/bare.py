@@ -10,7 +10,7 @@ from ousast.agents import tools
 from ousast.agents.probing import generate
 from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.board.bench import Bench, Request
 from ousast.board.triage import Finder
 from ousast.cli.bench import bench_for
@@ -59,14 +59,14 @@ def hand_in(context: BareContext, bug: Annotated[str, "What is wrong, and where.
 _TOOLS: dict[str, Callable[..., str]] = {tool.__name__: tool for tool in (tools.read, tools.search, attempt, hand_in)}
 
 
-def audit(target: Target, hiring: Hiring, wall: float, say: Callable[[str], None]) -> Submission:
+def audit(target: Target, model_plan: ModelPlan, wall: float, say: Callable[[str], None]) -> Submission:
     with (
         bench_for(target, "bubblewrap") as bench,
         Run(target.workspace, _NAME) as run,
-        hiring.client(target, run, say) as client,
+        model_plan.client(target, run, say) as client,
     ):
         context, deadline = BareContext(bench), time.monotonic() + wall
-        source = _source(target.source, hiring.model.context)
+        source = _source(target.source, model_plan.model.context)
         for _ in range(_MOST_CONTEXTS):
             try:
                 with client.launch(ModelJob.AGENTS, _NAME) as launch:

@@ -61,7 +61,7 @@ def _investigator(messages: list[Json]) -> Step:
 
 def _audit(ours: Ours, script: Callable[[list[Json]], Step], *options: str) -> tuple[ScriptedProvider, Json]:
     with ScriptedProvider(script) as provider:
-        return provider, ours.audit(*ours.hiring(provider), "--iterations=1", *options)
+        return provider, ours.audit(*ours.model_plan(provider), "--iterations=1", *options)
 
 
 def _dialogue(last_request: Json) -> Dialogue:

@@ -7,7 +7,7 @@ from statistics import quantiles
 from typing import NamedTuple
 
 from ousast.agents import session
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import CANDIDATES, Plan
 from ousast.meter.base import Count
 from ousast.meter.cache import Planner, rules_for
@@ -71,7 +71,7 @@ class Stage(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    hiring: Hiring | None
+    model_plan: ModelPlan | None
     stages: list[Stage]
 
     @property
@@ -83,10 +83,10 @@ class Forecast(NamedTuple):
         return self._total(lambda stage: stage.long.times(stage.most))
 
     def lines(self) -> Iterator[str]:
-        if not self.hiring:
+        if not self.model_plan:
             yield "Forecast: $0. No model would be called."
             return
-        yield f"{self.hiring}."
+        yield f"{self.model_plan}."
         yield f"Forecast: {_range(self.low, self.high)}."
         for job, short, long, basis, fewest, most in self.stages:
             count = f"{fewest:,} or more" if most == _MANY else f"{most:,}" if fewest else f"up to {most:,}"
@@ -95,34 +95,34 @@ class Forecast(NamedTuple):
 
     def as_json(self) -> dict[str, object]:
         return {
-            "models": self.hiring.names if self.hiring else {},
-            "ceiling": self.hiring and self.hiring.routes.ceiling._asdict(),
+            "models": self.model_plan.names if self.model_plan else {},
+            "ceiling": self.model_plan and self.model_plan.routes.ceiling._asdict(),
             "low": self.low._asdict(),
             "high": self.high._asdict(),
             "each": {one.job: {"short": one.short._asdict(), "long": one.long._asdict()} for one in self.stages},
         }
 
     def _total(self, of: Callable[[Stage], Cost]) -> Cost:
-        routes = self.hiring.routes if self.hiring else Routes({}, Ceiling())
+        routes = self.model_plan.routes if self.model_plan else Routes({}, Ceiling())
         costs = (of(stage).within(routes.tasks[stage.job].ceiling) for stage in self.stages)
         return reduce(Cost.plus, costs, Cost(0.0, 0, 0)).within(routes.ceiling)
 
 
-def forecast(target: Target, plan: Plan, hiring: Hiring | None, *, isolated: bool) -> Forecast:
-    if not hiring:
+def forecast(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolated: bool) -> Forecast:
+    if not model_plan:
         return Forecast(None, [])
     rows, meter, stages = past_launches(target.workspace).rows, load_meter(target.workspace), []
 
     def add(job: ModelJob, opening: Conversation, shapes: Sequence[_Shape], fewest: float, most: float) -> None:
-        if assignment := hiring.routes.tasks.get(job):
+        if assignment := model_plan.routes.tasks.get(job):
             short, long = (_simulate(shape, opening, assignment.model, meter) for shape in shapes)
             assumed = short, long, f"assuming up to {shapes[-1].turns} turn{'s' * (shapes[-1].turns > 1)}"
             stages.append(Stage(job, *_from_history(rows, job, assignment.model) or assumed, fewest, most))
 
-    sessions = hiring.agents * (hiring.iterations or 1)
-    add(ModelJob.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if hiring.iterations else _MANY)
+    sessions = model_plan.agents * (model_plan.iterations or 1)
+    add(ModelJob.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if model_plan.iterations else _MANY)
     if CANDIDATES in plan.tasks:
-        from ousast.audit.reviewing import hunts_ahead  # A tree of C alone has no use for it.
+        from ousast.audit.review_tasks import hunts_ahead  # A tree of C alone has no use for it.
         from ousast.review import hunt, triage
 
         hunts = hunts_ahead(target, plan, Sandbox(target.folder / "jobs", isolated=isolated))
@@ -130,7 +130,7 @@ def forecast(target: Target, plan: Plan, hiring: Hiring | None, *, isolated: boo
         for job in PASSES:
             is_certain = job is not ModelJob.HUNT_C and ModelJob.TRIAGE not in plan.tasks
             add(job, hunt.new_conversation(), _HUNTS, hunts * is_certain, hunts)
-    return Forecast(hiring, stages)
+    return Forecast(model_plan, stages)
 
 
 def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[Cost, Cost, str] | None:

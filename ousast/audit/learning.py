@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
@@ -78,11 +78,11 @@ class Learning(NamedTuple):
         self, purpose: str, program: Program | None, examples: Sequence[Example], work: Callable[[Examiner], T]
     ) -> Outcome[T]:
         similarity, results = similarity_for(self.config, self.store), list[T]()
-        hiring = self._hiring(similarity, program)
-        key = digest("learn", purpose, hiring.model.name, str(self.replay), *(example.id for example in examples))
-        with Run(self.workspace, key) as run, self._client(hiring, run) as client:
-            self.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id} on {hiring.model.name}")
-            examiner = Examiner(client, self.store, similarity, hiring.agents)
+        model_plan = self._model_plan(similarity, program)
+        key = digest("learn", purpose, model_plan.model.name, str(self.replay), *(example.id for example in examples))
+        with Run(self.workspace, key) as run, self._client(model_plan, run) as client:
+            self.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id} on {model_plan.model.name}")
+            examiner = Examiner(client, self.store, similarity, model_plan.agents)
 
             def embed() -> Status:
                 examiner.embed(examples)
@@ -93,8 +93,8 @@ class Learning(NamedTuple):
                 return Status.UNFINISHED if examiner.stop_reason else Status.DONE
 
             tasks = [
-                Task(ModelJob.EMBED, embed, model=hiring.names.get(ModelJob.EMBED)),
-                Task(ModelJob.LEARN, learn, (ModelJob.EMBED,), hiring.model.name),
+                Task(ModelJob.EMBED, embed, model=model_plan.names.get(ModelJob.EMBED)),
+                Task(ModelJob.LEARN, learn, (ModelJob.EMBED,), model_plan.model.name),
             ]
             try:
                 run.execute(tasks, client.cancel if isinstance(client, LiveClient) else examiner.halt)
@@ -105,7 +105,7 @@ class Learning(NamedTuple):
             run.finish(reason, resumable=outcome.status is Status.UNFINISHED)
         return outcome
 
-    def _hiring(self, similarity: Similarity, program: Program | None) -> Hiring:
+    def _model_plan(self, similarity: Similarity, program: Program | None) -> ModelPlan:
         """A replay may leave the model to the program, since it spends nothing."""
         if self.model:
             tasks = route(self.config, self.model, self.ceiling, [ModelJob.LEARN]).tasks
@@ -115,14 +115,14 @@ class Learning(NamedTuple):
             raise UsageError("Name a model with --model.")
         tasks = {**tasks, **similarity.assignments}
         if self.replay:
-            return Hiring(Routes(tasks, Ceiling(usd=0)), 1, None)
-        return Hiring(capped(self.config, tasks, self.ceiling), _AT_ONCE, None).checked(self.workspace.root)
+            return ModelPlan(Routes(tasks, Ceiling(usd=0)), 1, None)
+        return ModelPlan(capped(self.config, tasks, self.ceiling), _AT_ONCE, None).checked(self.workspace.root)
 
     @contextmanager
-    def _client(self, hiring: Hiring, run: Run) -> Iterator[Client[Launch]]:
+    def _client(self, model_plan: ModelPlan, run: Run) -> Iterator[Client[Launch]]:
         if self.replay:
             with closing(Responses(self.workspace, run.id)) as responses:
-                yield CachedClient(hiring.routes, run.ledger, responses, self.store)
+                yield CachedClient(model_plan.routes, run.ledger, responses, self.store)
         else:
-            with hiring.client(Target(self.workspace, _NO_TARGET, self.workspace.root), run, self.say) as client:
+            with model_plan.client(Target(self.workspace, _NO_TARGET, self.workspace.root), run, self.say) as client:
                 yield client

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 
-from ousast.agents import crew, mechanic, verifier
+from ousast.agents import crew, recipe_writer, verifier
 from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
+from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, FUZZ
-from ousast.audit.setting import Setting
 from ousast.audit.staffing import agents_status
 from ousast.board.dealing.dealer import Dealer
 from ousast.board.native_bench import open_native_bench
@@ -22,17 +22,19 @@ from ousast.sandbox.local import Sandbox
 _POLL_SECONDS = 0.1
 
 
-class Native:
-    def __init__(self, setting: Setting, is_a_sideline: Callable[[], bool]) -> None:
+class NativeTasks:
+    def __init__(self, context: AuditContext, is_a_sideline: Callable[[], bool]) -> None:
         """`is_a_sideline` if the tree is mostly in another language, whose review a failed build must not end."""
-        self._setting = setting
+        self._context = context
         self._is_a_sideline = is_a_sideline
-        self._fuzzing_sandbox = Sandbox(setting.sandbox.scratch, isolated=setting.sandbox.isolated)
+        self._fuzzing_sandbox = Sandbox(context.sandbox.scratch, isolated=context.sandbox.isolated)
         self._ending = threading.Event()
-        self._mechanic = None
-        if setting.client and ModelJob.RECIPE in setting.plan.tasks:
-            self._mechanic = mechanic.Mechanic(setting.target, setting.sandbox, setting.client, setting.say)
-        self._trouble: mechanic.Trouble | None = None
+        self._recipe_writer = None
+        if context.client and ModelJob.RECIPE in context.plan.tasks:
+            self._recipe_writer = recipe_writer.RecipeWriter(
+                context.target, context.sandbox, context.client, context.say
+            )
+        self._trouble: recipe_writer.Trouble | None = None
         self.gave_up = False
         self.built: tuple[Workshop, Campaign] | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
@@ -42,7 +44,7 @@ class Native:
             ModelJob.AGENTS: self._agents,
             ModelJob.VERIFY: self._verify,
         }
-        setting.stop.on_wind_down.append(self._wind_down)
+        context.stop.on_wind_down.append(self._wind_down)
 
     def harnesses(self) -> list[HarnessState]:
         if not self.built:
@@ -61,89 +63,89 @@ class Native:
     def _build(self) -> Status:
         if self._ending.is_set():
             return Status.UNFINISHED
-        self._setting.stage = "building"
-        self._trouble = self._mechanic.trouble() if self._mechanic else None
+        self._context.stage = "building"
+        self._trouble = self._recipe_writer.trouble() if self._recipe_writer else None
         return Status.FAILED if self._trouble else self._open()
 
     def _recipe(self) -> Status:
-        if not (self._mechanic and self._trouble):
+        if not (self._recipe_writer and self._trouble):
             return Status.DONE if self.built else Status.UNFINISHED
-        self._setting.stage = "looking for a recipe"
-        mended = self._mechanic.mend(self._trouble)
+        self._context.stage = "looking for a recipe"
+        mended = self._recipe_writer.mend(self._trouble)
         if self._trouble.fatal and not mended:
             return self._give_up(BuildFailed(self._trouble.complaint))
         opened = self._open()
         return opened if mended else Status.FAILED
 
     def _open(self) -> Status:
-        setting = self._setting
-        may_be_bare = ModelJob.AGENTS in setting.plan.tasks
+        context = self._context
+        may_be_bare = ModelJob.AGENTS in context.plan.tasks
         try:
-            opening = open_native_bench(setting.target, setting.sandbox, setting.say, may_be_bare=may_be_bare)
-            workshop = Workshop(bench := setting.held.enter_context(opening))
+            opening = open_native_bench(context.target, context.sandbox, context.say, may_be_bare=may_be_bare)
+            workshop = Workshop(bench := context.held.enter_context(opening))
             if not bench.prober.harnesses and not workshop.interface.functions:
                 raise bench.nothing_to_run()
         except CannotRun as error:
             return self._give_up(error)
         bench.make_room = self._fuzzing_sandbox.paused
-        self.built = workshop, Campaign(bench, setting.run.id, self._fuzzing_sandbox)
+        self.built = workshop, Campaign(bench, context.run.id, self._fuzzing_sandbox)
         return Status.DONE
 
     def _give_up(self, error: CannotRun) -> Status:
         if not self._is_a_sideline():
             raise error
         self.gave_up = True
-        self._setting.notes.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
+        self._context.notes.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
         return Status.FAILED
 
     def _fuzz(self) -> Status:
         if not self.built:
             return Status.UNFINISHED
-        (workshop, campaign), setting = self.built, self._setting
-        setting.stage = "fuzzing"
-        setting.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
-        campaign.run(setting.stop.started + setting.stop.wall - min(2.0, setting.stop.wall / 30), self._ending)
-        setting.stop_reasons.append(crew.Stop.WALL)
-        return Status.UNFINISHED if setting.stop.interrupted else Status.DONE
+        (workshop, campaign), context = self.built, self._context
+        context.stage = "fuzzing"
+        context.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
+        campaign.run(context.stop.started + context.stop.wall - min(2.0, context.stop.wall / 30), self._ending)
+        context.stop_reasons.append(crew.Stop.WALL)
+        return Status.UNFINISHED if context.stop.interrupted else Status.DONE
 
     def _agents(self) -> Status:
-        setting = self._setting
-        if not (self.built and setting.hiring and setting.client):
+        context = self._context
+        if not (self.built and context.model_plan and context.client):
             return Status.UNFINISHED
         workshop, campaign = self.built
-        if isinstance(setting.client, ReplayClient):
-            setting.stage = "replaying"
-            replay_agents(workshop, setting.client, setting.run.id, self._ending)
+        if isinstance(context.client, ReplayClient):
+            context.stage = "replaying"
+            replay_agents(workshop, context.client, context.run.id, self._ending)
             return Status.DONE
 
         def is_fuzzing() -> bool:
-            return FUZZ in setting.plan.tasks and bool(workshop.bench.in_service())
+            return FUZZ in context.plan.tasks and bool(workshop.bench.in_service())
 
-        dealer = Dealer(workshop, setting.hiring.strategy, setting.changed)
+        dealer = Dealer(workshop, context.model_plan.strategy, context.changed)
         while is_fuzzing() and not (workshop.bench.coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
             if self._ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
-        setting.stage = "fuzzing, agents at work"
+        context.stage = "fuzzing, agents at work"
         agents = crew.Crew(
-            workshop, dealer, setting.client, setting.run, self._ending, setting.say, setting.stop.abort, is_fuzzing
+            workshop, dealer, context.client, context.run, self._ending, context.say, context.stop.abort, is_fuzzing
         )
-        stop = agents.work(setting.hiring.agents, setting.hiring.iterations, setting.hiring.strategy)
-        setting.stop_reasons.append(stop)
-        setting.stage = "fuzzing"
-        if setting.hiring.iterations or not is_fuzzing():
+        stop = agents.work(context.model_plan.agents, context.model_plan.iterations, context.model_plan.strategy)
+        context.stop_reasons.append(stop)
+        context.stage = "fuzzing"
+        if context.model_plan.iterations or not is_fuzzing():
             self._wind_down()
         elif stop is not crew.Stop.WALL:
-            setting.say(f"The agents have stopped ({stop}); fuzzing goes on")
-        return agents_status(setting, stop)
+            context.say(f"The agents have stopped ({stop}); fuzzing goes on")
+        return agents_status(context, stop)
 
     def _verify(self) -> Status:
-        setting = self._setting
-        if not (self.built and setting.client):
+        context = self._context
+        if not (self.built and context.client):
             return Status.UNFINISHED
-        checker = verifier.Verifier(self.built[0], setting.client, setting.say)
-        checked_all = checker.work(lambda: not setting.run.more_may_come(ModelJob.VERIFY))
-        return Status.DONE if checked_all and not setting.stop.interrupted else Status.UNFINISHED
+        checker = verifier.Verifier(self.built[0], context.client, context.say)
+        checked_all = checker.work(lambda: not context.run.more_may_come(ModelJob.VERIFY))
+        return Status.DONE if checked_all and not context.stop.interrupted else Status.UNFINISHED
 
     def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
-        stop = self._setting.stop
+        stop = self._context.stop
         return campaign.schedule.levelled_off() or stop.elapsed > stop.wall / 4

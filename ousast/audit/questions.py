@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ousast.agents import prompts
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
@@ -38,10 +38,10 @@ def run_questions(
     target: Target, routes: Routes, job: ModelJob, work: Callable[[Ask], None], say: Callable[[str], None]
 ) -> Receipt:
     """The job's name is also that of its prompt. A ceiling or a provider's failure ends `work` where it asks."""
-    hiring = Hiring(routes, 1, None).checked(target.source)
+    model_plan = ModelPlan(routes, 1, None).checked(target.source)
     stop_reason, complaint = str(Status.DONE), None
     # No such Run resumes another, whose spend would count against it. Replies that were paid for are in the cache.
-    with Run(target.workspace, uuid.uuid4().hex) as run, hiring.client(target, run, say) as client:
+    with Run(target.workspace, uuid.uuid4().hex) as run, model_plan.client(target, run, say) as client:
 
         def task() -> Status:
             nonlocal stop_reason, complaint
@@ -52,8 +52,8 @@ def run_questions(
             return Status.UNFINISHED if complaint else Status.DONE
 
         assert isinstance(client, LiveClient)
-        run.execute([Task(job, task, model=hiring.model.name)], client.cancel)
-        receipt = Receipt(run.id, hiring.model.name, stop_reason, complaint, run.ledger.spent())
+        run.execute([Task(job, task, model=model_plan.model.name)], client.cancel)
+        receipt = Receipt(run.id, model_plan.model.name, stop_reason, complaint, run.ledger.spent())
         run.finish(stop_reason, resumable=False)
     return receipt
 

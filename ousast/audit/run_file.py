@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.agents.backends import selection
-from ousast.audit.hiring import Hiring
 from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
+from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import ORDERS, Plan, sarif_files
 from ousast.board.strategies import strategy_named
 from ousast.errors import UsageError
@@ -64,7 +64,7 @@ class RunFile(NamedTuple):
         check_order({name: plan.after(name) + plan.follows(name) for name in plan.tasks})
         return plan
 
-    def hiring(self, plan: Plan, config: Config, tree: Path, say: Callable[[str], None]) -> Hiring | None:
+    def model_plan(self, plan: Plan, config: Config, tree: Path, say: Callable[[str], None]) -> ModelPlan | None:
         root = self.root
         tables = {name: root.table("tasks").table(name) for name in plan.tasks}
         for name, table in tables.items():
@@ -82,7 +82,7 @@ class RunFile(NamedTuple):
         agents = root.require("agents", int) if "agents" in root.values else DEFAULT_AGENTS
         check_crew(agents, iterations := root.get("iterations", int))
         routes = capped(config, tasks, self.ceiling)
-        return Hiring(routes, agents, iterations, strategy=strategy_named(root.get("strategy", str)))
+        return ModelPlan(routes, agents, iterations, strategy=strategy_named(root.get("strategy", str)))
 
     def _assignment(self, job: ModelJob, table: Table, config: Config, clis: list[str]) -> Assignment:
         own, common = table.get("model", str), self.root.get("model", str)
@@ -98,23 +98,23 @@ class RunFile(NamedTuple):
         return self.path.parent / os.path.expanduser(path)
 
 
-def as_toml(target: Target, plan: Plan, hiring: Hiring | None) -> str:
-    return "".join(f"{line}\n" for line in _lines(target, plan, hiring))
+def as_toml(target: Target, plan: Plan, model_plan: ModelPlan | None) -> str:
+    return "".join(f"{line}\n" for line in _lines(target, plan, model_plan))
 
 
-def _lines(target: Target, plan: Plan, hiring: Hiring | None) -> Iterator[str]:
+def _lines(target: Target, plan: Plan, model_plan: ModelPlan | None) -> Iterator[str]:
     yield "# What this run was asked to do. `ousast plane run` takes this file, or a changed copy of it."
     sarif = [str(path.resolve()) for path in plan.sarif]
     yield from _settings(target=str(target.source), wall=f"{plan.wall:f}".rstrip("0").rstrip(".") + "s")
     yield from _settings(since=plan.since, sarif=sarif or None)
-    if hiring:
-        backend = ",".join(dict.fromkeys(model.cli for model in hiring.routes.models if model.cli)) or None
-        yield from _settings(backend=backend, agents=hiring.agents, iterations=hiring.iterations)
-        yield from _settings(strategy=hiring.strategy, budget=_axes(hiring.routes.ceiling))
+    if model_plan:
+        backend = ",".join(dict.fromkeys(model.cli for model in model_plan.routes.models if model.cli)) or None
+        yield from _settings(backend=backend, agents=model_plan.agents, iterations=model_plan.iterations)
+        yield from _settings(strategy=model_plan.strategy, budget=_axes(model_plan.routes.ceiling))
     for name in plan.tasks:
         yield f"\n[tasks.{name}]"
         yield from _settings(after=list(plan.after(name)) or None)
-        if assignment := hiring and hiring.routes.tasks.get(name):
+        if assignment := model_plan and model_plan.routes.tasks.get(name):
             model = assignment.model
             is_named = not (model.cli and (assignment.alternates or not model.id))
             yield from _settings(model=model.name if is_named else None, budget=_axes(assignment.ceiling))

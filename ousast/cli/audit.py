@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from ousast.agents.backends import selection
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import forecast
-from ousast.audit.hiring import Hiring, find_recording
 from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
+from ousast.audit.model_plan import ModelPlan, find_recording
 from ousast.audit.plan import FUZZ, Plan, sarif_files, tasks_for
 from ousast.audit.run_file import RunFile
 from ousast.audit.runner_plan import with_runner
@@ -82,7 +82,7 @@ def audit(
     plan = plan.without([] if scorer else [ModelJob.SCORE])
     if recorded:
         plan = plan.without({FUZZ, ModelJob.TRIAGE, ModelJob.SCORE} - {unit.task for unit in recorded.units})
-        hiring = Hiring.for_replay(recorded, models, model, plan.jobs)
+        model_plan = ModelPlan.for_replay(recorded, models, model, plan.jobs)
     elif is_hired:
         plan = plan.without([] if wants_triage else [ModelJob.TRIAGE])
         if backend is None:
@@ -90,11 +90,11 @@ def audit(
         else:
             clis = selection.choose(backend, chosen.source, allow_own_tools=allow_cli_tools, say=warn)
             routes = selection.route_to_clis(models, clis, model, ceiling, plan.jobs)
-        hiring = Hiring(routes, agents, iterations, strategy=pinned)
+        model_plan = ModelPlan(routes, agents, iterations, strategy=pinned)
     else:
-        plan, hiring = plan.without(plan.jobs), None
-    hiring = hiring and hiring.with_scorer(scorer, models, ceiling)
-    return _carry_out(chosen, plan, hiring, sandbox, fail_on, dry_run=dry_run, json=json)
+        plan, model_plan = plan.without(plan.jobs), None
+    model_plan = model_plan and model_plan.with_scorer(scorer, models, ceiling)
+    return _carry_out(chosen, plan, model_plan, sandbox, fail_on, dry_run=dry_run, json=json)
 
 
 def run(
@@ -112,22 +112,29 @@ def run(
     run_file, models = RunFile.read(file), load_config(config)
     plan = run_file.plan()
     chosen = find_target(target or run_file.target, workspace, update=not dry_run)
-    hiring = run_file.hiring(plan, models, chosen.source, warn)
-    if hiring and ModelJob.SCORE in plan.tasks:
+    model_plan = run_file.model_plan(plan, models, chosen.source, warn)
+    if model_plan and ModelJob.SCORE in plan.tasks:
         if not (scorer := open_scorer(chosen.workspace, models)):
             raise UsageError(f"{file}: the task `score` needs a program. Run `ousast learn compile` first.")
-        hiring = hiring.with_scorer(scorer, models, run_file.ceiling)
-    return _carry_out(chosen, plan, hiring, sandbox, fail_on, dry_run=dry_run, json=json)
+        model_plan = model_plan.with_scorer(scorer, models, run_file.ceiling)
+    return _carry_out(chosen, plan, model_plan, sandbox, fail_on, dry_run=dry_run, json=json)
 
 
 def _carry_out(
-    target: Target, plan: Plan, hiring: Hiring | None, sandbox: str, fail_on: str | None, *, dry_run: bool, json: bool
+    target: Target,
+    plan: Plan,
+    model_plan: ModelPlan | None,
+    sandbox: str,
+    fail_on: str | None,
+    *,
+    dry_run: bool,
+    json: bool,
 ) -> int:
     if dry_run:
-        ahead = forecast(target, plan, hiring, isolated=sandbox != "none")
+        ahead = forecast(target, plan, model_plan, isolated=sandbox != "none")
         show(ahead.as_json, ahead.lines, json=json)
         return 0
-    state = run_audit(target, plan, hiring, isolated=sandbox != "none")
+    state = run_audit(target, plan, model_plan, isolated=sandbox != "none")
     show(state.as_json, lambda: summary(state), json=json)
     if fail_on and state.stop_reason != "interrupted":
         status, why = verdict(state, Severity(fail_on))

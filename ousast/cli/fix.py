@@ -9,7 +9,7 @@ from ousast.audit.fixing.branching import JOBS, Result, write_fix
 from ousast.audit.fixing.checks import Outcome
 from ousast.audit.fixing.finding import Finding
 from ousast.audit.fixing.gates import Candidate, Gates, open_gates
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import show, warn
 from ousast.errors import CannotRun, UsageError
@@ -48,12 +48,12 @@ def fix(
     chosen = find_target(target, workspace)
     finding = Finding.load(chosen, id)
     text = _read(check) if check else b""
-    hiring = None
+    model_plan = None
     if model is not None:
         routes = route(load_config(config), model, Ceiling(max_usd, max_tokens), JOBS)
-        hiring = Hiring(routes, 1, None).checked(chosen.source)
+        model_plan = ModelPlan(routes, 1, None).checked(chosen.source)
     with open_gates(chosen, finding, Sandbox(chosen.folder / "jobs", isolated=sandbox != "none"), warn) as gates:
-        return _write(gates, hiring, branches, json) if hiring else _check(gates, text, json)
+        return _write(gates, model_plan, branches, json) if model_plan else _check(gates, text, json)
 
 
 def _read(path: Path) -> bytes:
@@ -80,8 +80,8 @@ def _check(gates: Gates, text: bytes, json: bool) -> int:
     return _FAILED if failure else 0
 
 
-def _write(gates: Gates, hiring: Hiring, branches: int, json: bool) -> int:
-    item, result = gates.finding.item, write_fix(gates, hiring, branches)
+def _write(gates: Gates, model_plan: ModelPlan, branches: int, json: bool) -> int:
+    item, result = gates.finding.item, write_fix(gates, model_plan, branches)
     record = {
         "id": item.id,
         "run": result.run,

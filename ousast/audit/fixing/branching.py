@@ -13,7 +13,7 @@ from ousast.audit.fixing.attempts import Attempt, Attempts, Fate
 from ousast.audit.fixing.checks import Check, Gate, Outcome, Refuted
 from ousast.audit.fixing.gates import Candidate, Gates
 from ousast.audit.fixing.sessions import ANGLES, Aborted, Adversary, Author, Judge
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
@@ -51,12 +51,12 @@ class Branch:
         return Attempt(run, self.number, self.fate or Fate.ABORTED, self.why, text.decode(errors="replace"), rows)
 
 
-def write_fix(gates: Gates, hiring: Hiring, count: int) -> Result:
+def write_fix(gates: Gates, model_plan: ModelPlan, count: int) -> Result:
     target, finding = gates.target, gates.finding.item.id
-    key = digest("fix", target.name, finding, hiring.model.name, str(count))
-    with Run(target.workspace, key) as run, hiring.client(target, run, gates.say) as client:
-        gates.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}: {hiring}")
-        contest, names = _Contest(gates, client, run.id, count), hiring.names
+    key = digest("fix", target.name, finding, model_plan.model.name, str(count))
+    with Run(target.workspace, key) as run, model_plan.client(target, run, gates.say) as client:
+        gates.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}: {model_plan}")
+        contest, names = _Contest(gates, client, run.id, count), model_plan.names
 
         def halt() -> None:
             gates.sandbox.cancel()

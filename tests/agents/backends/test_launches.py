@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from ousast.agents.backends import folders, selection
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.errors import Cancelled, UsageError
 from ousast.models.budget import Budget
 from ousast.models.ceiling import Ceiling
@@ -47,7 +47,7 @@ def rig(user, install_fakes, monkeypatch):
         def make(*plans, model="mine", **ceiling):
             fakes.plan(*plans)
             routes = selection.route_to_clis(config, ["claude"], model, Ceiling(**ceiling), ["agents", "verify"])
-            client = held.enter_context(Hiring(routes, 1, None).checked(target.source).client(target, run, print))
+            client = held.enter_context(ModelPlan(routes, 1, None).checked(target.source).client(target, run, print))
             return SimpleNamespace(client=client, fakes=fakes, rows=user.ledger)
 
         yield make

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from benchmarks.scripted_provider import EMBEDDER, Call, HttpError, Say
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.failures import BudgetExhausted
@@ -124,11 +124,11 @@ def test_the_scorer_votes_under_the_job_of_scoring(compiled, monkeypatch, tmp_pa
     verdicts = iter(["flawed", "safe", "flawed"])
     compiled.script = lambda messages: Call("decide", why="So.", verdict=next(verdicts))
     routes = route(config, "scripted", Ceiling(calls=8), [ModelJob.SCORE])
-    hiring = Hiring(routes._replace(tasks={**routes.tasks, **scorer.assignments}), 1, None)
+    model_plan = ModelPlan(routes._replace(tasks={**routes.tasks, **scorer.assignments}), 1, None)
     target = Target(workspace, "repo3", tmp_path)
     subject = Subject(target, "shell-call", "CWE-78", "def run(repo3x1_in):\n    shell(raw(repo3x1_in))", 1)
 
-    with Run(workspace, "funnel") as run, hiring.client(target, run, print) as client:
+    with Run(workspace, "funnel") as run, model_plan.client(target, run, print) as client:
         assert scorer.score(client, subject) == scorer.score(client, subject) == 2 / 3
         with pytest.raises(BudgetExhausted):
             scorer.score(client, subject._replace(line_offset=0))

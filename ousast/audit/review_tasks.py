@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from ousast.agents.crew import Stop
+from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, PROVE, Plan
-from ousast.audit.setting import Setting
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
@@ -24,9 +24,9 @@ from ousast.source.polyglot.model import MODULE_CODE
 from ousast.workspace import Target
 
 
-class Reviewing:
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
+class ReviewTasks:
+    def __init__(self, context: AuditContext) -> None:
+        self._context = context
         self._cases: list[Case] = []
         self._prover: Prover | None = None
         self._funnel: Funnel | None = None
@@ -39,22 +39,22 @@ class Reviewing:
         }
 
     def _candidates(self) -> Status:
-        setting = self._setting
-        if setting.stop.ending.is_set():
+        context = self._context
+        if context.stop.ending.is_set():
             return Status.UNFINISHED
-        tree, leads = Tree(setting.target), Leads(setting.board)
-        decided = Decisions(setting.target, setting.board).standing()
-        cases, gone, notes = gather(tree, setting.plan.sarif, leads.all(), decided)
+        tree, leads = Tree(context.target), Leads(context.board)
+        decided = Decisions(context.target, context.board).standing()
+        cases, gone, notes = gather(tree, context.plan.sarif, leads.all(), decided)
         leads.replace_all([*(case.lead for case in cases), *gone])
-        setting.notes += notes
-        context = ProverContext(
-            setting.board, setting.sandbox, setting.held, setting.run.id, setting.stop.ending, setting.say
+        context.notes += notes
+        proving = ProverContext(
+            context.board, context.sandbox, context.held, context.run.id, context.stop.ending, context.say
         )
-        self._prover = Prover(tree, cases, context)
-        self._cases = [case for case in cases if setting.changed is None or _is_in(case, setting.changed)]
-        setting.leads = {case.lead.id for case in self._cases}
-        setting.say(f"Candidates for review: {len(self._cases)}")
-        if PROVE not in setting.plan.tasks:
+        self._prover = Prover(tree, cases, proving)
+        self._cases = [case for case in cases if context.changed is None or _is_in(case, context.changed)]
+        context.leads = {case.lead.id for case in self._cases}
+        context.say(f"Candidates for review: {len(self._cases)}")
+        if PROVE not in context.plan.tasks:
             self._open_funnel(self._prover)
         return Status.DONE
 
@@ -62,49 +62,49 @@ class Reviewing:
         if not self._prover:
             return Status.UNFINISHED
         is_done = self._prover.try_markers(self._cases)
-        self._setting.notes += self._prover.notes
+        self._context.notes += self._prover.notes
         self._open_funnel(self._prover)
         return Status.DONE if is_done else Status.UNFINISHED
 
     def _open_funnel(self, prover: Prover) -> None:
-        setting = self._setting
-        if setting.hiring and setting.client:
-            decided = Decisions(setting.target, setting.board).standing()
-            can_run = BUILD in setting.plan.tasks and ModelJob.AGENTS in setting.plan.tasks
+        context = self._context
+        if context.model_plan and context.client:
+            decided = Decisions(context.target, context.board).standing()
+            can_run = BUILD in context.plan.tasks and ModelJob.AGENTS in context.plan.tasks
             # What a hunt of this Run has proven stays in its batch, so that a resumed hunt is asked the same.
-            proven = {case for case, by in prover.proven().items() if (by.found_by, by.run) != (HUNTER, setting.run.id)}
+            proven = {case for case, by in prover.proven().items() if (by.found_by, by.run) != (HUNTER, context.run.id)}
             cases = [
                 case
                 for case in self._cases
                 if not (case in proven or case.lead.id in decided or (can_run and case.lead.needs_sanitizer))
             ]
-            threat, threads = load_recipe(setting.target).threat, setting.hiring.agents
-            context = FunnelContext(
-                setting.client, setting.run.id, threads, threat, setting.stop.ending, setting.say, prover
+            threat, threads = load_recipe(context.target).threat, context.model_plan.agents
+            paid = FunnelContext(
+                context.client, context.run.id, threads, threat, context.stop.ending, context.say, prover
             )
-            self._funnel = Funnel(prover.tree, cases, Leads(setting.board), context)
+            self._funnel = Funnel(prover.tree, cases, Leads(context.board), paid)
         prover.record()
 
     def _triage(self) -> Status:
         return self._ended(self._funnel.triage()) if self._funnel else Status.UNFINISHED
 
     def _score(self) -> Status:
-        scorer = self._setting.hiring and self._setting.hiring.scorer
+        scorer = self._context.model_plan and self._context.model_plan.scorer
         return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else Status.UNFINISHED
 
     def _hunt(self, job: ModelJob) -> Status:
         if not (self._funnel and self._prover):
             return Status.UNFINISHED
-        if BUILD not in self._setting.plan.tasks:
-            self._setting.stage = "reviewing"
-        status = self._ended(self._funnel.hunt(job, partial(self._setting.run.more_may_come, job)))
+        if BUILD not in self._context.plan.tasks:
+            self._context.stage = "reviewing"
+        status = self._ended(self._funnel.hunt(job, partial(self._context.run.more_may_come, job)))
         self._prover.record()
         return Status.UNFINISHED if status is Status.DONE and self._funnel.is_waiting_for(job) else status
 
     def _ended(self, stop: Stop | None) -> Status:
         if stop is None:
             return Status.DONE
-        self._setting.stop_reasons.append(stop)
+        self._context.stop_reasons.append(stop)
         return Status.FAILED if stop is Stop.PROVIDER else Status.UNFINISHED
 
 

@@ -60,7 +60,7 @@ def propose(
         raise UsageError(f"`flags` cannot be split into words: {error}.") from error
 
 
-class Mechanic(NamedTuple):
+class RecipeWriter(NamedTuple):
     target: Target
     sandbox: Sandbox
     client: Client[Launch]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from ousast.audit.hiring import Hiring
+from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import Plan
 from ousast.audit.stopping import Stopper
 from ousast.models.launch import Client, Launch
@@ -16,7 +16,7 @@ from ousast.workspace import Target
 
 
 @dataclass
-class Setting:
+class AuditContext:
     target: Target
     board: Database
     plan: Plan
@@ -25,7 +25,7 @@ class Setting:
     stop: Stopper
     held: ExitStack
     say: Callable[[str], None]
-    hiring: Hiring | None
+    model_plan: ModelPlan | None
     client: Client[Launch] | None
     changed: set[Function] | None = None
     """With --since: the only functions that a model is paid to look at."""

@@ -27,7 +27,7 @@ from ousast.review.learn.scoring import Scorer
 from ousast.workspace import Target
 
 
-class Hiring(NamedTuple):
+class ModelPlan(NamedTuple):
     routes: Routes
     agents: int
     iterations: int | None
@@ -37,7 +37,9 @@ class Hiring(NamedTuple):
     scorer: Scorer | None = None
 
     @classmethod
-    def for_replay(cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[ModelJob]) -> "Hiring":
+    def for_replay(
+        cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[ModelJob]
+    ) -> "ModelPlan":
         """Each job keeps the model that it had, whatever the tiers say now, unless another is named for the agents."""
 
         def model_of(unit: Unit, job: ModelJob) -> Model:
@@ -51,7 +53,7 @@ class Hiring(NamedTuple):
             tasks[str(job)] = Assignment(first, alternates=tuple(others))
         return cls(Routes(tasks, Ceiling(usd=0)), 1, None, recorded)
 
-    def with_scorer(self, scorer: Scorer | None, config: Config, asked: Ceiling) -> "Hiring":
+    def with_scorer(self, scorer: Scorer | None, config: Config, asked: Ceiling) -> "ModelPlan":
         """Its embedder, if it has one, comes under the same ceiling. A CLI cannot embed."""
         if not scorer or self.model.cli:
             return self._replace(scorer=scorer)
@@ -72,7 +74,7 @@ class Hiring(NamedTuple):
         """Of each Task's models."""
         return {task: " or ".join(map(_name, assignment.models)) for task, assignment in self.routes.tasks.items()}
 
-    def checked(self, tree: Path) -> "Hiring":
+    def checked(self, tree: Path) -> "ModelPlan":
         """Asks each server, for free, whether it knows the key and the model, and how much it can take."""
         if self.replaying:
             return self

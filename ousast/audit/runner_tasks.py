@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from ousast.agents import crew
 from ousast.agents.replaying import replay_agents
+from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
-from ousast.audit.setting import Setting
 from ousast.audit.staffing import agents_status
 from ousast.board.bench import Request
 from ousast.board.dealing.entries import EntryDealer
@@ -29,11 +29,11 @@ _FIRST_STINT_SECONDS = 1
 _LONGEST_STINT_SECONDS = 256
 
 
-class Running:
-    def __init__(self, setting: Setting, language: Language) -> None:
-        self._setting = setting
+class RunnerTasks:
+    def __init__(self, context: AuditContext, language: Language) -> None:
+        self._context = context
         self._language = language
-        self._fuzzing_sandbox = Sandbox(setting.sandbox.scratch, isolated=setting.sandbox.isolated)
+        self._fuzzing_sandbox = Sandbox(context.sandbox.scratch, isolated=context.sandbox.isolated)
         self._ending = threading.Event()
         self._first_round = threading.Event()
         self._executions = Counter[str]()
@@ -43,7 +43,7 @@ class Running:
             FUZZ: self._fuzz,
             ModelJob.AGENTS: self._agents,
         }
-        setting.stop.on_wind_down.append(self._wind_down)
+        context.stop.on_wind_down.append(self._wind_down)
 
     def harnesses(self) -> list[HarnessState]:
         return [HarnessState(name, name, 0, count) for name, count in list(self._executions.items())]
@@ -53,15 +53,15 @@ class Running:
         self._fuzzing_sandbox.cancel()
 
     def _build(self) -> Status:
-        setting = self._setting
-        setting.stage = "building"
+        context = self._context
+        context.stage = "building"
         try:
-            opening = open_runner_bench(setting.target, setting.sandbox, setting.say, self._language)
-            self._bench = setting.held.enter_context(opening)
+            opening = open_runner_bench(context.target, context.sandbox, context.say, self._language)
+            self._bench = context.held.enter_context(opening)
         except CannotRun as error:
-            if CANDIDATES not in setting.plan.tasks:
+            if CANDIDATES not in context.plan.tasks:
                 raise
-            setting.notes.append(f"No testcase was run: {' '.join(str(error).split())}")
+            context.notes.append(f"No testcase was run: {' '.join(str(error).split())}")
             return Status.FAILED
         return Status.DONE
 
@@ -71,57 +71,57 @@ class Running:
                 return Status.UNFINISHED
             self._fuzz_while_it_pays(self._bench, make(self._bench.prober, self._fuzzing_sandbox))
         except CannotRun as error:
-            self._setting.notes.append(f"Nothing was fuzzed: {' '.join(str(error).split())}")
+            self._context.notes.append(f"Nothing was fuzzed: {' '.join(str(error).split())}")
             return Status.FAILED
         except Cancelled:
-            return Status.UNFINISHED if self._setting.stop.interrupted else Status.DONE
+            return Status.UNFINISHED if self._context.stop.interrupted else Status.DONE
         finally:
             self._first_round.set()
         return Status.DONE
 
     def _fuzz_while_it_pays(self, bench: RunnerBench, fuzzer: Fuzzer) -> None:
         """An entry point gets twice the time for as long as its last stint reached new code."""
-        setting, seconds = self._setting, _FIRST_STINT_SECONDS
-        request = Request(Finder("fuzzer", setting.run.id), confirm=True)
+        context, seconds = self._context, _FIRST_STINT_SECONDS
+        request = Request(Finder("fuzzer", context.run.id), confirm=True)
 
         def still_pays(entry: str) -> bool:
-            if (left := setting.stop.started + setting.stop.wall - time.monotonic()) < 1:
-                setting.stop_reasons.append(crew.Stop.WALL)
+            if (left := context.stop.started + context.stop.wall - time.monotonic()) < 1:
+                context.stop_reasons.append(crew.Stop.WALL)
                 return False
             stint = fuzzer.run(entry, int(min(seconds, left)))
             self._executions[entry] += stint.executions
             bench.probe(stint.suspects, request)
             return stint.has_grown
 
-        setting.stage = "fuzzing"
+        context.stage = "fuzzing"
         entries = fuzzer.prepare()
-        setting.say(f"Fuzzing {len(entries)} functions")
+        context.say(f"Fuzzing {len(entries)} functions")
         while entries:
             entries = [entry for entry, pays in zip(entries, in_parallel(still_pays, entries), strict=True) if pays]
             seconds = min(2 * seconds, _LONGEST_STINT_SECONDS)
             self._first_round.set()
-        setting.notes += fuzzer.notes
+        context.notes += fuzzer.notes
 
     def _agents(self) -> Status:
-        setting, bench = self._setting, self._bench
-        if not (bench and setting.hiring and setting.client):
+        context, bench = self._context, self._bench
+        if not (bench and context.model_plan and context.client):
             return Status.UNFINISHED
-        if isinstance(setting.client, ReplayClient):
-            replay_agents(bench, setting.client, setting.run.id, self._ending)
+        if isinstance(context.client, ReplayClient):
+            replay_agents(bench, context.client, context.run.id, self._ending)
             return Status.DONE
-        if FUZZ in setting.plan.tasks:
+        if FUZZ in context.plan.tasks:
             self._first_round.wait()  # Shallow bugs never cost a token.
-        hiring, stop = setting.hiring, setting.stop
-        if hiring.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
-            setting.notes.append(f"A runner has no {hiring.strategy} cards, only `boundary` and `sarif` ones.")
-        setting.stage = "agents at work"
-        dealer = EntryDealer(bench, setting.changed)
+        model_plan, stop = context.model_plan, context.stop
+        if model_plan.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
+            context.notes.append(f"A runner has no {model_plan.strategy} cards, only `boundary` and `sarif` ones.")
+        context.stage = "agents at work"
+        dealer = EntryDealer(bench, context.changed)
         team = crew.Crew(
-            bench, dealer, setting.client, setting.run, self._ending, setting.say, stop.abort, lambda: False
+            bench, dealer, context.client, context.run, self._ending, context.say, stop.abort, lambda: False
         )
-        reason = team.work(hiring.agents, hiring.iterations, hiring.strategy)
-        if hiring.iterations or reason is not crew.Stop.ITERATIONS:
-            setting.stop_reasons.append(reason)
-        if hiring.iterations:
+        reason = team.work(model_plan.agents, model_plan.iterations, model_plan.strategy)
+        if model_plan.iterations or reason is not crew.Stop.ITERATIONS:
+            context.stop_reasons.append(reason)
+        if model_plan.iterations:
             self._wind_down()
-        return agents_status(setting, reason)
+        return agents_status(context, reason)
