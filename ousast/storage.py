@@ -1,9 +1,10 @@
-"""Durable state: whole-or-nothing files, versioned SQLite databases, locks and content keys."""
+"""Durable state: whole-or-nothing files, versioned SQLite databases, locks and content keys.
+
+hashlib and sqlite3 load a C library each, which reading a range of lines has no use for, so they are imported late.
+"""
 
 import fcntl
-import hashlib
 import os
-import sqlite3
 from _thread import RLock, get_ident
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from ousast.errors import CannotRun
 
 def digest(*parts: bytes | str) -> str:
     """A 128-bit key for content."""
+    import hashlib
+
     hasher = hashlib.sha256()
     for part in parts:
         data = os.fsencode(part)
@@ -46,6 +49,8 @@ class Database:
     """
 
     def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+        import sqlite3
+
         path.parent.mkdir(parents=True, exist_ok=True)
         self._lock = RLock()
         self._connection = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)

@@ -62,15 +62,17 @@ def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Wo
     here = Path.cwd()
     if source and here.is_relative_to(source):
         return _private_workspace(source)
+    # Names are compared first, since the first digest takes a tenth of the time of a short command.
+    names = {path.name.rpartition("-")[0] for path in _state_folder().glob("*")}
     for folder in (here, *here.parents):
-        if (private := _private_workspace(folder)).root.is_dir():
+        if _plain_name(folder.name) in names and (private := _private_workspace(folder)).root.is_dir():
             return private
     return Workspace(here)
 
 
 def workspace_apart(chosen: Path | None, name: str) -> Workspace:
     """For a command that has no target, and is run inside projects that it should leave no trace in."""
-    workspace = find_workspace(chosen or _from_environment() or user_folder("XDG_STATE_HOME", ".local/state") / name)
+    workspace = find_workspace(chosen or _from_environment() or _state_folder() / name)
     _keep_out_of_git(workspace)
     return workspace
 
@@ -126,9 +128,13 @@ def _from_environment() -> Path | None:
     return Path(value) if value else None
 
 
+def _state_folder() -> Path:
+    return user_folder("XDG_STATE_HOME", ".local/state")
+
+
 def _private_workspace(source: Path) -> Workspace:
     name = f"{_plain_name(source.name)}-{digest(str(source))[:12]}"
-    return Workspace(user_folder("XDG_STATE_HOME", ".local/state") / name)
+    return Workspace(_state_folder() / name)
 
 
 def _plain_name(name: str) -> str:

@@ -67,7 +67,11 @@ def _run(words: Sequence[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            return _prepare(words)()
+            gc.disable()  # Imports make many objects, and next to no garbage.
+            command = _prepare(words)
+            gc.freeze()
+            gc.enable()
+            return command()
         finally:
             gc.freeze()  # Collecting garbage on the way out would take a tenth of a short command's time.
             _flush()

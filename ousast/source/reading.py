@@ -5,13 +5,16 @@ import os
 import re
 from contextlib import closing
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from ousast.errors import UsageError
 from ousast.source import access
 from ousast.source.caps import READ, Page, clip, show
-from ousast.source.facts import Place, last_component
-from ousast.source.index import Index
 from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.source.facts import Place
+    from ousast.source.index import Index
 
 _LINES_AROUND = 20
 _OTHERS_LISTED = 6
@@ -41,11 +44,17 @@ def excerpt(target: Target, file: str, first: int, last: int) -> str:
         return f"[{refusal}]"
 
 
+def _open_index(target: Target) -> "closing[Index]":
+    from ousast.source.index import Index  # A file or a range is read without it, in four fifths of the time.
+
+    return closing(Index(target))
+
+
 def _file_or_dotted_name(target: Target, ref: str) -> str:
     try:
         file = access.locate(target.source, ref)
     except access.Missing:
-        with closing(Index(target)) as index:
+        with _open_index(target) as index:
             if places := index.places(ref.removesuffix("()")) or index.places(ref):
                 return _definitions(target, places)
         raise
@@ -54,12 +63,12 @@ def _file_or_dotted_name(target: Target, ref: str) -> str:
 
 def _symbol(target: Target, ref: str) -> str:
     name = re.sub(r"^(struct|class|union|enum)\s+|^::|(?<!operator)\(\)$", "", ref)
-    with closing(Index(target)) as index:
+    with _open_index(target) as index:
         if places := index.places(name):
             return _definitions(target, places)
         if os.path.isfile(target.source / ref):
             return _range(target, access.confine(target.source, ref), 1, None)
-        close = ", ".join(_close_names(last_component(name), index.names()))
+        close = ", ".join(_close_names(name, index.names()))
     advice = f"Close names: {clip(close, READ.width)}." if close else "Try a search."
     raise UsageError(f"No definition or file is named `{clip(ref, READ.width)}`. {advice}")
 
@@ -67,11 +76,14 @@ def _symbol(target: Target, ref: str) -> str:
 def _close_names(name: str, names: list[str]) -> list[str]:
     from difflib import get_close_matches  # Only a miss pays for loading it.
 
+    from ousast.source.facts import last_component
+
+    name = last_component(name)
     containing = sorted((known for known in names if name.lower() in known.lower()), key=len)
     return list(dict.fromkeys(get_close_matches(name, names, 3, 0.7) + containing))[:_OTHERS_LISTED]
 
 
-def _definitions(target: Target, places: list[Place]) -> str:
+def _definitions(target: Target, places: list["Place"]) -> str:
     """The best definition, with its overloads and #if variants while they fit, and where the others are."""
     best = places[0]
     content = access.load(target.source, best.file)
@@ -97,13 +109,13 @@ def _definitions(target: Target, places: list[Place]) -> str:
     return page.text(footer)
 
 
-def _overlap(one: Place, other: Place) -> bool:
+def _overlap(one: "Place", other: "Place") -> bool:
     """As a struct does with its typedef."""
     return one.file == other.file and one.first_line <= other.last_line and other.first_line <= one.last_line
 
 
 def _around(target: Target, file: str, line: int) -> str:
-    with closing(Index(target)) as index:
+    with _open_index(target) as index:
         index.refresh_for(file)
         function = index.function_at(file, line)
     if function:

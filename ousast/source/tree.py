@@ -1,6 +1,5 @@
 """The files of an audited tree: which there are, what they are for, and a key for their content."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -94,6 +93,8 @@ def content_key(root: Path, memo: Path, skips: Callable[[os.DirEntry[str]], bool
 
 
 def _file_key(entry: os.DirEntry[str]) -> str:
+    import hashlib  # As with json, above.
+
     if entry.is_symlink():
         return digest("link", os.readlink(entry))
     if not os.access(entry, os.R_OK):
