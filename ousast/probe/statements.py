@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ousast.source import access
-from ousast.source.languages import language_of, parse
+from ousast.source.c_grammar import dialect_of, parse
 from ousast.source.masking import mask
 from ousast.source.outline import outline
 from ousast.source.parsing import line_starts
@@ -44,7 +44,7 @@ def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
     function = next((found for found in functions if found.body and found.body.start <= point < found.body.stop), None)
     if not function or not function.body:
         return unknown
-    body = parse(language_of(file, masked.skeleton), _HEAD + masked.code[function.body])
+    body = parse(dialect_of(file, masked.skeleton), _HEAD + masked.code[function.body])
     statements = list(_statements(body))
     point += len(_HEAD) - function.body.start
     found = next((one for one in reversed(statements) if one.start_byte <= point < one.end_byte), None)

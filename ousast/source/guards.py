@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ousast.source import access
+from ousast.source.c_grammar import dialect_of, parse
 from ousast.source.caps import show
 from ousast.source.facts import Function, last_component
-from ousast.source.languages import language_of, parse
 from ousast.source.masking import mask
 from ousast.source.outline import outline
 from ousast.source.parsing import line_starts
@@ -53,7 +53,7 @@ def guards(source_root: Path, function: Function, line: int, callee: str = "") -
     if not body:
         return []
     shift = body.start - len(_HEAD)
-    root = parse(language_of(function.file, masked.skeleton), _HEAD + masked.code[body])
+    root = parse(dialect_of(function.file, masked.skeleton), _HEAD + masked.code[body])
     bypassed = _bypassed(_HEAD + masked.skeleton[body], point - shift)
     return [
         Guard(

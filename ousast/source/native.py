@@ -124,9 +124,9 @@ class NativeIndex:
         """
         return [value for (value,) in self._database.rows(query)]
 
-    def _synchronise(self, store: store.DriverStore[Any], stopping: Callable[[], bool] = bool) -> None:
+    def _synchronise(self, kind: store.FileKind[Any], stopping: Callable[[], bool] = bool) -> None:
         with self._writing(stopping) as checkpoint:
-            store.synchronise(self._database, self._target.source, checkpoint)
+            kind.synchronise(self._database, self._target.source, checkpoint)
 
     @contextmanager
     def _writing(self, stopping: Callable[[], bool] = bool) -> Iterator[Callable[[], None]]:
@@ -144,9 +144,9 @@ class NativeIndex:
                     time.sleep(_LOCK_POLL_SECONDS)
             yield checkpoint
 
-    def _stale(self, store: store.DriverStore[Any], files: Iterable[str]) -> list[str]:
-        query = f"SELECT stamp FROM {store.table} WHERE path = ?"
-        rows = {file: self._database.row(query, os.fsencode(file)) for file in files if store.holds(file)}
+    def _stale(self, kind: store.FileKind[Any], files: Iterable[str]) -> list[str]:
+        query = f"SELECT stamp FROM {kind.table} WHERE path = ?"
+        rows = {file: self._database.row(query, os.fsencode(file)) for file in files if kind.holds(file)}
         return [file for file, row in rows.items() if not row or not self._unchanged(file, row[0])]
 
     def _functions(self, clause: str, *values: object) -> list[Function]:

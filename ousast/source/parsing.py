@@ -10,8 +10,8 @@ from tree_sitter import Node
 
 from ousast.source import literals
 from ousast.source.access import holds_private_key
+from ousast.source.c_grammar import Dialect, captures, dialect_of
 from ousast.source.facts import Definition, FileFacts, Sink, Symbol, Use
-from ousast.source.languages import Language, captures, language_of
 from ousast.source.masking import Masked, mask
 from ousast.source.outline import outline
 from ousast.source.sinks import find_sinks
@@ -33,7 +33,7 @@ _APPLIED = re.compile(rb"\b([A-Za-z_]\w*+)\s*+\)?\s*+\(")
 
 def parse_file(file: str, source: bytes) -> FileFacts:
     masked = mask(source)
-    language = language_of(file, masked.skeleton)
+    dialect = dialect_of(file, masked.skeleton)
     starts = line_starts(source)
     symbols = []
     ranks: dict[bytes, int] = {}
@@ -41,7 +41,7 @@ def parse_file(file: str, source: bytes) -> FileFacts:
     for definition in definitions:
         uses, sinks, parameters = [], [], b""
         if definition.body:
-            body = _Body(language, masked, definition, definition.body)
+            body = _Body(dialect, masked, definition, definition.body)
             uses = [Use(name, bisect_right(starts, at), called) for at, name, called in body.uses()]
             for rank, entry in sorted(set(body.dictionary()))[:_ENTRIES_PER_DEFINITION]:
                 ranks[entry] = min(rank, ranks.get(entry, rank))
@@ -81,7 +81,7 @@ def _plain_name(text: bytes) -> str:
 class _Body:
     """A definition's body, wrapped so that it parses alone."""
 
-    def __init__(self, language: Language, masked: Masked, definition: Definition, span: slice) -> None:
+    def __init__(self, dialect: Dialect, masked: Masked, definition: Definition, span: slice) -> None:
         self._kind = definition.kind
         text = masked.uncommented if self._kind == "macro" else masked.code
         before, after = _WRAPPERS[self._kind]
@@ -91,7 +91,7 @@ class _Body:
         self._offset = span.start - len(before)
         self._parameters = set(re.findall(rb"\w+", text[definition.start : span.start].partition(b"(")[2]))
         only_numbers = self._kind == "global" and b"," in body and not _NAME_OR_STRING.search(body)
-        self._captures = {} if only_numbers or not body.strip() else captures(language, self._code)
+        self._captures = {} if only_numbers or not body.strip() else captures(dialect, self._code)
 
     def uses(self) -> list[tuple[int, str, bool]]:
         """Each call, and the first mention of each name from outside, by offset in the file."""

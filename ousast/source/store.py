@@ -96,7 +96,7 @@ class State(NamedTuple):
     """Why the file is not parsed, if it is not."""
 
 
-class DriverStore(ABC, Generic[Facts]):
+class FileKind(ABC, Generic[Facts]):
     """The files of one kind, and the table that lists them."""
 
     table: str
@@ -174,7 +174,7 @@ class DriverStore(ABC, Generic[Facts]):
         return b"" if reason else source, reason
 
 
-class NativeFiles(DriverStore[FileFacts]):
+class NativeFiles(FileKind[FileFacts]):
     table = "files"
 
     def holds(self, path: str) -> bool:

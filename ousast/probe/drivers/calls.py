@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ousast.probe.drivers import buffers, naming, values
 from ousast.probe.drivers.api import Function, Kind
 from ousast.probe.drivers.catalog import Catalog, product, subject
-from ousast.probe.drivers.objects import Workshop, is_owned
+from ousast.probe.drivers.objects import ObjectMaker, is_owned
 from ousast.probe.drivers.roles import INPUTS, Role, Slot
 from ousast.probe.drivers.script import Object, Script, Unfair
 
@@ -17,7 +17,7 @@ class Caller:
     def __init__(self, catalog: Catalog, alternative: int) -> None:
         self.catalog = catalog
         self.script = Script(catalog.api.cpp)
-        self.workshop = Workshop(
+        self.maker = ObjectMaker(
             catalog, self.script, lambda function, on: self.perform(function, on=on, checked=not on), alternative
         )
 
@@ -26,7 +26,7 @@ class Caller:
     ) -> list[Object]:
         """Make the call. What follows runs only if it succeeded, and may use its objects; its product comes first."""
         script, made = self.script, product(function)
-        zeroed = len(self.workshop.zeroed)
+        zeroed = len(self.maker.zeroed)
         expression, objects = self.call(function, fed=fed, on=on)
         if function.is_constructor:
             name = script.name(function.short_name)
@@ -42,15 +42,15 @@ class Caller:
         else:
             script.do(f"{expression};")
         # Only after a known success do the structs that it was to fill hold anything to use or release.
-        filled = [one for one in self.workshop.zeroed[zeroed:] if checked and one in objects and not one.type.const]
+        filled = [one for one in self.maker.zeroed[zeroed:] if checked and one in objects and not one.type.const]
         new = [one for one in objects if one not in script.objects and one not in on and one.type.tag == made.tag]
         for one in new[:1]:
             if not one.is_local:
                 script.only_if(one.pointer)
             if is_owned(one, function):
-                self.workshop.release_later(one, function)
+                self.maker.release_later(one, function)
         for one in filled:
-            self.workshop.release_later(one, function)
+            self.maker.release_later(one, function)
         return list(dict.fromkeys([*new[:1], *filled, *objects]))
 
     def call(self, function: Function, *, fed: bool = False, on: Sequence[Object] = ()) -> tuple[str, list[Object]]:
@@ -58,7 +58,7 @@ class Caller:
         slots, given = self.catalog.slots[function], list(on)
         callee, objects = function.name, []
         if function.owner and not function.is_constructor:
-            objects.append(given.pop(0) if given else self.workshop.obtain(function.owner, function))
+            objects.append(given.pop(0) if given else self.maker.obtain(function.owner, function))
             callee = objects[0].method(function)
         view = self.catalog.view_of_input(function) if fed else None
         inputs = [at for at, slot in enumerate(slots) if slot.role in INPUTS and fed and view is None]
@@ -91,7 +91,7 @@ class Caller:
             if wanted.tag in self.catalog.api.lineage(found.type.tag):
                 given.remove(found)
                 return found
-        return self.workshop.view(wanted, function) if is_view else self.workshop.obtain(wanted, function)
+        return self.maker.view(wanted, function) if is_view else self.maker.obtain(wanted, function)
 
     def _out(self, slot: Slot, objects: list[Object]) -> str:
         declared = slot.parameter.type
@@ -114,7 +114,7 @@ class Caller:
             case Role.CALLBACK:
                 return values.callback(parameter, script)
             case Role.USER_DATA:
-                return self.workshop.user_data
+                return self.maker.user_data
             case Role.SINK:
                 return buffers.sink(declared, script)
             case Role.GUESSED_OUTPUT:

@@ -13,7 +13,7 @@ _DEEPEST_CONSTRUCTION = 3
 Construct = Callable[[Function, list[Object]], list[Object]]
 
 
-class Workshop:
+class ObjectMaker:
     def __init__(self, catalog: Catalog, script: Script, construct: Construct, alternative: int) -> None:
         self._catalog = catalog
         self._script = script

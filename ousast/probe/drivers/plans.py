@@ -36,7 +36,7 @@ def plans(catalog: Catalog, entry: Function) -> Iterator[Plan]:
             with caller.script.attempt():
                 _Planner(caller, entry).write(step, skipped=[] if step else steps)
                 yield Plan(entry, step, caller.script)
-            if alternative + 1 >= caller.workshop.alternatives:
+            if alternative + 1 >= caller.maker.alternatives:
                 break
 
 
@@ -98,7 +98,7 @@ class _Planner:
         ]
         if not setters or catalog.view_of_input(self._entry) is not None:
             return []
-        made = self._caller.workshop.obtain(context, self._entry)
+        made = self._caller.maker.obtain(context, self._entry)
         flags = script.flags()
         for number, setter in enumerate(setters[:_MOST_SETTERS]):
             with script.attempt(), script.optional(f"!({flags} >> {number} & 1)"):
@@ -112,7 +112,7 @@ class _Planner:
         in_pieces = entry.short_name in naming.FEEDS or any(name in naming.LAST_PIECE for name in numbers)
         if not (in_pieces and subject(entry).tag and Role.BUFFER in self._catalog.roles(entry)) or product(entry).tag:
             return context
-        context = context or [caller.workshop.obtain(subject(entry), entry)]
+        context = context or [caller.maker.obtain(subject(entry), entry)]
         piece, rest, going = script.choice(256), script.name("rest"), script.name("going")
         script.do(f"size_t {rest} = ousast.size;")
         script.do(f"int {going} = 1;")

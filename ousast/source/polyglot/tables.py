@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from ousast.source.facts import last_component
 from ousast.source.polyglot import files
-from ousast.source.store import DriverStore, State
+from ousast.source.store import FileKind, State
 from ousast.storage import Database, digest
 
 if TYPE_CHECKING:
     from ousast.source.polyglot.model import Module
 
 
-class Modules(DriverStore["Module"]):
+class Modules(FileKind["Module"]):
     table = "modules"
     may_stall = True
 

@@ -1,4 +1,4 @@
-"""The languages that are parsed: a grammar and a query for each.
+"""C and C++ for tree-sitter: a grammar and a query for each.
 
 A query captures `@call` (a callee), `@name` (any other use of a name), `@local` (a name that the body
 declares), `@string`, `@number`, and `@compared` (a literal that input is likely to be checked against).
@@ -38,33 +38,33 @@ _CPP_QUERY = """
 _ONLY_IN_CPP = re.compile(rb"::|\btemplate\s*<|\b(?:class|namespace)\s+\w[\w\s]{0,80}[{:]")
 
 
-class Language(NamedTuple):
+class Dialect(NamedTuple):
     grammar: Callable[[], object]
     query: str
 
 
-C = Language(tree_sitter_c.language, _C_QUERY)
-CPP = Language(tree_sitter_cpp.language, _C_QUERY + _CPP_QUERY)
+C = Dialect(tree_sitter_c.language, _C_QUERY)
+CPP = Dialect(tree_sitter_cpp.language, _C_QUERY + _CPP_QUERY)
 
 
-def language_of(file: str, skeleton: bytes) -> Language:
+def dialect_of(file: str, skeleton: bytes) -> Dialect:
     plain_header = file.endswith(".h") and not _ONLY_IN_CPP.search(skeleton)
     return C if plain_header or file.endswith(C_SOURCES) else CPP
 
 
-def parse(language: Language, code: bytes) -> tree_sitter.Node:
-    return tree_sitter.Parser(_grammar(language)).parse(code).root_node
+def parse(dialect: Dialect, code: bytes) -> tree_sitter.Node:
+    return tree_sitter.Parser(_grammar(dialect)).parse(code).root_node
 
 
-def captures(language: Language, code: bytes) -> dict[str, list[tree_sitter.Node]]:
-    return tree_sitter.QueryCursor(_query(language)).captures(parse(language, code))
-
-
-@cache
-def _grammar(language: Language) -> tree_sitter.Language:
-    return tree_sitter.Language(language.grammar())
+def captures(dialect: Dialect, code: bytes) -> dict[str, list[tree_sitter.Node]]:
+    return tree_sitter.QueryCursor(_query(dialect)).captures(parse(dialect, code))
 
 
 @cache
-def _query(language: Language) -> tree_sitter.Query:
-    return tree_sitter.Query(_grammar(language), language.query)
+def _grammar(dialect: Dialect) -> tree_sitter.Language:
+    return tree_sitter.Language(dialect.grammar())
+
+
+@cache
+def _query(dialect: Dialect) -> tree_sitter.Query:
+    return tree_sitter.Query(_grammar(dialect), dialect.query)
