@@ -4,7 +4,7 @@ import sqlite3
 import traceback
 
 from ousast.errors import OusastError
-from ousast.report.terminal import harmless
+from ousast.report.terminal import escape_controls
 
 _STORAGE_FAULTS = (
     "SQLITE_BUSY",
@@ -19,7 +19,7 @@ _STORAGE_FAULTS = (
 
 def describe(error: Exception) -> str:
     """A message may quote an untrusted build, so nothing in it is left to steer the terminal."""
-    return harmless(f"ousast: {_message(error)}")
+    return escape_controls(f"ousast: {_message(error)}")
 
 
 def _message(error: Exception) -> str:

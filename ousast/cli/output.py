@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 
-from ousast.report.terminal import harmless
+from ousast.report.terminal import escape_controls
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    print(harmless("\n".join(lines)))
+    print(escape_controls("\n".join(lines)))
 
 
 def print_json(value: object) -> None:
@@ -26,4 +26,4 @@ def show(value: Callable[[], object], lines: Callable[[], Iterable[str]], *, jso
 
 
 def warn(message: str) -> None:
-    print(harmless(message), file=sys.stderr)
+    print(escape_controls(message), file=sys.stderr)

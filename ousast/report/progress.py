@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ousast.report.state import AuditState, clock
-from ousast.report.terminal import harmless
+from ousast.report.terminal import escape_controls
 
 _REFRESH_SECONDS = 0.25
 _LOG_SECONDS = 60
@@ -46,7 +46,7 @@ class Progress:
                 self._live.stop()
 
     def say(self, message: str) -> None:
-        line = harmless(f"{clock(self._elapsed())}  {message}")
+        line = escape_controls(f"{clock(self._elapsed())}  {message}")
         # A terminal that has gone away is no reason to lose the night.
         with suppress(OSError):
             if self._live:
