@@ -1,13 +1,14 @@
 """An audit is a Run of the Tasks in its plan."""
 
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 from ousast.agents import crew
 from ousast.agents.backends import folders
 from ousast.audit.context import AuditContext
 from ousast.audit.model_plan import ModelPlan
 from ousast.audit.native import NativeTasks
-from ousast.audit.plan import BUILD, CANDIDATES, FACTS, Plan
+from ousast.audit.plan import BUILD, CANDIDATES, FACTS, FUZZ, Plan
 from ousast.audit.run_file import as_toml
 from ousast.audit.runner_plan import audited_language
 from ousast.audit.stopping import Stopper
@@ -15,7 +16,7 @@ from ousast.board.cards import Cards
 from ousast.board.decisions import Decisions
 from ousast.board.results import Results
 from ousast.board.schema import open_board
-from ousast.errors import CannotRun, OusastError
+from ousast.errors import CannotRun, OusastError, UsageError
 from ousast.models.live import LiveClient
 from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
@@ -28,10 +29,15 @@ from ousast.source.index import Index
 from ousast.storage import digest, locked, write_atomically
 from ousast.workspace import Target
 
+if TYPE_CHECKING:
+    from ousast.sandbox.cluster.pool import Pool
+
 _GRAVEST_FIRST = ("provider", "budget", "refused", "iterations", "wall")
 
 
-def run_audit(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolated: bool) -> AuditState:
+def run_audit(
+    target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolated: bool, cluster: str | None = None
+) -> AuditState:
     sandbox = Sandbox(target.folder / "jobs", isolated=isolated)
     load_recipe(target)
     if BUILD in plan.tasks or plan.since:
@@ -44,10 +50,21 @@ def run_audit(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isola
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
         sandbox.sweep()
         folders.sweep()
+        pool = None if cluster is None else _join(cluster, target, plan, sandbox, held)
         run = held.enter_context(Run(target.workspace, _key(target, plan, model_plan)))
         if plan.file != run.folder / "run.toml":
             write_atomically(run.folder / "run.toml", as_toml(target, plan, model_plan).encode(errors="replace"))
-        return _Audit(target, run, plan, model_plan, sandbox, held).execute()
+        return _Audit(target, run, plan, model_plan, sandbox, pool, held).execute()
+
+
+def _join(address: str, target: Target, plan: Plan, sandbox: Sandbox, held: ExitStack) -> "Pool":
+    if FUZZ not in plan.tasks or audited_language(target):
+        raise UsageError("A cluster fuzzes C and C++, and this run has none to fuzz. Leave out --cluster.")
+    from ousast.sandbox.cluster.pool import Pool  # Dask is an extra.
+
+    pool = held.enter_context(closing(Pool(address, isolated=sandbox.isolated)))
+    pool.check()
+    return pool
 
 
 def _key(target: Target, plan: Plan, model_plan: ModelPlan | None) -> str:
@@ -66,7 +83,14 @@ def _key(target: Target, plan: Plan, model_plan: ModelPlan | None) -> str:
 
 class _Audit:
     def __init__(
-        self, target: Target, run: Run, plan: Plan, model_plan: ModelPlan | None, sandbox: Sandbox, held: ExitStack
+        self,
+        target: Target,
+        run: Run,
+        plan: Plan,
+        model_plan: ModelPlan | None,
+        sandbox: Sandbox,
+        pool: "Pool | None",
+        held: ExitStack,
     ) -> None:
         stop = Stopper(plan.wall, run.elapsed_before)
         stop.on_abort.append(sandbox.cancel)
@@ -78,7 +102,7 @@ class _Audit:
             stop.on_abort.append(client.cancel)
         say = self._progress.say
         self._context = AuditContext(
-            target, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client
+            target, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
         )
         self._native = NativeTasks(self._context, self._is_mostly_another_language)
         self._work = {FACTS: self._facts, **self._native.tasks}
@@ -101,6 +125,8 @@ class _Audit:
             context.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}")
             if context.model_plan:
                 context.say(str(context.model_plan))
+            if context.cluster:
+                context.cluster.watch(context.say)
             try:
                 run.execute(self._tasks(), stop.abort)
             except OusastError:
@@ -169,4 +195,5 @@ class _Audit:
             spend=context.run.ledger.spent(),
             ceiling=context.model_plan and context.model_plan.routes.ceiling,
             lacks_its_c=self._native.gave_up,
+            cluster=context.cluster.tally if context.cluster else None,
         )

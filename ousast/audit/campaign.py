@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from ousast.board.native_bench import NativeBench
@@ -18,9 +19,10 @@ from ousast.probe.replay import Ending, Execution
 from ousast.probe.reports import read_report
 from ousast.probe.schedule import Schedule, Turn
 from ousast.sandbox.local import Sandbox
-from ousast.sandbox.parallel import cores, in_parallel
+from ousast.sandbox.parallel import cores
 from ousast.source.index import Index
 
+_MOST_STINTS = 4096
 _MEASURED_AT_ONCE = 1024
 _SMALL_CORPUS = 2000
 _SITE_FRAMES = 4
@@ -32,13 +34,18 @@ _FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, bench: NativeBench, run: str, fuzzing_sandbox: Sandbox) -> None:
-        """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still triaged."""
+    def __init__(self, bench: NativeBench, run: str, fuzzing: Sandbox, measuring: Sandbox | None = None) -> None:
+        """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still measured and triaged.
+
+        Both may be on a cluster. A suspect is always triaged here, so no finding rests on a worker's word.
+        """
         self._bench = bench
+        self._measuring = measuring
+        self._cores_for_triage = threading.Semaphore(cores())
         self._coverage = bench.coverage
         self._finder = Finder("fuzzer", run)
         words = seeds.dictionary(Index(bench.target).literals())
-        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing_sandbox)
+        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing)
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._sightings = Counter[object]()
         self._compacted_sizes: dict[Harness, int] = {}
@@ -63,20 +70,27 @@ class Campaign:
         for harness in bench.in_service()[:1]:
             with suppress(CannotRun):
                 binary(bench.prober.build, harness, Variant.FUZZING, self._fuzzer.sandbox)
-        in_parallel(lambda _: self._work(deadline, ending), range(cores()))
+        with ThreadPoolExecutor(_MOST_STINTS) as threads:
+            try:
+                self._deal_turns(threads, deadline, ending)
+            except BaseException:
+                ending.set()
+                self._fuzzer.sandbox.cancel()
+                raise
 
-    def _work(self, deadline: float, ending: threading.Event) -> None:
-        try:
-            while not ending.is_set() and (left := deadline - time.monotonic()) > 0:
-                if harnesses := [one for one in self._bench.in_service() if one not in self._retired]:
-                    self._take(self.schedule.take(harnesses, left))
-                else:
-                    ending.wait(_IDLE_SECONDS)  # An agent may yet add a driver.
-        except Cancelled:
-            return
-        except BaseException:
-            ending.set()
-            raise
+    def _deal_turns(self, threads: Executor, deadline: float, ending: threading.Event) -> None:
+        """Keep the sandbox full, which on a cluster grows and shrinks."""
+        running: set[Future[None]] = set()
+        while (is_open := not ending.is_set() and time.monotonic() < deadline) or running:
+            has_room = is_open and len(running) < self._fuzzer.sandbox.width()
+            if has_room and (harnesses := [one for one in self._bench.in_service() if one not in self._retired]):
+                running.add(threads.submit(self._take, self.schedule.take(harnesses, deadline - time.monotonic())))
+            elif running:
+                ended, running = wait(running, _IDLE_SECONDS, FIRST_COMPLETED)
+                for turn in ended:
+                    turn.result()
+            else:
+                ending.wait(_IDLE_SECONDS)  # An agent may yet add a driver.
 
     def _take(self, turn: Turn) -> None:
         harness = turn.account.harness
@@ -87,6 +101,8 @@ class Campaign:
                 self._measure(harness, keep_all=not turn.style.floods)
                 self.schedule.settle(turn, stint, found_a_bug=found_a_bug)
                 self._compact_if_due(harness)
+        except Cancelled:
+            return
         except CannotRun as error:
             self._retired.add(harness)
             if self._retired.issuperset(self._bench.in_service()):
@@ -129,7 +145,8 @@ class Campaign:
 
     def _measure_batch(self, harness: Harness, inputs: dict[str, bytes], keep_all: bool) -> None:
         corpus = self._bench.corpus
-        executions = dict(zip(inputs, self._bench.prober.survey(list(inputs.values()), harness), strict=True))
+        surveyed = self._bench.prober.survey(list(inputs.values()), harness, self._measuring)
+        executions = dict(zip(inputs, surveyed, strict=True))
         harmful = {name for name, execution in executions.items() if not self._is_harmless(execution, inputs[name])}
         pioneers = self._coverage.record(harness, {name: execution.hits for name, execution in executions.items()})
         if not harness.caveat:
@@ -160,5 +177,6 @@ class Campaign:
             self._next_hang = started + (time.monotonic() - started) / _SHARE_FOR_HANGS
 
     def _admit(self, harness: Harness, data: bytes) -> None:
-        for trial in self._bench.prober.run([data], [harness])[0]:
-            self._bench.triage.admit(trial, self._finder)
+        with self._cores_for_triage:
+            for trial in self._bench.prober.run([data], [harness])[0]:
+                self._bench.triage.admit(trial, self._finder)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import Plan
@@ -13,6 +14,9 @@ from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
 from ousast.storage import Database
 from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.sandbox.cluster.pool import Pool
 
 
 @dataclass
@@ -27,6 +31,7 @@ class AuditContext:
     say: Callable[[str], None]
     model_plan: ModelPlan | None
     client: Client[Launch] | None
+    cluster: "Pool | None"
     changed: set[Function] | None = None
     """With --since: the only functions that a model is paid to look at."""
     leads: set[str] | None = None

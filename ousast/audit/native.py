@@ -27,7 +27,7 @@ class NativeTasks:
         """`is_a_sideline` if the tree is mostly in another language, whose review a failed build must not end."""
         self._context = context
         self._is_a_sideline = is_a_sideline
-        self._fuzzing_sandbox = Sandbox(context.sandbox.scratch, isolated=context.sandbox.isolated)
+        self._fuzzing_sandbox, self._measuring_sandbox = _another_sandbox(context), _another_sandbox(context)
         self._ending = threading.Event()
         self._recipe_writer = None
         if context.client and ModelJob.RECIPE in context.plan.tasks:
@@ -45,6 +45,7 @@ class NativeTasks:
             ModelJob.VERIFY: self._verify,
         }
         context.stop.on_wind_down.append(self._wind_down)
+        context.stop.on_abort.append(self._measuring_sandbox.cancel)
 
     def harnesses(self) -> list[HarnessState]:
         if not self.built:
@@ -88,7 +89,7 @@ class NativeTasks:
         except CannotRun as error:
             return self._give_up(error)
         bench.make_room = self._fuzzing_sandbox.paused
-        self.built = workshop, Campaign(bench, context.run.id, self._fuzzing_sandbox)
+        self.built = workshop, Campaign(bench, context.run.id, self._fuzzing_sandbox, self._measuring_sandbox)
         return Status.DONE
 
     def _give_up(self, error: CannotRun) -> Status:
@@ -149,3 +150,11 @@ class NativeTasks:
     def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
         stop = self._context.stop
         return campaign.schedule.levelled_off() or stop.elapsed > stop.wall / 4
+
+
+def _another_sandbox(context: AuditContext) -> Sandbox:
+    if context.cluster:
+        from ousast.sandbox.cluster.remote import RemoteSandbox  # Dask is an extra.
+
+        return RemoteSandbox(context.sandbox.scratch, context.cluster)
+    return Sandbox(context.sandbox.scratch, isolated=context.sandbox.isolated)

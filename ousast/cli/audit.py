@@ -30,6 +30,7 @@ FailOnOption = Annotated[
     Literal["high", "medium", "low"] | None,
     "Exit with 1 for a finding of this severity or above, and with 3 if code was left unexamined.",
 ]
+ClusterOption = Annotated[str | None, "Fuzz on the workers of this Dask scheduler: tls://HOST:PORT, or 127.0.0.1:PORT."]
 
 _EXIT_STATUSES = {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}
 
@@ -57,6 +58,7 @@ def audit(
     dry_run: Annotated[bool, "Forecast the spend, and stop."] = False,
     replay: Annotated[bool, "Repeat the latest recorded run from its cached replies, for nothing."] = False,
     run: Annotated[str | None, "With --replay: the run to repeat."] = None,
+    cluster: ClusterOption = None,
     config: ConfigOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -94,7 +96,7 @@ def audit(
     else:
         plan, model_plan = plan.without(plan.jobs), None
     model_plan = model_plan and model_plan.with_scorer(scorer, models, ceiling)
-    return _carry_out(chosen, plan, model_plan, sandbox, fail_on, dry_run=dry_run, json=json)
+    return _carry_out(chosen, plan, model_plan, sandbox, cluster, fail_on, dry_run=dry_run, json=json)
 
 
 def run(
@@ -103,6 +105,7 @@ def run(
     target: TargetOption = None,
     fail_on: FailOnOption = None,
     dry_run: Annotated[bool, "Check the file, forecast the spend, and stop."] = False,
+    cluster: ClusterOption = None,
     config: ConfigOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -117,7 +120,7 @@ def run(
         if not (scorer := open_scorer(chosen.workspace, models)):
             raise UsageError(f"{file}: the task `score` needs a program. Run `ousast learn compile` first.")
         model_plan = model_plan.with_scorer(scorer, models, run_file.ceiling)
-    return _carry_out(chosen, plan, model_plan, sandbox, fail_on, dry_run=dry_run, json=json)
+    return _carry_out(chosen, plan, model_plan, sandbox, cluster, fail_on, dry_run=dry_run, json=json)
 
 
 def _carry_out(
@@ -125,6 +128,7 @@ def _carry_out(
     plan: Plan,
     model_plan: ModelPlan | None,
     sandbox: str,
+    cluster: str | None,
     fail_on: str | None,
     *,
     dry_run: bool,
@@ -134,7 +138,7 @@ def _carry_out(
         ahead = forecast(target, plan, model_plan, isolated=sandbox != "none")
         show(ahead.as_json, ahead.lines, json=json)
         return 0
-    state = run_audit(target, plan, model_plan, isolated=sandbox != "none")
+    state = run_audit(target, plan, model_plan, isolated=sandbox != "none", cluster=cluster)
     show(state.as_json, lambda: summary(state), json=json)
     if fail_on and state.stop_reason != "interrupted":
         status, why = verdict(state, Severity(fail_on))

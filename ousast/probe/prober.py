@@ -114,10 +114,11 @@ class Prober:
 
         write_bundle(folder, self.build, trial, self.recipe.timeout)
 
-    def survey(self, inputs: Sequence[bytes], harness: Harness) -> list[Execution]:
+    def survey(self, inputs: Sequence[bytes], harness: Harness, sandbox: Sandbox | None = None) -> list[Execution]:
         """For coverage, where a slow input is not worth waiting for."""
         path, seconds = self._binary(harness, Variant.EXACT), min(self.recipe.timeout, _SURVEY_SECONDS)
-        return [execution for (execution,) in replay(path, [harness], inputs, seconds, self.sandbox, survey=True)]
+        results = replay(path, [harness], inputs, seconds, sandbox or self.sandbox, survey=True)
+        return [execution for (execution,) in results]
 
     def without_assertions(self, trial: Trial) -> Trial:
         """The memory bug that a failed assertion hides, if there is one; otherwise the trial as it is."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ousast.board.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Spend
+from ousast.sandbox.cluster.tally import Tally
 from ousast.source.facts import Function
 from ousast.workspace import Target
 
@@ -36,6 +37,7 @@ class AuditState(NamedTuple):
     ceiling: Ceiling | None
     lacks_its_c: bool = False
     """The C and C++ did not build, and the audit went on with the other languages."""
+    cluster: Tally | None = None
     sessions: Mapping[str, int] = {}
     """How many came to each outcome. Counted only at the end."""
     gaps: Sequence[str] = ()
@@ -66,6 +68,7 @@ class AuditState(NamedTuple):
             "stop_reason": self.stop_reason,
             **self.results.as_json(),
             "harnesses": [harness._asdict() for harness in self.harnesses],
+            "cluster": self.cluster and vars(self.cluster),
             "cards": self.cards,
             "sessions": self.sessions,
             "notes": self.notes,

@@ -26,6 +26,8 @@ def summary(state: AuditState) -> Iterator[str]:
     fuzzed = sum(harness.executions > 0 for harness in state.harnesses)
     if state.edges is not None and state.stop_reason != "replayed":
         yield f"Fuzzed {fuzzed} of {len(state.harnesses)} harnesses: {state.coverage}."
+    if state.cluster:
+        yield f"Cluster: {state.cluster}."
     if state.sessions:
         yield "Sessions: " + ", ".join(f"{count} {outcome}" for outcome, count in state.sessions.items()) + "."
     if state.ceiling and state.edges is not None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from ousast.errors import Cancelled, CannotRun
 from ousast.sandbox import bubblewrap
 from ousast.sandbox.job import MEGABYTE, Job, Limits, Result, Stop
+from ousast.sandbox.parallel import cores
 from ousast.sandbox.toolchain import locate
 
 _TICK_SECONDS = 0.1
@@ -33,6 +34,10 @@ class Sandbox:
     def cancel(self) -> None:
         """Kill the running jobs and refuse new ones. Safe in a signal handler."""
         self.cancelled = True
+
+    def width(self) -> int:
+        """How many jobs it can run side by side at full speed."""
+        return cores()
 
     def raise_if_cancelled(self) -> None:
         if self.cancelled:

@@ -1,0 +1,16 @@
+"""What a cluster did for one audit."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Tally:
+    jobs: Counter[str] = field(default_factory=Counter)
+    """How many each worker finished, by its address."""
+    lost: int = 0
+    bytes_sent: int = 0
+
+    def __str__(self) -> str:
+        done = f"{self.jobs.total():,} jobs on {len(self.jobs)} workers"
+        return f"{done}, {self.lost} lost and run again, {self.bytes_sent / 1e6:,.1f} MB of inputs sent"
