@@ -34,12 +34,15 @@ class Attempts(NamedTuple):
     target: Target
     finding: str
 
-    def refuted(self) -> list[Attempt]:
-        return [attempt for attempt in self._all() if attempt.fate == Fate.REFUTED]
+    def before(self, run: str) -> list[Attempt]:
+        """Those of other Runs. A resumed Run makes its own again, from the cached replies."""
+        path = self._path("attempts.json")
+        rows = json.loads(path.read_text()) if path.exists() else []
+        return [Attempt(**row) for row in rows if row["run"] != run]
 
-    def add(self, attempts: Sequence[Attempt]) -> None:
+    def save(self, run: str, attempts: Sequence[Attempt]) -> None:
         with locked(self._path("lock")):
-            rows = [attempt._asdict() for attempt in (*self._all(), *attempts)]
+            rows = [attempt._asdict() for attempt in (*self.before(run), *attempts)]
             write_atomically(self._path("attempts.json"), json.dumps(rows, indent=1))
 
     def save_patch(self, text: bytes, checks: Sequence[Check], suffix: str = "patch") -> Path:
@@ -48,10 +51,6 @@ class Attempts(NamedTuple):
         heading = "".join(f"# {harmless(line.splitlines()[0])}\n" for line in lines)
         write_atomically(self._path(suffix), heading.encode() + text)
         return self._path(suffix)
-
-    def _all(self) -> list[Attempt]:
-        path = self._path("attempts.json")
-        return [Attempt(**row) for row in json.loads(path.read_text())] if path.exists() else []
 
     def _path(self, suffix: str) -> Path:
         return self.target.folder / "fixes" / f"{self.finding}.{suffix}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ousast.audit.fixing import briefing
 from ousast.audit.fixing.attempts import Attempt, Attempts, Fate
-from ousast.audit.fixing.checks import Check, Gate, Outcome, Refuted
+from ousast.audit.fixing.checks import Check, Gate, Outcome, Refuted, Unchecked
 from ousast.audit.fixing.gates import Candidate, Gates
 from ousast.audit.fixing.sessions import ANGLES, Aborted, Adversary, Author, Judge
 from ousast.audit.model_plan import ModelPlan
@@ -76,7 +76,7 @@ def write_fix(gates: Gates, model_plan: ModelPlan, count: int) -> Result:
         try:
             run.execute(tasks, halt)
         finally:
-            contest.memory.add(contest.attempts())
+            contest.memory.save(run.id, contest.attempts())
         result = Result(run.id, contest.stop_reason, run.ledger.spent(), contest.attempts(), *contest.save())
         run.finish(result.stop_reason, resumable=False)
     return result
@@ -89,6 +89,7 @@ class _Contest:
         self._gates = gates
         self._client = client
         self._run = run
+        self._earlier = self.memory.before(run)
         self._facts = briefing.on_finding(gates.target, gates.finding)
         self._branches = [Branch(*pair) for pair in zip(range(1, count + 1), cycle(ANGLES))]
 
@@ -104,10 +105,10 @@ class _Contest:
         """One after the other, so that each branch learns why those before it failed."""
         for branch in self._branches:
             self._gates.say(f"Branch {branch.number} of {len(self._branches)}")
-            refuted = [*self.memory.refuted(), *(one for one in self.attempts() if one.fate is Fate.REFUTED)]
+            refuted = [one for one in (*self._earlier, *self.attempts()) if one.fate == Fate.REFUTED]
             author, brief = Author(self._gates), "\n\n".join([self._facts, *briefing.on_failures(refuted)])
             with self._settling(branch):
-                with self._launch(ModelJob.FIX, f"branch-{branch.number}") as launch:
+                with self._launch(ModelJob.FIX, f"branch-{branch.number}", branch.number) as launch:
                     text = author.write(launch, brief, branch.angle)
                 branch.candidate, branch.claim = Candidate(self._gates, text), author.remark or ""
                 branch.candidate.run_gates()
@@ -122,7 +123,7 @@ class _Contest:
             return
         judge = Judge(self._gates, [branch.number for branch, _ in alive])
         brief = "\n\n".join([self._facts, *(_dossier(*pair) for pair in alive)])
-        with self._settling(*(branch for branch, _ in alive)), self._launch(ModelJob.JUDGE, "judge") as launch:
+        with self._settling(*(branch for branch, _ in alive)), self._launch(ModelJob.JUDGE, "judge", 1) as launch:
             why = judge.decide(launch, brief)
             for branch, candidate in alive:
                 branch.fate, branch.why = Fate.CHOSEN if branch.number == judge.chosen else Fate.SURVIVED, why
@@ -133,23 +134,26 @@ class _Contest:
         chosen, unjudged = None, []
         for branch in self._branches:
             if (candidate := branch.candidate) and branch.fate is Fate.CHOSEN:
-                chosen = self.memory.save_patch(candidate.text, candidate.checks)
+                chosen = self.memory.save_patch(candidate.as_checked(), candidate.checks)
             elif candidate and branch.fate is Fate.ABORTED:
                 suffix = f"unjudged-{digest(candidate.text)[:8]}.patch"
-                unjudged.append(self.memory.save_patch(candidate.text, candidate.checks, suffix))
+                unjudged.append(self.memory.save_patch(candidate.as_checked(), candidate.checks, suffix))
         return chosen, unjudged
 
     def _challenge(self, branch: Branch, candidate: Candidate) -> str:
-        with self._launch(ModelJob.ADVERSARY, f"adversary-{branch.number}") as launch:
-            return Adversary(self._gates, candidate).challenge(
-                launch, f"{self._facts}\n\n{_dossier(branch, candidate)}"
-            )
+        adversary, brief = Adversary(self._gates, candidate), f"{self._facts}\n\n{_dossier(branch, candidate)}"
+        with self._launch(ModelJob.ADVERSARY, f"adversary-{branch.number}", branch.number) as launch:
+            opinion = adversary.challenge(launch, brief)
+        if not adversary.inputs:
+            raise Unchecked(f"It ran no input. Its opinion: {opinion}")
+        return f"Inputs run: {adversary.inputs}, and none broke it. Its opinion: {opinion}"
 
     @contextmanager
-    def _launch(self, job: ModelJob, agent: str) -> Iterator[Launch]:
+    def _launch(self, job: ModelJob, agent: str, number: int) -> Iterator[Launch]:
         """A refusal or a refutation is raised outside the launch, which would book it as an error."""
         ending: Exception | None = None
-        with self._client.launch(job, agent) as launch:
+        # The sample is new in each Run, and the same when one is resumed.
+        with self._client.launch(job, agent, sample=len(self._earlier) + number) as launch:
             try:
                 yield launch
             except Aborted as error:

@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from ousast.board.crashes import Entry, Status
+from ousast.board.leads import Standing
 from ousast.board.results import Item, Results
 from ousast.board.schema import open_board
 from ousast.errors import CannotRun, UsageError
@@ -14,22 +15,26 @@ class Finding(NamedTuple):
     item: Item
     reproducer: bytes | None
     """A lead has none."""
-    others: frozenset[str]
-    """The signatures of the target's other crashes."""
+    known: frozenset[str]
+    """The signatures of the target's crashes."""
+    signature: str
+    """Of the reproducer's crash. It is no longer the id once the faulty statement has been edited."""
 
     @classmethod
     def load(cls, target: Target, wanted: str) -> "Finding":
         with closing(open_board(target)) as board:
             results = Results(target, board)
             item = results.find(wanted)
-            others = frozenset(entry.id for entry in results.crashes.all() if entry.status is not Status.FIXED)
+            if not isinstance(item, Entry) and item.standing is Standing.PROVEN:
+                item = results.find(item.why)
+            known = frozenset(entry.id for entry in results.crashes.all() if entry.status is not Status.FIXED)
         if not isinstance(item, Entry):
-            return cls(item, None, others)
+            return cls(item, None, known, item.id)
         if item.status is Status.FIXED:
             raise UsageError(f"{item.id} is fixed already.")
         if not (stored := results.crashes.folder(item) / "input").is_file():
             raise CannotRun(f"The reproducer {stored} is gone. Run the audit again.")
-        return cls(item, stored.read_bytes(), others - {item.id})
+        return cls(item, stored.read_bytes(), known, item.id)
 
     @property
     def harness(self) -> str | None:

@@ -18,8 +18,9 @@ from ousast.probe.build.cache import Say
 from ousast.probe.build.manifest import TREE, Harness, Origin
 from ousast.probe.corpus import Corpus
 from ousast.probe.prober import Prober, Trial
-from ousast.probe.recipe import load_recipe
+from ousast.probe.recipe import Language, load_recipe
 from ousast.probe.replay import Ending
+from ousast.probe.runners.detection import language_of_file
 from ousast.probe.runners.prober import RunnerProber
 from ousast.probe.runners.runner import Runner, runner_for
 from ousast.probe.runners.staging import copy_tree
@@ -75,7 +76,10 @@ class Gates:
         item = self.finding.item
         if isinstance(item, Entry):
             return runner_for(self.target, item.harness) if item.origin is Origin.RUNNER else None
-        return None if item.file.endswith(tree.C_FAMILY) else runner_for(self.target)
+        if item.file.endswith(tree.C_FAMILY):
+            return None
+        own = runner_for(self.target)
+        return own if own and own.language is Language.CUSTOM else runner_for(self.target, language_of_file(item.file))
 
     def _harness(self) -> Harness | None:
         """A clean run after the patch means something only if the run before it crashes."""
@@ -84,7 +88,8 @@ class Gates:
             return next(iter(before.fair), None) if before else None
         own = [harness for harness in before.harnesses if harness.name == finding.harness]
         for trial in before.run([finding.reproducer], own or before.fair)[0]:
-            if variants.fault(trial, before):
+            if crash := variants.fault(trial, before):
+                self.finding = finding._replace(signature=crash.signature)
                 return trial.harness
         raise CannotRun(f"{finding.item.id} does not reproduce on the tree as it is now. Is it patched already?")
 
@@ -108,6 +113,10 @@ class Candidate:
     @property
     def can_run(self) -> bool:
         return bool(self._after and self._gates.harness)
+
+    def as_checked(self) -> bytes:
+        """A model's patch, less the edits that the gates left out."""
+        return patch.as_patch(self._changes)
 
     def run_gates(self) -> None:
         steps = {
@@ -158,6 +167,9 @@ class Candidate:
             raise Unchecked(self._gates.unbuilt)
         if isinstance(before, Prober):
             self._after = builds.rebuilt(before, self._changes, self._folder / "build")
+            item = self._gates.finding.item
+            if not isinstance(item, Entry) and not item.file.endswith(tree.C_FAMILY):
+                raise Unchecked(f"The C and C++ build, but nothing builds or parses {item.file}.")
             return "With the drivers and flags of the old build."
         self._after = builds.restaged(before, self._copy, self._gates.held)
         assert isinstance(self._after, RunnerProber)
@@ -171,6 +183,8 @@ class Candidate:
         ((trial,),) = self._after.run([reproducer], [harness])
         if crash := variants.fault(trial, self._after):
             raise Refuted(f"The reproducer ends in {variants.describe(crash)}.")
+        if trial.crash and variants.is_no_refusal(trial.crash):
+            raise Refuted(f"The reproducer ends in {variants.describe(trial.crash)}: {trial.detail}")
         if trial.execution.ending is not Ending.EXITED:
             raise Refuted(f"The reproducer does not run to its end: {trial.detail or 'a signal stops it'}.")
         return f"It is turned away: {trial.detail or trial.crash.kind}" if trial.crash else "It runs clean."

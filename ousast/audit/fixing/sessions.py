@@ -66,7 +66,7 @@ class Adversary(FixContext):
     def challenge(self, launch: Launch, briefing: str) -> str:
         offered: list[Callable[..., str]] = [tools.read, tools.search, *[attack] * self.candidate.can_run, conclude]
         _converse(launch, self, ["fix/adversary"], offered, briefing, _ADVERSARY_TURNS)
-        return f"Inputs run: {self.inputs}, and none broke it. Its opinion: {self.remark}"
+        return self.remark or ""
 
 
 class Judge(FixContext):

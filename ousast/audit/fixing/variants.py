@@ -12,7 +12,7 @@ from ousast.probe.build.manifest import Harness
 from ousast.probe.corpus import Corpus
 from ousast.probe.diagnosis import Crash
 from ousast.probe.fuzzer import STYLES, Fuzzer
-from ousast.probe.kinds import Reason
+from ousast.probe.kinds import Fault, Injection, Reason
 from ousast.probe.prober import Prober, Trial
 
 _EDGES_FOR_A_SECOND = 200
@@ -27,6 +27,11 @@ def fault(trial: Trial, prober: Built) -> Crash | None:
         trial = prober.without_assertions(trial)
     harmful = isinstance(prober, Prober) or not trial.crash or trial.crash.reason in (None, Reason.HANG, Reason.MEMORY)
     return trial.crash if harmful else None
+
+
+def is_no_refusal(crash: Crash) -> bool:
+    """A comment or a name can excuse an injection without stopping it, and no one misspells a name on purpose."""
+    return crash.kind in (*Injection, Fault.UNDEFINED)
 
 
 def describe(crash: Crash) -> str:
@@ -70,8 +75,9 @@ def search(
 
 def _is_variant(finding: Finding, earlier: Crash, new: Crash) -> bool:
     """An input that gets past the mended place may well go on to another bug."""
-    is_elsewhere = new.signature in finding.others or (new.reason and new.functions[:1] != earlier.functions[:1])
-    return earlier.signature == finding.item.id and not is_elsewhere
+    is_another = new.signature in finding.known - {finding.item.id, finding.signature}
+    is_elsewhere = is_another or (new.reason and new.functions[:1] != earlier.functions[:1])
+    return earlier.signature == finding.signature and not is_elsewhere
 
 
 def _neighbours(data: bytes) -> list[bytes]:

@@ -1,9 +1,11 @@
+import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from benchmarks.scripted_provider import Call, Say, ScriptedProvider
+from benchmarks.scripted_provider import Call, HttpError, Say, ScriptedProvider
 
 GUARD = "size < 2 ||"
 SUBMIT = Call("submit", why="The name did not fit.")
@@ -53,3 +55,22 @@ def test_the_adversary_kills_one_survivor_and_the_judge_chooses_the_other(owner,
     copy = shutil.copytree(found.source, owner.folder / "copy")
     subprocess.run(["git", "apply", result["patch"]], cwd=copy, check=True)
     assert "size > 9 ||" in (copy / "tag.c").read_text()
+
+
+def test_a_resumed_run_pays_for_no_branch_twice(owner, found):
+    steps = [edit("undeclared"), SUBMIT, HttpError(401), edit("unknown"), SUBMIT]
+    with ScriptedProvider(lambda messages: steps.pop(0)) as provider:
+        command = ("ousast", "fix", found.id, *owner.hire(provider)[1:])
+        owner.run(*command, status=3)
+        result = owner.json(*command, status=1)
+    assert (fates(result), provider.bill.calls) == (["refuted"] * 2, 4)
+    (kept,) = owner.workspace.glob("output/*/fixes/*.attempts.json")
+    assert len(json.loads(kept.read_text())) == 2
+
+
+def test_the_chosen_patch_holds_only_what_was_checked_and_an_idle_adversary_is_no_check(fix):
+    bent = Call("edit", file="tests/one.c", old="!= 3", new="&& 0")
+    steps = [edit("size > 9"), bent, SUBMIT, Call("conclude", opinion="Sound."), Call("choose", branch="1", why="Yes.")]
+    result, _ = fix(steps, "--branches", 1, status=0)
+    assert "+++ b/tests/" not in Path(result["patch"]).read_text()
+    assert {one["gate"]: one["outcome"] for one in result["branches"][0]["checks"]}["adversary"] == "not run"

@@ -1,3 +1,7 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 GUARD = "size < 2 ||"
@@ -32,6 +36,14 @@ def test_a_patch_that_special_cases_the_reproducer_has_a_variant(check, diff):
     checks = check(diff(GUARD, f"{GUARD} size == 10 ||"), 1)
     assert failure(checks).startswith("variants: ")
     assert (checks[4]["outcome"], checks[4]["detail"][:8]) == ("not run", "No tests")
+
+
+def test_a_variant_counts_although_the_faulty_statement_was_edited_since_it_was_filed(owner, found, check, diff):
+    text = (found.source / "tag.c").read_text().replace("name", "label")
+    source = shutil.copytree(found.source, owner.folder / "edited")
+    (source / "tag.c").write_text(text)
+    (owner.workspace / "output/tree/source").write_text(str(source))
+    assert failure(check(diff(GUARD, f"{GUARD} size == 10 ||", text=text), 1)).startswith("variants: ")
 
 
 def test_a_patch_that_rejects_all_input_changes_behaviour(check, diff):
@@ -72,6 +84,28 @@ def test_a_python_fix_may_raise_and_the_gates_that_do_not_apply_say_so(user, dif
     outcomes = [one["outcome"] for one in check("if not name.isalnum(): raise ValueError(name)", 0)]
     assert outcomes == ["passed", "passed", "passed", "not run", "passed", "not run"]
     assert failure(check("if", 1)).startswith("compiles: ")
+    assert failure(check('"""Never pass untrusted input."""', 1)).startswith("reproducer: ")
+
+
+def test_a_fix_for_a_proven_lead_runs_its_proof_and_may_not_forget_an_import(user, diff):
+    text = 'import os\n\n\ndef greet(name):\n    os.system("echo " + name)\n'
+    source = user.tree({"hello.py": text})
+    user.run("audit", "--target", source, "--wall", "60s")
+    with closing(sqlite3.connect(user.workspace / "output/tree/board.db")) as board:
+        ((lead,),) = board.execute("SELECT id FROM leads WHERE standing = 'proven'")
+    patch = user.testcase(diff("+ name", "+ shlex.quote(name)", "hello.py", text))
+    assert "NameError" in failure(user.json("ousast", "fix", lead, "--check", patch, status=1)["checks"])
+
+
+def test_a_patch_for_a_python_lead_beside_c_is_parsed_as_python(owner, found, diff):
+    text = 'import os\n\n\ndef greet(name):\n    os.system("echo " + name)\n'
+    shutil.copytree(found.source, owner.folder / "mixed")
+    source = owner.tree({"hello.py": text}, "mixed")
+    run = owner.tree({"run.toml": "[tasks.facts]\n[tasks.candidates]\n"}, "runs") / "run.toml"
+    (lead,) = owner.json("plane", "run", run, "--target", source)["leads"]
+    patch = owner.testcase(diff("+ name", "+", "hello.py", text))
+    checks = owner.json("ousast", "fix", lead["id"], "--check", patch, "--target", source, status=1)["checks"]
+    assert "does not parse" in failure(checks)
 
 
 def test_a_patch_that_leaves_reached_code_idle_changes_behaviour(found, check, diff):

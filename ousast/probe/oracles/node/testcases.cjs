@@ -28,7 +28,9 @@ const MOST_FIELDS = 12;
 function testcases(loading, exported, objective) {
   const offered = [...offers(exported)];
   const calls = objective.requests.length ? requests(offered, objective) : functionCalls(offered, objective);
-  const script = (call) => `try {\n  await ${call};\n} catch (error) {\n  console.log(String(error));\n}\n`;
+  // A fix may refuse the input with any exception, but one that forgets an import must not pass for a refusal.
+  const handler = "if (error instanceof ReferenceError) throw error;\n  console.log(String(error));";
+  const script = (call) => `try {\n  await ${call};\n} catch (error) {\n  ${handler}\n}\n`;
   return calls.map((call) => `const target = ${loading};\n${script(call)}`);
 }
 

@@ -24,6 +24,8 @@ _FILLERS = {
 }
 _TEXT = r"\b(str|bytes|any|anystr|object|_empty|pathlike)\b"
 _MOST_PARAMETERS = 8
+# A fix may refuse the input with any exception, but one that forgets an import must not pass for a refusal.
+_HANDLERS = "except NameError:\n    raise\nexcept Exception as error:\n    print(repr(error))\n"
 
 
 def module_name(tree: str, file: str) -> str:
@@ -46,7 +48,7 @@ def testcases(module: str, objective: dict[str, Any]) -> Iterator[str]:
         helpers = [name for name in ("asyncio", "pathlib", "sqlite3") if f"{name}." in call]
         imports = "".join(f"import {name}\n" for name in (*helpers, module))
         imports += f"from {__package__}.serving import request\n" * bool(objective["requests"])
-        yield f"{imports}\ntry:\n    {call}\nexcept Exception as error:\n    print(repr(error))\n"
+        yield f"{imports}\ntry:\n    {call}\n{_HANDLERS}"
 
 
 def _public_home(module: str, name: str) -> str:
