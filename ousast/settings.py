@@ -1,10 +1,13 @@
 """Strict reading of the TOML files that people edit."""
 
+import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ousast import intake
 from ousast.errors import UsageError
 
 T = TypeVar("T")
@@ -17,41 +20,71 @@ _KIND_NAMES = {
     list: "a list",
     dict: "a table",
 }
+_LARGEST_INTEGER = 2**63 - 1
+_LONGEST_WORD = 100
+# The parser's time and memory grow with the square of the number of parts in a key.
+_ENDLESS_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{intake.DEEPEST}}}"""
 
 
 class Table:
     """A TOML table whose complaints name the file and the key."""
 
-    def __init__(self, values: dict[str, Any], path: Path, prefix: str = "") -> None:
+    def __init__(self, values: dict[str, Any], path: Path, prefix: str = "", top_keys: Collection[str] = ()) -> None:
         self.values = values
         self._path = path
         self._prefix = prefix
+        self._top_keys = top_keys
 
     @classmethod
     def read(cls, path: Path) -> "Table":
+        text = intake.as_text(intake.read_bytes(path, intake.SETTINGS), path)
+        too_deep = UsageError(f"{path} {intake.TOO_DEEP}.")
+        if text.count(".") >= intake.DEEPEST and re.search(_ENDLESS_KEY, text):
+            raise too_deep
         try:
-            return cls(tomllib.loads(path.read_text(encoding="utf-8-sig")), path)
-        except OSError as error:
-            raise UsageError(f"{path}: {error.strerror}.") from error
-        except UnicodeDecodeError as error:
-            raise UsageError(f"{path} is not UTF-8. Save it as UTF-8.") from error
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UsageError(f"{path} is not valid TOML: {error}.") from error
+            values = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{path} is not valid TOML: {error}.{_likely_cause(text, str(error))}") from error
+        except ValueError as error:
+            raise UsageError(f"{path} holds a number of thousands of digits.") from error
+        except RecursionError:
+            raise too_deep from None
+        if intake.is_too_deep(values):
+            raise too_deep
+        return cls(values, path)
 
     def error(self, key: str, problem: str) -> UsageError:
-        return UsageError(f"{self._path}: `{self._prefix}{key}` {problem}")
+        return UsageError(f"{self._path}: `{self._prefix}{key[:_LONGEST_WORD]}` {problem}")
+
+    @contextmanager
+    def blaming(self, key: str) -> Iterator[None]:
+        """For checks that also serve a flag, and so know of no file."""
+        try:
+            yield
+        except UsageError as error:
+            if str(error).startswith(f"{self._path}:"):
+                raise
+            raise self.error(key, f"cannot be used. {error}") from error
 
     def allow(self, keys: Collection[str]) -> None:
+        if not self._prefix:
+            self._top_keys = keys
         for key in self.values:
             if key not in keys:
-                raise self.error(key, f"is not a setting. {suggestion(key, keys)}")
+                move = "Move it above the first [table]." if key in self._top_keys else ""
+                raise self.error(key, f"is not a setting. {move or suggestion(key, keys)}")
 
     def get(self, key: str, kind: type[T]) -> T | None:
         value = self.values.get(key)
+        if type(value) is int and abs(value) > _LARGEST_INTEGER:
+            raise self.error(key, "is too large a number.")
         if kind is float and type(value) is int:
             value = float(value)
         if value is not None and type(value) is not kind:
-            raise self.error(key, f"must be {_KIND_NAMES[kind]}.")
+            unquoted = ", without quotes" * (type(value) is str and kind in (int, float, bool))
+            raise self.error(key, f"must be {_KIND_NAMES[kind]}{unquoted}.")
+        if any(type(text) is str and "\0" in text for text in (value if type(value) is list else [value])):
+            raise self.error(key, "holds a NUL character.")
         return value
 
     def require(self, key: str, kind: type[T]) -> T:
@@ -68,14 +101,38 @@ class Table:
 
     def table(self, key: str) -> "Table":
         """The table under `key`; an empty one if there is none."""
-        return Table(self.get(key, dict) or {}, self._path, f"{self._prefix}{key}.")
+        return Table(self.get(key, dict) or {}, self._path, f"{self._prefix}{key}.", self._top_keys)
+
+
+def _likely_cause(text: str, complaint: str) -> str:
+    """The line itself is never quoted, since someone may have pasted a key into it."""
+    from unicodedata import name  # Only a mistake pays for this import.
+
+    if not (place := re.search(r"line (\d+), column (\d+)\)$", complaint)):
+        found = ""
+    else:
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    if found.startswith("```"):
+        return " Remove the fence of Markdown."
+    if not found[:1].isascii():
+        return f" There is a {name(found[0], 'strange character').lower()} there. Type it again in plain ASCII."
+    if complaint.startswith(("Invalid value", "Expected newline")):
+        return ' Put text in quotes, as in "20m", and write a number with no unit or comma, as in 2.5.'
+    return ""
+
+
+def nearest(word: str, choices: Collection[str], likeness: float = 0.6) -> str | None:
+    from difflib import get_close_matches  # Only a mistake pays for these imports.
+    from unicodedata import normalize
+
+    by_plain = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(normalize("NFKC", word[:_LONGEST_WORD]).casefold(), by_plain, 1, likeness)
+    return by_plain[close[0]] if close else None
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:
-    from difflib import get_close_matches  # Only a mistake pays for this import.
-
-    close = get_close_matches(word, list(choices), n=1)
-    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(sorted(choices))}."
+    close = nearest(word, choices)
+    return f"Did you mean `{close}`?" if close else f"Choose from: {', '.join(sorted(choices))}."
 
 
 def toml_value(value: object) -> str:

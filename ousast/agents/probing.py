@@ -9,12 +9,13 @@ from typing import Annotated
 
 from ousast.agents.shown import Shown
 from ousast.agents.tool_context import ToolContext
-from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
+from ousast.board.bench import Bench, Request
 from ousast.board.cards import Card
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
+from ousast.intake import TESTCASE
 from ousast.models.ledger import Record
 from ousast.probe.recipe import Kind
 from ousast.sandbox.job import Job, Limits
@@ -123,9 +124,9 @@ def generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
         if not 0 < len(names) <= LARGEST_BATCH:
             printed = f" It printed:\n{result.complaint}" if result.output else ""
             raise UsageError(f"The script must write 1 to {LARGEST_BATCH} files, not {len(names)}.{printed}")
-        testcases = {name: result.read(f"work/{name}", LARGEST_TESTCASE + 1) or b"" for name in names}
-    if sum(map(len, testcases.values())) > LARGEST_TESTCASE:
-        raise UsageError(f"The testcases must not exceed {LARGEST_TESTCASE >> 20} MB together.")
+        testcases = {name: result.read(f"work/{name}", TESTCASE.size + 1) or b"" for name in names}
+    if sum(map(len, testcases.values())) > TESTCASE.size:
+        raise UsageError(f"The testcases must not exceed {TESTCASE.megabytes} MB together.")
     return testcases
 
 

@@ -24,6 +24,6 @@ def seconds(duration: str) -> float:
 
 def check_crew(agents: int, iterations: int | None) -> None:
     if not 1 <= agents <= _MOST_AGENTS:
-        raise UsageError(f"The number of --agents must be between 1 and {_MOST_AGENTS}.")
+        raise UsageError(f"The number of agents must be between 1 and {_MOST_AGENTS}.")
     if iterations is not None and iterations < 1:
-        raise UsageError("The number of --iterations must be 1 or more.")
+        raise UsageError("The number of iterations must be 1 or more.")

@@ -1,5 +1,6 @@
 """Which Tasks a Run has, and in what order."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from ousast.models.jobs import ModelJob
 from ousast.probe.recipe import load_recipe
 from ousast.probe.runners.detection import is_known_as_c
 from ousast.source import tree
+from ousast.source.leads.sarif import runs_in
 from ousast.source.polyglot.files import is_foreign, language_of
 from ousast.workspace import Target
 
@@ -84,11 +86,14 @@ def tasks_for(target: Target, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
 
 
 def sarif_files(paths: Iterable[Path]) -> tuple[Path, ...]:
-    """A folder stands for the SARIF files in it."""
+    """A folder stands for the SARIF files in it. Each is checked before a Run starts, but a pipe can be read once."""
     files: list[Path] = []
     for path in paths:
-        found = sorted(path.glob("*.sarif*")) if path.is_dir() else [path] * path.exists()
+        found = sorted(path.glob("*.sarif*")) if os.path.isdir(path) else [path] * os.path.exists(path)
         if not found:
             raise UsageError(f"{path} is neither a SARIF file nor a folder that holds one.")
         files += found
+    for file in files:
+        if not file.is_fifo():
+            runs_in(file)
     return tuple(files)

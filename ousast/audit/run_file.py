@@ -8,9 +8,8 @@ from typing import NamedTuple
 from ousast.agents.backends import selection
 from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
 from ousast.audit.model_plan import ModelPlan
-from ousast.audit.plan import ORDERS, Plan, sarif_files
+from ousast.audit.plan import CANDIDATES, ORDERS, Plan, sarif_files
 from ousast.board.strategies import strategy_named
-from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import TIERS, ModelJob
@@ -37,7 +36,9 @@ class RunFile(NamedTuple):
     def target(self) -> str | None:
         """A path is taken from the file's own folder."""
         named = self.root.get("target", str)
-        return str(folder) if named and (folder := self._beside(named)).is_dir() else named
+        if named and (os.path.isdir(self._beside(named)) or ("/" in named and ":" not in named)):
+            return str(self._beside(named))
+        return named
 
     @property
     def ceiling(self) -> Ceiling:
@@ -53,15 +54,20 @@ class RunFile(NamedTuple):
             tasks.table(name).allow(_TASK_SETTINGS)
             if (needed := ORDERS[name].needs) and needed not in tasks.values:
                 raise tasks.error(name, f"needs the task `{needed}`. Add [tasks.{needed}].")
-        wall = root.values.get("wall", DEFAULT_WALL)
-        plan = Plan(
-            {name: tasks.table(name).texts("after") for name in tasks.values},
-            seconds(str(wall)),
-            root.get("since", str),
-            sarif_files(map(self._beside, root.texts("sarif"))),
-            self.path,
-        )
-        check_order({name: plan.after(name) + plan.follows(name) for name in plan.tasks})
+            for other in tasks.table(name).texts("after"):
+                if other not in tasks.values:
+                    hint = suggestion(other, tasks.values)
+                    raise tasks.table(name).error("after", f"names `{other}`, which is not a task of this run. {hint}")
+        if root.texts("sarif") and CANDIDATES not in tasks.values:
+            raise root.error("sarif", f"is read by the task `{CANDIDATES}`. Add [tasks.{CANDIDATES}].")
+        with root.blaming("wall"):
+            wall = seconds(str(root.values.get("wall", DEFAULT_WALL)))
+        with root.blaming("sarif"):
+            sarif = sarif_files(map(self._beside, root.texts("sarif")))
+        waits = {name: tasks.table(name).texts("after") for name in tasks.values}
+        plan = Plan(waits, wall, root.get("since", str), sarif, self.path)
+        with root.blaming("tasks"):
+            check_order({name: plan.after(name) + plan.follows(name) for name in plan.tasks})
         return plan
 
     def model_plan(self, plan: Plan, config: Config, tree: Path, say: Callable[[str], None]) -> ModelPlan | None:
@@ -70,19 +76,25 @@ class RunFile(NamedTuple):
         for name, table in tables.items():
             if name not in plan.jobs and ("model" in table.values or any(Ceiling.read(table.table("budget")))):
                 raise root.table("tasks").error(name, "calls no model, so it takes none, and its budget is zero.")
+        agents = root.require("agents", int) if "agents" in root.values else DEFAULT_AGENTS
+        with root.blaming("agents"):
+            check_crew(agents, None)
+        with root.blaming("iterations"):
+            check_crew(agents, iterations := root.get("iterations", int))
+        with root.blaming("strategy"):
+            strategy = strategy_named(root.get("strategy", str))
+        ceiling, backend = self.ceiling, root.get("backend", str)
         if not plan.jobs:
             return None
-        backend = root.get("backend", str)
-        clis = selection.choose(backend, tree, allow_own_tools=False, say=say) if backend else []
+        with root.blaming("backend"):
+            clis = selection.choose(backend, tree, allow_own_tools=False, say=say) if backend else []
         tasks: dict[str, Assignment] = {}
         for job in plan.jobs:
             own = Ceiling.read(tables[job].table("budget")) if "budget" in tables[job].values else None
-            assignment = self._assignment(job, tables[job], config, clis)
+            with (tables[job] if "model" in tables[job].values else root).blaming("model"):
+                assignment = self._assignment(job, tables[job], config, clis)
             tasks[job] = assignment._replace(ceiling=own or config.budgets.get(job, Ceiling()))
-        agents = root.require("agents", int) if "agents" in root.values else DEFAULT_AGENTS
-        check_crew(agents, iterations := root.get("iterations", int))
-        routes = capped(config, tasks, self.ceiling)
-        return ModelPlan(routes, agents, iterations, strategy=strategy_named(root.get("strategy", str)))
+        return ModelPlan(capped(config, tasks, ceiling), agents, iterations, strategy=strategy)
 
     def _assignment(self, job: ModelJob, table: Table, config: Config, clis: list[str]) -> Assignment:
         own, common = table.get("model", str), self.root.get("model", str)
@@ -92,7 +104,7 @@ class RunFile(NamedTuple):
             return Assignment(config.resolve(strong_name(config, own)))
         if common:
             return Assignment(config.resolve(serving(config, common, TIERS[job])))
-        raise UsageError(f"{self.path}: the task `{job}` calls a model. Give it a `model`, or give the Run one.")
+        raise self.root.table("tasks").error(job, "calls a model. Give it a `model`, or give the Run one.")
 
     def _beside(self, path: str) -> Path:
         return self.path.parent / os.path.expanduser(path)

@@ -23,8 +23,6 @@ from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 from ousast.workspace import Target
 
-LARGEST_TESTCASE = 16 << 20
-
 
 class Request(NamedTuple):
     finder: Finder

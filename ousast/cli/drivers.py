@@ -7,7 +7,7 @@ from ousast.board.native_bench import open_native_bench
 from ousast.board.workshop import LARGEST_DRIVER, Workshop
 from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines, warn
-from ousast.errors import UsageError
+from ousast.intake import opened
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
@@ -20,9 +20,7 @@ def add_driver(
     workspace: WorkspaceOption = None,
 ) -> int:
     """Add a driver, under the checks that an agent's must pass. Later audits fuzz it."""
-    if not file.exists() or file.is_dir():
-        raise UsageError(f"The driver {file} is not a file.")
-    with file.open("rb") as stream:
+    with opened(file) as stream:
         source = stream.read(LARGEST_DRIVER + 1)
     chosen = find_target(target, workspace)
     jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")

@@ -9,6 +9,7 @@ from ousast.audit.fixing.branching import JOBS, Result, write_fix
 from ousast.audit.fixing.checks import Outcome
 from ousast.audit.fixing.finding import Finding
 from ousast.audit.fixing.gates import Candidate, Gates, open_gates
+from ousast.audit.fixing.patch import read_patch
 from ousast.audit.model_plan import ModelPlan
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import show, warn
@@ -23,7 +24,6 @@ from ousast.workspace import find_target
 MOST_BRANCHES = 16
 
 _FAILED = 1
-_LARGEST_PATCH = 8 << 20
 
 
 def fix(
@@ -47,24 +47,13 @@ def fix(
         raise UsageError(f"--branches must be from 1 to {MOST_BRANCHES}.")
     chosen = find_target(target, workspace)
     finding = Finding.load(chosen, id)
-    text = _read(check) if check else b""
+    text = read_patch(check) if check else b""
     model_plan = None
     if model is not None:
         routes = route(load_config(config), model, Ceiling(max_usd, max_tokens), JOBS)
         model_plan = ModelPlan(routes, 1, None).checked(chosen.source)
     with open_gates(chosen, finding, Sandbox(chosen.folder / "jobs", isolated=sandbox != "none"), warn) as gates:
         return _write(gates, model_plan, branches, json) if model_plan else _check(gates, text, json)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            text = file.read(_LARGEST_PATCH + 1)
-    except OSError as error:
-        raise UsageError(f"The patch {path} cannot be read: {error.strerror}.") from error
-    if len(text) > _LARGEST_PATCH:
-        raise UsageError(f"The patch {path} is larger than {_LARGEST_PATCH >> 20} MB.")
-    return text
 
 
 def _check(gates: Gates, text: bytes, json: bool) -> int:

@@ -13,6 +13,7 @@ from ousast.audit.learning import Learning, Outcome
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import show, warn
 from ousast.errors import CannotRun, UsageError
+from ousast.intake import LABELS
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import MOST_CONTRASTS, Config, load_config
 from ousast.plane.task import Status
@@ -23,7 +24,6 @@ from ousast.review.learn.evaluating import Arm, ArmResult, Estimates, Evaluation
 from ousast.review.learn.families import family_of
 from ousast.review.learn.program import Program
 from ousast.review.learn.store import Store
-from ousast.review.learn.truth.imports import LARGEST_FILE_MB
 from ousast.workspace import find_target, find_workspace
 
 ModelOption = Annotated[str | None, "A model from the config, or a well-known id. The cheap tier answers, if set."]
@@ -39,7 +39,7 @@ _ARM_SETTING = r"(k)=(auto|[135])|(contrasts)=(\d{1,3})"
 
 
 def add(
-    file: Annotated[Path | None, f"Labelled code, as JSON lines or CSV, of at most {LARGEST_FILE_MB} MB."] = None,
+    file: Annotated[Path | None, f"Labelled code, as JSON lines or CSV, of at most {LABELS.megabytes} MB."] = None,
     *,
     fix: Annotated[str | None, "A commit of the target that mends a flaw."] = None,
     family: Annotated[str | None, "With --fix: the kind or CWE of the flaw. Default: what its subject names."] = None,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.bench import LARGEST_TESTCASE, Bench, Request
+from ousast.board.bench import Bench, Request
 from ousast.board.closing import Closings
 from ousast.board.manual_claims import at_work
 from ousast.board.triage import Finder
@@ -13,6 +13,7 @@ from ousast.cli.bench import bench_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
+from ousast.intake import TESTCASE, read_bytes
 from ousast.probe.recipe import Language
 from ousast.probe.runners.detection import language_of_scripts, languages_in
 from ousast.workspace import find_target
@@ -52,7 +53,7 @@ def probe(
 
 def _try(bench: Bench, paths: Sequence[Path], request: Request, agent: str, json: bool) -> set[Outcome]:
     known = bench.crashes.finding_ids()
-    verdicts = bench.probe([_read(path) for path in paths], request)
+    verdicts = bench.probe([read_bytes(path, TESTCASE) for path in paths], request)
     for path, verdict in zip(paths, verdicts, strict=True):
         if json:
             print_json({"testcase": path, **verdict._asdict()})
@@ -63,14 +64,6 @@ def _try(bench: Bench, paths: Sequence[Path], request: Request, agent: str, json
             if card and not json:
                 print_lines([f"  closes card {card.id}"])
     return {verdict.verdict for verdict in verdicts}
-
-
-def _read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        data = file.read(LARGEST_TESTCASE + 1)
-    if len(data) > LARGEST_TESTCASE:
-        raise UsageError(f"The testcase {path} is larger than {LARGEST_TESTCASE >> 20} MB.")
-    return data
 
 
 def _lines(path: Path, verdict: Verdict, *, is_known: bool) -> Iterator[str]:

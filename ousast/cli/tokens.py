@@ -7,19 +7,18 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
+from ousast import intake
 from ousast.cli.options import ConfigOption, JsonOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import UsageError
 from ousast.meter.base import Count
 from ousast.meter.calibration import Calibration
-from ousast.meter.document import Malformed, dump
+from ousast.meter.document import dump
 from ousast.meter.meter import Meter, ModelKey
 from ousast.models.config import load_config
-from ousast.models.meter_file import load_meter, merge_meter, read_meter
+from ousast.models.meter_file import load_meter, merge_meter, meter_in
 from ousast.models.vocabulary import base_counter
 from ousast.workspace import Workspace, find_workspace
-
-LARGEST_FILE_MB = 8
 
 _PICTURE_OR_PDF = re.compile(
     rb"%PDF-\d|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|\0...ftyp(?:avif|hei|mif1)",
@@ -31,10 +30,11 @@ _ENCODINGS = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
 }
 _CLASSES = ("prose", "code", "json", "cjk")
+_MOST_PROBLEMS = 10
 
 
 def count(
-    file: Annotated[str, f"A text file of at most {LARGEST_FILE_MB} MB, or - for standard input."],
+    file: Annotated[str, f"A text file of at most {intake.COUNTED_TEXT.megabytes} MB, or - for standard input."],
     *,
     model: Annotated[str | None, "Also estimate this model's count. Needs no key, and makes no call."] = None,
     config: ConfigOption = None,
@@ -94,14 +94,11 @@ def meter(
 def _read(file: str) -> bytes:
     if file == "-" and not sys.stdin:
         raise UsageError("Standard input is closed. Pipe text in, or name a file.")
-    limit = LARGEST_FILE_MB * 1_000_000
-    try:
-        with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
-            content = stream.read(limit + 1)
-    except OSError as error:
-        raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
-    if len(content) > limit and not _PICTURE_OR_PDF.match(content):
-        raise UsageError(f"{file} is over {LARGEST_FILE_MB} MB. Split it, and count the parts.")
+    limit = intake.COUNTED_TEXT
+    with nullcontext(sys.stdin.buffer) if file == "-" else intake.opened(Path(file)) as stream:
+        content = stream.read(limit.size + 1)
+    if len(content) > limit.size and not _PICTURE_OR_PDF.match(content):
+        raise limit.refusal(file)
     return content
 
 
@@ -122,13 +119,11 @@ def _measure(content: bytes) -> tuple[Count, list[str]]:
 
 def _import(file: Path, workspace: Workspace) -> list[str]:
     try:
-        offered, dropped = read_meter(file)
-    except OSError as error:
-        raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
-    except Malformed as error:
-        raise UsageError(f"{file} {error}. Give a file that `ousast tokens meter --export` wrote.") from error
+        offered, dropped = meter_in(intake.read_bytes(file, intake.METER), file)
+    except intake.Malformed as error:
+        raise UsageError(f"{file} {error}. {intake.METER.advice}") from error
     if dropped and not offered:
-        raise UsageError(f"Nothing in {file} can be used: {'; '.join(dropped)}.")
+        raise UsageError(f"Nothing in {file} can be used: {'; '.join(dropped[:_MOST_PROBLEMS])}.")
     taken = merge_meter(workspace, Meter(offered))
     return [
         f"Models imported: {len(taken)}.",

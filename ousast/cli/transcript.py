@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+from ousast import intake
 from ousast.cli.options import JsonOption
 from ousast.cli.output import show
 from ousast.errors import UsageError
@@ -34,8 +35,8 @@ class _Tally:
 
     def add(self, line: str) -> None:
         try:
-            record = jsonlib.loads(line)
-        except (ValueError, RecursionError):
+            record = intake.parse_json(line)
+        except intake.Malformed:
             self.unreadable_lines += 1
             return
         match record:
@@ -95,12 +96,8 @@ def _newest() -> Path:
 
 def _count(transcript: Path) -> _Tally:
     tally = _Tally()
-    try:
-        with transcript.open(encoding="utf-8-sig", errors="replace") as lines:
-            for line in filter(str.strip, lines):
-                tally.add(line)
-    except OSError as error:
-        raise UsageError(f"{transcript} cannot be read: {error.strerror}.") from error
+    for line in filter(str.strip, intake.read_lines(transcript, intake.TRANSCRIPT_LINE)):
+        tally.add(line)
     if not any(tally.characters.values()):
         raise UsageError(f"{transcript} holds no messages. A transcript is UTF-8, with one JSON record on each line.")
     return tally

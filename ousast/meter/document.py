@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from math import sqrt
 from typing import Any, NamedTuple
 
+from ousast.intake import Malformed, parse_json
 from ousast.meter.calibration import MOST_WANDER, Calibration, Learner
 from ousast.meter.fit import Fit, Vector
 from ousast.meter.key import ModelKey
@@ -15,10 +16,6 @@ VERSION = 1
 _LONGEST_NAME = 300
 _MOST_REPLIES = 10**12
 _ROUNDING = 1 + 1e-9
-
-
-class Malformed(ValueError):
-    """The message completes a sentence about the document or the entry."""
 
 
 class TooNew(Exception):
@@ -46,10 +43,7 @@ def dump(models: Mapping[ModelKey, Calibration]) -> str:
 
 
 def parse(content: bytes) -> Document:
-    try:
-        root = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise Malformed("is not JSON") from error
+    root = parse_json(content)
     version = root.get("version") if isinstance(root, dict) else None
     if type(version) is int and version > VERSION:
         raise TooNew

@@ -68,6 +68,11 @@ def look_up(model_id: str, base_url: str | None) -> Listing | None:
     return Listing(info.id, bool(exact), endpoint, info.context_window, _ListPrice(info) if priced else None)
 
 
+def well_known_ids() -> list[str]:
+    """Those that need no entry in the config."""
+    return [info.id for provider in get_snapshot().providers if provider.id in ENDPOINTS for info in provider.models]
+
+
 def _needs_responses_api(model_id: str) -> bool:
     return is_recent_gpt(model_id) or re.match(r"(gpt-|o\d).*-(codex|pro)\b", model_id) is not None
 

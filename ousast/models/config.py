@@ -14,7 +14,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.family import cache_write_rate, is_claude
 from ousast.models.jobs import ModelJob, Tier
 from ousast.models.prices import Price, Rates
-from ousast.settings import Table, suggestion
+from ousast.settings import Table, nearest, suggestion
 from ousast.workspace import user_folder
 
 APIS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
@@ -141,8 +141,13 @@ class Config:
     def _unknown(self, name: str) -> str:
         if name in self.models:
             return f"{self.path}: `models.{name}.base_url` is missing, and the model is not a well-known one."
-        hint = f" {suggestion(name, self.models)}" if self.models else ""
-        return f"The model `{name}` is not known. Describe it under [models.NAME] in {self.path}.{hint}"
+        from ousast.models.catalog import well_known_ids  # Slow to import.
+
+        own = [*self.models, *self.tiers]
+        close = nearest(name, own) or nearest(name, well_known_ids(), 0.8)
+        hint = f" Did you mean `{close}`?" if close else f" {suggestion(name, own)}" if own else ""
+        tier = next((f", which `tiers.{tier}` names," for tier, named in self.tiers.items() if named == name), "")
+        return f"The model `{name}`{tier} is not known. Describe it under [models.NAME] in {self.path}.{hint}"
 
 
 def load_config(path: Path | None) -> Config:
@@ -220,6 +225,9 @@ def _with_catalog(entry: Entry, *, endpoint_too: bool = True) -> Entry:
 
 
 def _entry(name: str, table: Table) -> Entry:
+    for key, value in table.values.items():
+        if key[:1].isdigit() and isinstance(value, dict):
+            raise table.error(key, f'is not a setting. Put a name with a dot in quotes: [models."{name}.{key}"].')
     table.allow(Entry._fields)
     api, key_env = table.get("api", str), table.get("key_env", str)
     if api is not None and api not in APIS:

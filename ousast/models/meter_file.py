@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ousast.errors import CannotRun
-from ousast.meter.document import Document, Malformed, TooNew, dump, parse
+from ousast.intake import Malformed
+from ousast.meter.document import Document, TooNew, dump, parse
 from ousast.meter.meter import Meter, ModelKey
 from ousast.storage import digest, locked, write_atomically
 from ousast.workspace import Workspace
@@ -21,10 +22,10 @@ def meter_path(workspace: Workspace) -> Path:
     return workspace.logs / "meter.json"
 
 
-def read_meter(path: Path) -> Document:
-    """Raises OSError, or Malformed if nothing in the file can be used."""
+def meter_in(content: bytes, path: Path) -> Document:
+    """Raises Malformed if nothing in the file can be used."""
     try:
-        return parse(path.read_bytes())
+        return parse(content)
     except TooNew:
         raise CannotRun(f"{path} was written by a newer ousast. Upgrade ousast, or move the file away.") from None
 
@@ -68,7 +69,7 @@ def merge_meter(workspace: Workspace, meter: Meter, warn: Warn = _to_stderr) -> 
 
 def _salvage(path: Path) -> Document:
     try:
-        return read_meter(path)
+        return meter_in(path.read_bytes(), path)
     except FileNotFoundError:
         return Document({}, [])
     except Malformed as error:

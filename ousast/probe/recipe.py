@@ -155,7 +155,7 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
     if timeout is not None and not 0.01 <= timeout <= _LONGEST_TIMEOUT:
         raise table.error("timeout", f"must be between 0.01 and {_LONGEST_TIMEOUT} seconds.")
     for seed in table.texts("seeds"):
-        if not (target.source / seed).exists():
+        if not os.path.exists(target.source / seed):
             raise table.error("seeds", f"names {target.source / seed}, which does not exist.")
     threat = " ".join((table.get("threat", str) or "").split())
     if len(threat) > _LONGEST_THREAT:
@@ -191,11 +191,11 @@ def _runner(table: Table, source: Path, *, is_given: bool) -> RunnerSettings:
         try:
             if re.search(pattern, ""):
                 raise table.error("crash", f"has the pattern `{pattern}`, which matches any output.")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise table.error("crash", f"has the pattern `{pattern}`, which is not valid: {error}.") from error
     environment = tuple(map(os.path.expanduser, _one_or_more(table, "environment")))
     for folder in environment:
-        if not (source / folder).is_dir():
+        if not os.path.isdir(source / folder):
             raise table.error("environment", f"names {source / folder}, which is not a folder.")
     return RunnerSettings(
         is_given=is_given,
@@ -209,7 +209,7 @@ def _runner(table: Table, source: Path, *, is_given: bool) -> RunnerSettings:
 
 
 def _one_or_more(table: Table, key: str) -> tuple[str, ...]:
-    return (text,) if isinstance(text := table.values.get(key), str) else table.texts(key)
+    return (table.require(key, str),) if isinstance(table.values.get(key), str) else table.texts(key)
 
 
 def _kind(table: Table) -> Kind:
@@ -221,11 +221,11 @@ def _kind(table: Table) -> Kind:
 
 def _words(table: Table, key: str) -> tuple[str, ...]:
     """A list of words, or one text that is split as a shell would."""
-    if not isinstance(text := table.values.get(key), str):
+    if not isinstance(table.values.get(key), str):
         return table.texts(key)
     try:
         # A command that was copied from a web page often has these between its words.
-        return tuple(shlex.split(text.replace("\N{NO-BREAK SPACE}", " ")))
+        return tuple(shlex.split(table.require(key, str).replace("\N{NO-BREAK SPACE}", " ")))
     except ValueError as error:
         raise table.error(key, f"cannot be split into words: {error}.") from error
 

@@ -62,7 +62,7 @@ def test_kinds_of_file_on_standard_input(content, base, incomplete, notes, monke
 
 
 def test_what_cannot_be_counted_is_refused(user):
-    tree = user.tree({"huge": b"x" * 8_000_001})
+    tree = user.tree({"huge": b"x" * ((8 << 20) + 1)})
     for name, reason in (("huge", "over 8 MB"), ("absent", "No such file"), (".", "Is a directory")):
         assert reason in user.run("ousast", "tokens", "count", tree / name, status=2).stderr
 

@@ -4,7 +4,7 @@ import pytest
 
 from ousast.errors import UsageError
 from ousast.source.index import Index
-from ousast.source.leads import read_sarif, sarif
+from ousast.source.leads import read_sarif
 
 FILES = {"src/my app.py": "import os\ndef f(a):\n    os.system(a)\n", "a.c": "int g() {\n}\n", ".env": "A=1\n"}
 
@@ -94,9 +94,8 @@ def test_what_is_left_out_gets_a_note(read, result, why):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{", "not JSON"), ("[]", "not SARIF"), ('{"runs": [], "version": "1.0.0"}', "1.0.0"), (" " * 99, "larger than")],
+    [("{", "not JSON"), ("[]", "not SARIF"), ('{"runs": [], "version": "1.0.0"}', "1.0.0")],
 )
-def test_a_bad_file_is_named_with_the_cause(read, monkeypatch, text, cause):
-    monkeypatch.setattr(sarif, "LARGEST_SARIF", 64)
+def test_a_bad_file_is_named_with_the_cause(read, text, cause):
     with pytest.raises(UsageError, match=rf"in\.sarif .*{cause}"):
         read(text)

@@ -4,12 +4,15 @@ import codecs
 import difflib
 import filecmp
 import os
+import re
 from collections.abc import Iterator, Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast import intake
 from ousast.audit.fixing.checks import Refuted
+from ousast.errors import UsageError
 from ousast.sandbox.job import Job
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
@@ -47,10 +50,20 @@ class Change(NamedTuple):
 Changes = Mapping[str, Change]
 
 
-def changes_of(patch: bytes, source: Path, sandbox: Sandbox) -> Changes:
+def read_patch(path: Path) -> bytes:
+    """A file that holds no diff is a wrong call, and not a fix that fails."""
+    patch = intake.read_bytes(path, intake.PATCH)
     if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         patch = patch.decode("utf-16", errors="replace").encode()
-    patch = patch.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
+    patch = patch.removeprefix(codecs.BOM_UTF8)
+    if not re.search(rb"(?m)^(@@ -\d|diff --git )", patch):
+        cause = "holds no unified diff" if patch.strip() else "is empty"
+        raise UsageError(f"{path} {cause}. Save what `git diff --no-color` or `diff -u` prints.")
+    return patch
+
+
+def changes_of(patch: bytes, source: Path, sandbox: Sandbox) -> Changes:
+    patch = patch.removesuffix(b"\n") + b"\n"
     # A new file fits at any depth, so only a patch without one may lose more than git's usual prefix.
     strips = [1, 0, *([] if b"--- /dev/null" in patch else range(2, _MOST_LEADING_FOLDERS))]
     files = {"saved": patch, "unix": patch.replace(b"\r\n", b"\n")}

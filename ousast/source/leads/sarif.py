@@ -1,6 +1,5 @@
 """Candidates from the results of another tool, in SARIF 2.1.0. Nothing in the file is trusted."""
 
-import json
 import os
 import re
 from collections import Counter
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from ousast import intake
 from ousast.errors import UsageError
 from ousast.source import access, tree
 from ousast.source.caps import clip
@@ -19,10 +19,10 @@ from ousast.source.leads.candidate import EVIDENCE_WIDTH, FAMILIES, Candidate, F
 from ousast.source.polyglot.model import MODULE_CODE
 from ousast.workspace import Target
 
-LARGEST_SARIF = 64 << 20
-
 _MOST_NOTES = 20
 _MOST_BASES = 8
+_MOST_TAGS = 100
+_LONGEST_PATH = 4096
 _NAME_WIDTH = 60
 _LINES_AROUND = 10
 _BY_LEVEL = {"error": 70, "warning": 50, "note": 25, "none": 10}
@@ -45,16 +45,20 @@ class _LeftOut(Exception):
 def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Candidate], list[str]]:
     """The candidates, best first, and notes on the results that were left out."""
     found, left_out, places = [], Counter[str](), _Places(target.source)
-    for run in _runs(path):
+    name, has_failed = clip(path.name, _NAME_WIDTH), False
+    for run in runs_in(path):
+        scanner = _Scanner(run)
+        has_failed |= scanner.has_failed
         for result in _list(run, "results"):
             try:
-                found.append(_candidate(run, result, places, index))
+                found.append(_candidate(run, scanner, result, places, index))
             except (_LeftOut, access.Refused) as reason:
                 left_out[str(reason)] += 1
-    name = clip(path.name, _NAME_WIDTH)
     notes = [f"{name}: {count} result{'s' * (count > 1)} left out: {why}" for why, count in left_out.most_common()]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{name}: more results were left out, for {len(notes) - _MOST_NOTES} other reasons."]
+    if has_failed:
+        notes.insert(0, f"{name}: the scanner did not finish its run, so results may be missing.")
     return best_first(found), notes
 
 
@@ -63,25 +67,45 @@ def surroundings(file: str, line: int, length: int) -> Function:
     return Function(MODULE_CODE, file, max(1, line - _LINES_AROUND), min(length, line + _LINES_AROUND), False)
 
 
-def _runs(path: Path) -> list[Any]:
+def runs_in(path: Path) -> list[Any]:
     try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_SARIF + 1)
-        if len(content) > LARGEST_SARIF:
-            raise UsageError(f"{path} is larger than {LARGEST_SARIF >> 20} MB. Run fewer rules, or split it.")
-        document = json.loads(content)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not JSON: {clip(str(error), EVIDENCE_WIDTH)}.") from error
+        document = intake.parse_json(intake.read_bytes(path, intake.SARIF))
+    except intake.Malformed as error:
+        raise UsageError(f"{path} {error}. Have the tool write SARIF to a file of its own.") from error
     if not isinstance(_get(document, "runs"), list):
         raise UsageError(f"{path} is not SARIF: it has no list of `runs`. Ask the tool for SARIF output.")
     if (version := _text(document, "version")) != "2.1.0":
         raise UsageError(f"{path} is SARIF of version `{clip(version, _NAME_WIDTH)}`, and only 2.1.0 is read.")
-    return _list(document, "runs")
+    for number, run in enumerate(runs := _list(document, "runs")):
+        if not isinstance(run, dict) or not isinstance(run.get("results"), list | None):
+            raise UsageError(f"{path} is not SARIF: `runs[{number}]` has no list of `results`.")
+    return runs
 
 
-def _candidate(run: Any, result: Any, places: "_Places", index: Index) -> Candidate:
+class _Scanner:
+    """What a run says of the tool that made it."""
+
+    def __init__(self, run: Any) -> None:
+        self._driver, self._extensions = _get(run, "tool", "driver"), _list(run, "tool", "extensions")
+        rules = [rule for one in (self._driver, *self._extensions) for rule in _list(one, "rules")]
+        self._by_id = {_text(rule, "id"): rule for rule in reversed(rules) if _text(rule, "id")}
+        tool = re.search(r"[\w-]{1,20}", _text(self._driver, "name").lower())
+        self.origin = f"sarif:{tool[0] if tool else 'unknown'}"
+        # A scan that found nothing has an empty list.
+        self.has_failed = run.get("results") is None or any(
+            _get(one, "executionSuccessful") is False for one in _list(run, "invocations")
+        )
+
+    def rule_of(self, result: Any) -> Any:
+        component = _get(self._extensions, _get(result, "rule", "toolComponent", "index")) or self._driver
+        wanted = _text(result, "ruleId") or _text(result, "rule", "id")
+        for number in (_get(result, "rule", "index"), _get(result, "ruleIndex")):
+            if (rule := _get(component, "rules", number)) and wanted.startswith(_text(rule, "id") if wanted else ""):
+                return rule
+        return self._by_id.get(wanted)
+
+
+def _candidate(run: Any, scanner: _Scanner, result: Any, places: "_Places", index: Index) -> Candidate:
     if any(_text(one, "status") in ("", "accepted") for one in _list(result, "suppressions")):
         raise _LeftOut("suppressed.")
     if _text(result, "kind") in ("pass", "notApplicable") or _text(result, "baselineState") == "absent":
@@ -93,34 +117,22 @@ def _candidate(run: Any, result: Any, places: "_Places", index: Index) -> Candid
     file, length = places.find(uri)
     if not 1 <= line <= length:
         raise access.Refused(file, "has no such line. Was another version scanned?")
-    rule, flow = _rule(run, result), _flow(run, result)
+    rule, flow = scanner.rule_of(result), _flow(run, result)
     level = _text(result, "level") or _text(rule, "defaultConfiguration", "level")
     score = _BY_LEVEL.get(level, _BY_LEVEL["warning"]) + _WITH_A_FLOW * bool(flow)
     message = _text(result, "message", "text") or _text(rule, "shortDescription", "text")
     # CodeQL writes links to related places as [text](1).
     message = re.sub(r"\[([^\[\]]*)\]\(\d+\)", r"\1", " ".join(message[: 4 * EVIDENCE_WIDTH].split()))
-    name = clip((_text(result, "ruleId") or _text(rule, "id")).rpartition(".")[2], _NAME_WIDTH)
+    name = clip((_text(result, "ruleId") or _text(rule, "id"))[-_LONGEST_PATH:].rpartition(".")[2], _NAME_WIDTH)
     evidence = clip(f"{name}{flow}: {message}".strip(": "), EVIDENCE_WIDTH)
-    tool = re.search(r"[\w-]{1,20}", _text(run, "tool", "driver", "name").lower())
-    origin = f"sarif:{tool[0] if tool else 'unknown'}"
-    return Candidate(
-        index.function_at(file, line) or surroundings(file, line, length), line, _family(rule), evidence, score, origin
-    )
-
-
-def _rule(run: Any, result: Any) -> Any:
-    driver, extensions = _get(run, "tool", "driver"), _list(run, "tool", "extensions")
-    component = _get(extensions, _get(result, "rule", "toolComponent", "index")) or driver
-    wanted = _text(result, "ruleId") or _text(result, "rule", "id")
-    for number in (_get(result, "rule", "index"), _get(result, "ruleIndex")):
-        if (rule := _get(component, "rules", number)) and wanted.startswith(_text(rule, "id") if wanted else ""):
-            return rule
-    rules = (rule for one in (driver, *extensions) for rule in _list(one, "rules"))
-    return next((rule for rule in rules if isinstance(rule, dict) and rule.get("id") == wanted), None)
+    function = index.function_at(file, line) or surroundings(file, line, length)
+    return Candidate(function, line, _family(rule), evidence, score, scanner.origin)
 
 
 def _family(rule: Any) -> Family:
-    tags = " ".join(tag for tag in _list(rule, "properties", "tags") if isinstance(tag, str))
+    tags = " ".join(
+        tag[:EVIDENCE_WIDTH] for tag in _list(rule, "properties", "tags")[:_MOST_TAGS] if isinstance(tag, str)
+    )
     cwes = map(int, re.findall(r"(?i)\bcwe[-/ ](\d{1,5})\b", tags))
     families = [_BY_CWE[cwe] for cwe in cwes if cwe in _BY_CWE]
     return next((family for family in (*_TELLING, *families) if family in families), Family.OTHER)
@@ -145,11 +157,11 @@ def _uri(run: Any, artifact: Any) -> str:
     """As a path, absolute if the file says where its base is."""
     if not _text(artifact, "uri"):
         artifact = _get(run, "artifacts", _get(artifact, "index"), "location")
-    uri = _text(artifact, "uri")
+    uri = _text(artifact, "uri")[:_LONGEST_PATH]
     for _ in range(_MOST_BASES):
         artifact = _get(run, "originalUriBaseIds", _text(artifact, "uriBaseId"))
         if uri and not _ABSOLUTE.match(uri) and (base := _text(artifact, "uri")):
-            uri = f"{base.removesuffix('/')}/{uri}"
+            uri = f"{base[:_LONGEST_PATH].removesuffix('/')}/{uri}"[:_LONGEST_PATH]
     return re.sub(r"^file:(//[^/]*)?", "", uri).replace("\\", "/")
 
 

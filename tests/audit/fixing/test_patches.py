@@ -1,7 +1,7 @@
 import pytest
 
 from ousast.audit.fixing.checks import Refuted
-from ousast.audit.fixing.patch import Change, as_patch, changes_of
+from ousast.audit.fixing.patch import Change, as_patch, changes_of, read_patch
 from ousast.sandbox.local import Sandbox
 
 HUNK = "@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
@@ -26,8 +26,8 @@ def apply(user):
         f"--- /home/me/old/src/a.c\n+++ /home/me/new/src/a.c\n{HUNK}".encode(),
     ],
 )
-def test_a_patch_is_read_however_it_was_saved(apply, patch):
-    assert apply(patch) == {"src/a.c": Change(b"one\ntwo\n", b"one\nthree\n")}
+def test_a_patch_is_read_however_it_was_saved(apply, user, patch):
+    assert apply(read_patch(user.testcase(patch))) == {"src/a.c": Change(b"one\ntwo\n", b"one\nthree\n")}
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,13 @@ def test_files_are_read_as_people_save_them(tmp_path, content):
         (b'{"repo": "api", "label": 0}\n', "line 1: `code` is missing"),
         (b'{"repo": "api", "label": 0, "code": "f()"}\n{"repo"\n', "line 2: this is not JSON"),
         (b"", "line 1: there is neither"),
-        pytest.param(b" " * 16_000_001, "over 16 MB", id="large"),
+        (b"title\nrepo;lable;code\n", "line 2: `lable` is not a column. Did you mean `label`"),
+        (b"repo,code\n", "line 1: `label` is missing"),
+        (b"repo,label,code,link,cve,famly\n", "line 1: `famly` is not a column. Did you mean `family`"),
+        (b'{"repo": "api", "label": 0, "code": "f()", "lien": 1}', "line 1: `lien` is not a column"),
+        (b'{"repo": "api", "repository": "x", "label": 0, "code": "f()"}', "two columns are named `repository`"),
+        (b"repo,label,code\napi,vulnerble,f()\n", "line 2: .* Did you mean `vulnerable`"),
+        (b"repo,label,code\napi,unsafe,f()\n", "line 2: .* Write flawed or safe"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, content, complaint):

@@ -3,28 +3,31 @@
 import codecs
 import csv
 import io
-import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
+from ousast import intake
 from ousast.errors import UsageError
 from ousast.review.learn.examples import Example, Source
 from ousast.review.learn.excerpts import Excerpt
 from ousast.review.learn.families import family_of
 from ousast.review.learn.repositories import short_name
+from ousast.settings import nearest
 from ousast.source.access import holds_private_key
 from ousast.source.caps import clip
 
-LARGEST_FILE_MB = 16
-
 _REQUIRED = ("repository", "code", "label")
-_ALIASES = {"repo": "repository", "kind": "family"}
+_COLUMNS = (*_REQUIRED, "family", "cwe", "line")
+_ALIASES = {"repo": "repository", "kind": "family", "cwe_id": "cwe", "cwe-id": "cwe", "cwe id": "cwe"}
 _LABELS = {
     **dict.fromkeys(("flawed", "vulnerable", "true", "yes", "1"), True),
     **dict.fromkeys(("safe", "fixed", "false", "no", "0"), False),
 }
 _HEADER_WITHIN_LINES = 20
+_MOST_COLUMNS_COMPARED = 200
 
 Row = tuple[int, Mapping[str, object]]
 
@@ -48,20 +51,9 @@ def from_file(path: Path) -> list[Example]:
 
 
 def _read(path: Path) -> str:
-    limit = LARGEST_FILE_MB * 1_000_000
-    try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
-    if len(content) > limit:
-        raise UsageError(f"{path} is over {LARGEST_FILE_MB} MB. Split it, and add the parts.")
-    try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise _Mistake(line, "this is not UTF-8. Save the file as CSV or JSON lines in UTF-8.") from error
-    return re.sub(r"\r\n?", "\n", text)
+    content = intake.read_bytes(path, intake.LABELS)
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return intake.as_text(content, path, "utf-16" if is_wide else "utf-8-sig")
 
 
 def _json_lines(text: str) -> Iterator[Row]:
@@ -69,13 +61,13 @@ def _json_lines(text: str) -> Iterator[Row]:
         if not record.strip():
             continue
         try:
-            fields = json.loads(record)
-        except (ValueError, RecursionError) as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else "too large"
-            raise _Mistake(line, f"this is not JSON ({cause}). Put one whole object on each line.") from error
+            fields = intake.parse_json(record)
+        except intake.Malformed as error:
+            raise _Mistake(line, f"this {error}. Put one whole object on each line.") from error
         if not isinstance(fields, dict):
             raise _Mistake(line, "this is not a JSON object. Put one on each line.")
-        yield line, {_column(name): value for name, value in fields.items()}
+        _check_names(line, columns := [*map(_column, fields)])
+        yield line, dict(zip(columns, fields.values(), strict=True))
 
 
 def _table(text: str) -> Iterator[Row]:
@@ -96,14 +88,36 @@ def _table(text: str) -> Iterator[Row]:
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     """Its line, its delimiter and its columns. A title may stand above it."""
+    almost = None
     for line, text in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
         for delimiter in ",;\t|":
             columns = [*map(_column, text.split(delimiter))]
             if set(_REQUIRED) <= set(columns):
-                if twice := next((name for name in columns if name and columns.count(name) > 1), None):
-                    raise _Mistake(line, f"two columns are named `{clip(twice, 40)}`.")
+                _check_names(line, columns)
                 return line, delimiter, columns
+            if len(set(_REQUIRED) - set(columns)) == 1:
+                almost = almost or (line, columns)
+    if almost:
+        _check_names(*almost)
     raise _Mistake(1, f"there is neither a JSON object nor a header with the columns {', '.join(_REQUIRED)}.")
+
+
+def _check_names(line: int, columns: list[str]) -> None:
+    """Columns that are not ours are ignored, so a misspelt one would be lost in silence."""
+    if twice := next((name for name, count in Counter(columns).items() if name and count > 1), None):
+        raise _Mistake(line, f"two columns are named `{clip(twice, 40)}`.")
+    lacking = tuple(name for name in _COLUMNS if name not in columns)
+    for name in columns[:_MOST_COLUMNS_COMPARED]:
+        if name not in _COLUMNS and (meant := _meant(name, lacking)):
+            raise _Mistake(line, f"`{clip(name, 40)}` is not a column. Did you mean `{meant}`? If not, remove it.")
+    if missing := next((name for name in _REQUIRED if name in lacking), None):
+        raise _Mistake(line, f"`{missing}` is missing.")
+
+
+@lru_cache(_MOST_COLUMNS_COMPARED)
+def _meant(name: str, lacking: tuple[str, ...]) -> str | None:
+    """A typo, and not a word of its own, as `link` is beside `line`."""
+    return next((column for column in lacking if sorted(column) == sorted(name)), None) or nearest(name, lacking, 0.8)
 
 
 def _column(name: str) -> str:
@@ -123,7 +137,10 @@ def _example(line: int, fields: Mapping[str, object], path: Path) -> Example:
 
     code, label, marked = cell("code"), _whole(cell("label")), _whole(cell("line"))
     if label not in _LABELS:
-        raise _Mistake(line, f"`label` is `{clip(label, 40)}`. Write flawed or safe.")
+        # `unsafe` is close to `safe` in spelling alone.
+        close = nearest(label, _LABELS, 0.81)
+        hint = f"Did you mean `{close}`?" if close else "Write flawed or safe."
+        raise _Mistake(line, f"`label` is `{clip(label, 40)}`. {hint}")
     length = code.rstrip().count("\n") + 1
     if marked and not (re.fullmatch(r"\d{1,9}", marked) and 1 <= int(marked) <= length):
         raise _Mistake(line, f"`line` is `{clip(marked, 40)}`, but counts within `code`, from 1 to {length}.")
