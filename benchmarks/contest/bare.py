@@ -21,7 +21,6 @@ from ousast.models.jobs import ModelJob
 from ousast.models.launch import Launch
 from ousast.plane.run import Run
 from ousast.source import tree
-from ousast.source.store import INDEXED
 from ousast.workspace import Target
 
 _NAME = "bare"
@@ -81,7 +80,7 @@ def audit(target: Target, model_plan: ModelPlan, wall: float, say: Callable[[str
 
 def _source(root: Path, window: int) -> str:
     """All of it if it has no more bytes than the window has tokens, which leaves most of the window free."""
-    names = [name for name, entry in tree.walk(root) if name.endswith(INDEXED) and not entry.is_symlink()]
+    names = [name for name, entry in tree.walk(root) if name.endswith(tree.C_FAMILY) and not entry.is_symlink()]
     if sum((root / name).stat().st_size for name in names) > window:
         return "\n".join(["The source is too long to show. Read and search these files:", *names])[:window]
     return "\n".join(f"--- {name}\n{(root / name).read_text(errors='replace')}" for name in names)

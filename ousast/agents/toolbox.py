@@ -11,7 +11,8 @@ from ousast.agents.probing import probe
 from ousast.agents.tool_context import ToolContext
 from ousast.declaration import Parameter, parameters
 from ousast.errors import UsageError
-from ousast.models.conversation import Conversation, Reply, ToolCall, ToolSpec
+from ousast.models.conversation import Conversation, Finish, Reply, ToolCall, ToolSpec
+from ousast.models.launch import Launch
 
 T = TypeVar("T")
 
@@ -35,6 +36,18 @@ def sole_call(tool: Callable[..., T], reply: Reply) -> T:
     if [call.name for call in reply.tool_calls] != [tool.__name__]:
         raise UsageError(f"Answer with one call of {tool.__name__}.")
     return tool(**_arguments(reply.tool_calls[0], parameters(tool)))
+
+
+def ask_once(
+    launch: Launch, conversation: Conversation, tool: Callable[..., T], otherwise: str
+) -> tuple[T | None, Reply]:
+    """The answer is None if the model gave none. The launch then ends in `otherwise`, or as refused or cut off."""
+    reply = launch.ask(conversation)
+    try:
+        return sole_call(tool, reply), reply
+    except UsageError:
+        launch.record.outcome = otherwise if reply.finish is Finish.STOP else reply.finish
+        return None, reply
 
 
 def answer(context: ToolContext, call: ToolCall, tools: Mapping[str, Callable[..., str]] = TOOLS) -> str:

@@ -7,8 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from ousast.agents import prompts, toolbox
 from ousast.board.crashes import Entry, Review, Status
 from ousast.board.workshop import Workshop
-from ousast.errors import UsageError
-from ousast.models.conversation import UNANSWERED, Finish, Reply
+from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
@@ -66,12 +65,11 @@ class Verifier(NamedTuple):
         conversation = prompts.opening("verify", [decide])
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
         with self.client.launch(ModelJob.VERIFY, "verifier", Record(findings=[entry.id]), "decision") as launch:
-            reply = launch.ask(conversation)
+            answer, reply = toolbox.ask_once(launch, conversation, decide, Review.UNCLEAR)
             if reply.finish is not Finish.STOP:
-                launch.record.outcome = reply.finish
                 self._put_off(entry, UNANSWERED[reply.finish])
                 return
-            review, why = _answer(reply)
+            review, why = answer or (Review.UNCLEAR, "The model gave no verdict.")
             launch.record.outcome = review
         self.workshop.bench.triage.settle(entry, review, why)
         self.say(f"The driver behind {entry.title}: {review}")
@@ -98,10 +96,3 @@ class Verifier(NamedTuple):
             for caller in callers:
                 if (room := room - len(caller)) >= 0:
                     yield caller
-
-
-def _answer(reply: Reply) -> tuple[Review, str]:
-    try:
-        return toolbox.sole_call(decide, reply)
-    except UsageError:
-        return Review.UNCLEAR, "The model gave no verdict."

@@ -14,6 +14,7 @@ from ousast.probe.runners.prober import RunnerProber
 from ousast.probe.runners.runner import runner_for
 from ousast.probe.runners.staging import staged
 from ousast.sandbox.local import Sandbox
+from ousast.source.facts import bare_name
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -42,7 +43,7 @@ class RunnerBench(Bench):
 
     def _gauge(self, want: str, harnesses: Sequence[Harness]) -> Gauge:
         def measure(verdict: Verdict, data: bytes, answers: Sequence[Answer]) -> Verdict:
-            reached = _last_name(want) in map(_last_name, verdict.frames) or answers[0].verdict.reached
+            reached = bare_name(want) in map(bare_name, verdict.frames) or answers[0].verdict.reached
             return with_reach(verdict._replace(closest=want if reached else None), reached)
 
         return measure
@@ -50,10 +51,10 @@ class RunnerBench(Bench):
     def _reaches_card(self, answers: Mapping[bytes, Sequence[Answer]], request: Request) -> bool:
         """Where no run can tell, a program that ran and names the function is taken to have reached it."""
         assert request.card
-        name = _last_name(request.card.function)
+        name = bare_name(request.card.function)
         verdicts = {data: known[0].verdict for data, known in answers.items() if known}
         if watched := self._watched(request):
-            return _last_name(watched) == name and any(verdict.reached for verdict in verdicts.values())
+            return bare_name(watched) == name and any(verdict.reached for verdict in verdicts.values())
         is_data = self.prober.runner.language is Language.CUSTOM
         ran = (data for data, verdict in verdicts.items() if verdict.verdict is not Outcome.ERROR)
         return any(is_data or name.encode() in data for data in ran)
@@ -62,7 +63,3 @@ class RunnerBench(Bench):
         wanted = request.want or (request.card and request.card.function)
         is_function = wanted and not wanted.rpartition(":")[2].isdigit()
         return wanted if is_function and self.prober.runner.language in (Language.PYTHON, Language.NODE) else None
-
-
-def _last_name(function: str) -> str:
-    return function.replace("::", ".").rpartition(".")[2]

@@ -9,12 +9,10 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ousast.source import access
-from ousast.source.c_grammar import dialect_of, parse
+from ousast.source.c_grammar import body_at
 from ousast.source.masking import mask
-from ousast.source.outline import outline
 from ousast.source.parsing import line_starts
 
-_HEAD = b"void f()"
 _FEW_STATEMENTS = 6
 _CAST = re.compile(r"\((?:const |unsigned |signed )*\w+ ?(?:const ?)?\*+\)|\(size_t\)|\w+_cast<[^>]*>")
 _COPY = re.compile(r"\b(?:__builtin_)?(?:mem(?:cpy|move|set|cmp)|strn?(?:cpy|cat))\((.*)\)")
@@ -40,22 +38,19 @@ def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
         return unknown
     point = starts[line - 1] + max(column - 1, 0)
     masked = mask(source, focus=point)
-    functions = (found for found in outline(source, masked) if found.kind == "function" and found.body)
-    function = next((found for found in functions if found.body and found.body.start <= point < found.body.stop), None)
-    if not function or not function.body:
+    if not (body := body_at(file, source, masked, point)):
         return unknown
-    body = parse(dialect_of(file, masked.skeleton), _HEAD + masked.code[function.body])
-    statements = list(_statements(body))
-    point += len(_HEAD) - function.body.start
+    statements = list(_statements(body.root))
+    point -= body.shift
     found = next((one for one in reversed(statements) if one.start_byte <= point < one.end_byte), None)
     if not found:
         return unknown
     found = next((copy for copy, then in pairwise(statements) if then == found and _terminates(then, copy)), found)
     text = _text(found)
     twins = [one for one in statements if _text(one) == text]
-    head = masked.code[function.start : function.body.start].decode(errors="replace")
+    head = masked.code[body.definition.start : body.span.start].decode(errors="replace")
     parameters = set(re.findall(r"(\w+)\s*(?:\[\s*\])?\s*[,)]", head))
-    helper = _Helper(parameters, _CAST.sub("", _text(body)), len(statements))
+    helper = _Helper(parameters, _CAST.sub("", _text(body.root)), len(statements))
     return Statement(f"{twins.index(found)} {''.join(text.split())}", helper.obeys(_CAST.sub("", text)))
 
 

@@ -1,6 +1,5 @@
 """`--fail-on`: whether an audit lets a build pass."""
 
-import re
 from collections.abc import Set
 from contextlib import closing
 
@@ -9,7 +8,7 @@ from ousast.board.results import Item, Results
 from ousast.errors import CannotRun
 from ousast.probe.grading import Severity
 from ousast.report.state import AuditState
-from ousast.source.facts import Function
+from ousast.source.facts import Function, bare_name
 from ousast.source.index import Index
 from ousast.workspace import Target
 
@@ -31,13 +30,13 @@ def verdict(state: AuditState, threshold: Severity) -> tuple[int, str]:
 
 def _touched(findings: list[Item], results: Results, changed: Set[Function]) -> list[Item]:
     """A mere caller does not count on a stack, since a dispatcher is on that of every old bug."""
-    edited = {_bare(function.name) for function in _without_mere_callers(changed, results.target)}
+    edited = {bare_name(function.name) for function in _without_mere_callers(changed, results.target)}
 
     def is_touched(entry: Entry) -> bool:
         if not entry.line:
             return True  # Nothing says that it lies elsewhere.
         lies_in = any(one.file == entry.file and one.first_line <= entry.line <= one.last_line for one in changed)
-        return lies_in or not edited.isdisjoint(map(_bare, entry.frames))
+        return lies_in or not edited.isdisjoint(map(bare_name, entry.frames))
 
     scope = results.scope or ()
     return [item for item in findings if (is_touched(item) if isinstance(item, Entry) else item.id in scope)]
@@ -49,8 +48,3 @@ def _without_mere_callers(changed: Set[Function], target: Target) -> list[Functi
         callers = {one: {call.caller for call in index.callers(one)} - {one} for one in changed}
     calling = set().union(*callers.values())
     return [one for one in changed if one not in calling or (callers[one] and callers[one] <= changed)]
-
-
-def _bare(name: str) -> str:
-    """Without its class or package, which a stack and the index spell differently."""
-    return re.split(r"::|\.", name)[-1]

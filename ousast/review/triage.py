@@ -6,8 +6,7 @@ from typing import Annotated
 
 from ousast.agents import prompts, toolbox
 from ousast.agents.shown import Shown
-from ousast.errors import UsageError
-from ousast.models.conversation import Conversation, Finish
+from ousast.models.conversation import Conversation
 from ousast.models.launch import Launch
 from ousast.review.case import Case, Tree
 from ousast.review.dossier import dossier
@@ -33,11 +32,9 @@ def triage(launch: Launch, tree: Tree, cases: Sequence[Case], threat: str) -> di
     """For each case, why it is dropped, or an empty text. Nothing, if the model gave no answer."""
     conversation = new_conversation()
     conversation.add_user(dossier(tree, cases, Shown(), lines=_LINES_OF_CODE, with_callers=False, threat=threat))
-    reply = launch.ask(conversation)
-    try:
-        reasons = dict(re.findall(r"(?im)^\W*(?:candidate )?(\d+)\s*:\s*(\S.*)", toolbox.sole_call(drop, reply)))
-    except UsageError:
-        launch.record.outcome = "unfinished" if reply.finish is Finish.STOP else reply.finish
+    safe, _ = toolbox.ask_once(launch, conversation, drop, "unfinished")
+    if safe is None:
         return {}
+    reasons = dict(re.findall(r"(?im)^\W*(?:candidate )?(\d+)\s*:\s*(\S.*)", safe))
     launch.record.outcome = "judged"
     return {case: clip(reasons.get(str(number), ""), _LONGEST_WHY) for number, case in enumerate(cases, 1)}

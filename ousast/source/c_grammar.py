@@ -13,8 +13,12 @@ import tree_sitter
 import tree_sitter_c
 import tree_sitter_cpp
 
+from ousast.source.facts import Definition
+from ousast.source.masking import Masked
+from ousast.source.outline import outline
 from ousast.source.tree import C_SOURCES
 
+HEAD = b"void f()"
 _C_QUERY = """
 (call_expression function: (identifier) @call)
 (identifier) @name
@@ -52,12 +56,32 @@ def dialect_of(file: str, skeleton: bytes) -> Dialect:
     return C if plain_header or file.endswith(C_SOURCES) else CPP
 
 
-def parse(dialect: Dialect, code: bytes) -> tree_sitter.Node:
+class Body(NamedTuple):
+    """A function's body, parsed alone under a stand-in head."""
+
+    definition: Definition
+    span: slice
+    root: tree_sitter.Node
+
+    @property
+    def shift(self) -> int:
+        """From an offset in `root` to that in the file."""
+        return int(self.span.start) - len(HEAD)
+
+
+def body_at(file: str, source: bytes, masked: Masked, point: int) -> Body | None:
+    for found in outline(source, masked):
+        if found.kind == "function" and found.body and found.body.start <= point < found.body.stop:
+            return Body(found, found.body, _parse(dialect_of(file, masked.skeleton), HEAD + masked.code[found.body]))
+    return None
+
+
+def _parse(dialect: Dialect, code: bytes) -> tree_sitter.Node:
     return tree_sitter.Parser(_grammar(dialect)).parse(code).root_node
 
 
 def captures(dialect: Dialect, code: bytes) -> dict[str, list[tree_sitter.Node]]:
-    return tree_sitter.QueryCursor(_query(dialect)).captures(parse(dialect, code))
+    return tree_sitter.QueryCursor(_query(dialect)).captures(_parse(dialect, code))
 
 
 @cache

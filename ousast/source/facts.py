@@ -101,6 +101,11 @@ def last_component(name: str) -> str:
     return name.rpartition("::")[2]
 
 
+def bare_name(name: str) -> str:
+    """Without its class or package, which a stack and the index spell differently."""
+    return name.replace("::", ".").rpartition(".")[2]
+
+
 def split_line(ref: str) -> tuple[str, int | None]:
     """FILE:LINE in its two parts. Anything else is left whole."""
     file, _, line = ref.rpartition(":")

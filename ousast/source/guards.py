@@ -10,15 +10,13 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ousast.source import access
-from ousast.source.c_grammar import dialect_of, parse
+from ousast.source.c_grammar import HEAD, body_at
 from ousast.source.caps import show
 from ousast.source.facts import Function, last_component
 from ousast.source.masking import mask
-from ousast.source.outline import outline
 from ousast.source.parsing import line_starts
 
 _WIDTH = 200
-_HEAD = b"void f()"
 _TRUE, _FALSE = b"must be true", b"must be false"
 _JUMPS = {"return_statement", "goto_statement", "break_statement", "continue_statement", "throw_statement"}
 _NEVER_RETURNS = re.compile(rb"(std::)?(_?exit|_Exit|abort|(sig)?longjmp)\s*\(")
@@ -48,19 +46,16 @@ def guards(source_root: Path, function: Function, line: int, callee: str = "") -
         return []
     masked = mask(source, focus=starts[line - 1])
     point = starts[line - 1] + _column(masked.skeleton[starts[line - 1] : starts[line]], callee)
-    bodies = (found.body for found in outline(source, masked) if found.kind == "function" and found.body)
-    body = next((body for body in bodies if body.start <= point < body.stop), None)
-    if not body:
+    if not (body := body_at(function.file, source, masked, point)):
         return []
-    shift = body.start - len(_HEAD)
-    root = parse(dialect_of(function.file, masked.skeleton), _HEAD + masked.code[body])
-    bypassed = _bypassed(_HEAD + masked.skeleton[body], point - shift)
+    point -= body.shift
+    bypassed = _bypassed(HEAD + masked.skeleton[body.span], point)
     return [
         Guard(
-            bisect_right(starts, condition.start_byte + shift),
+            bisect_right(starts, condition.start_byte + body.shift),
             show(verdict + b": " + _text(condition), _WIDTH),
         )
-        for verdict, condition, check_end in sorted(_demands(root, point - shift), key=lambda d: d[1].start_byte)
+        for verdict, condition, check_end in sorted(_demands(body.root, point), key=lambda d: d[1].start_byte)
         if _text(condition) not in (b"1", b"true") and not any(check_end in span for span in bypassed)
     ]
 

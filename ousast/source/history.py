@@ -17,7 +17,6 @@ from ousast.source.caps import show
 from ousast.source.masking import mask
 from ousast.source.memo import remembered
 from ousast.source.outline import outline
-from ousast.source.store import INDEXED
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -112,7 +111,7 @@ def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
 
 
 def _read_history(repository: Path, sandbox: Sandbox) -> History:
-    log, gap = git.run(repository, sandbox, _PATCHES, SAYS_SECURITY, *(f"*{ending}" for ending in INDEXED))
+    log, gap = git.run(repository, sandbox, _PATCHES, SAYS_SECURITY, *(f"*{ending}" for ending in tree.C_FAMILY))
     fixes: list[Fix] = []
     for commit in re.split(rb"(?m)^commit ", log)[1:]:
         title = show(commit.partition(b"\n")[0], _SUBJECT_WIDTH)

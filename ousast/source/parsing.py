@@ -10,7 +10,7 @@ from tree_sitter import Node
 
 from ousast.source import literals
 from ousast.source.access import holds_private_key
-from ousast.source.c_grammar import Dialect, captures, dialect_of
+from ousast.source.c_grammar import HEAD, Dialect, captures, dialect_of
 from ousast.source.facts import Definition, FileFacts, Sink, Symbol, Use
 from ousast.source.masking import Masked, mask
 from ousast.source.outline import outline
@@ -21,7 +21,7 @@ from ousast.source.tree import HEADERS
 _LONGEST = {"function": 512_000, "global": 64_000, "macro": 16_000}
 _ENTRIES_PER_DEFINITION = 256
 
-_WRAPPERS = {"function": (b"void f()", b""), "global": (b"int v[] = ", b";"), "macro": (b"void f(){", b";}")}
+_WRAPPERS = {"function": (HEAD, b""), "global": (b"int v[] = ", b";"), "macro": (b"void f(){", b";}")}
 _NAME_OR_STRING = re.compile(rb'"|\b[A-Za-z_]')
 _TEMPLATE_ARGUMENTS = re.compile(rb"(?s)<.*>|\s+|^::")
 _BYTES_OR_TEXT = re.compile(

@@ -11,8 +11,6 @@ from ousast.source import access, tree
 from ousast.source.facts import FileFacts, last_component
 from ousast.storage import Database, digest
 
-INDEXED = (*tree.SOURCES, *tree.HEADERS, ".inc", ".inl", ".ipp", ".tcc")
-
 # After a change to what parsing C yields, add a migration that deletes from `files`.
 MIGRATIONS = [
     """
@@ -178,7 +176,7 @@ class NativeFiles(FileKind[FileFacts]):
     table = "files"
 
     def holds(self, path: str) -> bool:
-        return path.endswith(INDEXED)
+        return path.endswith(tree.C_FAMILY)
 
     def parser(self) -> Callable[[str, bytes], FileFacts]:
         from ousast.source.parsing import parse_file

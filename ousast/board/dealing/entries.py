@@ -15,7 +15,7 @@ from ousast.probe.recipe import Language
 from ousast.probe.runners.detection import language_of_file
 from ousast.source import access
 from ousast.source.caps import clip
-from ousast.source.facts import Function
+from ousast.source.facts import Function, bare_name
 from ousast.source.index import Index
 from ousast.storage import digest
 
@@ -86,7 +86,7 @@ class EntryDealer:
         for function in public:
             lines, language = self._lines(function), language_of_file(function.file)
             head = " ".join(lines[:_HEAD_LINES]).partition("{")[0]
-            parameters = re.split(r"\)", head.partition(f"{re.split('[.:]', function.name)[-1]}")[2])[0]
+            parameters = head.partition(bare_name(function.name))[2].partition(")")[0]
             is_hidden = language is Language.GO and "/internal/" in f"/{function.file}"
             if not is_hidden and (language not in _TAKES_TEXT or re.search(_TAKES_TEXT[language], parameters)):
                 score = len(re.findall(_HAZARD, "\n".join(lines))) + len(lines) / _SHOWN_LINES

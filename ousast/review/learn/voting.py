@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated, Literal, NamedTuple
 
-from ousast.errors import UsageError
 from ousast.models.conversation import Conversation, Finish, Reply, encode
 from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
@@ -59,14 +58,10 @@ def _ballot(client: Client[Launch], job: ModelJob, prefix: str, question: str, s
     request = request_key(client.routes.tasks[job].model, conversation, sample)
     try:
         with client.launch(job, job, Record(card=request), "decision", sample=sample) as launch:
-            reply = launch.ask(conversation)
-            try:
-                vote = toolbox.sole_call(decide, reply)
-            except UsageError:
-                vote = Vote.REFUSED if reply.finish is Finish.REFUSED else Vote.MALFORMED
-                launch.record.outcome = vote if reply.finish is Finish.STOP else reply.finish
+            vote, reply = toolbox.ask_once(launch, conversation, decide, Vote.MALFORMED)
     except (ProviderError, ContextOverflow) as error:
         return Ballot(Vote.FAILED, request, str(error))
+    vote = vote or (Vote.REFUSED if reply.finish is Finish.REFUSED else Vote.MALFORMED)
     return Ballot(vote, request, digest(request, _as_kept(reply)))
 
 

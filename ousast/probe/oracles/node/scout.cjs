@@ -59,7 +59,8 @@ async function attempt(source) {
   const waiting = new AbortController();
   try {
     const running = runInNewContext("run()", { run: () => trial.run() }, { timeout: MS_A_TRY });
-    const hasEnded = await Promise.race([Promise.allSettled([running]).then(() => true), sleep(MS_A_TRY, false, waiting)]);
+    const ended = Promise.allSettled([running]).then(() => true);
+    const hasEnded = await Promise.race([ended, sleep(MS_A_TRY, false, waiting)]);
     await sleep(1);
     return hasEnded;
   } catch {

@@ -8,7 +8,6 @@ from ousast.board.crashes import Crashes, Entry, Status
 from ousast.board.decisions import Decision, Decisions, code_of
 from ousast.board.schema import open_board
 from ousast.probe.build.manifest import Origin
-from ousast.probe.grading import grade
 from ousast.review.learn.examples import Example, Source
 from ousast.review.learn.excerpts import Excerpt
 from ousast.review.learn.families import family_of
@@ -37,7 +36,7 @@ def _decided(target: Target, decision: Decision) -> Example:
 def _proofs(target: Target, crashes: Crashes, kept: Mapping[str, Excerpt]) -> Iterator[Example]:
     for entry in filter(_is_proved, crashes.all()):
         if excerpt := kept.get(entry.id) or _code_when_found(target, entry, _reported_lines(crashes, entry)):
-            family = family_of(entry.kind, grade(entry.kind, entry.access).cwe)
+            family = family_of(entry.kind, entry.cwe)
             yield Example(target.name, family, True, Source.PROOF, excerpt, entry.id)
 
 

@@ -17,6 +17,7 @@ from ousast.review.learn.families import UNSPECIFIED, family_named_in
 from ousast.sandbox.local import Sandbox
 from ousast.source import access, git, history, tree
 from ousast.source.caps import harmless
+from ousast.source.facts import bare_name
 from ousast.source.index import Index
 from ousast.storage import write_atomically
 from ousast.workspace import Target, Workspace
@@ -60,7 +61,7 @@ def from_fix(
 ) -> list[Example]:
     """Raises UsageError if the commit does not point at a flawed function."""
     changed = _mended(git.run(target.source, sandbox, _WHOLE_FILES, commit.hash)[0])
-    mended = [one for one in changed if function in (None, one.function, re.split(r"::|\.", one.function)[-1])]
+    mended = [one for one in changed if function in (None, one.function, bare_name(one.function))]
     if not mended:
         which = f"no function named `{function}`" if function else "no function outside tests"
         raise UsageError(f"Commit {commit.hash} changes {which}.")
