@@ -46,7 +46,8 @@ def connect(address: str) -> Client:
             address, timeout=PATIENCE_SECONDS, security=security, set_as_default=False, direct_to_workers=False
         )
     except (OSError, RuntimeError) as error:
-        raise CannotRun(f"The scheduler at {address} cannot be reached: {error.__cause__ or error}") from error
+        cause = str(error.__cause__ or error).rpartition(">: ")[2]  # Dask puts its connector's repr first.
+        raise CannotRun(f"The scheduler at {address} cannot be reached: {cause}") from error
     if not is_safe(listening := client.scheduler_info(n_workers=0)["address"]):
         client.close()
         raise CannotRun(f"The scheduler also listens at {listening}, without TLS. Start it with --host 127.0.0.1.")

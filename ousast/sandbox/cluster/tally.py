@@ -12,5 +12,5 @@ class Tally:
     bytes_sent: int = 0
 
     def __str__(self) -> str:
-        done = f"{self.jobs.total():,} jobs on {len(self.jobs)} workers"
-        return f"{done}, {self.lost} lost and run again, {self.bytes_sent / 1e6:,.1f} MB of inputs sent"
+        work = f"workers {len(self.jobs)}, jobs {self.jobs.total():,}, lost and run again {self.lost}"
+        return f"{work}, inputs sent {self.bytes_sent / 1e6:,.1f} MB"
