@@ -16,6 +16,7 @@ import psutil
 from ousast.sandbox.job import MEGABYTE, Limits, Stop
 
 _SCAN_SECONDS = 0.1
+_MOST_REMEMBERED = 8192
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -27,11 +28,26 @@ def descendants(pid: int) -> list[psutil.Process]:
 @lru_cache(maxsize=1)
 def _children(_moment: int) -> dict[int, list[int]]:
     """One scan of all processes serves every job that asks at about the same time."""
+    with os.scandir("/proc") as entries:
+        inodes = {int(entry.name): entry.inode() for entry in entries if entry.name.isdecimal()}
     children = defaultdict(list)
-    for pid in psutil.pids():
+    for pid, inode in inodes.items():
         with suppress(psutil.Error):
-            children[psutil.Process(pid).ppid()].append(pid)
+            parent, parents_inode = _first_parent(pid, inode)
+            if parent and inodes.get(parent) != parents_inode:
+                parent = psutil.Process(pid).ppid()
+            children[parent].append(pid)
     return children
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _first_parent(pid: int, _inode: int) -> tuple[int, int]:
+    """A process keeps its parent while that lives. An id that is used again comes with a new inode in /proc."""
+    parent = psutil.Process(pid).ppid()
+    try:
+        return parent, os.stat(f"/proc/{parent}").st_ino
+    except OSError:
+        return parent, 0
 
 
 def exceeded(pid: int, limits: Limits) -> Stop | None:

@@ -114,6 +114,11 @@ def test_a_job_is_stopped_at_each_limit(either, job, stop):
     assert f"stopped at its {stop} limit" in result.complaint
 
 
+def test_a_process_still_counts_after_the_parent_that_it_was_seen_with_has_ended(sandbox):
+    script = "sh -c 'for n in $(seq 5); do sleep 60 & done; sleep 0.4'; for n in $(seq 6); do sleep 60 & done; wait"
+    assert outcome(sandbox, shell(script, limits=Limits(processes=10, seconds=5))).stopped is Stop.PROCESSES
+
+
 def test_the_disk_limit_holds_for_one_file_and_for_many(sandbox):
     script = "head -c 3000000 /dev/zero >big; cp big copy; sleep 60"
     with sandbox.run(shell(script, limits=Limits(disk_mb=1))) as result:
