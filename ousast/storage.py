@@ -3,6 +3,7 @@
 hashlib and sqlite3 load a C library each, which reading a range of lines has no use for, so they are imported late.
 """
 
+import errno
 import fcntl
 import os
 from _thread import RLock, get_ident
@@ -12,6 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from ousast.errors import CannotRun
+
+LEAST_ROOM = 16 << 20
+"""Work stops with this much of the disk left, which is for recording what was under way."""
+_LEAST_FILES = 256
+_LARGEST_IDLE_LOG = 8 << 20
 
 
 def digest(*parts: bytes | str) -> str:
@@ -26,11 +32,35 @@ def digest(*parts: bytes | str) -> str:
     return hasher.hexdigest()[:32]
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str, *, executable: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.{get_ident()}")
-    draft.write_bytes(os.fsencode(content))
-    draft.replace(path)
+    try:
+        draft.write_bytes(os.fsencode(content))
+        if executable:
+            draft.chmod(0o755)
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def is_abandoned_draft(name: str) -> bool:
+    """Whether a process was killed as it wrote this file. Ask before this one has begun to write."""
+    stem, *numbers = name.rsplit(".", 2)
+    return stem.startswith(".") and len(numbers) == 2 and all(map(str.isdecimal, numbers)) and has_died(numbers[0])
+
+
+def has_died(process: str) -> bool:
+    """An earlier process may have had this one's id. In a container, every one has."""
+    return process == str(os.getpid()) or not Path("/proc", process).exists()
+
+
+def require_room(folder: Path, size: int = LEAST_ROOM) -> None:
+    """Raises what a write to a full disk would. Some file systems count no blocks, or no files."""
+    disk = os.statvfs(folder)
+    if (disk.f_blocks and disk.f_bavail * disk.f_frsize < size) or (disk.f_files and disk.f_favail < _LEAST_FILES):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 @contextmanager
@@ -58,7 +88,12 @@ class Database:
             if self._version() != len(migrations):
                 self._migrate(path, migrations)
             self._connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection.execute(f"PRAGMA journal_size_limit = {_LARGEST_IDLE_LOG}")
         except sqlite3.DatabaseError as error:
+            self._connection.close()
+            require_room(
+                path.parent
+            )  # SQLite has several names for it, and no caller may take it for the target's fault.
             raise CannotRun(f"{path} cannot be opened: {error}.") from error
 
     def rows(self, sql: str, *values: object) -> list[Any]:

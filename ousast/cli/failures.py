@@ -1,5 +1,6 @@
 """Words for whatever ended a command early."""
 
+import errno
 import sqlite3
 import traceback
 
@@ -10,11 +11,11 @@ _STORAGE_FAULTS = (
     "SQLITE_BUSY",
     "SQLITE_CANTOPEN",
     "SQLITE_CORRUPT",
-    "SQLITE_FULL",
     "SQLITE_IOERR",
     "SQLITE_NOTADB",
     "SQLITE_READONLY",
 )
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 
 def describe(error: Exception) -> str:
@@ -25,6 +26,12 @@ def describe(error: Exception) -> str:
 def _message(error: Exception) -> str:
     if isinstance(error, OusastError):
         return str(error)
+    if getattr(error, "errno", getattr(error, "sqlite_errorname", None)) in _NO_ROOM:
+        place = getattr(error, "filename", None)
+        return (
+            f"The disk is full{f' at {place}' if place else ''}: no space left on device. What was recorded is safe."
+            " Make room, for example with `ousast clean`, and run the same command again."
+        )
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}."

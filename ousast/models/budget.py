@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ousast.errors import OusastError
+from ousast.errors import Cancelled, OusastError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Model
 from ousast.models.failures import BudgetExhausted
@@ -77,6 +77,11 @@ class Budget:
             self._held.append(held := (Spender(task, model.name), worst))
         try:
             yield worst
+        except Exception as error:
+            if not isinstance(error, OusastError):
+                # The call may be missing from the settled bills, so its room must go to no other.
+                self.close(Cancelled("An earlier model call could not be booked."))
+            raise
         finally:
             with self._changed:
                 self._held.remove(held)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from ousast.errors import Cancelled
+from ousast.errors import Cancelled, OusastError
 from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import BudgetExhausted, StrayCall
@@ -50,7 +50,7 @@ class Launch(ABC):
         return ()
 
     def end(self, *, cut_short: bool) -> None:  # noqa: B027
-        """`cut_short` is by the budget or an interruption."""
+        """`cut_short` is by the budget, an interruption or a full disk."""
 
     @abstractmethod
     def _reply_to(self, conversation: Conversation) -> Reply: ...
@@ -87,7 +87,7 @@ class Client(ABC, Generic[L]):
             yield launch
         except BaseException as error:
             record.outcome = _outcome(error)
-            cut_short = record.outcome != "error"
+            cut_short = record.outcome != "error" or not isinstance(error, OusastError)
             raise
         finally:
             try:

@@ -1,7 +1,6 @@
 """The record of spend: a journal of every call, and one row per launch in logs/index.jsonl."""
 
 import json
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,8 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ousast.models import index
 from ousast.models.usage import Bill, Spender, Tokens, total
-from ousast.storage import Database, locked
+from ousast.storage import Database, require_room
 from ousast.workspace import Workspace
 
 MIGRATIONS = (
@@ -94,7 +94,8 @@ class Ledger:
     def __init__(self, workspace: Workspace, run: str) -> None:
         self._run = run
         self._index = index_file(workspace)
-        self._journal = Database(runs_folder(workspace) / run / "ledger.sqlite", MIGRATIONS)
+        self._folder = runs_folder(workspace) / run
+        self._journal = Database(self._folder / "ledger.sqlite", MIGRATIONS)
         self._lock = threading.Lock()
         self._settled: dict[Spender, Bill] = {}
         for task, model, bill in self._journal.rows(f"SELECT task, model, bill FROM {_CALLS}"):
@@ -118,6 +119,7 @@ class Ledger:
         return int(launch)
 
     def reserve(self, launch: int, record: Record, worst: Bill) -> int:
+        require_room(self._folder)  # The journal may still take a line when the reply could no longer be kept.
         with self._journal.transaction():
             self._save(launch, record)
             (call,) = self._journal.row(
@@ -152,17 +154,27 @@ class Ledger:
 
     def close_launch(self, launch: int, record: Record) -> None:
         self._save(launch, record)
-        _append_line(self._index, json.dumps(self._row(launch, record)))
+        index.append(self._index, self._row(launch, record))
         self._mark_written(launch)
 
+    def has_orphans(self) -> bool:
+        return bool(self._journal.row("SELECT 1 FROM launches WHERE NOT has_row"))
+
     def close_orphans(self) -> None:
-        """Settle what a dead process left open. Only the holder of the Run may call this."""
+        """Settle what a dead process left open, and write every row that the index lacks.
+
+        The index decides: a process can die before it notes that it wrote a row, and a power cut can take one that
+        it did note. Only the holder of the Run may call this.
+        """
         self._journal.rows("UPDATE calls SET settled = 1 WHERE NOT settled")
-        for launch, record in self._journal.rows("SELECT id, record FROM launches WHERE NOT has_row"):
-            if self._is_in_index(launch):
+        launches = self._journal.rows("SELECT id, has_row FROM launches")
+        written = index.launches_of(self._index, self._run) if launches else set()
+        for launch, had_row in launches:
+            if launch not in written:
+                record = json.loads(self._journal.row("SELECT record FROM launches WHERE id = ?", launch)[0])
+                self.close_launch(launch, Record(**record | ({} if had_row else {"outcome": "interrupted"})))
+            elif not had_row:
                 self._mark_written(launch)
-            else:
-                self.close_launch(launch, Record(**json.loads(record) | {"outcome": "interrupted"}))
 
     def units(self, *, with_unsettled: bool) -> list[Unit]:
         bills = defaultdict(list)
@@ -215,30 +227,7 @@ class Ledger:
             **asdict(record),
         }
 
-    def _is_in_index(self, launch: int) -> bool:
-        """Whether the process died between writing the row and noting that it had."""
-        if not self._index.exists():
-            return False
-        start = json.dumps({"run": self._run, "launch": launch}).encode()[:-1] + b","
-        with self._index.open("rb") as lines:
-            return any(line.startswith(start) and _is_json(line) for line in lines)
-
 
 def _decode(text: str) -> Bill:
     calls, prompt, tokens, *money = json.loads(text)
     return Bill(calls, prompt, Tokens(*tokens), *money)
-
-
-def _is_json(line: bytes) -> bool:
-    try:
-        json.loads(line)
-    except ValueError:
-        return False
-    return True
-
-
-def _append_line(path: Path, line: str) -> None:
-    with locked(path), path.open("a+b") as file:
-        size = file.tell()
-        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" * torn + line.encode() + b"\n")

@@ -46,7 +46,7 @@ def _still_open(workspace: Workspace) -> Iterator[Mapping[str, Any]]:
     if not runs_folder(workspace).is_dir():
         return
     with closing(Registry(workspace)) as registry:
-        for run in (run for run in registry.runs() if run.stop_reason is None):
+        for run in (run for run in registry.runs() if run.may_lack_rows):
             with closing(Ledger(workspace, run.id)) as ledger:
                 yield from ledger.open_rows()
 

@@ -34,6 +34,11 @@ class RunState(NamedTuple):
     """None while the Run is live, and after a kill."""
     resumable: bool = True
 
+    @property
+    def may_lack_rows(self) -> bool:
+        """The error may have been a full disk."""
+        return self.stop_reason in (None, "error")
+
 
 class TaskState(NamedTuple):
     name: str

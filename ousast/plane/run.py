@@ -1,15 +1,17 @@
 """A Run: Tasks with one ledger and one clock, which outlive the process that started them."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from types import TracebackType
 from typing import Self
 
 from ousast.errors import Cancelled, CannotRun
-from ousast.models.ledger import Ledger
+from ousast.models.index import drop_torn_line
+from ousast.models.ledger import Ledger, index_file
 from ousast.plane.attribution import attribution
 from ousast.plane.registry import Registry, RunState
 from ousast.plane.task import Graph, Task
@@ -38,6 +40,7 @@ class Run:
                         f"Stop that one, or watch it with `ousast plane status {state.id}`."
                     ) from None
                 registry.begin_attempt(state.id)
+                _settle_dead_runs(workspace, registry)
             self.ledger = held.enter_context(closing(Ledger(workspace, state.id)))
             self.ledger.close_orphans()
             self._held = held.pop_all()
@@ -91,4 +94,19 @@ class Run:
 
     def _keep_time(self) -> None:
         while not self._finished.wait(SAVE_SECONDS):
-            self._registry.save(RunState(self.id, self._elapsed()))
+            with suppress(sqlite3.Error):  # A full disk is for the Tasks to report.
+                self._registry.save(RunState(self.id, self._elapsed()))
+
+
+def _settle_dead_runs(workspace: Workspace, registry: Registry) -> None:
+    """Their launches get their rows although they may never be resumed. A torn row can be that of any Run."""
+    was_torn = drop_torn_line(index_file(workspace))
+    for run in (run for run in registry.runs() if was_torn or run.may_lack_rows):
+        # One that is live looks after itself, and one that is damaged must not block all later ones.
+        with (
+            suppress(BlockingIOError, CannotRun),
+            registry.hold(run.id),
+            closing(Ledger(workspace, run.id)) as ledger,
+        ):
+            if was_torn or ledger.has_orphans():
+                ledger.close_orphans()

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -67,7 +68,8 @@ class Graph:
             self._unended &= self._running  # The others will never start.
             on_failure()
             while self._running:
-                self._collect(note)
+                with suppress(Exception):  # On a full disk nothing can be noted, but the rest must still be waited for.
+                    self._collect(note)
             raise
 
     def more_may_come(self, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Runs jobs on this machine."""
 
+import errno
 import os
 import select
 import shutil
@@ -16,10 +17,12 @@ from ousast.sandbox import bubblewrap
 from ousast.sandbox.job import MEGABYTE, Job, Limits, Result, Stop
 from ousast.sandbox.parallel import cores
 from ousast.sandbox.toolchain import locate
+from ousast.storage import LEAST_ROOM, has_died, require_room
 
 _TICK_SECONDS = 0.1
 _DISK_CHECK_SECONDS = 1.0
 _THREADS_PER_PROCESS = 8
+_PLENTY_OF_ROOM = 1024 * MEGABYTE
 
 
 class Sandbox:
@@ -59,11 +62,14 @@ class Sandbox:
             if not result.ok:
                 raise CannotRun(f"The sandbox cannot start: {result.complaint}\n{bubblewrap.REMEDY}")
 
+    def abandoned(self) -> list[Path]:
+        """The folders of jobs whose owner was killed. Ask before this process runs any."""
+        folders = self.scratch.glob("[0-9]*-" + "[0-9a-f]" * 12)
+        return [folder for folder in folders if has_died(folder.name.partition("-")[0])]
+
     def sweep(self) -> None:
-        """Delete the folders of jobs whose owner was killed."""
-        for folder in self.scratch.glob("[0-9]*-" + "[0-9a-f]" * 12):
-            if not Path("/proc", folder.name.partition("-")[0]).exists():
-                remove(folder)
+        for folder in self.abandoned():
+            remove(folder)
 
     @contextmanager
     def run(self, job: Job, *, salvage: bool = False) -> Iterator[Result]:
@@ -72,10 +78,12 @@ class Sandbox:
         folder = self.scratch / f"{os.getpid()}-{os.urandom(6).hex()}"
         folder.mkdir(parents=True)
         try:
+            require_room(folder)
             self._furnish(job, folder)
             result = self._execute(job, folder)
             if result.stopped is Stop.CANCELLED and not salvage:
                 raise Cancelled("Stopped.")
+            _require_that_it_had_room(result)
             yield result
         finally:
             remove(folder)
@@ -177,6 +185,15 @@ class _Output:
         cut = self._total - len(self._head) - len(self._tail)
         gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
         return (self._head + gap + self._tail).decode(errors="replace")
+
+
+def _require_that_it_had_room(result: Result) -> None:
+    """On a full disk a source seems not to compile and a crash leaves no report, and either would be remembered.
+
+    A tool that fails deletes what it wrote, so its word counts too, unless the disk has plenty of room.
+    """
+    complained = not result.ok and os.strerror(errno.ENOSPC) in result.output
+    require_room(result.folder, _PLENTY_OF_ROOM if complained else LEAST_ROOM)
 
 
 @cache

@@ -143,7 +143,7 @@ def test_our_own_bug_does_not_pass_for_a_finding_or_show_locals():
 def test_a_full_disk_under_stdout_is_reported():
     with open("/dev/full", "w") as full:
         result = front("plane", "end", "print('x')", stdout=full)
-    assert (result.returncode, result.stderr) == (3, "ousast: No space left on device.\n")
+    assert (result.returncode, result.stderr.partition(":")[2][:17]) == (3, " The disk is full")
 
 
 def test_text_that_cannot_be_encoded_is_escaped():
