@@ -14,7 +14,7 @@ from ousast.board.closing import Closings
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled
-from ousast.models.failures import BudgetExhausted, NoConnection, ProviderError
+from ousast.models.failures import BudgetExhausted, NoConnection, PassingFailure, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Ledger, Unit
@@ -53,6 +53,27 @@ class Dealer(Protocol):
     def deal(self) -> None: ...
 
 
+class _Blame:
+    """Tells a card that the provider chokes on from an outage, in which every card fails and nothing is billed."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._calls_at_failure: dict[str, int] = {}
+
+    def falls_on(self, card: Card, error: ProviderError) -> bool:
+        """A server error is a card's fault if it comes again after other calls have gone through."""
+        if isinstance(error, NoConnection) or not isinstance(error, PassingFailure):
+            return not isinstance(error, NoConnection)
+        calls = self._ledger.spent().calls
+        earlier, self._calls_at_failure[card.id] = self._calls_at_failure.get(card.id, calls), calls
+        return calls > earlier
+
+    def undecided(self) -> set[str]:
+        """The cards that have failed since a call last went through. Trying another says more."""
+        calls = self._ledger.spent().calls
+        return {card for card, then in list(self._calls_at_failure.items()) if then == calls}
+
+
 class Crew(NamedTuple):
     station: Station
     dealer: Dealer
@@ -66,13 +87,14 @@ class Crew(NamedTuple):
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
         board, model = bench_of(self.station).board, self.client.routes.tasks[ModelJob.AGENTS].model
-        Cards(board).start_run()
+        earlier, blame = sessions(self.run.ledger), _Blame(self.run.ledger)
+        Cards(board).start_run(resumed=bool(earlier))
         Closings(board).reopen_for(model.name, strength(model.price))
         # Those that came to their own end before the Run was interrupted are not paid for again.
-        done = Counter(unit.agent for unit in sessions(self.run.ledger) if unit.record.outcome in _FAIR_TRIES)
+        done = Counter(unit.agent for unit in earlier if unit.record.outcome in _FAIR_TRIES)
         names = [f"agent-{number + 1}" for number in range(agents)]
         with ThreadPoolExecutor(agents) as pool:
-            working = [pool.submit(self._agent, name, done[name], iterations, pinned) for name in names]
+            working = [pool.submit(self._agent, name, done[name], iterations, pinned, blame) for name in names]
             for agent in as_completed(working):
                 if error := agent.exception():
                     self.abort()
@@ -81,7 +103,7 @@ class Crew(NamedTuple):
         tally = outcomes(self.run.ledger)
         return Stop.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
 
-    def _agent(self, name: str, launched: int, iterations: int | None, pinned: Strategy | None) -> Stop:
+    def _agent(self, name: str, launched: int, iterations: int | None, pinned: Strategy | None, blame: _Blame) -> Stop:
         cards = Cards(bench_of(self.station).board)
         failures = refusals = 0
         while iterations is None or launched < iterations:
@@ -92,7 +114,7 @@ class Crew(NamedTuple):
             if self.ending.is_set():
                 return Stop.WALL
             self.dealer.deal()
-            card = cards.claim(name, pinned)
+            card = cards.claim(name, pinned, blame.undecided())
             if not card and (iterations or not (self.is_fuzzing() or cards.claims(1))):
                 break
             if not card:
@@ -100,7 +122,7 @@ class Crew(NamedTuple):
                 continue
             launched += 1
             try:
-                ending = self._session(name, card, cards)
+                ending = self._session(name, card, cards, blame)
                 failures, refusals = 0, refusals + 1 if ending is Ending.REFUSED else 0
             except BudgetExhausted:
                 return Stop.BUDGET
@@ -121,7 +143,7 @@ class Crew(NamedTuple):
     def _was_answered(self) -> bool:
         return any(unit.record.turns for unit in sessions(self.run.ledger))
 
-    def _session(self, name: str, card: Card, cards: Cards) -> Ending:
+    def _session(self, name: str, card: Card, cards: Cards, blame: _Blame) -> Ending:
         fair_try = False
         try:
             context = SessionContext(self.station, Finder(name, self.run.id), card)
@@ -131,7 +153,7 @@ class Crew(NamedTuple):
                 cards.set_aside(card)
         except ProviderError as error:
             # A card that the provider chokes on must not take every agent's turn, nor an outage use up the board.
-            fair_try = not isinstance(error, NoConnection)
+            fair_try = blame.falls_on(card, error)
             raise
         finally:
             cards.release(name, fair_try=fair_try)

@@ -123,7 +123,10 @@ class NativeTasks:
             return FUZZ in context.plan.tasks and bool(workshop.bench.in_service())
 
         dealer = Dealer(workshop, context.model_plan.strategy, context.changed)
-        while is_fuzzing() and not (workshop.bench.coverage.total() and self._fuzzer_has_had_its_turn(campaign)):
+        had_begun = bool(crew.sessions(context.run.ledger))  # Then a resumed Run has waited for the fuzzer before.
+        while is_fuzzing() and not (
+            workshop.bench.coverage.total() and (had_begun or self._fuzzer_has_had_its_turn(campaign))
+        ):
             if self._ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
         context.stage = "fuzzing, agents at work"

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -67,11 +67,12 @@ class Cards:
                 [(*card, time.time()) for card in cards],
             )
 
-    def start_run(self) -> None:
-        """A new Run tries again what earlier ones left unfinished, and ends the leases of their agents."""
+    def start_run(self, *, resumed: bool = False) -> None:
+        """Ends the leases of earlier agents. Only a new Run tries again what they left unfinished."""
         for (agent,) in self._board.rows("SELECT holder FROM cards WHERE expires > 0 AND holder GLOB 'agent-[0-9]*'"):
             self.release(agent, fair_try=False)
-        self._board.rows("UPDATE cards SET attempts = 1 WHERE state != 'closed' AND attempts > 1")
+        if not resumed:
+            self._board.rows("UPDATE cards SET attempts = 1 WHERE state != 'closed' AND attempts > 1")
 
     def is_spent(self, card: str, basis: str) -> bool:
         """Whether it would not be handed out again, were it dealt."""
@@ -91,10 +92,11 @@ class Cards:
         query = "SELECT id, holder, function FROM cards WHERE expires >= ? ORDER BY expires DESC LIMIT ?"
         return self._board.rows(query, time.time(), count)
 
-    def claim(self, agent: str, strategy: Strategy | None = None) -> Card | None:
-        """The card that this agent holds, or else the best free one."""
+    def claim(self, agent: str, strategy: Strategy | None = None, last: Collection[str] = ()) -> Card | None:
+        """The card that this agent holds, or else the best free one. Those in `last` come after all others."""
+        strategies = [strategy] if strategy else list(Strategy)
         with self._board.transaction():
-            if not self.held_by(agent) and (best := self._best_free([strategy] if strategy else list(Strategy))):
+            if not self.held_by(agent) and (best := self._best_free(strategies, last)):
                 self._board.rows("UPDATE cards SET expires = 0 WHERE expires > 0 AND holder = ?", agent)
                 lease = "UPDATE cards SET holder = ?, expires = ? WHERE id = ?"
                 self._board.rows(lease, agent, time.time() + LEASE_SECONDS, best)
@@ -134,7 +136,7 @@ class Cards:
         count = "SELECT count(*) FROM cards WHERE state = ?"
         return {state: self._board.row(count, state)[0] for state in ("closed", "open")}
 
-    def _best_free(self, strategies: Sequence[Strategy]) -> str | None:
+    def _best_free(self, strategies: Sequence[Strategy], last: Collection[str]) -> str | None:
         """Away from the other agents first, then untried, then by the strategy's turn, then by score."""
         now = time.time()
         files = {file for (file,) in self._board.rows("SELECT file FROM cards WHERE expires >= ?", now)}
@@ -148,7 +150,8 @@ class Cards:
         for strategy in strategies:
             turn = -urgency(strategy, *records.get(strategy, (0, 0)))
             for card, file, attempts, score in self._board.rows(free, strategy, MOST_ATTEMPTS, now, _LOOKED_AT):
-                ranked.append((file in files, os.path.dirname(file) in folders, attempts, turn, -score, card))
+                is_near = file in files, os.path.dirname(file) in folders
+                ranked.append((card in last, is_near, attempts, turn, -score, card))
         return str(min(ranked)[-1]) if ranked else None
 
     def _count_attempt(self, card: str, change: int) -> None:

@@ -75,6 +75,7 @@ class Crashes:
     def __init__(self, target: Target, board: Database) -> None:
         self._target = target
         self._board = board
+        self.pending = target.folder / "filing"
 
     def get(self, signature: str) -> Entry | None:
         return next(iter(self._select("WHERE id = ?", signature)), None)
@@ -104,6 +105,12 @@ class Crashes:
 
     def folder(self, entry: Entry) -> Path:
         return self._target.folder / ("rejected" if entry.reason else "findings") / entry.id
+
+    def stray_folders(self, signature: str) -> list[Path]:
+        """Where a filing that was cut short may have left a bundle that no row points to."""
+        entry = self.get(signature)
+        folders = (self._target.folder / shelf / signature for shelf in ("findings", "rejected"))
+        return [folder for folder in folders if not entry or folder != self.folder(entry)]
 
     def describe(self, entry: Entry) -> dict[str, object]:
         """The entry as `--json` shows it."""

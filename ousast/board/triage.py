@@ -1,9 +1,11 @@
 """Confirms crashes and files them. A model has a say only on the drivers that models write."""
 
 import threading
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from ousast.board.crashes import Crashes, Entry, Review, Status
+from ousast.board.pending import Pending, abandoned
 from ousast.probe.build.manifest import DRIVERS, Harness, Origin
 from ousast.probe.diagnosis import blame_signature
 from ousast.probe.kinds import Reason, is_out_of_bounds
@@ -39,6 +41,10 @@ class Triage:
 
     def confirm(self, trial: Trial, finder: Finder) -> Trial:
         """Run a crash five more times, and file it unless its bug is known. A flaky one comes back rejected."""
+        with self._pending(trial, finder):
+            return self._confirm(trial, finder)
+
+    def _confirm(self, trial: Trial, finder: Finder) -> Trial:
         assert trial.crash
         signature = trial.crash.signature
         if len(self._prober.repeat(trial, trial.data, CONFIRMING_RUNS)) < CONFIRMING_RUNS:
@@ -94,9 +100,29 @@ class Triage:
 
     def recheck(self, *, hangs: bool) -> None:
         """Replay what was filed against other builds, and mark as fixed what is gone. Hangs are slow to replay."""
+        for path, pending in abandoned(self._crashes.pending):
+            if self._prober.answers_for(Origin(pending.origin), pending.harness):
+                self._finish_filing(pending)
+                path.unlink(missing_ok=True)
         for entry in self._crashes.unchecked_in(self.epoch):
             if self._prober.answers_for(entry.origin, entry.harness) and (hangs or entry.reason is not Reason.HANG):
                 self._recheck(entry)
+
+    def _pending(self, trial: Trial, finder: Finder) -> AbstractContextManager[None]:
+        assert trial.crash
+        harness = trial.harness
+        pending = Pending(trial.crash.signature, harness.name, harness.origin, finder.name, finder.run, trial.data)
+        return pending.kept_in(self._crashes.pending)
+
+    def _finish_filing(self, pending: Pending) -> None:
+        if entry := self.standing(pending.signature):
+            self._recheck(entry)  # Its bundle may be partly that of a smaller input.
+        own = [harness for harness in self._prober.harnesses if harness.name == pending.harness]
+        for trial in self._prober.run([pending.data], own or self._prober.fair)[0]:
+            self.admit(trial, Finder(pending.found_by, pending.run))
+        with self._filing:
+            for folder in self._crashes.stray_folders(pending.signature):
+                remove(folder)
 
     def _recheck(self, entry: Entry) -> None:
         stored, finder = self._crashes.folder(entry) / "input", Finder(entry.found_by, entry.run)
@@ -136,7 +162,7 @@ class Triage:
         assert trial.crash
         from ousast.board.write_up import write_up  # Only a new bug pays for this import.
 
-        with self._filing:
+        with self._filing, self._pending(trial, finder):
             earlier = self._crashes.get(trial.crash.signature)
             if earlier and earlier.harness != trial.harness.name:
                 remove(self._crashes.folder(earlier) / DRIVERS)

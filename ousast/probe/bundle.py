@@ -45,8 +45,7 @@ def write_files(
         "build-and-run.sh": "".join(f"{line}\n" for line in script if line),
     }
     for name, content in (common | dict(files)).items():
-        write_atomically(folder / name, content)
-    (folder / "reproduce.sh").chmod(0o755)
+        write_atomically(folder / name, content, executable=name == "reproduce.sh")
 
 
 def _script(build: Build, trial: Trial, timeout: float) -> Iterator[str]:

@@ -29,7 +29,9 @@ def hire(tmp_path, monkeypatch):
         def make(step, **ceiling):
             held.close()
             with ExitStack() as serving:
-                config = serving.enter_context(ScriptedProvider(lambda _: step)).config(tmp_path)
+                config = serving.enter_context(ScriptedProvider(step if callable(step) else lambda _: step)).config(
+                    tmp_path
+                )
                 if step:
                     held.push(serving.pop_all())
             return held.enter_context(open_rig(tmp_path, config, Ceiling(**ceiling)))
@@ -65,14 +67,38 @@ def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, mon
     assert check(hire(SOUND)) == (True, "sound", "sound")
 
 
-@pytest.mark.parametrize(("step", "left"), [(None, {"frontier": 1}), (HttpError(500), {}), (Say("No.", "refusal"), {})])
-def test_a_lost_connection_uses_up_no_card_but_a_provider_that_chokes_does(hire, tmp_path, monkeypatch, step, left):
-    rig = hire(step)
-    session = SimpleNamespace(work=lambda: rig.ask() and Ending.REFUSED)
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    """One agent on the cards `bad` and `good`, whose sessions each ask once. Returns the tries of both."""
     monkeypatch.setattr(crew, "SessionContext", lambda *_: None)
-    monkeypatch.setattr(crew, "Session", lambda *_: session)
     with closing(Database(tmp_path / "board.db", MIGRATIONS)) as board:
-        Cards(board).deal([Card("1", "frontier", "parse", "parse.c", "main", 1.0, "")])
-        bench, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
-        crew.Crew(bench, dealer, rig.client, rig.run, threading.Event(), print, print, bool).work(1, 3, None)
-        assert Cards(board).left() == left
+        scores = {"bad": 2.0, "good": 1.0}
+        Cards(board).deal([Card(name, "frontier", name, "parse.c", "main", scores[name], "") for name in scores])
+
+        def go(rig, iterations, ending=Ending.UNFINISHED):
+            def session(context, card, *_):
+                return SimpleNamespace(work=lambda: rig.ask(rig.conversation(card.id)) and ending)
+
+            monkeypatch.setattr(crew, "Session", session)
+            bench, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
+            team = crew.Crew(bench, dealer, rig.client, rig.run, threading.Event(), print, print, bool)
+            team.work(1, iterations, None)
+            return [tries for (tries,) in board.rows("SELECT attempts FROM cards ORDER BY id")]
+
+        yield go
+
+
+@pytest.mark.parametrize(("step", "tries"), [(None, [0, 0]), (HttpError(500), [0, 0]), (HttpError(400), [2, 1])])
+def test_an_outage_uses_up_no_card_but_a_request_that_is_turned_down_does(hire, work, step, tries):
+    assert work(hire(step), 3) == tries
+
+
+def test_a_card_that_the_provider_chokes_on_is_used_up_and_holds_up_no_other(hire, work):
+    rig = hire(lambda messages: HttpError(500) if messages[1]["content"] == "bad" else Say("Nothing."))
+    assert work(rig, 5) == [2, 2]
+
+
+def test_a_refusal_sets_a_card_aside_and_resuming_does_not_bring_it_back(hire, work):
+    assert work(hire(Say("No.", "refusal")), 1, Ending.REFUSED) == [2, 0]
+    assert work(rig := hire(Say("Nothing.")), 9) == [2, 2]
+    assert len(rig.rows()) == 3

@@ -1,0 +1,40 @@
+"""Crashes on their way to the board. Each is on disk until it is filed, so that a kill in between loses none."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.storage import locked
+
+
+class Pending(NamedTuple):
+    signature: str
+    harness: str
+    origin: str
+    found_by: str
+    run: str | None
+    data: bytes
+
+    @contextmanager
+    def kept_in(self, folder: Path) -> Iterator[None]:
+        """Until the block has come to its end without an error."""
+        path = folder / os.urandom(8).hex()
+        with locked(path):
+            path.write_bytes(json.dumps(self[:-1]).encode() + b"\n" + self.data)
+            yield
+            path.unlink(missing_ok=True)
+
+
+def abandoned(folder: Path) -> Iterator[tuple[Path, Pending]]:
+    """Those that no process is working on. Delete the path of one that has been dealt with."""
+    for path in sorted(folder.glob("*")):
+        with suppress(BlockingIOError), locked(path, wait=False):
+            fields, is_whole, data = path.read_bytes().partition(b"\n")
+            if is_whole:
+                signature, harness, origin, found_by, run = json.loads(fields)
+                yield path, Pending(signature, harness, origin, found_by, run, data)
+            else:
+                path.unlink(missing_ok=True)
