@@ -163,14 +163,18 @@ def _keep_out_of_git(workspace: Workspace) -> None:
             write_atomically(folder / ".gitignore", "*\n")
 
 
+def refuse_links(target: Target) -> None:
+    """We make none, and would write and delete through one."""
+    children = target.folder.iterdir() if target.folder.is_dir() else ()
+    if link := next((path for path in (target.folder, *children) if path.is_symlink()), None):
+        raise UsageError(f"{link} is a link that ousast did not make. Remove it, or choose another --workspace.")
+
+
 def _checked(target: Target) -> Target:
     # We record resolved paths only, so any other was put there by someone else, such as an audited tree.
     if not target.source.is_dir() or target.source.resolve() != target.source:
         raise UsageError(f"The source of `{target.name}` is not at {target.source}. Give its path with --target.")
-    # We make no links either, and would write and delete through one.
-    children = target.folder.iterdir() if target.folder.is_dir() else ()
-    if link := next((path for path in (target.folder, *children) if path.is_symlink()), None):
-        raise UsageError(f"{link} is a link that ousast did not make. Remove it, or choose another --workspace.")
+    refuse_links(target)
     if target.folder.is_relative_to(target.source):
         raise UsageError(
             f"The workspace {target.workspace.root} lies inside the target, which is never written or trusted. "

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ousast.agents import crew
 from ousast.agents.backends import folders
+from ousast.audit import cleaning
 from ousast.audit.context import AuditContext
 from ousast.audit.model_plan import ModelPlan
 from ousast.audit.native import NativeTasks
@@ -15,7 +16,7 @@ from ousast.audit.stopping import Stopper
 from ousast.board.cards import Cards
 from ousast.board.decisions import Decisions
 from ousast.board.results import Results
-from ousast.board.schema import open_board
+from ousast.board.schema import forget_old_probes, open_board
 from ousast.errors import CannotRun, OusastError, UsageError
 from ousast.models.live import LiveClient
 from ousast.plane.run import Run
@@ -48,7 +49,7 @@ def run_audit(
             held.enter_context(locked(target.audit_lock, wait=False))
         except BlockingIOError:
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
-        sandbox.sweep()
+        cleaning.sweep(target)
         folders.sweep()
         pool = None if cluster is None else _join(cluster, target, plan, sandbox, held)
         run = held.enter_context(Run(target.workspace, _key(target, plan, model_plan)))
@@ -120,6 +121,7 @@ class _Audit:
     def execute(self) -> AuditState:
         context = self._context
         run, stop = context.run, context.stop
+        forget_old_probes(context.board)
         self._recorder.begin(self._state())
         with self._progress, stop.watching():
             context.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}")

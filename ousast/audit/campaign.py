@@ -133,9 +133,11 @@ class Campaign:
     def _measure(self, harness: Harness, *, keep_all: bool) -> None:
         """Replay the inputs that are new to this harness on the exact build."""
         corpus = self._bench.corpus
+        present, measured = [*members(corpus.own(harness)), *members(corpus.shared)], self._coverage.measured(harness)
+        self._coverage.forget(harness, measured.difference(path.name for path in present))
         # A program needs a process for each input, too dear for those that are known to reach nothing new.
-        skipped = self._coverage.measured(harness) | (self._pioneers if harness.origin is Origin.PROGRAM else set())
-        fresh = [path for path in (*members(corpus.own(harness)), *members(corpus.shared)) if path.name not in skipped]
+        skipped = measured | (self._pioneers if harness.origin is Origin.PROGRAM else set())
+        fresh = [path for path in present if path.name not in skipped]
         for start in range(0, len(fresh), _MEASURED_AT_ONCE):
             inputs = {}
             for path in fresh[start : start + _MEASURED_AT_ONCE]:

@@ -3,6 +3,8 @@
 from ousast.storage import Database
 from ousast.workspace import Target
 
+REMEMBERED_PROBES = 100_000
+
 MIGRATIONS = [
     """
     CREATE TABLE tried (
@@ -66,3 +68,10 @@ MIGRATIONS = [
 
 def open_board(target: Target) -> Database:
     return Database(target.folder / "board.db", MIGRATIONS)
+
+
+def forget_old_probes(board: Database) -> None:
+    """They would pile up night after night. The worst that can follow is that an old input is run again."""
+    for table in ("tried", "probes"):
+        oldest_kept = f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1 OFFSET ?"
+        board.rows(f"DELETE FROM {table} WHERE rowid < ({oldest_kept})", REMEMBERED_PROBES - 1)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
+from typing import TextIO
 
 from ousast.cli.parsing import Command, bind
 from ousast.errors import Cancelled, CannotRun, OusastError, UsageError
@@ -47,6 +48,7 @@ COMMANDS = {
     "tokens report": "ousast.cli.transcript:report",
     "ask": "ousast.cli.ask:ask",
     "cost": "ousast.cli.cost:cost",
+    "clean": "ousast.cli.clean:clean",
     "mcp": "ousast.cli.mcp:mcp",
     "doctor": "ousast.cli.doctor:doctor",
 }
@@ -74,7 +76,7 @@ def _run(words: Sequence[str]) -> int:
             return command()
         finally:
             gc.freeze()  # Collecting garbage on the way out would take a tenth of a short command's time.
-            _flush()
+            _flush(sys.stdout)
     except KeyboardInterrupt:
         return Cancelled.exit_status
     except BrokenPipeError:
@@ -86,6 +88,9 @@ def _run(words: Sequence[str]) -> int:
             print(describe(error), file=sys.stderr)
         # Python's own status for an uncaught error is 1, which here means that a bug was found.
         return error.exit_status if isinstance(error, OusastError) else CannotRun.exit_status
+    finally:
+        with suppress(OSError):
+            _flush(sys.stderr)
 
 
 def _prepare(words: Sequence[str]) -> Callable[[], int]:
@@ -108,11 +113,11 @@ def _load(path: str) -> Command:
     return command
 
 
-def _flush() -> None:
+def _flush(stream: TextIO | None) -> None:
     """Meet a closed pipe or a full disk now, while it can still be reported."""
     try:
-        print(end="", flush=True)
+        print(end="", file=stream, flush=True)
     except OSError:
-        # Python would try the same bytes again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Python would try the same bytes again as it exits, and fail with status 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
         raise

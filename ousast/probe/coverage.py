@@ -61,6 +61,11 @@ class Coverage:
     def measured(self, harness: Harness) -> set[str]:
         return {name for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)}
 
+    def forget(self, harness: Harness, inputs: Iterable[str]) -> None:
+        """That these were measured. Most of what a fuzzer finds leaves the corpus again, and would pile up here."""
+        rows = ((harness.name, name) for name in inputs)
+        self._database.many("DELETE FROM measured WHERE harness = ? AND input = ?", rows)
+
     def record(self, harness: Harness, hits_by_input: dict[str, bytes]) -> list[str]:
         """Returns the inputs that reached an edge which no harness of that binary had."""
         pioneers = []

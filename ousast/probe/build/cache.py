@@ -58,8 +58,22 @@ def _key(target: Target, recipe: Recipe) -> str:
     )[:16]
 
 
-def prune(builds: Path) -> None:
-    for lock in builds.glob("*.in-use"):
+def unused(builds: Path) -> Iterator[Path]:
+    """Each stays unused until the next is asked for."""
+    for lock in sorted(builds.glob("*.in-use")):
         with suppress(BlockingIOError), locked(lock, wait=False):
-            remove(lock.with_suffix(""))
-            lock.unlink()
+            yield lock.with_suffix("")
+
+
+def discard(build: Path) -> None:
+    """It leaves its place first, so that a kill cannot leave half a build that looks whole."""
+    remove(ruin := build.with_suffix(".ruin"))
+    with suppress(FileNotFoundError):
+        build.rename(ruin)
+    remove(ruin)
+    build.with_suffix(".in-use").unlink(missing_ok=True)
+
+
+def prune(builds: Path) -> None:
+    for build in unused(builds):
+        discard(build)

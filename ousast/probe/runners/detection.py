@@ -9,6 +9,9 @@ from ousast.probe.recipe import Language, Recipe, load_recipe
 from ousast.source import tree
 from ousast.workspace import Target
 
+CLEANED_BUILD = "builds/cleaned"
+"""Stands for the builds that `clean` has deleted."""
+
 _ENDINGS = {
     ".py": Language.PYTHON,
     **dict.fromkeys((".js", ".cjs", ".mjs"), Language.NODE),
@@ -57,8 +60,12 @@ def language_of_scripts(target: Target, testcases: Iterable[Path]) -> Language |
 
 
 def is_known_as_c(target: Target, recipe: Recipe) -> bool:
-    """Its settings say how to build or run C, or the workspace holds such a build."""
-    return bool(recipe.build or recipe.run) or any(target.folder.glob("builds/*/manifest.json"))
+    """Its settings say how to build or run C, or it has been built as C in this workspace."""
+    return bool(recipe.build or recipe.run) or was_built_as_c(target)
+
+
+def was_built_as_c(target: Target) -> bool:
+    return any(target.folder.glob("builds/*/manifest.json")) or (target.folder / CLEANED_BUILD).exists()
 
 
 def languages_in(source: Path) -> list[Language]:

@@ -1,0 +1,105 @@
+"""What a workspace can do without. Deleting it opens no database, so it works on a full disk."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from enum import StrEnum
+from pathlib import Path
+
+from ousast.errors import CannotRun
+from ousast.models.ledger import runs_folder
+from ousast.models.replay import Recording
+from ousast.probe.build.cache import discard, unused
+from ousast.probe.runners.detection import CLEANED_BUILD, was_built_as_c
+from ousast.sandbox.local import Sandbox, remove
+from ousast.storage import is_abandoned_draft, locked
+from ousast.workspace import Target, refuse_links
+
+_CACHES = ("facts.db*", "reach.json", "fixes.json", "patches", "peers", "builds/hashes.json", "runners/*/hashes.json")
+_FOREIGN = ("builds", "runners", "dependencies", "clone", "peers", "jobs")
+"""These hold other people's files, whose names say nothing."""
+
+
+class Kind(StrEnum):
+    LEFTOVERS = "leftovers"
+    BUILDS = "builds"
+    CACHES = "caches"
+    RECORDINGS = "recordings"
+
+
+def sweep(target: Target) -> None:
+    """Delete what killed processes left half done. Call it before this one starts any work."""
+    for path in list(_leftovers(target)):
+        _delete(path)
+
+
+def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict[str, Counter[Kind]]:
+    """The bytes that were freed, or would be, by target. Nothing is touched if one of them is being audited."""
+    with ExitStack() as held:
+        for target in targets:
+            refuse_links(target)
+            try:
+                held.enter_context(locked(target.audit_lock, wait=False))
+            except BlockingIOError:
+                raise CannotRun(f"An audit of {target.name} is running. Clean when it has ended.") from None
+        return {target.name: _clean(target, recordings, dry_run) for target in targets}
+
+
+def size(path: Path) -> int:
+    """On disk, and without following a link."""
+    below = () if path.is_symlink() else os.walk(path)
+    total = 0
+    for one in (path, *(Path(parent, name) for parent, folders, files in below for name in folders + files)):
+        with suppress(OSError):
+            total += os.lstat(one).st_blocks * 512
+    return total
+
+
+def _clean(target: Target, recordings: bool, dry_run: bool) -> Counter[Kind]:
+    if not dry_run and was_built_as_c(target):
+        (target.folder / CLEANED_BUILD).touch()
+    freed = Counter(dict.fromkeys(Kind, 0))
+    for kind, path in _spare(target, recordings):
+        freed[kind] += size(path)
+        if not dry_run:
+            (discard if kind is Kind.BUILDS else _delete)(path)
+    return freed
+
+
+def _spare(target: Target, recordings: bool) -> Iterator[tuple[Kind, Path]]:
+    yield from ((Kind.LEFTOVERS, path) for path in list(_leftovers(target)))
+    yield from ((Kind.BUILDS, build) for home in _homes_of_builds(target) for build in unused(home))
+    caches = [path for pattern in _CACHES for path in target.folder.glob(pattern) if not path.parent.is_symlink()]
+    yield from ((Kind.CACHES, path) for path in caches)
+    if recordings:
+        kept = (Recording.path(target, run.name) for run in _folders_in(runs_folder(target.workspace)))
+        for older in [path for path in kept if path.exists()][:-1]:
+            yield from ((Kind.RECORDINGS, Path(f"{older}{part}")) for part in ("-wal", "-shm", ""))
+
+
+def _leftovers(target: Target) -> Iterator[Path]:
+    yield from Sandbox(target.folder / "jobs").abandoned()
+    yield from (ruin for home in _homes_of_builds(target) for ruin in home.glob("*.ruin"))
+    for home in _homes_of_builds(target):
+        yield from (path for path in (*home.glob(".*"), *home.glob("*/.*")) if is_abandoned_draft(path.name))
+    for root in (target.folder, target.workspace.logs):
+        for parent, folders, files in os.walk(root):
+            if parent == str(target.folder):
+                folders[:] = set(folders).difference(_FOREIGN)
+            yield from (Path(parent, name) for name in filter(is_abandoned_draft, files))
+
+
+def _homes_of_builds(target: Target) -> list[Path]:
+    return [target.folder / "builds", *_folders_in(target.folder / "runners")]
+
+
+def _folders_in(parent: Path) -> list[Path]:
+    return sorted(path for path in parent.glob("*") if path.is_dir() and not path.is_symlink())
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove(path)
+    else:
+        path.unlink(missing_ok=True)

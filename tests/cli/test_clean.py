@@ -1,0 +1,77 @@
+import json
+import shutil
+
+from ousast.board import schema
+from ousast.storage import locked
+from ousast.workspace import Workspace
+
+DEAD = "99999999"
+
+
+def files(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def known(user, extra):
+    source = user.tree({"a.py": ""})
+    user.tree({"source": str(source), "audit.lock": "", **dict.fromkeys(extra, "x")}, "workspace/output/tree")
+    return user.workspace / "output/tree"
+
+
+def test_it_frees_what_it_says_and_everything_works_afterwards(new_auditor):
+    user = new_auditor()
+    findings = user.json("ousast", "findings")
+    before, forecast = files(user.workspace), user.json("ousast", "clean", "--dry-run")
+    assert files(user.workspace) == before
+    done = user.json("ousast", "clean")
+    assert done["freed_bytes"] == forecast["freed_bytes"] > 1_000_000 > done["kept_bytes"] / 10
+    assert not any(user.workspace.glob("output/*/builds/*/manifest.json"))
+    assert "Freed 0 bytes." in user.run("ousast", "clean").stdout
+    assert user.json("ousast", "findings") == findings
+    first = findings["findings"][0]
+    verdict = json.loads(user.run("probe", first["input"], "--json", status=1).stdout)
+    assert verdict["signature"] == first["id"]
+
+
+def test_it_keeps_results_settings_and_whatever_is_in_use(user):
+    spare = [
+        *("builds/old/manifest.json", "builds/old.in-use", "builds/half.ruin/a.o", "runners/go/old/tree/a.go"),
+        *("runners/go/old.in-use", "facts.db", "patches/a.json", "peers/a/clone/a.c"),
+        *(f"jobs/{DEAD}-0123456789ab/a", f"findings/1/.input.{DEAD}.1"),
+    ]
+    kept = [
+        *("target.toml", "board.db", "units.db", "findings/1/input", "drivers/driver-1.c", "corpus/shared/1"),
+        *("runners/go/corpus/1/a", "fixes/1.patch", "dependencies/python/a.py", f"clone/.config.{DEAD}.1"),
+        *("builds/busy/manifest.json", "builds/busy.in-use", "jobs/1-0123456789ab/a", "filing/1", "notes.txt"),
+    ]
+    folder = known(user, spare + kept)
+    logs = ["index.jsonl", "responses.sqlite", "runs/1/ledger.sqlite", "runs/2/tree.recording", "runs/1/b.recording"]
+    user.tree(dict.fromkeys([*logs, "runs/1/tree.recording"], "x"), "workspace/logs")
+    shutil.rmtree(user.folder / "tree")
+    with locked(folder / "builds/busy.in-use", shared=True):
+        user.run("ousast", "clean", "--target", "tree")
+    assert files(folder) == {*kept, "source", "audit.lock", "builds/cleaned"}
+    assert (user.workspace / "logs/runs/1/tree.recording").exists()
+    user.run("ousast", "clean", "--recordings")
+    assert files(user.workspace / "logs") == set(logs)
+
+
+def test_it_refuses_during_an_audit_and_follows_no_link(user):
+    assert "no target" in user.run("ousast", "clean", status=2).stderr
+    folder = known(user, ["facts.db"])
+    with locked(folder / "audit.lock"):
+        assert "An audit of tree is running" in user.run("ousast", "clean", status=3).stderr
+    (folder / "patches").symlink_to(user.folder / "tree")
+    assert "is a link" in user.run("ousast", "clean", status=2).stderr
+    assert (folder / "facts.db").exists()
+
+
+def test_the_board_remembers_only_the_latest_probes(user, monkeypatch):
+    monkeypatch.setattr(schema, "REMEMBERED_PROBES", 2)
+    known(user, [])
+    board = schema.open_board(Workspace(user.workspace).targets()["tree"])
+    for table in ("tried", "probes"):
+        board.many(f"INSERT INTO {table} (input) VALUES (?)", "abc")
+    schema.forget_old_probes(board)
+    assert board.rows("SELECT input FROM tried UNION ALL SELECT input FROM probes") == [("b",), ("c",)] * 2
+    board.close()
