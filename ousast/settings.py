@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -135,10 +135,17 @@ def suggestion(word: str, choices: Collection[str]) -> str:
     return f"Did you mean `{close}`?" if close else f"Choose from: {', '.join(sorted(choices))}."
 
 
-def toml_value(value: object) -> str:
+def toml_lines(table: Mapping[str, object]) -> list[str]:
+    """One for each key, which must need no quotes. A key whose value is None is left out."""
+    return [f"{key} = {_toml_value(value)}" for key, value in table.items() if value is not None]
+
+
+def _toml_value(value: object) -> str:
     import json  # Most commands only read.
 
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {toml_value(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(toml_lines(value)) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml_value, value)) + "]"
     # TOML reads JSON's values, but for the escapes of surrogates and a bare DEL.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

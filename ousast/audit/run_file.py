@@ -15,7 +15,7 @@ from ousast.models.config import Config
 from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Assignment, capped, serving, strong_name
 from ousast.plane.task import check_order
-from ousast.settings import Table, suggestion, toml_value
+from ousast.settings import Table, suggestion, toml_lines
 from ousast.workspace import Target
 
 _SETTINGS = ("target", "wall", "model", "backend", "agents", "iterations", "strategy", "since", "sarif")
@@ -132,8 +132,8 @@ def _lines(target: Target, plan: Plan, model_plan: ModelPlan | None) -> Iterator
             yield from _settings(model=model.name if is_named else None, budget=_axes(assignment.ceiling))
 
 
-def _settings(**values: object) -> Iterator[str]:
-    return (f"{key} = {toml_value(value)}" for key, value in values.items() if value is not None)
+def _settings(**values: object) -> list[str]:
+    return toml_lines(values)
 
 
 def _axes(ceiling: Ceiling) -> dict[str, float] | None:

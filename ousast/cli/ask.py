@@ -55,6 +55,8 @@ def ask(
         show(lambda: record | judgment.receipt.as_json(), lambda: _lines(judgment), json=json)
         return exit_status(judgment.receipt)
     if finding := _to_fix(text, mode, find_target(target, workspace)):
+        if not model:
+            raise UsageError("A fix needs a model. Name one with --model.")
         command = partial(fix, finding, check=None, branches=gate.BRANCHES[mode])
     else:
         command = partial(audit, wall=wall)

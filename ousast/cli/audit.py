@@ -13,7 +13,17 @@ from ousast.audit.plan import FUZZ, Plan, sarif_files, tasks_for
 from ousast.audit.run_file import RunFile
 from ousast.audit.runner_plan import with_runner
 from ousast.board.strategies import strategy_named
-from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, StrategyOption, TargetOption, WorkspaceOption
+from ousast.cli.options import (
+    CallsOption,
+    ConfigOption,
+    JsonOption,
+    SandboxOption,
+    StrategyOption,
+    TargetOption,
+    TokensOption,
+    UsdOption,
+    WorkspaceOption,
+)
 from ousast.cli.output import show, warn
 from ousast.errors import Cancelled, CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
@@ -51,9 +61,9 @@ def audit(
     strategy: StrategyOption = None,
     since: Annotated[str | None, "A git revision. Pay only for the functions changed since, and their callers."] = None,
     sarif: Annotated[Path | None, "A scanner's results, or a folder of them, to review as candidates."] = None,
-    max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
-    max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
-    max_calls: Annotated[int | None, "A ceiling in calls to a model."] = None,
+    max_usd: UsdOption = None,
+    max_tokens: TokensOption = None,
+    max_calls: CallsOption = None,
     fail_on: FailOnOption = None,
     dry_run: Annotated[bool, "Forecast the spend, and stop."] = False,
     replay: Annotated[bool, "Repeat the latest recorded run from its cached replies, for nothing."] = False,

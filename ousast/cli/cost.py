@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ousast.cli.options import JsonOption, WorkspaceOption
-from ousast.cli.output import print_json, print_lines
+from ousast.cli.output import show
 from ousast.plane import cost as spend
 from ousast.report.cost import cost_text
 from ousast.workspace import find_workspace
@@ -17,8 +17,5 @@ def cost(
 ) -> int:
     """Show the spend by run, model, stage and finding, and what caching saved. No model is called."""
     result = spend.cost(find_workspace(workspace), run)
-    if json:
-        print_json(result)
-    else:
-        print_lines(cost_text(result))
+    show(lambda: result, lambda: cost_text(result), json=json)
     return 0

@@ -11,13 +11,21 @@ from ousast.audit.fixing.finding import Finding
 from ousast.audit.fixing.gates import Candidate, Gates, open_gates
 from ousast.audit.fixing.patch import read_patch
 from ousast.audit.model_plan import ModelPlan
-from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import (
+    ConfigOption,
+    JsonOption,
+    SandboxOption,
+    TargetOption,
+    TokensOption,
+    UsdOption,
+    WorkspaceOption,
+)
 from ousast.cli.output import show, warn
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
-from ousast.report.table import dollars
+from ousast.report.table import spent_dollars
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
@@ -33,8 +41,8 @@ def fix(
     branches: Annotated[int, "How many fixes the model tries."] = 2,
     model: Annotated[str | None, "A model from the config, or a well-known id."] = None,
     config: ConfigOption = None,
-    max_usd: Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."] = None,
-    max_tokens: Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."] = None,
+    max_usd: UsdOption = None,
+    max_tokens: TokensOption = None,
     target: TargetOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -95,8 +103,7 @@ def _result_lines(result: Result) -> Iterator[str]:
     else:
         yield "No fix was chosen." + " The budget ended first." * (result.stop_reason == "budget")
     yield from (f"Past the free gates, but not judged: {path}" for path in result.unjudged)
-    spend = result.spend
-    yield f"Run {result.run}: {spend.calls:,} calls, {dollars(spend.usd, '~$' if spend.estimated else '$')}"
+    yield f"Run {result.run}: {result.spend.calls:,} calls, {spent_dollars(result.spend)}"
 
 
 def _check_lines(checks: Sequence[Mapping[str, str]]) -> Iterator[str]:

@@ -10,26 +10,32 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from ousast.audit.learning import Learning, Outcome
-from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import (
+    CallsOption,
+    ConfigOption,
+    JsonOption,
+    SandboxOption,
+    TargetOption,
+    TokensOption,
+    UsdOption,
+    WorkspaceOption,
+)
 from ousast.cli.output import show, warn
 from ousast.errors import CannotRun, UsageError
 from ousast.intake import LABELS
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import MOST_CONTRASTS, Config, load_config
 from ousast.plane.task import Status
-from ousast.report.table import aligned, dollars
+from ousast.report.learning import compiled_lines, evaluation_lines, program_line
+from ousast.report.table import aligned, spent_dollars
 from ousast.review.learn import minilm
 from ousast.review.learn.collecting import Collector
-from ousast.review.learn.evaluating import Arm, ArmResult, Estimates, Evaluation
+from ousast.review.learn.evaluating import Arm, Evaluation
 from ousast.review.learn.families import family_of
-from ousast.review.learn.program import Program
 from ousast.review.learn.store import Store
 from ousast.workspace import find_target, find_workspace
 
 ModelOption = Annotated[str | None, "A model from the config, or a well-known id. The cheap tier answers, if set."]
-UsdOption = Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."]
-TokensOption = Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."]
-CallsOption = Annotated[int | None, "A ceiling in calls to a model."]
 ReplayOption = Annotated[bool, "Use only cached replies and embeddings: no key, no spend. Stops on a miss."]
 KOption = Annotated[Literal["auto", "1", "3", "5"] | None, "Samples for each candidate. Default: the config, or auto."]
 ContrastsOption = Annotated[int | None, "Examples from other families in each prompt. Default: the config, or 2."]
@@ -102,7 +108,7 @@ def programs(*, workspace: WorkspaceOption = None, json: JsonOption = False) -> 
     """List the compiled programs. Audits use the first, which is the latest."""
     with closing(Store(find_workspace(workspace))) as store:
         known = store.programs()
-    lines = [*map(_program_line, known)] or ["No program yet. Run `ousast learn compile`."]
+    lines = [*map(program_line, known)] or ["No program yet. Run `ousast learn compile`."]
     return _show({"programs": [program.as_json() for program in known]}, lines, json)
 
 
@@ -146,7 +152,7 @@ def compile_(learning: Learning, *, contrasts: ContrastsOption = None, limit: Li
     """Choose an instruction and demonstrations on held-apart examples. Audits then order their hunts with them."""
     outcome = learning.compile(_contrasts(learning.config, contrasts), _limit(limit))
     program = outcome.result
-    lines = [*_compiled_lines(program)] if program else ["No program was compiled."]
+    lines = [*compiled_lines(program)] if program else ["No program was compiled."]
     return _show_run(outcome, {"program": program and program.as_json()}, lines, json)
 
 
@@ -218,10 +224,9 @@ def _show(record: Mapping[str, object], lines: list[str], json: bool) -> int:
 
 def _show_run(outcome: Outcome[Any], result: Mapping[str, object], lines: list[str], json: bool) -> int:
     spend = outcome.spend
-    usd = dollars(spend.usd, "~$" if spend.estimated else "$")
     ending = [
         f"Retrieval by {outcome.similarity}.",
-        f"Run {outcome.run} {outcome.status}: {spend.calls:,} calls, {usd}",
+        f"Run {outcome.run} {outcome.status}: {spend.calls:,} calls, {spent_dollars(spend)}",
     ]
     if outcome.status is Status.UNFINISHED:
         ending.append(outcome.complaint)
@@ -236,50 +241,7 @@ def _show_run(outcome: Outcome[Any], result: Mapping[str, object], lines: list[s
     return 0 if outcome.stop_reason in (Status.DONE, "budget") else CannotRun.exit_status
 
 
-def _program_line(program: Program) -> str:
-    return (
-        f"{program.id[:12]}  for {program.model}: instruction `{program.chosen.instruction}`,"
-        f" {len(program.chosen.demonstrations)} demonstrations, from {len(program.examples):,} examples"
-    )
-
-
-def _compiled_lines(program: Program) -> Iterator[str]:
-    rows = [
-        ["*" * (trial == program.chosen), trial.instruction, *map(str, (trial.right, trial.no_vote, trial.asked))]
-        for trial in program.trials
-    ]
-    share = "not reported" if program.repeat_hit_share is None else f"{program.repeat_hit_share:.0%}"
-    yield from aligned([["", "instruction", "right", "no vote", "asked"], *rows], 2)
-    yield "The winner was picked on these counts, so they flatter it. `ousast learn evaluate` measures it."
-    yield f"Cache hits in repeated samples: {share}, so k = {program.k} unless you set it."
-    yield f"Program {_program_line(program)}"
-
-
 def _show_evaluation(outcome: Outcome[Evaluation], json: bool) -> int:
     result, is_partial = outcome.result, outcome.status is Status.UNFINISHED
-    mark, arms = "≥" * is_partial, dict(zip("AB", result["arms"], strict=False))
-    lines = [
-        f"{'Partial: ' * is_partial}{mark}{result['scored']} of {result['candidates']} held-out candidates scored,"
-        f" {mark}{result['flawed']} of them flawed, from {mark}{result['repositories']} repositories"
-    ]
-    for letter, arm in arms.items():
-        lines += ["", *_arm_lines(letter if len(arms) > 1 else "Program", arm, mark)]
-    if "difference" in result:
-        lines += ["", "B less A", *_estimate_lines(result["difference"]), f"Verdict, by auc: {result['verdict']}"]
-    intervals = [f"Intervals are 95%, resampled by {result['resampled_by']}."] * bool(result["resampled_by"])
-    return _show_run(outcome, {"partial": is_partial, **result}, [*lines, "", *intervals, *result["notes"]], json)
-
-
-def _arm_lines(title: str, arm: ArmResult, mark: str) -> Iterator[str]:
-    yield f"{title}: {arm['program'][:12]}, k={arm['k']}, contrasts={arm['contrasts']}"
-    yield from _estimate_lines(arm["measures"])
-    for one in arm["calibration"]:
-        yield f"  scored about {one['mean_score']:.1f}: {one['candidates']}, of which {one['flawed_share']:.0%} flawed"
-    yield f"  samples without a vote: {mark}{arm['refused']} refused, {mark}{arm['malformed']} malformed"
-    yield f"  cost per candidate: {dollars(arm['usd_per_candidate'], '$')}"
-
-
-def _estimate_lines(estimates: Estimates) -> Iterator[str]:
-    for name, figures in estimates.items():
-        value, low, high = ("n/a" if figure is None else f"{figure:.2f}" for figure in figures.values())
-        yield f"  {name:<10}{value:>5}" + f"  ({low} to {high})" * (figures["low"] is not None)
+    lines = [*evaluation_lines(result, is_partial=is_partial)]
+    return _show_run(outcome, {"partial": is_partial, **result}, lines, json)

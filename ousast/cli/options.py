@@ -14,6 +14,9 @@ StrategyOption = Annotated[str | None, "Only cards of this strategy, such as fro
 DEFAULT_AGENT = "user"
 JsonOption = Annotated[bool, "Print JSON, and nothing else, on stdout."]
 ConfigOption = Annotated[Path | None, "The file of models and tiers. Default: ~/.config/ousast/config.toml."]
+UsdOption = Annotated[float | None, "A ceiling in dollars. With no ceiling, a priced model gets $5."]
+TokensOption = Annotated[int | None, "A ceiling in tokens, cached ones too. An unpriced model gets 800,000."]
+CallsOption = Annotated[int | None, "A ceiling in calls to a model."]
 SandboxOption = Annotated[
     Literal["bubblewrap", "none"],
     "What isolates untrusted code. Choose none only inside a throwaway machine.",

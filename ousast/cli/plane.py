@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ousast.cli.options import WorkspaceOption
-from ousast.cli.output import print_json
+from ousast.cli.output import show
 from ousast.plane.attribution import attribution
 from ousast.report.attribution import render
 from ousast.workspace import find_workspace
@@ -18,8 +18,5 @@ def status(
 ) -> int:
     """Show where a run's tokens and dollars went, also while it runs."""
     result = attribution(find_workspace(workspace), run, units=units)
-    if json:
-        print_json(result)
-    else:
-        print(render(result))
+    show(lambda: result, lambda: [render(result)], json=json)
     return 0

@@ -2,7 +2,7 @@
 
 from ousast.audit.questions import Receipt
 from ousast.errors import CannotRun, UsageError
-from ousast.report.table import dollars
+from ousast.report.table import spent_dollars
 
 _LONGEST_QUESTION = 2000
 
@@ -14,7 +14,7 @@ def check_question(text: str) -> None:
 
 def bill(receipt: Receipt) -> str:
     spend = receipt.spend
-    usd = "no price" if spend.usd is None else dollars(spend.usd, "~$" if spend.estimated else "$")
+    usd = "no price" if spend.usd is None else spent_dollars(spend)
     return f"Run {receipt.run} on {receipt.model}: {spend.tokens:,} tokens, {usd}"
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from ousast import intake
 from ousast.cli.options import ConfigOption, JsonOption, WorkspaceOption
-from ousast.cli.output import print_json, print_lines
+from ousast.cli.output import show
 from ousast.errors import UsageError
 from ousast.meter.base import Count
 from ousast.meter.calibration import Calibration
@@ -60,10 +60,7 @@ def count(
         }
         lines.append(f"As a prompt to {key}: about {midpoint:,}, upper bound {upper:,}")
         lines.append(f"  replies learned from: {replies:,}" + " (an audit with this model narrows it)" * (not replies))
-    if json:
-        print_json(record | {"notes": notes})
-    else:
-        print_lines([*lines, *notes])
+    show(lambda: record | {"notes": notes}, lambda: [*lines, *notes], json=json)
     return 0
 
 
@@ -84,10 +81,11 @@ def meter(
         except OSError as error:
             raise UsageError(f"{export} cannot be written: {error.strerror}.") from error
         notes.append(f"Models exported to {export}: {len(models)}.")
-    if json:
-        print_json({"models": [key._asdict() | _figures(known) for key, known in models.items()], "notes": notes})
-    else:
-        print_lines([*_table(models), *notes])
+    show(
+        lambda: {"models": [key._asdict() | _figures(known) for key, known in models.items()], "notes": notes},
+        lambda: [*_table(models), *notes],
+        json=json,
+    )
     return 0
 
 

@@ -27,8 +27,6 @@ class CacheRules(NamedTuple):
     lifetime: float
     """In seconds since the last use."""
     block: int = 1
-    verified: bool = False
-    """Every figure comes from the provider's own documentation or source."""
     lookback: int | None = None
     """How many boundaries a mark searches backwards for an earlier one."""
 
@@ -43,7 +41,7 @@ _HOSTED = (
     ("claude", r"[a-z]-[5-9]\b", _ANTHROPIC._replace(minimum=512)),
     ("claude", r"", _ANTHROPIC),
     ("openai", r"gpt-oss", _UNKNOWN_SERVER),
-    ("openai", r"gpt-(?:5-[6-9]|[6-9])\b", CacheRules(Mode.BREAKPOINTS, 1024, 30 * _MINUTE, verified=True)),
+    ("openai", r"gpt-(?:5-[6-9]|[6-9])\b", CacheRules(Mode.BREAKPOINTS, 1024, 30 * _MINUTE)),
     ("openai", r"", CacheRules(Mode.PREFIX, 1024, 5 * _MINUTE, block=128)),
     ("gemini", r"gemini-2-5", CacheRules(Mode.PREFIX, 2048, 5 * _MINUTE, block=128)),
     ("gemini", r"gemini", CacheRules(Mode.PREFIX, 4096, 5 * _MINUTE, block=128)),
@@ -55,8 +53,6 @@ _OPENROUTER, _OPENROUTER_STICKS = "openrouter.ai", 10 * _MINUTE
 
 @lru_cache(maxsize=256)
 def rules_for(key: ModelKey) -> CacheRules:
-    if key.provider == "ollama":
-        return _UNKNOWN_SERVER._replace(verified=True)
     if key.provider in _MAKERS:
         return _makers_rules(key.model)
     if key.provider != _OPENROUTER:
@@ -65,7 +61,7 @@ def rules_for(key: ModelKey) -> CacheRules:
     # Others serve DeepSeek's open weights too, with caches of their own.
     if rules.mode is Mode.REQUESTS and key.upstream.lower() not in ("", "deepseek"):
         return _UNKNOWN_SERVER
-    return rules._replace(lifetime=min(rules.lifetime, _OPENROUTER_STICKS), verified=False)
+    return rules._replace(lifetime=min(rules.lifetime, _OPENROUTER_STICKS))
 
 
 def _makers_rules(model: str) -> CacheRules:

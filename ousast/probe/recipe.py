@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.settings import Table, suggestion, toml_value
+from ousast.settings import Table, suggestion, toml_lines
 from ousast.storage import write_atomically
 from ousast.workspace import Target
 
@@ -132,8 +132,7 @@ def advice(target: Target) -> str:
 
 
 def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> Path:
-    values = {"build": build, "flags": flags}
-    lines = [f"{key} = {toml_value(value)}" for key, value in values.items() if value]
+    lines = toml_lines({"build": build or None, "flags": flags or None})
     text = "\n".join([_LEARNED_HEADING, *lines, ""])
     write_atomically(target.folder / _LEARNED, text.encode())
     return target.folder / _LEARNED

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ousast.models.ledger import Spend
 from ousast.plane.attribution import Figures
 
 FIGURES = ("calls", "prompt", "cache_hit", "output", "usd")
@@ -20,6 +21,10 @@ def cells(figures: Figures) -> list[str]:
 
 def dollars(usd: float | None, mark: str) -> str:
     return "n/a" if usd is None else f"{mark}{usd:.6f}"
+
+
+def spent_dollars(spend: Spend) -> str:
+    return dollars(spend.usd, "~$" if spend.estimated else "$")
 
 
 def aligned(rows: Sequence[Sequence[str]], labels: int) -> list[str]:

@@ -45,6 +45,7 @@ def tree(user):
         ("build", ["audit", "Run a full audit", "audit this tree for bugs", "fix 3fa9 with more branches"]),
         (None, ["the parser", "Can you fix 3fa9?", "don't fix 3fa9", "fix 3fa9 if it is real", "audit the file a.c"]),
         (None, ["audit results look odd", "fix for 3fa9 looks wrong", "fixtures are slow", "do not audit this"]),
+        (None, ["audit the src/net folder"]),
     ],
 )
 def test_the_wording_gives_the_mode(mode, texts):

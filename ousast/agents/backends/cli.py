@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from ousast.agents.backends.stream import Stream
 from ousast.models.config import Model
 from ousast.models.transport import LOOPBACK
+from ousast.settings import toml_lines
 from ousast.storage import write_atomically
 
 SERVER = "audit"
@@ -135,12 +136,4 @@ def home(variable: str, default: str) -> Path:
 
 
 def toml(table: Mapping[str, object]) -> str:
-    return "".join(f"{json.dumps(name)} = {_toml_value(value)}\n" for name, value in table.items())
-
-
-def _toml_value(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(toml(value).splitlines()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return "\n".join([*toml_lines(table), ""])

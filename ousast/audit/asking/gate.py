@@ -23,7 +23,7 @@ _QUESTION = (
 )
 _FAVOUR = r"(?:can|could|would|will) you (?:please )?"
 _MORE_BRANCHES = r"\b(?:(?:more|many|several|[4-9]|four|five|six) (?:branches|attempts)|thoroughly|try harder)\b"
-_NARROWED = r"`|\w\(\)|\w_\w|\w\.[a-z]{1,4}\b|\b(?:function|method|file|line|finding|only)\b"
+_NARROWED = r"`|\w\(\)|\w[_/]\w|\w\.[a-z]{1,4}\b|\b(?:function|method|file|line|finding|only)\b"
 _HEDGED = r"\b(?:not|never|later|maybe|if|unless)\b|n['\u2019]t\b"
 
 
