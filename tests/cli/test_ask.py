@@ -105,7 +105,7 @@ def test_an_order_reaches_its_command_and_no_larger_one(user, tree, monkeypatch)
         return ask.ask(text, workspace=user.workspace, max_usd=1, **options)
 
     assert served("fix 3fa9", model="m") == (ID, 2, "m")
-    assert served("3fa9", mode="build") == (ID, 4, None)
+    assert served("3fa9", mode="build", model="m") == (ID, 4, "m")
     assert served("audit everything") == ("audit", 1, None)
     with pytest.raises(UsageError, match="names none"):
         served("fix the parser", mode="build")

@@ -124,7 +124,7 @@ class Candidate:
             Gate.COMPILES: self._compile,
             Gate.REPRODUCER: self._reproduce,
             Gate.BEHAVIOUR: self._compare,
-            Gate.TESTS: lambda: self._gates.suite.compare(self._copy.source),
+            Gate.TESTS: lambda: self._gates.suite.compare(self._copy.source, self._changes),
             Gate.VARIANTS: self._fuzz,
         }
         for gate, step in steps.items():

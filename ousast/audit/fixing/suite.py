@@ -1,6 +1,8 @@
 """The tree's own tests. Only what passed before the patch counts."""
 
 import re
+import shlex
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -46,13 +48,13 @@ class Suite:
         self._sandbox = sandbox
         self._command = Command(recipe.test) if recipe.test else _detected(source, runner)
 
-    def compare(self, patched: Path) -> str:
+    def compare(self, patched: Path, changed: Iterable[str]) -> str:
         before = self._before.passed
         if not before:
             raise Unchecked(
                 f"No test passes even without the patch. Set `test` in target.toml.\n{self._before.complaint}"
             )
-        after = self._run(patched)
+        after = self._run(patched, [path for path in changed if path.endswith(tree.C_FAMILY)])
         if broken := sorted(before - after.passed, key=lambda name: (name == _WHOLE, name)):
             raise Refuted(f"This passed before, and no longer does: {', '.join(broken[:5])}.\n{after.complaint}")
         named = len(before - {_WHOLE})
@@ -60,12 +62,14 @@ class Suite:
 
     @cached_property
     def _before(self) -> Report:
-        return self._run(self._source)
+        return self._run(self._source, [])
 
-    def _run(self, source: Path) -> Report:
+    def _run(self, source: Path, edited: Sequence[str]) -> Report:
         if not self._command:
             raise Unchecked("No tests were found. If the tree has some, set `test` in target.toml.")
-        script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{self._command.script}"
+        # Or make would run a test program that was built before the patch.
+        touch = shlex.join(["touch", "-c", "--", *edited]) if edited else ""
+        script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{touch}\n{self._command.script}"
         if self._runner:
             job = self._runner.job(script, {"source": source}, {}, _LIMITS)
         else:

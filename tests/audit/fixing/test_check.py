@@ -4,6 +4,12 @@ from contextlib import closing
 
 import pytest
 
+from ousast.audit.fixing.checks import Refuted
+from ousast.audit.fixing.suite import Suite
+from ousast.probe.recipe import load_recipe
+from ousast.sandbox.local import Sandbox
+from ousast.workspace import find_target
+
 GUARD = "size < 2 ||"
 RIGHT = "size < 2 || size - 1 > sizeof name ||"
 TEST = 'test = "cc tag.c tests/one.c && ./a.out"'
@@ -61,6 +67,17 @@ def test_a_patch_cannot_bend_the_test_that_it_breaks(owner, found, check, diff):
     bent = diff("!= 3", "!= 4", "tests/one.c", (found.source / "tests/one.c").read_text())
     with owner.settings(TEST):
         assert failure(check(wrong + bent, 1)).startswith("tests: ")
+
+
+def test_a_test_program_that_the_tree_holds_is_built_again(user):
+    old, new = ({"a.c": f"int main(void) {{ return {status}; }}\n"} for status in (0, 1))
+    built = {"Makefile": "check: a.test\n\tsh a.test\na.test: a.c\n\tgrep -o 'return .' a.c | sed s/return/exit/ >$@\n"}
+    before, after = (
+        user.tree(built | code | {"a.test": "exit 0\n"}, name) for name, code in (("old", old), ("new", new))
+    )
+    suite = Suite(before, load_recipe(find_target(str(before), user.workspace)), None, Sandbox(user.folder / "jobs"))
+    with pytest.raises(Refuted):
+        suite.compare(after, ["a.c"])
 
 
 def test_a_patch_that_only_hides_the_bug_fails(found, check, diff):
