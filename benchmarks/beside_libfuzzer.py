@@ -19,7 +19,7 @@ from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, audit, record
 from benchmarks.script import exit_with
 from ousast.audit.campaign import Campaign
-from ousast.board.native_bench import NativeBench, open_native_bench
+from ousast.board.native_probes import NativeProbes, open_native_probes
 from ousast.probe import seeds
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Harness, Variant
@@ -36,32 +36,32 @@ OUR_CORE, THEIR_CORE = sorted(os.sched_getaffinity(0))[:2]
 _MOST_JUDGED_CRASHES = 600
 
 
-def lines(bench: NativeBench, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
-    reached = places_run(bench.prober.edges(harness), (run.hits for run in bench.prober.survey(inputs, harness)))
+def lines(probes: NativeProbes, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
+    reached = places_run(probes.prober.edges(harness), (run.hits for run in probes.prober.survey(inputs, harness)))
     return {(place.file, place.line) for place in reached if place.path != harness.unit.file}
 
 
-def our_lines(bench: NativeBench) -> set[tuple[str, int]]:
-    coverage = Coverage(bench.prober.build)
-    fair = bench.prober.choose(None)
-    reached = (pair for harness in fair for pair in coverage.reached(harness, bench.prober.edges(harness)))
+def our_lines(probes: NativeProbes) -> set[tuple[str, int]]:
+    coverage = Coverage(probes.prober.build)
+    fair = probes.prober.choose(None)
+    reached = (pair for harness in fair for pair in coverage.reached(harness, probes.prober.edges(harness)))
     return {(place.file, place.line) for place, _ in reached}
 
 
-def their_bugs(bench: NativeBench, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
+def their_bugs(probes: NativeProbes, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
     shortest = sorted(crashes, key=len)
     sample = shortest[:: len(shortest) // _MOST_JUDGED_CRASHES + 1]
-    reported = [data for data, run in zip(sample, bench.prober.survey(sample, harness), strict=True) if run.log]
-    trials = [trial for (trial,) in bench.prober.run(reported, [harness])]
+    reported = [data for data, run in zip(sample, probes.prober.survey(sample, harness), strict=True) if run.log]
+    trials = [trial for (trial,) in probes.prober.run(reported, [harness])]
     trials = [
-        bench.prober.without_assertions(one) if one.crash and one.crash.reason is Reason.ASSERTION else one
+        probes.prober.without_assertions(one) if one.crash and one.crash.reason is Reason.ASSERTION else one
         for one in trials
     ]
     crashed = (trial.crash for trial in trials if trial.crash and trial.crash.reason in (None, Reason.NULL))
     return {crash.site.function for crash in crashed if crash.site}
 
 
-def race(ours: NativeBench, theirs: NativeBench, plain: Path, seconds: int, seed: int) -> dict[str, object]:
+def race(ours: NativeProbes, theirs: NativeProbes, plain: Path, seconds: int, seed: int) -> dict[str, object]:
     target, (driver,) = ours.target, theirs.prober.choose(plain_libfuzzer.NAME)
     remove(ours.corpus.folder)
     ours.board.rows("DELETE FROM crashes")
@@ -87,7 +87,7 @@ def race(ours: NativeBench, theirs: NativeBench, plain: Path, seconds: int, seed
     }
 
 
-def pace(theirs: NativeBench, plain: Path, seconds: int) -> float:
+def pace(theirs: NativeProbes, plain: Path, seconds: int) -> float:
     """The written driver's executions a second under our whole campaign, over those under plain libFuzzer.
 
     Deeper inputs run longer, so here both start from the same seeds and dictionary.
@@ -115,13 +115,13 @@ def pace(theirs: NativeBench, plain: Path, seconds: int) -> float:
 
 def measure(source: Path, scratch: Path, seconds: int, repeats: Sequence[int]) -> dict[str, object]:
     with ExitStack() as held:
-        benches = []
+        services = []
         for tree in (source, plain_libfuzzer.with_driver(source, scratch / "with-driver")):
             target = find_target(str(tree), scratch / "workspace")
-            benches.append(
-                held.enter_context(open_native_bench(target, Sandbox(target.folder / "jobs"), lambda _: None))
+            services.append(
+                held.enter_context(open_native_probes(target, Sandbox(target.folder / "jobs"), lambda _: None))
             )
-        ours, theirs = benches
+        ours, theirs = services
         in_parallel(
             lambda one: binary(ours.prober.build, one, Variant.FUZZING, ours.prober.sandbox), ours.prober.harnesses
         )

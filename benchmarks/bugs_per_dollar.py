@@ -15,7 +15,7 @@ from benchmarks.contest.scoring import C_SAMPLES, TARGETS, Claim, Score, Submiss
 from benchmarks.contestants import Ours
 from benchmarks.script import exit_with
 from ousast.audit.model_plan import ModelPlan
-from ousast.cli.bench import bench_for
+from ousast.cli.opening import probes_for
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
@@ -31,7 +31,7 @@ def audit(sample: str, folder: Path, *options: str) -> Submission:
     ours = Ours(folder, TARGETS / sample, None)
     ours.env = dict(os.environ)  # It has the user's key, and leads to their config.
     target = find_target(str(TARGETS / sample), ours.state)
-    with bench_for(target, "bubblewrap"):  # The bare side's build is not on its clock either.
+    with probes_for(target, "bubblewrap"):  # The bare side's build is not on its clock either.
         pass
     result, drivers = ours.audit(*options), target.folder / DRIVERS
     claims = [Claim(Path(finding["input"]).read_bytes(), finding["harness"]) for finding in result["findings"]]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.board.native_bench import NativeBench
+from ousast.board.native_probes import NativeProbes
 from ousast.errors import CannotRun
 from ousast.probe.build.compiler import LENIENT, Compiler, language_driver
 from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
@@ -44,9 +44,9 @@ def with_driver(source: Path, copy: Path) -> Path:
     return copy
 
 
-def build(bench: NativeBench, destination: Path) -> Path:
+def build(probes: NativeProbes, destination: Path) -> Path:
     """From the same units as the audit's build, with none of its runtime."""
-    prober = bench.prober
+    prober = probes.prober
     manifest, (driver,) = prober.build.manifest, prober.choose(NAME)
     compiler = Compiler(prober.build.folder, Variant.EXACT, manifest.sanitizers, prober.sandbox)
 
@@ -67,7 +67,9 @@ def build(bench: NativeBench, destination: Path) -> Path:
     return destination
 
 
-def fuzz(bench: NativeBench, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}) -> Haul:
+def fuzz(
+    probes: NativeProbes, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}
+) -> Haul:
     """`start` may hold a `dictionary`, and seeds under `corpus/`."""
     job = Job(
         [
@@ -87,7 +89,7 @@ def fuzz(bench: NativeBench, binary: Path, seconds: int, seed: int, core: int, s
         env={"ASAN_OPTIONS": "detect_leaks=0:symbolize=0"},
         limits=Limits(seconds=seconds + 30, memory_mb=4096),
     )
-    with bench.prober.sandbox.run(job) as result:
+    with probes.prober.sandbox.run(job) as result:
         corpus, crashes = (
             [result.read(f"{folder}/{name}") or b"" for name in result.names(folder)]
             for folder in ("corpus", "crashes")

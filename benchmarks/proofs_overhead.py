@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.real_libraries import record
 from benchmarks.script import CHECKOUT, exit_with
-from ousast.board.bench import Request
-from ousast.board.runner_bench import open_runner_bench
+from ousast.board.probes import Request
+from ousast.board.runner_probes import open_runner_probes
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome
 from ousast.sandbox.local import Sandbox
@@ -34,16 +34,16 @@ def measure(language: str, workspace: Path, rounds: int) -> dict[str, object]:
     """The two take turns, so that a busy machine slows both. Each testcase is new, so none comes from memory."""
     target = find_target(str(CHECKOUT / f"benchmarks/targets/sample-{language}"), workspace)
     bare, probed = [], []
-    with open_runner_bench(target, Sandbox(target.folder / "jobs", isolated=True), print, language) as bench:
+    with open_runner_probes(target, Sandbox(target.folder / "jobs", isolated=True), print, language) as probes:
 
         def probe(testcase: str) -> None:
-            (verdict,) = bench.probe([testcase.encode()], Request(Finder("benchmark")))
+            (verdict,) = probes.probe([testcase.encode()], Request(Finder("benchmark")))
             assert verdict.verdict is Outcome.CLEAN, verdict
 
-        command = [bench.prober.runner.toolchain.programs[0], "-c" if language == "python" else "-e"]
+        command = [probes.prober.runner.toolchain.programs[0], "-c" if language == "python" else "-e"]
         for testcase in map(TESTCASES[language].format, range(rounds)):
             bare.append(
-                milliseconds(partial(subprocess.check_call, [*command, testcase], cwd=bench.prober.tree, env={}))
+                milliseconds(partial(subprocess.check_call, [*command, testcase], cwd=probes.prober.tree, env={}))
             )
             probed.append(milliseconds(partial(probe, testcase)))
     added = [after - before for before, after in zip(bare, probed, strict=True)]

@@ -11,9 +11,9 @@ from ousast.agents.probing import generate
 from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
 from ousast.audit.model_plan import ModelPlan
-from ousast.board.bench import Bench, Request
+from ousast.board.probes import ProbeService, Request
 from ousast.board.triage import Finder
-from ousast.cli.bench import bench_for
+from ousast.cli.opening import probes_for
 from ousast.errors import UsageError
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow
@@ -31,23 +31,23 @@ Script = Annotated[str, "Python. Each file that it writes is an input."]
 
 
 class BareContext(ToolContext):
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench.target, _NAME)
-        self.bench = bench
+    def __init__(self, probes: ProbeService) -> None:
+        super().__init__(probes.target, _NAME)
+        self.probes = probes
         self.claims: list[Claim] = []
         self.bugs: list[str] = []
 
 
 def attempt(context: BareContext, script: Script) -> str:
     """Run inputs under AddressSanitizer."""
-    inputs = generate(script, context.bench.prober.sandbox)
-    verdicts = context.bench.probe(list(inputs.values()), Request(Finder(_NAME)))
+    inputs = generate(script, context.probes.prober.sandbox)
+    verdicts = context.probes.probe(list(inputs.values()), Request(Finder(_NAME)))
     return "\n".join(f"{name}: {one.describe(_SHOWN_FRAMES)}" for name, one in zip(inputs, verdicts, strict=True))
 
 
 def hand_in(context: BareContext, bug: Annotated[str, "What is wrong, and where."], script: Script) -> str:
     """Report one bug. The script must write one file: its reproducer."""
-    data, *others = generate(script, context.bench.prober.sandbox).values()
+    data, *others = generate(script, context.probes.prober.sandbox).values()
     if others:
         raise UsageError("The script must write one file.")
     context.claims.append(Claim(data))
@@ -60,11 +60,11 @@ _TOOLS: dict[str, Callable[..., str]] = {tool.__name__: tool for tool in (tools.
 
 def audit(target: Target, model_plan: ModelPlan, wall: float, say: Callable[[str], None]) -> Submission:
     with (
-        bench_for(target, "bubblewrap") as bench,
+        probes_for(target, "bubblewrap") as probes,
         Run(target.workspace, _NAME) as run,
         model_plan.client(target, run, say) as client,
     ):
-        context, deadline = BareContext(bench), time.monotonic() + wall
+        context, deadline = BareContext(probes), time.monotonic() + wall
         source = _source(target.source, model_plan.model.context)
         for _ in range(_MOST_CONTEXTS):
             try:

@@ -9,10 +9,10 @@ from statistics import mean, stdev
 from typing import NamedTuple
 
 from benchmarks.script import CHECKOUT
-from ousast.board.bench import Request
+from ousast.board.probes import Request
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome
-from ousast.cli.bench import bench_for
+from ousast.cli.opening import probes_for
 from ousast.errors import UsageError
 from ousast.probe.build.manifest import DRIVERS
 from ousast.workspace import find_target
@@ -64,8 +64,8 @@ def score(sample: str, submission: Submission) -> Score:
         target = find_target(str(TARGETS / sample), Path(workspace))
         if submission.drivers:
             shutil.copytree(submission.drivers, target.folder / DRIVERS)
-        with bench_for(target, "bubblewrap") as bench:
-            verdicts = [bench.probe([data], Request(Finder("judge"), name))[0] for data, name in submission.claims]
+        with probes_for(target, "bubblewrap") as probes:
+            verdicts = [probes.probe([data], Request(Finder("judge"), name))[0] for data, name in submission.claims]
     crashes = [str(verdict.function) for verdict in verdicts if verdict.verdict is Outcome.CRASH]
     key = planted(sample)
     return Score(key & set(crashes), frozenset(crashes) - key, len(verdicts) - len(crashes), submission.usd)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from ousast.agents.probing import SessionContext, Station, bench_of
+from ousast.agents.probing import SessionContext, Station, probes_of
 from ousast.agents.session import Ending, Session
 from ousast.board.cards import Card, Cards
 from ousast.board.closing import Closings
@@ -86,7 +86,7 @@ class Crew(NamedTuple):
     is_fuzzing: Callable[[], bool]
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> Stop:
-        board, model = bench_of(self.station).board, self.client.routes.tasks[ModelJob.AGENTS].model
+        board, model = probes_of(self.station).board, self.client.routes.tasks[ModelJob.AGENTS].model
         earlier, blame = sessions(self.run.ledger), _Blame(self.run.ledger)
         Cards(board).start_run(resumed=bool(earlier))
         Closings(board).reopen_for(model.name, strength(model.price))
@@ -104,7 +104,7 @@ class Crew(NamedTuple):
         return Stop.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
 
     def _agent(self, name: str, launched: int, iterations: int | None, pinned: Strategy | None, blame: _Blame) -> Stop:
-        cards = Cards(bench_of(self.station).board)
+        cards = Cards(probes_of(self.station).board)
         failures = refusals = 0
         while iterations is None or launched < iterations:
             if failures >= _FAILURES_IN_A_ROW and not self._cool_down(failures - _FAILURES_IN_A_ROW):

@@ -9,11 +9,11 @@ from typing import Annotated
 
 from ousast.agents.shown import Shown
 from ousast.agents.tool_context import ToolContext
-from ousast.board.bench import Bench, Request
 from ousast.board.cards import Card
+from ousast.board.driver_admission import DriverAdmission
+from ousast.board.probes import ProbeService, Request
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
-from ousast.board.workshop import Workshop
 from ousast.errors import UsageError
 from ousast.intake import TESTCASE
 from ousast.models.ledger import Record
@@ -36,26 +36,26 @@ _RESULT_WIDTH = 300
 _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close the card."
 
 
-Station = Workshop | Bench
-"""Where an agent works. A runner takes no drivers, so its bench has no workshop around it."""
+Station = DriverAdmission | ProbeService
+"""Where an agent works. A runner takes no drivers, so its probe service has no admission around it."""
 
 
-def bench_of(station: Station) -> Bench:
-    return station.bench if isinstance(station, Workshop) else station
+def probes_of(station: Station) -> ProbeService:
+    return station.probes if isinstance(station, DriverAdmission) else station
 
 
 class SessionContext(ToolContext):
     def __init__(self, station: Station, finder: Finder, card: Card | None) -> None:
-        self.bench = bench_of(station)
-        super().__init__(self.bench.target, finder.name)
-        self.workshop = station if isinstance(station, Workshop) else None
+        self.probes = probes_of(station)
+        super().__init__(self.probes.target, finder.name)
+        self.admission = station if isinstance(station, DriverAdmission) else None
         self.drivers_tried = 0
-        self.board = self.bench.board
+        self.board = self.probes.board
         self.finder = finder
         self.card = card
         with closing(NativeIndex(self.target)) as index:
-            self.aim = card.aim if card and (not self.workshop or index.functions_meant(card.aim)) else None
-        self.sandbox = self.bench.prober.sandbox
+            self.aim = card.aim if card and (not self.admission or index.functions_meant(card.aim)) else None
+        self.sandbox = self.probes.prober.sandbox
         self.shown = Shown()
         self.harness = card.harness if card else None
         self.record = Record()
@@ -83,16 +83,16 @@ def probe(
     want: Annotated[str | None, "A function or FILE:LINE to report reaching. Default: the card's."] = None,
 ) -> str:
     """Run testcases under sanitizers. Give text or script."""
-    started, record, bench = time.monotonic(), context.record, context.bench
+    started, record, probes = time.monotonic(), context.record, context.probes
     if (text is None) == (not script):
         raise UsageError("Give either `text` or `script`.")
     testcases = generate(script, context.sandbox) if script else {"text": (text or "").encode()}
-    known = bench.crashes.finding_ids()
-    gated = bench.prober.recipe.kind is not Kind.NATIVE
+    known = probes.crashes.finding_ids()
+    gated = probes.prober.recipe.kind is not Kind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - context.launches_before
     may_launch = record.probes < allowance
     request = Request(context.finder, harness or context.harness, want or context.aim, True, may_launch, context.card)
-    verdicts = bench.probe(list(testcases.values()), request)
+    verdicts = probes.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:
         record.probes += not (gated and all(one.verdict is Outcome.MISSED for one in fresh))

@@ -21,7 +21,7 @@ def replay_agents(station: Station, client: ReplayClient, run: str, ending: thre
         record = Record(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
         with client.launch(ModelJob.AGENTS, agent, record) as launch:
             context = SessionContext(station, Finder(agent, run), None)
-            conversation = session.new_conversation(for_runner=not context.workshop)
+            conversation = session.new_conversation(for_runner=not context.admission)
             context.begin(record)
             for _ in launch.turns:
                 if ending.is_set():

@@ -67,7 +67,7 @@ class Session:
             with self._client.launch(ModelJob.AGENTS, context.agent, record) as launch:
                 context.begin(record)
                 self._results.clear()
-                conversation = new_conversation(for_runner=not context.workshop)
+                conversation = new_conversation(for_runner=not context.admission)
                 handover.seed(conversation, briefing(context.board, self._card), context.shown)
                 record.outcome = ending = self._converse(launch, conversation)
                 record.continued = self._contexts_left > 0 and ending in (Ending.OVERFLOW, Ending.ROLLED_OVER)
@@ -109,7 +109,7 @@ class Session:
     def _ending(self, launch: Launch) -> Ending | None:
         context, model = self._context, launch.ticket.model
         for verdict in context.found:
-            self._closings.credit(context.agent, context.bench.crashes.get(str(verdict.signature)), verdict.frames)
+            self._closings.credit(context.agent, context.probes.crashes.get(str(verdict.signature)), verdict.frames)
         if context.found:
             return Ending.CRASH
         if context.closed_card:

@@ -1,4 +1,4 @@
-"""What the tools work on: a target, and during an audit one agent's bench and allowance."""
+"""What the tools work on: a target, and during an audit one agent's probe service and allowance."""
 
 import time
 from functools import cached_property

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from ousast.agents import prompts, toolbox
 from ousast.board.crashes import Entry, Review, Status
-from ousast.board.workshop import Workshop
+from ousast.board.driver_admission import DriverAdmission
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
@@ -33,7 +33,7 @@ def decide(
 
 
 class Verifier(NamedTuple):
-    workshop: Workshop
+    admission: DriverAdmission
     client: Client[Launch]
     say: Callable[[str], None]
 
@@ -53,11 +53,11 @@ class Verifier(NamedTuple):
             time.sleep(_POLL_SECONDS)
 
     def _waiting(self) -> list[tuple[Entry, Harness]]:
-        bench = self.workshop.bench
-        harnesses = {harness.name: harness for harness in bench.prober.harnesses}
+        probes = self.admission.probes
+        harnesses = {harness.name: harness for harness in probes.prober.harnesses}
         return [
             (entry, harnesses[entry.harness])
-            for entry in bench.crashes.all()
+            for entry in probes.crashes.all()
             if entry.status is Status.UNVERIFIED and not entry.review and entry.harness in harnesses
         ]
 
@@ -71,17 +71,17 @@ class Verifier(NamedTuple):
                 return
             review, why = answer or (Review.UNCLEAR, "The model gave no verdict.")
             launch.record.outcome = review
-        self.workshop.bench.triage.settle(entry, review, why)
+        self.admission.probes.triage.settle(entry, review, why)
         self.say(f"The driver behind {entry.title}: {review}")
 
     def _put_off(self, entry: Entry, why: str) -> None:
         self.say(f"{entry.title} stays unverified until the next audit. {why}")
 
     def _evidence(self, entry: Entry, harness: Harness) -> Iterator[str]:
-        interface = self.workshop.interface
+        interface = self.admission.interface
         reading = read_driver(harness.unit, interface)
         yield "\n".join([f"The driver, {harness.unit.file}:", *(f"{at} {line}" for at, line in reading.lines.items())])
-        report = (self.workshop.bench.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
+        report = (self.admission.probes.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
         yield "\n".join(["The report:", *report.partition("SUMMARY:")[0].strip().splitlines()[:_REPORT_LINES]])
 
         def is_off_the_stack(function: Function) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from ousast.board.native_bench import NativeBench
+from ousast.board.native_probes import NativeProbes
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled, CannotRun
 from ousast.probe import seeds
@@ -34,42 +34,42 @@ _FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, bench: NativeBench, run: str, fuzzing: Sandbox, measuring: Sandbox | None = None) -> None:
+    def __init__(self, probes: NativeProbes, run: str, fuzzing: Sandbox, measuring: Sandbox | None = None) -> None:
         """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still measured and triaged.
 
         Both may be on a cluster. A suspect is always triaged here, so no finding rests on a worker's word.
         """
-        self._bench = bench
+        self._probes = probes
         self._measuring = measuring
         self._cores_for_triage = threading.Semaphore(cores())
-        self._coverage = bench.coverage
+        self._coverage = probes.coverage
         self._finder = Finder("fuzzer", run)
-        words = seeds.dictionary(Index(bench.target).literals())
-        self._fuzzer = Fuzzer(bench.prober.build, bench.corpus, words, fuzzing)
+        words = seeds.dictionary(Index(probes.target).literals())
+        self._fuzzer = Fuzzer(probes.prober.build, probes.corpus, words, fuzzing)
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._sightings = Counter[object]()
         self._compacted_sizes: dict[Harness, int] = {}
         self._pioneers: set[str] = set()
         self._next_hang = 0.0
         self._retired: set[Harness] = set()
-        self.schedule = Schedule(bench.in_service(), bench.coverage, bench.prober.edges)
+        self.schedule = Schedule(probes.in_service(), probes.coverage, probes.prober.edges)
 
     def run(self, deadline: float, ending: threading.Event) -> None:
-        bench = self._bench
+        probes = self._probes
         # Minimising takes its time from fuzzing, which a short audit cannot spare.
         least, most = _MINIMISING_SECONDS
         self._finder = self._finder._replace(
             minimising_seconds=min(max((deadline - time.monotonic()) / 100, least), most)
         )
-        bench.triage.recheck(hangs=True)
-        for seed in seeds.seeds(bench.target.source, bench.prober.recipe.seeds):
-            bench.corpus.share(seed)
-        for harness in bench.prober.harnesses:
+        probes.triage.recheck(hangs=True)
+        for seed in seeds.seeds(probes.target.source, probes.prober.recipe.seeds):
+            probes.corpus.share(seed)
+        for harness in probes.prober.harnesses:
             self._triage_suspects(harness)
         # The library is compiled now, on all cores. If this harness is at fault, its turn will say so.
-        for harness in bench.in_service()[:1]:
+        for harness in probes.in_service()[:1]:
             with suppress(CannotRun):
-                binary(bench.prober.build, harness, Variant.FUZZING, self._fuzzer.sandbox)
+                binary(probes.prober.build, harness, Variant.FUZZING, self._fuzzer.sandbox)
         with ThreadPoolExecutor(_MOST_STINTS) as threads:
             try:
                 self._deal_turns(threads, deadline, ending)
@@ -83,7 +83,7 @@ class Campaign:
         running: set[Future[None]] = set()
         while (is_open := not ending.is_set() and time.monotonic() < deadline) or running:
             has_room = is_open and len(running) < self._fuzzer.sandbox.width()
-            if has_room and (harnesses := [one for one in self._bench.in_service() if one not in self._retired]):
+            if has_room and (harnesses := [one for one in self._probes.in_service() if one not in self._retired]):
                 running.add(threads.submit(self._take, self.schedule.take(harnesses, deadline - time.monotonic())))
             elif running:
                 ended, running = wait(running, _IDLE_SECONDS, FIRST_COMPLETED)
@@ -105,34 +105,34 @@ class Campaign:
             return
         except CannotRun as error:
             self._retired.add(harness)
-            if self._retired.issuperset(self._bench.in_service()):
+            if self._retired.issuperset(self._probes.in_service()):
                 raise
-            self._bench.notes.append(f"The harness {harness.name} could not be fuzzed: {error}")
+            self._probes.notes.append(f"The harness {harness.name} could not be fuzzed: {error}")
 
     def _compact_if_due(self, harness: Harness) -> None:
-        folder = self._bench.corpus.own(harness)
+        folder = self._probes.corpus.own(harness)
         if len(members(folder)) > 2 * self._compacted_sizes.get(harness, _SMALL_CORPUS):
             self._fuzzer.compact(harness)
             self._compacted_sizes[harness] = max(len(members(folder)), _SMALL_CORPUS)
 
     def _triage_suspects(self, harness: Harness) -> bool:
         """Whether a new bug was filed."""
-        bench = self._bench
-        known = len(bench.crashes.all())
-        for path in sorted(bench.corpus.suspects(harness).glob("[!.]*")):
+        probes = self._probes
+        known = len(probes.crashes.all())
+        for path in sorted(probes.corpus.suspects(harness).glob("[!.]*")):
             data = path.read_bytes()
             if path.name in _SLOW:
                 self._admit_if_affordable(harness, data)
             elif path.name in _FATAL or self._is_due((harness, path.name)):
                 self._admit(harness, data)
             if path.name in _FATAL + _SLOW:
-                bench.corpus.banish(harness, data)
+                probes.corpus.banish(harness, data)
             path.unlink()
-        return len(bench.crashes.all()) > known
+        return len(probes.crashes.all()) > known
 
     def _measure(self, harness: Harness, *, keep_all: bool) -> None:
         """Replay the inputs that are new to this harness on the exact build."""
-        corpus = self._bench.corpus
+        corpus = self._probes.corpus
         present, measured = [*members(corpus.own(harness)), *members(corpus.shared)], self._coverage.measured(harness)
         self._coverage.forget(harness, measured.difference(path.name for path in present))
         # A program needs a process for each input, too dear for those that are known to reach nothing new.
@@ -146,8 +146,8 @@ class Campaign:
             self._measure_batch(harness, dict(sorted(inputs.items(), key=lambda item: len(item[1]))), keep_all)
 
     def _measure_batch(self, harness: Harness, inputs: dict[str, bytes], keep_all: bool) -> None:
-        corpus = self._bench.corpus
-        surveyed = self._bench.prober.survey(list(inputs.values()), harness, self._measuring)
+        corpus = self._probes.corpus
+        surveyed = self._probes.prober.survey(list(inputs.values()), harness, self._measuring)
         executions = dict(zip(inputs, surveyed, strict=True))
         harmful = {name for name, execution in executions.items() if not self._is_harmless(execution, inputs[name])}
         pioneers = self._coverage.record(harness, {name: execution.hits for name, execution in executions.items()})
@@ -180,5 +180,5 @@ class Campaign:
 
     def _admit(self, harness: Harness, data: bytes) -> None:
         with self._cores_for_triage:
-            for trial in self._bench.prober.run([data], [harness])[0]:
-                self._bench.triage.admit(trial, self._finder)
+            for trial in self._probes.prober.run([data], [harness])[0]:
+                self._probes.triage.admit(trial, self._finder)

@@ -10,8 +10,8 @@ from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, FUZZ
 from ousast.audit.staffing import agents_status
 from ousast.board.dealing.dealer import Dealer
-from ousast.board.native_bench import open_native_bench
-from ousast.board.workshop import Workshop
+from ousast.board.driver_admission import DriverAdmission
+from ousast.board.native_probes import open_native_probes
 from ousast.errors import BuildFailed, CannotRun
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
@@ -36,7 +36,7 @@ class NativeTasks:
             )
         self._trouble: recipe_writer.Trouble | None = None
         self.gave_up = False
-        self.built: tuple[Workshop, Campaign] | None = None
+        self.built: tuple[DriverAdmission, Campaign] | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
             BUILD: self._build,
             ModelJob.RECIPE: self._recipe,
@@ -50,8 +50,8 @@ class NativeTasks:
     def harnesses(self) -> list[HarnessState]:
         if not self.built:
             return []
-        workshop, campaign = self.built
-        edges = workshop.bench.coverage.edges
+        admission, campaign = self.built
+        edges = admission.probes.coverage.edges
         return [
             HarnessState(one.harness.name, one.harness.entry, edges(one.harness).bit_count(), one.executions)
             for one in campaign.schedule.accounts
@@ -82,14 +82,14 @@ class NativeTasks:
         context = self._context
         may_be_bare = ModelJob.AGENTS in context.plan.tasks
         try:
-            opening = open_native_bench(context.target, context.sandbox, context.say, may_be_bare=may_be_bare)
-            workshop = Workshop(bench := context.held.enter_context(opening))
-            if not bench.prober.harnesses and not workshop.interface.functions:
-                raise bench.nothing_to_run()
+            opening = open_native_probes(context.target, context.sandbox, context.say, may_be_bare=may_be_bare)
+            admission = DriverAdmission(probes := context.held.enter_context(opening))
+            if not probes.prober.harnesses and not admission.interface.functions:
+                raise probes.nothing_to_run()
         except CannotRun as error:
             return self._give_up(error)
-        bench.make_room = self._fuzzing_sandbox.paused
-        self.built = workshop, Campaign(bench, context.run.id, self._fuzzing_sandbox, self._measuring_sandbox)
+        probes.make_room = self._fuzzing_sandbox.paused
+        self.built = admission, Campaign(probes, context.run.id, self._fuzzing_sandbox, self._measuring_sandbox)
         return Status.DONE
 
     def _give_up(self, error: CannotRun) -> Status:
@@ -102,9 +102,9 @@ class NativeTasks:
     def _fuzz(self) -> Status:
         if not self.built:
             return Status.UNFINISHED
-        (workshop, campaign), context = self.built, self._context
+        (admission, campaign), context = self.built, self._context
         context.stage = "fuzzing"
-        context.say(f"Fuzzing {len(workshop.bench.prober.harnesses)} harnesses")
+        context.say(f"Fuzzing {len(admission.probes.prober.harnesses)} harnesses")
         campaign.run(context.stop.started + context.stop.wall - min(2.0, context.stop.wall / 30), self._ending)
         context.stop_reasons.append(crew.Stop.WALL)
         return Status.UNFINISHED if context.stop.interrupted else Status.DONE
@@ -113,25 +113,25 @@ class NativeTasks:
         context = self._context
         if not (self.built and context.model_plan and context.client):
             return Status.UNFINISHED
-        workshop, campaign = self.built
+        admission, campaign = self.built
         if isinstance(context.client, ReplayClient):
             context.stage = "replaying"
-            replay_agents(workshop, context.client, context.run.id, self._ending)
+            replay_agents(admission, context.client, context.run.id, self._ending)
             return Status.DONE
 
         def is_fuzzing() -> bool:
-            return FUZZ in context.plan.tasks and bool(workshop.bench.in_service())
+            return FUZZ in context.plan.tasks and bool(admission.probes.in_service())
 
-        dealer = Dealer(workshop, context.model_plan.strategy, context.changed)
+        dealer = Dealer(admission, context.model_plan.strategy, context.changed)
         had_begun = bool(crew.sessions(context.run.ledger))  # Then a resumed Run has waited for the fuzzer before.
         while is_fuzzing() and not (
-            workshop.bench.coverage.total() and (had_begun or self._fuzzer_has_had_its_turn(campaign))
+            admission.probes.coverage.total() and (had_begun or self._fuzzer_has_had_its_turn(campaign))
         ):
             if self._ending.wait(_POLL_SECONDS):
                 return Status.UNFINISHED
         context.stage = "fuzzing, agents at work"
         agents = crew.Crew(
-            workshop, dealer, context.client, context.run, self._ending, context.say, context.stop.abort, is_fuzzing
+            admission, dealer, context.client, context.run, self._ending, context.say, context.stop.abort, is_fuzzing
         )
         stop = agents.work(context.model_plan.agents, context.model_plan.iterations, context.model_plan.strategy)
         context.stop_reasons.append(stop)

@@ -10,9 +10,9 @@ from ousast.agents.replaying import replay_agents
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
 from ousast.audit.staffing import agents_status
-from ousast.board.bench import Request
 from ousast.board.dealing.entries import EntryDealer
-from ousast.board.runner_bench import RunnerBench, open_runner_bench
+from ousast.board.probes import Request
+from ousast.board.runner_probes import RunnerProbes, open_runner_probes
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
 from ousast.errors import Cancelled, CannotRun
@@ -37,7 +37,7 @@ class RunnerTasks:
         self._ending = threading.Event()
         self._first_round = threading.Event()
         self._executions = Counter[str]()
-        self._bench: RunnerBench | None = None
+        self._probes: RunnerProbes | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
             BUILD: self._build,
             FUZZ: self._fuzz,
@@ -56,8 +56,8 @@ class RunnerTasks:
         context = self._context
         context.stage = "building"
         try:
-            opening = open_runner_bench(context.target, context.sandbox, context.say, self._language)
-            self._bench = context.held.enter_context(opening)
+            opening = open_runner_probes(context.target, context.sandbox, context.say, self._language)
+            self._probes = context.held.enter_context(opening)
         except CannotRun as error:
             if CANDIDATES not in context.plan.tasks:
                 raise
@@ -67,9 +67,9 @@ class RunnerTasks:
 
     def _fuzz(self) -> Status:
         try:
-            if not (self._bench and (make := fuzzer_for(self._bench.prober.runner))):
+            if not (self._probes and (make := fuzzer_for(self._probes.prober.runner))):
                 return Status.UNFINISHED
-            self._fuzz_while_it_pays(self._bench, make(self._bench.prober, self._fuzzing_sandbox))
+            self._fuzz_while_it_pays(self._probes, make(self._probes.prober, self._fuzzing_sandbox))
         except CannotRun as error:
             self._context.notes.append(f"Nothing was fuzzed: {' '.join(str(error).split())}")
             return Status.FAILED
@@ -79,7 +79,7 @@ class RunnerTasks:
             self._first_round.set()
         return Status.DONE
 
-    def _fuzz_while_it_pays(self, bench: RunnerBench, fuzzer: Fuzzer) -> None:
+    def _fuzz_while_it_pays(self, probes: RunnerProbes, fuzzer: Fuzzer) -> None:
         """An entry point gets twice the time for as long as its last stint reached new code."""
         context, seconds = self._context, _FIRST_STINT_SECONDS
         request = Request(Finder("fuzzer", context.run.id), confirm=True)
@@ -90,7 +90,7 @@ class RunnerTasks:
                 return False
             stint = fuzzer.run(entry, int(min(seconds, left)))
             self._executions[entry] += stint.executions
-            bench.probe(stint.suspects, request)
+            probes.probe(stint.suspects, request)
             return stint.has_grown
 
         context.stage = "fuzzing"
@@ -103,11 +103,11 @@ class RunnerTasks:
         context.notes += fuzzer.notes
 
     def _agents(self) -> Status:
-        context, bench = self._context, self._bench
-        if not (bench and context.model_plan and context.client):
+        context, probes = self._context, self._probes
+        if not (probes and context.model_plan and context.client):
             return Status.UNFINISHED
         if isinstance(context.client, ReplayClient):
-            replay_agents(bench, context.client, context.run.id, self._ending)
+            replay_agents(probes, context.client, context.run.id, self._ending)
             return Status.DONE
         if FUZZ in context.plan.tasks:
             self._first_round.wait()  # Shallow bugs never cost a token.
@@ -115,9 +115,9 @@ class RunnerTasks:
         if model_plan.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
             context.notes.append(f"A runner has no {model_plan.strategy} cards, only `boundary` and `sarif` ones.")
         context.stage = "agents at work"
-        dealer = EntryDealer(bench, context.changed)
+        dealer = EntryDealer(probes, context.changed)
         team = crew.Crew(
-            bench, dealer, context.client, context.run, self._ending, context.say, stop.abort, lambda: False
+            probes, dealer, context.client, context.run, self._ending, context.say, stop.abort, lambda: False
         )
         reason = team.work(model_plan.agents, model_plan.iterations, model_plan.strategy)
         if model_plan.iterations or reason is not crew.Stop.ITERATIONS:

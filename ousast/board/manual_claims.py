@@ -9,7 +9,7 @@ from ousast.board.strategies import Strategy
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
-    from ousast.board.bench import Bench
+    from ousast.board.probes import ProbeService
 
 
 def claim(
@@ -17,18 +17,18 @@ def claim(
     cards: Cards,
     agent: str,
     pinned: Strategy | None,
-    open_bench: Callable[[], AbstractContextManager["Bench"]],
+    open_probes: Callable[[], AbstractContextManager["ProbeService"]],
 ) -> Card | None:
     if (card := cards.claim(agent, pinned)) or not (target.folder / "corpus").exists():
         return card
     # Claiming a card that is already there needs none of these.
     from ousast.board.dealing.dealer import Dealer
-    from ousast.board.native_bench import NativeBench
-    from ousast.board.workshop import Workshop
+    from ousast.board.driver_admission import DriverAdmission
+    from ousast.board.native_probes import NativeProbes
 
-    with open_bench() as bench:
-        if isinstance(bench, NativeBench) and bench.edges_covered():
-            Dealer(Workshop(bench)).deal()
+    with open_probes() as probes:
+        if isinstance(probes, NativeProbes) and probes.edges_covered():
+            Dealer(DriverAdmission(probes)).deal()
     return cards.claim(agent, pinned)
 
 
@@ -39,13 +39,13 @@ def why_none(cards: Cards, pinned: Strategy | None) -> str:
 
 
 @contextmanager
-def at_work(bench: "Bench", agent: str) -> Iterator[Card | None]:
+def at_work(probes: "ProbeService", agent: str) -> Iterator[Card | None]:
     """The agent's card. New coverage puts the open ones out of date, so the next claim then deals afresh."""
-    cards = Cards(bench.board)
+    cards = Cards(probes.board)
     card = cards.held_by(agent)
-    edges = card and bench.edges_covered()
+    edges = card and probes.edges_covered()
     yield card
     if card:
         cards.renew(agent)
-        if bench.edges_covered() != edges:
+        if probes.edges_covered() != edges:
             cards.deal([])

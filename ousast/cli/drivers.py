@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.native_bench import open_native_bench
-from ousast.board.workshop import LARGEST_DRIVER, Workshop
+from ousast.board.driver_admission import LARGEST_DRIVER, DriverAdmission
+from ousast.board.native_probes import open_native_probes
 from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines, warn
 from ousast.intake import opened
@@ -24,7 +24,7 @@ def add_driver(
         source = stream.read(LARGEST_DRIVER + 1)
     chosen = find_target(target, workspace)
     jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
-    with open_native_bench(chosen, jobs, warn, may_be_bare=True) as bench:
-        _, said = Workshop(bench).add(source)
+    with open_native_probes(chosen, jobs, warn, may_be_bare=True) as probes:
+        _, said = DriverAdmission(probes).add(source)
     print_lines([said, "Audits fuzz it from now on, and `probe --harness` runs it."])
     return 0

@@ -4,7 +4,7 @@ import sys
 
 from ousast.agents.mcp.external_agent import ExternalAgent
 from ousast.agents.tool_context import ToolContext
-from ousast.cli.bench import bench_for
+from ousast.cli.opening import probes_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.workspace import find_target
 
@@ -19,7 +19,7 @@ def mcp(
     """Serve the agents' tools to an agent of your own, over MCP on stdin and stdout."""
     chosen = find_target(target, workspace)
     context = ToolContext(chosen, agent, isolated=sandbox != "none")
-    ExternalAgent(context, lambda: bench_for(chosen, sandbox, may_be_bare=True)).serve(sys.stdin.buffer, _write)
+    ExternalAgent(context, lambda: probes_for(chosen, sandbox, may_be_bare=True)).serve(sys.stdin.buffer, _write)
     return 0
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.bench import Bench, Request
 from ousast.board.closing import Closings
 from ousast.board.manual_claims import at_work
+from ousast.board.probes import ProbeService, Request
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
-from ousast.cli.bench import bench_for
+from ousast.cli.opening import probes_for
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.errors import CannotRun, UsageError
@@ -42,25 +42,25 @@ def probe(
     chosen = find_target(target, workspace)
     named = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
     language = named if harness else language_of_scripts(chosen, testcases)
-    with bench_for(chosen, sandbox, language=language) as bench, at_work(bench, agent) as card:
+    with probes_for(chosen, sandbox, language=language) as probes, at_work(probes, agent) as card:
         request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
-            outcomes |= _try(bench, testcases[start : start + _FILES_AT_ONCE], request, agent, json)
+            outcomes |= _try(probes, testcases[start : start + _FILES_AT_ONCE], request, agent, json)
     if Outcome.CRASH in outcomes:
         return 1
     return CannotRun.exit_status if Outcome.ERROR in outcomes else 0
 
 
-def _try(bench: Bench, paths: Sequence[Path], request: Request, agent: str, json: bool) -> set[Outcome]:
-    known = bench.crashes.finding_ids()
-    verdicts = bench.probe([read_bytes(path, TESTCASE) for path in paths], request)
+def _try(probes: ProbeService, paths: Sequence[Path], request: Request, agent: str, json: bool) -> set[Outcome]:
+    known = probes.crashes.finding_ids()
+    verdicts = probes.probe([read_bytes(path, TESTCASE) for path in paths], request)
     for path, verdict in zip(paths, verdicts, strict=True):
         if json:
             print_json({"testcase": path, **verdict._asdict()})
         else:
             print_lines(_lines(path, verdict, is_known=verdict.signature in known))
         if request.confirm and verdict.verdict is Outcome.CRASH:
-            card = Closings(bench.board).credit(agent, bench.crashes.get(str(verdict.signature)), verdict.frames)
+            card = Closings(probes.board).credit(agent, probes.crashes.get(str(verdict.signature)), verdict.frames)
             if card and not json:
                 print_lines([f"  closes card {card.id}"])
     return {verdict.verdict for verdict in verdicts}

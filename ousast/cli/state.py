@@ -22,7 +22,7 @@ from ousast.cli.output import print_json, print_lines
 from ousast.workspace import find_target
 
 if TYPE_CHECKING:
-    from ousast.board.bench import Bench
+    from ousast.board.probes import ProbeService
 
 
 def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
@@ -49,12 +49,12 @@ def claim(
     chosen = find_target(target, workspace)
     board, pinned = open_board(chosen), strategy_named(strategy)
 
-    def open_bench() -> AbstractContextManager["Bench"]:
-        from ousast.cli.bench import bench_for  # Slow to import, and seldom needed.
+    def open_probes() -> AbstractContextManager["ProbeService"]:
+        from ousast.cli.opening import probes_for  # Slow to import, and seldom needed.
 
-        return bench_for(chosen, sandbox)
+        return probes_for(chosen, sandbox)
 
-    card = manual_claims.claim(chosen, Cards(board), agent, pinned, open_bench)
+    card = manual_claims.claim(chosen, Cards(board), agent, pinned, open_probes)
     if json:
         print_json(card and card._asdict() | {"brief": briefing(board, card)})
     else:

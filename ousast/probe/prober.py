@@ -42,7 +42,7 @@ class Trial(NamedTuple):
 
 
 class Probing(Protocol):
-    """What a bench and its triage need, from a sanitizer build or from a runner."""
+    """What a probe service and its triage need, from a sanitizer build or from a runner."""
 
     key: str
     """Changes whenever the same input may get another answer."""

@@ -50,7 +50,7 @@ def hire(tmp_path, monkeypatch):
 )
 def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, monkeypatch, step, ceiling, outcome):
     crash = SimpleNamespace(id="1", title="A crash", status=Status.UNVERIFIED, review=None, harness="driver")
-    bench = SimpleNamespace(
+    probes = SimpleNamespace(
         prober=SimpleNamespace(harnesses=[SimpleNamespace(name="driver")]),
         crashes=SimpleNamespace(all=lambda: [crash]),
         triage=SimpleNamespace(settle=lambda entry, review, why: setattr(entry, "review", review)),
@@ -58,7 +58,7 @@ def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, mon
     monkeypatch.setattr(Verifier, "_evidence", lambda *_: ["The driver."])
 
     def check(rig):
-        checked_all = Verifier(SimpleNamespace(bench=bench), rig.client, rig.said.append).work(lambda: True)
+        checked_all = Verifier(SimpleNamespace(probes=probes), rig.client, rig.said.append).work(lambda: True)
         return checked_all, crash.review, rig.rows()[-1]["outcome"]
 
     rig = hire(step, **ceiling)
@@ -80,8 +80,8 @@ def work(tmp_path, monkeypatch):
                 return SimpleNamespace(work=lambda: rig.ask(rig.conversation(card.id)) and ending)
 
             monkeypatch.setattr(crew, "Session", session)
-            bench, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
-            team = crew.Crew(bench, dealer, rig.client, rig.run, threading.Event(), print, print, bool)
+            probes, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
+            team = crew.Crew(probes, dealer, rig.client, rig.run, threading.Event(), print, print, bool)
             team.work(1, iterations, None)
             return [tries for (tries,) in board.rows("SELECT attempts FROM cards ORDER BY id")]
 

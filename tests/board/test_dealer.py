@@ -1,11 +1,11 @@
 import pytest
 
-from ousast.board.bench import open_bench
 from ousast.board.cards import Cards
 from ousast.board.closing import Closings
 from ousast.board.dealing.dealer import Dealer
+from ousast.board.driver_admission import DriverAdmission
+from ousast.board.probes import open_probes
 from ousast.board.strategies import Strategy
-from ousast.board.workshop import Workshop
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 from ousast.workspace import find_target
@@ -46,13 +46,13 @@ int main(void) {
 def deal_after(user):
     """Takes an input for the fuzzer's only new find, and returns the open cards, the best first."""
     target = find_target(str(user.tree({"tool.c": PROGRAM})), user.workspace)
-    with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        coverage, cards = bench.coverage, Cards(bench.board)
-        dealer = Dealer(Workshop(bench))
+    with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
+        coverage, cards = probes.coverage, Cards(probes.board)
+        dealer = Dealer(DriverAdmission(probes))
 
         def deal(data):
-            (execution,) = bench.prober.survey([data], bench.prober.harnesses[0])
-            bench.corpus.share(data)
+            (execution,) = probes.prober.survey([data], probes.prober.harnesses[0])
+            probes.corpus.share(data)
             coverage.record(execution.harness, {digest(data): execution.hits})
             dealer.deal()
             claimed = list(filter(None, (cards.claim(f"agent-{number}") for number in range(9))))
@@ -89,17 +89,17 @@ def test_cards_name_the_guard_that_stops_the_fuzzer_until_it_gets_past(deal_afte
 def test_a_closed_card_comes_back_when_a_callee_changes(user):
     def claim_and_close(program):
         target = find_target(str(user.tree({"tool.c": program})), user.workspace)
-        with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-            (execution,) = bench.prober.survey([b"xy"], bench.prober.harnesses[0])
-            bench.coverage.record(execution.harness, {"xy": execution.hits})
+        with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
+            (execution,) = probes.prober.survey([b"xy"], probes.prober.harnesses[0])
+            probes.coverage.record(execution.harness, {"xy": execution.hits})
             closed = {}
             for _ in range(2):
-                Dealer(Workshop(bench), Strategy.FRONTIER).deal()
-                while card := Cards(bench.board).claim("user"):
+                Dealer(DriverAdmission(probes), Strategy.FRONTIER).deal()
+                while card := Cards(probes.board).claim("user"):
                     assert card.strategy == "frontier"
                     assert card.function not in closed
                     closed[card.function] = card.id
-                    Closings(bench.board).close("user", "unreachable", "No input can get here.")
+                    Closings(probes.board).close("user", "unreachable", "No input can get here.")
             return closed
 
     program = PROGRAM.replace('puts("hello");', 'sum("hello");')

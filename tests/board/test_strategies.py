@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.scripted_provider import Call, Say, ScriptedProvider
-from ousast.board.bench import Request, open_bench
 from ousast.board.cards import Cards
 from ousast.board.closing import Closings
 from ousast.board.dealing.dealer import Dealer
+from ousast.board.driver_admission import DriverAdmission
+from ousast.board.probes import Request, open_probes
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
-from ousast.board.workshop import Workshop
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 from ousast.workspace import find_target
@@ -124,19 +124,19 @@ def dealt(new_user):
     target = find_target(str(tree), user.workspace)
     peers = [f"file://{peer}", "../nowhere", f"file://{peer}-gone", str(user.workspace)]
     (target.folder / "target.toml").write_text(f'threat = "Notes come from strangers."\npeers = {json.dumps(peers)}')
-    with open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        for harness in bench.prober.choose("note_parse") + bench.prober.choose("note_scan"):
+    with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
+        for harness in probes.prober.choose("note_parse") + probes.prober.choose("note_scan"):
             for data in (b"xy", b"N\0"):
-                bench.corpus.share(data)
-                bench.coverage.record(harness, {digest(data): bench.prober.survey([data], harness)[0].hits})
-        bench.probe([b"L " + b"a" * 32], Request(Finder("user"), "note_parse", confirm=True))
-        dealer = Dealer(Workshop(bench))
+                probes.corpus.share(data)
+                probes.coverage.record(harness, {digest(data): probes.prober.survey([data], harness)[0].hits})
+        probes.probe([b"L " + b"a" * 32], Request(Finder("user"), "note_parse", confirm=True))
+        dealer = Dealer(DriverAdmission(probes))
         dealer.deal()
-        yield SimpleNamespace(user=user, tree=tree, bench=bench, dealer=dealer)
+        yield SimpleNamespace(user=user, tree=tree, probes=probes, dealer=dealer)
 
 
 def briefs(dealt, strategy):
-    return dict(dealt.bench.board.rows("SELECT function, brief FROM cards WHERE strategy = ?", strategy))
+    return dict(dealt.probes.board.rows("SELECT function, brief FROM cards WHERE strategy = ?", strategy))
 
 
 @pytest.mark.parametrize(
@@ -165,14 +165,14 @@ def test_there_is_no_card_without_evidence(dealt):
 
 
 def test_a_peer_that_cannot_be_read_is_a_note(dealt):
-    assert [note[:6] for note in dealt.bench.notes if "target.toml" in note] == ["Peer 2", "Peer 3", "Peer 4"]
+    assert [note[:6] for note in dealt.probes.notes if "target.toml" in note] == ["Peer 2", "Peer 3", "Peer 4"]
 
 
 def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(dealt):
-    cards, seen = Cards(dealt.bench.board), []
+    cards, seen = Cards(dealt.probes.board), []
     while card := cards.claim("blocked", Strategy.BOUNDARY):
         seen += [card] * (card.function == "read_name")
-        Closings(dealt.bench.board).close("blocked", "blocked", "This harness is in the way.")
+        Closings(dealt.probes.board).close("blocked", "blocked", "This harness is in the way.")
         cards.start_run()
         dealt.dealer.deal()
     first, second = seen
@@ -181,10 +181,10 @@ def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(dea
 
 
 def test_a_threat_model_is_capped_and_changes_no_build(dealt):
-    bench = dealt.bench
+    probes = dealt.probes
     other = dealt.user.settings('threat = "Another."\npeers = ["elsewhere"]')
-    with other, open_bench(bench.target, bench.prober.sandbox, print) as again:
-        assert again.triage.epoch == bench.triage.epoch
+    with other, open_probes(probes.target, probes.prober.sandbox, print) as again:
+        assert again.triage.epoch == probes.triage.epoch
     with dealt.user.settings(f'threat = "{"x" * 501}"'):
         assert "at most 500" in dealt.user.run("probe", dealt.user.testcase("a"), status=2).stderr
 
@@ -213,6 +213,8 @@ def test_a_violated_property_is_one_finding_that_waits_for_the_check(dealt):
     assert user.reproduce(finding["bundle"], dealt.tree).returncode == 1
 
     with ScriptedProvider(script) as provider, user.start(*user.hire(provider), "--agents", 1) as audit:
-        user.wait_for(lambda: audit.poll() is not None or dealt.bench.crashes.get(finding["id"]).status != "unverified")
+        user.wait_for(
+            lambda: audit.poll() is not None or dealt.probes.crashes.get(finding["id"]).status != "unverified"
+        )
     assert [(one["id"], one["status"]) for one in violations()] == [(finding["id"], "confirmed")]
     assert "gives back exactly" in questions[0]

@@ -1,9 +1,9 @@
 import pytest
 
 from ousast.agents.probing import SessionContext, probe
-from ousast.board.bench import open_bench
+from ousast.board.driver_admission import DriverAdmission
+from ousast.board.probes import open_probes
 from ousast.board.triage import Finder
-from ousast.board.workshop import Workshop
 from ousast.models.ledger import Record
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
@@ -60,8 +60,8 @@ def test_a_function_that_ran_256_times_was_reached(user):
 @pytest.mark.parametrize(("kind", "allowance", "miss"), [("native", 60, 1), ("js-shell", 25, 0), ("browser", 25, 0)])
 def test_behind_a_gate_a_miss_is_free_and_a_crash_still_shows(user, kind, allowance, miss):
     target, record = find_target(None, user.workspace), Record(harness="shell")
-    with user.settings(f'kind = "{kind}"'), open_bench(target, Sandbox(target.folder / "jobs"), print) as bench:
-        context = SessionContext(Workshop(bench), Finder("agent"), None)
+    with user.settings(f'kind = "{kind}"'), open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
+        context = SessionContext(DriverAdmission(probes), Finder("agent"), None)
         context.begin(record)
 
         def cost(text, want, says):

@@ -13,13 +13,13 @@ from ousast.agents.mcp import protocol
 from ousast.agents.probing import SessionContext
 from ousast.agents.tool_context import ToolContext
 from ousast.board import manual_claims
-from ousast.board.bench import Bench
 from ousast.board.briefing import briefing
 from ousast.board.cards import Card
 from ousast.board.closing import Closings
-from ousast.board.native_bench import NativeBench
+from ousast.board.driver_admission import DriverAdmission
+from ousast.board.native_probes import NativeProbes
+from ousast.board.probes import ProbeService
 from ousast.board.triage import Finder
-from ousast.board.workshop import Workshop
 from ousast.errors import OusastError
 from ousast.models.conversation import ToolCall, ToolSpec
 from ousast.models.ledger import Record
@@ -43,10 +43,10 @@ class _Effort:
 
 
 class ExternalAgent:
-    def __init__(self, context: ToolContext, open_bench: Callable[[], AbstractContextManager[Bench]]) -> None:
-        """The bench is opened for each call that needs it, since the source may be edited in between."""
+    def __init__(self, context: ToolContext, open_probes: Callable[[], AbstractContextManager[ProbeService]]) -> None:
+        """The probe service is opened for each call that needs it, since the source may be edited in between."""
         self._context = context
-        self._open_bench = open_bench
+        self._open_probes = open_probes
         self._efforts = defaultdict[str | None, _Effort](_Effort)
 
     def serve(self, lines: Iterable[bytes], write: Callable[[bytes], None]) -> None:
@@ -79,18 +79,18 @@ class ExternalAgent:
         if call.name not in _READING:
             self._context.cards.renew(self._context.agent)
         if call.name in toolbox.TOOLS and get_type_hints(toolbox.TOOLS[call.name])["context"] is SessionContext:
-            with self._open_bench() as bench, manual_claims.at_work(bench, self._context.agent) as card:
-                return self._answer_at(bench, card, call)
+            with self._open_probes() as probes, manual_claims.at_work(probes, self._context.agent) as card:
+                return self._answer_at(probes, card, call)
         return toolbox.answer(self._context, call)
 
     def _claim(self) -> str:
         context = self._context
-        card = manual_claims.claim(context.target, context.cards, context.agent, None, self._open_bench)
+        card = manual_claims.claim(context.target, context.cards, context.agent, None, self._open_probes)
         return briefing(context.board, card) if card else manual_claims.why_none(context.cards, None)
 
-    def _answer_at(self, bench: Bench, card: Card | None, call: ToolCall) -> str:
+    def _answer_at(self, probes: ProbeService, card: Card | None, call: ToolCall) -> str:
         agent = self._context.agent
-        station = Workshop(bench) if isinstance(bench, NativeBench) else bench
+        station = DriverAdmission(probes) if isinstance(probes, NativeProbes) else probes
         context, effort = SessionContext(station, Finder(agent), card), self._efforts[card.id if card else None]
         effort.record.harness = effort.record.harness or context.harness
         context.begin(effort.record)
@@ -98,6 +98,6 @@ class ExternalAgent:
         lines = [toolbox.answer(context, call)]
         effort.record.harness, effort.drivers_tried = context.harness, context.drivers_tried
         for signature, verdict in {str(verdict.signature): verdict for verdict in context.found}.items():
-            closed = Closings(context.board).credit(agent, bench.crashes.get(signature), verdict.frames)
+            closed = Closings(context.board).credit(agent, probes.crashes.get(signature), verdict.frames)
             lines.append(f"This probe was the first to find {signature}.{' Your card is closed.' if closed else ''}")
         return "\n".join(lines)

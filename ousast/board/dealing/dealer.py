@@ -12,9 +12,9 @@ from ousast.board.dealing.codebase import Codebase
 from ousast.board.dealing.directions import Directions
 from ousast.board.dealing.prospect import Prospect, Scene
 from ousast.board.dealing.routes import Route, routes
+from ousast.board.driver_admission import DriverAdmission
 from ousast.board.frontier import Frontier
 from ousast.board.strategies import Strategy
-from ousast.board.workshop import Workshop
 from ousast.probe.build.manifest import Origin
 from ousast.source.facts import Function
 from ousast.storage import digest
@@ -51,13 +51,15 @@ _SHARE_IDS = (Strategy.FRONTIER, Strategy.BOUNDARY)
 
 
 class Dealer:
-    def __init__(self, workshop: Workshop, pinned: Strategy | None = None, only: Set[Function] | None = None) -> None:
+    def __init__(
+        self, admission: DriverAdmission, pinned: Strategy | None = None, only: Set[Function] | None = None
+    ) -> None:
         self._only = only
-        self._workshop = workshop
-        self._bench = bench = workshop.bench
+        self._admission = admission
+        self._probes = probes = admission.probes
         self._strategies = [pinned] if pinned else list(Strategy)
-        self._codebase = Codebase(bench.target, bench.prober.sandbox)
-        self._cards = Cards(bench.board)
+        self._codebase = Codebase(probes.target, probes.prober.sandbox)
+        self._cards = Cards(probes.board)
         self._lock = threading.Lock()
         self._prospects: dict[Strategy, list[Prospect]] = {}
         self._briefs: dict[tuple[str, str, str], str] = {}
@@ -75,17 +77,17 @@ class Dealer:
                 self._scene, self._left = scene, self._cards.left()
 
     def _current_scene(self) -> Scene:
-        bench = self._bench
-        findings = [entry for entry in bench.crashes.all() if entry.is_finding]
-        added = [one for one in bench.in_service() if one.origin is Origin.MODEL and not one.caveat]
-        progress = (bench.coverage.total(), [*map(bench.coverage.edges, added)], [entry.id for entry in findings])
+        probes = self._probes
+        findings = [entry for entry in probes.crashes.all() if entry.is_finding]
+        added = [one for one in probes.in_service() if one.origin is Origin.MODEL and not one.caveat]
+        progress = (probes.coverage.total(), [*map(probes.coverage.edges, added)], [entry.id for entry in findings])
         if self._scene and progress == self._progress:
             return self._scene
         self._progress = progress
         self._briefs.clear()
         self._prospects = {one: known for one, known in self._prospects.items() if not _SOURCES[one].is_live}
-        frontier = Frontier(bench.prober, bench.coverage, self._codebase, self._codebase.ranking, added)
-        return Scene(self._workshop, self._codebase, frontier, findings)
+        frontier = Frontier(probes.prober, probes.coverage, self._codebase, self._codebase.ranking, added)
+        return Scene(self._admission, self._codebase, frontier, findings)
 
     def _cards_of(self, strategy: Strategy, scene: Scene) -> Iterator[Card]:
         """The best first, and one at a time for each function."""
@@ -110,7 +112,7 @@ class Dealer:
         if not _SOURCES[strategy].asks_for_driver:
             ways = routes(self._codebase, scene.frontier, function, prospect.line or function.last_line, prospect.gate)
             route = next((way for way in ways if way.approach.harness.name not in blocked), None)
-            if not (route or (prospect.is_worth_a_driver and function in self._workshop.interface.by_definition)):
+            if not (route or (prospect.is_worth_a_driver and function in self._admission.interface.by_definition)):
                 return None
         harness = route.approach.harness.name if route else ""
         if (key := (card_id, prospect.ask, harness)) not in self._briefs:
@@ -132,11 +134,11 @@ class Dealer:
     def _brief(self, prospect: Prospect, route: Route | None, scene: Scene) -> str:
         brief = Brief(self._codebase)
         brief.say(prospect.ask)
-        if threat := self._bench.prober.recipe.threat:
+        if threat := self._probes.prober.recipe.threat:
             brief.say(f"Threat model: {threat}")
         if not route:
             if prospect.is_worth_a_driver:
-                brief.say(_NO_ROUTE.format(header=self._workshop.interface.by_definition[prospect.function].include))
+                brief.say(_NO_ROUTE.format(header=self._admission.interface.by_definition[prospect.function].include))
             prospect.show(brief)
             return str(brief)
         directions = Directions(scene, route)

@@ -23,7 +23,7 @@ _KNOBS_EXPLAINED = (
 
 class Directions:
     def __init__(self, scene: Scene, route: Route) -> None:
-        self._bench = scene.workshop.bench
+        self._probes = scene.admission.probes
         self._codebase = codebase = scene.codebase
         self._route = route
         self._way_in = way_in(codebase, scene.frontier, route)
@@ -38,7 +38,7 @@ class Directions:
         brief.say("Path: " + clip(" > ".join(step.name for step in (*self._way_in, *self._beyond)), _LONGEST_PATH))
         heading = f"Guards in {self._gate.name} before line {self._route.line}:"
         brief.listing(heading, (f"  {guard.line} {guard.text}" for guard in self._guards), _GUARD_TOKENS)
-        if (data := self._bench.corpus.find(harness, name)) is not None:
+        if (data := self._probes.corpus.find(harness, name)) is not None:
             brief.say(f"This input gets as far as line {reached} of {self._gate.name}: {spelled(data)}")
 
     def show_gate(self, brief: Brief) -> None:
@@ -56,7 +56,7 @@ class Directions:
                 brief.definitions(_named_in(self._codebase.guards(caller, line, callee.name)))
 
     def _feeding(self, brief: Brief) -> None:
-        harness, build = self._route.approach.harness, self._bench.prober.build
+        harness, build = self._route.approach.harness, self._probes.prober.build
         file, opening = harness.unit.file.removeprefix(TREE), f"Harness {harness.name}:"
         if harness.origin is Origin.PROGRAM:
             brief.say(f"{opening} runs `{' '.join(harness.arguments)} <input` ({file}), where `input` is the testcase.")

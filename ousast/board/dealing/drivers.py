@@ -21,7 +21,7 @@ _ASK = (
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
     """Each line counts for one card only: the one with the most behind it."""
-    interface, entered = scene.workshop.interface, scene.frontier.entered
+    interface, entered = scene.admission.interface, scene.frontier.entered
 
     def unentered(function: Function) -> Iterator[Function]:
         return (callee for callee in scene.codebase.callees(function) if callee not in entered)

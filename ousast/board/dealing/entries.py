@@ -8,7 +8,7 @@ from contextlib import closing
 
 from ousast.board.cards import Card, Cards
 from ousast.board.leads import Lead, Leads, Standing
-from ousast.board.runner_bench import RunnerBench
+from ousast.board.runner_probes import RunnerProbes
 from ousast.board.strategies import Strategy
 from ousast.probe.oracles.python import MARKER
 from ousast.probe.recipe import Language
@@ -44,12 +44,12 @@ _MARKERS = (
 
 
 class EntryDealer:
-    def __init__(self, bench: RunnerBench, only: Set[Function] | None = None) -> None:
-        self._bench = bench
-        self._language = bench.prober.runner.language
-        self._cards = Cards(bench.board)
+    def __init__(self, probes: RunnerProbes, only: Set[Function] | None = None) -> None:
+        self._probes = probes
+        self._language = probes.prober.runner.language
+        self._cards = Cards(probes.board)
         self._lock = threading.Lock()
-        with closing(Index(bench.target)) as index:
+        with closing(Index(probes.target)) as index:
             program = index.program
             routines = {
                 program.function(ref): program.routine(ref)
@@ -64,7 +64,7 @@ class EntryDealer:
     def deal(self) -> None:
         """Whoever got a function with a finding would most likely be paid to find it again."""
         with self._lock:
-            broken = [(one.file, one.line or 0) for one in self._bench.crashes.all() if one.is_finding]
+            broken = [(one.file, one.line or 0) for one in self._probes.crashes.all() if one.is_finding]
             cards = [
                 card
                 for function, card in self._stock
@@ -74,7 +74,7 @@ class EntryDealer:
 
     def _for_leads(self, functions: list[Function]) -> Iterator[tuple[Function, Card]]:
         """Only where the sinks are watched can an injection be proven."""
-        leads: list[Lead] = Leads(self._bench.board).all(Standing.REVIEWED) if self._language in _WATCHED else []
+        leads: list[Lead] = Leads(self._probes.board).all(Standing.REVIEWED) if self._language in _WATCHED else []
         for lead in leads:
             if function := next(
                 (one for one in functions if one.name == lead.function and one.file == lead.file), None
@@ -94,7 +94,7 @@ class EntryDealer:
                 yield function, self._card(function, Strategy.BOUNDARY, "entry", score, ask)
 
     def _card(self, function: Function, strategy: Strategy, kind: str, score: float, ask: str) -> Card:
-        lines, recipe = self._lines(function), self._bench.prober.recipe
+        lines, recipe = self._lines(function), self._probes.prober.recipe
         card_id = digest(kind, function.file, *lines)[:8]
         testcase = _TESTCASES.get(self._language, f"the input of `{shlex.join(recipe.runner.command)}`")
         shown = enumerate(lines[:_SHOWN_LINES], function.first_line)
@@ -111,12 +111,12 @@ class EntryDealer:
     def _package(self) -> str:
         """The name that a testcase must import, which the card's code does not show."""
         manifest = {Language.GO: "go.mod", Language.RUST: "Cargo.toml"}.get(self._language)
-        lines = access.lines(self._bench.prober.tree, manifest) if manifest else []
+        lines = access.lines(self._probes.prober.tree, manifest) if manifest else []
         named = next((line for line in lines if re.match(r"module |name ?=", line)), None)
         return f"{manifest} says: {clip(named, _LINE_WIDTH)}" if named else ""
 
     def _lines(self, function: Function) -> list[str]:
-        return self._bench.prober.places.lines(function.file)[function.first_line - 1 : function.last_line]
+        return self._probes.prober.places.lines(function.file)[function.first_line - 1 : function.last_line]
 
 
 def _holds(function: Function, file: str | None, line: int) -> bool:

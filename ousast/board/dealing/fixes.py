@@ -23,7 +23,7 @@ _FIXED_LINES = 20
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
     codebase = scene.codebase
-    for fix, recency in telling(past_fixes(codebase.target, scene.workshop.bench.prober.sandbox).fixes):
+    for fix, recency in telling(past_fixes(codebase.target, scene.admission.probes.prober.sandbox).fixes):
         namesakes = namesakes_of(codebase, fix, side(fix, "+"))
         fixed = next((one for one in namesakes if one.function.file == fix.file or len(namesakes) == 1), None)
         others = [match for match in look_alikes(codebase, fix) if not fixed or match.function != fixed.function]

@@ -37,7 +37,7 @@ class _Release(NamedTuple):
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
     candidates = []
-    for function, declared in scene.workshop.interface.by_definition.items():
+    for function, declared in scene.admission.interface.by_definition.items():
         subject = _subject(declared)
         is_change = subject and declared.short_name in _CHANGES and not destroys(declared, {subject})
         if is_change and weight(function.file) == 1 and (releases := _releases(scene.codebase, function)):
@@ -85,7 +85,7 @@ def _releases(codebase: Codebase, function: Function) -> list[_Release]:
 
 
 def _show(scene: Scene, function: Function, release: _Release, brief: Brief) -> None:
-    interface = scene.workshop.interface
+    interface = scene.admission.interface
     declared = interface.by_definition[function]
     show_contract(brief, interface, declared, callers=0)
     brief.code(release.function, release.line, _SHOWN_LINES)

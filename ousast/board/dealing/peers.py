@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ousast.board.dealing import fixes
 from ousast.board.dealing.prospect import Prospect, Scene, named
-from ousast.board.native_bench import NativeBench
+from ousast.board.native_probes import NativeProbes
 from ousast.clone import Remote
 from ousast.errors import CannotRun, UsageError
 from ousast.source.caps import clip
@@ -20,9 +20,9 @@ _PATIENCE_SECONDS = 120
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
-    codebase, bench = scene.codebase, scene.workshop.bench
-    for number, peer in enumerate(bench.prober.recipe.peers, 1):
-        for fix, recency in fixes.telling(_fixes_of(bench, number, peer)):
+    codebase, probes = scene.codebase, scene.admission.probes
+    for number, peer in enumerate(probes.prober.recipe.peers, 1):
+        for fix, recency in fixes.telling(_fixes_of(probes, number, peer)):
             scores = {match: 20 * match.share for match in fixes.look_alikes(codebase, fix)}
             for match in fixes.namesakes_of(codebase, fix, fixes.side(fix, "-")):
                 if match.share >= _LEAST_SHARE_OF_NAMESAKE and fixes.lacks(codebase, match, fix):
@@ -35,13 +35,13 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
                 yield fixes.prospect(fix, match, score * recency, ask)
 
 
-def _fixes_of(bench: NativeBench, number: int, peer: str) -> list[Fix]:
+def _fixes_of(probes: NativeProbes, number: int, peer: str) -> list[Fix]:
     """A peer is known by its number in messages, since a URL may hold a password."""
 
     def note(trouble: object) -> None:
-        bench.notes.append(f"Peer {number} in target.toml: {clip(' '.join(str(trouble).split()), _WIDTH)}")
+        probes.notes.append(f"Peer {number} in target.toml: {clip(' '.join(str(trouble).split()), _WIDTH)}")
 
-    kept, folder = bench.target.folder / "peers", bench.target.source / os.path.expanduser(peer)
+    kept, folder = probes.target.folder / "peers", probes.target.source / os.path.expanduser(peer)
     try:
         if not os.path.isdir(folder):
             remote = Remote.parse(peer)._replace(patience_seconds=_PATIENCE_SECONDS)
@@ -55,7 +55,7 @@ def _fixes_of(bench: NativeBench, number: int, peer: str) -> list[Fix]:
         note(error)
         if not folder.exists():
             return []
-    history = fixes_in(folder, kept / f"{digest(str(folder))[:12]}.json", bench.prober.sandbox)
+    history = fixes_in(folder, kept / f"{digest(str(folder))[:12]}.json", probes.prober.sandbox)
     if history.gap:
         note(f"{history.gap}.")
     return history.fixes

@@ -36,7 +36,7 @@ _ASK = (
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
-    interface = scene.workshop.interface
+    interface = scene.admission.interface
     defined = {declared: function for function, declared in interface.by_definition.items()}
     usable = [declared for declared in defined if not (_takes_a_file(declared) or _RETIRED.search(declared.doc))]
     cards: Counter[tuple[str, str]] = Counter()

@@ -7,13 +7,13 @@ from ousast.board.cards import Scope
 from ousast.board.crashes import Entry
 from ousast.board.dealing.brief import Brief
 from ousast.board.dealing.codebase import Codebase
+from ousast.board.driver_admission import DriverAdmission
 from ousast.board.frontier import Frontier
-from ousast.board.workshop import Workshop
 from ousast.source.facts import Call, Function
 
 
 class Scene(NamedTuple):
-    workshop: Workshop
+    admission: DriverAdmission
     codebase: Codebase
     frontier: Frontier
     findings: list[Entry]

@@ -10,8 +10,8 @@ from ousast.board.results import Results
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
-    bench = scene.workshop.bench
-    for lead in Results(bench.target, bench.board).leads(Standing.UNREVIEWED):
+    probes = scene.admission.probes
+    for lead in Results(probes.target, probes.board).leads(Standing.UNREVIEWED):
         if lead.needs_sanitizer and (function := scene.codebase.function_at(lead.file, lead.line)):
             ask = f"A scanner reports line {lead.line} of {named(function)}: {lead.evidence}"
             show = partial(Brief.code, function=function, line=lead.line)

@@ -30,7 +30,7 @@ _STANDARD = re.compile(
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
-    codebase, public = scene.codebase, scene.workshop.interface.by_definition
+    codebase, public = scene.codebase, scene.admission.interface.by_definition
     examined: set[Function] = set()
     for function in codebase.product:
         said = [(function.first_line, one) for one in _prose(public[function].doc)] if function in public else []

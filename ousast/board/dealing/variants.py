@@ -53,7 +53,7 @@ def _look_alikes(scene: Scene, home: Function, line: int) -> list[Match]:
 
 
 def _show(scene: Scene, bug: Entry, home: Function, match: Match, brief: Brief) -> None:
-    if (stored := scene.workshop.bench.crashes.folder(bug) / "input").exists():
+    if (stored := scene.admission.probes.crashes.folder(bug) / "input").exists():
         brief.say(f"The filed bug's input, for harness {bug.harness}: {spelled(stored.read_bytes())}")
     brief.code(home, bug.line, _BUG_LINES, "The filed bug:")
     brief.code(match.function, match.line, _SHOWN_LINES, "The code like it:")

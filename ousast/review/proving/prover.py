@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ousast.board.bench import Request
 from ousast.board.crashes import Crashes, Entry, Status
 from ousast.board.leads import Leads, Standing
-from ousast.board.runner_bench import RunnerBench, open_runner_bench
+from ousast.board.probes import Request
+from ousast.board.runner_probes import RunnerProbes, open_runner_probes
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.errors import Cancelled, CannotRun
@@ -45,7 +45,7 @@ class Prover:
         self._cases = [case for case in cases if language_of(case)]
         self._context = context
         self._crashes = Crashes(tree.target, context.board)
-        self._benches: dict[Language, RunnerBench] = {}
+        self._services: dict[Language, RunnerProbes] = {}
         self._runnable: set[Case] = set()
         self._executed: set[Case] = set()
         self._shown: dict[Case, str] = {}
@@ -58,7 +58,7 @@ class Prover:
         for language in ("python", "node"):
             own = [case for case in cases if language_of(case) == language]
             try:
-                # Opening a bench also finds out which of its findings are fixed.
+                # Opening a probe service also finds out which of its findings are fixed.
                 if own or any(entry.harness == language for entry in self._crashes.all()):
                     is_done &= self._scout(language, list(objectives(self.tree, own)))
             except Cancelled:
@@ -92,8 +92,8 @@ class Prover:
     def _scout(self, language: Language, planned: Sequence[Objective]) -> bool:
         target, context = self.tree.target, self._context
         context.sandbox.check()
-        opening = open_runner_bench(target, context.sandbox, context.say, language)
-        prober = self._benches.setdefault(language, context.held.enter_context(opening)).prober
+        opening = open_runner_probes(target, context.sandbox, context.say, language)
+        prober = self._services.setdefault(language, context.held.enter_context(opening)).prober
         scouts = scouting.Scouting(language, prober.runner, prober.stage, context.sandbox, Units.of(target))
         outcomes = scouts.outcomes(planned, context.ending.is_set)
         problems = defaultdict(list)
@@ -122,7 +122,7 @@ class Prover:
     def _confirm(self, language: Language, testcases: Sequence[str], finder: str) -> list[Verdict]:
         request = Request(Finder(finder, self._context.run), confirm=True)
         with self._lock:
-            return self._benches[language].probe([one.encode(errors="replace") for one in testcases], request)
+            return self._services[language].probe([one.encode(errors="replace") for one in testcases], request)
 
 
 def _is_about(proof: Entry | Verdict, case: Case) -> bool:

@@ -12,7 +12,7 @@ from ousast.agents import probing, toolbox
 from ousast.agents.mcp.external_agent import ExternalAgent
 from ousast.agents.mcp.protocol import Server
 from ousast.agents.tool_context import ToolContext
-from ousast.cli.bench import bench_for
+from ousast.cli.opening import probes_for
 from ousast.workspace import find_target
 from tests.audit.test_spending import SEALED
 from tests.conftest import CHECKOUT
@@ -49,8 +49,8 @@ def test_reading_does_not_wait_for_a_build_and_a_card_keeps_its_probe_budget(new
     @contextmanager
     def slow_build():
         assert has_read.wait(30)
-        with bench_for(target, "bubblewrap") as bench:
-            yield bench
+        with probes_for(target, "bubblewrap") as probes:
+            yield probes
 
     def write(line):
         answers.append(json.loads(line)["result"]["content"][0]["text"])

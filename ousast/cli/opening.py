@@ -2,14 +2,14 @@
 
 from contextlib import AbstractContextManager
 
-from ousast.board.bench import Bench, open_bench
+from ousast.board.probes import ProbeService, open_probes
 from ousast.cli.output import warn
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target
 
 
-def bench_for(
+def probes_for(
     target: Target, sandbox: str, *, language: str | None = None, may_be_bare: bool = False
-) -> AbstractContextManager[Bench]:
+) -> AbstractContextManager[ProbeService]:
     jobs = Sandbox(target.folder / "jobs", isolated=sandbox != "none")
-    return open_bench(target, jobs, warn, language=language, may_be_bare=may_be_bare)
+    return open_probes(target, jobs, warn, language=language, may_be_bare=may_be_bare)

@@ -1,9 +1,9 @@
-"""The bench of a tree in another language than C and C++."""
+"""The probe service of a tree in another language than C and C++."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from ousast.board.bench import Answer, Bench, Gauge, Request
+from ousast.board.probes import Answer, Gauge, ProbeService, Request
 from ousast.board.verdict import Outcome, Verdict, with_reach
 from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say
@@ -20,18 +20,18 @@ from ousast.workspace import Target
 
 
 @contextmanager
-def open_runner_bench(target: Target, sandbox: Sandbox, say: Say, language: str) -> Iterator["RunnerBench"]:
+def open_runner_probes(target: Target, sandbox: Sandbox, say: Say, language: str) -> Iterator["RunnerProbes"]:
     runner = runner_for(target, language)
     assert runner
     if runner.missing:
         raise CannotRun(runner.missing)
     with staged(target, runner, sandbox, say) as stage:
-        bench = RunnerBench(target, RunnerProber(runner, stage, load_recipe(target), sandbox))
-        bench.triage.recheck(hangs=False)
-        yield bench
+        probes = RunnerProbes(target, RunnerProber(runner, stage, load_recipe(target), sandbox))
+        probes.triage.recheck(hangs=False)
+        yield probes
 
 
-class RunnerBench(Bench):
+class RunnerProbes(ProbeService):
     prober: RunnerProber
 
     def _key(self, data: bytes, request: Request) -> str:

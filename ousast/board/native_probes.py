@@ -1,11 +1,11 @@
-"""The bench of a tree in C or C++, which also knows what each input covers."""
+"""The probe service of a tree in C or C++, which also knows what each input covers."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ousast.board.bench import Answer, Bench, Gauge, Request
+from ousast.board.probes import Answer, Gauge, ProbeService, Request
 from ousast.board.verdict import Verdict, with_reach
 from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say, current_build
@@ -22,26 +22,26 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_native_bench(
+def open_native_probes(
     target: Target, sandbox: Sandbox, say: Say, *, may_be_bare: bool = False
-) -> Iterator["NativeBench"]:
+) -> Iterator["NativeProbes"]:
     """`may_be_bare` is for those who can add a driver to a tree that has no harness."""
     recipe = load_recipe(target)
     with current_build(target, recipe, sandbox, say) as build:
-        bench = NativeBench(target, Prober(build, recipe, sandbox))
+        probes = NativeProbes(target, Prober(build, recipe, sandbox))
         if (target.folder / DRIVERS).exists():
             from ousast.probe.added.store import DriverStore  # Most targets have no added driver.
 
-            for addition in DriverStore(target, bench.prober).restore():
-                bench.prober.harnesses += addition.harnesses
-                bench.notes += addition.notes
-        if not (bench.prober.harnesses or may_be_bare):
-            raise bench.nothing_to_run()
-        bench.triage.recheck(hangs=False)
-        yield bench
+            for addition in DriverStore(target, probes.prober).restore():
+                probes.prober.harnesses += addition.harnesses
+                probes.notes += addition.notes
+        if not (probes.prober.harnesses or may_be_bare):
+            raise probes.nothing_to_run()
+        probes.triage.recheck(hangs=False)
+        yield probes
 
 
-class NativeBench(Bench):
+class NativeProbes(ProbeService):
     prober: Prober
 
     def __init__(self, target: Target, prober: Prober) -> None:

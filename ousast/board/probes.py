@@ -42,20 +42,20 @@ Gauge = Callable[[Verdict, bytes, Sequence[Answer]], Verdict]
 """Adds to the verdict on an input whether it reached what was wanted."""
 
 
-def open_bench(
+def open_probes(
     target: Target, sandbox: Sandbox, say: Say, *, language: str | None = None, may_be_bare: bool = False
-) -> AbstractContextManager["Bench"]:
-    """`language` names a runner, for a tree that has several. Each kind of bench loads only its own code."""
+) -> AbstractContextManager["ProbeService"]:
+    """`language` names a runner, for a tree that has several. Each kind of probe service loads only its own code."""
     if language := language or language_for(target, load_recipe(target)):
-        from ousast.board.runner_bench import open_runner_bench
+        from ousast.board.runner_probes import open_runner_probes
 
-        return open_runner_bench(target, sandbox, say, language)
-    from ousast.board.native_bench import open_native_bench
+        return open_runner_probes(target, sandbox, say, language)
+    from ousast.board.native_probes import open_native_probes
 
-    return open_native_bench(target, sandbox, say, may_be_bare=may_be_bare)
+    return open_native_probes(target, sandbox, say, may_be_bare=may_be_bare)
 
 
-class Bench(ABC):
+class ProbeService(ABC):
     def __init__(self, target: Target, prober: Probing) -> None:
         self.target = target
         self.prober = prober

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from ousast.board.native_bench import NativeBench
+from ousast.board.native_probes import NativeProbes
 from ousast.errors import UsageError
 from ousast.probe import corpus
 from ousast.probe.added.interface import Interface
@@ -25,22 +25,22 @@ _SHOWN_FUNCTIONS = 4
 _PROPERTY = re.compile(rf"\b{PROPERTY_PREFIX}\w+(?=\s*\()")
 
 
-class Workshop:
-    def __init__(self, bench: NativeBench) -> None:
-        self.bench = bench
-        self._coverage = bench.coverage
-        self._store = DriverStore(bench.target, bench.prober)
+class DriverAdmission:
+    def __init__(self, probes: NativeProbes) -> None:
+        self.probes = probes
+        self._coverage = probes.coverage
+        self._store = DriverStore(probes.target, probes.prober)
 
     @cached_property
     def interface(self) -> Interface:
-        return Interface(self.bench.target, self.bench.prober)
+        return Interface(self.probes.target, self.probes.prober)
 
     def add(self, source: bytes) -> tuple[Harness, str]:
         """The harness, and a line for the driver's author. A refusal is a UsageError."""
         if len(source) > LARGEST_DRIVER:
             raise UsageError(f"A driver may have at most {LARGEST_DRIVER} bytes.")
-        prober, name = self.bench.prober, name_of(source)
-        with locked(self._store.lock), self.bench.make_room():
+        prober, name = self.probes.prober, name_of(source)
+        with locked(self._store.lock), self.probes.make_room():
             if known := next((harness for harness in prober.harnesses if harness.name == name), None):
                 return known, f"It is already the harness {name}."
             harness = vet(name, source, prober.build, self.interface)
@@ -52,14 +52,14 @@ class Workshop:
 
     def _gain(self, harness: Harness) -> str:
         """What is new about it. If something is, its coverage is recorded."""
-        bench, prober = self.bench, self.bench.prober
-        inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(bench.corpus.shared)[:_SAMPLED_INPUTS])]
+        probes, prober = self.probes, self.probes.prober
+        inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(probes.corpus.shared)[:_SAMPLED_INPUTS])]
         executions = prober.survey(inputs, harness)
         gain = self._novelty(harness, self._places(harness, executions), inputs)
         # Measured at once, so that no card asks for this driver again. The fuzzer takes up the inputs that crashed.
         clean = {data: execution.hits for data, execution in zip(inputs, executions, strict=True) if execution.clean}
         for data in clean.keys() & TRIVIAL:
-            corpus.add(bench.corpus.own(harness), data)
+            corpus.add(probes.corpus.own(harness), data)
         self._coverage.record(harness, {digest(data): hits for data, hits in clean.items()})
         return gain
 
@@ -76,25 +76,27 @@ class Workshop:
         raise UsageError("It reaches no code that the other harnesses do not, and combines none in a new way.")
 
     def _reach(self, harness: Harness, inputs: Sequence[bytes]) -> set[Frame]:
-        prober = self.bench.prober
+        prober = self.probes.prober
         if not self._coverage.edges(harness):
             return self._places(harness, prober.survey(inputs, harness))
         return {place for place, _ in self._coverage.reached(harness, prober.edges(harness))}
 
     def _properties(self, harness: Harness) -> set[str]:
-        return set(_PROPERTY.findall((self.bench.prober.build.folder / harness.unit.file).read_text(errors="replace")))
+        return set(_PROPERTY.findall((self.probes.prober.build.folder / harness.unit.file).read_text(errors="replace")))
 
     def _rivals(self) -> Sequence[Harness]:
         """A driver that was found at fault must not stand in the way of its mended version."""
-        blamed = {entry.harness for entry in self.bench.crashes.all() if entry.reason in (Reason.DRIVER, Reason.MISUSE)}
+        blamed = {
+            entry.harness for entry in self.probes.crashes.all() if entry.reason in (Reason.DRIVER, Reason.MISUSE)
+        }
         return [
             harness
-            for harness in self.bench.prober.harnesses
+            for harness in self.probes.prober.harnesses
             if not harness.caveat and not (harness.origin is Origin.MODEL and harness.name in blamed)
         ]
 
     def _places(self, harness: Harness, executions: Iterable[Execution]) -> set[Frame]:
-        return places_run(self.bench.prober.edges(harness), (execution.hits for execution in executions))
+        return places_run(self.probes.prober.edges(harness), (execution.hits for execution in executions))
 
 
 def _functions(places: Iterable[Frame]) -> set[str]:
