@@ -8,7 +8,7 @@ from ousast.agents.backends import folders
 from ousast.audit import cleaning
 from ousast.audit.context import AuditContext
 from ousast.audit.model_plan import ModelPlan
-from ousast.audit.native import NativeTasks
+from ousast.audit.native_tasks import NativeTasks
 from ousast.audit.plan import BUILD, CANDIDATES, FACTS, FUZZ, Plan
 from ousast.audit.run_file import as_toml
 from ousast.audit.runner_plan import audited_language

@@ -14,7 +14,7 @@ def audited_language(target: Target) -> Language | None:
     return language_for(target, load_recipe(target))
 
 
-def with_runner(plan: Plan, target: Target, *, is_hired: bool, insists: bool) -> Plan:
+def with_runner(plan: Plan, target: Target, *, uses_a_model: bool, insists: bool) -> Plan:
     """The hunts do the proving in Python and Node, so agents need a user who `insists` there, or a [runner]."""
     if not (language := audited_language(target)):
         return plan
@@ -29,7 +29,7 @@ def with_runner(plan: Plan, target: Target, *, is_hired: bool, insists: bool) ->
     added: dict[str, tuple[str, ...]] = {}
     if (is_asked or is_ready) and fuzzer_for(runner):
         added[FUZZ] = ()
-    if (is_asked or is_ready) and is_hired:
+    if (is_asked or is_ready) and uses_a_model:
         added[ModelJob.AGENTS] = tuple(job for job in PASSES if job in tasks)
     # The build alone checks again what probes have filed, and tells the user if a [runner] does not work.
     if added or is_asked or (is_ready and (target.folder / "runners").exists()):

@@ -86,16 +86,16 @@ def audit(
     wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
     chosen = find_target(target, workspace, update=not (replay or dry_run))
     plan = Plan(tasks_for(chosen, has_sarif=bool(reports)), length, since, reports)
-    is_hired = replay or model is not None or backend is not None
+    uses_a_model = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
     had_agents = recorded and any(unit.task == ModelJob.AGENTS for unit in recorded.units)
-    plan = with_runner(plan, chosen, is_hired=is_hired, insists=bool(iterations or pinned or had_agents))
-    scorer = open_scorer(chosen.workspace, models) if is_hired and ModelJob.SCORE in plan.tasks else None
+    plan = with_runner(plan, chosen, uses_a_model=uses_a_model, insists=bool(iterations or pinned or had_agents))
+    scorer = open_scorer(chosen.workspace, models) if uses_a_model and ModelJob.SCORE in plan.tasks else None
     plan = plan.without([] if scorer else [ModelJob.SCORE])
     if recorded:
         plan = plan.without({FUZZ, ModelJob.TRIAGE, ModelJob.SCORE} - {unit.task for unit in recorded.units})
         model_plan = ModelPlan.for_replay(recorded, models, model, plan.jobs)
-    elif is_hired:
+    elif uses_a_model:
         plan = plan.without([] if wants_triage else [ModelJob.TRIAGE])
         if backend is None:
             routes = route(models, str(model), ceiling, plan.jobs)
