@@ -14,7 +14,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -98,6 +98,17 @@ def _parse(parser: Parser[Facts], batch: Batch, bookmark: int) -> Iterator[tuple
         signal.setitimer(signal.ITIMER_PROF, _SECONDS + _SECONDS_PER_BYTE * len(source))
         yield file, parser(file, source)
     signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Give a part of a file's parsing less processor time than the whole has. Outside a worker it does nothing."""
+    left, _ = signal.getitimer(signal.ITIMER_PROF)
+    signal.setitimer(signal.ITIMER_PROF, min(left, seconds))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, left)
 
 
 def _split(sources: Iterable[tuple[str, bytes]]) -> Iterator[Batch]:

@@ -39,6 +39,7 @@ _CPP_QUERY = """
 (new_expression type: (_) @call)
 (declaration type: [(type_identifier) (qualified_identifier) (template_type)] @name)
 """
+_LAYER, _OVERLAP = 100, 2
 _ONLY_IN_CPP = re.compile(rb"::|\btemplate\s*<|\b(?:class|namespace)\s+\w[\w\s]{0,80}[{:]")
 
 
@@ -81,7 +82,27 @@ def _parse(dialect: Dialect, code: bytes) -> tree_sitter.Node:
 
 
 def captures(dialect: Dialect, code: bytes) -> dict[str, list[tree_sitter.Node]]:
-    return tree_sitter.QueryCursor(_query(dialect)).captures(_parse(dialect, code))
+    """A query's time grows with the square of a tree's depth, so a deep one is asked in layers, which overlap."""
+    cursor = tree_sitter.QueryCursor(_query(dialect))
+    cursor.set_max_start_depth(_LAYER + _OVERLAP)
+    root = _parse(dialect, code)
+    found, tops = cursor.captures(root), _next_layer(root)
+    if not tops:
+        return found
+    while tops:
+        top = tops.pop()
+        tops += _next_layer(top)
+        for name, nodes in cursor.captures(top).items():
+            found.setdefault(name, []).extend(nodes)
+    return {name: list(dict.fromkeys(nodes)) for name, nodes in found.items()}
+
+
+def _next_layer(top: tree_sitter.Node) -> list[tree_sitter.Node]:
+    level = [top]
+    for to_go in range(_LAYER, 0, -1):
+        if not (level := [child for node in level if node.descendant_count > to_go for child in node.children]):
+            break
+    return level
 
 
 @cache

@@ -1,7 +1,7 @@
 import re
 from typing import NamedTuple
 
-from ousast.source.batches import parse_files
+from ousast.source.batches import at_most, parse_files
 
 
 class Facts(NamedTuple):
@@ -10,7 +10,8 @@ class Facts(NamedTuple):
 
 
 def parser(file, source):
-    re.fullmatch(rb"(a+)+b", source)
+    with at_most(0.2):
+        re.fullmatch(rb"(a+)+b", source)
     return Facts(len(source))
 
 

@@ -130,3 +130,11 @@ def test_workers_and_threads_agree_and_import_nothing_from_the_tree(target_of, m
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(callees, range(4))) == [[("f0", "g0"), ("f1", "g1"), ("f2", "g2")]] * 4
+
+
+def test_calls_are_found_at_any_depth(index_of):
+    chain = " else ".join(f"if (n == {number}) g{number}();" for number in range(400))
+    callees = "".join(f"void g{number}(void) {{}}\n" for number in range(400))
+    index = index_of({"a.c": f"{callees}void f(int n) {{ {chain} }}"})
+    [caller] = index.definitions("f")
+    assert {callee.name for callee in index.callees(caller)} == {f"g{number}" for number in range(400)}

@@ -13,6 +13,7 @@ from importlib import import_module
 
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
+from ousast.source.batches import at_most
 from ousast.source.polyglot.model import SELF
 from ousast.source.polyglot.rules import Rules
 
@@ -28,6 +29,7 @@ _BRACKETS = (b"()", b"[]", b"{}", b"<>")
 _MOST_UNCLOSED = 2000
 _MOST_OPEN_MATCHES = 1024
 _SECONDS, _SECONDS_PER_BYTE = 2, 4e-6
+_GRACE_SECONDS = 0.5
 _SEPARATOR = re.compile(r"::|\\|->")
 
 
@@ -162,7 +164,8 @@ def _name(rules: Rules, spelled: bytes) -> str:
 
 def _parse(rules: Rules, source: bytes) -> tuple[Node | None, list[dict[str, list[Node]]]]:
     """The tree and its query's matches, or nothing: on some broken text, either could take hours."""
-    deadline = time.thread_time() + _SECONDS + _SECONDS_PER_BYTE * len(source)
+    seconds = _SECONDS + _SECONDS_PER_BYTE * len(source)
+    deadline = time.thread_time() + seconds
 
     def is_late(*_: object) -> bool:
         return time.thread_time() > deadline
@@ -172,7 +175,8 @@ def _parse(rules: Rules, source: bytes) -> tuple[Node | None, list[dict[str, lis
         return None, []
     parser = Parser(_grammar(rules))
     try:
-        tree = parser.parse(lambda offset, _: source[offset : offset + _CHUNK], progress_callback=is_late)
+        with at_most(seconds + _GRACE_SECONDS):
+            tree = parser.parse(lambda offset, _: source[offset : offset + _CHUNK], progress_callback=is_late)
     except ValueError:
         return None, []
     cursor = QueryCursor(_query(rules), match_limit=_MOST_OPEN_MATCHES)
