@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 FRAME = re.compile(r"^ *#(\d+) (?:0x[0-9a-f]+ +|<null> <null> )\((.*?)\+(0x[0-9a-f]+)\).*$", re.MULTILINE)
 
-_HEADLINE = re.compile(r"^(?:==\d+==)?(?:ERROR|WARNING): (\w+)Sanitizer: (.*)|^.*?: runtime error: (.*)", re.MULTILINE)
-_SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (data race|[\w-]+)", re.MULTILINE)
+_HEADLINE = re.compile(
+    r"^(?:==\d+==)?(?:ERROR|WARNING): (\w+)Sanitizer: (\S.*)|^.*?: runtime error: (.*)", re.MULTILINE
+)
+_SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (data race|[\w-]+)(?=[^\w-])", re.MULTILINE)
 _ACCESS = re.compile(r"\b(READ|WRITE|Read|Write)(?: of size \d+| memory access)")
 _ADDRESS = re.compile(r"on unknown address (0x[0-9a-f]+)")
 _OUR_BINARY = re.compile(r"(^|/)harness$|/binaries/[^/]+$")
