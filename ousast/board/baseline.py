@@ -1,11 +1,10 @@
 """Which findings stood when the Run before the latest one ended, so that new ones can be told from known ones."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.storage import write_atomically
+from ousast import formats
 from ousast.workspace import Target
 
 
@@ -19,7 +18,7 @@ class Baseline(NamedTuple):
     @classmethod
     def load(cls, target: Target) -> "Baseline":
         try:
-            return cls(**json.loads(_file(target).read_bytes()))
+            return cls(**formats.load(_file(target), formats.BASELINE))
         except (FileNotFoundError, ValueError, TypeError):
             return cls()
 
@@ -30,7 +29,7 @@ class Baseline(NamedTuple):
         return Baseline(run, tuple(standing if self.after is None else self.after))
 
     def save(self, target: Target) -> None:
-        write_atomically(_file(target), json.dumps(self._asdict()))
+        formats.save(_file(target), formats.BASELINE, self._asdict())
 
 
 def _file(target: Target) -> Path:

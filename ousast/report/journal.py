@@ -1,12 +1,11 @@
 """What a Run writes down as it goes, so that a report can be made at any moment, by another process too."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast import formats
 from ousast.report.state import AuditState, HarnessState
-from ousast.storage import write_atomically
 
 MOST_SAMPLES = 240
 _FILE = "journal.json"
@@ -32,7 +31,7 @@ class Journal(NamedTuple):
     @classmethod
     def load(cls, run_folder: Path) -> "Journal | None":
         try:
-            stored = cls(**json.loads((run_folder / _FILE).read_bytes()))
+            stored = cls(**formats.load(run_folder / _FILE, formats.JOURNAL))
             return stored._replace(
                 harnesses=list(map(HarnessState._make, stored.harnesses)),
                 samples=list(map(Sample._make, stored.samples)),
@@ -57,7 +56,7 @@ class Journalist:
                 self.write(state)
 
     def write(self, state: AuditState) -> None:
-        write_atomically(self._file, json.dumps(self.entry(state)._asdict()))
+        formats.save(self._file, formats.JOURNAL, self.entry(state)._asdict())
 
     def entry(self, state: AuditState) -> Journal:
         now = Sample(round(state.elapsed, 1), state.edges, state.spend.tokens, state.spend.usd)

@@ -12,7 +12,7 @@ from ousast.version import VERSION
 
 def remembered(path: Path, key: str, work_out: Callable[[], object]) -> Any:
     """The answer as JSON gives it back, whether or not it was kept."""
-    with suppress(FileNotFoundError, ValueError):
+    with suppress(FileNotFoundError, ValueError, TypeError):
         version, kept_key, answer = json.loads(path.read_bytes())
         if (version, kept_key) == (VERSION, key):
             return answer

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ousast.storage import digest, write_atomically
+from ousast.version import VERSION
 
 C_SOURCES = (".c",)
 CPP_SOURCES = (".cc", ".cpp", ".cxx", ".c++")
@@ -81,14 +83,17 @@ def content_key(root: Path, memo: Path, skips: Callable[[os.DirEntry[str]], bool
     """A key for the tree's content. `memo` remembers each file's hash, so only changed files are read."""
     import json  # Reading and searching load this module, and have no time for it.
 
-    before: dict[str, list[str]] = json.loads(memo.read_bytes()) if memo.exists() else {}
+    before: dict[str, list[str]] = {}
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        version, kept = json.loads(memo.read_bytes())
+        before = kept if version == VERSION else {}
     now = {}
     for path, entry in walk(root, skips=skips):
         current = stamp(entry.stat(follow_symlinks=False))
         known = before.get(path)
         now[path] = known if known and known[0] == current else [current, _file_key(entry)]
     if now != before:
-        write_atomically(memo, json.dumps(now))
+        write_atomically(memo, json.dumps([VERSION, now]))
     return digest("\0".join(f"{path}\0{key}" for path, (_, key) in now.items()))
 
 

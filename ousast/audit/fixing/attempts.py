@@ -1,12 +1,13 @@
 """What became of each branch. It is kept, so that the next attempt does not repeat a failed one."""
 
-import json
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast import formats
 from ousast.audit.fixing.checks import Check
+from ousast.errors import CannotRun
 from ousast.source.caps import harmless
 from ousast.storage import locked, write_atomically
 from ousast.workspace import Target
@@ -37,13 +38,16 @@ class Attempts(NamedTuple):
     def before(self, run: str) -> list[Attempt]:
         """Those of other Runs. A resumed Run makes its own again, from the cached replies."""
         path = self._path("attempts.json")
-        rows = json.loads(path.read_text()) if path.exists() else []
-        return [Attempt(**row) for row in rows if row["run"] != run]
+        try:
+            rows = formats.load(path, formats.FIX_ATTEMPTS)["attempts"] if path.exists() else []
+            return [Attempt(**row) for row in rows if row["run"] != run]
+        except (ValueError, TypeError, KeyError) as error:
+            raise CannotRun(f"{path} is damaged. Move it away, and earlier attempts are forgotten.") from error
 
     def save(self, run: str, attempts: Sequence[Attempt]) -> None:
         with locked(self._path("lock")):
             rows = [attempt._asdict() for attempt in (*self.before(run), *attempts)]
-            write_atomically(self._path("attempts.json"), json.dumps(rows, indent=1))
+            formats.save(self._path("attempts.json"), formats.FIX_ATTEMPTS, {"attempts": rows}, indent=1)
 
     def save_patch(self, text: bytes, checks: Sequence[Check], suffix: str = "patch") -> Path:
         """`git apply` passes over the lines in front of a diff."""

@@ -65,7 +65,7 @@ def test_a_resumed_run_pays_for_no_branch_twice(owner, found):
         result = owner.json(*command, status=1)
     assert (fates(result), provider.bill.calls) == (["refuted"] * 2, 4)
     (kept,) = owner.workspace.glob("output/*/fixes/*.attempts.json")
-    assert len(json.loads(kept.read_text())) == 2
+    assert len(json.loads(kept.read_text())["attempts"]) == 2
 
 
 def test_the_chosen_patch_holds_only_what_was_checked_and_an_idle_adversary_is_no_check(fix):
