@@ -37,7 +37,7 @@ _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close 
 
 
 Station = DriverAdmission | ProbeService
-"""Where an agent works. A runner takes no drivers, so its probe service has no admission around it."""
+"""Where an agent works. In C and C++ it may add drivers too, and under a runner it can only probe."""
 
 
 def probes_of(station: Station) -> ProbeService:

@@ -5,11 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ousast.agents import crew
 from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import Plan
 from ousast.audit.stopping import Stopper
 from ousast.models.launch import Client, Launch
 from ousast.plane.run import Run
+from ousast.plane.task import Status
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
 from ousast.storage import Database
@@ -39,3 +41,11 @@ class AuditContext:
     stage: str = "starting"
     stop_reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def agents_status(self, stop: crew.Stop) -> Status:
+        """How the `agents` Task ended, whatever its agents worked on."""
+        if stop is crew.Stop.PROVIDER:
+            return Status.FAILED
+        outcomes = crew.outcomes(self.run.ledger)
+        left_undone = stop is crew.Stop.BUDGET or outcomes["refused"] or outcomes.keys() == {"interrupted"}
+        return Status.UNFINISHED if left_undone or self.stop.interrupted else Status.DONE

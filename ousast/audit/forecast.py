@@ -13,11 +13,11 @@ from ousast.meter.base import Count
 from ousast.meter.cache import Planner, rules_for
 from ousast.meter.meter import Meter
 from ousast.models.ceiling import Ceiling
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation
 from ousast.models.gauge import count_opening, meter_key
 from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.meter_file import load_meter
+from ousast.models.model import Model
 from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Tokens, prompt_tokens, total
 from ousast.plane.launches import Row, past_launches

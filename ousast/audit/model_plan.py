@@ -14,10 +14,11 @@ from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.checkup import check
 from ousast.models.client import MeteredClient
-from ousast.models.config import Config, Model
+from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Unit
 from ousast.models.meter_file import load_meter, save_meter
+from ousast.models.model import Model
 from ousast.models.replay import RecordedRun, Recording, ReplayClient
 from ousast.models.responses import Responses
 from ousast.models.routing import Assignment, Routes, capped, strong_name

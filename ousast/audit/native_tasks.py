@@ -8,7 +8,6 @@ from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, FUZZ
-from ousast.audit.staffing import agents_status
 from ousast.board.dealing.dealer import Dealer
 from ousast.board.driver_admission import DriverAdmission
 from ousast.board.native_probes import open_native_probes
@@ -140,7 +139,7 @@ class NativeTasks:
             self._wind_down()
         elif stop is not crew.Stop.WALL:
             context.say(f"The agents have stopped ({stop}); fuzzing goes on")
-        return agents_status(context, stop)
+        return context.agents_status(stop)
 
     def _verify(self) -> Status:
         context = self._context

@@ -9,7 +9,6 @@ from ousast.agents import crew
 from ousast.agents.replaying import replay_agents
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
-from ousast.audit.staffing import agents_status
 from ousast.board.dealing.entries import EntryDealer
 from ousast.board.probes import Request
 from ousast.board.runner_probes import RunnerProbes, open_runner_probes
@@ -124,4 +123,4 @@ class RunnerTasks:
             context.stop_reasons.append(reason)
         if model_plan.iterations:
             self._wind_down()
-        return agents_status(context, reason)
+        return context.agents_status(reason)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ousast.errors import Cancelled, OusastError
 from ousast.models.ceiling import Ceiling
-from ousast.models.config import Model
 from ousast.models.failures import BudgetExhausted
+from ousast.models.model import Model
 from ousast.models.prices import MILLION, Rates, dearest
 from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Spender, Tokens

@@ -10,8 +10,8 @@ from ousast.models.apis.api import Api
 from ousast.models.apis.complaints import Complaint
 from ousast.models.apis.draft import MISSHAPEN
 from ousast.models.apis.events import parse
-from ousast.models.config import Model
 from ousast.models.failures import AccountError
+from ousast.models.model import Model
 from ousast.models.transport import Request, Response, send
 
 PATIENCE = timedelta(seconds=5)

@@ -1,6 +1,5 @@
 """The user's own config, and the one way from a model's name to a Model."""
 
-import ipaddress
 import math
 import os
 import re
@@ -11,8 +10,9 @@ from urllib.parse import urlsplit
 
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
-from ousast.models.family import cache_write_rate, is_claude
+from ousast.models.family import cache_write_rate
 from ousast.models.jobs import ModelJob, Tier
+from ousast.models.model import Model
 from ousast.models.prices import Price, Rates
 from ousast.settings import Table, nearest, suggestion
 from ousast.workspace import user_folder
@@ -24,59 +24,8 @@ DEFAULT_MAX_OUTPUT = 16_000
 OLLAMA_URL = "http://127.0.0.1:11434"
 OLLAMA_CONTEXT = 32_768
 """Ollama sets memory aside for the whole window that it is asked for."""
-PRIVATE_DOMAINS = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
 SAMPLE_COUNTS = (1, 3, 5)
 MOST_CONTRASTS = 8
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    id: str
-    api: str
-    base_url: str
-    key_env: str | None
-    context: int
-    max_output: int
-    price: Price | None
-    slots: int | None = None
-    """How many requests its server works on at once, if the user said."""
-    cli: str | None = None
-    """The agent CLI that calls it. Then an empty `id` or `base_url` leaves that choice to the CLI."""
-
-    @property
-    def backend(self) -> str:
-        return self.cli or self.api
-
-    @property
-    def host(self) -> str:
-        return urlsplit(self.base_url).hostname or ""
-
-    @property
-    def provider(self) -> str:
-        """Who serves it, as the meter and the cache rules know providers."""
-        return self.api if self.api == "ollama" else self.host
-
-    @property
-    def local(self) -> bool:
-        """Whether the user runs its server."""
-        return self.api == "ollama" or _is_private(self.host)
-
-    @property
-    def editable(self) -> bool:
-        """Whether it takes a history with the oldest turns dropped. Claude signs its history, behind any API."""
-        return self.api in ("openai-chat", "ollama") and not is_claude(self.id)
-
-    def read_key(self) -> str | None:
-        """Read afresh each time, so that no Model ever holds a key."""
-        if self.key_env is None:
-            return None
-        key = os.environ.get(self.key_env, "").strip()
-        if not key:
-            raise UsageError(f"The model `{self.name}` needs a key. Set the variable {self.key_env}.")
-        if not re.fullmatch(r"[!-~]+", key):
-            raise UsageError(f"{self.key_env} holds spaces or characters that no key has. Set it again.")
-        return key
 
 
 class Entry(NamedTuple):
@@ -193,13 +142,6 @@ def _model(name: str, entry: Entry, cli: str | None = None) -> Model:
     # Some servers refuse a request whose prompt and output limit together pass the window.
     max_output = entry.max_output or min(DEFAULT_MAX_OUTPUT, math.ceil(context / 4))
     return Model(name, entry.id, api, base_url, entry.key_env, context, max_output, entry.price, entry.slots, cli)
-
-
-def _is_private(host: str) -> bool:
-    try:
-        return not ipaddress.ip_address(host).is_global
-    except ValueError:
-        return "." not in host or host.endswith(PRIVATE_DOMAINS)
 
 
 def _with_catalog(entry: Entry, *, endpoint_too: bool = True) -> Entry:

@@ -14,8 +14,8 @@ from ousast.meter.meter import CachedPart, Meter, ModelKey, Seen
 from ousast.meter.trim import first_kept
 from ousast.meter.usage import Usage
 from ousast.models.adapter import Adapter
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply
+from ousast.models.model import Model
 from ousast.models.vocabulary import base_counter
 
 REQUEST_FRAMING = 512

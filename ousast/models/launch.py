@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ousast.errors import Cancelled, OusastError
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import BudgetExhausted, StrayCall
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Ledger, Record
+from ousast.models.model import Model
 from ousast.models.routing import Routes
 
 Kind = Literal["launch", "decision"]

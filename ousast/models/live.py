@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ousast.errors import Cancelled, OusastError
 from ousast.models.budget import Budget
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import Busy, PassingFailure
 from ousast.models.launch import Client, L, Launch, Ticket
 from ousast.models.ledger import Ledger
+from ousast.models.model import Model
 from ousast.models.pacing import Pacer
 from ousast.models.replay import Recording
 from ousast.models.responses import Responses, request_key

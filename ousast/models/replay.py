@@ -6,11 +6,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Message, Reply, decode, encode
 from ousast.models.failures import RecordingEnded, ReplayMiss
 from ousast.models.launch import Client, Launch, Ticket
 from ousast.models.ledger import Ledger, Record, Unit, runs_folder
+from ousast.models.model import Model
 from ousast.models.responses import Responses, request_key
 from ousast.models.routing import Routes
 from ousast.storage import Database

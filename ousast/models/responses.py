@@ -3,8 +3,8 @@
 import json
 import secrets
 
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Reply, decode, encode
+from ousast.models.model import Model
 from ousast.storage import Database, digest
 from ousast.workspace import Workspace
 

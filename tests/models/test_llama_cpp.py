@@ -14,9 +14,9 @@ import pytest
 
 from ousast.models.apis import adapter_for
 from ousast.models.checkup import Server, check
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Finish, Reply, ToolSpec
 from ousast.models.failures import AccountError, ContextOverflow
+from ousast.models.model import Model
 from ousast.models.transport import send
 
 pytestmark = pytest.mark.skipif("LLAMA_SERVER" not in os.environ, reason="LLAMA_SERVER names no llama-server program")

@@ -3,7 +3,7 @@
 from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, Command, Setup
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.errors import UsageError
-from ousast.models.config import Model
+from ousast.models.model import Model
 
 
 class AntigravityStream(Stream):

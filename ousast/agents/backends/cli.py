@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 from ousast.agents.backends.stream import Stream
-from ousast.models.config import Model
+from ousast.models.model import Model
 from ousast.models.transport import LOOPBACK
 from ousast.settings import toml_lines
 from ousast.storage import write_atomically

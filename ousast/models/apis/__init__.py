@@ -6,7 +6,7 @@ from ousast.models.apis.gemini import Gemini
 from ousast.models.apis.ollama import Ollama
 from ousast.models.apis.openai_chat import OpenAIChat
 from ousast.models.apis.openai_responses import OpenAIResponses
-from ousast.models.config import Model
+from ousast.models.model import Model
 
 _APIS: dict[str, type[Api]] = {
     "openai-chat": OpenAIChat,

@@ -14,10 +14,10 @@ from ousast.models.adapter import Answer
 from ousast.models.apis.complaints import Complaint
 from ousast.models.apis.draft import MISSHAPEN, NOTHING, Draft, Json
 from ousast.models.apis.markers import defuse
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolCall, ToolResult, ToolSpec
 from ousast.models.failures import NoConnection, PassingFailure, ProviderError
 from ousast.models.key import Key
+from ousast.models.model import Model
 from ousast.models.transport import Request, Response
 
 Results = Iterable[tuple[ToolCall, str]]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ousast.errors import OusastError
 from ousast.models.apis.events import parse
-from ousast.models.config import Model
 from ousast.models.failures import AccountError, Busy, ContextOverflow, PassingFailure, ProviderError
 from ousast.models.key import Key
+from ousast.models.model import Model
 from ousast.models.transport import Response
 
 BAD_KEY = r"api.key.(not valid|invalid|expired)|invalid_api_key"

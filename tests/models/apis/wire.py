@@ -5,8 +5,8 @@ import threading
 from pathlib import Path
 
 from ousast.models.apis import adapter_for
-from ousast.models.config import Model
 from ousast.models.conversation import Conversation, Reply, ToolSpec
+from ousast.models.model import Model
 from ousast.models.transport import Response, send
 
 KEY = "made-up-key-123"
