@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast import formats
 from ousast.errors import UsageError
 from ousast.storage import digest, locked, write_atomically
 
@@ -20,6 +21,10 @@ class Workspace(NamedTuple):
     @property
     def output(self) -> Path:
         return self.root / "output"
+
+    @property
+    def format_file(self) -> Path:
+        return self.output / ".format"
 
     def targets(self) -> dict[str, "Target"]:
         return {
@@ -57,6 +62,17 @@ def user_folder(variable: str, default: str) -> Path:
 
 def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Workspace:
     """The chosen workspace, or else the working directory, unless that lies inside an audited tree."""
+    return _understood(_locate(chosen, source))
+
+
+def _understood(workspace: Workspace) -> Workspace:
+    if os.path.isfile(workspace.format_file):
+        with suppress(ValueError), workspace.format_file.open("rb") as file:
+            formats.refuse_newer(workspace.root, int(file.read(20)), formats.WORKSPACE)
+    return workspace
+
+
+def _locate(chosen: Path | None, source: Path | None) -> Workspace:
     if chosen := chosen or _from_environment():
         return Workspace(chosen.resolve())
     here = Path.cwd()
@@ -73,7 +89,7 @@ def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Wo
 def workspace_apart(chosen: Path | None, name: str) -> Workspace:
     """For a command that has no target, and is run inside projects that it should leave no trace in."""
     workspace = find_workspace(chosen or _from_environment() or _state_folder() / name)
-    _keep_out_of_git(workspace)
+    _set_up(workspace)
     return workspace
 
 
@@ -82,14 +98,13 @@ def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, upd
 
     A clone is fetched again only for `update`, and not if it is named by its folder.
     """
-    workspace = find_workspace(chosen_workspace)
-    known = workspace.targets()
     if wanted and os.path.isdir(wanted):
         source = Path(wanted).resolve()
         return _register(find_workspace(chosen_workspace, source), source)
+    workspace = find_workspace(chosen_workspace)
     if wanted and ":" in wanted:
         return _cloned(workspace, wanted, update)
-    target = _known(known, wanted)
+    target = _known(workspace.targets(), wanted)
     return _cloned(workspace, target.url, update) if update and target.url else _checked(target)
 
 
@@ -111,7 +126,7 @@ def _cloned(workspace: Workspace, url: str, update: bool) -> Target:
     name = next((name for name, target in known.items() if target.url == remote.url), None)
     name = name or _free_name(known, remote.name, remote.url)
     target = Target(workspace, name, workspace.output.resolve() / name / "clone")
-    _keep_out_of_git(workspace)
+    _set_up(workspace)
     if not target.source.exists():
         remote.clone(target.source)
     elif update:
@@ -147,7 +162,7 @@ def _register(workspace: Workspace, source: Path) -> Target:
         if target.source == source:
             return _checked(target)
     target = _checked(Target(workspace, _free_name(known, source.name, str(source)), source))
-    _keep_out_of_git(workspace)
+    _set_up(workspace)
     write_atomically(target.folder / "source", str(source))
     return target
 
@@ -157,7 +172,10 @@ def _free_name(known: dict[str, Target], wish: str, origin: str) -> str:
     return f"{name}-{digest(origin)[:6]}" if name in known else name
 
 
-def _keep_out_of_git(workspace: Workspace) -> None:
+def _set_up(workspace: Workspace) -> None:
+    """Its folders keep themselves out of git."""
+    if not workspace.format_file.exists():
+        write_atomically(workspace.format_file, f"{formats.WORKSPACE}\n")
     for folder in (workspace.logs, workspace.output):
         if not (folder / ".gitignore").exists():
             write_atomically(folder / ".gitignore", "*\n")

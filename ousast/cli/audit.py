@@ -1,6 +1,7 @@
 """`ousast audit`."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -124,7 +125,8 @@ def run(
     """Run the Tasks of a Run file, or resume them."""
     run_file, models = RunFile.read(file), load_config(config)
     plan = run_file.plan()
-    chosen = find_target(target or run_file.target, workspace, update=not dry_run)
+    with nullcontext() if target else run_file.root.blaming("target"):
+        chosen = find_target(target or run_file.target, workspace, update=not dry_run)
     model_plan = run_file.model_plan(plan, models, chosen.source, warn)
     if model_plan and ModelJob.SCORE in plan.tasks:
         if not (scorer := open_scorer(chosen.workspace, models)):

@@ -53,9 +53,9 @@ def fix(
         raise UsageError("Give either --check PATCH, which is free, or a --model that writes the patch.")
     if not 1 <= branches <= MOST_BRANCHES:
         raise UsageError(f"--branches must be from 1 to {MOST_BRANCHES}.")
+    text = read_patch(check) if check else b""
     chosen = find_target(target, workspace)
     finding = Finding.load(chosen, id)
-    text = read_patch(check) if check else b""
     model_plan = None
     if model is not None:
         routes = route(load_config(config), model, Ceiling(max_usd, max_tokens), JOBS)

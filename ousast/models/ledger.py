@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ousast import formats
 from ousast.models import index
 from ousast.models.usage import Bill, Spender, Tokens, total
 from ousast.storage import Database, require_room
@@ -225,6 +226,7 @@ class Ledger:
             "estimated": bill.estimated,
             "source": "reservation" if bill.estimated else source,
             **asdict(record),
+            "format": formats.LEDGER_ROW,
         }
 
 

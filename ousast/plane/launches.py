@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from ousast import formats
 from ousast.models.ledger import Ledger, index_file, runs_folder
 from ousast.models.usage import Bill, Tokens
 from ousast.plane.registry import Registry
@@ -35,7 +36,9 @@ def past_launches(workspace: Workspace) -> Launches:
         with index_file(workspace).open(encoding="utf-8-sig", errors="replace") as lines:
             for line in filter(str.strip, lines):
                 try:
-                    rows.append(_row(json.loads(line)))
+                    fields = json.loads(line)
+                    formats.refuse_newer(index_file(workspace), fields.get("format"), formats.LEDGER_ROW)
+                    rows.append(_row(fields))
                 except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
                     unreadable += 1
     return Launches([*rows, *map(_row, _still_open(workspace))], unreadable)

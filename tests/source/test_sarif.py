@@ -92,6 +92,12 @@ def test_what_is_left_out_gets_a_note(read, result, why):
     assert why in note
 
 
+@pytest.mark.parametrize("run", [{"results": None}, semgrep() | {"invocations": [{"executionSuccessful": False}]}])
+def test_a_scan_that_failed_does_not_pass_for_a_clean_one(read, run):
+    assert read(semgrep()) == ([], [])
+    assert read(run) == ([], ["in.sarif: the scanner did not finish its run, so results may be missing."])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [("{", "not JSON"), ("[]", "not SARIF"), ('{"runs": [], "version": "1.0.0"}', "1.0.0")],
