@@ -48,7 +48,7 @@ class Campaign:
         self._fuzzer = Fuzzer(probes.prober.build, probes.corpus, words, fuzzing)
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._sightings = Counter[object]()
-        self._compacted_sizes: dict[Harness, int] = {}
+        self._compacted_sizes: dict[Harness, float] = {}
         self._pioneers: set[str] = set()
         self._next_hang = 0.0
         self._retired: set[Harness] = set()
@@ -100,7 +100,7 @@ class Campaign:
                 found_a_bug = self._triage_suspects(harness)
                 self._measure(harness, keep_all=not turn.style.floods)
                 self.schedule.settle(turn, stint, found_a_bug=found_a_bug)
-                self._compact_if_due(harness)
+            self._compact_if_due(harness)
         except Cancelled:
             return
         except CannotRun as error:
@@ -110,10 +110,14 @@ class Campaign:
             self._probes.notes.append(f"The harness {harness.name} could not be fuzzed: {error}")
 
     def _compact_if_due(self, harness: Harness) -> None:
+        """It can take minutes, so the harness's other stints go on meanwhile."""
         folder = self._probes.corpus.own(harness)
-        if len(members(folder)) > 2 * self._compacted_sizes.get(harness, _SMALL_CORPUS):
-            self._fuzzer.compact(harness)
-            self._compacted_sizes[harness] = max(len(members(folder)), _SMALL_CORPUS)
+        with self._busy[harness]:
+            if len(members(folder)) <= 2 * self._compacted_sizes.get(harness, _SMALL_CORPUS):
+                return
+            self._compacted_sizes[harness] = math.inf
+        self._fuzzer.compact(harness)
+        self._compacted_sizes[harness] = max(len(members(folder)), _SMALL_CORPUS)
 
     def _triage_suspects(self, harness: Harness) -> bool:
         """Whether a new bug was filed."""

@@ -48,4 +48,4 @@ def add(folder: Path, data: bytes) -> None:
 
 
 def members(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[0-9a-f]*"))
+    return sorted(folder.glob("[0-9a-f]*"), key=lambda path: path.name)
