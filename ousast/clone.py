@@ -56,7 +56,7 @@ class Remote(NamedTuple):
     def clone(self, folder: Path) -> None:
         """The folder appears whole or not at all."""
         print(f"Cloning {self.url}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(prefix=".cloning-", dir=folder.parent.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=f".cloning-{os.getpid()}-", dir=folder.parent.parent) as scratch:
             draft = Path(scratch, "clone")
             draft.mkdir()
             self._git(draft, _NO_SETTINGS, "init", "--quiet", "--template=")

@@ -13,7 +13,7 @@ from ousast.models.replay import Recording
 from ousast.probe.build.cache import discard, unused
 from ousast.probe.runners.detection import CLEANED_BUILD, was_built_as_c
 from ousast.sandbox.local import Sandbox, remove
-from ousast.storage import is_abandoned_draft, locked
+from ousast.storage import has_died, is_abandoned_draft, locked
 from ousast.workspace import Target, refuse_links
 
 _CACHES = ("facts.db*", "reach.json", "fixes.json", "patches", "peers", "builds/hashes.json", "runners/*/hashes.json")
@@ -80,8 +80,10 @@ def _spare(target: Target, recordings: bool) -> Iterator[tuple[Kind, Path]]:
 
 def _leftovers(target: Target) -> Iterator[Path]:
     yield from Sandbox(target.folder / "jobs").abandoned()
-    yield from (ruin for home in _homes_of_builds(target) for ruin in home.glob("*.ruin"))
+    for parent in (target.workspace.output, target.folder / "peers"):
+        yield from (clone for clone in parent.glob(".cloning-[0-9]*-*") if has_died(clone.name.split("-")[1]))
     for home in _homes_of_builds(target):
+        yield from home.glob("*.ruin")
         yield from (path for path in (*home.glob(".*"), *home.glob("*/.*")) if is_abandoned_draft(path.name))
     for root in (target.folder, target.workspace.logs):
         for parent, folders, files in os.walk(root):

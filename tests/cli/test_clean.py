@@ -47,10 +47,12 @@ def test_it_keeps_results_settings_and_whatever_is_in_use(user):
     folder = known(user, spare + kept)
     logs = ["index.jsonl", "responses.sqlite", "runs/1/ledger.sqlite", "runs/2/tree.recording", "runs/1/b.recording"]
     user.tree(dict.fromkeys([*logs, "runs/1/tree.recording"], "x"), "workspace/logs")
+    half_a_clone = user.tree({"a": ""}, f"workspace/output/.cloning-{DEAD}-x")
     shutil.rmtree(user.folder / "tree")
     with locked(folder / "builds/busy.in-use", shared=True):
         user.run("ousast", "clean", "--target", "tree")
     assert files(folder) == {*kept, "source", "audit.lock", "builds/cleaned"}
+    assert not half_a_clone.exists()
     assert (user.workspace / "logs/runs/1/tree.recording").exists()
     user.run("ousast", "clean", "--recordings")
     assert files(user.workspace / "logs") == set(logs)

@@ -1,5 +1,6 @@
 """What the fuzzers share: a corpus for each entry point, which outlasts the audit."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from ousast.probe.runners.prober import RunnerProber
 from ousast.sandbox.job import Limits, Result
-from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
 
 FOUND = "found"
@@ -52,7 +53,7 @@ class Fuzzer(ABC):
         with self._sandbox.run(job) as result:
             yield result
             if (grown := result.path("corpus")) and grown.is_dir():
-                remove(corpus)
+                corpus.rename(result.folder / os.urandom(8).hex())  # Deleting it here would leave time for a kill.
                 result.keep("corpus", corpus)
 
 
