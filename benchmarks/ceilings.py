@@ -5,8 +5,6 @@ import json
 import math
 import random
 import tempfile
-import threading
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +15,7 @@ from benchmarks import scripted_provider as script
 from benchmarks.rig import Rig, open_rig
 from benchmarks.script import CHECKOUT, exit_with
 from benchmarks.scripted_provider.apis import APIS
-from benchmarks.scripted_provider.bill import Usage
+from benchmarks.scripted_provider.bill import ItemisedBill
 from ousast.models import pacing
 from ousast.models.ceiling import Ceiling
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
@@ -49,29 +47,16 @@ class Result(NamedTuple):
     """Exact ones that differ from the provider's bill, and estimated ones that are below it."""
 
 
-class _BillByLaunch(script.Bill):
-    """The provider runs the script and bills its answer on one thread, which is how the two are matched."""
-
-    def __init__(self) -> None:
-        super().__init__(price=PRICE)
-        self.launches = defaultdict[str, script.Bill](lambda: script.Bill(price=PRICE))
-        self.serving = threading.local()
-
-    def add(self, usage: Usage) -> None:
-        super().add(usage)
-        self.launches[self.serving.launch].add(usage)
-
-
 def one_run(seed: int) -> Result:
     chance = random.Random(seed)
     density, agents = chance.choice([1, 1.3, 2, 2]), chance.choice([1, 2, 4, 8, 16, 16])
     steps = SOUND + FREE_FAULTS + LOST_USAGE * chance.choice([0, 1])
     usd, tokens, calls = chance.uniform(0.05, 1.0), chance.randrange(20_000, 300_000), chance.randrange(5, 60)
     ceiling = chance.choice([Ceiling(usd), Ceiling(usd), Ceiling(None, tokens), Ceiling(usd, tokens, calls)])
-    bill = _BillByLaunch()
+    bill = ItemisedBill(PRICE)
 
     def play(messages: list[script.Json]) -> script.Step:
-        bill.serving.launch = messages[1]["content"].partition("\n")[0]
+        bill.serving.item = messages[1]["content"].partition("\n")[0]
         return chance.choice(steps)
 
     def count(text: str) -> int:
@@ -94,7 +79,7 @@ def one_run(seed: int) -> Result:
         max(used / most for used, most in zip(spent, ceiling, strict=True) if most),
         sum(row["calls"] > 0 for row in rows) - estimated,
         estimated,
-        sum(not _agrees(row, bill.launches[str(row["launch"])]) for row in rows),
+        sum(not bill.items[str(row["launch"])].agrees_with([row]) for row in rows),
     )
 
 
@@ -106,15 +91,6 @@ def _spend(rig: Rig, agent: str, chance: random.Random) -> None:
                 while calls := launch.ask(conversation).tool_calls:
                     for call in calls:
                         conversation.add_tool_result(call, chance.choice(RESULTS))
-
-
-def _agrees(row: script.Json, bill: script.Bill) -> bool:
-    kinds = ("input", "cached_input", "cache_write", "output")
-    counts = [row["tokens"][kind] or 0 for kind in kinds]
-    if row["estimated"]:
-        return bool(row["calls"] == bill.calls and sum(counts) >= bill.tokens and row["usd"] >= bill.usd - 1e-9)
-    same_counts = [row["calls"], *counts] == [getattr(bill, kind) for kind in ("calls", *kinds)]
-    return same_counts and math.isclose(row["usd"], bill.usd, abs_tol=1e-9)
 
 
 def main() -> int:
