@@ -7,6 +7,7 @@ from ousast.models.conversation import well_formed
 SHORTEST_SECRET = 8
 """Local servers take placeholders such as `none`; hiding those in replies would garble code."""
 HIDDEN = "[key]"
+_LONGEST_QUOTE = 300
 
 
 class Key:
@@ -28,8 +29,8 @@ class Key:
             value = value.replace(self._value, HIDDEN)
         return well_formed(value)
 
-    def quote(self, text: str, limit: int = 300) -> str:
+    def quote(self, text: str) -> str:
         """A server's words as one short line that is safe to print."""
         if self._value:
             text = text.replace(self._value, HIDDEN)
-        return "".join(filter(str.isprintable, " ".join(text.split())[:limit]))
+        return "".join(filter(str.isprintable, " ".join(text.split())[:_LONGEST_QUOTE]))

@@ -82,7 +82,7 @@ class Diagnosis:
         if violation := _violation(report, harness, stack):
             return violation
         frames = tuple(frame for frame in stack if frame.in_target)
-        reason = low_value(report, frames)
+        reason = low_value(report)
         site, statement = self._at_fault(frames, report.access or "")
         if reason is Reason.ASSERTION and statement.partition(" ")[2].startswith("throw"):
             # Wherever it was thrown, the flaw is that the outermost caller lets it pass.
@@ -135,7 +135,7 @@ def _violation(report: reports.Report, harness: Harness, stack: Sequence[Frame])
     return crash if name.startswith(PROPERTY_PREFIX) else None
 
 
-def low_value(report: reports.Report, frames: Sequence[Frame]) -> Reason | None:
+def low_value(report: reports.Report) -> Reason | None:
     if report.near_zero or report.kind == "null-pointer-use":
         return Reason.NULL
     if report.kind in ("ABRT", "ILL", "TRAP"):

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from ousast.errors import BuildFailed, CannotRun, UsageError
@@ -28,6 +27,7 @@ from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
 from ousast.source.facts import DRIVER_ENTRY
 from ousast.source.native import NativeIndex
+from ousast.source.snapshot import copy_without_secrets
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
@@ -82,16 +82,11 @@ class Builder:
         return manifest._replace(harnesses=tuple(harnesses), notes=tuple(self._notes))
 
     def _snapshot(self) -> None:
-        """Jobs get a copy without secret files, which edits during a long audit cannot disturb."""
-        files = [(path, entry) for path, entry in tree.walk(self._target.source) if not tree.is_secret(path)]
-        if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in files):
-            raise CannotRun(f"{self._target.source} holds no C or C++ source, so there is nothing to build.")
-        for path, entry in files:
-            self._sandbox.raise_if_cancelled()
-            copy = self._folder / "source" / path
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(PermissionError):
-                shutil.copy(entry, copy, follow_symlinks=False)
+        """Jobs get a copy, which edits during a long audit cannot disturb."""
+        source = self._target.source
+        if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in tree.walk(source)):
+            raise CannotRun(f"{source} holds no C or C++ source, so there is nothing to build.")
+        copy_without_secrets(source, self._folder / "source", checkpoint=self._sandbox.raise_if_cancelled)
         shutil.copytree(Path(__file__).parent.parent / "runtime", self._folder / "runtime")
         (self._folder / "drivers").mkdir()
 

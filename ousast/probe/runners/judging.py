@@ -43,7 +43,7 @@ class Judge:
 
     def memory_error(self, report: Report, frames: Sequence[Frame]) -> Crash:
         """In a C extension, or under a command that was built with a sanitizer."""
-        reason = low_value(report, frames)
+        reason = low_value(report)
         if not (frames or self._language is Language.CUSTOM):
             reason = Reason.TESTCASE
         return self.crash(report.kind, frames, reason)._replace(access=report.access)

@@ -2,9 +2,8 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from ousast.probe.runners.runner import Runner
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox, remove
 from ousast.source import tree
+from ousast.source.snapshot import copy_without_secrets
 from ousast.storage import digest, locked
 from ousast.workspace import Target
 
@@ -56,13 +56,7 @@ def staged(target: Target, runner: Runner, sandbox: Sandbox, say: Say) -> Iterat
 
 
 def copy_tree(source: Path, destination: Path) -> None:
-    """A testcase may come from a model, and what it prints goes back there, so no secret is copied."""
-    destination.mkdir(parents=True)
-    for path, entry in tree.walk(source, skips=is_left_out):
-        if not tree.is_secret(path):
-            (destination / path).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(PermissionError):
-                shutil.copy(entry.path, destination / path, follow_symlinks=False)
+    copy_without_secrets(source, destination, is_left_out)
 
 
 def _build(target: Target, runner: Runner, sandbox: Sandbox, stage: Stage) -> None:
