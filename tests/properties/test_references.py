@@ -31,13 +31,13 @@ def test_a_range_and_its_continuations_show_each_line_once_under_its_own_number(
 
 
 def test_any_reference_is_served_from_the_tree_or_refused(user):
-    outside = user.tree({"secret.c": "int canary;\n"}, "outside")
+    outside = user.tree({"far.c": "int canary;\n"}, "outside")
     tree = user.tree({"src/a.c": "int f(void) { return 0; }\n", ".env": "canary\n"})
     (tree / "link").symlink_to(outside)
     (tree / "b.c").symlink_to(tree / ".env")
     target, chance, served = find_target(str(tree), user.workspace), random.Random(2), 0
     folders = ("", "", "../", "src/", "src/../", "link/", "../outside/", "./", "/", f"{outside}/", f"{tree}/")
-    names = ("a.c", "b.c", "secret.c", ".env", "f", "f()", "::", "%", "'", "\0", "\udcff", "x" * 5000, "")
+    names = (*("a.c", "b.c", "far.c") * 3, ".env", "f", "f()", "::", "%", "'", "\0", "\udcff", "x" * 5000, "")
     endings = ("", "", ":1", ":1-1", ":0", ":2-1", ":1:1", ":", ":-1", ":" + "9" * 12, ":\N{ARABIC-INDIC DIGIT ONE}")
     for _ in range(500):
         ref = "".join(chance.choices(folders, k=chance.randint(0, 2))) + chance.choice(names) + chance.choice(endings)
