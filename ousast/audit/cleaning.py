@@ -16,7 +16,10 @@ from ousast.sandbox.local import Sandbox, remove
 from ousast.storage import has_died, is_abandoned_draft, locked
 from ousast.workspace import Target, refuse_links
 
-_CACHES = ("facts.db*", "reach.json", "fixes.json", "patches", "peers", "builds/hashes.json", "runners/*/hashes.json")
+_CACHES = (
+    *("facts.db*", "reach.json", "fixes.json", "flows", "patches", "peers"),
+    *("builds/hashes.json", "runners/*/hashes.json"),
+)
 _FOREIGN = ("builds", "runners", "dependencies", "clone", "peers", "jobs")
 """These hold other people's files, whose names say nothing."""
 
