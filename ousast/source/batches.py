@@ -84,12 +84,13 @@ def parse_files(
 
 
 def serve(bookmark: int) -> None:
-    gc.disable()  # Parsing makes no cycles, and looking for them takes a tenth of its time.
+    gc.disable()  # Looking for cycles would take a tenth of the time. Once for each batch is enough.
     with suppress(EOFError):
         while True:
             parser, batch = pickle.load(sys.stdin.buffer)
             pickle.dump(dict(_parse(parser, batch, bookmark)), sys.stdout.buffer)
             sys.stdout.flush()
+            gc.collect(0)
 
 
 def _parse(parser: Parser[Facts], batch: Batch, bookmark: int) -> Iterator[tuple[str, Facts]]:

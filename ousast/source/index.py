@@ -10,6 +10,7 @@ from ousast.source.facts import Call, File, Function, Place, last_component
 from ousast.source.native import NativeIndex
 from ousast.source.polyglot.files import in_foreign_folder, language_of
 from ousast.source.polyglot.tables import Modules
+from ousast.storage import digest
 
 if TYPE_CHECKING:
     from ousast.source.polyglot.program import Program
@@ -50,6 +51,12 @@ class Index(NativeIndex):
                 else:
                     Modules().synchronise(self._database, root, checkpoint)
 
+    def modules_key(self) -> str:
+        """Changes whenever the facts outside C and C++ do."""
+        rows = self._database.rows("SELECT path, content FROM modules ORDER BY path")
+        rules = self._database.rows("SELECT key FROM rules ORDER BY id")
+        return digest(*(part for row in (*rules, *rows) for part in row))
+
     def files(self) -> list[File]:
         rows = self._database.rows("SELECT path, test, cut_short, refusal, language, lines FROM modules ORDER BY path")
         return super().files() + [
@@ -66,9 +73,11 @@ class Index(NativeIndex):
         native, rows = super().places(name), self._rows_named(name)
         is_fresh = rows and self._unchanged(os.fsdecode(rows[0][2]), rows[0][5]) and Modules().is_whole(self._database)
         if not (native or is_fresh):
-            self._program = None
-            self._synchronise(Modules())
-            rows = self._rows_named(name)
+            rows = self._rows_in_likely_files(name)
+            if not rows:
+                self._program = None
+                self._synchronise(Modules())
+                rows = self._rows_named(name)
         return native + list(map(_place, rows))
 
     def places_in(self, file: str) -> list[Place]:
@@ -92,7 +101,7 @@ class Index(NativeIndex):
             return super().calls(function)
         program, found = self.program, []
         if ref := program.ref(function):
-            for call in program.routine(ref).calls:
+            for call in program.calls(ref):
                 names = [program.routine(link.callee).name for link in program.links(ref, call)]
                 found += [Call(function, name, call.line) for name in names or [call.callee] * call.called]
         return sorted(dict.fromkeys(found), key=lambda call: call.line)
@@ -104,7 +113,7 @@ class Index(NativeIndex):
             return list(dict.fromkeys(found for found in meant if found.file == function.file or not found.static))
         program = self.program
         ref = program.ref(function)
-        links = (link for call in program.routine(ref).calls for link in program.links(ref, call)) if ref else ()
+        links = (link for call in program.calls(ref) for link in program.links(ref, call)) if ref else ()
         return list(dict.fromkeys(program.function(link.callee) for link in links))
 
     def all_calls(self) -> list[Call]:
@@ -124,6 +133,17 @@ class Index(NativeIndex):
             return list(map(self.program.function, self.program.calling_in_vain(last_component(name))))
         calls = [] if super().definitions(name) else super().callers(Function(name, file, 0, 0, False))
         return [call.caller for call in calls]
+
+    def _rows_in_likely_files(self, name: str) -> list[Any]:
+        """Until all of a large tree has been parsed, the files that spell the name are parsed far sooner."""
+        word, root = last_component(name.replace(".", "::")), self._target.source
+        if Modules().is_whole(self._database) or not word.isidentifier():
+            return []
+        from ousast.source import ripgrep
+
+        files = {os.path.relpath(hit.path, root) for hit in ripgrep.hits(rf"\b{word}\b", str(root), fixed=False)}
+        self.refresh_for(*filter(language_of, files))
+        return [row for row in self._rows_named(name) if os.fsdecode(row[2]) in files]
 
     def _rows(self, condition: str, *values: object) -> list[Any]:
         return self._database.rows(f"{_DEFINITIONS} WHERE {condition}", *values)

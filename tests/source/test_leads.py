@@ -2,7 +2,8 @@ import pytest
 
 from ousast.source import overview, reading, searching
 from ousast.source.index import Index
-from ousast.source.leads import FAMILIES, Family, candidates, entry_points
+from ousast.source.leads import FAMILIES, Family, candidates
+from ousast.source.leads.entries import entry_points, ways_in
 from ousast.source.listing import WholeSurvey, listing
 from ousast.source.polyglot.tables import Modules
 from ousast.source.survey import Survey
@@ -69,6 +70,31 @@ def test_routes_wrappers_guards_and_entry_points(audit):
         ("save", "parameter `name` of public save reaches fs.writeFileSync through write"),
     ]
     assert [function.name for function in entry_points(index, found[0].function)] == ["POST /b", "save"]
+
+
+def test_leads_and_their_entry_points_are_kept_until_any_file_changes(audit):
+    target, index, found = audit({"app.js": ROUTES, "store.js": STORE})
+
+    def routes(index):
+        (ways,) = ways_in(target, index, [found[0].function], 4, "entries")
+        return [way.route and way.route.path for way in ways]
+
+    assert routes(index) == ["/b", None]
+    again = Index(target)
+    assert (candidates(target, again), routes(again)) == (found, ["/b", None])
+    assert again.program.module.cache_info().currsize == 0
+    (target.source / "app.js").write_text(ROUTES.replace('"/b"', '"/other"'))
+    again.refresh()
+    assert routes(again) == ["/other", None]
+    assert candidates(target, again)[0].evidence == "req.body in POST /other reaches fs.writeFileSync"
+
+
+def test_a_first_look_at_a_name_parses_only_the_files_that_spell_it(target_of):
+    target = target_of({"a.py": FLAW, "b.py": "def walk(): pass\n", "c.py": "class Job:\n    def run(self): pass\n"})
+    assert "[also c.py:2-2 Job::run]" in reading.read(target, "run")
+    assert [file.path for file in Index(target).files()] == ["a.py", "c.py"]
+    (target.source / "a.py").unlink()
+    assert reading.read(target, "run").startswith("c.py:2-2")
 
 
 @pytest.mark.parametrize(

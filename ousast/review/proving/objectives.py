@@ -14,8 +14,7 @@ from ousast.probe.oracles import Language
 from ousast.probe.oracles.markers import MARKERS, POLLUTING_JSON
 from ousast.review.case import Case, Tree
 from ousast.source.facts import Function
-from ousast.source.leads import entry_points
-from ousast.source.leads.entries import routes
+from ousast.source.leads.entries import ways_in
 from ousast.source.polyglot.model import ANY_METHOD, Route
 from ousast.storage import digest
 
@@ -48,10 +47,16 @@ def language_of(case: Case) -> Language | None:
 
 def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[Objective]:
     """In the order of their best cases."""
+    if not cases:
+        return
     reaching = defaultdict(list)
-    for case in cases:
-        for entry in entry_points(tree.index, case.function)[:_ENTRIES_A_LEAD]:
-            reaching[entry].append(case)
+    ways = {}
+    # One answer is kept for each language, as each is asked about in turn.
+    name, functions = f"entries-{language_of(cases[0])}", [case.function for case in cases]
+    for case, own in zip(cases, ways_in(tree.target, tree.index, functions, _ENTRIES_A_LEAD, name), strict=True):
+        for way in own:
+            reaching[way.entry].append(case)
+            ways[way.entry] = way
     for entry, reached in reaching.items():
         kinds = sorted({Injection(case.lead.kind) for case in reached})
         lines = tree.lines(entry.file)[entry.first_line - 1 : entry.last_line]
@@ -59,11 +64,10 @@ def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[Objective]:
         pollutes = Injection.PROTOTYPE in kinds
         orders: dict[str, object] = {"file": entry.file, "name": entry.name.split("::"), "markers": markers}
         orders |= {"text": text, "lines": len(lines), "pollutes": pollutes, "requests": []}
-        ref = tree.index.program.ref(entry)
-        served = routes(tree.index.program).get(ref, []) if ref else []
-        if not served and _HANDLER.match(text):
-            served = [(entry.file, Route(ANY_METHOD, "/", entry.first_line, entry.name, 0, []))]
-        for file, route in served[:1]:
+        _, file, route = ways[entry]
+        if not route and _HANDLER.match(text):
+            route = Route(ANY_METHOD, "/", entry.first_line, entry.name, 0, [])
+        if route:
             requests = islice(_requests(route, text, markers, pollutes=pollutes), _MOST_REQUESTS)
             orders |= {"file": file, "requests": list(requests)}
         yield Objective(entry, reached, orders)

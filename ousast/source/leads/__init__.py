@@ -1,8 +1,7 @@
 """The free first rung of a review: places where outside input may do harm, the most promising first."""
 
 from ousast.source.leads.candidate import FAMILIES, Candidate, Family
-from ousast.source.leads.entries import entry_points
 from ousast.source.leads.sarif import read_sarif
 from ousast.source.leads.search import candidates, languages, unexamined
 
-__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "entry_points", "languages", "read_sarif", "unexamined"]
+__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "languages", "read_sarif", "unexamined"]

@@ -1,12 +1,16 @@
 """Where outside input comes in: routes, and the functions that a library offers."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from ousast.source.facts import Function
 from ousast.source.index import Index
+from ousast.source.leads.keeping import kept
 from ousast.source.polyglot.model import ANY_METHOD, Route
 from ousast.source.polyglot.program import Program, Ref
+from ousast.workspace import Target
 
 _MOST_VISITED = 500
 
@@ -38,6 +42,28 @@ def _is_helper(program: Program, ref: Ref, route: Route) -> bool:
     """It only looks like a handler, by its signature, and other code calls it."""
     is_guessed = route.method == ANY_METHOD and not route.path
     return is_guessed and any(link.call.called for link in program.links_to(ref, True))
+
+
+class WayIn(NamedTuple):
+    entry: Function
+    file: str
+    """That declares the route, or else the entry's own."""
+    route: Route | None
+
+
+def ways_in(target: Target, index: Index, functions: Sequence[Function], most: int, name: str) -> list[list[WayIn]]:
+    """For each function, its first entry points. The answer is kept under `name`."""
+
+    def way(entry: Function) -> WayIn:
+        ref = index.program.ref(entry)
+        served = routes(index.program).get(ref, []) if ref else []
+        return WayIn(entry, *served[0]) if served else WayIn(entry, entry.file, None)
+
+    def work_out() -> list[list[WayIn]]:
+        return [list(map(way, entry_points(index, function)[:most])) for function in functions]
+
+    rows = kept(target, index, name, work_out, repr((functions, most)))
+    return [[WayIn(Function(*entry), file, route and Route(*route)) for entry, file, route in own] for own in rows]
 
 
 def entry_points(index: Index, function: Function) -> list[Function]:

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from ousast.source import access, tree
 from ousast.source.caps import clip
+from ousast.source.facts import Function
 from ousast.source.index import Index
-from ousast.source.leads.candidate import Candidate, best_first
+from ousast.source.leads.candidate import Candidate, Family, best_first
 from ousast.source.leads.injection import injections
+from ousast.source.leads.keeping import kept
 from ousast.source.leads.unguarded import unguarded
 from ousast.source.polyglot.files import is_foreign, is_product, language_of
 from ousast.source.polyglot.rules import rules_of
@@ -21,6 +23,11 @@ _BESIDE, _FOREIGN = "is taken for a test or a script", "is installed or built"
 
 def candidates(target: Target, index: Index) -> list[Candidate]:
     """One for each function and family, as of the index's last refresh. Files that are not served have none."""
+    rows = kept(target, index, "candidates", lambda: _search(target, index))
+    return [Candidate(Function(*function), line, Family(family), *rest) for function, line, family, *rest in rows]
+
+
+def _search(target: Target, index: Index) -> list[Candidate]:
     found = best_first([*injections(index.program), *unguarded(index.program)])
     served = {file for file in {one.function.file for one in found} if access.lines(target.source, file)}
     return best_first(_spread(one for one in found if one.function.file in served))

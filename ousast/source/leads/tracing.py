@@ -72,7 +72,7 @@ class Tracer:
                     step = trail._replace(holder=ref, weight=trail.weight * _THROUGH_FIELD, fetched=True)
                     yield from ((step, value) for field, value in routine.stores if field == taint.name)
         elif taint.kind == "result":
-            for link in program.links(home, program.routine(home).calls[taint.position]):
+            for link in program.links(home, program.calls(home)[taint.position]):
                 weight = trail.weight * link.certainty * _ACROSS_CALL
                 yield (
                     trail._replace(holder=link.callee, weight=weight, fetched=True),

@@ -12,7 +12,18 @@ from ousast.source.polyglot import routes, values
 from ousast.source.polyglot.files import language_of
 from ousast.source.polyglot.flow import Flow
 from ousast.source.polyglot.frame import Frame
-from ousast.source.polyglot.model import MODULE_CODE, SELF, Declaration, Module, Route, Routine, Taint, Value, last_name
+from ousast.source.polyglot.model import (
+    MODULE_CODE,
+    SELF,
+    Declaration,
+    Module,
+    Route,
+    Routine,
+    Taint,
+    Value,
+    last_name,
+    pack,
+)
 from ousast.source.polyglot.rules import rules_of
 from ousast.source.polyglot.syntax import Syntax
 
@@ -40,10 +51,12 @@ def extract(file: str, source: bytes) -> Module:
     reader = _Reader(syntax, imports)
     reader.visit(syntax.root)
     outside, *functions = reader.routines
-    if lines := [call.line for call in outside.calls] + [hazard.line for hazard in outside.hazards]:
+    if lines := [call.line for call in reader.calls[0]] + [hazard.line for hazard in outside.hazards]:
         outside = outside._replace(first_line=min(lines), last_line=max(lines))
     length, cut_short = len(source.splitlines()), reader.cut_short or not syntax.root
-    return Module(language, length, cut_short, imports, reader.declarations, reader.routes, [outside, *functions])
+    routines, packed = [outside, *functions], list(map(pack, reader.calls))
+    called = sorted({last_name(call.callee) for calls in reader.calls for call in calls})
+    return Module(language, length, cut_short, imports, reader.declarations, reader.routes, routines, packed, called)
 
 
 def _import(parts: dict[str, str]) -> tuple[str, tuple[str, str]]:
@@ -61,9 +74,10 @@ class _Reader(Flow):
         self.routes: list[Route] = []
         self._class = _Class("", "", [], 0)
         self._taken: Counter[str] = Counter()
-        outside = Routine(MODULE_CODE, 0, 0, "", False, [], [], [], [], [], [])
+        outside = Routine(MODULE_CODE, 0, 0, "", False, [], [], [], [], [])
         self.routines.append(outside)
         self.frame = Frame(0, outside, syntax.text(syntax.root, _LONGEST_BODY), "", None)
+        self.calls = [self.frame.calls]
 
     def visit_class(self, node: Node) -> Value:
         syntax, outer, prefix = self.syntax, self._class, self.frame.prefix
@@ -174,9 +188,10 @@ class _Reader(Flow):
         syntax, outer, number = self.syntax, self.frame, len(self.routines)
         parameters, text = syntax.parameters(node), syntax.text(node, _LONGEST_BODY)
         firsts = [names[0] for names, _ in parameters]
-        routine = Routine(clip(name, _LONGEST_NAME), *syntax.span(node), owner, exported, firsts, [], [], [], [], [])
+        routine = Routine(clip(name, _LONGEST_NAME), *syntax.span(node), owner, exported, firsts, [], [], [], [])
         self.routines.append(routine)
         self.frame = Frame(number, routine, text, prefix, outer)
+        self.calls.append(self.frame.calls)
         for position, (names, declaration) in enumerate(parameters):
             for parameter in names:
                 self._parameter(parameter, position, declaration)
@@ -186,7 +201,7 @@ class _Reader(Flow):
         value = self._body(node)
         if self.rules.implicit_return or syntax.role(syntax.part(node, "body") or node) != "block":
             self.frame.note_return(value)
-        if routine.hazards or any(call.arguments for call in routine.calls):
+        if routine.hazards or any(call.arguments for call in self.frame.calls):
             routine.checks.extend(family for family, check in self.rules.checks.items() if check.search(text))
         self.frame = outer
 

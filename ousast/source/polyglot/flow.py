@@ -253,7 +253,7 @@ class Flow(ABC):
 
     def _note_call(self, call: Invocation) -> Value:
         """Returns a stand-in for its result."""
-        calls = self.frame.routine.calls
+        calls = self.frame.calls
         calls.append(call)
         return [Taint("result", "", self.frame.number, len(calls) - 1)]
 
@@ -280,5 +280,5 @@ class Flow(ABC):
             if role != "function" and (value := self.visit(node)):
                 given[self.syntax.text(self.syntax.part(node, "name")) if role == "keyword" else position] = value
             if role in ("name", "member") and (path := self.syntax.path(node)) not in self.frame.variables.values:
-                self.frame.routine.calls.append(Invocation(path, self.syntax.line(node.start_byte), called=False))
+                self.frame.calls.append(Invocation(path, self.syntax.line(node.start_byte), called=False))
         return given

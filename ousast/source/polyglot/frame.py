@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from ousast.source.polyglot import values
-from ousast.source.polyglot.model import Hazard, Routine, Value
+from ousast.source.polyglot.model import Hazard, Invocation, Routine, Value
 from ousast.source.polyglot.rules import Meaning
 from ousast.source.polyglot.values import Variables
 
@@ -18,6 +18,7 @@ class Frame:
     def __init__(self, number: int, routine: Routine, text: str, prefix: str, outer: "Frame | None") -> None:
         self.number = number
         self.routine = routine
+        self.calls: list[Invocation] = []
         self.prefix = prefix
         """Of the names that are defined within it."""
         self.variables: Variables = Variables(outer.variables if outer else None)

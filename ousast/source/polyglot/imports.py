@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from ousast.source.polyglot.files import language_of
 from ousast.source.polyglot.rules import rules_of
@@ -17,6 +18,7 @@ class Layout:
         self._files = dict.fromkeys(files)
         self._by_key: dict[str, list[str]] = defaultdict(list)
         self._by_last_name: dict[str, list[str]] = defaultdict(list)
+        self._keys_ending = cache(self._find_keys)
         for file in self._files:
             self._by_key[self.key(file)].append(file)
         for key in self._by_key:
@@ -48,7 +50,9 @@ class Layout:
         rules = rules_of(language_of(importer) or "")
         if rules["package_import"].fullmatch(path):
             return []
-        path = _FROM_THE_ROOT.sub("", path)
+        return self._keys_ending(_FROM_THE_ROOT.sub("", path))
+
+    def _find_keys(self, path: str) -> list[str]:
         return [key for key in self._by_last_name.get(os.path.basename(path), []) if self._fits(key, path)]
 
     def _fits(self, key: str, path: str) -> bool:

@@ -1,7 +1,7 @@
 """What is kept of one file. It is all plain data, and says nothing of any other file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 MODULE_CODE = "<module>"
@@ -63,7 +63,6 @@ class Routine(NamedTuple):
     parameters: list[str]
     checks: list[str]
     """The families for which its text shows a defence."""
-    calls: list[Invocation]
     hazards: list[Hazard]
     stores: list[tuple[str, Value]]
     """What it assigns to the fields of its object."""
@@ -99,23 +98,47 @@ class Module(NamedTuple):
     routes: list[Route]
     routines: list[Routine]
     """The first is the code outside every function. It has no lines if it calls nothing."""
+    calls: list[str]
+    """For each routine. They are most of a module and few are ever wanted, so they stay packed until then."""
+    called: Sequence[str] = ()
+    """The last names of the callees, for the index. They are not stored with the module."""
 
 
 def last_name(path: str) -> str:
     return path.rpartition(".")[2]
 
 
+def encode(module: Module) -> str:
+    return pack(module[:-1])
+
+
 def decode(text: str) -> Module:
-    language, lines, cut_short, imports, declarations, routes, routines = json.loads(text)
+    language, lines, cut_short, imports, declarations, routes, routines, calls = json.loads(text)
     declarations, routes = list(map(Declaration._make, declarations)), list(map(Route._make, routes))
-    return Module(language, lines, cut_short, imports, declarations, routes, list(map(_routine, routines)))
+    return Module(language, lines, cut_short, imports, declarations, routes, list(map(_routine, routines)), calls)
+
+
+def pack(values: Sequence[object]) -> str:
+    return json.dumps(values, separators=(",", ":"))
+
+
+def unpack_calls(packed: str) -> list[Invocation]:
+    return [Invocation._make([*call[:-1], _named_values(call[-1])]) for call in json.loads(packed)]
+
+
+def calls_of(module: Module, name: str, aliases: Sequence[str]) -> Iterator[tuple[int, int, Invocation]]:
+    """With their routines and positions, and without their arguments. Only routines that spell a name are unpacked."""
+    endings = [json.dumps(word)[1:] for word in (name, *aliases)]
+    for number in sorted({at for ending in endings for at, packed in enumerate(module.calls) if ending in packed}):
+        for position, row in enumerate(json.loads(module.calls[number])):
+            if last_name(row[0]) == name or row[0] in aliases:
+                yield number, position, Invocation(*row[:-1])
 
 
 def _routine(row: list[Any]) -> Routine:
-    *plain, calls, hazards, stores, returns = row
-    calls = [Invocation._make([*call[:-1], _named_values(call[-1])]) for call in calls]
+    *plain, hazards, stores, returns = row
     hazards = [Hazard._make([*hazard[:-1], _value(hazard[-1])]) for hazard in hazards]
-    return Routine._make([*plain, calls, hazards, _named_values(stores), _value(returns)])
+    return Routine._make([*plain, hazards, _named_values(stores), _value(returns)])
 
 
 def _named_values(rows: list[Any]) -> list[tuple[Any, Value]]:

@@ -2,15 +2,16 @@
 
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from ousast.source.caps import harmless
 from ousast.source.facts import Function, last_component
 from ousast.source.polyglot.imports import Layout
-from ousast.source.polyglot.model import SELF, Invocation, Module, Routine, decode, last_name
+from ousast.source.polyglot.model import SELF, Invocation, Module, Routine, calls_of, decode, last_name, unpack_calls
 from ousast.source.polyglot.rules import Rules, rules_of
 from ousast.storage import Database
 
@@ -19,6 +20,7 @@ _MOST_MEANINGS = 3
 _MOST_OVERRIDES = 20
 _MOST_HOPS = 4
 _SHORTEST_HINT = 3
+_MOST_UNPACKED, _MOST_REMEMBERED = 2048, 1 << 15
 
 
 class Ref(NamedTuple):
@@ -47,9 +49,13 @@ class Program:
         self.product = dict.fromkeys(os.fsdecode(path) for path, _, test in rows if not test)
         self.module = cache(self._module)
         self.links_to = cache(self._links_to)
-        self.meanings = cache(self._meanings)
+        self.meanings = lru_cache(_MOST_REMEMBERED)(self._meanings)
         self._defined = cache(self._definitions)
-        self._calls_by_name = cache(self._calls_in)
+        self.calls = lru_cache(_MOST_UNPACKED)(self._calls)
+        self._visible_in = cache(self._definitions_in)
+        self._aliases = cache(self._find_aliases)
+        self._classes = cache(self._find_classes)
+        self._sites = cache(self._find_sites)
 
     def rules(self, file: str) -> Rules:
         return rules_of(self._languages[file])
@@ -65,7 +71,9 @@ class Program:
         return [Ref(file, number) for number, routine in enumerate(self.module(file).routines) if routine.first_line]
 
     def ref(self, function: Function) -> Ref | None:
-        refs = self.refs(function.file) if function.file in self._languages else []
+        routines = self.module(function.file).routines if function.file in self._languages else []
+        there = (number for number, one in enumerate(routines) if one.first_line == function.first_line > 0)
+        refs = (Ref(function.file, number) for number in there)
         return next((ref for ref in refs if self.function(ref) == function), None)
 
     def links(self, caller: Ref, call: Invocation) -> list[Link]:
@@ -76,9 +84,8 @@ class Program:
         """The routines that call this name and reach no routine. One such as `get` is likely a library's."""
         return [
             caller
-            for file in sorted(self._mentioning(name))
-            for caller, call in self._calls_by_name(file).get(name, [])
-            if call.called and not self.links(caller, call) and not self.rules(file).fits("commonplace", name)
+            for caller, _, call in self._calls_of(name, False)
+            if call.called and not self.links(caller, call) and not self.rules(caller.file).fits("commonplace", name)
         ]
 
     def _links_to(self, callee: Ref, product_only: bool = False) -> list[Link]:
@@ -86,36 +93,41 @@ class Program:
         name = routine.owner if self._is_constructor(callee) else last_component(routine.name)
         names = {name, last_component(routine.name), "new" if name == routine.owner else name}
         stem = harmless(os.path.basename(self._layout.key(callee.file)))
-        files = self._mentioning(*names, stem)
+        sites = {site for word in {*names, stem} for site in self._sites(word, product_only).get(callee, [])}
         links = (
-            link
-            for file in sorted(files & self.product.keys() if product_only else files)
-            for word in sorted({*names, stem})
-            for caller, call in self._calls_by_name(file).get(word, [])
-            for link in self.links(caller, call)
-            if link.callee == callee
+            next(link for link in self.links(caller, self.calls(caller)[position]) if link.callee == callee)
+            for caller, position in sorted(sites)
         )
-        unique = {id(link.call): link for link in links}
-        return sorted(unique.values(), key=lambda link: (link.caller, link.call.line))
+        return sorted(links, key=lambda link: (link.caller, link.call.line))
 
-    def _mentioning(self, *words: str) -> set[str]:
-        query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ?"
-        return {os.fsdecode(path) for word in words for (path,) in self._database.rows(query, word)}
-
-    def _calls_in(self, file: str) -> dict[str, list[tuple[Ref, Invocation]]]:
-        """By the last name of the callee, and by what an import renamed."""
-        imports, found = self.module(file).imports, defaultdict(list)
-        for ref in self.refs(file):
-            for call in self.routine(ref).calls:
-                found[last_name(call.callee)].append((ref, call))
-                if call.callee in imports:
-                    module, name = imports[call.callee]
-                    found[name or os.path.splitext(os.path.basename(module))[0]].append((ref, call))
+    def _find_sites(self, name: str, product_only: bool) -> dict[Ref, list[tuple[Ref, int]]]:
+        """For each routine that is called by this name, the callers and which of their calls it is."""
+        found = defaultdict(list)
+        for caller, position, call in self._calls_of(name, product_only):
+            for link in self.links(caller, call):
+                found[link.callee].append((caller, position))
         return found
+
+    def _calls_of(self, name: str, product_only: bool) -> Iterator[tuple[Ref, int, Invocation]]:
+        """Those whose callee has this last name, or had it before an import renamed it."""
+        query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ? AND NOT (test AND ?) ORDER BY path"
+        for (path,) in self._database.rows(query, name, product_only):
+            file = sys.intern(os.fsdecode(path))
+            for number, position, call in calls_of(self.module(file), name, self._aliases(file).get(name, [])):
+                yield Ref(file, number), position, call
+
+    def _find_aliases(self, file: str) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for alias, (module, name) in self.module(file).imports.items():
+            found[name or os.path.splitext(os.path.basename(module))[0]].append(alias)
+        return found
+
+    def _calls(self, ref: Ref) -> list[Invocation]:
+        return unpack_calls(self.module(ref.file).calls[ref.number])
 
     def _module(self, file: str) -> Module:
         row = self._database.row("SELECT facts FROM flows JOIN modules ON id = file WHERE path = ?", os.fsencode(file))
-        return decode(row[0]) if row else Module(self._languages[file], 0, False, {}, [], [], [])
+        return decode(row[0]) if row else Module(self._languages[file], 0, False, {}, [], [], [], [])
 
     @cached_property
     def _layout(self) -> Layout:
@@ -132,12 +144,13 @@ class Program:
 
     def _visible(self, file: str, short: str) -> list[_Definition]:
         """The product never calls its tests, nor one runtime another."""
-        runtime = self.rules(file).runtime
+        return self._visible_in(self.rules(file).runtime, file in self.product, short)
+
+    def _definitions_in(self, runtime: str, product_only: bool, short: str) -> list[_Definition]:
         return [
             found
             for found in self._defined(short)
-            if self.rules(found.ref.file).runtime == runtime
-            and (found.ref.file in self.product or file not in self.product)
+            if self.rules(found.ref.file).runtime == runtime and (found.ref.file in self.product or not product_only)
         ]
 
     def _meanings(self, caller: Ref, path: str, receiver_type: str = "") -> tuple[list[Ref], float]:
@@ -238,7 +251,7 @@ class Program:
             for base in bases[:_MOST_MEANINGS] if hops < _MOST_HOPS else []:
                 yield from self._lineage(found.ref.file, base, hops + 1)
 
-    def _classes(self, file: str, name: str) -> list[_Definition]:
+    def _find_classes(self, file: str, name: str) -> list[_Definition]:
         classes = [found for found in self._visible(file, name) if found.is_type]
         if own := [found for found in classes if found.ref.file == file]:
             return own

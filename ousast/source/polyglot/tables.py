@@ -51,20 +51,19 @@ class Modules(FileKind["Module"]):
         return bool(database.row("SELECT 1 FROM rules WHERE id = 2"))
 
     def insert(self, database: Database, path: str, state: State, facts: "Module") -> None:
-        import json
+        from ousast.source.polyglot.model import encode
 
         row = os.fsencode(path), *state, not files.is_product(path), facts.cut_short, facts.language, facts.lines
         [file] = database.row("INSERT INTO modules VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
-        database.rows("INSERT INTO flows VALUES (?, ?)", file, json.dumps(facts, separators=(",", ":")))
+        database.rows("INSERT INTO flows VALUES (?, ?)", file, encode(facts))
         places = [(one.name, "function", one.first_line, one.last_line) for one in facts.routines]
         places += [(one.name, one.kind, one.first_line, one.last_line) for one in facts.declarations]
         database.many(
             "INSERT INTO definitions VALUES (?, ?, ?, ?, ?, ?, ?)",
             ((file, number, last_component(place[0]), *place) for number, place in enumerate(places) if place[2]),
         )
-        called = {call.callee.rpartition(".")[2] for routine in facts.routines for call in routine.calls}
         imported = {word for module, name in facts.imports.values() for word in (name, Path(module).stem)}
-        database.many("INSERT INTO mentions VALUES (?, ?)", ((name, file) for name in called | imported))
+        database.many("INSERT INTO mentions VALUES (?, ?)", ((name, file) for name in imported.union(facts.called)))
 
 
 @cache
