@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import update_wrapper
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from ousast.audit.learning import Learning, Outcome
 from ousast.cli.options import (
     CallsOption,
     ConfigOption,
@@ -34,6 +33,9 @@ from ousast.review.learn.evaluating import Arm, Evaluation
 from ousast.review.learn.families import family_of
 from ousast.review.learn.store import Store
 from ousast.workspace import find_target, find_workspace
+
+if TYPE_CHECKING:
+    from ousast.audit.learning import Learning, Outcome
 
 ModelOption = Annotated[str | None, "A model from the config, or a well-known id. The cheap tier answers, if set."]
 ReplayOption = Annotated[bool, "Use only cached replies and embeddings: no key, no spend. Stops on a miss."]
@@ -139,6 +141,8 @@ def _as_a_run(inner: Callable[..., int]) -> Callable[..., int]:
         json: JsonOption = False,
         **options: object,
     ) -> int:
+        from ousast.audit.learning import Learning  # The other commands call no model, and take half the time.
+
         settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
         with _gathered(workspace, sandbox) as store:
             learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, warn)
@@ -148,7 +152,7 @@ def _as_a_run(inner: Callable[..., int]) -> Callable[..., int]:
 
 
 @_as_a_run
-def compile_(learning: Learning, *, contrasts: ContrastsOption = None, limit: LimitOption = 24, json: bool) -> int:
+def compile_(learning: "Learning", *, contrasts: ContrastsOption = None, limit: LimitOption = 24, json: bool) -> int:
     """Choose an instruction and demonstrations on held-apart examples. Audits then order their hunts with them."""
     outcome = learning.compile(_contrasts(learning.config, contrasts), _limit(limit))
     program = outcome.result
@@ -158,7 +162,7 @@ def compile_(learning: Learning, *, contrasts: ContrastsOption = None, limit: Li
 
 @_as_a_run
 def evaluate(
-    learning: Learning,
+    learning: "Learning",
     program: Annotated[str, "The start of a program's id, `latest` or `previous`."] = "latest",
     *,
     k: KOption = None,
@@ -172,7 +176,7 @@ def evaluate(
 
 @_as_a_run
 def compare(
-    learning: Learning,
+    learning: "Learning",
     a: Annotated[str, "A program, with any settings of its own: previous, or latest:k=1,contrasts=0."],
     b: Annotated[str, "The other one."],
     *,
@@ -194,7 +198,7 @@ def _gathered(workspace: Path | None, sandbox: str) -> Iterator[Store]:
         yield store
 
 
-def _arm(learning: Learning, words: str, k: str | None, contrasts: int | None) -> Arm:
+def _arm(learning: "Learning", words: str, k: str | None, contrasts: int | None) -> Arm:
     name, _, own = words.partition(":")
     for setting in filter(None, own.split(",")):
         if not (found := re.fullmatch(_ARM_SETTING, setting.strip())):
@@ -222,7 +226,7 @@ def _show(record: Mapping[str, object], lines: list[str], json: bool) -> int:
     return 0
 
 
-def _show_run(outcome: Outcome[Any], result: Mapping[str, object], lines: list[str], json: bool) -> int:
+def _show_run(outcome: "Outcome[Any]", result: Mapping[str, object], lines: list[str], json: bool) -> int:
     spend = outcome.spend
     ending = [
         f"Retrieval by {outcome.similarity}.",
@@ -241,7 +245,7 @@ def _show_run(outcome: Outcome[Any], result: Mapping[str, object], lines: list[s
     return 0 if outcome.stop_reason in (Status.DONE, "budget") else CannotRun.exit_status
 
 
-def _show_evaluation(outcome: Outcome[Evaluation], json: bool) -> int:
+def _show_evaluation(outcome: "Outcome[Evaluation]", json: bool) -> int:
     result, is_partial = outcome.result, outcome.status is Status.UNFINISHED
     lines = [*evaluation_lines(result, is_partial=is_partial)]
     return _show_run(outcome, {"partial": is_partial, **result}, lines, json)

@@ -2,16 +2,15 @@
 
 import json
 import threading
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ousast import formats
 from ousast.models import index
-from ousast.models.usage import Bill, Spender, Tokens, total
+from ousast.models.usage import Bill, Spender, total
 from ousast.storage import Database, require_room
 from ousast.workspace import Workspace
 
@@ -32,6 +31,8 @@ MIGRATIONS = (
     "ALTER TABLE launches ADD COLUMN source TEXT NOT NULL DEFAULT 'provider'",
 )
 _CALLS = "calls JOIN launches ON launches.id = launch"
+_BILLS = "'[' || coalesce(group_concat(bill), '') || ']'"
+"""As one JSON array, since a night has too many to decode one by one."""
 
 
 @dataclass
@@ -98,9 +99,8 @@ class Ledger:
         self._folder = runs_folder(workspace) / run
         self._journal = Database(self._folder / "ledger.sqlite", MIGRATIONS)
         self._lock = threading.Lock()
-        self._settled: dict[Spender, Bill] = {}
-        for task, model, bill in self._journal.rows(f"SELECT task, model, bill FROM {_CALLS}"):
-            self._book(Spender(task, model), _decode(bill))
+        spent = self._journal.rows(f"SELECT task, model, {_BILLS} FROM {_CALLS} GROUP BY 1, 2 ORDER BY min(calls.id)")
+        self._settled = {Spender(task, model): _sum(bills) for task, model, bills in spent}
 
     def settled(self) -> Mapping[Spender, Bill]:
         """The bills, but for the calls that this process has in flight."""
@@ -115,7 +115,7 @@ class Ledger:
         (launch,) = self._journal.row(
             "INSERT INTO launches (task, agent, kind, backend, model, started, record)"
             " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            *(task, agent, kind, backend, model, started, json.dumps(asdict(Record()))),
+            *(task, agent, kind, backend, model, started, json.dumps(vars(Record()))),
         )
         return int(launch)
 
@@ -146,8 +146,8 @@ class Ledger:
             self._journal.rows("INSERT INTO calls (launch, bill, settled) VALUES (?, ?, 1)", launch, json.dumps(bill))
             self._journal.rows("UPDATE launches SET source = ? WHERE id = ?", source, launch)
             spender = self._note_server(launch, served_model)
-            bills = self._journal.rows(f"SELECT bill FROM {_CALLS} WHERE settled AND task = ? AND model = ?", *spender)
-            self._settled = self._settled | {spender: total(_decode(text) for (text,) in bills)}
+            query = f"SELECT {_BILLS} FROM {_CALLS} WHERE settled AND task = ? AND model = ?"
+            self._settled = self._settled | {spender: _sum(*self._journal.row(query, *spender))}
 
     def release(self, call: int) -> None:
         """Forget a call that provably cost nothing."""
@@ -178,14 +178,11 @@ class Ledger:
                 self._mark_written(launch)
 
     def units(self, *, with_unsettled: bool) -> list[Unit]:
-        bills = defaultdict(list)
-        for launch, bill in self._journal.rows("SELECT launch, bill FROM calls WHERE settled OR ?", with_unsettled):
-            bills[launch].append(_decode(bill))
+        own_bills = f"SELECT {_BILLS} FROM calls WHERE launch = launches.id AND (settled OR ?)"
+        query = f"SELECT id, task, agent, model, record, has_row, ({own_bills}), backend FROM launches ORDER BY id"
         return [
-            Unit(launch, task, agent, model, Record(**json.loads(record)), ended, total(bills[launch]), backend)
-            for launch, task, agent, model, record, ended, backend in self._journal.rows(
-                "SELECT id, task, agent, model, record, has_row, backend FROM launches ORDER BY id"
-            )
+            Unit(launch, task, agent, model, Record(**json.loads(record)), ended, _sum(bills), backend)
+            for launch, task, agent, model, record, ended, bills, backend in self._journal.rows(query, with_unsettled)
         ]
 
     def open_rows(self) -> list[dict[str, Any]]:
@@ -205,7 +202,7 @@ class Ledger:
             self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
     def _save(self, launch: int, record: Record) -> None:
-        self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(asdict(record)), launch)
+        self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(vars(record)), launch)
 
     def _mark_written(self, launch: int) -> None:
         self._journal.rows("UPDATE launches SET has_row = 1 WHERE id = ?", launch)
@@ -213,8 +210,7 @@ class Ledger:
     def _row(self, launch: int, record: Record) -> dict[str, Any]:
         columns = ("task", "agent", "kind", "backend", "model", "served_model", "started")
         source, *values = self._journal.row(f"SELECT source, {', '.join(columns)} FROM launches WHERE id = ?", launch)
-        calls = self._journal.rows("SELECT bill FROM calls WHERE launch = ?", launch)
-        bill = total(_decode(text) for (text,) in calls)
+        bill = _sum(*self._journal.row(f"SELECT {_BILLS} FROM calls WHERE launch = ?", launch))
         return {
             "run": self._run,
             "launch": launch,
@@ -225,11 +221,10 @@ class Ledger:
             "cache_saved_usd": bill.saved,
             "estimated": bill.estimated,
             "source": "reservation" if bill.estimated else source,
-            **asdict(record),
+            **vars(record),
             "format": formats.LEDGER_ROW,
         }
 
 
-def _decode(text: str) -> Bill:
-    calls, prompt, tokens, *money = json.loads(text)
-    return Bill(calls, prompt, Tokens(*tokens), *money)
+def _sum(bills: str) -> Bill:
+    return total(json.loads(bills))

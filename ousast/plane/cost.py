@@ -10,7 +10,7 @@ from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
 from ousast.errors import UsageError
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.models.usage import total
+from ousast.models.usage import Bill, total
 from ousast.plane.attribution import Figures, figures
 from ousast.plane.launches import Row, past_launches
 from ousast.workspace import Workspace
@@ -53,8 +53,8 @@ def cost(workspace: Workspace, run: str | None) -> Cost:
         "runs": _lines(runs),
         "models": _lines(_grouped(rows, lambda row: row.model)),
         "stages": _lines(_grouped(rows, lambda row: row.task)),
-        "findings": _lines(_grouped(_by_finding(rows, found_on), lambda row: row.findings[0])),
-        "total": _line("total", rows),
+        "findings": [_line(name, bills) for name, bills in _by_finding(rows, found_on).items()],
+        "total": _line("total", [row.bill for row in rows]),
         "warnings": warnings,
     }
 
@@ -66,17 +66,21 @@ def _without_outvoted(rows: list[Row], workspace: Workspace) -> list[Row]:
         with closing(open_board(target)) as board:
             agreed |= {lead.id for lead in Leads(board).all(Standing.REVIEWED, Standing.FIXED)}
     return [
-        row._replace(findings=tuple(filter(agreed.__contains__, row.findings))) if row.task in PASSES else row
+        row._replace(findings=tuple(filter(agreed.__contains__, row.findings)))
+        if row.findings and row.task in PASSES
+        else row
         for row in rows
     ]
 
 
-def _by_finding(rows: Sequence[Row], found_on: Mapping[str, tuple[str, ...]]) -> Iterator[Row]:
+def _by_finding(rows: Sequence[Row], found_on: Mapping[str, tuple[str, ...]]) -> dict[str, list[Bill]]:
     """The tries that failed on a card are a part of what its finding cost. Several findings share a launch evenly."""
+    bills = defaultdict(list)
     for row in rows:
         names = row.findings or found_on.get(row.card or "") or (NO_FINDING,)
         for place, name in enumerate(names):
-            yield row._replace(findings=(name,), bill=row.bill.share(place, len(names)))
+            bills[name].append(row.bill.share(place, len(names)) if names[1:] else row.bill)
+    return bills
 
 
 def _grouped(rows: Iterable[Row], name: Callable[[Row], str]) -> dict[str, list[Row]]:
@@ -87,11 +91,11 @@ def _grouped(rows: Iterable[Row], name: Callable[[Row], str]) -> dict[str, list[
 
 
 def _lines(groups: dict[str, list[Row]]) -> list[Line]:
-    return [_line(name, rows) for name, rows in groups.items()]
+    return [_line(name, [row.bill for row in rows]) for name, rows in groups.items()]
 
 
-def _line(name: str, rows: Sequence[Row]) -> Line:
-    bill = total(row.bill for row in rows)
+def _line(name: str, bills: Sequence[Bill]) -> Line:
+    bill = total(bills)
     return {"name": name, **figures(bill), "cache_saved_usd": bill.saved}
 
 

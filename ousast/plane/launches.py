@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ousast import formats
 from ousast.models.ledger import Ledger, index_file, runs_folder
-from ousast.models.usage import Bill, Tokens
+from ousast.models.usage import Bill, Tokens, prompt_tokens
 from ousast.plane.registry import Registry
 from ousast.workspace import Workspace
 
@@ -31,13 +31,13 @@ class Launches(NamedTuple):
 
 
 def past_launches(workspace: Workspace) -> Launches:
-    rows, unreadable = [], 0
-    if index_file(workspace).exists():
-        with index_file(workspace).open(encoding="utf-8-sig", errors="replace") as lines:
+    index, rows, unreadable = index_file(workspace), [], 0
+    if index.exists():
+        with index.open(encoding="utf-8-sig", errors="replace") as lines:
             for line in filter(str.strip, lines):
                 try:
                     fields = json.loads(line)
-                    formats.refuse_newer(index_file(workspace), fields.get("format"), formats.LEDGER_ROW)
+                    formats.refuse_newer(index, fields.get("format"), formats.LEDGER_ROW)
                     rows.append(_row(fields))
                 except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
                     unreadable += 1
@@ -55,10 +55,10 @@ def _still_open(workspace: Workspace) -> Iterator[Mapping[str, Any]]:
 
 
 def _row(fields: Mapping[str, Any]) -> Row:
-    counts = {kind: None if (count := fields["tokens"].get(kind)) is None else int(count) for kind in Tokens._fields}
-    fresh, output = counts.pop("input"), counts.pop("output")
-    tokens = Tokens(input=fresh or 0, output=output or 0, **counts)
-    usd, saved = (None if fields.get(name) is None else float(fields[name]) for name in ("usd", "cache_saved_usd"))
+    counts = map(fields["tokens"].get, Tokens._fields)
+    fresh, cached, written, output, reasoning = [None if count is None else int(count) for count in counts]
+    tokens = Tokens(fresh or 0, cached, written, output or 0, reasoning)
+    usd, saved = [None if money is None else float(money) for money in map(fields.get, ("usd", "cache_saved_usd"))]
     is_inexact = bool(fields.get("estimated")) or fresh is None or output is None
     return Row(
         run=str(fields["run"]),
@@ -69,5 +69,5 @@ def _row(fields: Mapping[str, Any]) -> Row:
         findings=tuple(map(str, fields.get("findings") or ())),
         testcases=int(fields.get("testcases") or 0),
         continued=bool(fields.get("continued")),
-        bill=Bill.of_call(tokens, usd, is_inexact, saved)._replace(calls=int(fields["calls"])),
+        bill=Bill(int(fields["calls"]), prompt_tokens(tokens), tokens, usd, is_inexact, None if usd is None else saved),
     )
