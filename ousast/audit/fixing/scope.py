@@ -1,6 +1,7 @@
 """Which of a patch's changes mend the product, and which could only hide the bug from the checks."""
 
 import re
+from collections import Counter
 from collections.abc import Set
 
 from ousast.audit.fixing.checks import Refuted
@@ -30,6 +31,6 @@ def check_mends_code(changes: Changes) -> None:
     if all(map(_NOT_CODE.search, changes)):
         raise Refuted("It changes no code of the product. Tests, drivers and build flags can only hide a bug.")
     for path, change in changes.items():
-        old, new = (len(_SANITIZER_AWARE.findall(content or b"")) for content in change)
-        if new > old and not _NOT_CODE.search(path):
+        old, new = (Counter(filter(_SANITIZER_AWARE.search, (content or b"").splitlines())) for content in change)
+        if new - old and not _NOT_CODE.search(path):
             raise Refuted(f"It makes {path} switch off or detect the sanitizer, which hides the bug.")

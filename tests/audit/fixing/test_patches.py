@@ -2,6 +2,7 @@ import pytest
 
 from ousast.audit.fixing.checks import Refuted
 from ousast.audit.fixing.patch import Change, as_patch, changes_of, read_patch
+from ousast.audit.fixing.scope import check_mends_code
 from ousast.sandbox.local import Sandbox
 
 HUNK = "@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
@@ -48,3 +49,10 @@ def test_a_patch_that_does_not_fit_or_leaves_the_tree_is_refused(apply, patch):
 def test_edits_become_a_patch_that_keeps_line_endings(apply):
     changes = {"dos file.c": Change(b"one\r\ntwo", b"one\r\nand\r\nthree")}
     assert apply(as_patch(changes)) == changes
+
+
+def test_a_patch_cannot_trade_one_mention_of_the_sanitizer_for_another():
+    before = b"// no_sanitize is not needed\nint parse() {}\n"
+    check_mends_code({"a.c": Change(before, before + b"int more;\n")})
+    with pytest.raises(Refuted, match="switch off"):
+        check_mends_code({"a.c": Change(before, b'__attribute__((no_sanitize("address"))) int parse() {}\n')})
