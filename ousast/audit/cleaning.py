@@ -89,10 +89,10 @@ def _leftovers(target: Target) -> Iterator[Path]:
         yield from home.glob("*.ruin")
         yield from (path for path in (*home.glob(".*"), *home.glob("*/.*")) if is_abandoned_draft(path.name))
     for root in (target.folder, target.workspace.logs):
-        for parent, folders, files in os.walk(root):
-            if parent == str(target.folder):
+        for above, folders, files in os.walk(root):
+            if above == str(target.folder):
                 folders[:] = set(folders).difference(_FOREIGN)
-            yield from (Path(parent, name) for name in filter(is_abandoned_draft, files))
+            yield from (Path(above, name) for name in filter(is_abandoned_draft, files))
 
 
 def _homes_of_builds(target: Target) -> list[Path]:
