@@ -18,7 +18,7 @@ from ousast.workspace import find_target
 
 _FOLDERS = 50
 _BRIEF = "12 memcpy(name, body, length);\n" * 60
-_NOTE = "The length is checked before the copy, so this route is closed."
+NOTE = "The length is checked before the copy, so this route is closed."
 
 
 class Place(NamedTuple):
@@ -43,14 +43,14 @@ class Place(NamedTuple):
 def fill_ours(ours: Ours, source: Path, rows: int) -> None:
     target, (opened, closed) = find_target(str(source), ours.state), _places(rows)
     with closing(open_board(target)) as board, board.transaction():
-        Cards(board).deal([_our_card(place) for place in (*closed, *opened)])
+        Cards(board).deal([our_card(place) for place in (*closed, *opened)])
         board.many("UPDATE cards SET state = 'closed' WHERE id = ?", [(place.card,) for place in closed])
         board.many(
             "INSERT INTO probes (verdict, input, harness, agent, card) VALUES ('clean', ?, 'main', 'agent-1', ?)",
             [(f"{PROBED}{place.number}", place.card) for place in closed],
         )
         board.many(
-            "INSERT INTO notes (card, agent, text) VALUES (?, 'agent-1', ?)", [(one.card, _NOTE) for one in closed]
+            "INSERT INTO notes (card, agent, text) VALUES (?, 'agent-1', ?)", [(one.card, NOTE) for one in closed]
         )
         crashes = [_our_crash(place) for place in closed]
         for crash in crashes:
@@ -77,7 +77,7 @@ def fill_peer(peer: Peer, rows: int) -> None:
     write(
         "state/runs", (about(one, "RUN") | {"verdict": "CLEAN", "testcase": f"{PROBED}{one.number}"} for one in closed)
     )
-    write("state/notes", (about(one, "NOTE") | {"kind": "guard", "text": _NOTE} for one in closed))
+    write("state/notes", (about(one, "NOTE") | {"kind": "guard", "text": NOTE} for one in closed))
     write("state/hypotheses", (about(one, "H") | {"file": one.file, "status": f"CRASH-{one.number}"} for one in closed))
 
 
@@ -86,7 +86,7 @@ def _places(rows: int) -> tuple[list[Place], list[Place]]:
     return opened, closed
 
 
-def _our_card(place: Place) -> Card:
+def our_card(place: Place) -> Card:
     strategy = list(Strategy)[place.number % len(Strategy)]
     return Card(place.card, "frontier", place.function, place.file, "main", place.number, _BRIEF, strategy)
 
