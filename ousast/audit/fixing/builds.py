@@ -1,5 +1,7 @@
 """The tree before and after a patch, ready to run inputs. Neither touches the board."""
 
+import os
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -47,11 +49,7 @@ def observable(before: Prober, folder: Path) -> Prober:
     """The same build with drivers that show their results, or as it is if those do not compile."""
     build = _copied(before.build, folder)
     results.expose(build)
-    old, new = (_compiler(one, before.sandbox) for one in (before.build, build))
-    new.objects.mkdir(parents=True)
-    for name in map(old.object_name, build.manifest.library):
-        with suppress(FileNotFoundError):  # It is then compiled again.
-            shutil.copy(old.objects / name, new.objects / name)
+    _keep_objects(before, build, build.manifest.library)
     try:
         return _linked(before, build)
     except CannotRun:
@@ -64,6 +62,7 @@ def rebuilt(before: Prober, changes: Changes, folder: Path) -> Prober:
     library = _library(manifest.library, changes)
     build = _copied(before.build, folder)._replace(manifest=manifest._replace(library=library))
     patch.write(changes, build.tree)
+    _keep_objects(before, build, untouched(build, changes))
     if complaint := next(filter(None, in_parallel(_compiler(build, before.sandbox).compile, library)), None):
         raise Refuted(complaint)
     try:
@@ -98,8 +97,36 @@ def _copied(build: Build, folder: Path) -> Build:
     return build._replace(folder=folder)
 
 
-def _compiler(build: Build, sandbox: Sandbox) -> Compiler:
-    return Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, sandbox)
+def _compiler(build: Build, sandbox: Sandbox, variant: Variant = Variant.EXACT) -> Compiler:
+    return Compiler(build.folder, variant, build.manifest.sanitizers, sandbox)
+
+
+def _keep_objects(before: Prober, build: Build, units: Sequence[Unit]) -> None:
+    for variant in Variant:
+        old, new = (_compiler(one, before.sandbox, variant) for one in (before.build, build))
+        new.objects.mkdir(parents=True)
+        for name in map(old.object_name, units):
+            with suppress(FileNotFoundError):  # It is then compiled again.
+                shutil.copy(old.objects / name, new.objects / name)
+
+
+def untouched(build: Build, changes: Changes) -> list[Unit]:
+    """None, unless the patch changes only sources that are compiled by themselves and that nothing else includes."""
+    library, changed = build.manifest.library, {TREE + path for path in changes}
+    if not changed <= {unit.file for unit in library if unit.file.endswith(tree.SOURCES)}:
+        return []
+    names = "|".join(re.escape(os.path.basename(path)) for path in changes)
+    # A name is spelled out in the directive, or in the macro or the flag that leads to it.
+    directive = re.compile(os.fsencode(rf"(?m)^[ \t]*#(?:.*\\\r?\n)*.*\b({names})\b"))
+    for path, entry in tree.walk(build.tree):
+        if entry.is_symlink():
+            if re.search(names, os.readlink(entry)):
+                return []
+        elif path.endswith(tree.C_FAMILY) and directive.search(Path(entry).read_bytes()):
+            return []
+    if any(re.search(names, flag) for unit in library for flag in unit.flags):
+        return []
+    return [unit for unit in library if unit.file not in changed]
 
 
 def _linked(model: Prober, build: Build) -> Prober:

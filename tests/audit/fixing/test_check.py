@@ -1,11 +1,15 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from ousast.audit.fixing.builds import untouched
 from ousast.audit.fixing.checks import Refuted
+from ousast.audit.fixing.patch import Change
 from ousast.audit.fixing.suite import Suite
+from ousast.probe.build.manifest import Build, Unit
 from ousast.probe.recipe import load_recipe
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
@@ -36,6 +40,21 @@ def test_a_right_fix_passes_every_gate_and_changes_nothing(owner, found, check, 
     assert ((found.source / "tag.c").read_bytes(), owner.json("ousast", "findings")) == before
     assert not owner.ledger()
     assert not list(owner.workspace.glob("output/*/jobs/*"))
+
+
+@pytest.mark.parametrize(
+    ("other", "changed", "kept"),
+    [
+        ("/* See a.c. */", "a.c", ["tree/b.c"]),
+        ('#include "../src/a.c"', "a.c", []),
+        ('#define PART \\\n  "a.c"\n#include PART', "a.c", []),
+        ("", "a.h", []),
+    ],
+)
+def test_only_objects_that_a_patch_cannot_change_are_kept(user, other, changed, kept):
+    user.tree({"tree/a.c": "", "tree/a.h": "", "tree/b.c": other}, "build")
+    build = Build(user.folder / "build", SimpleNamespace(library=(Unit("tree/a.c"), Unit("tree/b.c"))))
+    assert [unit.file for unit in untouched(build, {changed: Change(b"", b"int x;")})] == kept
 
 
 def test_a_patch_that_special_cases_the_reproducer_has_a_variant(check, diff):
