@@ -1,7 +1,6 @@
 """Strict reading of the TOML files that people edit."""
 
 import re
-import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +22,7 @@ _KIND_NAMES = {
 _LARGEST_INTEGER = 2**63 - 1
 _LONGEST_WORD = 100
 # The parser's time and memory grow with the square of the number of parts in a key.
-_ENDLESS_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{intake.DEEPEST}}}"""
+_ENDLESS_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?>(?:[^"\\\n]|\\.)*)"|'[^'\n]*+')[ \t]*+){{{intake.DEEPEST}}}"""
 
 
 class Table:
@@ -38,6 +37,10 @@ class Table:
     @classmethod
     def read(cls, path: Path) -> "Table":
         text = intake.as_text(intake.read_bytes(path, intake.SETTINGS), path)
+        if all(line.startswith("#") or not line for line in text.split("\n")):
+            return cls({}, path)
+        import tomllib  # Most target.toml files are comments alone, and every probe reads one.
+
         too_deep = UsageError(f"{path} {intake.TOO_DEEP}.")
         if text.count(".") >= intake.DEEPEST and re.search(_ENDLESS_KEY, text):
             raise too_deep

@@ -32,6 +32,7 @@ READERS = {
     "logs/runs/*/tree.recording": ("audit", "--replay", "--config", "../config.toml"),
 }
 REWRITTEN = {"attribution.json", "report.html"}
+KEYED_BY_OUR_CODE = {"candidates.json"}
 WITHOUT_A_VERSION = {".gitignore", "source", "run.toml", "target.toml"}
 
 
@@ -75,7 +76,7 @@ def test_every_file_of_a_workspace_is_accounted_for(reviewed):
     files = {path for path in reviewed.workspace.rglob("*") if path.is_file() and path.stat().st_size}
     tested = {path for pattern in READERS for path in reviewed.workspace.glob(pattern)}
     others = {path.name for path in files - tested if not path.name.endswith(("-wal", "-shm"))}
-    assert others <= REWRITTEN | WITHOUT_A_VERSION
+    assert others <= REWRITTEN | KEYED_BY_OUR_CODE | WITHOUT_A_VERSION
 
 
 def test_newer_attempts_at_a_fix_are_not_overwritten(reviewed, tmp_path):

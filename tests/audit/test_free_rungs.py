@@ -56,7 +56,7 @@ def test_a_second_audit_ends_at_its_wall_logs_plain_lines_and_files_nothing_twic
         ([], "--target"),
         (["--wall", "1h30"], "not a length of time"),
         (["--wall", "0"], "not a length of time"),
-        (["--agents", "0"], "--agents"),
+        (["--agents", "0"], "number of agents"),
         (["--iterations", "1"], "--model"),
         (["--config", "absent.toml"], "absent.toml"),
     ],

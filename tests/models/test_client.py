@@ -26,6 +26,7 @@ def test_a_launch_ends_in_one_row_that_equals_the_providers_bill(rig):
     assert bill.cached_input > 0
     assert row.pop("started")
     assert row == {
+        "format": 1,
         "run": row["run"],
         "launch": 1,
         "task": "agents",

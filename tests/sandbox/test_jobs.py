@@ -156,7 +156,7 @@ def test_a_folder_is_deleted_whatever_the_job_left_in_it(sandbox):
 
 
 def test_sweeping_spares_the_jobs_of_living_processes(sandbox):
-    for name in (f"{os.getpid()}-ba9876543210", "99999999-0123456789ab"):
+    for name in (f"{os.getppid()}-ba9876543210", f"{os.getpid()}-0123456789ab", "99999999-0123456789ab"):
         (sandbox.scratch / name).mkdir(parents=True)
     sandbox.sweep()
-    assert [path.name for path in sandbox.scratch.iterdir()] == [f"{os.getpid()}-ba9876543210"]
+    assert [path.name for path in sandbox.scratch.iterdir()] == [f"{os.getppid()}-ba9876543210"]
