@@ -95,6 +95,14 @@ class User:
         """The arguments of an audit whose model is this scripted provider."""
         return "audit", "--model", "scripted", "--config", provider.config(self.folder)
 
+    def agents_alone(self, provider=None, *, agents=1, iterations=1, **settings):
+        """The arguments of a Run without fuzzing, whose agents start at once and race no wall."""
+        settings |= {"agents": agents, "iterations": iterations} | ({"model": "scripted"} if provider else {})
+        lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
+        lines += [f"[tasks.{name}]" for name in ("facts", "build", "agents")]
+        config = ("--config", provider.config(self.folder)) if provider else ()
+        return "plane", "run", self.tree({"agents.toml": "\n".join(lines)}, ".") / "agents.toml", *config
+
     def ledger(self):
         index = self.workspace / "logs/index.jsonl"
         return [json.loads(line) for line in index.read_text().splitlines()] if index.exists() else []

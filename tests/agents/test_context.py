@@ -38,7 +38,8 @@ def gated_source():
 @pytest.fixture(scope="module")
 def built(new_user):
     user = new_user()
-    user.run("probe", user.testcase("x"), "--target", user.tree({"gate.c": gated_source(), "filler.inc": FILLER}))
+    source = user.tree({"gate.c": gated_source(), "filler.inc": FILLER})
+    user.run("probe", user.testcase("x"), "--target", source, "--want", "tally")
     return user.workspace / "output"
 
 
@@ -57,7 +58,7 @@ def session(user, script, **options):
         return script(len(contexts), sum(message["role"] == "assistant" for message in messages))
 
     with ScriptedProvider(play, **options) as provider:
-        user.run(*user.hire(provider), "--agents", 1, "--iterations", 1, "--strategy", "frontier", "--wall", "16s")
+        user.run(*user.agents_alone(provider, strategy="frontier"))
     return user.ledger(), contexts
 
 

@@ -125,8 +125,7 @@ def audit(new_auditor):
     user = new_auditor()
     cast = Cast({"canary": str(user.tree({"canary": "yellow"}, "home") / "canary")})
     with ScriptedProvider(cast, key=KEY) as provider:
-        options = ("--agents", 4, "--iterations", 1, "--wall", "24s")
-        result = user.json(*user.hire(provider), *options, env={"SCRIPTED_KEY": KEY})
+        result = user.json(*user.agents_alone(provider, agents=4), env={"SCRIPTED_KEY": KEY})
     rows = {row["card"]: row for row in user.ledger()}
     rows = {script: rows[re.match(r"Card (\w+)", card)[1]] for script, card in cast.cards.items()}
     return SimpleNamespace(user=user, result=result, provider=provider, seen=cast.seen, cards=cast.cards, rows=rows)

@@ -70,7 +70,7 @@ def test_an_overflow_rolls_the_session_over(new_auditor, api, keeps_turns):
         return [Call("note", text="Thought. " * 80), Call("read", ref=f"absent{len(messages)}.c")]
 
     with ScriptedProvider(reader, api, context=8000, slots=1) as provider:
-        done = user.run(*user.hire(provider), *ONE_SESSION)
+        done = user.run(*user.agents_alone(provider))
     rows = user.ledger()
     assert [(row["outcome"], row["continued"]) for row in rows] == [("overflow", True), ("unfinished", False)]
     assert sum(row["usd"] for row in rows) == pytest.approx(provider.bill.usd)
@@ -82,14 +82,14 @@ def test_an_overflow_rolls_the_session_over(new_auditor, api, keeps_turns):
 def test_a_local_server_gets_no_more_agents_than_it_has_slots(new_auditor):
     user = new_auditor()
     with ScriptedProvider(lambda _: Say("Nothing."), slots=2, delay=0.1) as provider:
-        user.run(*user.hire(provider), "--agents", 5, "--iterations", 2, "--wall", "6s")
+        user.run(*user.agents_alone(provider, agents=5, iterations=2))
     assert ({row["agent"] for row in user.ledger()}, provider.most_at_once) == ({"agent-1", "agent-2"}, 2)
 
 
 def test_a_malformed_reply_costs_one_session_and_refusals_leave_the_work_unfinished(new_auditor):
     user, steps = new_auditor(), [Garbage("message")]
     with ScriptedProvider(lambda _: steps.pop() if steps else Say("No.", "refusal")) as provider:
-        result = user.json(*user.hire(provider), "--agents", 1, "--iterations", 9, "--wall", "6s")
+        result = user.json(*user.agents_alone(provider, iterations=9))
     assert (result["stop_reason"], result["sessions"]) == ("refused", {"error": 1, "refused": 3})
     assert result["cards"]["closed"] == 0
     assert {task["task"]: task["status"] for task in user.json("plane", "status")["tasks"]}["agents"] == "unfinished"

@@ -1,5 +1,3 @@
-"""With these walls, agents start after a second or two."""
-
 import json
 import signal
 import time
@@ -23,7 +21,7 @@ def never_done(messages):
 def test_agents_share_a_ceiling_in_dollars_and_fuzzing_goes_on_after_it(new_auditor):
     user = new_auditor()
     with ScriptedProvider(never_done) as provider:
-        done = user.run(*user.hire(provider), "--agents", 4, "--max-usd", 0.04, "--wall", "4s")
+        done = user.run(*user.hire(provider), "--agents", 4, "--max-usd", 0.04, "--wall", "6s")
     assert 0.02 < provider.bill.usd <= 0.04
     assert sum(row["usd"] for row in user.ledger()) == pytest.approx(provider.bill.usd)
     assert "fuzzing goes on" in done.stderr
@@ -35,8 +33,7 @@ def test_agents_wait_their_turn_under_a_ceiling_in_tokens(new_auditor):
     """Each call reserves over half of this ceiling, and uses far less."""
     user = new_auditor()
     with ScriptedProvider(lambda messages: Say("Nothing.")) as provider:
-        options = ("--agents", 3, "--iterations", 1, "--max-tokens", 16_000, "--wall", "6s")
-        result = user.json(*user.hire(provider), *options)
+        result = user.json(*user.agents_alone(provider, agents=3, **{"budget.tokens": 16_000}))
     assert (result["stop_reason"], provider.bill.calls) == ("iterations", 3)
     assert result["tokens"] == spent_tokens(user) == provider.bill.tokens <= 16_000
 
@@ -56,7 +53,7 @@ def test_a_bad_key_ends_the_audit_before_it_starts_and_appears_nowhere(new_audit
 def test_an_empty_balance_or_a_policy_block_starts_nothing_further(new_auditor, code):
     user = new_auditor()
     with ScriptedProvider(lambda messages: HttpError(429, code=code)) as provider:
-        user.run(*user.hire(provider), "--agents", 20, "--wall", "6s", status=3)
+        user.run(*user.agents_alone(provider, agents=20), status=3)
     assert len(provider.requests) == 1
     assert "error" in {row["outcome"] for row in user.ledger()}
     assert user.json("plane", "status")["status"] == "error"
@@ -65,8 +62,7 @@ def test_an_empty_balance_or_a_policy_block_starts_nothing_further(new_auditor, 
 def test_a_provider_that_keeps_failing_is_not_a_clean_end(new_auditor):
     user = new_auditor()
     with ScriptedProvider(lambda messages: HttpError(500, headers={"retry-after": "0"})) as provider:
-        options = ("--agents", 1, "--iterations", 9, "--wall", "6s")
-        result = user.json(*user.hire(provider), *options, status=3)
+        result = user.json(*user.agents_alone(provider, iterations=9), status=3)
     assert result["stop_reason"] == "provider"
     assert [row["outcome"] for row in user.ledger()] == ["error"] * 3
 
@@ -81,7 +77,7 @@ def test_a_stopped_audit_resumes_with_its_spend_its_card_and_its_iterations(new_
         Say("No."),
     ]
     with ScriptedProvider(lambda messages: steps.pop(0)) as provider:
-        command = (*user.hire(provider), "--agents", 1, "--iterations", 2, "--wall", "16s")
+        command = user.agents_alone(provider, iterations=2)
         with user.start(*command, "--json") as process:
             user.wait_for(lambda: provider.bill.calls == 3 or process.poll() is not None)
             assert "Another audit" in user.run("audit", status=3).stderr

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tests.audit.test_spending import ONE_SESSION, SEALED, functions
+from tests.audit.test_spending import SEALED, functions
 
 READ = ["call", ["read", {"ref": "read_customs"}]]
 INVESTIGATION = [READ, ["call", ["probe", {"text": "a miss"}]], ["call", ["probe", {"script": SEALED}]]]
@@ -34,7 +34,7 @@ def test_a_cli_finds_the_bug_in_a_hostile_tree_which_changes_nothing(user, insta
 
 def test_a_killed_audit_takes_its_cli_along_and_the_next_one_sweeps(new_auditor, install_fakes):
     user = new_auditor()
-    fakes, command = install_fakes(user), ("audit", "--backend", "claude", *ONE_SESSION)
+    fakes, command = install_fakes(user), user.agents_alone(backend="claude")
     fakes.plan([READ, ["hang"]], [])
     with user.start(*command):
         user.wait_for((fakes.home / "hanging").exists)
