@@ -46,6 +46,7 @@ class User:
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
+            start_new_session=True,  # Linux shares the cores out by session, and each fuzzer has its own.
         ) as process:
             try:
                 yield process

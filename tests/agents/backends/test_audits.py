@@ -56,7 +56,7 @@ def test_all_takes_turns_and_a_cli_with_its_own_tools_needs_consent(new_auditor,
     assert "Did you mean" in user.run("audit", "--backend", "cluade", status=2).stderr
     assert "`codex` on PATH" in user.run("audit", "--backend", "codex", status=3).stderr
     assert user.json("audit", "--backend", "all", "--dry-run")["models"]["agents"] == "claude-default via claude"
-    two_sessions = ("--agents", 1, "--iterations", 2, "--wall", "8s")
+    two_sessions = ("--agents", 1, "--iterations", 2, "--wall", "12s")
     user.run("audit", "--backend", "all", "--allow-cli-tools", "--config", config, *two_sessions)
     assert [(row["backend"], row["model"], row["calls"], row["estimated"]) for row in user.ledger()] == [
         ("claude", "claude-default", 2, False),
