@@ -5,6 +5,7 @@ import threading
 import zlib
 from binascii import a2b_base64
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 from ousast.errors import CannotRun
@@ -52,4 +53,5 @@ def _ranks() -> dict[bytes, int]:
         raise CannotRun(f"{_FILE} cannot be read: {error}. Install ousast again.") from error
     if hashlib.sha256(table).hexdigest() != _SHA256:
         raise CannotRun(f"{_FILE} is not the vocabulary that ousast ships. Install ousast again.")
-    return {a2b_base64(token): int(rank) for token, rank in map(bytes.split, table.splitlines())}
+    tokens = table.split()[::2]  # Each is followed by its rank, and the ranks count up from 0.
+    return dict(zip(map(a2b_base64, tokens), count()))
