@@ -24,7 +24,7 @@ def test_awkward_files_break_no_command(user):
         "mes données/à lire.c": PROGRAM,
         LATIN: "int latin(void) { return 0; }",
         "blob.h": bytes(range(256)),
-        "long.h": b"char wide[] = {" + b"1," * 2_500_000 + b"}; int after(void) { return 0; }",
+        "long.h": b"char wide[] = {" + b"0x0000000000000001, " * 250_000 + b"}; int after(void) { return 0; }",
         "notes.txt": "look",
     }
     root = user.tree(files, "mon dépôt")

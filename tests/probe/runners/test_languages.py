@@ -145,7 +145,8 @@ def test_c_that_lies_among_the_tests_stays_the_target_once_it_was_built(user):
     user.probe("abc", options=("--target", user.tree({"fuzz/all.c": driver})), status=1)
     user.tree({"setup.py": "", "a.py": "", "b.py": ""})
     assert user.probe("xyz", status=1)[0]["kind"] == "heap-buffer-overflow"
-    assert user.json("audit", "--wall", "6s")["harnesses"]
+    with user.start("audit") as audit:
+        assert any("Fuzzing 1 harness" in line for line in audit.stderr)
 
 
 def test_a_memory_error_in_a_c_extension_is_a_finding(user):
