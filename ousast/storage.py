@@ -8,7 +8,7 @@ import fcntl
 import os
 from _thread import RLock, get_ident
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from ousast.errors import CannotRun
 LEAST_ROOM = 16 << 20
 """Work stops with this much of the disk left, which is for recording what was under way."""
 _LEAST_FILES = 256
+_DRAFT = ".ousast"
+"""Drafts are swept by their names, and logs/ may hold a user's own files."""
 _LARGEST_IDLE_LOG = 8 << 20
 
 
@@ -34,7 +36,7 @@ def digest(*parts: bytes | str) -> str:
 
 def write_atomically(path: Path, content: bytes | str, *, executable: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{get_ident()}")
+    draft = path.with_name(f".{path.name}{_DRAFT}.{os.getpid()}.{get_ident()}")
     try:
         draft.write_bytes(os.fsencode(content))
         if executable:
@@ -48,7 +50,8 @@ def write_atomically(path: Path, content: bytes | str, *, executable: bool = Fal
 def is_abandoned_draft(name: str) -> bool:
     """Whether a process was killed as it wrote this file. Ask before this one has begun to write."""
     stem, *numbers = name.rsplit(".", 2)
-    return stem.startswith(".") and len(numbers) == 2 and all(map(str.isdecimal, numbers)) and has_died(numbers[0])
+    is_ours = stem.startswith(".") and stem.endswith(_DRAFT)
+    return is_ours and len(numbers) == 2 and all(map(str.isdecimal, numbers)) and has_died(numbers[0])
 
 
 def has_died(process: str) -> bool:
@@ -66,10 +69,19 @@ def require_room(folder: Path, size: int = LEAST_ROOM) -> None:
 @contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Hold a lock that dies with its process. Without `wait`, a taken lock raises BlockingIOError."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as handle:
-        fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
-        yield
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as handle:
+            fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            if _is_still_at(path, handle.fileno()):  # The last holder may have deleted it.
+                yield
+                return
+
+
+def _is_still_at(path: Path, descriptor: int) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    return False
 
 
 class Database:

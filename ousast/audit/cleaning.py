@@ -1,15 +1,17 @@
-"""What a workspace can do without. Deleting it opens no database, so it works on a full disk."""
+"""What a workspace can do without. No database is opened before room is made, so it works on a full disk."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from enum import StrEnum
+from itertools import dropwhile
 from pathlib import Path
 
 from ousast.errors import CannotRun
 from ousast.models.ledger import runs_folder
-from ousast.models.replay import Recording
+from ousast.models.replay import RecordedRun, Recording
+from ousast.plane.registry import Registry
 from ousast.probe.build.cache import discard, unused
 from ousast.probe.runners.detection import CLEANED_BUILD, was_built_as_c
 from ousast.sandbox.local import Sandbox, remove
@@ -73,12 +75,25 @@ def _clean(target: Target, recordings: bool, dry_run: bool) -> Counter[Kind]:
 def _spare(target: Target, recordings: bool) -> Iterator[tuple[Kind, Path]]:
     yield from ((Kind.LEFTOVERS, path) for path in list(_leftovers(target)))
     yield from ((Kind.BUILDS, build) for home in _homes_of_builds(target) for build in unused(home))
-    caches = [path for pattern in _CACHES for path in target.folder.glob(pattern) if not path.parent.is_symlink()]
-    yield from ((Kind.CACHES, path) for path in caches)
-    if recordings:
-        kept = (Recording.path(target, run.name) for run in _folders_in(runs_folder(target.workspace)))
-        for older in [path for path in kept if path.exists()][:-1]:
-            yield from ((Kind.RECORDINGS, Path(f"{older}{part}")) for part in ("-wal", "-shm", ""))
+    if not any(map(_has_build_in_use, _homes_of_builds(target))):  # Only a new build would gather the facts again.
+        caches = [path for pattern in _CACHES for path in target.folder.glob(pattern) if not path.parent.is_symlink()]
+        yield from ((Kind.CACHES, path) for path in caches)
+    for older in _older_recordings(target) if recordings else ():
+        yield from ((Kind.RECORDINGS, Path(f"{older}{part}")) for part in ("-wal", "-shm", ""))
+
+
+def _has_build_in_use(home: Path) -> bool:
+    return bool({lock.with_suffix("") for lock in home.glob("*.in-use")}.difference(unused(home)))
+
+
+def _older_recordings(target: Target) -> list[Path]:
+    """Than the one that --replay takes. A later one has no reply in it, or none yet."""
+    if not runs_folder(target.workspace).is_dir():
+        return []
+    with closing(Registry(target.workspace)) as registry:
+        runs = [run.id for run in registry.runs() if not registry.folder(run.id).is_symlink()]
+    from_latest = dropwhile(lambda run: not RecordedRun.read(target, run).units, runs)
+    return [Recording.path(target, run) for run in from_latest][1:]
 
 
 def _leftovers(target: Target) -> Iterator[Path]:

@@ -220,7 +220,9 @@ def _signal(groups: list[int], number: int) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Delete a folder that a job has written to, whatever modes and depth it left."""
+    """Delete a folder that a job has written to, whatever modes and depth it left. A link is not followed."""
+    if folder.is_symlink():
+        folder.unlink(missing_ok=True)
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():

@@ -1,7 +1,13 @@
 import json
 import shutil
+import threading
+import time
+from contextlib import closing
 
 from ousast.board import schema
+from ousast.models.replay import Recording
+from ousast.plane.run import Run
+from ousast.probe.build.cache import discard, unused
 from ousast.storage import locked
 from ousast.workspace import Workspace
 
@@ -36,26 +42,60 @@ def test_it_frees_what_it_says_and_everything_works_afterwards(new_auditor):
 def test_it_keeps_results_settings_and_whatever_is_in_use(user):
     spare = [
         *("builds/old/manifest.json", "builds/old.in-use", "builds/half.ruin/a.o", "runners/go/old/tree/a.go"),
-        *("runners/go/old.in-use", "facts.db", "patches/a.json", "peers/a/clone/a.c"),
-        *(f"jobs/{DEAD}-0123456789ab/a", f"findings/1/.input.{DEAD}.1"),
+        *("runners/go/old.in-use", f"jobs/{DEAD}-0123456789ab/a", f"findings/1/.input.ousast.{DEAD}.1"),
     ]
+    caches = ["facts.db", "patches/a.json", "peers/a/clone/a.c"]
     kept = [
         *("target.toml", "board.db", "units.db", "findings/1/input", "drivers/driver-1.c", "corpus/shared/1"),
-        *("runners/go/corpus/1/a", "fixes/1.patch", "dependencies/python/a.py", f"clone/.config.{DEAD}.1"),
+        *("runners/go/corpus/1/a", "fixes/1.patch", "dependencies/python/a.py", f"clone/.config.ousast.{DEAD}.1"),
         *("builds/busy/manifest.json", "builds/busy.in-use", "jobs/1-0123456789ab/a", "filing/1", "notes.txt"),
     ]
-    folder = known(user, spare + kept)
-    logs = ["index.jsonl", "responses.sqlite", "runs/1/ledger.sqlite", "runs/2/tree.recording", "runs/1/b.recording"]
-    user.tree(dict.fromkeys([*logs, "runs/1/tree.recording"], "x"), "workspace/logs")
+    folder = known(user, spare + caches + kept)
+    logs = ["index.jsonl", "responses.sqlite", "runs/1/ledger.sqlite", "runs/1/tree.recording", f".mine.{DEAD}.1"]
+    user.tree(dict.fromkeys(logs, "x"), "workspace/logs")
     half_a_clone = user.tree({"a": ""}, f"workspace/output/.cloning-{DEAD}-x")
     shutil.rmtree(user.folder / "tree")
     with locked(folder / "builds/busy.in-use", shared=True):
         user.run("ousast", "clean", "--target", "tree")
-    assert files(folder) == {*kept, "source", "audit.lock", "builds/cleaned"}
+    assert files(folder) == {*kept, *caches, "source", "audit.lock", "builds/cleaned"}
     assert not half_a_clone.exists()
-    assert (user.workspace / "logs/runs/1/tree.recording").exists()
-    user.run("ousast", "clean", "--recordings")
+    user.run("ousast", "clean")
+    assert files(folder).isdisjoint(caches)
     assert files(user.workspace / "logs") == set(logs)
+
+
+def test_it_keeps_the_recording_that_a_replay_would_use(user):
+    known(user, [])
+    target, paths = Workspace(user.workspace).targets()["tree"], []
+    for key, was_answered in [("old", True), ("latest", True), ("outage", False)]:
+        with Run(target.workspace, key) as run, closing(Recording(target, run.id)) as recording:
+            paths.append(Recording.path(target, run.id))
+            if was_answered:
+                recording.add(run.ledger.open_launch("agents", "agent-1", "launch", "openai-chat", "scripted"), 0, [])
+    user.run("ousast", "clean", "--recordings")
+    assert [path.exists() for path in paths] == [False, True, True]
+
+
+def test_a_build_that_is_a_link_is_not_followed(tmp_path):
+    (mine := tmp_path / "elsewhere/mine").mkdir(0o500, parents=True)
+    (tmp_path / "build").symlink_to(mine.parent)
+    discard(tmp_path / "build")
+    assert ([path.name for path in tmp_path.iterdir()], mine.stat().st_mode & 0o777) == (["elsewhere"], 0o500)
+
+
+def test_a_command_that_waited_for_a_build_to_be_deleted_still_marks_it_as_in_use(tmp_path):
+    lock, seen = tmp_path / "build.in-use", []
+
+    def use():
+        with locked(lock, shared=True):
+            seen.append((lock.exists(), list(unused(tmp_path))))
+
+    with locked(lock):
+        (waiting := threading.Thread(target=use)).start()
+        time.sleep(0.1)
+        discard(tmp_path / "build")
+    waiting.join()
+    assert seen == [(True, [])]
 
 
 def test_it_refuses_during_an_audit_and_follows_no_link(user):
