@@ -32,9 +32,10 @@ def abandoned(folder: Path) -> Iterator[tuple[Path, Pending]]:
     """Those that no process is working on. Delete the path of one that has been dealt with."""
     for path in sorted(folder.glob("*")):
         with suppress(BlockingIOError), locked(path, wait=False):
-            fields, is_whole, data = path.read_bytes().partition(b"\n")
-            if is_whole:
+            try:
+                fields, data = path.read_bytes().split(b"\n", 1)
                 signature, harness, origin, found_by, run = json.loads(fields)
-                yield path, Pending(signature, harness, origin, found_by, run, data)
-            else:
+            except ValueError:  # A kill or a power cut came as it was written.
                 path.unlink(missing_ok=True)
+            else:
+                yield path, Pending(signature, harness, origin, found_by, run, data)

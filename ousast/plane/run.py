@@ -104,7 +104,7 @@ def _settle_dead_runs(workspace: Workspace, registry: Registry) -> None:
     for run in (run for run in registry.runs() if was_torn or run.may_lack_rows):
         # One that is live looks after itself, and one that is damaged must not block all later ones.
         with (
-            suppress(BlockingIOError, CannotRun),
+            suppress(BlockingIOError, CannotRun, sqlite3.DatabaseError),
             registry.hold(run.id),
             closing(Ledger(workspace, run.id)) as ledger,
         ):

@@ -29,3 +29,9 @@ def test_a_filing_that_is_under_way_is_left_alone(tmp_path):
     with Pending("0123", "main", "rule", "agent-3", None, b"a\nb").kept_in(tmp_path):
         assert (len(list(tmp_path.iterdir())), list(abandoned(tmp_path))) == (1, [])
     assert not any(tmp_path.iterdir())
+
+
+def test_one_that_a_power_cut_damaged_blocks_no_other(tmp_path):
+    (tmp_path / "1").write_bytes(bytes(4096) + b"a\nb")
+    (tmp_path / "2").write_bytes(b'["0123", "main", "rule", "fuzzer", null]\nb')
+    assert [pending.data for _, pending in abandoned(tmp_path)] == [b"b"]

@@ -44,6 +44,16 @@ def test_a_run_that_is_never_resumed_is_on_the_bill_and_gets_its_rows_from_the_n
             assert rows(workspace) == [(1, "interrupted", 0.25)]
 
 
+def test_a_damaged_ledger_blocks_no_other_run(tmp_path):
+    with Run(Workspace(tmp_path), "first") as run:
+        launch_in(run)
+        run.finish("error", resumable=True)
+    whole = (ledger := run.folder / "ledger.sqlite").read_bytes()
+    ledger.write_bytes(whole[:4096].ljust(len(whole), b"\xff"))
+    with Run(Workspace(tmp_path), "another") as another:
+        assert another.id != run.id
+
+
 @pytest.mark.parametrize("lost", [1, 2, 300])
 def test_a_torn_row_is_written_again_once(tmp_path, lost):
     workspace = Workspace(tmp_path)
