@@ -116,13 +116,13 @@ def untouched(build: Build, changes: Changes) -> list[Unit]:
     if not changed <= {unit.file for unit in library if unit.file.endswith(tree.SOURCES)}:
         return []
     names = "|".join(re.escape(os.path.basename(path)) for path in changes)
-    # A name is spelled out in the directive, or in the macro or the flag that leads to it.
-    directive = re.compile(os.fsencode(rf"(?m)^[ \t]*#(?:.*\\\r?\n)*.*\b({names})\b"))
-    for path, entry in tree.walk(build.tree):
+    # A name is spelled out in the directive, or in the macro or the flag that leads to it. Any file may be included.
+    directive = re.compile(os.fsencode(rf"#[ \t]*(?:include|import|embed|define)(?:.*\\\r?\n)*.*\b({names})\b"))
+    for _, entry in tree.walk(build.tree):
         if entry.is_symlink():
             if re.search(names, os.readlink(entry)):
                 return []
-        elif path.endswith(tree.C_FAMILY) and directive.search(Path(entry).read_bytes()):
+        elif directive.search(Path(entry).read_bytes()):
             return []
     if any(re.search(names, flag) for unit in library for flag in unit.flags):
         return []

@@ -48,11 +48,14 @@ def test_a_right_fix_passes_every_gate_and_changes_nothing(owner, found, check, 
         ("/* See a.c. */", "a.c", ["tree/b.c"]),
         ('#include "../src/a.c"', "a.c", []),
         ('#define PART \\\n  "a.c"\n#include PART', "a.c", []),
+        ('\ufeff#include "a.c"', "a.c", []),
+        ('/* Part one. */ #include "a.c"', "a.c", []),
         ("", "a.h", []),
     ],
 )
-def test_only_objects_that_a_patch_cannot_change_are_kept(user, other, changed, kept):
-    user.tree({"tree/a.c": "", "tree/a.h": "", "tree/b.c": other}, "build")
+@pytest.mark.parametrize("holder", ["tree/b.c", "tree/parts.def"])
+def test_only_objects_that_a_patch_cannot_change_are_kept(user, other, changed, kept, holder):
+    user.tree({"tree/a.c": "", "tree/a.h": "", "tree/Makefile": "# a.c\na.o: a.c", holder: other.encode()}, "build")
     build = Build(user.folder / "build", SimpleNamespace(library=(Unit("tree/a.c"), Unit("tree/b.c"))))
     assert [unit.file for unit in untouched(build, {changed: Change(b"", b"int x;")})] == kept
 
