@@ -53,7 +53,7 @@ class Index(NativeIndex):
 
     def modules_key(self) -> str:
         """Changes whenever the facts outside C and C++ do."""
-        rows = self._database.rows("SELECT path, content FROM modules ORDER BY path")
+        rows = self._database.rows("SELECT path, content || cut_short FROM modules ORDER BY path")
         rules = self._database.rows("SELECT key FROM rules ORDER BY id")
         return digest(*(part for row in (*rules, *rows) for part in row))
 

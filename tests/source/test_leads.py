@@ -5,6 +5,7 @@ from ousast.source.index import Index
 from ousast.source.leads import FAMILIES, Family, candidates
 from ousast.source.leads.entries import entry_points, ways_in
 from ousast.source.listing import WholeSurvey, listing
+from ousast.source.polyglot.extraction import extract
 from ousast.source.polyglot.tables import Modules
 from ousast.source.survey import Survey
 
@@ -87,6 +88,17 @@ def test_leads_and_their_entry_points_are_kept_until_any_file_changes(audit):
     again.refresh()
     assert routes(again) == ["/other", None]
     assert candidates(target, again)[0].evidence == "req.body in POST /other reaches fs.writeFileSync"
+
+
+def test_leads_are_not_kept_from_a_parse_that_stalled(audit, monkeypatch):
+    insert, stalled = Modules.insert, extract("a.py", b"")._replace(cut_short=True)
+    with monkeypatch.context() as patched:
+        patched.setattr(Modules, "insert", lambda *arguments: insert(*arguments[:-1], stalled))
+        target, index, found = audit({"a.py": FLAW})
+    index.close()
+    (target.folder / "facts.db").unlink()
+    (again := Index(target)).refresh()
+    assert (found, [one.family for one in candidates(target, again)]) == ([], [Family.SHELL])
 
 
 def test_a_first_look_at_a_name_parses_only_the_files_that_spell_it(target_of):
