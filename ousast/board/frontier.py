@@ -78,12 +78,13 @@ class Frontier:
         self._blocks: dict[Function, dict[int, bool]] = defaultdict(dict)
         """Whether each has run, by its first line."""
         self._inputs: dict[Function, dict[Harness, dict[int, str]]] = defaultdict(dict)
-        for harness in (*prober.fair, *added):
-            places = prober.edges(harness)
-            for place in set(filter(None, places)):
+        harnesses = (*prober.fair, *added)
+        for harness in {one.binary: one for one in harnesses}.values():
+            for place in set(filter(None, prober.edges(harness))):
                 if function := function_at(place.file, place.line):
-                    self._blocks[function].setdefault(place.line, False)
-            for place, reach in coverage.reached(harness, places):
+                    self._blocks[function][place.line] = False
+        for harness in harnesses:
+            for place, reach in coverage.reached(harness, prober.edges(harness)):
                 if function := function_at(place.file, place.line):
                     self._blocks[function][place.line] = True
                     self._inputs[function].setdefault(harness, {}).setdefault(place.line, reach.input)

@@ -53,6 +53,7 @@ COMMANDS = {
     "doctor": "ousast.cli.doctor:doctor",
 }
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # With Python's 700, collecting takes two fifths of the time on a large tree.
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 
 
@@ -72,6 +73,7 @@ def _run(words: Sequence[str]) -> int:
             gc.disable()  # Imports make many objects, and next to no garbage.
             command = _prepare(words)
             gc.freeze()
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             gc.enable()
             return command()
         finally:
