@@ -1,5 +1,7 @@
 """Failures that a user can act on. Each is printed as one message, without a traceback."""
 
+import sys
+
 
 class OusastError(Exception):
     """The message says what failed and what to do next."""
@@ -25,3 +27,8 @@ class Cancelled(OusastError):
     """The run was told to stop while this work was under way."""
 
     exit_status = 130
+
+
+def missing_extra(need: str, packages: str) -> UsageError:
+    """It names the interpreter, since the user's own pip does not reach the environment of `bin/`."""
+    return UsageError(f"{need}. Run: {sys.executable} -m pip install {packages}")

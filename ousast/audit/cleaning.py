@@ -8,7 +8,7 @@ from enum import StrEnum
 from itertools import dropwhile
 from pathlib import Path
 
-from ousast.errors import CannotRun
+from ousast.errors import CannotRun, UsageError
 from ousast.models.ledger import runs_folder
 from ousast.models.replay import RecordedRun, Recording
 from ousast.plane.registry import Registry
@@ -37,6 +37,11 @@ def sweep(target: Target) -> None:
     """Delete what killed processes left half done. Call it before this one starts any work."""
     for path in list(_leftovers(target)):
         _delete(path)
+    # The audit of another target may never be resumed, and one job can hold a gigabyte.
+    for other in target.workspace.targets().values():
+        with suppress(UsageError):
+            refuse_links(other)
+            Sandbox(other.folder / "jobs").sweep()
 
 
 def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict[str, Counter[Kind]]:

@@ -71,7 +71,7 @@ class Closings:
         if outcome == "unreachable" and reached:
             raise UsageError(f"A probe has reached {card.aim}. If it holds no bug, close it as `clean`.")
         if outcome != "clean" and len(why.split()) < _FEWEST_WORDS:
-            raise UsageError(f"To close a card as {outcome}, say in a sentence what is in the way.")
+            raise UsageError(f"To close a card as {outcome}, say what is in the way, in {_FEWEST_WORDS} words or more.")
 
     def _close(self, card: Card, closing: str) -> None:
         update = "UPDATE cards SET state = 'closed', expires = 0, closing = ?, model = NULL WHERE id = ?"

@@ -72,7 +72,7 @@ def add(
             added = collector.add_fix(chosen, fix, family and family_of(family), function)
         elif chosen:
             added = collector.add_history(chosen)
-    lines = [f"Added {count:,} examples as {batch}" for batch, count in added.batches.items()]
+    lines = [f"Examples added as {batch}: {count:,}" for batch, count in added.batches.items()]
     return _show(added._asdict(), [*lines, *added.notes], json)
 
 
@@ -85,7 +85,7 @@ def forget(
     """Take back the examples of a file or a fix. Programs that show them stay as they are."""
     with closing(Store(find_workspace(workspace))) as store:
         count = Collector(store, isolated=True).forget(batch)
-    return _show({"forgotten": count}, [f"Forgot {count:,} examples."], json)
+    return _show({"forgotten": count}, [f"Examples forgotten: {count:,}"], json)
 
 
 def examples(

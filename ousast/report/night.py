@@ -46,7 +46,7 @@ class Night(NamedTuple):
     @property
     def headline(self) -> str:
         if not (self.journal and self.attribution):
-            return "No audit is on record."
+            return "No journal of an audit is kept."
         run, status = self.attribution["run"], self.attribution["status"]
         took = clock(self.journal.samples[-1].seconds)
         if status in _CUT_SHORT:
@@ -56,7 +56,7 @@ class Night(NamedTuple):
     def gaps(self) -> Iterator[str]:
         """What was asked for and not examined. These sentences hold no text from the target."""
         if not (self.journal and self.attribution):
-            yield "Without the record of an audit, nothing says what was examined."
+            yield "Without the journal of an audit, nothing says what was examined."
             return
         if (status := self.attribution["status"]) in _CUT_SHORT:
             yield f"The run {_CUT_SHORT[status]}."

@@ -140,7 +140,7 @@ def test_a_stronger_model_tries_what_a_weaker_one_closed_but_not_what_a_person_d
 
 def test_closing_takes_evidence(cards, closings):
     held = cards.claim("a")
-    for outcome, why, complaint in (("clean", WHY, "No probe has reached"), ("unreachable", "No.", "in a sentence")):
+    for outcome, why, complaint in (("clean", WHY, "No probe has reached"), ("unreachable", "No.", "5 words or more")):
         with pytest.raises(UsageError, match=complaint):
             closings.close("a", outcome, why)
     closings.note_reached(held)

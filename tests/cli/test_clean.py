@@ -64,6 +64,12 @@ def test_it_keeps_results_settings_and_whatever_is_in_use(user):
     assert files(user.workspace / "logs") == set(logs)
 
 
+def test_an_audit_sweeps_the_jobs_of_other_targets_too(user):
+    folder = known(user, [f"jobs/{DEAD}-0123456789ab/a", "jobs/1-0123456789ab/a"])
+    user.run("audit", "--target", user.tree({"b.php": "<?php echo 1;"}, "other"))
+    assert files(folder / "jobs") == {"1-0123456789ab/a"}
+
+
 def test_it_keeps_the_recording_that_a_replay_would_use(user):
     known(user, [])
     target, paths = Workspace(user.workspace).targets()["tree"], []

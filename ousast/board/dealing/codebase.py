@@ -1,8 +1,8 @@
-"""The tree as the dealer asks about it, with each answer kept for the run."""
+"""The tree as the dealer asks about it, with the answers remembered."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 
 from ousast.board.dealing.likeness import Likeness
 from ousast.board.frontier import functions_behind
@@ -18,6 +18,8 @@ from ousast.storage import digest
 from ousast.workspace import Target
 
 _MOST_IN_BASIS = 32
+_TEXTS_KEPT = 256
+"""Of each kind: enough for the open cards, so that memory does not grow with those that were closed."""
 _LONGEST_LINE = 400
 """Generated code has lines on which a pattern could take minutes."""
 
@@ -35,9 +37,9 @@ class Codebase:
         self.bare_lines = cache(self._bare_lines)
         """Without comments."""
         self.callees = cache(self._callees)
-        self.guards = cache(partial(guards, target.source))
-        self.excerpt = cache(partial(reading.excerpt, target))
-        self.definition = cache(self._definition)
+        self.guards = lru_cache(_TEXTS_KEPT)(partial(guards, target.source))
+        self.excerpt = lru_cache(_TEXTS_KEPT)(partial(reading.excerpt, target))
+        self.definition = lru_cache(_TEXTS_KEPT)(self._definition)
         """The text for a name of any kind; empty if there is none."""
         self.basis = cache(self._basis)
 

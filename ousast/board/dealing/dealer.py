@@ -73,7 +73,9 @@ class Dealer:
             scene = self._current_scene()
             if scene is not self._scene or self._cards.left() != self._left:
                 hands = (islice(self._cards_of(one, scene), _SOURCES[one].open_cards) for one in self._strategies)
-                self._cards.deal([card for hand in hands for card in hand])
+                self._cards.deal(cards := [card for hand in hands for card in hand])
+                dealt = {card.id for card in cards}
+                self._briefs = {key: brief for key, brief in self._briefs.items() if key[0] in dealt}
                 self._scene, self._left = scene, self._cards.left()
 
     def _current_scene(self) -> Scene:

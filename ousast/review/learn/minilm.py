@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ousast.errors import CannotRun, UsageError
+from ousast.errors import CannotRun, UsageError, missing_extra
 from ousast.storage import digest
 
 _TOKENIZER = "tokenizer.json"
@@ -73,4 +73,4 @@ def _library(name: str) -> ModuleType:
     try:
         return import_module(name)
     except ImportError as error:
-        raise UsageError(f"Local embeddings need {name}. Install ousast with its extra: ousast[minilm].") from error
+        raise missing_extra(f"Local embeddings need {name}", "huggingface-hub onnxruntime tokenizers") from error

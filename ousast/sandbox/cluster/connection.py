@@ -4,13 +4,13 @@ import ipaddress
 import logging
 from urllib.parse import urlsplit
 
-from ousast.errors import CannotRun, UsageError
+from ousast.errors import CannotRun, UsageError, missing_extra
 
 try:
     import dask.config
     from distributed import Client, Security
 except ImportError as error:
-    raise UsageError("--cluster needs Dask. Install ousast with its extra: pip install '.[cluster]'") from error
+    raise missing_extra("--cluster needs Dask", "distributed") from error
 
 PATIENCE_SECONDS = 10
 
