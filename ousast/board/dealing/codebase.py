@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 
-from ousast.board.dealing.likeness import Likeness
+from ousast.board.dealing.likeness import Likeness, Match
 from ousast.board.frontier import functions_behind
 from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
@@ -42,6 +42,8 @@ class Codebase:
         self.definition = lru_cache(_TEXTS_KEPT)(self._definition)
         """The text for a name of any kind; empty if there is none."""
         self.basis = cache(self._basis)
+        self.look_alikes: dict[tuple[Function, int], list[Match]] = {}
+        """Of each bug's line. Every new finding has the cards of all the earlier ones dealt again."""
 
     @cached_property
     def product(self) -> list[Function]:

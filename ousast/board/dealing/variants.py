@@ -19,10 +19,12 @@ _SHOWN_LINES = 50
 
 
 def prospects(scene: Scene) -> Iterator[Prospect]:
-    broken = scene.broken
+    broken, known = scene.broken, scene.codebase.look_alikes
     for bug in scene.findings:
         if bug.file and bug.line and (home := scene.codebase.function_at(bug.file, bug.line)):
-            matches = [match for match in _look_alikes(scene, home, bug.line) if match.function not in broken]
+            if (home, bug.line) not in known:
+                known[home, bug.line] = _look_alikes(scene, home, bug.line)
+            matches = [match for match in known[home, bug.line] if match.function not in broken]
             for match in matches[:_CARDS_PER_BUG]:
                 ask = (
                     f"A bug was filed: {bug.title}. The code near line {match.line} of {named(match.function)}"
