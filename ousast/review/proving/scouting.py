@@ -1,4 +1,4 @@
-"""Sends objectives to a scout, in as few jobs as it survives, and remembers what came of each."""
+"""Sends objectives to scouts, in as few jobs as they survive, and remembers what came of each."""
 
 import json
 import shlex
@@ -14,6 +14,7 @@ from ousast.probe.runners.staging import Stage
 from ousast.review.proving.objectives import Objective
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
 from ousast.source.caps import clip
 from ousast.storage import digest
 
@@ -22,6 +23,8 @@ SECONDS = 120
 """For each language. What is left over waits for the next audit."""
 
 _SECONDS_A_JOB = 45
+_FEWEST_FOR_A_SCOUT = 32
+"""Each scout loads the target anew."""
 _MOST_PROOFS = 8
 _INTERPRETERS = {"python": "python3", "node": "node"}
 
@@ -48,19 +51,24 @@ class Scouting(NamedTuple):
         maker = digest(self.stage.folder.name, *launcher.files.values())
         known = {name: Outcome(*fields) for name, fields in self.units.results(TASK, maker).items()}
         deadline = time.monotonic() + SECONDS
+
+        def send(share: Sequence[Objective]) -> dict[str, Outcome]:
+            orders = json.dumps([one.orders | {"id": one.id} for one in share]).encode()
+            files, limits = launcher.files | {"objectives.json": orders}, Limits(seconds=_SECONDS_A_JOB)
+            job = self.runner.job(shlex.join(launcher.command), self.stage.inputs, files, limits)
+            with self.sandbox.run(job) as result:
+                fresh = dict(_logged(result.read("log") or b""))
+            if not any(one.id in fresh for one in share) and not is_over():
+                fresh = {share[0].id: Outcome()}  # It ends the scout, and must not hold up the rest.
+            self.units.save(TASK, maker, fresh)
+            return fresh
+
         while (waiting := [one for one in objectives if one.id not in known]) and time.monotonic() < deadline:
             if is_over():
                 break
-            orders = json.dumps([one.orders | {"id": one.id} for one in waiting]).encode()
-            files, limits = launcher.files | {"objectives.json": orders}, Limits(seconds=_SECONDS_A_JOB)
-            with self.sandbox.run(
-                self.runner.job(shlex.join(launcher.command), self.stage.inputs, files, limits)
-            ) as job:
-                fresh = dict(_logged(job.read("log") or b""))
-            if not any(one.id in fresh for one in waiting) and not is_over():
-                fresh = {waiting[0].id: Outcome()}  # It ends the scout, and must not hold up the rest.
-            self.units.save(TASK, maker, fresh)
-            known |= fresh
+            scouts = max(1, min(self.sandbox.width(), len(waiting) // _FEWEST_FOR_A_SCOUT))
+            for fresh in in_parallel(send, [waiting[first::scouts] for first in range(scouts)]):
+                known |= fresh
         return known
 
 

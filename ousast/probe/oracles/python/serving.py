@@ -7,6 +7,8 @@ from typing import Any
 from urllib.parse import unquote
 
 _PARTS = ("Blueprint", "APIRouter")
+_homes: dict[int, tuple[Any, Any]] = {}
+"""Each part with its application, which takes far longer to make than a request does. A router has no hash."""
 
 
 def is_servable(value: object) -> bool:
@@ -14,7 +16,9 @@ def is_servable(value: object) -> bool:
 
 
 def request(app: Any, method: str, url: str, body: str = "", content_type: str = "application/json") -> None:
-    whole = _mounted(app) if type(app).__name__ in _PARTS else app
+    if type(app).__name__ in _PARTS and id(app) not in _homes:
+        _homes[id(app)] = app, _mounted(app)
+    _, whole = _homes.get(id(app), (None, app))
     if hasattr(whole, "test_client"):
         whole.test_client().open(url, method=method, data=body, content_type=content_type).get_data()
     else:
