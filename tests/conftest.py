@@ -16,6 +16,22 @@ import pytest
 CHECKOUT = Path(__file__).parent.parent
 SAMPLE = CHECKOUT / "benchmarks/targets/sample-c"
 PATIENCE_SECONDS = 180
+CORES = sorted(os.sched_getaffinity(0))
+
+
+def pytest_configure(config):
+    """Each worker keeps to a core, or its audits would fuzz on all of them and starve the other workers' tests."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        os.sched_setaffinity(0, [CORES[int(worker.removeprefix("gw")) % len(CORES)]])
+
+
+@pytest.fixture
+def all_cores():
+    """For a test of work that is done side by side."""
+    own = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, CORES)
+    yield
+    os.sched_setaffinity(0, own)
 
 
 class User:

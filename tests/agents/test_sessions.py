@@ -125,7 +125,8 @@ def audit(new_auditor):
     user = new_auditor()
     cast = Cast({"canary": str(user.tree({"canary": "yellow"}, "home") / "canary")})
     with ScriptedProvider(cast, key=KEY) as provider:
-        result = user.json(*user.agents_alone(provider, agents=4), env={"SCRIPTED_KEY": KEY})
+        options = ("--agents", 4, "--iterations", 1, "--wall", "24s")
+        result = user.json(*user.hire(provider), *options, env={"SCRIPTED_KEY": KEY})
     rows = {row["card"]: row for row in user.ledger()}
     rows = {script: rows[re.match(r"Card (\w+)", card)[1]] for script, card in cast.cards.items()}
     return SimpleNamespace(user=user, result=result, provider=provider, seen=cast.seen, cards=cast.cards, rows=rows)
@@ -190,8 +191,9 @@ def test_after_sixty_launches_the_agent_is_told_to_wrap_up_and_repeats_stay_free
 def test_the_tools_answer_briefly_and_a_batch_is_one_launch(audit):
     assert "label->postcode" in audit.seen["read"]
     assert "read_customs" in audit.seen["search"]
-    assert audit.seen["batch"] == "00, 01, 02, 03 and 60 more: missed MISSED, closest: parcel_parse"
-    assert audit.seen["odd name"].isprintable()
+    # A further line may tell of edges that the fuzzer had not yet reached.
+    assert audit.seen["batch"].split("\n")[0] == "00, 01, 02, 03 and 60 more: missed MISSED, closest: parcel_parse"
+    assert audit.seen["odd name"].startswith(r"\udcff\n: missed")
     assert (audit.rows[explorer]["probes"], audit.rows[explorer]["testcases"]) == (3, 66)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 
-def test_a_short_night_of_faults_passes_every_check():
+def test_a_short_night_of_faults_passes_every_check(all_cores):
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], capture_output=True).returncode:
         pytest.skip("A disk that can be filled needs a mount namespace, which this machine allows only to bubblewrap.")
     command = [sys.executable, "-m", "benchmarks.night", "--launches", "48"]

@@ -73,6 +73,7 @@ def own_cluster(user, tmp_path_factory):
         yield cluster
 
 
+@pytest.mark.usefixtures("all_cores")
 def test_an_audit_on_two_workers_outlives_one_and_sends_each_the_build_once_and_no_key(user, own_cluster):
     source = user.tree({path.name: path.read_bytes() for path in SAMPLE.iterdir()})
     own_cluster.start_scheduler()

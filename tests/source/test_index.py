@@ -117,7 +117,7 @@ def test_only_changed_content_is_parsed_again(index_of, user, monkeypatch):
     assert index.all_calls() == []
 
 
-def test_workers_and_threads_agree_and_import_nothing_from_the_tree(target_of, monkeypatch):
+def test_workers_and_threads_agree_and_import_nothing_from_the_tree(target_of, monkeypatch, all_cores):
     files = {f"{n}.c": f"int f{n}() {{ g{n}(); }}" for n in range(3)}
     target = target_of(files | {"pickle.py": "raise SystemExit(1)"})
     monkeypatch.setattr(batches, "BATCH_BYTES", 1)
