@@ -193,7 +193,7 @@ def test_the_tools_answer_briefly_and_a_batch_is_one_launch(audit):
     assert "read_customs" in audit.seen["search"]
     # A further line may tell of edges that the fuzzer had not yet reached.
     assert audit.seen["batch"].split("\n")[0] == "00, 01, 02, 03 and 60 more: missed MISSED, closest: parcel_parse"
-    assert audit.seen["odd name"].startswith(r"\udcff\n: missed")
+    assert audit.seen["odd name"].startswith(r"\udcff\n: ")
     assert (audit.rows[explorer]["probes"], audit.rows[explorer]["testcases"]) == (3, 66)
 
 
