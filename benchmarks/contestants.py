@@ -147,7 +147,9 @@ class Ours(Contestant):
         rows = [json.loads(line) for line in ledger.read_text().splitlines()] if ledger.exists() else []
         probes = sum(row["probes"] for row in rows)
         messages = provider.requests[-1]["messages"] if provider.requests else []
-        clean = sum(message["role"] == "tool" and "clean" in message["content"] for message in messages)
+        answers = (message["content"] for message in messages if message["role"] == "tool")
+        # One that is clean and does not reach the card's function is called missed.
+        clean = sum(answer.startswith(("text: clean", "text: missed")) for answer in answers)
         if not probes == clean == len(clean_inputs):
             raise CannotRun(f"Of {len(clean_inputs)} probes, {probes} were made and {clean} came back clean.")
         return float(sum(row["probe_seconds"] for row in rows) / probes)
