@@ -18,7 +18,7 @@ from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import NOT_BUILT, TREE, Build
 from ousast.probe.recipe import Recipe, advice, load_recipe, save_learned
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, tree
+from ousast.source import access, secrets, tree
 from ousast.source.caps import harmless
 from ousast.storage import digest, write_atomically
 from ousast.workspace import Target
@@ -135,7 +135,7 @@ class RecipeWriter(NamedTuple):
                 raise BuildFailed(complaint)
             units = (*build.manifest.library, *(harness.unit for harness in build.manifest.harnesses))
             shipped = [path for path, entry in tree.walk(self.target.source) if not entry.is_symlink()]
-            sources = [path for path in shipped if path.endswith(tree.SOURCES) and not tree.is_secret(path)]
+            sources = [path for path in shipped if path.endswith(tree.SOURCES) and not secrets.is_secret(path)]
             _, changed, missing = filecmp.cmpfiles(self.target.source, build.tree, sources, shallow=False)
             if changed or missing:
                 raise BuildFailed(f"The recipe changed {min(changed + missing)}.")
@@ -143,7 +143,7 @@ class RecipeWriter(NamedTuple):
                 raise BuildFailed("The recipe compiled none of the tree's sources.")
 
     def _briefing(self, own: Recipe, trouble: Trouble) -> Iterator[str]:
-        paths = [path for path, _ in tree.walk(self.target.source) if not tree.is_secret(path)]
+        paths = [path for path, _ in tree.walk(self.target.source) if not secrets.is_secret(path)]
         paths.sort(key=lambda path: (tree.is_test(path), path.count("/")))
         others = f"\nand {len(paths) - _LISTED_FILES} more" if paths[_LISTED_FILES:] else ""
         yield "Files:\n" + "\n".join(map(harmless, paths[:_LISTED_FILES])) + others

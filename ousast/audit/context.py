@@ -12,6 +12,7 @@ from ousast.audit.stopping import Stopper
 from ousast.models.launch import Client, Launch
 from ousast.plane.run import Run
 from ousast.plane.task import Status
+from ousast.probe.measured import LeadRun, Measured
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
 from ousast.storage import Database
@@ -41,6 +42,10 @@ class AuditContext:
     stage: str = "starting"
     stop_reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    measurers: list[Callable[[], Measured]] = field(default_factory=list)
+    """Each says, once the Tasks have ended, which lines ran in one language."""
+    lead_runs: dict[str, LeadRun] = field(default_factory=dict)
+    """By the lead's id."""
 
     def agents_status(self, stop: crew.Stop) -> Status:
         """How the `agents` Task ended, whatever its agents worked on."""

@@ -26,24 +26,21 @@ from ousast.cli.options import (
     WorkspaceOption,
 )
 from ousast.cli.output import show, warn
-from ousast.errors import Cancelled, CannotRun, UsageError
+from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import has_cheaper_tier, route
-from ousast.probe.grading import Severity
 from ousast.report.gate import verdict
 from ousast.report.summary import summary
 from ousast.review.learn.scoring import open_scorer
 from ousast.workspace import Target, find_target
 
 FailOnOption = Annotated[
-    Literal["high", "medium", "low"] | None,
-    "Exit with 1 for a finding of this severity or above, and with 3 if code was left unexamined.",
+    Literal["high", "medium", "low", "dos"] | None,
+    "Exit with 1 for a finding of this severity or above, and 3 for unexamined code. `dos` adds denial of service.",
 ]
 ClusterOption = Annotated[str | None, "Fuzz on the workers of this Dask scheduler: tls://HOST:PORT, or 127.0.0.1:PORT."]
-
-_EXIT_STATUSES = {"interrupted": Cancelled.exit_status, "provider": CannotRun.exit_status}
 
 
 def audit(
@@ -152,11 +149,7 @@ def _carry_out(
         return 0
     state = run_audit(target, plan, model_plan, isolated=sandbox != "none", cluster=cluster)
     show(state.as_json, lambda: summary(state), json=json)
-    if fail_on and state.stop_reason != "interrupted":
-        status, why = verdict(state, Severity(fail_on))
+    status, why = verdict(state, fail_on)
+    if why:
         warn(why)
-        return status
-    if state.lacks_its_c and state.stop_reason != "interrupted":
-        warn("This audit is not complete: the C and C++ code was not examined. --json gives the whole cause.")
-        return CannotRun.exit_status
-    return _EXIT_STATUSES.get(str(state.stop_reason), 0)
+    return status

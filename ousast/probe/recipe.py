@@ -34,8 +34,11 @@ TEMPLATE = """\
 # Files and folders to start fuzzing from, absolute or relative to the tree.
 # seeds = ["testdata"]
 
-# Sources and headers that are neither built nor given drivers.
-# exclude = ["legacy", "src/*_win32.c"]
+# Code that is no part of the audit. A file is neither built nor counted; a FILE:FUNCTION is built, but not counted.
+# exclude = ["legacy", "src/*_win32.c", "src/net.c:open_socket"]
+
+# Accept the gaps of an audit as long as this percentage of the lines ran.
+# min_coverage = 20
 
 # Functions or files whose crashes go to the rejected index.
 # suppress = ["hash_unaligned", "third_party/*"]
@@ -109,6 +112,7 @@ class Recipe(NamedTuple):
     flags: tuple[str, ...]
     seeds: tuple[str, ...]
     exclude: tuple[str, ...]
+    min_coverage: float | None
     suppress: tuple[str, ...]
     sanitizers: tuple[str, ...]
     timeout: float
@@ -118,6 +122,9 @@ class Recipe(NamedTuple):
 
     def excludes(self, path: str) -> bool:
         return matches(path, self.exclude)
+
+    def excludes_function(self, path: str, name: str) -> bool:
+        return self.excludes(path) or matches(f"{path}:{name}", self.exclude)
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -153,6 +160,9 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
     timeout = table.get("timeout", float)
     if timeout is not None and not 0.01 <= timeout <= _LONGEST_TIMEOUT:
         raise table.error("timeout", f"must be between 0.01 and {_LONGEST_TIMEOUT} seconds.")
+    min_coverage = table.get("min_coverage", float)
+    if min_coverage is not None and not 0 <= min_coverage <= 100:
+        raise table.error("min_coverage", "must be a percentage, from 0 to 100.")
     for seed in table.texts("seeds"):
         if not os.path.exists(target.source / seed):
             raise table.error("seeds", f"names {target.source / seed}, which does not exist.")
@@ -167,6 +177,7 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
         flags=_words(table, "flags"),
         seeds=table.texts("seeds"),
         exclude=table.texts("exclude"),
+        min_coverage=min_coverage,
         suppress=table.texts("suppress"),
         sanitizers=_sanitizers(table),
         timeout=timeout or 5.0,

@@ -8,7 +8,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from ousast.probe.corpus import LARGEST_INPUT
-from ousast.source import tree
+from ousast.source import secrets, tree
 from ousast.source.literals import string_value
 
 _MOST_FOUND_SEEDS = 64
@@ -37,7 +37,7 @@ def seeds(source: Path, named: Iterable[str]) -> Iterator[bytes]:
     readable = [
         (path, entry)
         for path, entry in tree.walk(source)
-        if not entry.is_symlink() and not tree.is_secret(path) and os.access(entry, os.R_OK)
+        if not entry.is_symlink() and not secrets.is_secret(path) and os.access(entry, os.R_OK)
     ]
     yield from _data_files(readable)
     tests = (Path(entry) for path, entry in readable if path.endswith(tree.SOURCES) and tree.is_test(path))

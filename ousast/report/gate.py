@@ -5,7 +5,7 @@ from contextlib import closing
 
 from ousast.board.crashes import Entry
 from ousast.board.results import Item, Results
-from ousast.errors import CannotRun
+from ousast.errors import Cancelled, CannotRun
 from ousast.probe.grading import Severity
 from ousast.report.state import AuditState
 from ousast.source.facts import Function, bare_name
@@ -15,8 +15,15 @@ from ousast.workspace import Target
 _FOUND = 1
 
 
-def verdict(state: AuditState, threshold: Severity) -> tuple[int, str]:
+def verdict(state: AuditState, fail_on: str | None) -> tuple[int, str]:
     """An exit status, and why."""
+    if state.stop_reason == "interrupted":
+        return Cancelled.exit_status, ""
+    if not fail_on and state.lacks_its_c:
+        return CannotRun.exit_status, "This audit is not complete: the C and C++ code was not examined."
+    if not fail_on:
+        return CannotRun.exit_status if state.stop_reason == "provider" else 0, ""
+    threshold = Severity.LOW if fail_on == "dos" else Severity(fail_on)
     order = list(Severity)
     grave = [item for item in state.results.findings if item.severity in order[: order.index(threshold) + 1]]
     counted = grave if state.changed is None else _touched(grave, state.results, state.changed)

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import tree
+from ousast.source import secrets, tree
 from ousast.source.caps import LARGEST_FILE, READ, clip, harmless
 
 # Code that parses keys has the marker too, so it takes key material after it to make a secret.
@@ -45,7 +45,7 @@ def confine(root: Path, path: str) -> str:
     real = os.path.relpath(os.path.realpath(root / path), real_root)
     if real.partition("/")[0] == "..":
         raise Refused(path, "is outside the target")
-    if tree.is_secret(real) or tree.is_secret(os.path.relpath(root / path, root)):
+    if secrets.is_secret(real) or secrets.is_secret(os.path.relpath(root / path, root)):
         raise Refused(path, "may hold secrets, and is not served")
     return real
 

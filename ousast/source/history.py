@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.sandbox.job import MEGABYTE
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, tree
+from ousast.source import access, git, secrets, tree
 from ousast.source.caps import show
 from ousast.source.masking import mask
 from ousast.source.memo import remembered
@@ -107,7 +107,7 @@ def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
     """A change in the middle of a key shows no marker, so today's file is asked too."""
     with suppress(access.Refused):
         diff += access.load_for_parsing(repository, file)
-    return tree.is_secret(file) or access.holds_private_key(diff)
+    return secrets.is_secret(file) or access.holds_private_key(diff)
 
 
 def _read_history(repository: Path, sandbox: Sandbox) -> History:
@@ -117,7 +117,7 @@ def _read_history(repository: Path, sandbox: Sandbox) -> History:
         title = show(commit.partition(b"\n")[0], _SUBJECT_WIDTH)
         touched = {
             (file, name): Fix(
-                title, file, name, "" if tree.is_secret(file) or access.holds_private_key(whole) else diff
+                title, file, name, "" if secrets.is_secret(file) or access.holds_private_key(whole) else diff
             )
             for path, whole in _FILE_PATCH.findall(commit)
             for file in [os.fsdecode(path)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ousast.source import tree
+from ousast.source import secrets, tree
 
 
 def copy_without_secrets(
@@ -18,7 +18,7 @@ def copy_without_secrets(
     destination.mkdir(parents=True)
     for path, entry in tree.walk(source, skips=skips):
         checkpoint()
-        if not tree.is_secret(path):
+        if not secrets.is_secret(path):
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             with suppress(PermissionError):
                 shutil.copy(entry, destination / path, follow_symlinks=False)

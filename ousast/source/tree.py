@@ -16,12 +16,6 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++")
 C_FAMILY = (*SOURCES, *HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
-SECRET = (
-    r"(^|/)(\.env(\..*)?|.*\.env|\.envrc|\.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(pem|key|p12|pfx|jks|keystore|ppk|tfvars)"
-    r"|(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?|\.(git|ssh|aws|gnupg)/.*)$"
-)
-"""In any case of letters. A bundle gives it to `find`, so it keeps to what POSIX knows."""
 _TEST = (
     r"(?i)(^|/)((\w+[_-])?tests?([_-]\w+)?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
     r"|bench(marks?)?|fuzz(ers?|ing)?)/|(^|[/_.-])(tests?|unittest|bench(mark)?|example|demo)([_.-][^/]*|\d*\.\w+)$"
@@ -30,10 +24,6 @@ _VENDORED = (
     r"(?i)(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(al)?s?|deps|contrib|node_modules"
     r"|subprojects)/"
 )
-
-
-def is_secret(path: str) -> bool:
-    return re.search(SECRET, path, re.IGNORECASE) is not None
 
 
 def is_test(path: str) -> bool:

@@ -13,7 +13,7 @@ from ousast.probe.runners.launching import REPORT, Launch, launch_of
 from ousast.probe.runners.rules import MISSING_DEPENDENCY
 from ousast.probe.runners.runner import Runner
 from ousast.sandbox import bubblewrap
-from ousast.source import tree
+from ousast.source import secrets
 
 _SPECIAL = r"[][\\.^$*+?(){}|]"
 _TELLING_CHARACTERS = 80
@@ -36,7 +36,7 @@ def _script(runner: Runner, launch: Launch, trial: Trial, timeout: float) -> Ite
     yield f'export HOME="$PWD" TMPDIR="$PWD" LC_ALL=C.UTF-8 PATH={shlex.quote(path)}"{":" * bool(path)}$PATH"'
     yield f"cp input {launch.testcase}" if launch.testcase != "input" else ""
     yield "chmod -R u+w tree && mkdir built"
-    yield f"find tree -regextype posix-extended -iregex {shlex.quote(f'.*{tree.SECRET}')} ! -type d -delete"
+    yield f"find tree -regextype posix-extended -iregex {shlex.quote(f'.*{secrets.SECRET}')} ! -type d -delete"
     yield '{ sh build.sh && sh compile.sh; } >said 2>&1 || { show said; echo "The build failed." >&2; exit 3; }'
     yield f"timeout {timeout if is_hang else timeout + PATIENCE_SECONDS} sh run.sh </dev/null >said 2>&1"
     yield "status=$?"

@@ -15,7 +15,7 @@ from ousast.review.learn.examples import Example, Source
 from ousast.review.learn.excerpts import Excerpt
 from ousast.review.learn.families import UNSPECIFIED, family_named_in
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, history, tree
+from ousast.source import access, git, history, secrets, tree
 from ousast.source.caps import harmless
 from ousast.source.facts import bare_name
 from ousast.source.index import Index
@@ -86,7 +86,7 @@ def _commit(title: str) -> Commit:
 def _mended(diff: bytes) -> list[_Mended]:
     """Both sides are written out and indexed, so that this works for every language that the index reads."""
     files = {os.fsdecode(path): rows.split(b"\n") for path, rows in _FILE_DIFF.findall(diff)}
-    files = {file: rows for file, rows in files.items() if not (tree.is_test(file) or tree.is_secret(file))}
+    files = {file: rows for file, rows in files.items() if not (tree.is_test(file) or secrets.is_secret(file))}
     with TemporaryDirectory(prefix="ousast-fix-") as folder:
         sides = Target(Workspace(Path(folder)), "sides", Path(folder, "tree"))
         sides.source.mkdir()
