@@ -34,14 +34,31 @@ class Workspace(NamedTuple):
         }
 
 
+class NamedSettings(NamedTuple):
+    """The file of `--settings`. It is read once, since it may be a pipe."""
+
+    path: Path
+    text: str
+
+
 class Target(NamedTuple):
     workspace: Workspace
     name: str
     source: Path
+    settings: NamedSettings | None = None
 
     @property
     def folder(self) -> Path:
         return self.workspace.output / self.name
+
+    @property
+    def own_settings_file(self) -> Path:
+        return self.folder / "target.toml"
+
+    @property
+    def settings_file(self) -> Path:
+        """The file that advice should tell the user to edit."""
+        return self.settings.path if self.settings else self.own_settings_file
 
     @property
     def url(self) -> str | None:

@@ -134,8 +134,8 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def advice(target: Target) -> str:
-    stale = f", or delete the {_LEARNED} beside it" if (target.folder / _LEARNED).exists() else ""
-    return f"Set `build`, `flags` or `run` in {target.folder / 'target.toml'}{stale}."
+    stale = f", or delete {target.folder / _LEARNED}" if (target.folder / _LEARNED).exists() else ""
+    return f"Set `build`, `flags` or `run` in {target.settings_file}{stale}."
 
 
 def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> Path:
@@ -146,7 +146,7 @@ def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> P
 
 
 def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
-    path = target.folder / "target.toml"
+    path = target.own_settings_file
     if not path.exists():
         write_atomically(path, TEMPLATE)
     table = Table.read(path)
