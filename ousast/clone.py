@@ -2,14 +2,18 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import CannotRun, UsageError
+from ousast.storage import claimed_folder
+
+CLONING = ".cloning-"
+"""How the name of a clone that is under way starts."""
 
 _HOST = r"(?:\w[\w.-]+|\[[0-9a-fA-F:]+\])"
 _URL = re.compile(
@@ -56,14 +60,15 @@ class Remote(NamedTuple):
     def clone(self, folder: Path) -> None:
         """The folder appears whole or not at all."""
         print(f"Cloning {self.url}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(prefix=f".cloning-{os.getpid()}-", dir=folder.parent.parent) as scratch:
-            draft = Path(scratch, "clone")
-            draft.mkdir()
-            self._git(draft, _NO_SETTINGS, "init", "--quiet", "--template=")
-            self.update(draft)
-            folder.parent.mkdir(exist_ok=True)
-            if not folder.exists():
-                draft.rename(folder)
+        with claimed_folder(folder.parent.parent, CLONING) as draft:
+            try:
+                self._git(draft, _NO_SETTINGS, "init", "--quiet", "--template=")
+                self.update(draft)
+                folder.parent.mkdir(exist_ok=True)
+                if not folder.exists():
+                    draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
 
     def update(self, folder: Path) -> None:
         """Make the clone equal to the remote's default branch. No remote is configured, so no URL is stored."""

@@ -1,12 +1,14 @@
 """Durable state: whole-or-nothing files, versioned SQLite databases, locks and content keys.
 
+Whether work is alive is told by a lock, never by a process id: containers that share a workspace have equal ids.
+
 hashlib and sqlite3 load a C library each, which reading a range of lines has no use for, so they are imported late.
 """
 
 import errno
 import fcntl
 import os
-from _thread import RLock, get_ident
+from _thread import RLock
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ LEAST_ROOM = 16 << 20
 _LEAST_FILES = 256
 _DRAFT = ".ousast"
 """Drafts are swept by their names, and logs/ may hold a user's own files."""
+_CLAIM = ".lock"
 _LARGEST_IDLE_LOG = 8 << 20
 
 
@@ -35,28 +38,52 @@ def digest(*parts: bytes | str) -> str:
 
 
 def write_atomically(path: Path, content: bytes | str, *, executable: bool = False) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}{_DRAFT}.{os.getpid()}.{get_ident()}")
-    try:
-        draft.write_bytes(os.fsencode(content))
-        if executable:
-            draft.chmod(0o755)
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+    draft = path.with_name(f".{path.name}{_DRAFT}.{os.getpid()}.{int.from_bytes(os.urandom(6))}")
+    with locked(draft):
+        try:
+            draft.write_bytes(os.fsencode(content))
+            if executable:
+                draft.chmod(0o755)
+            draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
 
 
-def is_abandoned_draft(name: str) -> bool:
-    """Whether a process was killed as it wrote this file. Ask before this one has begun to write."""
+def is_draft(name: str) -> bool:
     stem, *numbers = name.rsplit(".", 2)
-    is_ours = stem.startswith(".") and stem.endswith(_DRAFT)
-    return is_ours and len(numbers) == 2 and all(map(str.isdecimal, numbers)) and has_died(numbers[0])
+    return stem.startswith(".") and stem.endswith(_DRAFT) and len(numbers) == 2 and all(map(str.isdecimal, numbers))
 
 
-def has_died(process: str) -> bool:
-    """An earlier process may have had this one's id. In a container, every one has."""
-    return process == str(os.getpid()) or not Path("/proc", process).exists()
+def abandoned_drafts(paths: Iterable[Path]) -> Iterator[Path]:
+    """The files that a process was writing when it was killed. Each stays locked until the next is asked for."""
+    for path in paths:
+        if is_draft(path.name) and not path.is_symlink():
+            with suppress(OSError), locked(path, wait=False):
+                yield path
+
+
+@contextmanager
+def claimed_folder(parent: Path, prefix: str = "") -> Iterator[Path]:
+    """A new folder, which `abandoned_folders` passes over while the block runs. The caller deletes it."""
+    folder = parent / f"{prefix}{os.urandom(8).hex()}"
+    # The lock lies beside the folder, since untrusted code may write inside it.
+    with locked(lock := Path(f"{folder}{_CLAIM}")):
+        try:
+            folder.mkdir()
+            yield folder
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+def abandoned_folders(parent: Path, pattern: str) -> Iterator[Path]:
+    """The claimed folders whose owner was killed. Each stays locked until the next is asked for."""
+    found = (*parent.glob(pattern), *parent.glob(pattern + _CLAIM))
+    for name in sorted({path.name.removesuffix(_CLAIM) for path in found}):
+        if not (lock := parent / f"{name}{_CLAIM}").is_symlink():
+            with suppress(OSError), locked(lock, wait=False):
+                yield parent / name
+                lock.unlink()
 
 
 def require_room(folder: Path, size: int = LEAST_ROOM) -> None:

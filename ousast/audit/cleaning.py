@@ -8,6 +8,7 @@ from enum import StrEnum
 from itertools import dropwhile
 from pathlib import Path
 
+from ousast.clone import CLONING
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ledger import runs_folder
 from ousast.models.replay import RecordedRun, Recording
@@ -15,7 +16,7 @@ from ousast.plane.registry import Registry
 from ousast.probe.build.cache import discard, unused
 from ousast.probe.runners.detection import CLEANED_BUILD, was_built_as_c
 from ousast.sandbox.local import Sandbox, remove
-from ousast.storage import has_died, is_abandoned_draft, locked
+from ousast.storage import abandoned_drafts, abandoned_folders, is_draft, locked
 from ousast.workspace import Target, refuse_links
 
 _CACHES = (
@@ -34,8 +35,8 @@ class Kind(StrEnum):
 
 
 def sweep(target: Target) -> None:
-    """Delete what killed processes left half done. Call it before this one starts any work."""
-    for path in list(_leftovers(target)):
+    """Delete what killed processes left half done."""
+    for path in _leftovers(target):
         _delete(path)
     # The audit of another target may never be resumed, and one job can hold a gigabyte.
     for other in target.workspace.targets().values():
@@ -78,7 +79,7 @@ def _clean(target: Target, recordings: bool, dry_run: bool) -> Counter[Kind]:
 
 
 def _spare(target: Target, recordings: bool) -> Iterator[tuple[Kind, Path]]:
-    yield from ((Kind.LEFTOVERS, path) for path in list(_leftovers(target)))
+    yield from ((Kind.LEFTOVERS, path) for path in _leftovers(target))
     yield from ((Kind.BUILDS, build) for home in _homes_of_builds(target) for build in unused(home))
     if not any(map(_has_build_in_use, _homes_of_builds(target))):  # Only a new build would gather the facts again.
         caches = [path for pattern in _CACHES for path in target.folder.glob(pattern) if not path.parent.is_symlink()]
@@ -104,15 +105,15 @@ def _older_recordings(target: Target) -> list[Path]:
 def _leftovers(target: Target) -> Iterator[Path]:
     yield from Sandbox(target.folder / "jobs").abandoned()
     for parent in (target.workspace.output, target.folder / "peers"):
-        yield from (clone for clone in parent.glob(".cloning-[0-9]*-*") if has_died(clone.name.split("-")[1]))
+        yield from abandoned_folders(parent, f"{CLONING}*")
     for home in _homes_of_builds(target):
         yield from home.glob("*.ruin")
-        yield from (path for path in (*home.glob(".*"), *home.glob("*/.*")) if is_abandoned_draft(path.name))
+        yield from abandoned_drafts([*home.glob(".*"), *home.glob("*/.*")])
     for root in (target.folder, target.workspace.logs):
         for above, folders, files in os.walk(root):
             if above == str(target.folder):
                 folders[:] = set(folders).difference(_FOREIGN)
-            yield from (Path(above, name) for name in filter(is_abandoned_draft, files))
+            yield from abandoned_drafts(Path(above, name) for name in filter(is_draft, files))
 
 
 def _homes_of_builds(target: Target) -> list[Path]:

@@ -17,7 +17,7 @@ from ousast.sandbox import bubblewrap
 from ousast.sandbox.job import MEGABYTE, Job, Limits, Result, Stop
 from ousast.sandbox.parallel import cores
 from ousast.sandbox.toolchain import locate
-from ousast.storage import LEAST_ROOM, has_died, require_room
+from ousast.storage import LEAST_ROOM, abandoned_folders, claimed_folder, require_room
 
 _TICK_SECONDS = 0.1
 _DISK_CHECK_SECONDS = 1.0
@@ -62,22 +62,28 @@ class Sandbox:
             if not result.ok:
                 raise CannotRun(f"The sandbox cannot start: {result.complaint}\n{bubblewrap.REMEDY}")
 
-    def abandoned(self) -> list[Path]:
-        """The folders of jobs whose owner was killed. Ask before this process runs any."""
-        folders = self.scratch.glob("[0-9]*-" + "[0-9a-f]" * 12)
-        return [folder for folder in folders if has_died(folder.name.partition("-")[0])]
+    def abandoned(self) -> Iterator[Path]:
+        """The folders of jobs whose owner was killed."""
+        return abandoned_folders(self.scratch, "*" + "[0-9a-f]" * 12)
 
     def sweep(self) -> None:
         for folder in self.abandoned():
             remove(folder)
 
     @contextmanager
+    def scratch_folder(self) -> Iterator[Path]:
+        """A folder that is deleted after the block, or by a sweep if this process is killed."""
+        with claimed_folder(self.scratch) as folder:
+            try:
+                yield folder
+            finally:
+                remove(folder)
+
+    @contextmanager
     def run(self, job: Job, *, salvage: bool = False) -> Iterator[Result]:
         """The result's files last as long as the block. A cancelled job raises, unless asked to `salvage` it."""
         self.raise_if_cancelled()
-        folder = self.scratch / f"{os.getpid()}-{os.urandom(6).hex()}"
-        folder.mkdir(parents=True)
-        try:
+        with self.scratch_folder() as folder:
             require_room(folder)
             self._furnish(job, folder)
             result = self._execute(job, folder)
@@ -85,8 +91,6 @@ class Sandbox:
                 raise Cancelled("Stopped.")
             _require_that_it_had_room(result)
             yield result
-        finally:
-            remove(folder)
 
     def _furnish(self, job: Job, folder: Path) -> None:
         for name, content in job.files.items():

@@ -3,12 +3,15 @@ import shutil
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 from ousast.board import schema
+from ousast.clone import CLONING
 from ousast.models.replay import Recording
 from ousast.plane.run import Run
 from ousast.probe.build.cache import discard, unused
-from ousast.storage import locked
+from ousast.sandbox.local import Sandbox
+from ousast.storage import claimed_folder, locked
 from ousast.workspace import Workspace
 
 DEAD = "99999999"
@@ -49,14 +52,21 @@ def test_it_keeps_results_settings_and_whatever_is_in_use(user):
         *("target.toml", "board.db", "units.db", "findings/1/input", "drivers/driver-1.c", "corpus/shared/1"),
         *("runners/go/corpus/1/a", "fixes/1.patch", "dependencies/python/a.py", f"clone/.config.ousast.{DEAD}.1"),
         *("builds/busy/manifest.json", "builds/busy.in-use", "jobs/1-0123456789ab/a", "filing/1", "notes.txt"),
+        *("jobs/1-0123456789ab.lock", f".board.ousast.{DEAD}.2"),
     ]
     folder = known(user, spare + caches + kept)
     logs = ["index.jsonl", "responses.sqlite", "runs/1/ledger.sqlite", "runs/1/tree.recording", f".mine.{DEAD}.1"]
     user.tree(dict.fromkeys(logs, "x"), "workspace/logs")
     half_a_clone = user.tree({"a": ""}, f"workspace/output/.cloning-{DEAD}-x")
     shutil.rmtree(user.folder / "tree")
-    with locked(folder / "builds/busy.in-use", shared=True):
+    with (
+        locked(folder / "builds/busy.in-use", shared=True),
+        locked(folder / "jobs/1-0123456789ab.lock"),
+        locked(folder / f".board.ousast.{DEAD}.2"),
+        claimed_folder(user.workspace / "output", CLONING) as live_clone,
+    ):
         user.run("ousast", "clean", "--target", "tree")
+    assert live_clone.exists()
     assert files(folder) == {*kept, *caches, "source", "audit.lock", "builds/cleaned"}
     assert not half_a_clone.exists()
     user.run("ousast", "clean")
@@ -65,9 +75,10 @@ def test_it_keeps_results_settings_and_whatever_is_in_use(user):
 
 
 def test_an_audit_sweeps_the_jobs_of_other_targets_too(user):
-    folder = known(user, [f"jobs/{DEAD}-0123456789ab/a", "jobs/1-0123456789ab/a"])
-    user.run("audit", "--target", user.tree({"b.php": "<?php echo 1;"}, "other"))
-    assert files(folder / "jobs") == {"1-0123456789ab/a"}
+    folder = known(user, ["jobs/1-0123456789ab/a"])
+    with Sandbox(folder / "jobs").scratch_folder() as live:
+        user.run("audit", "--target", user.tree({"b.php": "<?php echo 1;"}, "other"))
+        assert list(filter(Path.is_dir, (folder / "jobs").iterdir())) == [live]
 
 
 def test_it_keeps_the_recording_that_a_replay_would_use(user):

@@ -155,8 +155,12 @@ def test_a_folder_is_deleted_whatever_the_job_left_in_it(sandbox):
     assert list(sandbox.scratch.iterdir()) == []
 
 
-def test_sweeping_spares_the_jobs_of_living_processes(sandbox):
-    for name in (f"{os.getppid()}-ba9876543210", f"{os.getpid()}-0123456789ab", "99999999-0123456789ab"):
+def test_sweeping_goes_by_locks_and_not_by_process_ids(sandbox):
+    for name in (f"{os.getppid()}-ba9876543210", "0123456789abcdef"):
         (sandbox.scratch / name).mkdir(parents=True)
-    sandbox.sweep()
-    assert [path.name for path in sandbox.scratch.iterdir()] == [f"{os.getppid()}-ba9876543210"]
+    for name in ("0123456789abcdef.lock", "fedcba9876543210.lock"):
+        (sandbox.scratch / name).touch()
+    with sandbox.run(shell("echo kept >answer")) as result:
+        Sandbox(sandbox.scratch).sweep()
+        assert result.read("answer") == b"kept\n"
+    assert list(sandbox.scratch.iterdir()) == []

@@ -1,6 +1,5 @@
 """Puts patches through the free gates. What the old tree does is measured once, for all of them."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -24,7 +23,7 @@ from ousast.probe.runners.detection import language_of_file
 from ousast.probe.runners.prober import RunnerProber
 from ousast.probe.runners.runner import Runner, runner_for
 from ousast.probe.runners.staging import copy_tree
-from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.local import Sandbox
 from ousast.source import tree
 from ousast.source.index import Index
 from ousast.workspace import Target, Workspace
@@ -67,10 +66,7 @@ class Gates:
             self.behaviour = Behaviour(self.before, Corpus(target.folder / "corpus"), first)
 
     def scratch(self) -> Path:
-        """Named as a job's folder is, so that it is swept up if this process is killed."""
-        folder = self.sandbox.scratch / f"{os.getpid()}-{os.urandom(6).hex()}"
-        self.held.callback(remove, folder)
-        return folder
+        return self.held.enter_context(self.sandbox.scratch_folder())
 
     def _runner(self) -> Runner | None:
         item = self.finding.item
