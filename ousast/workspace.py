@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +27,11 @@ class Workspace(NamedTuple):
     @property
     def format_file(self) -> Path:
         return self.output / ".format"
+
+    @property
+    def naming_lock(self) -> Path:
+        """It is held from the choice of a target's name until the name is recorded."""
+        return self.output / ".naming.lock"
 
     def targets(self) -> dict[str, "Target"]:
         return {
@@ -70,6 +77,10 @@ class Target(NamedTuple):
     def audit_lock(self) -> Path:
         return self.folder / "audit.lock"
 
+    @property
+    def landmarks_file(self) -> Path:
+        return self.folder / "landmarks.json"
+
 
 def user_folder(variable: str, default: str) -> Path:
     """Our folder under one of the XDG base directories, whose specification ignores relative values."""
@@ -113,11 +124,24 @@ def workspace_apart(chosen: Path | None, name: str) -> Workspace:
 def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, update: bool = False) -> Target:
     """The target that `wanted` names: a known name, a folder, a git URL, or nothing if the workspace has only one.
 
-    A clone is fetched again only for `update`, and not if it is named by its folder.
+    An audit asks for an `update`, which fetches a clone again, unless it is named by its folder.
     """
+    target = _find_target(wanted, chosen_workspace, update)
+    if update or not target.landmarks_file.exists():
+        from ousast import landmarks  # Reading and searching seldom need it.
+
+        with suppress(OSError):  # Findings can be listed on a full disk too.
+            landmarks.record(target.source, target.landmarks_file)
+    return target
+
+
+def _find_target(wanted: str | None, chosen_workspace: Path | None, update: bool) -> Target:
     if wanted and os.path.isdir(wanted):
         source = Path(wanted).resolve()
-        return _register(find_workspace(chosen_workspace, source), source)
+        workspace = find_workspace(chosen_workspace, source)
+        if not workspace.root.exists() and workspace == _private_workspace(source):
+            _bring_along_private_workspace(source)
+        return _register(_understood(workspace), source)
     workspace = find_workspace(chosen_workspace)
     if wanted and ":" in wanted:
         return _cloned(workspace, wanted, update)
@@ -139,20 +163,33 @@ def _known(known: dict[str, Target], wanted: str | None) -> Target:
 def _cloned(workspace: Workspace, url: str, update: bool) -> Target:
     from ousast.clone import Remote  # Reading and searching have no time for its imports.
 
-    remote, known = Remote.parse(url), workspace.targets()
-    name = next((name for name, target in known.items() if target.url == remote.url), None)
-    name = name or _free_name(known, remote.name, remote.url)
-    target = Target(workspace, name, workspace.output.resolve() / name / "clone")
+    remote = Remote.parse(url)
     _set_up(workspace)
+    if not (target := _clone_of(workspace, remote.url)):
+        with locked(workspace.naming_lock):
+            if not (target := _clone_of(workspace, remote.url)):
+                name = _free_name(workspace.targets(), remote.name, remote.url)
+                target = Target(workspace, name, workspace.output.resolve() / name / "clone")
+                remote.clone(target.source)
+                write_atomically(target.folder / "url", remote.url)
+                return _recorded(target)
     if not target.source.exists():
         remote.clone(target.source)
     elif update:
         # An audit that is under way keeps its source, and the second one is refused when it starts.
         with suppress(BlockingIOError), locked(target.audit_lock, wait=False):
             remote.update(target.source)
-    write_atomically(target.folder / "url", remote.url)
-    write_atomically(target.folder / "source", str(target.source))
-    return _checked(target)
+    return _recorded(target)
+
+
+def _clone_of(workspace: Workspace, url: str) -> Target | None:
+    name = next((name for name, target in workspace.targets().items() if target.url == url), None)
+    return Target(workspace, name, workspace.output.resolve() / name / "clone") if name else None
+
+
+def _recorded(target: Target) -> Target:
+    write_atomically(_checked(target).folder / "source", str(target.source))
+    return target
 
 
 def _from_environment() -> Path | None:
@@ -174,14 +211,59 @@ def _plain_name(name: str) -> str:
 
 
 def _register(workspace: Workspace, source: Path) -> Target:
-    known = workspace.targets()
-    for target in known.values():
-        if target.source == source:
-            return _checked(target)
-    target = _checked(Target(workspace, _free_name(known, source.name, str(source)), source))
+    if target := _target_at(workspace, source):
+        return _checked(target)
+    _refuse_inside(workspace, workspace.output, source)
     _set_up(workspace)
-    write_atomically(target.folder / "source", str(source))
+    with locked(workspace.naming_lock):
+        if target := _target_at(workspace, source):
+            return _checked(target)
+        known = workspace.targets()
+        if moved := _moved_to(source, known.values()):
+            _tell(f"`{moved.name}` has moved from {moved.source} to {source}. Its findings follow it.")
+            return _recorded(moved._replace(source=source))
+        target = _recorded(Target(workspace, _free_name(known, source.name, str(source)), source))
+    for namesake in known.values():
+        if namesake.source.name == source.name and not namesake.source.exists():
+            _tell(
+                f"{source} is not recognised as `{namesake.name}`, which was at {namesake.source}, so it starts afresh "
+                f"as `{target.name}`. If it is the same tree, delete {target.folder} and put the new path, "
+                f"with no line end, in {namesake.folder / 'source'}."
+            )
     return target
+
+
+def _target_at(workspace: Workspace, source: Path) -> Target | None:
+    return next((target for target in workspace.targets().values() if target.source == source), None)
+
+
+def _moved_to(source: Path, targets: Iterable[Target]) -> Target | None:
+    """The target whose code has left its old place and is now at `source`."""
+    from ousast import landmarks  # Only a new path pays for this import.
+
+    likeness = {
+        target: (share, target.source.name == source.name)
+        for target in targets
+        if not target.url and (share := landmarks.moved_share(target.landmarks_file, target.source, source))
+    }
+    for target in sorted(likeness, key=likeness.__getitem__, reverse=True):
+        # An audit in another container may be at work on a path that this one cannot see.
+        with suppress(BlockingIOError), locked(target.audit_lock, wait=False):
+            return target
+    return None
+
+
+def _bring_along_private_workspace(source: Path) -> None:
+    """A private workspace is named after its tree's path, so it is renamed when the tree has moved."""
+    workspaces = map(Workspace, sorted(_state_folder().glob("*")))
+    targets = (target for one in workspaces for target in one.targets().values())
+    if moved := _moved_to(source, (one for one in targets if one.workspace == _private_workspace(one.source))):
+        with suppress(FileNotFoundError):  # Another command has just done it.
+            moved.workspace.root.rename(_private_workspace(source).root)
+
+
+def _tell(news: str) -> None:
+    print("".join(one if one.isprintable() else ascii(one)[1:-1] for one in news), file=sys.stderr)
 
 
 def _free_name(known: dict[str, Target], wish: str, origin: str) -> str:
@@ -210,9 +292,13 @@ def _checked(target: Target) -> Target:
     if not target.source.is_dir() or target.source.resolve() != target.source:
         raise UsageError(f"The source of `{target.name}` is not at {target.source}. Give its path with --target.")
     refuse_links(target)
-    if target.folder.is_relative_to(target.source):
+    _refuse_inside(target.workspace, target.folder, target.source)
+    return target
+
+
+def _refuse_inside(workspace: Workspace, folder: Path, source: Path) -> None:
+    if folder.is_relative_to(source):
         raise UsageError(
-            f"The workspace {target.workspace.root} lies inside the target, which is never written or trusted. "
+            f"The workspace {workspace.root} lies inside the target, which is never written or trusted. "
             "Give the target's path with --target, and no --workspace or one outside it."
         )
-    return target
