@@ -1,6 +1,7 @@
 """What a launcher wrote. It ran beside untrusted code, so anything but the expected shape counts as no report."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ousast.probe.build.manifest import TREE
@@ -9,6 +10,9 @@ from ousast.probe.symbols import Frame
 
 _LONGEST_DETAIL = 400
 _REASONS = {None: None, "testcase": Reason.TESTCASE, "private": Reason.PRIVATE, "job": Reason.STATED_JOB}
+
+LinesRun = Mapping[str, Sequence[int]]
+"""The numbers of the lines that ran, by their file's path in the tree."""
 
 
 class Hit(NamedTuple):
@@ -33,6 +37,10 @@ def read_report(data: bytes) -> Report:
         return Report(_hit(fields["hit"]) if fields["hit"] else None, reached)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return Report(None, None)
+
+
+def read_lines(fields: Any) -> LinesRun:
+    return {str(file): sorted(set(map(int, lines))) for file, lines in dict(fields).items()}
 
 
 def _hit(fields: dict[str, Any]) -> Hit:

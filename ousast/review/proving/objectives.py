@@ -39,6 +39,11 @@ class Objective(NamedTuple):
     def id(self) -> str:
         return digest(json.dumps(self.orders))
 
+    @property
+    def file(self) -> str:
+        """The module that the scout must load."""
+        return str(self.orders["file"])
+
 
 def language_of(case: Case) -> Language | None:
     """None if no oracle could prove it."""
@@ -64,6 +69,7 @@ def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[Objective]:
         pollutes = Injection.PROTOTYPE in kinds
         orders: dict[str, object] = {"file": entry.file, "name": entry.name.split("::"), "markers": markers}
         orders |= {"text": text, "lines": len(lines), "pollutes": pollutes, "requests": []}
+        orders["sinks"] = sorted({(case.lead.file, case.lead.line) for case in reached})
         _, file, route = ways[entry]
         if not route and _HANDLER.match(text):
             route = Route(ANY_METHOD, "/", entry.first_line, entry.name, 0, [])

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.errors import Cancelled, CannotRun
 from ousast.plane.units import Units
+from ousast.probe.measured import LeadOutcome, LeadRun
 from ousast.probe.oracles import Language
-from ousast.probe.runners.staging import ADVICE
 from ousast.review.case import Case, Tree
-from ousast.review.proving import scouting
+from ousast.review.proving import explaining, scouting
 from ousast.review.proving.objectives import Objective, language_of, objectives
+from ousast.review.proving.scouted import Scouted
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import last_component
 from ousast.storage import Database
@@ -26,7 +27,6 @@ from ousast.storage import Database
 HUNTER = "hunter"
 
 _MOST_NOTES = 5
-_FOR_WINDOWS = ("needs msvcrt", "needs winreg", "needs _winapi")
 
 
 class ProverContext(NamedTuple):
@@ -47,7 +47,8 @@ class Prover:
         self._crashes = Crashes(tree.target, context.board)
         self._services: dict[Language, RunnerProbes] = {}
         self._runnable: set[Case] = set()
-        self._executed: set[Case] = set()
+        self._runs: dict[Case, LeadRun] = {}
+        self._unloadable: dict[str, LeadRun] = {}
         self._shown: dict[Case, str] = {}
         """The finding that a testcase gave when it went in through the case's own function."""
         self._lock = threading.Lock()
@@ -55,20 +56,33 @@ class Prover:
     def try_markers(self, cases: Sequence[Case]) -> bool:
         """Whether there was time for all of them."""
         is_done = True
+        self._runs |= dict.fromkeys(cases, explaining.OUT_OF_TIME)
         for language in ("python", "node"):
             own = [case for case in cases if language_of(case) == language]
             try:
                 # Opening a probe service also finds out which of its findings are fixed.
                 if own or any(entry.harness == language for entry in self._crashes.all()):
-                    is_done &= self._scout(language, list(objectives(self.tree, own)))
+                    is_done &= self._scout(language, own)
             except Cancelled:
                 return False
             except CannotRun as error:
                 self.notes.append(f"No {language} lead was tried by running it. {error}")
+                self._runs |= dict.fromkeys(own, explaining.cannot_run(language, str(error)))
         if self._runnable:
-            tried = sum(language_of(case) is not None for case in cases)
-            self._context.say(f"Executed {len(self._executed)} of {tried} leads, and proved {len(self.proven())}")
+            runs = [run.outcome for run in self.lead_runs([case for case in cases if language_of(case)]).values()]
+            executed = runs.count(LeadOutcome.RAN_CLEAN)
+            self._context.say(f"Executed {executed} of {len(runs)} leads, and proved {len(self.proven())}")
         return is_done
+
+    def lead_runs(self, cases: Sequence[Case]) -> dict[str, LeadRun]:
+        """Whether each lead's own line ran, by the lead's id. A proven lead has run, and is no exception here."""
+        runs = self._runs | dict.fromkeys(self.proven(), LeadRun(LeadOutcome.RAN_CLEAN))
+        traced = LeadRun(LeadOutcome.TRACED_ONLY)
+        return {case.lead.id: runs.get(case, explaining.NOT_TRIED) if language_of(case) else traced for case in cases}
+
+    def unloadable(self) -> dict[str, LeadRun]:
+        """The files that were tried and do not import, except those that are for another platform."""
+        return dict(self._unloadable)
 
     def can_run(self, case: Case) -> bool:
         return case in self._runnable
@@ -89,32 +103,41 @@ class Prover:
         proven = self.proven().items()
         Leads(self._context.board).save(case.lead._replace(standing=Standing.PROVEN, why=by.id) for case, by in proven)
 
-    def _scout(self, language: Language, planned: Sequence[Objective]) -> bool:
+    def _scout(self, language: Language, cases: Sequence[Case]) -> bool:
         target, context = self.tree.target, self._context
+        planned = list(objectives(self.tree, cases))
         context.sandbox.check()
         opening = open_runner_probes(target, context.sandbox, context.say, language)
         prober = self._services.setdefault(language, context.held.enter_context(opening)).prober
         scouts = scouting.Scouting(language, prober.runner, prober.stage, context.sandbox, Units.of(target))
         outcomes = scouts.outcomes(planned, context.ending.is_set)
-        problems = defaultdict(list)
+        tried = defaultdict(list)
         for objective in planned:
-            outcome = outcomes.get(objective.id, scouting.Outcome())
-            if outcome.problem:
-                problems[outcome.problem].append(objective.entry.file)
-            elif not context.ending.is_set():
-                self._take(language, objective, outcome)
-        self.notes += [_note(*one) for one in problems.items() if one[0] not in _FOR_WINDOWS][:_MOST_NOTES]
+            outcome = outcomes.get(objective.id)
+            if outcome and outcome.proofs and context.ending.is_set():
+                outcome = None  # There is no time to confirm what it found, so it must not pass for clean.
+            if not (outcome and outcome.problem):
+                self._runnable.update(objective.cases)
+                self._take(language, objective, outcome.proofs if outcome else ())
+            for case in objective.cases:
+                tried[case].append((objective, outcome))
+        self._runs |= {case: explaining.explain(self.tree, case, tried[case]) for case in cases}
+        self._note_unloadable(planned, outcomes)
         if left := sum(objective.id not in outcomes for objective in planned):
             self.notes.append(f"Time ran out with {left} {language} entry points untried. The next audit goes on.")
         return not (left or context.ending.is_set())
 
-    def _take(self, language: Language, objective: Objective, outcome: scouting.Outcome) -> None:
-        self._runnable.update(objective.cases)
-        for case in objective.cases:
-            lines = range(case.function.first_line, case.function.last_line + 1)
-            if any(file == case.lead.file and line in lines for file, line in outcome.ran):
-                self._executed.add(case)
-        for verdict in self._confirm(language, outcome.proofs, scouting.TASK):
+    def _note_unloadable(self, planned: Sequence[Objective], outcomes: Mapping[str, Scouted]) -> None:
+        by_cause: dict[str, dict[str, LeadRun]] = defaultdict(dict)
+        for objective in planned:
+            if problem := outcomes.get(objective.id, Scouted()).problem:
+                run = explaining.not_loaded(self.tree, objective.file, problem)
+                if run.outcome is LeadOutcome.NEVER_RAN:
+                    self._unloadable[objective.file] = by_cause[problem.error][objective.file] = run
+        self.notes += [_note(*runs.values()) for runs in by_cause.values()][:_MOST_NOTES]
+
+    def _take(self, language: Language, objective: Objective, proofs: Sequence[str]) -> None:
+        for verdict in self._confirm(language, proofs, scouting.TASK):
             for case in objective.cases:
                 if (verdict.verdict, verdict.kind, objective.entry) == (Outcome.CRASH, case.lead.kind, case.function):
                     self._shown[case] = str(verdict.signature)
@@ -133,7 +156,6 @@ def _is_about(proof: Entry | Verdict, case: Case) -> bool:
     return proof.kind == case.lead.kind and (holds_sink or came_through)
 
 
-def _note(problem: str, files: Sequence[str]) -> str:
-    others = len(set(files)) - 1
-    where = files[0] + f" (and {others} more)" * bool(others)
-    return f"Leads were not tried by running them: loading {where} {problem}. {ADVICE}"
+def _note(first: LeadRun, *others: LeadRun) -> str:
+    more = f", and so it is with {len(others)} more" if others else ""
+    return f"Leads were not tried by running them, since {first.why}{more}. {first.advice}"

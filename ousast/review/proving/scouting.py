@@ -12,10 +12,10 @@ from ousast.probe.oracles import Language, scout
 from ousast.probe.runners.runner import Runner
 from ousast.probe.runners.staging import Stage
 from ousast.review.proving.objectives import Objective
+from ousast.review.proving.scouted import Scouted
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
-from ousast.source.caps import clip
 from ousast.storage import digest
 
 TASK = "prove"
@@ -25,17 +25,7 @@ SECONDS = 120
 _SECONDS_A_JOB = 45
 _FEWEST_FOR_A_SCOUT = 32
 """Each scout loads the target anew."""
-_MOST_PROOFS = 8
 _INTERPRETERS = {"python": "python3", "node": "node"}
-
-
-class Outcome(NamedTuple):
-    problem: str = ""
-    """Why its module does not load."""
-    proofs: Sequence[str] = ()
-    """Testcases that an oracle stopped. They are only hints until they are confirmed."""
-    ran: Sequence[Sequence[str | int]] = ()
-    """The file and a line of each function that was executed."""
 
 
 class Scouting(NamedTuple):
@@ -45,21 +35,21 @@ class Scouting(NamedTuple):
     sandbox: Sandbox
     units: Units
 
-    def outcomes(self, objectives: Sequence[Objective], is_over: Callable[[], bool]) -> dict[str, Outcome]:
-        """By objective. One that is missing has not been tried."""
+    def outcomes(self, objectives: Sequence[Objective], is_over: Callable[[], bool]) -> dict[str, Scouted]:
+        """By objective, with all that earlier audits tried on the same code. One that is missing is untried."""
         launcher = scout(self.language, _INTERPRETERS[self.language], "tree", "objectives.json", "log")
         maker = digest(self.stage.folder.name, *launcher.files.values())
-        known = {name: Outcome(*fields) for name, fields in self.units.results(TASK, maker).items()}
+        known = {name: Scouted.stored(fields) for name, fields in self.units.results(TASK, maker).items()}
         deadline = time.monotonic() + SECONDS
 
-        def send(share: Sequence[Objective]) -> dict[str, Outcome]:
+        def send(share: Sequence[Objective]) -> dict[str, Scouted]:
             orders = json.dumps([one.orders | {"id": one.id} for one in share]).encode()
             files, limits = launcher.files | {"objectives.json": orders}, Limits(seconds=_SECONDS_A_JOB)
             job = self.runner.job(shlex.join(launcher.command), self.stage.inputs, files, limits)
             with self.sandbox.run(job) as result:
                 fresh = dict(_logged(result.read("log") or b""))
             if not any(one.id in fresh for one in share) and not is_over():
-                fresh = {share[0].id: Outcome()}  # It ends the scout, and must not hold up the rest.
+                fresh = {share[0].id: Scouted(is_fatal=True)}  # It ends the scout, and must not hold up the rest.
             self.units.save(TASK, maker, fresh)
             return fresh
 
@@ -72,10 +62,9 @@ class Scouting(NamedTuple):
         return known
 
 
-def _logged(log: bytes) -> Iterator[tuple[str, Outcome]]:
+def _logged(log: bytes) -> Iterator[tuple[str, Scouted]]:
     """The target ran in the process that wrote this."""
     for line in log.splitlines():
         with suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
             fields = json.loads(line)
-            proofs, ran = fields["proofs"][:_MOST_PROOFS], [(str(file), int(row)) for file, row in fields["ran"]]
-            yield str(fields["id"]), Outcome(clip(str(fields["problem"]), 60), list(map(str, proofs)), ran)
+            yield str(fields["id"]), Scouted.read(fields)

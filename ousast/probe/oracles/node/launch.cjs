@@ -9,11 +9,11 @@ const { Watch } = require("./watch.cjs");
 const [tree, testcase, reportPath, want] = process.argv.slice(2);
 const trial = new Trial(tree, path.resolve(testcase), readFileSync(testcase, "utf8"));
 const report = openSync(reportPath, "w");
-const functionsRun = want && require("./coverage.cjs").record(trial);
+const coverage = want && new (require("./coverage.cjs").Coverage)(trial);
 const leave = process.reallyExit.bind(process);
 
 function write(hit) {
-  const reached = want ? functionsRun().some(({ name }) => name === want.split(/[.:]/).pop()) : null;
+  const reached = want ? coverage.takeNames().includes(want.split(/[.:]/).pop()) : null;
   ftruncateSync(report);
   writeSync(report, JSON.stringify({ hit, reached }), 0);
 }

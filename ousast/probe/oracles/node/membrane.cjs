@@ -6,6 +6,8 @@ const isObject = (value) => typeof value === "function" || (typeof value === "ob
 class Membrane {
   calls = [];
   isTampered = false;
+  // What the last call that failed threw, or was rejected with.
+  failure = null;
   #originals = new WeakMap();
 
   inside(value) {
@@ -19,12 +21,19 @@ class Membrane {
 
   // A testcase may set the data of an object that it was handed, but nothing of a module.
   around(value, name = "", isOfModule = true) {
-    if (value instanceof Promise) return value.then((result) => this.around(result, name, false));
+    if (value instanceof Promise) {
+      const rethrow = (error) => Promise.reject((this.failure = error));
+      return value.then((result) => this.around(result, name, false), rethrow);
+    }
     if (!isObject(value) || this.#originals.has(value) || !(isOfModule || hasBehaviour(value))) return value;
     const call = (act, given) => {
       const values = given.map((one) => this.inside(one));
       this.calls.push({ name: name === "default" || !name ? value.name : name, callee: value, values });
-      return this.around(act(values), "", false);
+      try {
+        return this.around(act(values), "", false);
+      } catch (error) {
+        throw (this.failure = error);
+      }
     };
     return this.#proxy(value, {
       ...this.#changes(isOfModule),

@@ -3,8 +3,10 @@
 const { openSync, readFileSync, writeSync } = require("fs");
 const path = require("path");
 const { setTimeout: sleep } = require("timers/promises");
+const { inspect } = require("util");
 const { runInNewContext } = require("vm");
-const { record } = require("./coverage.cjs");
+const { Coverage } = require("./coverage.cjs");
+const { Tripwires } = require("./tripwires.cjs");
 const { testcases } = require("./testcases.cjs");
 const { Trial } = require("./trial.cjs");
 const { Watch } = require("./watch.cjs");
@@ -15,9 +17,12 @@ const MOST_STALLS = 2;
 const [tree, objectives, logPath] = process.argv.slice(2);
 const top = new Trial(tree, path.resolve("testcase"), "");
 const log = openSync(logPath, "a");
-const functionsRun = record(top);
+const planned = JSON.parse(readFileSync(objectives, "utf8"));
+const coverage = new Coverage(top);
+const tripwires = new Tripwires(top, planned.flatMap(({ sinks }) => sinks));
 const modules = new Map();
 let hits = [];
+let failure = null;
 
 const watch = new Watch((hit) => {
   hits.push(hit);
@@ -40,9 +45,20 @@ async function loaded(name) {
       return { loading: `await import(${spelled})`, exported: await import(top.resolve(name)) };
     }
   } catch (error) {
-    const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?\w[^/']*)/.exec(error?.message)?.[1];
-    return { problem: missing ? `needs ${missing}` : `raises ${error?.name}` };
+    return { problem: described(error) };
   }
+}
+
+function described(error) {
+  const said = error instanceof Error ? `${error.name}: ${error.message}` : inspect(error);
+  const places = [...String(error?.stack).matchAll(/^ +at .*?(?:file:\/\/)?(\/[^()]+):(\d+):\d+\)?$/gm)];
+  const [, file = "", line = 0] = places.find((place) => top.owns(place[1])) ?? [];
+  return {
+    error: said.split("\n")[0].replaceAll(top.tree, ""),
+    missing: /Cannot find (?:module|package) '((?:@[^/']+\/)?\w[^/']*)/.exec(said)?.[1] ?? "",
+    file: file.slice(top.tree.length),
+    line: Number(line),
+  };
 }
 
 // What a published package does not offer at its top is internal, whatever its files export to each other.
@@ -68,21 +84,24 @@ async function attempt(source) {
   } finally {
     waiting.abort();
     watch.trial = null;
+    if (trial.membrane.failure && !hits.length) failure = described(trial.membrane.failure);
   }
 }
 
 async function run(objective) {
-  const { problem = "", loading, exported } = await load(doorTo(objective));
+  const { problem = null, loading, exported } = await load(doorTo(objective));
+  const line = { id: objective.id, problem, loading: coverage.takeLines(), tries: 0, stalls: 0 };
   const proofs = new Map();
-  let stalls = 0;
-  functionsRun();
+  failure = null;
+  tripwires.arm();
   for (const source of problem ? [] : testcases(loading, exported, objective)) {
-    if (!(await attempt(source)) && ++stalls >= MOST_STALLS) break;
+    line.tries++;
+    if (!(await attempt(source)) && ++line.stalls >= MOST_STALLS) break;
     const place = hits.length && !hits[0].reason && JSON.stringify([hits[0].kind, hits[0].frames]);
     if (place && !proofs.has(place)) proofs.set(place, source);
   }
-  const ran = functionsRun().map(({ file, line }) => [file, line]);
-  writeSync(log, `${JSON.stringify({ id: objective.id, problem, proofs: [...proofs.values()], ran })}\n`);
+  Object.assign(line, { proofs: [...proofs.values()], failure, ran: coverage.takeLines(), sinks: tripwires.tripped });
+  writeSync(log, `${JSON.stringify(line)}\n`);
 }
 
 async function main() {
@@ -92,7 +111,7 @@ async function main() {
     throw new Error("The target tried to exit.");
   };
   ["uncaughtException", "unhandledRejection"].forEach((event) => process.on(event, () => {}));
-  for (const objective of JSON.parse(readFileSync(objectives, "utf8"))) await run(objective);
+  for (const objective of planned) await run(objective);
   leave(0);
 }
 

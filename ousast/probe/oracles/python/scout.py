@@ -6,12 +6,12 @@ import json
 import os
 import signal
 import sys
-import threading
+import traceback
 from contextlib import suppress
-from types import FrameType
 from typing import Any
 
 from .judge import Hit
+from .lines import Lines
 from .testcases import module_name, testcases
 from .trial import Trial, enter
 from .watch import Watch
@@ -29,55 +29,69 @@ class Scout:
         self._tree = Trial(enter(tree), "", b"")
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._watch = Watch(self._stop, os.path.abspath(log))
-        self._broken: dict[str, str] = {}
+        self._lines = Lines(self._tree)
+        self._broken: dict[str, dict[str, object] | None] = {}
         self._hits: list[Hit] = []
-        self._ran: set[tuple[str, int]] = set()
         self._stalls = 0
         signal.signal(signal.SIGALRM, self._stall)
 
     def run(self, objective: dict[str, Any]) -> None:
-        self._ran, self._stalls = set(), 0
-        proofs: dict[str, str] = {}
         module = module_name(self._tree.tree, objective["file"])
         problem = self._import(module.partition(".")[0]) or self._import(module)
+        loading = self._lines.take()
+        proofs: dict[str, str] = {}
+        tries, self._stalls, failure = 0, 0, None
         for source in () if problem else testcases(module, objective):
+            tries += 1
             for hit in self._try(source):
                 proofs.setdefault(repr((hit.kind, hit.frames)), source)
+            if isinstance(self._lines.failure, Exception):
+                failure = self._described(self._lines.failure)
             if self._stalls >= _MOST_STALLS:
                 break
-        line = {"id": objective["id"], "problem": problem, "proofs": list(proofs.values()), "ran": sorted(self._ran)}
+        ran = self._lines.take()
+        line = {"id": objective["id"], "problem": problem, "proofs": list(proofs.values()), "failure": failure}
+        line.update(tries=tries, stalls=self._stalls, loading=loading, ran=ran, sinks=ran)
         os.write(self._log, f"{json.dumps(line)}\n".encode())
 
-    def _import(self, module: str) -> str:
+    def _import(self, module: str) -> dict[str, object] | None:
         """What is wrong, if anything. A package that fails is tried once."""
         if module not in self._broken:
             signal.alarm(_SECONDS_TO_IMPORT)
             try:
+                self._lines.start()
                 __import__(module)
-                self._broken[module] = ""
-            except ModuleNotFoundError as error:
-                self._broken[module] = f"needs {str(error.name).partition('.')[0]}"
+                self._broken[module] = None
+            except Stopped:
+                self._broken[module] = self._described(TimeoutError(f"still loading after {_SECONDS_TO_IMPORT} s"))
             except BaseException as error:
-                self._broken[module] = f"raises {type(error).__name__}"
+                self._broken[module] = self._described(error)
+            sys.settrace(None)
             signal.alarm(0)
         return self._broken[module]
 
+    def _described(self, error: BaseException) -> dict[str, object]:
+        places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        file, line = next((place for place in reversed(places) if self._tree.owns(place[0])), ("", 0))
+        said = traceback.format_exception_only(type(error), error)
+        return {
+            "error": next(text for text in said if not text.startswith(" ")).replace(self._tree.tree, ""),
+            "missing": error.name if isinstance(error, ModuleNotFoundError) and error.name else "",
+            "file": file[len(self._tree.tree) :],
+            "line": line,
+        }
+
     def _try(self, source: str) -> list[Hit]:
-        self._hits = []
+        self._hits, self._lines.failure = [], None
         self._watch.trial = trial = Trial(self._tree.tree, os.path.abspath("testcase"), source.encode())
-        threading.setprofile(self._notice)
         with suppress(BaseException):
             signal.setitimer(signal.ITIMER_REAL, _SECONDS_A_TRY, _SECONDS_A_TRY)
-            sys.setprofile(self._notice)
+            self._lines.start()
             trial.run()
-        sys.setprofile(None)
+        sys.settrace(None)
         signal.alarm(0)
         self._watch.trial = None
         return [hit for hit in self._hits[:1] if not hit.reason]
-
-    def _notice(self, frame: FrameType, event: str, _: object) -> None:
-        if event == "return" and self._tree.owns(frame.f_code.co_filename):
-            self._ran.add((frame.f_code.co_filename[len(self._tree.tree) :], frame.f_lineno))
 
     def _stop(self, hit: Hit) -> None:
         self._hits.append(hit)

@@ -1,0 +1,116 @@
+"""Says whether a lead's line ran, and if it did not, why not and what would mend that."""
+
+import re
+from collections.abc import Sequence
+
+from ousast.probe.measured import LeadOutcome, LeadRun
+from ousast.probe.runners.staging import ADVICE
+from ousast.review.case import Case, Tree
+from ousast.review.proving.objectives import Objective
+from ousast.review.proving.scouted import Failure, Scouted
+from ousast.source.caps import harmless
+
+OUT_OF_TIME = LeadRun(
+    LeadOutcome.NEVER_RAN,
+    "time ran out before it was tried",
+    "Run the audit again, which goes on where this one ended, or give it a longer --wall.",
+)
+NOT_TRIED = LeadRun(
+    LeadOutcome.NEVER_RAN, "this Run did not try it", "Run `ousast audit`, or add the `prove` Task to the Run."
+)
+
+_FOR_ANOTHER_PLATFORM = LeadRun(LeadOutcome.TRACED_ONLY, "its module is for another platform")
+# The modules and names that only Windows, macOS or a browser has.
+_FOREIGN_MODULE = (
+    r"msvcrt|winreg|winsound|nt|msilib|_(winapi|winreg|overlapped|msi|wmi|scproxy)"
+    r"|win32\w+|winerror|pywintypes|pythoncom|objc|AppKit|Foundation"
+)
+_FOREIGN_NAME = (
+    r"^(ImportError|AttributeError): .*'(windll|oledll|WinDLL|OleDLL|WINFUNCTYPE|WinError|getwindowsversion)'"
+    r"|^ReferenceError: (window|document|navigator|self) is not defined"
+)
+_ASKS_THE_PLATFORM = r"\b(sys\.platform|os\.name|platform\.system|process\.platform|os\.platform)\b"
+_REFUSES = r"\b(raise|assert|throw)\b"
+
+
+def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | None]]) -> LeadRun:
+    """`tried` has each entry point that reaches the case, with no outcome if there was no time for it."""
+    if not tried:
+        return _needs_a_testcase(case, "no route or public function reaches it")
+    outcomes = [(objective, outcome) for objective, outcome in tried if outcome]
+    if any(case.lead.line in outcome.sinks.get(case.lead.file, ()) for _, outcome in outcomes):
+        return LeadRun(LeadOutcome.RAN_CLEAN)
+    if len(outcomes) < len(tried):
+        return OUT_OF_TIME
+    # What a setting can mend comes first, and then the try that came nearest.
+    unloaded = [not_loaded(tree, objective.file, one.problem) for objective, one in outcomes if one.problem]
+    if gaps := [run for run in unloaded if run.outcome is LeadOutcome.NEVER_RAN]:
+        return gaps[0]
+    loaded = [(objective, outcome) for objective, outcome in outcomes if not outcome.problem]
+    if not loaded:
+        return _FOR_ANOTHER_PLATFORM
+    return _fell_short(tree, case, *max(loaded, key=lambda pair: (_was_entered(case, pair[1]), pair[1].tries)))
+
+
+def not_loaded(tree: Tree, file: str, problem: Failure) -> LeadRun:
+    if _is_for_another_platform(tree, problem):
+        return _FOR_ANOTHER_PLATFORM
+    start = f"{harmless(file)} does not import"
+    if problem.missing:
+        return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: it needs {problem.missing}", ADVICE)
+    advice = "Give it what it needs with `env`, `build` or `environment` under [runner] in target.toml."
+    return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: {_told(problem)}", advice)
+
+
+def cannot_run(language: str, complaint: str) -> LeadRun:
+    """The complaint's last sentence is its remedy, if it has several."""
+    text = harmless(" ".join(complaint.split()))
+    cause, _, remedy = text.rpartition(". ")
+    why = f"no {language} code could be run: {cause or text.rstrip('.')}"
+    return LeadRun(LeadOutcome.NEVER_RAN, why, remedy if cause else "Mend that, or [runner] in target.toml.")
+
+
+def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) -> LeadRun:
+    entry, failure, line = harmless(objective.entry.name), outcome.failure, case.lead.line
+    if outcome.is_fatal:
+        return _needs_a_testcase(case, f"loading or calling {entry} ends or blocks the process")
+    if not outcome.tries and objective.orders["requests"]:
+        return _needs_a_testcase(case, f"no application was found that serves the route {entry}")
+    if not outcome.tries:
+        return _needs_a_testcase(case, f"{entry} cannot be called from outside with a text")
+    if failure and _is_for_another_platform(tree, failure):
+        return _FOR_ANOTHER_PLATFORM
+    if failure and failure.missing:
+        return LeadRun(LeadOutcome.NEVER_RAN, f"{entry} needs {failure.missing} before line {line}", ADVICE)
+    if outcome.stalls:
+        return _needs_a_testcase(case, f"{entry} was still running after a second, and had not come to line {line}")
+    if failure:
+        return _needs_a_testcase(case, f"{entry} failed before line {line}, with {_told(failure)}")
+    if _was_entered(case, outcome):
+        return _needs_a_testcase(case, f"{harmless(case.function.name)} returned without running line {line}")
+    return _needs_a_testcase(case, f"no try of {entry} came to {harmless(case.function.name)}")
+
+
+def _needs_a_testcase(case: Case, why: str) -> LeadRun:
+    advice = f"Name a --model to review it, or read it and run `ousast dismiss {case.lead.id} --why TEXT`."
+    return LeadRun(LeadOutcome.NEVER_RAN, why, advice)
+
+
+def _was_entered(case: Case, outcome: Scouted) -> bool:
+    return any(
+        case.function.first_line <= line <= case.function.last_line for line in outcome.ran.get(case.lead.file, ())
+    )
+
+
+def _told(failure: Failure) -> str:
+    return f"{failure.error} ({harmless(failure.file)}:{failure.line})" if failure.file else failure.error
+
+
+def _is_for_another_platform(tree: Tree, failure: Failure) -> bool:
+    """It lacks what only another platform has, or it asked which platform this is and refused."""
+    if failure.missing:
+        return re.fullmatch(_FOREIGN_MODULE, failure.missing.partition(".")[0]) is not None
+    if re.search(_FOREIGN_NAME, failure.error):
+        return True
+    lines = tree.lines(failure.file)[max(failure.line - 2, 0) : failure.line] if failure.file else []
+    return bool(lines and re.search(_REFUSES, lines[-1]) and re.search(_ASKS_THE_PLATFORM, "\n".join(lines)))

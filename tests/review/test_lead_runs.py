@@ -1,0 +1,156 @@
+import shutil
+import threading
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from ousast.board.schema import open_board
+from ousast.probe.measured import LeadOutcome
+from ousast.review.case import Tree
+from ousast.review.gathering import gather
+from ousast.review.proving.prover import Prover, ProverContext
+from ousast.sandbox.local import Sandbox
+from ousast.workspace import Target, Workspace
+
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed.")
+
+PYTHON = '''\
+import json
+import os
+import re
+
+
+def scrubbed(name):
+    """A docstring is not code."""
+    name = re.sub("[^a-z]", "", name)
+    # Neither is a comment.
+    return os.system(
+        "echo " + name
+    )
+
+
+def gated(line):
+    if line.startswith("to all: "):
+        os.system("echo " + line)
+
+
+def decoded(text):
+    order = json.loads(text)
+    os.system("echo " + order["word"])
+
+
+def lazy(name):
+    import quillpen
+    os.system("echo " + name)
+
+
+def _orphan(name):
+    def inner(): return 1
+    os.system("echo " + name)
+
+
+def outer(name):
+    def inner(): return 1
+    os.system("echo " + name.encode().hex())
+'''
+NODE = """\
+const { execSync } = require("child_process");
+
+function scrubbed(name) {
+  const word = name.replace(/[^a-z]/g, "");
+  // A comment is not code.
+  return execSync("echo " + word);
+}
+
+function gated(line) {
+  if (line === "to all") {
+    execSync("echo " + line);
+  }
+}
+
+function decoded(text) {
+  const order = JSON.parse(text);
+  execSync("echo " + order.word);
+}
+
+const idle = (word) => word.trim();
+module.exports = { scrubbed, gated, decoded };
+"""
+
+
+def python_module(start, name):
+    return f'import os\nimport sys\n{start}\n\n\ndef {name}(word):\n    os.system("echo " + word)\n'
+
+
+def node_module(start, name):
+    body = '  require("child_process").execSync("echo " + word);'
+    return f"{start}\nfunction {name}(word) {{\n{body}\n}}\nexports.{name} = {name};\n"
+
+
+FILES = {
+    "desk.py": PYTHON,
+    "lacking.py": python_module("import inkwell", "lacking"),
+    "unset.py": python_module('HOME = os.environ["DESK_HOME"]', "unset"),
+    "registry.py": python_module("import winreg", "registry"),
+    "refusing.py": python_module('if sys.platform != "darwin":\n    raise ImportError("Not here.")', "refusing"),
+    "leaving.py": python_module("os._exit(0)", "leaving"),
+    "desk.js": NODE,
+    "lacking.js": node_module('require("blotter");', "lacking"),
+    "page.js": node_module("window.title = 1;", "page"),
+    "desk.rb": 'def greet(word)\n  system("echo " + word)\nend\n',
+}
+
+
+def prove(target, held):
+    tree = Tree(target)
+    tree.index.refresh()
+    cases = gather(tree, [], []).cases
+    sandbox = Sandbox(target.folder / "scratch")
+    prover = Prover(tree, cases, ProverContext(open_board(target), sandbox, held, "run", threading.Event(), len))
+    assert prover.try_markers(cases)
+    runs = prover.lead_runs(cases)
+    return prover, {f"{case.lead.file} {case.lead.function}": runs[case.lead.id] for case in cases}
+
+
+@pytest.fixture(scope="module")
+def proved(new_user):
+    user = new_user()
+    target = Target(Workspace(user.workspace), "desk", user.tree(FILES))
+    with ExitStack() as held:
+        prover, runs = prove(target, held)
+        yield SimpleNamespace(prover=prover, runs=runs, target=target, held=held)
+
+
+@pytest.mark.parametrize("lead", ["desk.py scrubbed", pytest.param("desk.js scrubbed", marks=needs_node)])
+def test_a_lead_whose_line_ran_with_markers_ran_clean(proved, lead):
+    assert proved.runs[lead].outcome is LeadOutcome.RAN_CLEAN
+
+
+@pytest.mark.parametrize(
+    ("lead", "why", "advice"),
+    [
+        ("desk.py gated", "gated returned without running line 17", "ousast dismiss"),
+        ("desk.py decoded", "failed before line 22, with json.decoder.JSONDecodeError", "--model"),
+        ("desk.py lazy", "needs quillpen before line 27", "ousast install"),
+        ("desk.py _orphan", "no route or public function reaches it", "ousast dismiss"),
+        ("lacking.py lacking", "lacking.py does not import: it needs inkwell", "ousast install"),
+        ("unset.py unset", "KeyError: 'DESK_HOME' (unset.py:3)", "`env`"),
+        ("leaving.py leaving", "ends or blocks the process", "ousast dismiss"),
+        pytest.param("desk.js gated", "gated returned without running line 11", "ousast dismiss", marks=needs_node),
+        pytest.param("desk.js decoded", "failed before line 17, with SyntaxError", "--model", marks=needs_node),
+        pytest.param("lacking.js lacking", "it needs blotter", "ousast install", marks=needs_node),
+    ],
+)
+def test_a_lead_that_never_ran_has_a_cause_and_a_remedy(proved, lead, why, advice):
+    run = proved.runs[lead]
+    assert run.outcome is LeadOutcome.NEVER_RAN
+    assert why in run.why
+    assert advice in run.advice
+
+
+@needs_node
+def test_other_platforms_and_languages_are_no_gap(proved):
+    for lead in ("registry.py registry", "refusing.py refusing", "page.js page", "desk.rb greet"):
+        assert proved.runs[lead].outcome is LeadOutcome.TRACED_ONLY, lead
+    assert sorted(proved.prover.unloadable()) == ["lacking.js", "lacking.py", "unset.py"]
