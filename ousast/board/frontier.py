@@ -12,7 +12,7 @@ from ousast.probe.coverage import Coverage
 from ousast.probe.prober import Prober
 from ousast.source import access
 from ousast.source.index import Call, Function
-from ousast.source.ranking import Ranking, danger, weight
+from ousast.source.ranking import Ranking, danger
 
 _ERROR_PATH = re.compile(r"\b(goto|return|abort|exit)\b")
 _LONGEST_BLOCK = 12
@@ -121,7 +121,7 @@ class Frontier:
         blocks = self._blocks[gate]
 
         def lead(kind: Kind, function: Function, line: int, score: float) -> Lead:
-            return Lead(kind, function, gate, line, score * weight(function.file))
+            return Lead(kind, function, gate, line, score * self._ranking.weight(function.file))
 
         # The scores rank functions never entered, then lines never run, then reviews, then clean-up.
         for call in self._index.calls(gate):

@@ -53,8 +53,8 @@ class Index(NativeIndex):
 
     def modules_key(self) -> str:
         """Changes whenever the facts outside C and C++ do."""
-        rows = self._database.rows("SELECT path, content || cut_short FROM modules ORDER BY path")
-        rules = self._database.rows("SELECT key FROM rules ORDER BY id")
+        rows = self._database.rows("SELECT path, content || cut_short || test FROM modules ORDER BY path")
+        rules = self._database.rows("SELECT key FROM rules WHERE id < 3 ORDER BY id")
         return digest(*(part for row in (*rules, *rows) for part in row))
 
     def files(self) -> list[File]:

@@ -64,6 +64,11 @@ class NativeIndex:
         rows = self._database.rows("SELECT path, test, vendored, cut_short, refusal FROM files ORDER BY path")
         return [File(os.fsdecode(row[0]), bool(row[1]), bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
+    def test_files(self) -> Callable[[str], bool]:
+        """Return a test for whether a path is a test or an example. A file that is not indexed goes by its name."""
+        known = {os.fsdecode(path): bool(test) for path, test in self._database.rows("SELECT path, test FROM files")}
+        return lambda path: known[path] if path in known else tree.is_test(path)
+
     def functions(self) -> list[Function]:
         return self._functions("ORDER BY f.path, s.id")
 

@@ -35,10 +35,6 @@ class Ranked(NamedTuple):
     reasons: list[Reason]
 
 
-def weight(file: str) -> float:
-    return _OUTSIDE_PRODUCT if tree.is_test(file) or tree.is_vendored(file) else 1
-
-
 def danger(sinks: list[Sink]) -> float:
     """Without the ranking's ceilings, so that stretches of code can be added up and compared."""
     return sum(_DANGER[sink.operation] for sink in sinks) + _PER_UNCHECKED * len(_unchecked(sinks))
@@ -50,6 +46,7 @@ class Ranking:
     def __init__(self, target: Target, index: Survey, sandbox: Sandbox) -> None:
         self._target = target
         self._index = index
+        self._is_test = index.test_files()
         self._sinks = index.sinks()
         history = past_fixes(target, sandbox)
         self.history_gap = history.gap
@@ -59,6 +56,9 @@ class Ranking:
             # A function that has moved is still known by its name, if no other has it.
             if file in homes or (len(homes) == 1 and not (target.source / file).exists()):
                 self._commits[file if file in homes else homes.pop(), name].append(commit)
+
+    def weight(self, file: str) -> float:
+        return _OUTSIDE_PRODUCT if self._is_test(file) or tree.is_vendored(file) else 1
 
     def sinks(self, function: Function) -> list[Sink]:
         return self._sinks.get(function, [])
@@ -73,7 +73,7 @@ class Ranking:
             functions = self._index.functions()
             key = self._index.content_key()
             ways = remembered(self._target.folder / "reach.json", key, lambda: distances(self._index.graph()))
-        weights = {file: weight(file) for file in {function.file for function in functions}}
+        weights = {file: self.weight(file) for file in {function.file for function in functions}}
         rows = []
         for function, way in zip(functions, ways, strict=True):
             reasons = [_reach(way), *_code(self.sinks(function)), *self._fixes(function)]
@@ -82,7 +82,7 @@ class Ranking:
             total = sum(reason.points for reason in reasons)
             score = round(total * weights[function.file], 2)
             if weights[function.file] < 1:
-                role = "test or example" if tree.is_test(function.file) else "vendored"
+                role = "test or example" if self._is_test(function.file) else "vendored"
                 reasons.append(Reason("role", round(score - total, 2), f"{role} code"))
             rows.append(Ranked(function, score, reasons))
         return sorted(rows, key=lambda row: -row.score)

@@ -72,6 +72,7 @@ MIGRATIONS = [
         DELETE FROM mentions WHERE file = old.id;
     END
     """,
+    "INSERT OR IGNORE INTO unresolved VALUES (1)",  # Which files are tests now depends on how the tree uses them.
 ]
 
 # A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
@@ -187,8 +188,11 @@ class NativeFiles(FileKind[FileFacts]):
         super().synchronise(database, root, checkpoint)
         # The mark outlasts a refresh that was stopped before it got here.
         if database.row("SELECT 1 FROM unresolved"):
+            from ousast.source.roles import mark_tests  # An index that is up to date has no use for it.
+
             with database.transaction():
                 database.rows(_RESOLVE_STATIC_MACROS)
+                mark_tests(database, root)
                 database.rows("DELETE FROM unresolved")
 
     def insert(self, database: Database, path: str, state: State, facts: FileFacts) -> None:

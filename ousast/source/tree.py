@@ -10,9 +10,9 @@ from ousast.storage import digest, write_atomically
 from ousast.version import VERSION
 
 C_SOURCES = (".c",)
-CPP_SOURCES = (".cc", ".cpp", ".cxx", ".c++")
+CPP_SOURCES = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CC", ".CPP", ".CXX")
 SOURCES = C_SOURCES + CPP_SOURCES
-HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".H")
 C_FAMILY = (*SOURCES, *HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
@@ -27,7 +27,7 @@ _VENDORED = (
 
 
 def is_test(path: str) -> bool:
-    """Tests, examples and benchmarks: code that uses the product but is not shipped as it."""
+    """Return whether the path is named like a test, an example or a benchmark. The index knows which files are."""
     return re.search(_TEST, path) is not None
 
 

@@ -12,7 +12,7 @@ from ousast.source import access, reading
 from ousast.source.facts import Function
 from ousast.source.guards import guards
 from ousast.source.masking import mask
-from ousast.source.ranking import Ranking, weight
+from ousast.source.ranking import Ranking
 from ousast.source.survey import Survey
 from ousast.storage import digest
 from ousast.workspace import Target
@@ -48,7 +48,7 @@ class Codebase:
     @cached_property
     def product(self) -> list[Function]:
         """The functions outside tests and vendored code."""
-        file_weight = cache(weight)
+        file_weight = cache(self.ranking.weight)
         return [function for function in self.index.functions() if file_weight(function.file) == 1]
 
     @cached_property

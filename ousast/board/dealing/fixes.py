@@ -10,7 +10,7 @@ from ousast.board.dealing.likeness import Match, traits
 from ousast.board.dealing.prospect import Prospect, Scene, named
 from ousast.source.history import Fix, past_fixes
 from ousast.source.masking import mask
-from ousast.source.ranking import weight
+from ousast.source.tree import is_test, is_vendored
 
 _NEWEST = 300
 _LEAST_SHARE = 0.55
@@ -40,7 +40,8 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
 
 def telling(fixes: list[Fix]) -> Iterator[tuple[Fix, float]]:
     """The newest that changed a product's code, each with a weight that falls with its age."""
-    kept = [fix for fix in fixes if weight(fix.file) == 1 and _code(side(fix, "-")) != _code(side(fix, "+"))]
+    in_product = (fix for fix in fixes if not (is_test(fix.file) or is_vendored(fix.file)))
+    kept = [fix for fix in in_product if _code(side(fix, "-")) != _code(side(fix, "+"))]
     return ((fix, 1 - age / (2 * _NEWEST)) for age, fix in enumerate(kept[:_NEWEST]))
 
 
@@ -50,7 +51,7 @@ def side(fix: Fix, mark: str) -> list[str]:
 
 
 def namesakes_of(codebase: Codebase, fix: Fix, pattern: list[str]) -> list[Match]:
-    functions = (function for function in codebase.definitions(fix.function) if weight(function.file) == 1)
+    functions = (one for one in codebase.definitions(fix.function) if codebase.ranking.weight(one.file) == 1)
     return [codebase.likeness.within(function, pattern) for function in functions]
 
 

@@ -14,7 +14,6 @@ from ousast.board.dealing.public import destroys, show_contract, show_related
 from ousast.board.frontier import functions_behind
 from ousast.probe.drivers import api, naming
 from ousast.source.facts import Function
-from ousast.source.ranking import weight
 
 _MOST_BEHIND = 4
 _CARDS_PER_OBJECT = 6
@@ -40,7 +39,8 @@ def prospects(scene: Scene) -> Iterator[Prospect]:
     for function, declared in scene.admission.interface.by_definition.items():
         subject = _subject(declared)
         is_change = subject and declared.short_name in _CHANGES and not destroys(declared, {subject})
-        if is_change and weight(function.file) == 1 and (releases := _releases(scene.codebase, function)):
+        is_product = scene.codebase.ranking.weight(function.file) == 1
+        if is_change and is_product and (releases := _releases(scene.codebase, function)):
             objects = sum(bool(one.type.pointee.object.tag) for one in declared.parameters)
             # Two objects may be one, or own each other.
             score = 4 * (releases[0].function == function) + 2 * min(objects, 3) + min(len(releases), 4)

@@ -30,7 +30,7 @@ class Interface:
         self.index = NativeIndex(target)
         self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, prober.sandbox)
         library = self.compiler.symbols(build.manifest.library)
-        layout = Layout(build.tree, self.index.includes())
+        layout = Layout(build.tree, self.index)
         headers, apis = Generator(self.compiler, layout, library, self.index, prober.recipe).public_apis()
         self.headers = {one.header.path: one.header.unit for one in headers}
         self.visible = set(self.headers).union(*(one.includes for one in headers))

@@ -59,7 +59,7 @@ class Builder:
             raise BuildFailed(f"{failure}\n{advice(self._target)}") from None
         remove(self._folder / "source")
         self._notes += [f"{name}{NOT_BUILT}{_gist(why)}" for name, why in compiled.complaints.items()]
-        layout = Layout(self._folder / "tree", self._index.includes())
+        layout = Layout(self._folder / "tree", self._index)
         symbols = self._compiler.symbols([*compiled.units, *self._drivers_among_tests(layout, compiled)])
         symbols = with_inline_bodies(symbols, self._compiler, layout, self._index)
         library = {unit: names for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,8 +108,8 @@ class Attempts(NamedTuple):
                 raise
             self.say(f"{system.name} cannot be used. {missing_tool}")
             return Compiled(system, [], [], {system.name: str(missing_tool)}, complete=False)
-        layout = loose.Layout(folder / "tree", self.facts.includes())
-        product = self._product(layout.files)
+        layout = loose.Layout(folder / "tree", self.facts)
+        product = self._product(layout)
         own = [unit for unit in captured.units if unit.file.removeprefix(TREE) in product]
         others = self._left_out(layout, product, own, system.folder if own and not captured.complaint else None)
         wanted = [with_user_flags(unit, self.recipe) for unit in (*own, *others)]
@@ -121,7 +121,7 @@ class Attempts(NamedTuple):
             complaints[system.name] = captured.complaint
         complete = bool(own) and not captured.complaint and not any(complaint for _, complaint in results[: len(own)])
         complete &= system.generates or all(
-            tree.is_test(path) or self.recipe.excludes(path) for path in captured.absent
+            layout.is_test(path) or self.recipe.excludes(path) for path in captured.absent
         )
         units = [unit for unit, complaint in results if not complaint]
         return Compiled(system, units, captured.libraries, complaints, complete)
@@ -140,11 +140,11 @@ class Attempts(NamedTuple):
         remove(destination)
         return self._capture(system._replace(programs=(*system.programs, *captured.lacking)), destination)
 
-    def _product(self, files: Sequence[str]) -> set[str]:
+    def _product(self, layout: loose.Layout) -> set[str]:
         """The sources and headers to build: not the tests, unless there is nothing else."""
-        code = {path for path in files if path.endswith(tree.SOURCES + tree.HEADERS)}
+        code = {path for path in layout.files if path.endswith(tree.SOURCES + tree.HEADERS)}
         code -= {path for path in code if self.recipe.excludes(path) or "/CMakeFiles/" in path}
-        return {path for path in code if not tree.is_test(path)} or code
+        return {path for path in code if not layout.is_test(path)} or code
 
     def _left_out(self, layout: loose.Layout, product: set[str], own: list[Unit], covered: str | None) -> list[Unit]:
         """What the build did not compile: optional modules beside what it did, and all outside the part it covered."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ousast.probe.build.manifest import TREE, Unit
 from ousast.source import tree
+from ousast.source.native import NativeIndex
 
 _STANDARD_HEADER = re.compile(
     r"(assert|ctype|dirent|endian|errno|fcntl|features|float|getopt|inttypes|limits|locale|math|memory|pthread|regex"
@@ -40,6 +41,8 @@ def repairs(unit: Unit) -> Iterator[Unit]:
     """The unit under other standards, and with the headers that other compilers happened to bring in."""
     for flags in _CPP_REPAIRS if unit.is_cpp else _C_REPAIRS:
         yield unit._replace(flags=(*unit.flags, *flags))
+    if unit.file.endswith(".C"):  # Where names had no case, it was the ending of plain C.
+        yield unit._replace(flags=("-xc", *(flag for flag in unit.flags if "++" not in flag)))
 
 
 def is_for_other_platform(path: str) -> bool:
@@ -49,20 +52,21 @@ def is_for_other_platform(path: str) -> bool:
 class Layout:
     """Where a prepared tree keeps its headers."""
 
-    def __init__(self, root: Path, includes: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, root: Path, index: NativeIndex) -> None:
         self.root = root
+        self.is_test = index.test_files()
         entries = dict(tree.walk(root))
         self.links = {path for path, entry in entries.items() if entry.is_symlink()}
         plain = {os.path.realpath(root / path) for path in entries.keys() - self.links} if self.links else set()
         self.files = [path for path in entries if path not in self.links or os.path.realpath(root / path) in plain]
         """The regular files, and the links that lead to one of them."""
         self._readable = set(self.files)
-        self._includes = includes
+        self._includes = index.includes()
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in self.files:
             if not is_for_other_platform(path):
                 self._by_name[os.path.basename(path)].append(path)
-        self._included = {os.path.basename(name) for file, name in includes if not tree.is_test(file)}
+        self._included = {os.path.basename(name) for file, name in self._includes if not self.is_test(file)}
         self.flags = (*self._include_flags(for_tests=False), *self._config_flags())
 
     def text(self, path: str) -> str:
@@ -74,7 +78,7 @@ class Layout:
 
     def foreign_headers(self) -> list[str]:
         """What the product includes from outside the tree."""
-        names = {name for file, name in self._includes if not tree.is_test(file)}
+        names = {name for file, name in self._includes if not self.is_test(file)}
         return sorted(name for name in names if not self._by_name.get(os.path.basename(name)))
 
     def unit(self, path: str, built: Sequence[Unit]) -> Unit:
@@ -84,7 +88,7 @@ class Layout:
         peers = (peer for folder in folders for peer in built if peer.file.startswith(folder))
         nearest = next((peer for peer in peers if peer.is_cpp == unit.is_cpp), unit)
         standard = ("-std=gnu++17",) if unit.is_cpp else ()
-        own = self._include_flags(for_tests=True) if tree.is_test(path) else ()
+        own = self._include_flags(for_tests=True) if self.is_test(path) else ()
         return unit._replace(flags=tuple(dict.fromkeys((*standard, *nearest.flags, *self.flags, *own))))
 
     def implementations(self, headers: Sequence[str], sources: Sequence[Unit]) -> Iterator[Unit]:
@@ -105,19 +109,19 @@ class Layout:
             if (
                 _STANDARD_HEADER.fullmatch(name)
                 or is_for_other_platform(includer)
-                or tree.is_test(includer) != for_tests
+                or self.is_test(includer) != for_tests
             ):
                 continue
             homes = [path for path in self._by_name[os.path.basename(name)] if f"/{path}".endswith(f"/{name}")]
             if homes and os.path.join(os.path.dirname(includer), name) not in homes[1:]:
-                home = min(homes, key=lambda path: (tree.is_test(path), tree.is_vendored(path), len(path)))
+                home = min(homes, key=lambda path: (self.is_test(path), tree.is_vendored(path), len(path)))
                 folders[home.removesuffix(name)] += 1
         shadowing = {
             path.removesuffix(name)
             for name in filter(_STANDARD_HEADER.fullmatch, list(self._by_name))
             for path in self._by_name[name]
         }
-        for folder in sorted({"", *folders}, key=lambda folder: (tree.is_test(folder), -folders[folder], folder)):
+        for folder in sorted({"", *folders}, key=lambda folder: (self.is_test(folder), -folders[folder], folder)):
             # A header of the tree that is named like a standard one must not stand in for it.
             yield ("-iquote" if folder in shadowing else "-I") + os.path.normpath(TREE + folder)
 

@@ -25,7 +25,7 @@ class Unit(NamedTuple):
 
     @property
     def is_cpp(self) -> bool:
-        return self.file.endswith(CPP_SOURCES) or "-xc++" in self.flags
+        return "-xc++" in self.flags or (self.file.endswith(CPP_SOURCES) and "-xc" not in self.flags)
 
 
 class Origin(StrEnum):

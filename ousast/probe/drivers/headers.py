@@ -37,7 +37,7 @@ class Header(NamedTuple):
 def candidates(layout: Layout, library: Sequence[Unit], paths: Sequence[str]) -> tuple[list[Header], bool]:
     """The headers that may be public, and whether the tree itself says that they are."""
     paths = [path for path in paths if not is_for_other_platform(path)]
-    for is_secondary in (tree.is_test, tree.is_vendored):
+    for is_secondary in (layout.is_test, tree.is_vendored):
         paths = [path for path in paths if not is_secondary(path)] or paths
     paths = [path for path in paths if not says_private(path, layout)]
     installed = _installed_names(layout)
@@ -79,7 +79,7 @@ def says_private(path: str, layout: Layout) -> bool:
 
 
 def _installed_names(layout: Layout) -> set[str]:
-    own = (path for path in layout.files if not tree.is_test(path) and not tree.is_vendored(path))
+    own = (path for path in layout.files if not layout.is_test(path) and not tree.is_vendored(path))
     said = []
     for text in (layout.text(path) for path in own if _BUILD_FILE.search(path)):
         rules = " ".join(_INSTALL_RULE.findall(text))

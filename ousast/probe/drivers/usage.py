@@ -8,7 +8,6 @@ from functools import cache
 from ousast.probe.build.loose import Layout
 from ousast.probe.drivers.api import Api, Function, Kind
 from ousast.probe.drivers.documentation import Commented
-from ousast.source import tree
 from ousast.source.facts import Call, last_component
 from ousast.source.native import NativeIndex
 
@@ -31,7 +30,7 @@ class Usage:
         programs = {function.file for function in index.definitions("main")}
         for call in index.all_calls():
             caller, callee = last_component(call.caller.name), last_component(call.callee)
-            if tree.is_test(call.caller.file) or call.caller.file in programs:
+            if layout.is_test(call.caller.file) or call.caller.file in programs:
                 self._examples[callee].append(call)
             else:
                 self._callees[caller].add(callee)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ousast.source import access
 from ousast.source.facts import last_component
 from ousast.source.polyglot import files
 from ousast.source.store import FileKind, State
@@ -37,6 +38,12 @@ class Modules(FileKind["Module"]):
         super().synchronise(database, root, checkpoint)
         if not self.is_whole(database):
             database.rows("REPLACE INTO rules VALUES (2, 'whole')")
+        if database.row("SELECT key FROM rules WHERE id = 3") != (key := _roles_key(database, root),):
+            from ousast.source.polyglot.roles import mark_tests  # An index that is up to date has no use for it.
+
+            with database.transaction():
+                mark_tests(database, root)
+                database.rows("REPLACE INTO rules VALUES (3, ?)", key)
 
     def update(self, database: Database, root: Path, stamps: dict[str, str], checkpoint: Callable[[], None]) -> None:
         if database.row("SELECT key FROM rules WHERE id = 1") != (_rules_key(),):
@@ -64,6 +71,14 @@ class Modules(FileKind["Module"]):
         )
         imported = {word for module, name in facts.imports.values() for word in (name, Path(module).stem)}
         database.many("INSERT INTO mentions VALUES (?, ?)", ((name, file) for name in imported.union(facts.called)))
+
+
+def _roles_key(database: Database, root: Path) -> str:
+    """Return a key for all that decides which modules are tests."""
+    modules = database.rows("SELECT path, content || id FROM modules ORDER BY path")
+    has_c = database.row("SELECT 1 FROM files WHERE NOT test")
+    manifests = ("\n".join(access.lines(root, name)) for name in files.MANIFESTS if modules)
+    return digest(str(has_c), *manifests, *(part for module in modules for part in module))
 
 
 @cache

@@ -1,0 +1,81 @@
+"""Decides which files outside C and C++ are tests or tools. A name raises the suspicion, and the tree's use decides."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ousast.source import access, tree
+from ousast.source.polyglot.files import BESIDE_THE_PRODUCT, MANIFESTS, is_product, language_of
+from ousast.source.polyglot.imports import Layout
+from ousast.storage import Database
+
+_FRAMEWORK = re.compile(
+    r"(?i)(pytest|unittest|doctest|nose2?|hypothesis|django\.test|testing|node:test|jest|@jest|vitest|mocha|chai|ava|tape?"
+    r"|supertest|@playwright|rspec|minitest|test/unit|org\.(junit|testng)|kotlin\.test|PHPUnit|NUnit|Xunit)([./\\].*)?"
+)
+_TEST_FOLDER = re.compile(r"(?i)(^|/)(\w+[_-])?(tests?|testing|testsuite|unit_?tests?|regress(ion)?)([_-]\w+)?/")
+_SOURCE_FOLDERS = ("src", "lib", "app", "internal", "pkg")
+_IMPORTS = "SELECT path, json_extract(facts, '$[3]') FROM flows JOIN modules ON id = file"
+_HOLDS_TESTS = """
+    SELECT path FROM modules WHERE id IN (
+        SELECT file FROM definitions WHERE kind = 'function' AND short LIKE 'test%'
+        UNION SELECT file FROM mentions WHERE name IN ('describe', 'it', 'test')
+    )
+"""
+_ENTRY_POINT = re.compile(r"([\w.]+):\w")
+
+Imports = Mapping[str, list[tuple[str, str]]]
+"""For each file, the modules that it imports, each with the name that it takes from there."""
+
+
+def mark_tests(database: Database, root: Path) -> None:
+    """Set the `test` column of every module in the index."""
+    marked = {os.fsdecode(path): bool(test) for path, test in database.rows("SELECT path, test FROM modules")}
+    suspects = {path for path in marked if not is_product(path)}
+    tests = suspects and suspects - _used_as_product(database, root, set(marked), suspects)
+    wrong = [(path in tests, os.fsencode(path)) for path, test in marked.items() if test != (path in tests)]
+    database.many("UPDATE modules SET test = ? WHERE path = ?", wrong)
+
+
+def _used_as_product(database: Database, root: Path, paths: set[str], suspects: set[str]) -> set[str]:
+    imports = {os.fsdecode(path): list(json.loads(named).values()) for path, named in database.rows(_IMPORTS)}
+    framed = {path for path in suspects if any(_FRAMEWORK.fullmatch(module) for module, _ in imports[path])}
+    doubtful = suspects - framed
+    holding_tests = {os.fsdecode(path) for (path,) in database.rows(_HOLDS_TESTS)}
+    product, layout = paths - suspects, Layout(paths)
+    used = doubtful & set(_entry_points(root, layout))
+    used |= {path for path in doubtful - holding_tests if _lies_within_product(path, product)}
+    if not (product or used or database.row("SELECT 1 FROM files WHERE NOT test")):
+        used = {path for path in doubtful - holding_tests if not _TEST_FOLDER.search(path)}  # It is the only code.
+    importers = product | used
+    while importers := (doubtful - used) & set(_imported_by(importers, imports, layout)):
+        used |= importers
+    return used
+
+
+def _lies_within_product(path: str, product: set[str]) -> bool:
+    """Inside the product's own package, `docs` or `samples` is as likely a feature as it is a folder of examples."""
+    if _TEST_FOLDER.search(path) or re.search(BESIDE_THE_PRODUCT, path) or path.endswith("_test.go"):
+        return False
+    folders = (folder for folder in Path(path).parents[:-1] if not tree.is_test(f"{folder}/"))
+    return any(folder.name in _SOURCE_FOLDERS or f"{folder}/__init__.py" in product for folder in folders)
+
+
+def _imported_by(importers: set[str], imports: Imports, layout: Layout) -> Iterator[str]:
+    for importer in importers:
+        for module, name in imports[importer]:
+            # Importing a folder of Go brings all of its files, but for its tests.
+            yield from (path for path in layout.files(importer, module, [name]) if not path.endswith("_test.go"))
+
+
+def _entry_points(root: Path, layout: Layout) -> Iterator[str]:
+    """Yield the files that the package's manifest offers to its users."""
+    for manifest in MANIFESTS:
+        text = "\n".join(access.lines(root, manifest))
+        if manifest != "package.json":
+            yield from (path for name in _ENTRY_POINT.findall(text) for path in layout.files("setup.py", name, []))
+            continue
+        for offer in re.findall(r'"(?:main|module|bin|exports|start)"\s*:\s*("[^"]*"|\{[^}]*\})', text):
+            yield from (os.path.normpath(word) for word in re.findall(r"[\w./-]+", offer) if language_of(word))

@@ -1,0 +1,103 @@
+"""Decides which C and C++ files are tests or examples. A name raises the suspicion, and the tree's use decides."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from ousast.source import access, tree
+from ousast.storage import Database
+
+_FRAMEWORK = re.compile(
+    r"(gtest|gmock|catch2|doctest|boost/test|cppunit|CppUTest|CUnit|criterion|benchmark|QtTest)/.*"
+    r"|(.*/)?(catch\.hpp|doctest\.h|cmocka\.h|QtTest)"
+)
+_FRAMEWORK_UNLESS_SHIPPED = ("check.h", "unity.h")
+"""A product may well have a header of its own with one of these names."""
+_STAND_IN = re.compile(r"(?i)mock|stub|fake")
+_DIRECTIVE = re.compile(r'\s*#\s*(if|endif|include)\w*\s*["<]?([^">\s]*)')
+_EXPORTS = """
+    SELECT path, name, short, kind FROM symbols JOIN files ON files.id = file
+    WHERE kind = 'type' OR (kind = 'function' AND NOT static)
+"""
+_DECLARED = "SELECT path, name FROM declared JOIN files ON id = file"
+
+
+def mark_tests(database: Database, root: Path) -> None:
+    """Set the `test` column of every file in the index."""
+    marked = {os.fsdecode(path): bool(test) for path, test in database.rows("SELECT path, test FROM files")}
+    tests = _Uses(database, root, list(marked)).tests()
+    wrong = [(path in tests, os.fsencode(path)) for path, test in marked.items() if test != (path in tests)]
+    database.many("UPDATE files SET test = ? WHERE path = ?", wrong)
+
+
+class _Uses:
+    """What the files include, declare and define."""
+
+    def __init__(self, database: Database, root: Path, paths: list[str]) -> None:
+        self._database = database
+        self._root = root
+        self._paths = paths
+        self._by_basename: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            self._by_basename[os.path.basename(path)].append(path)
+        rows = database.rows("SELECT path, name FROM includes JOIN files ON id = file")
+        self._includes = [(os.fsdecode(path), os.fsdecode(name)) for path, name in rows]
+
+    def tests(self) -> set[str]:
+        named = set(filter(tree.is_test, self._paths))
+        framed = {
+            path for path, name in self._includes if self._is_framework(name) and self._always_includes(path, name)
+        }
+        tests = named | framed
+        # A test that is named like one and uses a framework is a test, whatever else it offers.
+        doubtful = {path for path in tests - (named & framed) if not _STAND_IN.search(path)}
+        while doubtful and (needed := doubtful & {*self._included_by_product(tests), *self._bodies_for_product(tests)}):
+            tests -= needed
+            doubtful -= needed
+        return tests
+
+    def _is_framework(self, header: str) -> bool:
+        if header in _FRAMEWORK_UNLESS_SHIPPED:
+            return all(tree.is_test(path) or tree.is_vendored(path) for path in self._by_basename[header])
+        return _FRAMEWORK.fullmatch(header) is not None
+
+    def _always_includes(self, path: str, header: str) -> bool:
+        """Product code may carry its own tests behind an #if."""
+        depth = 0
+        for directive in filter(None, map(_DIRECTIVE.match, access.lines(self._root, path))):
+            if directive[1] != "include":
+                depth += 1 if directive[1] == "if" else -1
+            elif directive[2] == header and depth == 0:
+                return True
+        return False
+
+    def _included_by_product(self, tests: set[str]) -> Iterator[str]:
+        for includer, name in self._includes:
+            if includer not in tests:
+                beside = os.path.normpath(os.path.join(os.path.dirname(includer), name))
+                namesakes = self._by_basename[os.path.basename(name)]
+                homes = [path for path in namesakes if path == beside or f"/{path}".endswith(f"/{name}")]
+                if beside in homes:
+                    yield beside
+                elif len(homes) == 1 and homes[0] in tests and not os.path.exists(f"/usr/include/{name}"):
+                    yield homes[0]
+
+    def _bodies_for_product(self, tests: set[str]) -> Iterator[str]:
+        """Yield the files that alone define a function which a header of the product declares."""
+        declared = {name for path, name in self._database.rows(_DECLARED) if os.fsdecode(path) not in tests}
+        homes: dict[str, set[str]] = defaultdict(set)
+        types_of_tests, programs = set(), set()
+        for stored_path, name, short, kind in self._database.rows(_EXPORTS):
+            path = os.fsdecode(stored_path)
+            if kind == "type" and path in tests:
+                types_of_tests.add(short)
+            elif name == "main":
+                programs.add(path)
+            elif kind == "function" and short in declared:
+                homes[name].add(path)
+        for name, paths in homes.items():
+            # A test's own class may override a method that the product declares.
+            if len(paths) == 1 and types_of_tests.isdisjoint(name.split("::")[:-1]):
+                yield from paths - programs
