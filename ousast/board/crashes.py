@@ -2,14 +2,18 @@
 
 import json
 from enum import StrEnum
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.probe.build.manifest import Origin
 from ousast.probe.grading import Severity, grade
 from ousast.probe.kinds import DENIAL_OF_SERVICE, Reason
-from ousast.storage import Database
+from ousast.probe.rate import Rate
+from ousast.storage import Database, digest
 from ousast.workspace import Target
+
+UNREACHED = "Its input no longer reaches it, but nothing shows that the faulty code was mended."
 
 
 class Status(StrEnum):
@@ -45,6 +49,24 @@ class Entry(NamedTuple):
     run: str | None
     sanitizers: str
     epoch: str
+    signature: str = ""
+    """The signature that its crash has today. It is the id, until the function or the file is renamed."""
+    crashed_runs: int | None = None
+    runs: int | None = None
+    """Both counts are None unless the fault shows in only some runs."""
+    unreached: bool = False
+    """Its input has stopped showing the fault, although the faulty code was not mended."""
+
+    @property
+    def rate(self) -> Rate | None:
+        return Rate(self.crashed_runs, self.runs) if self.crashed_runs and self.runs else None
+
+    @property
+    def caveat(self) -> str | None:
+        """Why running its input may show nothing."""
+        if self.unreached:
+            return UNREACHED
+        return f"It shows in only some runs: {self.rate}." if self.rate else None
 
     @property
     def cwe(self) -> str:
@@ -77,8 +99,18 @@ class Crashes:
         self._board = board
         self.pending = target.folder / "filing"
 
-    def get(self, signature: str) -> Entry | None:
-        return next(iter(self._select("WHERE id = ?", signature)), None)
+    def get(self, wanted: str) -> Entry | None:
+        return next(iter(self._select("WHERE id = ?", wanted)), None)
+
+    def with_signature(self, signature: str) -> Entry | None:
+        return next(iter(self._select("WHERE signature = ?", signature)), None)
+
+    def id_for(self, signature: str) -> str:
+        """The id under which such a crash is or would be filed. A renamed finding may still hold the obvious one."""
+        if entry := self.with_signature(signature):
+            return entry.id
+        names = chain([signature], (digest(signature, str(rank))[:12] for rank in count()))
+        return next(name for name in names if not self.get(name))
 
     def all(self) -> list[Entry]:
         """The most severe first."""
@@ -97,7 +129,8 @@ class Crashes:
         return self._select("WHERE epoch != ?", epoch)
 
     def save(self, entry: Entry) -> None:
-        row = entry._asdict() | {"frames": json.dumps(entry.frames)}
+        row = entry._asdict() | {"frames": json.dumps(entry.frames), "signature": entry.signature or entry.id}
+        row["unreached"] = bool(entry.unreached)
         self._board.rows(f"INSERT OR REPLACE INTO crashes VALUES ({', '.join('?' * len(row))})", *row.values())
 
     def delete(self, entry: Entry) -> None:
@@ -116,6 +149,8 @@ class Crashes:
         """The entry as `--json` shows it."""
         fields = entry._asdict()
         del fields["epoch"], fields["sanitizers"]
+        fields["rate"] = entry.rate and round(entry.rate.share, 3)
+        fields["caveat"] = entry.caveat
         fields["input"] = str(self.folder(entry) / "input")
         if entry.reason:
             return fields | {"denial_of_service": entry.denial_of_service}
@@ -131,6 +166,7 @@ class Crashes:
                 origin=Origin(row.origin),
                 review=Review(row.review) if row.review else None,
                 frames=json.loads(str(row.frames)),
+                unreached=bool(row.unreached),
             )
             for row in stored
         ]

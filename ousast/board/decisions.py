@@ -26,6 +26,8 @@ class Decision(NamedTuple):
     offset: int = 0
     """Of the line in question, from the first line of `code`."""
     lapsed: bool = False
+    callees: str = ""
+    """The names of the tree's functions that `code` called, between spaces. They may be renamed."""
 
 
 def code_of(lines: list[str], function: Function) -> str:

@@ -63,6 +63,19 @@ MIGRATIONS = [
         lapsed INT, PRIMARY KEY (id, code)
     )
     """,
+    """
+    ALTER TABLE crashes ADD signature TEXT;
+    ALTER TABLE crashes ADD crashed_runs INT;
+    ALTER TABLE crashes ADD runs INT;
+    ALTER TABLE crashes ADD unreached INT NOT NULL DEFAULT 0;
+    UPDATE crashes SET signature = id;
+    CREATE INDEX crashes_by_signature ON crashes (signature);
+    ALTER TABLE decisions ADD callees TEXT NOT NULL DEFAULT '';
+    CREATE TABLE footprints (crash TEXT PRIMARY KEY, content BLOB);
+    CREATE TRIGGER drop_footprint AFTER DELETE ON crashes BEGIN
+        DELETE FROM footprints WHERE crash = old.id;
+    END
+    """,
 ]
 
 
