@@ -14,6 +14,7 @@ from ousast.probe.kinds import PROPERTY_PREFIX, PROPERTY_VIOLATION, Reason, is_o
 from ousast.probe.recipe import matches
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.symbols import SCHEMA, Frame, symbolize
+from ousast.sandbox.job import Stop
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import harmless
 from ousast.source.facts import last_component
@@ -25,6 +26,11 @@ _KEPT_FRAMES = 24
 _RECURSION_DEPTH = 32
 
 _ALLOCATION_FAILURES = {"allocation-size-too-big", "out-of-memory", "calloc-overflow", "reallocarray-overflow"}
+_LIMITS = {
+    Stop.TIME: ("timeout", Reason.HANG),
+    Stop.PROCESSES: ("process-limit", Reason.PROCESSES),
+    Stop.DISK: ("disk-limit", Reason.DISK),
+}
 
 
 class Crash(NamedTuple):
@@ -47,6 +53,11 @@ class Crash(NamedTuple):
 def blame_signature(harness: str, reason: Reason) -> str:
     """One for all the crashes that are laid at a harness's door for this reason."""
     return digest(harness, reason)[:12]
+
+
+def limit_passed(stop: Stop | None) -> tuple[str, Reason]:
+    """The kind and the reason of the crash of a job that was stopped so."""
+    return _LIMITS.get(stop or Stop.MEMORY, ("out-of-memory", Reason.MEMORY))
 
 
 def is_suppressed(site: Frame | None, patterns: tuple[str, ...]) -> bool:
@@ -156,7 +167,7 @@ def recursing(frames: Sequence[Frame]) -> Frame | None:
 
 
 def _from_limit(execution: Execution, samples: list[list[Frame]]) -> Crash:
-    kind, reason = ("timeout", Reason.HANG) if execution.ending is Ending.HUNG else ("out-of-memory", Reason.MEMORY)
+    kind, reason = limit_passed(Stop.TIME if execution.ending is Ending.HUNG else execution.stopped)
     outermost_first = [[frame for frame in reversed(sample) if frame.in_target] for sample in samples] or [[]]
     levels = zip(*outermost_first, strict=False)
     shared = takewhile(lambda level: len({frame.function for frame in level}) == 1, levels)

@@ -7,7 +7,7 @@ from ousast.probe import corpus
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Build, Harness, Origin, Variant
 from ousast.probe.corpus import Corpus
-from ousast.probe.replay import sanitizer_environment
+from ousast.probe.replay import KEEP_HANDLERS, sanitizer_environment
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest, write_atomically
@@ -16,7 +16,7 @@ from ousast.storage import digest, write_atomically
 _SANITIZER_OPTIONS = (
     "halt_on_error=0:suppress_equal_pcs=0:symbolize=0:print_legend=0:print_summary=0:malloc_context_size=0"
     ":detect_leaks=0:detect_odr_violation=0:quarantine_size_mb=16:allocator_may_return_null=1"
-    ":max_allocation_size_mb=256:handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
+    f":max_allocation_size_mb=256:{KEEP_HANDLERS}"
 )
 _ALWAYS = ("-timeout=3", "-rss_limit_mb=1536", "-close_fd_mask=3", "-artifact_prefix=crashes/", "-print_funcs=0")
 _FUZZING = ("-dict=dictionary", "-reload=0", "-print_final_stats=1", "-entropic_scale_per_exec_time=1")

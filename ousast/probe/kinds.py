@@ -49,6 +49,8 @@ class Reason(StrEnum):
     ASSERTION = "assertion or abort"
     EXCEPTION = "uncaught exception"
     MEMORY = "out of memory"
+    PROCESSES = "too many processes"
+    DISK = "out of disk space"
     RECURSION = "plain recursion"
     HANG = "hang"
     FLAKY = "flaky"
@@ -63,7 +65,8 @@ class Reason(StrEnum):
     SUPPRESSED = "suppressed in target.toml"
 
 
-DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.EXCEPTION, Reason.MEMORY, Reason.RECURSION, Reason.HANG}
+EXHAUSTION = {Reason.HANG, Reason.MEMORY, Reason.PROCESSES, Reason.DISK}
+DENIAL_OF_SERVICE = {Reason.NULL, Reason.ASSERTION, Reason.EXCEPTION, Reason.RECURSION, *EXHAUSTION}
 
 
 def is_out_of_bounds(kind: str) -> bool:

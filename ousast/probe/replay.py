@@ -1,5 +1,6 @@
 """Runs inputs through harnesses, each in a fresh process."""
 
+import os
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import accumulate, takewhile
@@ -14,10 +15,14 @@ from ousast.sandbox.local import Sandbox
 
 LARGEST_ALLOCATION_MB = 2048
 
+# At 2, a program cannot replace the handler. Only x86 can ask the processor what it offers without trying it.
+KEEP_HANDLERS = "handle_segv=2:handle_sigbus=2:handle_sigfpe=2:handle_abort=2:handle_sigtrap=1:handle_sigill=" + (
+    "2" if os.uname().machine == "x86_64" else "1"
+)
 # Leaks are not reported: most programs leave their memory to the system when they exit.
 SANITIZER_OPTIONS = (
     "detect_leaks=0:detect_stack_use_after_return=1:detect_odr_violation=0:print_stacktrace=1:report_error_type=1"
-    f":handle_abort=1:handle_sigill=1:handle_sigtrap=1:max_allocation_size_mb={LARGEST_ALLOCATION_MB}"
+    f":{KEEP_HANDLERS}:max_allocation_size_mb={LARGEST_ALLOCATION_MB}"
 )
 _LARGEST_BATCH = 1024
 _MOST_LOG_BYTES = 64 << 20
@@ -39,6 +44,8 @@ class Execution(NamedTuple):
     """All that the sanitizers wrote to their own channel."""
     hits: bytes
     """A counter for each edge of the binary."""
+    stopped: Stop | None = None
+    """The limit that it passed, if it is exhausted."""
 
     @property
     def clean(self) -> bool:
@@ -126,5 +133,6 @@ def _executions(result: Result, harnesses: Sequence[Harness], inputs: int) -> li
             ending = Ending(outcome) if outcome in tuple(Ending) else unfinished
             log = logs.get(case, b"").decode(errors="replace")
             hits = (f"hits.{case}" in names and result.read(f"hits.{case}")) or b""
-            by_input.setdefault(number, []).append(Execution(harnesses[index], ending, log, hits))
+            stopped = result.stopped if ending is Ending.EXHAUSTED else None
+            by_input.setdefault(number, []).append(Execution(harnesses[index], ending, log, hits, stopped))
     return list(by_input.values())

@@ -7,6 +7,7 @@ processes, and both memory and file size would count for each process alone.
 import os
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -57,11 +58,29 @@ def exceeded(pid: int, limits: Limits) -> Stop | None:
         family += children.get(member, ())
         if len(family) > limits.processes + 1:
             return Stop.PROCESSES
-    resident = 0
+    most = limits.memory_mb * MEGABYTE
+    # Forks share their pages, which the quick measure counts once for each. The fair one is slow to take.
+    return Stop.MEMORY if _total(family, _resident) > most and _total(family, _fair_share) > most else None
+
+
+def _total(family: list[int], measure: Callable[[psutil.Process], int]) -> int:
+    total = 0
     for member in family:
         with suppress(psutil.Error):
-            resident += psutil.Process(member).memory_info().rss
-    return Stop.MEMORY if resident > limits.memory_mb * MEGABYTE else None
+            total += measure(psutil.Process(member))
+    return total
+
+
+def _resident(process: psutil.Process) -> int:
+    return int(process.memory_info().rss)
+
+
+def _fair_share(process: psutil.Process) -> int:
+    """A process can forbid the reading of its share, and is then charged for all that it holds."""
+    try:
+        return int(process.memory_full_info().pss)
+    except psutil.AccessDenied:
+        return _resident(process)
 
 
 def disk_exceeded(folder: Path, limits: Limits) -> Stop | None:

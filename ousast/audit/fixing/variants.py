@@ -12,7 +12,7 @@ from ousast.probe.build.manifest import Harness
 from ousast.probe.corpus import Corpus
 from ousast.probe.diagnosis import Crash
 from ousast.probe.fuzzer import STYLES, Fuzzer
-from ousast.probe.kinds import Fault, Injection, Reason
+from ousast.probe.kinds import EXHAUSTION, Fault, Injection, Reason
 from ousast.probe.prober import Prober, Trial
 
 _EDGES_FOR_A_SECOND = 200
@@ -25,7 +25,7 @@ def fault(trial: Trial, prober: Built) -> Crash | None:
     """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
     if trial.crash and trial.crash.reason is Reason.ASSERTION:
         trial = prober.without_assertions(trial)
-    harmful = isinstance(prober, Prober) or not trial.crash or trial.crash.reason in (None, Reason.HANG, Reason.MEMORY)
+    harmful = isinstance(prober, Prober) or not trial.crash or trial.crash.reason in (None, *EXHAUSTION)
     return trial.crash if harmful else None
 
 

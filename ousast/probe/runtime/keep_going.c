@@ -8,6 +8,7 @@
 #define _GNU_SOURCE
 #include "harness.h"
 #include "mutator.h"
+#include "signals.c"
 #include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -23,6 +24,8 @@ enum { MOST_OPEN_FILES = 512, TICK_MICROSECONDS = 10000, TICKS_TO_HANG = 30, TIC
 
 extern char __executable_start, etext;
 void __real_exit(int status) __attribute__((noreturn));
+/* The C library's own, since the sanitizer's sigaction() lets no one else handle a fault. */
+int __sigaction(int number, const struct sigaction *wanted, struct sigaction *earlier);
 
 static const struct harness *harness;
 static pthread_t fuzzing_thread;
@@ -110,7 +113,7 @@ static void start(void) {
     struct sigaction action = {.sa_handler = on_fault, .sa_flags = SA_ONSTACK | SA_NODEFER | SA_RESTART};
     sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
     for (size_t index = 0; index < sizeof faults / sizeof *faults; index++)
-        sigaction(faults[index], &action, NULL);
+        __sigaction(faults[index], &action, NULL);
     action.sa_handler = on_tick;
     sigaction(SIGVTALRM, &action, NULL);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}}, NULL);

@@ -10,6 +10,7 @@
  */
 #define _GNU_SOURCE
 #include "harness.h"
+#include "signals.c"
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
