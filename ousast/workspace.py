@@ -68,6 +68,11 @@ class Target(NamedTuple):
         return self.settings.path if self.settings else self.own_settings_file
 
     @property
+    def repository(self) -> Path | None:
+        """The root of the git work tree that holds the source."""
+        return next((one for one in (self.source, *self.source.parents) if os.path.lexists(one / ".git")), None)
+
+    @property
     def url(self) -> str | None:
         """Where the source was cloned from, if we cloned it."""
         pointer = self.folder / "url"

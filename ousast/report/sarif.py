@@ -4,11 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ousast.board.crashes import Status
-from ousast.board.leads import Standing
 from ousast.board.write_up import EXIT_STATUSES
 from ousast.probe.grading import Severity
 from ousast.report.night import Night
@@ -22,7 +21,8 @@ MOST_RESULTS = 5000
 """Code scanning keeps no more of one run."""
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Severity.HIGH: ("error", "8.0"), Severity.MEDIUM: ("warning", "5.5"), Severity.LOW: ("note", "3.0")}
-_NO_LONGER_OPEN = (Status.FIXED, Status.REJECTED, Standing.PROVEN)
+_FAILURES = ("error", "killed", "provider")
+"""Code scanning refuses the results of a run that failed. One that met a limit, or that the user ended, did not."""
 _HELP = (
     "`ousast findings ID` shows the finding in full. A confirmed one has a folder with the input and `reproduce.sh`. "
     f"{EXIT_STATUSES} A reviewed one is a judgment, with its reasons. `ousast dismiss ID --why TEXT` sets either aside."
@@ -30,35 +30,39 @@ _HELP = (
 
 
 def sarif(night: Night) -> str:
-    results = night.results
-    items = [*results.findings, *(item for item in results.dismissed if results.status(item) not in _NO_LONGER_OPEN)]
+    """Dismissed findings are left out, since code scanning ignores `suppressions` and would keep them open."""
+    results, target = night.results, night.results.target
+    folder = target.source.relative_to(target.repository or target.source)
     rules: dict[str, Json] = {}
     listed = []
-    for sheet in map(Sheets(results).of, items[:MOST_RESULTS]):
+    for sheet in map(Sheets(results).of, results.findings[:MOST_RESULTS]):
         rule = _rule(sheet)
         rules.setdefault(rule["id"], rule)
-        result = {"ruleId": rule["id"], "ruleIndex": list(rules).index(rule["id"]), **_result(sheet)}
-        if (decision := results.decisions.get(sheet.item.id)) and not decision.accepted:
-            result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": decision.why}]
-        listed.append(result)
-    gaps = [*night.gaps()]
-    notices = [*(("error", gap) for gap in gaps), *(("warning", note) for note in _notes(night, len(items)))]
+        listed.append({"ruleId": rule["id"], "ruleIndex": list(rules).index(rule["id"]), **_result(sheet, folder)})
+    has_failed = night.attribution is not None and night.attribution["status"] in _FAILURES
+    # In SARIF, a notification of the level `error` says that the run failed.
+    gaps = (("error" if has_failed else "warning", gap) for gap in night.gaps())
+    notices = [*gaps, *(("note", note) for note in _notes(night))]
     invocation = {
-        "executionSuccessful": not gaps,
-        "toolExecutionNotifications": [{"level": level, "message": _message(text)} for level, text in notices],
+        "executionSuccessful": not has_failed,
+        "toolExecutionNotifications": [
+            {"level": level, "message": _message(harmless(text))} for level, text in notices
+        ],
     }
     driver = {"name": "ousast", "version": VERSION, "rules": [*rules.values()]}
     run = {"tool": {"driver": driver}, "invocations": [invocation], "results": listed}
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _notes(night: Night, count: int) -> Iterator[str]:
-    if count > MOST_RESULTS:
+def _notes(night: Night) -> Iterator[str]:
+    if (count := len(night.results.findings)) > MOST_RESULTS:
         yield f"Only the first {MOST_RESULTS} of {count} results are listed."
     if unjudged := night.results.unjudged:
         yield f"Leads that have no verdict, and are not listed: {len(unjudged)}."
+    if dismissed := night.results.dismissed:
+        yield f"Dismissed, and not listed: {len(dismissed)}."
     if night.journal:
-        yield from map(harmless, night.journal.notes)
+        yield from night.journal.notes
 
 
 def _rule(sheet: Sheet) -> Json:
@@ -81,18 +85,19 @@ def _rule(sheet: Sheet) -> Json:
     }
 
 
-def _result(sheet: Sheet) -> Json:
+def _result(sheet: Sheet, folder: Path) -> Json:
+    """`folder` leads from the root of the repository, where code scanning starts each path, to the target."""
     item = sheet.item
     stack = [("Stack", " < ".join(sheet.stack))] if sheet.stack else []
     lines = [f"{sheet.what} in {sheet.place}. {sheet.meaning}".rstrip(), f"Id: {item.id}"]
     # Code scanning refuses a result with no place, so one that has none is put at the root.
-    place = {"uri": quote(os.fsencode(item.file or ".")), "uriBaseId": "%SRCROOT%"}
+    place = {"uri": quote(os.fsencode(folder / (item.file or "."))), "uriBaseId": "%SRCROOT%"}
     return {
         "level": _LEVELS[Severity(item.severity)][0],
         "message": _message("\n".join([*lines, *(f"{name}: {text}" for name, text in [*stack, *sheet.facts])])),
         "locations": [{"physicalLocation": {"artifactLocation": place, "region": {"startLine": item.line or 1}}}],
-        # Code scanning reads only the first of these. An id outlasts moved lines.
-        "partialFingerprints": {"primaryLocationLineHash": f"{item.id}:1", "ousastId/v1": item.id},
+        # The upload action computes `primaryLocationLineHash`, and warns of each that differs from its own.
+        "partialFingerprints": {"ousastId/v1": item.id},
         "properties": {"status": sheet.status, "new": sheet.is_new},
     }
 

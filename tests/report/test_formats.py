@@ -3,6 +3,9 @@ import hashlib
 import json
 import re
 import shlex
+import shutil
+import sqlite3
+from contextlib import closing
 from html.parser import HTMLParser
 from urllib.parse import unquote_to_bytes
 
@@ -64,7 +67,6 @@ def test_an_audit_ends_with_a_page_to_act_on(sample_audit):
 def test_sarif_meets_the_rules_of_code_scanning(new_auditor):
     user = new_auditor()
     first, second = user.json("ousast", "findings")["findings"]
-    user.run("ousast", "dismiss", second["id"], "--why", "Trusted input.")
     run = sarif_run(user)
     for finding, result in zip((first, second), run["results"], strict=True):
         rule = run["tool"]["driver"]["rules"][result["ruleIndex"]]
@@ -72,11 +74,30 @@ def test_sarif_meets_the_rules_of_code_scanning(new_auditor):
         assert all(rule[part]["text"] for part in ("shortDescription", "fullDescription", "help"))
         assert (float(rule["properties"]["security-severity"]) >= 7) == (finding["severity"] == "high")
         place = result["locations"][0]["physicalLocation"]
-        assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == (finding["file"], finding["line"])
-        assert result["partialFingerprints"]["primaryLocationLineHash"] == f"{finding['id']}:1"
-    assert "suppressions" not in run["results"][0]
-    assert run["results"][1]["suppressions"][0]["justification"] == "Trusted input."
-    assert not run["invocations"][0]["executionSuccessful"]
+        assert place["artifactLocation"]["uri"].rpartition("/")[2] == finding["file"]
+        assert place["region"]["startLine"] == finding["line"]
+        assert result["partialFingerprints"] == {"ousastId/v1": finding["id"]}
+    user.run("ousast", "dismiss", second["id"], "--why", "Trusted input.")
+    assert [result["partialFingerprints"]["ousastId/v1"] for result in sarif_run(user)["results"]] == [first["id"]]
+
+
+def test_sarif_paths_start_at_the_root_of_the_repository(user, plant):
+    repository = user.tree({".git/HEAD": "", "libs/zip/src/a.c": "int a;\n"})
+    plant(repository / "libs/zip").crash("aaaa1111", "src/a.c", 1)
+    (result,) = sarif_run(user)["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "libs/zip/src/a.c"
+
+
+@pytest.mark.parametrize(("stop", "level"), [("budget", "warning"), ("error", "error"), (None, "error")])
+def test_sarif_is_unsuccessful_only_if_the_run_itself_failed(new_auditor, sample_audit, stop, level):
+    user = new_auditor()
+    logs = shutil.copytree(sample_audit.user.workspace / "logs", user.workspace / "logs")
+    with closing(sqlite3.connect(logs / "runs/runs.sqlite")) as runs, runs:
+        runs.execute("UPDATE runs SET stop_reason = ?", [stop])
+        runs.execute("UPDATE tasks SET status = 'unfinished'")
+    (invocation,) = sarif_run(user)["invocations"]
+    assert invocation["executionSuccessful"] == (stop == "budget")
+    assert invocation["toolExecutionNotifications"][0]["level"] == level
 
 
 def test_hostile_text_stays_text_on_the_page(user, hostile):

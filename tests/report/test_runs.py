@@ -52,7 +52,9 @@ def test_findings_are_new_known_or_fixed_and_only_standing_ones_fail(user, app):
 def test_leads_are_unexamined_only_if_their_review_was_asked_for(user, app):
     user.run("audit", "--target", app, "--fail-on", "low")
     assert "Leads left unreviewed: 2." in audit(user, "--fail-on", "low", "--max-tokens", 50, status=3)["unexamined"]
-    assert not sarif_run(user)["invocations"][0]["executionSuccessful"]
+    (invocation,) = sarif_run(user)["invocations"]
+    assert invocation["executionSuccessful"]
+    assert "Leads left unreviewed: 2." in str(invocation["toolExecutionNotifications"])
 
 
 def test_a_change_answers_only_for_what_it_touches(user, app, plant):
