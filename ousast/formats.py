@@ -13,6 +13,7 @@ LEDGER_ROW = 1
 JOURNAL = 1
 BASELINE = 1
 FIX_ATTEMPTS = 1
+AUDITED_SETTINGS = 1
 
 
 def refuse_newer(path: Path, found: object, known: int) -> None:

@@ -36,7 +36,10 @@ class Table:
 
     @classmethod
     def read(cls, path: Path) -> "Table":
-        text = intake.as_text(intake.read_bytes(path, intake.SETTINGS), path)
+        return cls.parse(intake.as_text(intake.read_bytes(path, intake.SETTINGS), path), path)
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> "Table":
         if all(line.startswith("#") or not line for line in text.split("\n")):
             return cls({}, path)
         import tomllib  # Most target.toml files are comments alone, and every probe reads one.
@@ -105,6 +108,20 @@ class Table:
     def table(self, key: str) -> "Table":
         """The table under `key`; an empty one if there is none."""
         return Table(self.get(key, dict) or {}, self._path, f"{self._prefix}{key}.", self._top_keys)
+
+    def tables(self, key: str) -> list["Table"]:
+        """The tables that are each headed `[[key]]`. Complaints count them from 1."""
+        items = self.values.get(key, [])
+        if type(items) is not list or not all(type(item) is dict for item in items):
+            raise self.error(key, f"must be tables that are each headed [[{key}]].")
+        prefixes = (f"{self._prefix}{key}[{number}]." for number in range(1, len(items) + 1))
+        return [Table(item, self._path, prefix, self._top_keys) for item, prefix in zip(items, prefixes, strict=True)]
+
+    def over(self, lower: "Table") -> "Table":
+        """This table, with the values of `lower` for the keys that it lacks, in its inner tables too."""
+        inner = (key for key, value in self.values.items() if type(value) is type(lower.values.get(key)) is dict)
+        merged = {key: self.table(key).over(lower.table(key)).values for key in inner}
+        return Table(lower.values | self.values | merged, self._path, self._prefix, self._top_keys)
 
 
 def _likely_cause(text: str, complaint: str) -> str:

@@ -18,7 +18,7 @@ from ousast.plane.task import check_order
 from ousast.settings import Table, suggestion, toml_lines
 from ousast.workspace import Target
 
-_SETTINGS = ("target", "wall", "model", "backend", "agents", "iterations", "strategy", "since", "sarif")
+_SETTINGS = ("target", "settings", "wall", "model", "backend", "agents", "iterations", "strategy", "since", "sarif")
 _TASK_SETTINGS = ("after", "model", "budget")
 
 
@@ -39,6 +39,11 @@ class RunFile(NamedTuple):
         if named and (os.path.isdir(self._beside(named)) or ("/" in named and ":" not in named)):
             return str(self._beside(named))
         return named
+
+    @property
+    def settings(self) -> Path | None:
+        named = self.root.get("settings", str)
+        return self._beside(named) if named else None
 
     @property
     def ceiling(self) -> Ceiling:
@@ -118,6 +123,7 @@ def _lines(target: Target, plan: Plan, model_plan: ModelPlan | None) -> Iterator
     yield "# What this run was asked to do. `ousast plane run` takes this file, or a changed copy of it."
     sarif = [str(path.resolve()) for path in plan.sarif]
     yield from _settings(target=str(target.source), wall=f"{plan.wall:f}".rstrip("0").rstrip(".") + "s")
+    yield from _settings(settings=str(target.settings.path) if target.settings else None)
     yield from _settings(since=plan.since, sarif=sarif or None)
     if model_plan:
         backend = ",".join(dict.fromkeys(model.cli for model in model_plan.routes.models if model.cli)) or None

@@ -13,13 +13,14 @@ from ousast.board.results import Results
 from ousast.board.schema import open_board
 from ousast.cli.audit import audit
 from ousast.cli.fix import fix
-from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import show, warn
 from ousast.cli.questions import bill, check_question, exit_status
+from ousast.cli.targets import target_to_show
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
-from ousast.workspace import Target, find_target
+from ousast.workspace import Target
 
 _MODES: dict[Mode, str] = {
     "decide": f"one judge pass, under {UNDER_TOKENS:,} tokens",
@@ -37,6 +38,7 @@ def ask(
     max_tokens: Annotated[int | None, f"A ceiling in tokens. A question stays under {UNDER_TOKENS:,} anyway."] = None,
     wall: Annotated[str | None, "If it comes to an audit, how long that runs: 90s, 20m, 1h30m."] = None,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     config: ConfigOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -50,11 +52,11 @@ def ask(
         if not model:
             raise UsageError("A question needs a model. Name one with --model.")
         routes = deciding_routes(load_config(config), model, Ceiling(max_usd, max_tokens))
-        judgment = decide(find_target(target, workspace), text, routes, warn)
+        judgment = decide(target_to_show(target, workspace, settings), text, routes, warn)
         record = {"mode": mode, "verified": False, "answer": judgment.answer, "shown": judgment.shown}
         show(lambda: record | judgment.receipt.as_json(), lambda: _lines(judgment), json=json)
         return exit_status(judgment.receipt)
-    if finding := _to_fix(text, mode, find_target(target, workspace)):
+    if finding := _to_fix(text, mode, target_to_show(target, workspace, settings)):
         if not model:
             raise UsageError("A fix needs a model. Name one with --model.")
         command = partial(fix, finding, check=None, branches=gate.BRANCHES[mode])
@@ -66,6 +68,7 @@ def ask(
         max_usd=max_usd,
         max_tokens=max_tokens,
         target=target,
+        settings=settings,
         sandbox=sandbox,
         workspace=workspace,
         json=json,

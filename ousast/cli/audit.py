@@ -19,6 +19,7 @@ from ousast.cli.options import (
     ConfigOption,
     JsonOption,
     SandboxOption,
+    SettingsOption,
     StrategyOption,
     TargetOption,
     TokensOption,
@@ -26,6 +27,7 @@ from ousast.cli.options import (
     WorkspaceOption,
 )
 from ousast.cli.output import show, warn
+from ousast.cli.targets import warn_of_lapsed_dismissals, with_settings
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
@@ -46,6 +48,7 @@ ClusterOption = Annotated[str | None, "Fuzz on the workers of this Dask schedule
 def audit(
     *,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     wall: Annotated[str | None, "How long to run: 90s, 20m, 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."] = None,
     model: Annotated[
         str | None, "A model from the config, or a well-known id. Without it or --backend, none is used."
@@ -82,7 +85,7 @@ def audit(
     models, pinned = load_config(config), strategy_named(strategy)
     ceiling, reports = Ceiling(max_usd, max_tokens, max_calls), sarif_files([sarif] if sarif else [])
     wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
-    chosen = find_target(target, workspace, update=not (replay or dry_run))
+    chosen = with_settings(find_target(target, workspace, update=not (replay or dry_run)), settings)
     plan = Plan(tasks_for(chosen, has_sarif=bool(reports)), length, since, reports)
     uses_a_model = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
@@ -111,6 +114,7 @@ def run(
     file: Annotated[Path, "A Run file. Every audit leaves one, as logs/runs/RUN/run.toml."],
     *,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     fail_on: FailOnOption = None,
     dry_run: Annotated[bool, "Check the file, forecast the spend, and stop."] = False,
     cluster: ClusterOption = None,
@@ -124,6 +128,7 @@ def run(
     plan = run_file.plan()
     with nullcontext() if target else run_file.root.blaming("target"):
         chosen = find_target(target or run_file.target, workspace, update=not dry_run)
+    chosen = with_settings(chosen, settings or run_file.settings)
     model_plan = run_file.model_plan(plan, models, chosen.source, warn)
     if model_plan and ModelJob.SCORE in plan.tasks:
         if not (scorer := open_scorer(chosen.workspace, models)):
@@ -149,6 +154,7 @@ def _carry_out(
         return 0
     state = run_audit(target, plan, model_plan, isolated=sandbox != "none", cluster=cluster)
     show(state.as_json, lambda: summary(state), json=json)
+    warn_of_lapsed_dismissals(target)
     status, why = verdict(state, fail_on)
     if why:
         warn(why)

@@ -5,24 +5,25 @@ from typing import Annotated
 
 from ousast.board.driver_admission import LARGEST_DRIVER, DriverAdmission
 from ousast.board.native_probes import open_native_probes
-from ousast.cli.options import SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines, warn
+from ousast.cli.targets import target_to_run
 from ousast.intake import opened
 from ousast.sandbox.local import Sandbox
-from ousast.workspace import find_target
 
 
 def add_driver(
     file: Annotated[Path, "A libFuzzer driver in C or C++, with public headers only."],
     *,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
 ) -> int:
     """Add a driver, under the checks that an agent's must pass. Later audits fuzz it."""
     with opened(file) as stream:
         source = stream.read(LARGEST_DRIVER + 1)
-    chosen = find_target(target, workspace)
+    chosen = target_to_run(target, workspace, settings)
     jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
     with open_native_probes(chosen, jobs, warn, may_be_bare=True) as probes:
         _, said = DriverAdmission(probes).add(source)

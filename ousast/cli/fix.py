@@ -15,19 +15,20 @@ from ousast.cli.options import (
     ConfigOption,
     JsonOption,
     SandboxOption,
+    SettingsOption,
     TargetOption,
     TokensOption,
     UsdOption,
     WorkspaceOption,
 )
 from ousast.cli.output import show, warn
+from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
 from ousast.report.table import spent_dollars
 from ousast.sandbox.local import Sandbox
-from ousast.workspace import find_target
 
 MOST_BRANCHES = 16
 
@@ -44,6 +45,7 @@ def fix(
     max_usd: UsdOption = None,
     max_tokens: TokensOption = None,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
@@ -54,7 +56,7 @@ def fix(
     if not 1 <= branches <= MOST_BRANCHES:
         raise UsageError(f"--branches must be from 1 to {MOST_BRANCHES}.")
     text = read_patch(check) if check else b""
-    chosen = find_target(target, workspace)
+    chosen = target_to_run(target, workspace, settings)
     finding = Finding.load(chosen, id)
     model_plan = None
     if model is not None:

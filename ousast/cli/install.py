@@ -1,16 +1,16 @@
 """`ousast install`."""
 
-from ousast.cli.options import TargetOption, WorkspaceOption
+from ousast.cli.options import SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
+from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun
 from ousast.probe.runners.detection import languages_in
 from ousast.probe.runners.installing import install as fetch
-from ousast.workspace import find_target
 
 
-def install(*, target: TargetOption = None, workspace: WorkspaceOption = None) -> int:
+def install(*, target: TargetOption = None, settings: SettingsOption = None, workspace: WorkspaceOption = None) -> int:
     """Fetch the tree's declared dependencies for its runners. No script of the tree or of a package is run."""
-    chosen, status = find_target(target, workspace), 0
+    chosen, status = target_to_run(target, workspace, settings), 0
     if not (languages := languages_in(chosen.source)):
         print_lines(["The tree has no Python, JavaScript, Go, Rust or Java."])
     for language in languages:

@@ -9,6 +9,7 @@ WorkspaceOption = Annotated[
 TargetOption = Annotated[
     str | None, "A source folder, a git URL, or the name of a known target. May be left out if there is only one."
 ]
+SettingsOption = Annotated[Path | None, "A target.toml that is kept in the repository. It is read only when named."]
 AgentOption = Annotated[str, "Whose lease on a card this is."]
 StrategyOption = Annotated[str | None, "Only cards of this strategy, such as frontier, boundary or past-fixes."]
 DEFAULT_AGENT = "user"

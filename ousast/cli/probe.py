@@ -10,13 +10,21 @@ from ousast.board.probes import ProbeService, Request
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.cli.opening import probes_for
-from ousast.cli.options import DEFAULT_AGENT, AgentOption, JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import (
+    DEFAULT_AGENT,
+    AgentOption,
+    JsonOption,
+    SandboxOption,
+    SettingsOption,
+    TargetOption,
+    WorkspaceOption,
+)
 from ousast.cli.output import print_json, print_lines
+from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun, UsageError
 from ousast.intake import TESTCASE, read_bytes
 from ousast.probe.recipe import Language
 from ousast.probe.runners.detection import language_of_scripts, languages_in
-from ousast.workspace import find_target
 
 _SHOWN_FRAMES = 6
 _FILES_AT_ONCE = 32
@@ -26,6 +34,7 @@ _MINIMISING_SECONDS = 1.5
 def probe(
     *testcases: Annotated[Path, "Files to give to the target as input."],
     target: TargetOption = None,
+    settings: SettingsOption = None,
     harness: Annotated[str | None, "The program, driver or runner to use. Default: each of them."] = None,
     want: Annotated[str | None, "A function, or FILE:LINE: say whether the input reaches it."] = None,
     confirm: Annotated[bool, "Run a crash five more times, then minimise and file it, and close its card."] = False,
@@ -39,7 +48,7 @@ def probe(
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
     outcomes: set[Outcome] = set()
-    chosen = find_target(target, workspace)
+    chosen = target_to_run(target, workspace, settings)
     named = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
     language = named if harness else language_of_scripts(chosen, testcases)
     with probes_for(chosen, sandbox, language=language) as probes, at_work(probes, agent) as card:

@@ -5,19 +5,20 @@ from contextlib import closing
 from typing import Annotated
 
 from ousast.board.unreached import unreached
-from ousast.cli.options import JsonOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
+from ousast.cli.targets import target_to_run
 from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import harmless
 from ousast.source.ranking import Ranked, Ranking
 from ousast.source.survey import Survey
-from ousast.workspace import find_target
 
 
 def rank(
     *,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     top: Annotated[int, "How many functions to show; 0 shows all."] = 20,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
@@ -26,7 +27,7 @@ def rank(
     """List the functions that deserve attention first, with the reasons."""
     if top < 0:
         raise UsageError("--top cannot be negative. Give 0 to see every function.")
-    chosen = find_target(target, workspace)
+    chosen = target_to_run(target, workspace, settings)
     jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
     with closing(Survey(chosen)) as index:
         index.refresh()

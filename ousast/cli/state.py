@@ -14,6 +14,7 @@ from ousast.cli.options import (
     AgentOption,
     JsonOption,
     SandboxOption,
+    SettingsOption,
     StrategyOption,
     TargetOption,
     WorkspaceOption,
@@ -41,6 +42,7 @@ def claim(
     agent: AgentOption = DEFAULT_AGENT,
     strategy: StrategyOption = None,
     target: TargetOption = None,
+    settings: SettingsOption = None,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
@@ -50,9 +52,11 @@ def claim(
     board, pinned = open_board(chosen), strategy_named(strategy)
 
     def open_probes() -> AbstractContextManager["ProbeService"]:
-        from ousast.cli.opening import probes_for  # Slow to import, and seldom needed.
+        # These are slow to import, and seldom needed.
+        from ousast.cli.opening import probes_for
+        from ousast.cli.targets import target_to_run
 
-        return probes_for(chosen, sandbox)
+        return probes_for(target_to_run(target, workspace, settings), sandbox)
 
     card = manual_claims.claim(chosen, Cards(board), agent, pinned, open_probes)
     if json:

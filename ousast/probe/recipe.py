@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.probe import dismissals
+from ousast.probe.named_settings import confine
 from ousast.settings import Table, suggestion, toml_lines
 from ousast.storage import write_atomically
 from ousast.workspace import Target
@@ -67,6 +69,11 @@ TEMPLATE = """\
 # For any language: a command that takes the testcase as {} or on stdin, and patterns that mean a crash.
 # command = "ruby bin/convert {}"
 # crash = ["NoMethodError"]
+
+# A finding or a lead that is no bug. `ousast dismiss` prints the entry.
+# [[dismissed]]
+# id = "2dc3cf81a90e"
+# why = "Only an administrator can set this."
 """
 
 _LEARNED = "learned.toml"
@@ -145,18 +152,35 @@ def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> P
     return target.folder / _LEARNED
 
 
+def settings_tables(target: Target) -> list[Table]:
+    """The workspace's target.toml, and then the file of `--settings` if one was named."""
+    own, named = target.own_settings_file, target.settings
+    tables = [Table.read(own) if own.exists() else Table({}, own)]
+    return [*tables, Table.parse(named.text, named.path)] if named else tables
+
+
 def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
-    path = target.own_settings_file
-    if not path.exists():
-        write_atomically(path, TEMPLATE)
-    table = Table.read(path)
-    table.allow(Recipe._fields)
+    if not target.own_settings_file.exists():
+        write_atomically(target.own_settings_file, TEMPLATE)
+    table, *named = settings_tables(target)
+    for upper in named:
+        _recipe(table, target)  # A mistake in the workspace's file must not be blamed on the named one.
+        for key in ("seeds", "peers"):
+            confine(upper, key, upper.texts(key), target)
+        confine(upper.table("runner"), "environment", _one_or_more(upper.table("runner"), "environment"), target)
+        table = upper.over(table)
     if learned and (target.folder / _LEARNED).exists():
         fallback = Table.read(target.folder / _LEARNED)
         fallback.allow(("build", "flags"))
         for key, value in (("build", fallback.get("build", str)), ("flags", list(_words(fallback, "flags")))):
             if table.values.get(key) in (None, "", []):
                 table.values[key] = value
+    return _recipe(table, target)
+
+
+def _recipe(table: Table, target: Target) -> Recipe:
+    table.allow((*Recipe._fields, dismissals.KEY))
+    dismissals.dismissals_in(table)
     timeout = table.get("timeout", float)
     if timeout is not None and not 0.01 <= timeout <= _LONGEST_TIMEOUT:
         raise table.error("timeout", f"must be between 0.01 and {_LONGEST_TIMEOUT} seconds.")
