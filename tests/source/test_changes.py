@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -81,3 +82,24 @@ def test_a_submodule_has_its_own_history_and_a_shallow_clone_says_what_it_lacks(
     assert changed(user, outer / "inner") == {"c"}
     with pytest.raises(UsageError, match="--unshallow"):
         changed(user, outer / "inner", "HEAD~1")
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [("--shared", {"c"}), ("--separate-git-dir=apart", {"c"}), ("--filter=blob:none", {"a", "b", "c"})],
+)
+def test_a_clone_that_keeps_its_objects_elsewhere_is_compared_too(user, repository, option, expected):
+    """Where the old text is not at hand, all of the file counts as changed."""
+    (repository / "app/a.py").write_text(PYTHON.replace("    b()", "    b(1)"))
+    git(repository, "commit", "-am", "Go on")
+    git(repository, "config", "uploadpack.allowFilter", "true")
+    git(user.folder, "clone", option, f"file://{repository}" if "filter" in option else repository, "clone")
+    assert changed(user, user.folder / "clone", "HEAD~1") == expected
+
+
+def test_a_tree_that_ships_a_pointer_to_another_repository_is_not_shown_it(user, repository):
+    git(user.folder, "clone", "--shared", repository, "clone")
+    unpacked = shutil.copytree(user.folder / "clone", user.folder / "unpacked")
+    for impostor in (unpacked, user.tree({".git": f"gitdir: {repository}/.git", "a.py": PYTHON}, "impostor")):
+        with pytest.raises(UsageError, match="no commit"):
+            changed(user, impostor)
