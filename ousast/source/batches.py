@@ -133,11 +133,12 @@ class _Worker:
     """It is killed when `lifetime` ends."""
 
     def __init__(self, lifetime: ExitStack) -> None:
+        from tempfile import TemporaryFile  # Most commands start no worker.
+
         package_folder = __file__.rsplit("/", __name__.count(".") + 1)[0]
         path = [*filter(os.path.isabs, sys.path), package_folder]
-        self._bookmark = os.memfd_create("bookmark")
+        self._bookmark = lifetime.enter_context(TemporaryFile()).fileno()  # noqa: SIM115
         """It keeps the name of the file that it is parsing here."""
-        lifetime.callback(os.close, self._bookmark)
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-c", _WORKER, str(self._bookmark), *path],
             pass_fds=[self._bookmark],
