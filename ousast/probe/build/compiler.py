@@ -12,20 +12,9 @@ from ousast.storage import digest
 
 BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=16_384)
 
-# Old code relies on what new compilers refuse by default.
-LENIENT = (
-    "-w",
-    "-fcommon",
-    "-ffunction-sections",
-    "-Wno-implicit-function-declaration",
-    "-Wno-implicit-int",
-    "-Wno-int-conversion",
-    "-Wno-incompatible-function-pointer-types",
-    "-Wno-return-type",
-    "-Wno-c++11-narrowing",
-    "-Wno-register",
-    "-Wno-reserved-user-defined-literal",
-)
+# Old code relies on what new compilers refuse by default. Such errors are warnings that were promoted, and each
+# release promotes more. `-w` leaves them on, and `-Wno-everything` does not.
+LENIENT = ("-w", "-Wno-everything", "-fcommon", "-ffunction-sections")
 _OPTIMISED_BYTES_A_SECOND = 120_000
 # Flags, since a counter is zero again after 256 hits.
 _EDGE_COUNTERS = "-fsanitize-coverage=inline-bool-flag,pc-table"
