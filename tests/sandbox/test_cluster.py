@@ -79,10 +79,17 @@ def test_an_audit_on_two_workers_outlives_one_and_sends_each_the_build_once_and_
     own_cluster.start_scheduler()
     doomed, _ = own_cluster.start_workers("doomed", "steady")
     progress = user.folder / "progress"
+    stints = {"doomed": set(), "steady": set()}
 
     def is_fuzzing(worker):
         with suppress(OSError):
-            return any(own_cluster.folder.glob(f"{worker}/*/*/ousast/jobs/*/crashes"))
+            stints[worker].update(now := set(own_cluster.folder.glob(f"{worker}/*/*/ousast/jobs/*/crashes")))
+            return bool(now)
+
+    def both_have_finished_a_job():
+        """A worker with one thread gets its second job only after the coordinator has counted its first."""
+        is_fuzzing("steady")
+        return is_fuzzing("doomed") and all(len(seen) > 1 for seen in stints.values())
 
     with (
         wiretap(own_cluster.address) as (address, sent),
@@ -99,7 +106,9 @@ def test_an_audit_on_two_workers_outlives_one_and_sends_each_the_build_once_and_
             stderr=log,
         ) as audit,
     ):
-        user.wait_for(lambda: audit.poll() is not None or ("Found" in progress.read_text() and is_fuzzing("doomed")))
+        user.wait_for(
+            lambda: audit.poll() is not None or (both_have_finished_a_job() and "Found" in progress.read_text())
+        )
         own_cluster.kill(doomed)
         user.wait_for(lambda: "Workers in the cluster: 1" in progress.read_text() and is_fuzzing("steady"), 60)
         audit.send_signal(signal.SIGINT)
