@@ -170,6 +170,8 @@ class Database:
             version = self._version()
             if version > len(migrations):
                 raise CannotRun(f"{path} was written by a newer ousast. Upgrade ousast to open it.")
+            with suppress(PermissionError):  # It may belong to another user. SQLite gives its log the same mode.
+                path.chmod(0o600)
             self._connection.execute("PRAGMA journal_mode = WAL")
             for number, script in enumerate(migrations[version:], version + 1):
                 self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")

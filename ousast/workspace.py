@@ -12,6 +12,9 @@ from ousast import formats
 from ousast.errors import UsageError
 from ousast.storage import digest, locked, write_atomically
 
+_PRIVATE_FOLDER = 0o700
+_OUR_LOGS = ("runs", "index.jsonl", "meter.json", "responses.sqlite", "learn.sqlite")
+
 
 class Workspace(NamedTuple):
     root: Path
@@ -132,6 +135,7 @@ def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, upd
     An audit asks for an `update`, which fetches a clone again, unless it is named by its folder.
     """
     target = _find_target(wanted, chosen_workspace, update)
+    _keep_private(target.workspace)
     if update or not target.landmarks_file.exists():
         from ousast import landmarks  # Reading and searching seldom need it.
 
@@ -277,12 +281,24 @@ def _free_name(known: dict[str, Target], wish: str, origin: str) -> str:
 
 
 def _set_up(workspace: Workspace) -> None:
-    """Its folders keep themselves out of git."""
+    """Make the workspace's folders, which are private to the user and keep themselves out of git."""
+    for folder in (workspace.logs, workspace.output):
+        folder.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
+    _keep_private(workspace)
     if not workspace.format_file.exists():
         write_atomically(workspace.format_file, f"{formats.WORKSPACE}\n")
     for folder in (workspace.logs, workspace.output):
         if not (folder / ".gitignore").exists():
             write_atomically(folder / ".gitignore", "*\n")
+
+
+def _keep_private(workspace: Workspace) -> None:
+    """Close what ousast made to other users. A `logs` or `output` that was there before may be the user's own."""
+    ours = [pointer.parent for pointer in workspace.output.glob("*/source") if pointer.is_file()]
+    for path in (*ours, *(workspace.logs / name for name in _OUR_LOGS)):
+        with suppress(OSError):  # It is missing, or it belongs to another user.
+            if (mode := path.lstat().st_mode) & 0o077 and not path.is_symlink():
+                path.chmod(mode & _PRIVATE_FOLDER)
 
 
 def refuse_links(target: Target) -> None:
