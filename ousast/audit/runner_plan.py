@@ -25,13 +25,13 @@ def with_runner(plan: Plan, target: Target, *, uses_a_model: bool, insists: bool
     runner = runner_for(target, language)
     assert runner
     is_asked = insists or load_recipe(target).runner.is_given
-    is_ready = language in _BUILT_FROM and (target.source / _BUILT_FROM[language]).exists() and not runner.missing
+    can_be_built = language in _BUILT_FROM and (target.source / _BUILT_FROM[language]).exists()
     added: dict[str, tuple[str, ...]] = {}
-    if (is_asked or is_ready) and fuzzer_for(runner):
+    if (is_asked or can_be_built) and fuzzer_for(runner):
         added[FUZZ] = ()
-    if (is_asked or is_ready) and uses_a_model:
+    if (is_asked or can_be_built) and uses_a_model:
         added[ModelJob.AGENTS] = tuple(job for job in PASSES if job in tasks)
     # The build alone checks again what probes have filed, and tells the user if a [runner] does not work.
-    if added or is_asked or (is_ready and (target.folder / "runners").exists()):
+    if added or is_asked or (can_be_built and (target.folder / "runners").exists()):
         tasks |= {BUILD: (), **added}
     return plan._replace(tasks=tasks)

@@ -4,6 +4,8 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 
 from ousast.agents import crew
 from ousast.agents.replaying import replay_agents
@@ -11,21 +13,27 @@ from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
 from ousast.board.dealing.entries import EntryDealer
 from ousast.board.probes import Request
-from ousast.board.runner_probes import RunnerProbes, open_runner_probes
+from ousast.board.runner_probes import FUZZER, RunnerProbes, open_runner_probes
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
-from ousast.errors import Cancelled, CannotRun
+from ousast.errors import BuildFailed, Cancelled, CannotRun
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
 from ousast.plane.task import Status
+from ousast.probe.measured import Measured
 from ousast.probe.recipe import Language
 from ousast.probe.runners.fuzzing import Fuzzer, fuzzer_for
+from ousast.probe.runners.lines import LineLog
+from ousast.probe.runners.staging import ADVICE
 from ousast.report.state import HarnessState
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
+from ousast.source.caps import harmless
+from ousast.source.index import Index
 
 _FIRST_STINT_SECONDS = 1
 _LONGEST_STINT_SECONDS = 256
+_MEND_THE_BUILD = "Mend the build, or give it what it needs with `build` or `env` under [runner] in target.toml."
 
 
 class RunnerTasks:
@@ -60,28 +68,48 @@ class RunnerTasks:
         except CannotRun as error:
             if CANDIDATES not in context.plan.tasks:
                 raise
-            context.notes.append(f"No testcase was run: {' '.join(str(error).split())}")
+            context.notes.append(f"No testcase was run: {_with_remedy(error)}")
             return Status.FAILED
+        context.measurers.append(partial(self._measured, LineLog(self._probes.prober.stage)))
         return Status.DONE
 
+    def _measured(self, log: LineLog) -> Measured:
+        with closing(Index(self._context.target)) as index:
+            return log.measured(index.functions)
+
     def _fuzz(self) -> Status:
+        context = self._context
         try:
             if not (self._probes and (make := fuzzer_for(self._probes.prober.runner))):
                 return Status.UNFINISHED
-            self._fuzz_while_it_pays(self._probes, make(self._probes.prober, self._fuzzing_sandbox))
+            return self._fuzz_with(self._probes, make(self._probes.prober, self._fuzzing_sandbox))
         except CannotRun as error:
-            self._context.notes.append(f"Nothing was fuzzed: {' '.join(str(error).split())}")
+            context.notes.append(f"Nothing was fuzzed: {_with_remedy(error)}")
             return Status.FAILED
-        except Cancelled:
-            return Status.UNFINISHED if self._context.stop.interrupted else Status.DONE
         finally:
             self._first_round.set()
-        return Status.DONE
 
-    def _fuzz_while_it_pays(self, probes: RunnerProbes, fuzzer: Fuzzer) -> None:
+    def _fuzz_with(self, probes: RunnerProbes, fuzzer: Fuzzer) -> Status:
+        """It is done only if each entry point has had a stint."""
+        context, entries = self._context, None
+        context.stage = "fuzzing"
+        with suppress(Cancelled):
+            entries = fuzzer.prepare()
+            context.say(f"Fuzzing {len(entries)} functions")
+            self._fuzz_while_it_pays(probes, fuzzer, entries)
+        context.notes += fuzzer.gaps.values()
+        untried = set(entries or ()) - self._executions.keys()
+        if (entries is None or untried) and not context.stop.interrupted:
+            left = f"with {len(untried)} functions not fuzzed" if untried else "before the fuzzers were built"
+            context.notes.append(f"Time ran out {left}. Raise --wall.")
+        if fuzzer.gaps:
+            return Status.FAILED
+        return Status.UNFINISHED if entries is None or untried or context.stop.interrupted else Status.DONE
+
+    def _fuzz_while_it_pays(self, probes: RunnerProbes, fuzzer: Fuzzer, entries: list[str]) -> None:
         """An entry point gets twice the time for as long as its last stint reached new code."""
         context, seconds = self._context, _FIRST_STINT_SECONDS
-        request = Request(Finder("fuzzer", context.run.id), confirm=True)
+        request = Request(Finder(FUZZER, context.run.id), confirm=True)
 
         def still_pays(entry: str) -> bool:
             if (left := context.stop.started + context.stop.wall - time.monotonic()) < 1:
@@ -92,14 +120,10 @@ class RunnerTasks:
             probes.probe(stint.suspects, request)
             return stint.has_grown
 
-        context.stage = "fuzzing"
-        entries = fuzzer.prepare()
-        context.say(f"Fuzzing {len(entries)} functions")
         while entries:
             entries = [entry for entry, pays in zip(entries, in_parallel(still_pays, entries), strict=True) if pays]
             seconds = min(2 * seconds, _LONGEST_STINT_SECONDS)
             self._first_round.set()
-        context.notes += fuzzer.notes
 
     def _agents(self) -> Status:
         context, probes = self._context, self._probes
@@ -113,6 +137,10 @@ class RunnerTasks:
         model_plan, stop = context.model_plan, context.stop
         if model_plan.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
             context.notes.append(f"A runner has no {model_plan.strategy} cards, only `boundary` and `sarif` ones.")
+        if not probes.prober.runner.has_oracles:
+            context.notes.append(
+                f"The lines that agents' testcases run are not measured by the {self._language} runner."
+            )
         context.stage = "agents at work"
         dealer = EntryDealer(probes, context.changed)
         team = crew.Crew(
@@ -124,3 +152,9 @@ class RunnerTasks:
         if model_plan.iterations:
             self._wind_down()
         return context.agents_status(reason)
+
+
+def _with_remedy(error: CannotRun) -> str:
+    """A compiler's complaint names no remedy, unless it is about a dependency."""
+    text = harmless(" ".join(str(error).split()))
+    return f"{text.rstrip('.')}. {_MEND_THE_BUILD}" if isinstance(error, BuildFailed) and ADVICE not in text else text

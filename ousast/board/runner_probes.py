@@ -8,6 +8,7 @@ from ousast.board.verdict import Outcome, Verdict, with_reach
 from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say
 from ousast.probe.build.manifest import Harness
+from ousast.probe.kinds import Reason
 from ousast.probe.prober import Trial
 from ousast.probe.recipe import Language, load_recipe
 from ousast.probe.runners.prober import RunnerProber
@@ -17,6 +18,11 @@ from ousast.sandbox.local import Sandbox
 from ousast.source.facts import bare_name
 from ousast.storage import digest
 from ousast.workspace import Target
+
+FUZZER, SCOUT = "fuzzer", "prove"
+"""The finders whose testcases ousast writes itself."""
+
+_ENDLESS = (Reason.HANG, Reason.MEMORY)
 
 
 @contextmanager
@@ -39,7 +45,12 @@ class RunnerProbes(ProbeService):
         return digest(data, self._watched(request) or "")
 
     def _run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], request: Request) -> list[list[Trial]]:
-        return self.prober.run(inputs, harnesses, self._watched(request))
+        trials = self.prober.run(inputs, harnesses, self._watched(request))
+        is_written = request.finder.name not in (FUZZER, SCOUT)
+        if is_written and request.finder.run and self.prober.runner.has_oracles:
+            ended = [trial.data for (trial,) in trials if not trial.crash or trial.crash.reason not in _ENDLESS]
+            self.prober.scouts.measure(ended)
+        return trials
 
     def _gauge(self, want: str, harnesses: Sequence[Harness]) -> Gauge:
         def measure(verdict: Verdict, data: bytes, answers: Sequence[Answer]) -> Verdict:
@@ -62,4 +73,4 @@ class RunnerProbes(ProbeService):
     def _watched(self, request: Request) -> str | None:
         wanted = request.want or (request.card and request.card.function)
         is_function = wanted and not wanted.rpartition(":")[2].isdigit()
-        return wanted if is_function and self.prober.runner.language in (Language.PYTHON, Language.NODE) else None
+        return wanted if is_function and self.prober.runner.has_oracles else None

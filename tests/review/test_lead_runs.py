@@ -154,3 +154,32 @@ def test_other_platforms_and_languages_are_no_gap(proved):
     for lead in ("registry.py registry", "refusing.py refusing", "page.js page", "desk.rb greet"):
         assert proved.runs[lead].outcome is LeadOutcome.TRACED_ONLY, lead
     assert sorted(proved.prover.unloadable()) == ["lacking.js", "lacking.py", "unset.py"]
+
+
+def test_the_lines_that_ran_in_python_are_known_and_a_definition_enters_nothing(proved):
+    code, reached = proved.prover.measured()["desk.py"]
+    assert code == {8, 10, 11, 12, 16, 17, 21, 22, 26, 27, 31, 32, 36, 37}
+    assert reached == {8, 10, 11, 12, 16, 21, 26, 37}
+
+
+@needs_node
+def test_the_lines_that_ran_in_node_are_known_and_a_definition_enters_nothing(proved):
+    code, reached = proved.prover.measured()["desk.js"]
+    assert code == {3, 4, 6, 7, *range(9, 14), *range(15, 19), 20}
+    assert code - reached == {11, 12, 20}
+
+
+def test_a_hunts_testcase_runs_a_lead_and_a_later_audit_remembers_all(user):
+    target = Target(
+        Workspace(user.workspace), "desk", user.tree({"desk.py": PYTHON.replace('" + line', '" + line[:6]')})
+    )
+    with ExitStack() as held:
+        prover, runs = prove(target, held)
+        assert runs["desk.py gated"].outcome is LeadOutcome.NEVER_RAN
+        gated = [case for case in gather(prover.tree, [], []).cases if case.lead.function == "gated"]
+        prover.probe("import desk\ndesk.gated('to all: ; ousastmarker')", gated)
+        before = prover.measured()
+        later, runs = prove(target, held)
+        assert runs["desk.py gated"].outcome is LeadOutcome.RAN_CLEAN
+        assert later.measured() == before
+    assert {16, 17} <= before["desk.py"].reached

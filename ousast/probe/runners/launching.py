@@ -38,9 +38,8 @@ def launch_of(runner: Runner, data: bytes, want: str | None = None) -> Launch:
         return Launch(name, files, build, f"exec ./{PROGRAM} -test.run='^{function}$/^input$'")
     if runner.language is Language.NODE and re.search(_IS_A_MODULE, data):
         name = name.replace(".js", ".mjs")
-    if runner.language in (Language.PYTHON, Language.NODE):
-        language: oracles.Language = "python" if runner.language is Language.PYTHON else "node"
-        command, files = oracles.launch(language, scripts.run, "tree", name, REPORT, want)
+    if runner.has_oracles:
+        command, files = oracles.launch(runner.oracles, scripts.run, "tree", name, REPORT, want)
         run = shlex.join(command)
     # What a program prints in the normal course of things is not to be taken for a failure.
     quiet = "" if runner.language is Language.CUSTOM else " >/dev/null"

@@ -22,6 +22,7 @@ from ousast.probe.runners.launching import REPORT, Launch, launch_of
 from ousast.probe.runners.places import Places
 from ousast.probe.runners.rules import MISSING_DEPENDENCY
 from ousast.probe.runners.runner import Runner
+from ousast.probe.runners.scouts import Scouts
 from ousast.probe.runners.scripts import PROGRAM
 from ousast.probe.runners.staging import ADVICE, BUILD_LIMITS, Stage
 from ousast.probe.runners.tracebacks import mentioned_places, read_failure, sanitizer_stack
@@ -51,6 +52,7 @@ class RunnerProber:
         self.harness = Harness(runner.language, runner.language, Origin.RUNNER, Unit(runner.scripts.testcase))
         self.harnesses = self.fair = [self.harness]
         self.places = Places(stage.tree, runner.scripts.testcase)
+        self.scouts = Scouts(runner, stage, sandbox)
         self._judge = Judge(runner.language, self.places, recipe)
 
     def choose(self, name: str | None) -> list[Harness]:

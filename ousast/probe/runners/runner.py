@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ousast.errors import CannotRun
 from ousast.probe.recipe import Language, Recipe, load_recipe
@@ -22,6 +22,15 @@ class Runner(NamedTuple):
     toolchain: Toolchain
     missing: str | None = None
     """Why it cannot run here, and what to do about it."""
+
+    @property
+    def has_oracles(self) -> bool:
+        return self.language in (Language.PYTHON, Language.NODE)
+
+    @property
+    def oracles(self) -> Literal["python", "node"]:
+        """The language of its launcher, if it has oracles."""
+        return "python" if self.language is Language.PYTHON else "node"
 
     def job(self, script: str, inputs: Mapping[str, Path], files: Mapping[str, bytes], limits: Limits) -> Job:
         command = ["sh", "-c", f"{self.scripts.setup}\n{script}"]

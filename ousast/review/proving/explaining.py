@@ -1,13 +1,12 @@
 """Says whether a lead's line ran, and if it did not, why not and what would mend that."""
 
-import re
 from collections.abc import Sequence
 
 from ousast.probe.measured import LeadOutcome, LeadRun
+from ousast.probe.runners.scouts import Failure, Scouted
 from ousast.probe.runners.staging import ADVICE
 from ousast.review.case import Case, Tree
 from ousast.review.proving.objectives import Objective
-from ousast.review.proving.scouted import Failure, Scouted
 from ousast.source.caps import harmless
 
 OUT_OF_TIME = LeadRun(
@@ -20,17 +19,6 @@ NOT_TRIED = LeadRun(
 )
 
 _FOR_ANOTHER_PLATFORM = LeadRun(LeadOutcome.TRACED_ONLY, "its module is for another platform")
-# The modules and names that only Windows, macOS or a browser has.
-_FOREIGN_MODULE = (
-    r"msvcrt|winreg|winsound|nt|msilib|_(winapi|winreg|overlapped|msi|wmi|scproxy)"
-    r"|win32\w+|winerror|pywintypes|pythoncom|objc|AppKit|Foundation"
-)
-_FOREIGN_NAME = (
-    r"^(ImportError|AttributeError): .*'(windll|oledll|WinDLL|OleDLL|WINFUNCTYPE|WinError|getwindowsversion)'"
-    r"|^ReferenceError: (window|document|navigator|self) is not defined"
-)
-_ASKS_THE_PLATFORM = r"\b(sys\.platform|os\.name|platform\.system|process\.platform|os\.platform)\b"
-_REFUSES = r"\b(raise|assert|throw)\b"
 
 
 def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | None]]) -> LeadRun:
@@ -38,7 +26,7 @@ def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | N
     if not tried:
         return _needs_a_testcase(case, "no route or public function reaches it")
     outcomes = [(objective, outcome) for objective, outcome in tried if outcome]
-    if any(case.lead.line in outcome.sinks.get(case.lead.file, ()) for _, outcome in outcomes):
+    if any(outcome.has_run(case.lead.file, case.lead.line) for _, outcome in outcomes):
         return LeadRun(LeadOutcome.RAN_CLEAN)
     if len(outcomes) < len(tried):
         return OUT_OF_TIME
@@ -53,7 +41,7 @@ def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | N
 
 
 def not_loaded(tree: Tree, file: str, problem: Failure) -> LeadRun:
-    if _is_for_another_platform(tree, problem):
+    if problem.is_for_another_platform(tree.lines):
         return _FOR_ANOTHER_PLATFORM
     start = f"{harmless(file)} does not import"
     if problem.missing:
@@ -78,7 +66,7 @@ def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) 
         return _needs_a_testcase(case, f"no application was found that serves the route {entry}")
     if not outcome.tries:
         return _needs_a_testcase(case, f"{entry} cannot be called from outside with a text")
-    if failure and _is_for_another_platform(tree, failure):
+    if failure and failure.is_for_another_platform(tree.lines):
         return _FOR_ANOTHER_PLATFORM
     if failure and failure.missing:
         return LeadRun(LeadOutcome.NEVER_RAN, f"{entry} needs {failure.missing} before line {line}", ADVICE)
@@ -104,13 +92,3 @@ def _was_entered(case: Case, outcome: Scouted) -> bool:
 
 def _told(failure: Failure) -> str:
     return f"{failure.error} ({harmless(failure.file)}:{failure.line})" if failure.file else failure.error
-
-
-def _is_for_another_platform(tree: Tree, failure: Failure) -> bool:
-    """It lacks what only another platform has, or it asked which platform this is and refused."""
-    if failure.missing:
-        return re.fullmatch(_FOREIGN_MODULE, failure.missing.partition(".")[0]) is not None
-    if re.search(_FOREIGN_NAME, failure.error):
-        return True
-    lines = tree.lines(failure.file)[max(failure.line - 2, 0) : failure.line] if failure.file else []
-    return bool(lines and re.search(_REFUSES, lines[-1]) and re.search(_ASKS_THE_PLATFORM, "\n".join(lines)))

@@ -50,6 +50,10 @@ def language_of(case: Case) -> Language | None:
     return _LANGUAGES.get(os.path.splitext(case.lead.file)[1]) if case.lead.kind in MARKERS else None
 
 
+def sinks_of(cases: Sequence[Case]) -> list[tuple[str, int]]:
+    return sorted({(case.lead.file, case.lead.line) for case in cases})
+
+
 def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[Objective]:
     """In the order of their best cases."""
     if not cases:
@@ -69,7 +73,7 @@ def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[Objective]:
         pollutes = Injection.PROTOTYPE in kinds
         orders: dict[str, object] = {"file": entry.file, "name": entry.name.split("::"), "markers": markers}
         orders |= {"text": text, "lines": len(lines), "pollutes": pollutes, "requests": []}
-        orders["sinks"] = sorted({(case.lead.file, case.lead.line) for case in reached})
+        orders["sinks"] = sinks_of(reached)
         _, file, route = ways[entry]
         if not route and _HANDLER.match(text):
             route = Route(ANY_METHOD, "/", entry.first_line, entry.name, 0, [])

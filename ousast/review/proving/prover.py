@@ -9,17 +9,19 @@ from typing import NamedTuple
 from ousast.board.crashes import Crashes, Entry, Status
 from ousast.board.leads import Leads, Standing
 from ousast.board.probes import Request
-from ousast.board.runner_probes import RunnerProbes, open_runner_probes
+from ousast.board.runner_probes import SCOUT, RunnerProbes, open_runner_probes
 from ousast.board.triage import Finder
 from ousast.board.verdict import Outcome, Verdict
 from ousast.errors import Cancelled, CannotRun
 from ousast.plane.units import Units
-from ousast.probe.measured import LeadOutcome, LeadRun
+from ousast.probe.measured import LeadOutcome, LeadRun, Measured
 from ousast.probe.oracles import Language
+from ousast.probe.oracles.markers import MARKER
+from ousast.probe.runners.lines import LineLog
+from ousast.probe.runners.scouts import Scouted
 from ousast.review.case import Case, Tree
 from ousast.review.proving import explaining, scouting
 from ousast.review.proving.objectives import Objective, language_of, objectives
-from ousast.review.proving.scouted import Scouted
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import last_component
 from ousast.storage import Database
@@ -46,6 +48,7 @@ class Prover:
         self._context = context
         self._crashes = Crashes(tree.target, context.board)
         self._services: dict[Language, RunnerProbes] = {}
+        self._scouts: dict[Language, scouting.Scouting] = {}
         self._runnable: set[Case] = set()
         self._runs: dict[Case, LeadRun] = {}
         self._unloadable: dict[str, LeadRun] = {}
@@ -76,13 +79,19 @@ class Prover:
 
     def lead_runs(self, cases: Sequence[Case]) -> dict[str, LeadRun]:
         """Whether each lead's own line ran, by the lead's id. A proven lead has run, and is no exception here."""
-        runs = self._runs | dict.fromkeys(self.proven(), LeadRun(LeadOutcome.RAN_CLEAN))
+        hunted = (case for scouts in self._scouts.values() for case in scouts.run_by_hunts(cases))
+        runs = self._runs | dict.fromkeys([*self.proven(), *hunted], LeadRun(LeadOutcome.RAN_CLEAN))
         traced = LeadRun(LeadOutcome.TRACED_ONLY)
         return {case.lead.id: runs.get(case, explaining.NOT_TRIED) if language_of(case) else traced for case in cases}
 
     def unloadable(self) -> dict[str, LeadRun]:
         """The files that were tried and do not import, except those that are for another platform."""
         return dict(self._unloadable)
+
+    def measured(self) -> Measured:
+        """The lines that ran in Python and Node, in this audit or in an earlier one of the same code."""
+        logs = (LineLog(service.prober.stage) for service in self._services.values())
+        return {file: lines for log in logs for file, lines in log.measured(self.tree.index.functions).items()}
 
     def can_run(self, case: Case) -> bool:
         return case in self._runnable
@@ -91,6 +100,9 @@ class Prover:
         """For a hunt, whose cases are of one file. It gives those of them that this testcase proves."""
         language = next(filter(None, map(language_of, cases)))
         (verdict,) = self._confirm(language, [testcase], HUNTER)
+        unrun = [case for case in cases if self._runs.get(case, explaining.NOT_TRIED).outcome is LeadOutcome.NEVER_RAN]
+        if unrun and MARKER in testcase and verdict.verdict is Outcome.CLEAN:
+            self._scouts[language].follow(testcase, unrun)
         return verdict, [case for case in cases if verdict.verdict is Outcome.CRASH and _is_about(verdict, case)]
 
     def proven(self) -> dict[Case, Entry]:
@@ -109,7 +121,7 @@ class Prover:
         context.sandbox.check()
         opening = open_runner_probes(target, context.sandbox, context.say, language)
         prober = self._services.setdefault(language, context.held.enter_context(opening)).prober
-        scouts = scouting.Scouting(language, prober.runner, prober.stage, context.sandbox, Units.of(target))
+        scouts = self._scouts[language] = scouting.Scouting(prober.scouts, Units.of(target))
         outcomes = scouts.outcomes(planned, context.ending.is_set)
         tried = defaultdict(list)
         for objective in planned:
@@ -137,7 +149,7 @@ class Prover:
         self.notes += [_note(*runs.values()) for runs in by_cause.values()][:_MOST_NOTES]
 
     def _take(self, language: Language, objective: Objective, proofs: Sequence[str]) -> None:
-        for verdict in self._confirm(language, proofs, scouting.TASK):
+        for verdict in self._confirm(language, proofs, SCOUT):
             for case in objective.cases:
                 if (verdict.verdict, verdict.kind, objective.entry) == (Outcome.CRASH, case.lead.kind, case.function):
                     self._shown[case] = str(verdict.signature)

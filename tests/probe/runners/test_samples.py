@@ -6,8 +6,18 @@ import shutil
 from pathlib import Path
 
 from benchmarks.scripted_provider import Call, ScriptedProvider
+from ousast.probe.runners.lines import LineLog
+from ousast.probe.runners.staging import Stage
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
+GO_EXTRAS = {
+    "frame/console_windows.go": "package frame\n\nfunc Title(text string) {}\n",
+    "tally/tally_test.go": 'package tally\n\nimport "testing"\n\nfunc FuzzAdd(f *testing.F) { helper(f) }\n',
+}
+
+
+def statuses(user):
+    return {one["task"]: one["status"] for one in user.json("plane", "status", "latest")["tasks"]}
 
 
 def go(call):
@@ -30,10 +40,28 @@ def check_against_key(user, name, program, source):
 
 
 def test_go_is_fuzzed_for_free_and_a_probe_shows_its_race(user):
-    source = BENCHMARKS / "targets/sample-go"
-    (found,) = user.json("audit", "--target", source)["findings"]
+    source = shutil.copytree(BENCHMARKS / "targets/sample-go", user.folder / "tree")
+    user.tree(GO_EXTRAS)
+    result = user.json("audit", "--target", source)
+    (found,) = result["findings"]
     assert (found["function"], found["status"], found["found_by"]) == ("Payload", "confirmed", "fuzzer")
     assert check_against_key(user, "sample-go", go, source)[0]["signature"] == found["id"]
+
+    (note,) = (one for one in result["notes"] if "not fuzzed" in one)
+    assert all(part in note for part in ("The package tally", "undefined: helper", "`exclude`"))
+    assert statuses(user)["fuzz"] == "failed"
+    (stage,) = user.workspace.glob("output/*/runners/go/*/lines")
+    code, reached = LineLog(Stage(stage.parent)).measured(list)["frame/frame.go"]
+    assert {13, 14, 18} <= reached
+    assert {39, 40} <= code - reached
+
+
+def test_a_go_build_that_lacks_a_dependency_fails_its_task_and_names_the_remedy(user):
+    code = 'package note\n\nimport "example.org/absent"\n\nfunc Read(text string) { absent.Read(text) }\n'
+    tree = user.tree({"go.mod": "module example.org/note\n\ngo 1.18\n", "note.go": code})
+    result = user.json("audit", "--target", tree, "--fail-on", "low", status=3)
+    assert any("example.org/absent" in note and "ousast install" in note for note in result["notes"])
+    assert statuses(user)["build"] == "failed"
 
 
 def test_a_rust_panic_keeps_its_id_when_it_moves_and_its_bundle_tells_the_fix(user):

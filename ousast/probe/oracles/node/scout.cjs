@@ -12,6 +12,7 @@ const { Trial } = require("./trial.cjs");
 const { Watch } = require("./watch.cjs");
 
 const MS_A_TRY = 1000;
+const MS_WITH_LOADING = 10_000;
 const MOST_STALLS = 2;
 
 const [tree, objectives, logPath] = process.argv.slice(2);
@@ -69,14 +70,14 @@ function doorTo(objective) {
 }
 
 // Whether it ended in time.
-async function attempt(source) {
+async function attempt(source, patience) {
   hits = [];
   const trial = (watch.trial = new Trial(tree, top.path, source));
   const waiting = new AbortController();
   try {
-    const running = runInNewContext("run()", { run: () => trial.run() }, { timeout: MS_A_TRY });
+    const running = runInNewContext("run()", { run: () => trial.run() }, { timeout: patience });
     const ended = Promise.allSettled([running]).then(() => true);
-    const hasEnded = await Promise.race([ended, sleep(MS_A_TRY, false, waiting)]);
+    const hasEnded = await Promise.race([ended, sleep(patience, false, waiting)]);
     await sleep(1);
     return hasEnded;
   } catch {
@@ -88,15 +89,17 @@ async function attempt(source) {
   }
 }
 
+// An objective brings its `testcases`, or names a `file` to write them for.
 async function run(objective) {
-  const { problem = null, loading, exported } = await load(doorTo(objective));
+  const { problem = null, loading, exported } = objective.testcases ? {} : await load(doorTo(objective));
   const line = { id: objective.id, problem, loading: coverage.takeLines(), tries: 0, stalls: 0 };
   const proofs = new Map();
   failure = null;
   tripwires.arm();
-  for (const source of problem ? [] : testcases(loading, exported, objective)) {
+  for (const source of problem ? [] : (objective.testcases ?? testcases(loading, exported, objective))) {
     line.tries++;
-    if (!(await attempt(source)) && ++line.stalls >= MOST_STALLS) break;
+    const hasEnded = await attempt(source, objective.testcases ? MS_WITH_LOADING : MS_A_TRY);
+    if (!hasEnded && ++line.stalls >= MOST_STALLS) break;
     const place = hits.length && !hits[0].reason && JSON.stringify([hits[0].kind, hits[0].frames]);
     if (place && !proofs.has(place)) proofs.set(place, source);
   }

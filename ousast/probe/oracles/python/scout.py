@@ -36,14 +36,16 @@ class Scout:
         signal.signal(signal.SIGALRM, self._stall)
 
     def run(self, objective: dict[str, Any]) -> None:
-        module = module_name(self._tree.tree, objective["file"])
-        problem = self._import(module.partition(".")[0]) or self._import(module)
+        """An objective names a `file` to load, and either brings its `testcases` or has them written."""
+        module = module_name(self._tree.tree, objective["file"]) if "file" in objective else ""
+        problem = module and (self._import(module.partition(".")[0]) or self._import(module))
         loading = self._lines.take()
         proofs: dict[str, str] = {}
         tries, self._stalls, failure = 0, 0, None
-        for source in () if problem else testcases(module, objective):
+        sources = objective["testcases"] if "testcases" in objective else testcases(module, objective)
+        for source in () if problem else sources:
             tries += 1
-            for hit in self._try(source):
+            for hit in self._try(source, _SECONDS_A_TRY if module else _SECONDS_TO_IMPORT):
                 proofs.setdefault(repr((hit.kind, hit.frames)), source)
             if isinstance(self._lines.failure, Exception):
                 failure = self._described(self._lines.failure)
@@ -81,11 +83,11 @@ class Scout:
             "line": line,
         }
 
-    def _try(self, source: str) -> list[Hit]:
+    def _try(self, source: str, seconds: int) -> list[Hit]:
         self._hits, self._lines.failure = [], None
         self._watch.trial = trial = Trial(self._tree.tree, os.path.abspath("testcase"), source.encode())
         with suppress(BaseException):
-            signal.setitimer(signal.ITIMER_REAL, _SECONDS_A_TRY, _SECONDS_A_TRY)
+            signal.setitimer(signal.ITIMER_REAL, seconds, _SECONDS_A_TRY)
             self._lines.start()
             trial.run()
         sys.settrace(None)

@@ -2,16 +2,19 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.probe.runners.fuzzing.fuzzer import FOUND, Fuzzer, Stint, files_in
+from ousast.probe.runners.fuzzing.fuzzer import FOUND, OR_EXCLUDE, Fuzzer, Stint, files_in
+from ousast.probe.runners.scouts import Failure, Scouted
+from ousast.probe.runners.staging import ADVICE
 from ousast.source import tree
 from ousast.source.polyglot.files import is_product
 
 _DRIVER = Path(__file__).with_name("driver.py.txt")
+_MOST_REPLAYED = 2000
 _TYPE_BY_NAME = {"text": "str", "string": "str", "line": "str", "data": "bytes", "buffer": "bytes"}
 
 
@@ -19,15 +22,17 @@ class _Entry(NamedTuple):
     module: str
     name: str
     takes: str
+    file: str
 
 
 class AtherisFuzzer(Fuzzer):
     def prepare(self) -> list[str]:
-        self._entries = {f"{entry.module}.{entry.name}": entry for entry in self._find_entries()}
+        wanted = (one for one in self._find_entries() if not self._prober.recipe.excludes_function(one.file, one.name))
+        self._entries = {f"{entry.module}.{entry.name}": entry for entry in wanted}
         return list(self._entries)
 
     def run(self, entry: str, seconds: int) -> Stint:
-        module, name, takes = self._entries[entry]
+        module, name, takes, _ = self._entries[entry]
         options = f"-max_total_time={seconds} -timeout=5 -print_final_stats=1 corpus"
         script = f"python3 -B driver.py {module} {name} {takes} {options}"
         with self._stint(entry, seconds, script, {}, {"driver.py": _DRIVER.read_bytes()}) as result:
@@ -35,10 +40,20 @@ class AtherisFuzzer(Fuzzer):
             suspects = [start + argument + b")\n" for argument in files_in(result, FOUND)]
             executions = re.search(r"number_of_executed_units: (\d+)", result.output)
             edges = re.findall(r"(?:INITED|DONE) +cov: (\d+)", result.output)
-            if not edges:
-                last_line = result.complaint.rpartition("\n")[2]
-                self.notes.append(f"{entry} was not fuzzed: {last_line}")
+            corpus = files_in(result, "corpus", _MOST_REPLAYED)
+        problem = self._replay(self._entries[entry], corpus)
+        if not (edges or (problem and problem.is_for_another_platform(self._prober.places.lines))):
+            remedy = ADVICE if problem and problem.missing else f"Mend that under [runner], {OR_EXCLUDE}"
+            self._note_gap(entry, problem.error if problem else result.complaint.rpartition("\n")[2], remedy)
         return Stint(suspects, int(executions[1]) if executions else 0, result.ok and len(set(edges)) > 1)
+
+    def _replay(self, entry: _Entry, corpus: Sequence[bytes]) -> Failure | None:
+        """Has a scout note the lines that the corpus runs. It gives the reason if the module does not load."""
+        arguments = (data.decode(errors="replace") if entry.takes == "str" else data for data in (b"", *corpus))
+        calls = [f"from {entry.module} import {entry.name}\n{entry.name}({argument!a})" for argument in arguments]
+        scouts = self._prober.scouts._replace(sandbox=self._sandbox)
+        answers = scouts.send([{"id": entry.name, "file": entry.file, "testcases": calls}])
+        return answers.get(entry.name, Scouted()).problem
 
     def _find_entries(self) -> Iterator[_Entry]:
         for path, _ in tree.walk(self._prober.tree):
@@ -47,7 +62,7 @@ class AtherisFuzzer(Fuzzer):
                 with suppress(SyntaxError, ValueError, RecursionError):
                     for node in ast.parse("\n".join(self._prober.places.lines(path))).body:
                         if isinstance(node, ast.FunctionDef) and node.name[0] != "_" and (takes := _takes(node.args)):
-                            yield _Entry(module, node.name, takes)
+                            yield _Entry(module, node.name, takes, path)
 
 
 def _takes(parameters: ast.arguments) -> str | None:

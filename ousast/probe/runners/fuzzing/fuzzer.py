@@ -10,10 +10,13 @@ from typing import NamedTuple
 from ousast.probe.runners.prober import RunnerProber
 from ousast.sandbox.job import Limits, Result
 from ousast.sandbox.local import Sandbox
+from ousast.source.caps import clip, harmless
 from ousast.storage import digest
 
 FOUND = "found"
 """The folder in which a stint leaves its suspects."""
+
+OR_EXCLUDE = "or leave it out with `exclude` in target.toml."
 
 _MOST_SUSPECTS = 16
 _LARGEST_SUSPECT = 1 << 20
@@ -28,7 +31,8 @@ class Stint(NamedTuple):
 
 class Fuzzer(ABC):
     def __init__(self, prober: RunnerProber, sandbox: Sandbox) -> None:
-        self.notes: list[str] = []
+        self.gaps: dict[str, str] = {}
+        """For each package or function that could not be fuzzed, a note with the cause and the remedy."""
         self._prober = prober
         self._sandbox = sandbox
 
@@ -38,6 +42,11 @@ class Fuzzer(ABC):
 
     @abstractmethod
     def run(self, entry: str, seconds: int) -> Stint: ...
+
+    def _note_gap(self, what: str, complaint: str, remedy: str) -> None:
+        self.gaps[what] = (
+            f"{harmless(what)} was not fuzzed: {clip(' '.join(complaint.split()), 300).rstrip('.')}. {remedy}"
+        )
 
     @contextmanager
     def _stint(
@@ -57,5 +66,5 @@ class Fuzzer(ABC):
                 result.keep("corpus", corpus)
 
 
-def files_in(result: Result, folder: str) -> list[bytes]:
-    return [result.read(f"{folder}/{name}", _LARGEST_SUSPECT) or b"" for name in result.names(folder)[:_MOST_SUSPECTS]]
+def files_in(result: Result, folder: str, most: int = _MOST_SUSPECTS) -> list[bytes]:
+    return [result.read(f"{folder}/{name}", _LARGEST_SUSPECT) or b"" for name in result.names(folder)[:most]]

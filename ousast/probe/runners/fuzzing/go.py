@@ -3,14 +3,17 @@
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.probe.runners.fuzzing.fuzzer import FOUND, Fuzzer, Stint, files_in
+from ousast.errors import CannotRun
+from ousast.probe.runners.fuzzing.fuzzer import FOUND, OR_EXCLUDE, Fuzzer, Stint, files_in
 from ousast.probe.runners.launching import fuzz_testcase
+from ousast.probe.runners.lines import LineLog
 from ousast.probe.runners.scripts import PROGRAM
-from ousast.probe.runners.staging import BUILD_LIMITS
+from ousast.probe.runners.staging import ADVICE, BUILD_LIMITS
 from ousast.source import tree
 from ousast.storage import digest
 
@@ -26,6 +29,23 @@ func Fuzz{name}(f *testing.F) {{
 	}})
 }}
 """
+_FILES = "".join(
+    "{{range ." + kind + "}}{{$.ImportPath}}/{{println .}}{{end}}"
+    for kind in ("GoFiles", "CgoFiles", "TestGoFiles", "XTestGoFiles")
+)
+_LIST = f"cd tree && go list -e -f '{_FILES}' ./... >../files"
+_OWN_PACKAGES = "go list -deps -f '{{if .Module}}{{if .Module.Main}}{{.ImportPath}}{{end}}{{end}}'"
+_PROFILE = "cover.out"
+_BLOCK = r"(?m)^(.+):(\d{1,9})\.\d+,(\d{1,9})\.\d+ [1-9]\d* (\d{1,19})$"
+# Go writes no profile while it fuzzes, so the corpus is run once more as a test.
+_STINT = """\
+mkdir -p testdata "replay/testdata/fuzz/{function}" && {{ [ ! -d {seeds} ] || cp -RL {seeds} .; }} || exit
+cp -R testdata replay
+./{program} {options}
+status=$?
+cp -R "corpus/{function}" replay/testdata/fuzz 2>/dev/null
+cd replay && ../{program} -test.run='^{function}$' -test.timeout=10s -test.coverprofile=../{profile} >/dev/null 2>&1
+exit $status"""
 _TESTCASE = 'package main\n\nimport target "{package}"\n\nfunc main() {{\n\ttarget.{name}({arguments})\n}}\n'
 
 
@@ -53,7 +73,7 @@ class GoFuzzer(Fuzzer):
         options = f"-test.run='^$' -test.fuzz='^{function}$' -test.fuzztime={seconds}s -test.parallel=1"
         options += " -test.fuzzminimizetime=100x -test.fuzzcachedir=corpus"
         seeds = shlex.quote(f"tree/{folder}/testdata")
-        script = f"{{ [ ! -d {seeds} ] || cp -RL {seeds} .; }} && ./{PROGRAM} {options}"
+        script = _STINT.format(seeds=seeds, program=PROGRAM, options=options, function=function, profile=_PROFILE)
         with self._stint(entry, seconds, script, {PROGRAM: self._binary(chosen)}, {}) as result:
             if types:
                 calls = (arguments.decode(errors="replace") for arguments in files_in(result, FOUND))
@@ -63,23 +83,41 @@ class GoFuzzer(Fuzzer):
                 failing = [] if result.ok else files_in(result, f"testdata/fuzz/{name}")
                 suspects = [fuzz_testcase(folder, name, one) for one in failing]
             progress = re.findall(r"execs: (\d+) .*new interesting: (\d+)", result.output) or [(0, 0)]
+            has_measured = self._note_lines((result.read(_PROFILE) or b"").decode(errors="replace"))
         executions, news = map(int, progress[-1])
+        if not (executions or suspects or has_measured):
+            self._note_gap(entry, result.output, f"Give it what it needs with `env` under [runner], {OR_EXCLUDE}")
         return Stint(suspects, executions, result.ok and news > 0)
 
+    def _note_lines(self, profile: str) -> bool:
+        """Whether the profile told of any."""
+        code: dict[str, list[int]] = defaultdict(list)
+        reached: dict[str, list[int]] = defaultdict(list)
+        for name, first, last, count in re.findall(_BLOCK, profile):
+            file = name.removeprefix(f"{self._import_path('.')}/")
+            lines = range(int(first), min(int(last), len(self._prober.places.lines(file))) + 1)
+            code[file] += lines
+            reached[file] += lines if int(count) else ()
+        LineLog(self._prober.stage).add(reached, code)
+        return bool(code)
+
+    def _files(self) -> list[str]:
+        """The module's files that Go builds on this platform, tests too."""
+        job = self._prober.runner.job(_LIST, self._prober.stage.inputs, {}, BUILD_LIMITS)
+        with self._sandbox.run(job) as result:
+            if not result.ok:
+                raise CannotRun(f"Go could not list the packages: {result.complaint}. {ADVICE}")
+            listed = (result.read("files") or b"").decode(errors="replace").splitlines()
+        return [name.removeprefix(f"{self._import_path('.')}/") for name in listed if name]
+
     def _find_entries(self) -> Iterator[_Entry]:
-        for path, _ in tree.walk(self._prober.tree):
+        for path in self._files():
             folder = os.path.dirname(path) or "."
-            if not path.endswith(".go") or not re.fullmatch(r"[\w./-]+", folder) or tree.is_vendored(path):
+            if not re.fullmatch(r"[\w./-]+", folder) or tree.is_vendored(path):
                 continue
             text = "\n".join(self._prober.places.lines(path))
-            if path.endswith("_test.go"):
-                yield from (
-                    _Entry(folder, name) for name in re.findall(r"(?m)^func (Fuzz\w*)\(\w+ \*testing\.F\)", text)
-                )
-            elif not (re.search(_NOT_IMPORTABLE, path) or re.search(r"(?m)^(package main\b|//go:build)", text)):
-                for name, parameters in re.findall(r"(?m)^func (?!Must)([A-Z]\w*)\(([^()]+)\)", text):
-                    if set(types := _types(parameters)) <= _TEXTS | {"bool"} and _TEXTS & set(types):
-                        yield _Entry(folder, name, types)
+            entries = _entries_in(path, folder, text)
+            yield from (entry for entry in entries if not self._prober.recipe.excludes_function(path, entry.name))
 
     def _compile(self, binary: Path, entries: list[_Entry]) -> None:
         folder, files = entries[0].folder, {}
@@ -92,19 +130,33 @@ class GoFuzzer(Fuzzer):
             script += f"mkdir copy/{_GENERATED} && mv driver_test.go copy/{_GENERATED} && "
         package = _GENERATED if entries[0].types else folder
         # With -fuzz, Go would instrument the standard library too, which takes far longer to build and to run.
-        script += f'cd copy && go test -c -vet=off -gcflags=./...=-d=libfuzzer -o "$HOME/{PROGRAM}" ./{package}'
+        options = f'-vet=off -gcflags=./...=-d=libfuzzer -coverpkg="$({_OWN_PACKAGES} ./{folder} | paste -sd,)"'
+        script += f'cd copy && go test -c {options} -o "$HOME/{PROGRAM}" ./{package}'
         with self._sandbox.run(self._prober.runner.job(script, inputs, files, BUILD_LIMITS)) as result:
             if not cache.exists():
                 result.keep("cache", cache)
             if not (result.ok and result.keep(PROGRAM, binary)):
-                self.notes.append(f"The package {folder} was not fuzzed: {' '.join(result.complaint.split())[:300]}")
+                remedy = f"Make `go test` compile it (`ousast install` fetches what it lacks), {OR_EXCLUDE}"
+                self._note_gap(f"The package {folder}", result.complaint, remedy)
 
     def _binary(self, entry: _Entry) -> Path:
-        return self._prober.stage.folder / "fuzzing" / digest(entry.folder, _DRIVER.read_bytes() * bool(entry.types))
+        """Generated drivers of one package share a binary, which depends on the functions that are excluded."""
+        driver = _DRIVER.read_bytes() if entry.types else b""
+        excluded = repr(self._prober.recipe.exclude)
+        return self._prober.stage.folder / "fuzzing" / digest(entry.folder, driver, excluded)
 
     def _import_path(self, folder: str) -> str:
         module = re.search(r'(?m)^module\s+"?([\w./~-]+)', "\n".join(self._prober.places.lines("go.mod")))
         return os.path.normpath(f"{module[1] if module else ''}/{folder}")
+
+
+def _entries_in(path: str, folder: str, text: str) -> Iterator[_Entry]:
+    if path.endswith("_test.go"):
+        yield from (_Entry(folder, name) for name in re.findall(r"(?m)^func (Fuzz\w*)\(\w+ \*testing\.F\)", text))
+    elif not (re.search(_NOT_IMPORTABLE, path) or re.search(r"(?m)^package main\b", text)):
+        for name, parameters in re.findall(r"(?m)^func (?!Must)([A-Z]\w*)\(([^()]+)\)", text):
+            if set(types := _types(parameters)) <= _TEXTS | {"bool"} and _TEXTS & set(types):
+                yield _Entry(folder, name, types)
 
 
 def _types(parameters: str) -> tuple[str, ...]:
