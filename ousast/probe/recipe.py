@@ -112,6 +112,8 @@ class RunnerSettings(NamedTuple):
 
 
 class Recipe(NamedTuple):
+    file: Path
+    """The settings file that advice should name. Each other field is a key of it."""
     kind: Kind
     build: str | None
     test: str | None
@@ -179,7 +181,7 @@ def load_recipe(target: Target, *, learned: bool = True) -> Recipe:
 
 
 def _recipe(table: Table, target: Target) -> Recipe:
-    table.allow((*Recipe._fields, dismissals.KEY))
+    table.allow((*Recipe._fields[1:], dismissals.KEY))
     dismissals.dismissals_in(table)
     timeout = table.get("timeout", float)
     if timeout is not None and not 0.01 <= timeout <= _LONGEST_TIMEOUT:
@@ -194,6 +196,7 @@ def _recipe(table: Table, target: Target) -> Recipe:
     if len(threat) > _LONGEST_THREAT:
         raise table.error("threat", f"may have at most {_LONGEST_THREAT} characters, since every card pays for it.")
     return Recipe(
+        file=target.settings_file,
         kind=_kind(table),
         build=table.get("build", str),
         test=table.get("test", str),

@@ -88,7 +88,7 @@ def check_syntax(after: RunnerProber, changes: Changes) -> None:
             if not result.ok:
                 raise Refuted(f"{path} does not parse:\n{result.complaint}")
     if not (paths or runner.scripts.compile or after.recipe.runner.build):
-        raise Unchecked("Nothing builds or parses these files. Set `build` under [runner] in target.toml.")
+        raise Unchecked(f"Nothing builds or parses these files. Set `build` under [runner] in {after.recipe.file}.")
 
 
 def _copied(build: Build, folder: Path) -> Build:

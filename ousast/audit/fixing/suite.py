@@ -44,6 +44,7 @@ class Report(NamedTuple):
 class Suite:
     def __init__(self, source: Path, recipe: Recipe, runner: Runner | None, sandbox: Sandbox) -> None:
         self._source = source
+        self._settings_file = recipe.file
         self._runner = runner
         self._sandbox = sandbox
         self._command = Command(recipe.test) if recipe.test else _detected(source, runner)
@@ -52,7 +53,7 @@ class Suite:
         before = self._before.passed
         if not before:
             raise Unchecked(
-                f"No test passes even without the patch. Set `test` in target.toml.\n{self._before.complaint}"
+                f"No test passes even without the patch. Set `test` in {self._settings_file}.\n{self._before.complaint}"
             )
         after = self._run(patched, [path for path in changed if path.endswith(tree.C_FAMILY)])
         if broken := sorted(before - after.passed, key=lambda name: (name == _WHOLE, name)):
@@ -66,7 +67,7 @@ class Suite:
 
     def _run(self, source: Path, edited: Sequence[str]) -> Report:
         if not self._command:
-            raise Unchecked("No tests were found. If the tree has some, set `test` in target.toml.")
+            raise Unchecked(f"No tests were found. If the tree has some, set `test` in {self._settings_file}.")
         # Or make would run a test program that was built before the patch.
         touch = shlex.join(["touch", "-c", "--", *edited]) if edited else ""
         script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{touch}\n{self._command.script}"

@@ -39,7 +39,9 @@ def _fixes_of(probes: NativeProbes, number: int, peer: str) -> list[Fix]:
     """A peer is known by its number in messages, since a URL may hold a password."""
 
     def note(trouble: object) -> None:
-        probes.notes.append(f"Peer {number} in target.toml: {clip(' '.join(str(trouble).split()), _WIDTH)}")
+        probes.notes.append(
+            f"Peer {number} in {probes.target.settings_file.name}: {clip(' '.join(str(trouble).split()), _WIDTH)}"
+        )
 
     kept, folder = probes.target.folder / "peers", probes.target.source / os.path.expanduser(peer)
     try:
