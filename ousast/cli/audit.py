@@ -27,7 +27,7 @@ from ousast.cli.options import (
     WorkspaceOption,
 )
 from ousast.cli.output import show, warn
-from ousast.cli.targets import warn_of_lapsed_dismissals, with_settings
+from ousast.cli.targets import warn_of_unheeded_dismissals, with_settings
 from ousast.errors import UsageError
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
@@ -154,7 +154,7 @@ def _carry_out(
         return 0
     state = run_audit(target, plan, model_plan, isolated=sandbox != "none", cluster=cluster)
     show(state.as_json, lambda: summary(state), json=json)
-    warn_of_lapsed_dismissals(target)
+    warn_of_unheeded_dismissals(target)
     status, why = verdict(state, fail_on)
     if why:
         warn(why)

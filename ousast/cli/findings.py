@@ -10,7 +10,7 @@ from ousast.board.results import Item, Results
 from ousast.board.schema import open_board
 from ousast.cli.options import JsonOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines, show, warn
-from ousast.cli.targets import target_to_show, warn_of_lapsed_dismissals
+from ousast.cli.targets import target_to_show, warn_of_unheeded_dismissals
 from ousast.errors import UsageError
 from ousast.probe.dismissals import LONGEST_WHY, Dismissal
 from ousast.probe.recipe import load_recipe
@@ -33,7 +33,7 @@ def findings(
     chosen = target_to_show(target, workspace, settings)
     board = open_board(chosen)
     Decisions(chosen, board).check()
-    warn_of_lapsed_dismissals(chosen)
+    warn_of_unheeded_dismissals(chosen)
     results = Results(chosen, board)
     if id is not None:
         from ousast.report.detail import detail  # The list has no time for its imports.

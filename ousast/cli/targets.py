@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ousast.board.schema import open_board
 from ousast.cli.output import warn
+from ousast.errors import UsageError
 from ousast.probe import named_settings
 from ousast.probe.recipe import load_recipe
 from ousast.workspace import Target, find_target
@@ -31,9 +32,13 @@ def target_to_run(target: str | None, workspace: Path | None, settings: Path | N
     return chosen
 
 
-def warn_of_lapsed_dismissals(target: Target) -> None:
-    from ousast.board.committed import committed_decisions  # `probe` has no time for its imports.
+def warn_of_unheeded_dismissals(target: Target) -> None:
+    from ousast.board.committed import all_dismissals, committed_decisions  # `probe` has no time for its imports.
 
+    try:
+        all_dismissals(target)
+    except UsageError as error:
+        warn(f"{error} Until that is mended, no dismissal in a file counts.")
     for decision in committed_decisions(target, open_board(target)).values():
         if decision.lapsed:
             warn(f"The dismissal of {decision.id} in {target.settings_file} has lapsed, since its code has changed.")
