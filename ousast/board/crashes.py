@@ -128,6 +128,16 @@ class Crashes:
     def unchecked_in(self, epoch: str) -> list[Entry]:
         return self._select("WHERE epoch != ?", epoch)
 
+    def unreached(self) -> list[Entry]:
+        return self._select("WHERE unreached")
+
+    def footprint(self, entry: Entry) -> bytes | None:
+        row = self._board.row("SELECT content FROM footprints WHERE crash = ?", entry.id)
+        return row[0] if row else None
+
+    def save_footprint(self, entry: Entry, content: bytes | None) -> None:
+        self._board.rows("INSERT OR REPLACE INTO footprints VALUES (?, ?)", entry.id, content)
+
     def save(self, entry: Entry) -> None:
         row = entry._asdict() | {"frames": json.dumps(entry.frames), "signature": entry.signature or entry.id}
         row["unreached"] = bool(entry.unreached)
@@ -139,10 +149,10 @@ class Crashes:
     def folder(self, entry: Entry) -> Path:
         return self._target.folder / ("rejected" if entry.reason else "findings") / entry.id
 
-    def stray_folders(self, signature: str) -> list[Path]:
+    def stray_folders(self, name: str) -> list[Path]:
         """Where a filing that was cut short may have left a bundle that no row points to."""
-        entry = self.get(signature)
-        folders = (self._target.folder / shelf / signature for shelf in ("findings", "rejected"))
+        entry = self.get(name)
+        folders = (self._target.folder / shelf / name for shelf in ("findings", "rejected"))
         return [folder for folder in folders if not entry or folder != self.folder(entry)]
 
     def describe(self, entry: Entry) -> dict[str, object]:

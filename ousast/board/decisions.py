@@ -2,10 +2,12 @@
 
 import os
 from contextlib import closing
+from functools import cached_property
 from typing import NamedTuple
 
 from ousast.source import access
-from ousast.source.facts import Function
+from ousast.source.catalog import Catalog, Piece
+from ousast.source.facts import Function, bare_name
 from ousast.source.index import Index
 from ousast.source.polyglot.model import MODULE_CODE
 from ousast.storage import Database
@@ -57,7 +59,11 @@ class Decisions:
         ]
 
     def standing(self) -> dict[str, Decision]:
-        return {decision.id: decision for decision in self.all() if not decision.lapsed}
+        """A dismissal in a settings file counts before what was decided in this workspace."""
+        from ousast.board.committed import committed_decisions  # It imports this module.
+
+        decisions = [*self.all(), *committed_decisions(self._target, self._board).values()]
+        return {decision.id: decision for decision in decisions if not decision.lapsed}
 
     def make(self, decision: Decision, line: int) -> None:
         """Fills in the code from the place."""
@@ -66,16 +72,36 @@ class Decisions:
             function = index.function_at(decision.file, line)
             place = function or Function("", decision.file, line, line, False)
             code = own_code(access.lines(self._target.source, decision.file), place, index)
+            callees = " ".join(sorted({bare_name(one.name) for one in index.callees(function)})) if function else ""
         made = decision._replace(function=function and function.name, code=code, offset=line - place.first_line)
+        made = made._replace(callees=callees)
         row = (made._asdict() | {"file": os.fsencode(made.file)}).values()
         self._board.rows(f"INSERT OR REPLACE INTO decisions VALUES ({', '.join('?' * len(row))})", *row)
 
     def check(self) -> None:
         """Let those lapse whose code has changed, and stand again if it has changed back."""
         for decision in self.all():
-            if (lapsed := decision.code not in self._versions_now(decision)) != decision.lapsed:
+            stands = decision.code in self._versions_now(decision) or self._is_only_renamed(decision)
+            if (lapsed := not stands) != decision.lapsed:
                 update = "UPDATE decisions SET lapsed = ? WHERE id = ? AND code = ?"
                 self._board.rows(update, lapsed, decision.id, decision.code)
+
+    def _is_only_renamed(self, decision: Decision) -> bool:
+        """Whether its function has moved, or differs only in its own name and in those of the functions it calls."""
+        if decision.function in (None, MODULE_CODE):
+            return False
+        old = Piece(str(decision.function), "function", decision.file, 1, decision.code)
+        known = decision.callees.split()
+        if not (new := self._catalog.successor(old, known)):
+            return False
+        names = self._catalog.renamed(old.tokens, new, known, (old.word, new.word))
+        return names is not None and (bool(names) or (new.file, new.name) != (old.file, old.name))
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        with closing(Index(self._target)) as index:
+            index.refresh()
+            return Catalog(index, self._target.source)
 
     def _versions_now(self, decision: Decision) -> list[str]:
         root = self._target.source

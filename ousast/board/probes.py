@@ -61,7 +61,7 @@ class ProbeService(ABC):
         self.prober = prober
         self.board = open_board(target)
         self.crashes = Crashes(target, self.board)
-        self.triage = Triage(prober, self.crashes)
+        self.triage = Triage(target, prober, self.crashes)
         self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
         """Frees the processors for a probe that someone is waiting for."""
 
@@ -115,10 +115,11 @@ class ProbeService(ABC):
             answers.append(
                 Answer(verdict._replace(verdict=Outcome(verdict.verdict), repeat=True), zlib.decompress(hits))
             )
-        crashes = [str(answer.verdict.signature) for answer in answers if answer.verdict.verdict is Outcome.CRASH]
+        crashes = [answer.verdict for answer in answers if answer.verdict.verdict is Outcome.CRASH]
         if crashes and self.triage.misuse(harnesses[0]):
             return []
-        if request.confirm and not all(self.triage.is_known(signature, harnesses[0]) for signature in crashes):
+        known = (self.triage.is_known(str(one.signature), str(one.kind), one.access, harnesses[0]) for one in crashes)
+        if request.confirm and not all(known):
             return []
         return answers if len(answers) == len(harnesses) or _all_of(harnesses) in rows else []
 
@@ -127,14 +128,16 @@ class ProbeService(ABC):
     ) -> list[Answer]:
         answers = []
         key = self._key(data, request)
-        confirmed: set[str] = set()
+        confirmed: set[tuple[str, str, str | None]] = set()
         for trial in trials:
             hits = trial.execution.hits
             trial = self.triage.judge(trial, request.finder)
-            if request.confirm and trial.crash and not trial.crash.reason and trial.crash.signature not in confirmed:
-                signature = trial.crash.signature
+            crash = trial.crash
+            fault = (crash.signature, crash.kind, crash.access) if crash and not crash.reason else None
+            if request.confirm and fault and fault not in confirmed:
                 trial = self.triage.confirm(trial, request.finder)
-                confirmed |= {signature} if trial.crash and not trial.crash.reason else set()
+                if trial.crash and not trial.crash.reason:
+                    confirmed.add(fault)
             answers.append(Answer(verdict_on(trial), hits))
         rows = [
             (self.triage.epoch, key, verdict.harness, json.dumps(verdict), zlib.compress(hits, 1))
@@ -147,10 +150,14 @@ class ProbeService(ABC):
         return answers
 
     def _foremost(self, verdicts: Sequence[Verdict]) -> Verdict:
-        verdict = min(verdicts, key=lambda one: list(Outcome).index(one.verdict))
+        """The worst of them, with the id of its finding in place of a signature that a renaming has changed."""
+        verdict = max(verdicts, key=_gravity)
         if verdict.verdict is Outcome.CLEAN and len(verdicts) > 1:
             return verdict._replace(harness=None)
-        entry = self.triage.standing(verdict.signature) if verdict.signature else None
+        if not verdict.signature:
+            return verdict
+        entry = self.triage.standing(verdict.signature)
+        verdict = verdict._replace(signature=self.crashes.id_for(verdict.signature))
         return verdict._replace(bundle=str(self.crashes.folder(entry))) if entry else verdict
 
     def _log(self, inputs: Sequence[bytes], verdicts: Sequence[Verdict], request: Request) -> None:
@@ -161,6 +168,10 @@ class ProbeService(ABC):
             if not verdict.repeat and verdict.verdict is not Outcome.BUDGET
         ]
         self.board.many("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def _gravity(verdict: Verdict) -> tuple[int, bool]:
+    return -list(Outcome).index(verdict.verdict), verdict.verdict is Outcome.CRASH and verdict.access == "WRITE"
 
 
 def _all_of(harnesses: Sequence[Harness]) -> str:

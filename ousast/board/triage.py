@@ -1,33 +1,34 @@
 """Confirms crashes and files them. A model has a say only on the drivers that models write."""
 
-import threading
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+import time
 
 from ousast.board.crashes import Crashes, Entry, Review, Status
+from ousast.board.filing import Filer, Finder, outranks
 from ousast.board.pending import Pending, abandoned
-from ousast.probe.build.manifest import DRIVERS, Harness, Origin
+from ousast.board.sampling import can_be_sampled, first_crash, measure_rate
+from ousast.probe.build.manifest import Harness, Origin
 from ousast.probe.diagnosis import blame_signature
-from ousast.probe.kinds import Reason, is_out_of_bounds
-from ousast.probe.prober import CONFIRMING_RUNS, Probing, Trial
+from ousast.probe.grading import harm
+from ousast.probe.kinds import Reason
+from ousast.probe.prober import Probing, Trial
 from ousast.sandbox.local import remove
-from ousast.storage import digest, write_atomically
+from ousast.workspace import Target
 
+__all__ = ["Finder", "Triage"]
 
-class Finder(NamedTuple):
-    """Who brought an input, and how long they will wait for it to be minimised."""
-
-    name: str
-    run: str | None = None
-    minimising_seconds: float = 2.0
+# What the fuzzer saw may be no more than its own wreckage, so looking for it in vain gets only this much time.
+_SECONDS_IN_VAIN = 5
+_SHARE_IN_VAIN = 0.05
 
 
 class Triage:
-    def __init__(self, prober: Probing, crashes: Crashes) -> None:
+    def __init__(self, target: Target, prober: Probing, crashes: Crashes) -> None:
         self._prober = prober
         self._crashes = crashes
-        self._filing = threading.RLock()
-        self.epoch = digest(prober.key, repr((prober.recipe.suppress, prober.recipe.timeout)))[:16]
+        self._filer = Filer(target, prober, crashes)
+        self._opened = time.monotonic()
+        self._seconds_in_vain = 0.0
+        self.epoch = self._filer.epoch
 
     def judge(self, trial: Trial, finder: Finder) -> Trial:
         """Look behind an assertion, and put a low-value crash in the rejected index."""
@@ -35,63 +36,71 @@ class Triage:
             trial = self._prober.without_assertions(trial)
         if trial.crash and not trial.crash.reason and self.misuse(trial.harness):
             trial = _as_misuse(trial)
-        if trial.crash and trial.crash.reason and not self.standing(trial.crash.signature):
-            self._file(trial, finder)
+        if trial.crash and trial.crash.reason:
+            entry = self.standing(trial.crash.signature)
+            if not entry or (entry.unreached and entry.reason):
+                self._filer.file(trial, finder)
         return trial
 
     def confirm(self, trial: Trial, finder: Finder) -> Trial:
-        """Run a crash five more times, and file it unless its bug is known. A flaky one comes back rejected."""
-        with self._pending(trial, finder):
+        """Run a crash again, and file it unless its bug is known. One that never shows again comes back rejected."""
+        with self._filer.pending(trial, finder):
             return self._confirm(trial, finder)
-
-    def _confirm(self, trial: Trial, finder: Finder) -> Trial:
-        assert trial.crash
-        signature = trial.crash.signature
-        if len(self._prober.repeat(trial, trial.data, CONFIRMING_RUNS)) < CONFIRMING_RUNS:
-            flaky = trial._replace(crash=trial.crash._replace(reason=Reason.FLAKY))
-            return flaky if self.standing(signature) else self.judge(flaky, finder)
-        if self.is_known(signature, trial.harness):
-            return trial
-        if trial.harness.origin is Origin.MODEL:
-            self._confirm_through_model(trial, finder)
-        else:
-            # Filed before it is minimised too, so that an interruption loses nothing.
-            self._file(trial, finder)
-            self._file(self._prober.minimised(trial, finder.minimising_seconds), finder)
-        return trial
 
     def admit(self, trial: Trial, finder: Finder) -> None:
         """For inputs whose verdict no one waits for: a known bug costs nothing more."""
         trial = self.judge(trial, finder)
-        if trial.crash and not trial.crash.reason and not self.is_known(trial.crash.signature, trial.harness):
+        if trial.crash and not trial.crash.reason and not self._is_known(trial):
             self.confirm(trial, finder)
+
+    def investigate(self, data: bytes, harness: Harness, finder: Finder) -> None:
+        """Admit an input that was seen to crash. If it runs clean, its fault may show in only some runs."""
+        ((trial,),) = self._prober.run([data], [harness])
+        started = time.monotonic()
+        allowance = _SECONDS_IN_VAIN + _SHARE_IN_VAIN * (started - self._opened)
+        if trial.execution.clean and self._seconds_in_vain < allowance:
+            trial = first_crash(self._prober, data, harness) or trial
+            if not trial.crash:
+                self._seconds_in_vain += time.monotonic() - started
+        self.admit(trial, finder)
 
     def settle(self, entry: Entry, review: Review, why: str) -> None:
         """File an unverified crash anew, under the verdict on its driver."""
         finder = Finder(entry.found_by, entry.run)
-        stored = self._crashes.folder(entry) / "input"
-        ((trial,),) = self._prober.run([stored.read_bytes()], self._prober.choose(entry.harness))
-        trial = self.judge(trial, finder)
-        with self._filing:
+        data = (self._crashes.folder(entry) / "input").read_bytes()
+        ((trial,),) = self._prober.run([data], self._prober.choose(entry.harness))
+        if entry.rate and not trial.crash:
+            trial = first_crash(self._prober, data, trial.harness) or trial
+        trial = self.judge(trial._replace(rate=entry.rate), finder)
+        with self._filer.lock:
             if self._crashes.get(entry.id) != entry:
                 return  # A fair harness has confirmed it meanwhile.
             self._crashes.save(entry._replace(review=review, review_why=why))
-            if not trial.crash or trial.crash.signature != entry.id:
+            if not trial.crash or trial.crash.signature != entry.signature:
                 return
-            self._file(_as_misuse(trial) if review is Review.MISUSE else trial, finder, (review, why))
+            self._filer.file(_as_misuse(trial) if review is Review.MISUSE else trial, finder, (review, why))
             for other in self._crashes.all():
                 if review is Review.MISUSE and other.status is Status.UNVERIFIED and other.harness == entry.harness:
-                    self._withdraw(other)
+                    self._filer.withdraw(other)
 
     def standing(self, signature: str) -> Entry | None:
-        entry = self._crashes.get(signature)
+        entry = self._crashes.with_signature(signature)
         return entry if entry and entry.status is not Status.FIXED else None
 
-    def is_known(self, signature: str, harness: Harness) -> bool:
-        """Whether that crash through this harness is no news. Through a fair one, an unverified crash is."""
-        entry = self._crashes.get(signature)
-        enough = (Status.CONFIRMED, Status.UNVERIFIED) if harness.origin is Origin.MODEL else (Status.CONFIRMED,)
-        return bool(entry and entry.status in enough)
+    def is_known(self, signature: str, kind: str, access: str | None, harness: Harness) -> bool:
+        """Whether that crash through this harness is no news.
+
+        It is news if it does more harm than the filed one, or as much where that one's input has stopped working.
+        Through a fair harness an unverified crash is news, and a model's driver replaces no confirmed one.
+        """
+        entry = self._crashes.with_signature(signature)
+        if not (entry and entry.is_finding):
+            return False
+        is_fair = harness.origin is not Origin.MODEL
+        if is_fair != (entry.status is Status.CONFIRMED) and harness.name != entry.harness:
+            return not is_fair
+        shown, filed = harm(kind, access), harm(entry.kind, entry.access)
+        return shown < filed or (shown == filed and not entry.unreached)
 
     def misuse(self, harness: Harness) -> Entry | None:
         """The rejection in which this harness was judged to misuse the API."""
@@ -99,117 +108,80 @@ class Triage:
         return self._crashes.get(blame_signature(harness.name, Reason.MISUSE)) if is_judged else None
 
     def recheck(self, *, hangs: bool) -> None:
-        """Replay what was filed against other builds, and mark as fixed what is gone. Hangs are slow to replay."""
+        """Replay what was filed against other builds, and mark as fixed what was mended. Hangs are slow to replay."""
         for path, pending in abandoned(self._crashes.pending):
             if self._prober.answers_for(Origin(pending.origin), pending.harness):
                 self._finish_filing(pending)
                 path.unlink(missing_ok=True)
         for entry in self._crashes.unchecked_in(self.epoch):
-            if self._prober.answers_for(entry.origin, entry.harness) and (hangs or entry.reason is not Reason.HANG):
+            is_due = self._prober.answers_for(entry.origin, entry.harness) and (
+                hangs or entry.reason is not Reason.HANG
+            )
+            if is_due and self._crashes.get(entry.id) == entry:
                 self._recheck(entry)
 
-    def _pending(self, trial: Trial, finder: Finder) -> AbstractContextManager[None]:
+    def _is_known(self, trial: Trial) -> bool:
         assert trial.crash
-        harness = trial.harness
-        pending = Pending(trial.crash.signature, harness.name, harness.origin, finder.name, finder.run, trial.data)
-        return pending.kept_in(self._crashes.pending)
+        return self.is_known(trial.crash.signature, trial.crash.kind, trial.crash.access, trial.harness)
+
+    def _confirm(self, trial: Trial, finder: Finder) -> Trial:
+        assert trial.crash
+        entry = self.standing(trial.crash.signature)
+        if self._is_known(trial) and not (entry and entry.rate):
+            return trial
+        rate = measure_rate(self._prober, trial)
+        trial = trial._replace(rate=rate.unless_steady())
+        assert trial.crash
+        if trial.rate and not (rate.crashed and can_be_sampled(trial.harness)):
+            flaky = trial._replace(crash=trial.crash._replace(reason=Reason.FLAKY), rate=None)
+            return flaky if entry else self.judge(flaky, finder)
+        if trial.harness.origin is Origin.MODEL:
+            self._confirm_through_model(trial, finder)
+        elif self._file_if_better(trial, finder) and not trial.rate:
+            # Filed before it is minimised too, so that an interruption loses nothing.
+            smallest = self._prober.minimised(trial, finder.minimising_seconds)
+            with self._filer.lock:
+                if not ((filed := self.standing(trial.crash.signature)) and outranks(filed, trial.crash)):
+                    self._filer.file(smallest, finder)
+        return trial
+
+    def _file_if_better(self, trial: Trial, finder: Finder) -> bool:
+        """An input that always shows the fault also replaces one that only sometimes does."""
+        assert trial.crash
+        with self._filer.lock:
+            entry = self.standing(trial.crash.signature)
+            is_steadier = entry and entry.rate and not trial.rate and not outranks(entry, trial.crash)
+            if is_better := bool(is_steadier or not self._is_known(trial)):
+                self._filer.file(trial, finder)
+        return is_better
 
     def _finish_filing(self, pending: Pending) -> None:
         if entry := self.standing(pending.signature):
             self._recheck(entry)  # Its bundle may be partly that of a smaller input.
         own = [harness for harness in self._prober.harnesses if harness.name == pending.harness]
-        for trial in self._prober.run([pending.data], own or self._prober.fair)[0]:
-            self.admit(trial, Finder(pending.found_by, pending.run))
-        with self._filing:
-            for folder in self._crashes.stray_folders(pending.signature):
+        for harness in own or self._prober.fair:
+            self.investigate(pending.data, harness, Finder(pending.found_by, pending.run))
+        with self._filer.lock:
+            for folder in self._crashes.stray_folders(self._crashes.id_for(pending.signature)):
                 remove(folder)
 
     def _recheck(self, entry: Entry) -> None:
-        stored, finder = self._crashes.folder(entry) / "input", Finder(entry.found_by, entry.run)
-        own = [harness for harness in self._prober.harnesses if harness.name == entry.harness]
-        can_show = stored.exists() and set(entry.sanitizers.split()) <= set(self._prober.sanitizers)
-        trials = self._prober.run([stored.read_bytes()], own or self._prober.fair)[0] if can_show else []
-        crashed = [self.judge(trial, finder) for trial in trials if trial.crash]
-        same = [trial for trial in crashed if trial.crash and trial.crash.signature == entry.id]
-        if same and entry.reason is not Reason.FLAKY:
-            return self._file(same[0], finder)
-        for trial in crashed:
-            self.admit(trial, finder)
-        if not same and any(_is_successor(trial, entry) for trial in crashed):
-            return self._withdraw(entry)
-        # Only a clean run shows that it is gone, and not without its own harness or for a flaky crash.
-        gone = can_show and own and entry.reason is not Reason.FLAKY and all(one.execution.clean for one in trials)
-        if (current := self._crashes.get(entry.id)) and current.epoch != self.epoch:
-            self._crashes.save(entry._replace(status=Status.FIXED if gone else entry.status, epoch=self.epoch))
-        return None
+        from ousast.board.rechecking import Rechecker  # Only a new build pays for this import.
+
+        Rechecker(self._prober, self._crashes, self._filer, self.judge, self.admit).recheck(entry)
 
     def _confirm_through_model(self, trial: Trial, finder: Finder) -> None:
         """The fair harnesses get the input before it is filed, so that no check is paid for that they make needless."""
-        assert trial.crash
-        smallest = self._prober.minimised(trial, finder.minimising_seconds)
+        smallest = trial if trial.rate else self._prober.minimised(trial, finder.minimising_seconds)
         for trials in self._prober.run(list({trial.data, smallest.data}), self._prober.fair):
             for fair in trials:
                 self.admit(fair, finder)
-        with self._filing:
-            if not self.is_known(trial.crash.signature, trial.harness) and not self.misuse(trial.harness):
-                self._file(smallest, finder)
-
-    def _withdraw(self, entry: Entry) -> None:
-        self._crashes.delete(entry)
-        remove(self._crashes.folder(entry))
-
-    def _file(self, trial: Trial, finder: Finder, verdict: tuple[Review, str] | None = None) -> None:
-        assert trial.crash
-        from ousast.board.write_up import write_up  # Only a new bug pays for this import.
-
-        with self._filing, self._pending(trial, finder):
-            earlier = self._crashes.get(trial.crash.signature)
-            if earlier and earlier.harness != trial.harness.name:
-                remove(self._crashes.folder(earlier) / DRIVERS)
-            elif earlier and earlier.review and not verdict:
-                verdict = earlier.review, str(earlier.review_why)
-            entry = self._entry(trial, finder, *verdict or (None, None))
-            folder = self._crashes.folder(entry)
-            self._prober.write_bundle(folder, trial)
-            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.tree))
-            self._crashes.save(entry)
-            if earlier and self._crashes.folder(earlier) != folder:
-                remove(self._crashes.folder(earlier))
-
-    def _entry(self, trial: Trial, finder: Finder, review: Review | None, why: str | None) -> Entry:
-        crash = trial.crash
-        assert crash
-        is_trusted = trial.harness.origin is not Origin.MODEL or review is Review.SOUND
-        return Entry(
-            id=crash.signature,
-            status=Status.REJECTED if crash.reason else Status.CONFIRMED if is_trusted else Status.UNVERIFIED,
-            reason=crash.reason,
-            kind=crash.kind,
-            access=crash.access,
-            function=crash.site and crash.site.function,
-            file=crash.site and crash.site.file,
-            line=crash.site and crash.site.line,
-            frames=crash.functions,
-            harness=trial.harness.name,
-            origin=trial.harness.origin,
-            review=review,
-            review_why=why,
-            found_by=finder.name,
-            run=finder.run,
-            sanitizers=" ".join(self._prober.sanitizers),
-            epoch=self.epoch,
-        )
+        with self._filer.lock:
+            if not self._is_known(trial) and not self.misuse(trial.harness):
+                self._filer.file(smallest, finder)
 
 
 def _as_misuse(trial: Trial) -> Trial:
     assert trial.crash
     signature = blame_signature(trial.harness.name, Reason.MISUSE)
     return trial._replace(crash=trial.crash._replace(reason=Reason.MISUSE, signature=signature))
-
-
-def _is_successor(trial: Trial, entry: Entry) -> bool:
-    """The same bug under a new signature: its statement was edited or moved, or its excuse has changed."""
-    crash = trial.crash
-    assert crash
-    same_kind = crash.kind == entry.kind or (is_out_of_bounds(crash.kind) and is_out_of_bounds(entry.kind))
-    return same_kind and (crash.site and crash.site.function) == entry.function

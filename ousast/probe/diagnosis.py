@@ -44,6 +44,8 @@ class Crash(NamedTuple):
     reason: Reason | None
     log: str
     """Symbolized; only its head and tail if it is long."""
+    history: tuple[Frame, ...] = ()
+    """Where the target's own code freed and allocated the memory."""
 
     @property
     def functions(self) -> list[str]:
@@ -103,7 +105,9 @@ class Diagnosis:
         if is_drivers_fault(Fault(report.kind, stack, *history), harness, self._build):
             reason = Reason.DRIVER
         family = reason or ("out-of-bounds" if is_out_of_bounds(report.kind) else report.kind)
-        return Crash(report.kind, report.access, frames, site, signature_of(family, site, statement), reason, "")
+        signature = signature_of(family, site, statement)
+        owners = tuple(frame for stack in history for frame in stack if frame.in_target)
+        return Crash(report.kind, report.access, frames, site, signature, reason, "", owners)
 
     def _at_fault(self, frames: Sequence[Frame], access: str) -> tuple[Frame | None, str]:
         """The innermost statement that did more than obey its caller."""

@@ -64,3 +64,8 @@ def grade(kind: str, access: str | None) -> Grade:
     if access == "WRITE":
         return Grade(_WRITES.get(kind, "CWE-787"), Severity.HIGH)
     return Grade("CWE-125" if access == "READ" else "CWE-119", Severity.MEDIUM)
+
+
+def harm(kind: str, access: str | None) -> tuple[int, bool]:
+    """Orders the faults of one statement: by severity, and then a write above a read."""
+    return -list(Severity).index(grade(kind, access).severity), access == "WRITE"

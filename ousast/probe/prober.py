@@ -11,6 +11,7 @@ from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import Build, Harness, Origin, Variant
 from ousast.probe.diagnosis import Crash, Diagnosis
 from ousast.probe.minimiser import minimise
+from ousast.probe.rate import CONFIRMING_RUNS, Rate
 from ousast.probe.recipe import Recipe
 from ousast.probe.replay import Execution, edge_addresses, replay
 from ousast.probe.symbols import Frame, symbolize
@@ -18,7 +19,7 @@ from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings import suggestion
 
-CONFIRMING_RUNS = 5
+__all__ = ["CONFIRMING_RUNS", "Prober", "Probing", "Trial"]
 
 _SAME_CRASH_FRAMES = 3
 _SURVEY_SECONDS = 0.25
@@ -35,6 +36,8 @@ class Trial(NamedTuple):
     """Whether the wanted function ran, if a runner watched for one."""
     detail: str | None = None
     """What a runner's testcase died of, or why it could not be run."""
+    rate: Rate | None = None
+    """How often the input crashes so, if it was found not to do that every time."""
 
     @property
     def harness(self) -> Harness:

@@ -19,6 +19,9 @@ class Rate(NamedTuple):
     def share(self) -> float:
         return self.crashed / self.runs
 
+    def unless_steady(self) -> "Rate | None":
+        return self if self.crashed < self.runs else None
+
     def __str__(self) -> str:
         return f"{self.crashed} of {self.runs}"
 

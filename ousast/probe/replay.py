@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ousast.errors import CannotRun
 from ousast.probe.build.manifest import Harness
-from ousast.probe.reports import addresses
+from ousast.probe.reports import addresses, without_aftermath
 from ousast.sandbox.job import Job, Limits, Result, Stop
 from ousast.sandbox.local import Sandbox
 
@@ -68,13 +68,15 @@ def replay(
     """For each input its executions, one per harness. After a hang, those that take long are left out.
 
     A `survey` shares processes between inputs: only the union of the hits up to each input is right, and
-    what goes wrong in it must be run again.
+    what goes wrong in it must be run again. Copies of one input are there to show whether runs differ, so each
+    starts the program anew, with addresses and random seeds of its own.
     """
+    mode = {"OUSAST_AFRESH": "1"} if len(inputs) > 1 and len(set(inputs)) == 1 else {}
     done = 0
     while done < len(inputs):
         batch = inputs[done : done + max(1, _LARGEST_BATCH // len(harnesses))]
         job = _job(binary, harnesses, batch, seconds)
-        with sandbox.run(job._replace(env={**job.env, "OUSAST_SURVEY": "1"}) if survey else job) as result:
+        with sandbox.run(job._replace(env={**job.env, **({"OUSAST_SURVEY": "1"} if survey else mode)})) as result:
             finished = _executions(result, harnesses, len(batch))
         done += len(finished)
         for data, executions in zip(batch, finished, strict=False):
@@ -91,6 +93,12 @@ def _with_a_stack(execution: Execution, binary: Path, data: bytes, seconds: floa
         return _executions(result, [execution.harness], 1)[0][0]
 
 
+def printed(binary: Path, harness: Harness, data: bytes, seconds: float, sandbox: Sandbox) -> str:
+    """Return what the harness writes to stdout and stderr for this input."""
+    with sandbox.run(_job(binary, [harness], [data], seconds)) as result:
+        return result.output
+
+
 def edge_addresses(binary: Path, sandbox: Sandbox) -> Sequence[int]:
     with sandbox.run(_job(binary, [], [], 1)) as result:
         return memoryview(result.read("pcs") or b"").cast("Q")[::2].tolist()
@@ -105,7 +113,9 @@ def _job(binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], se
         {"inputs": b"".join(inputs)},
         sanitizer_environment(f"{SANITIZER_OPTIONS}:symbolize=0:print_legend=0:halt_on_error=1")
         # An index out of bounds is reported and passed, so that AddressSanitizer can say what it hits.
-        | {"UBSAN_OPTIONS": f"{SANITIZER_OPTIONS}:symbolize=0"},
+        | {"UBSAN_OPTIONS": f"{SANITIZER_OPTIONS}:symbolize=0"}
+        # replay.c halts it, after a look at what follows a bad read.
+        | {"ASAN_OPTIONS": f"{SANITIZER_OPTIONS}:symbolize=0:print_legend=0:halt_on_error=0:suppress_equal_pcs=0"},
         limits=Limits(seconds=10 + (seconds + 2) * len(inputs) * len(harnesses)),
     )
 
@@ -131,7 +141,7 @@ def _executions(result: Result, harnesses: Sequence[Harness], inputs: int) -> li
         number, index = divmod(int(case), len(harnesses))
         if outcome != "skipped" or not index:
             ending = Ending(outcome) if outcome in tuple(Ending) else unfinished
-            log = logs.get(case, b"").decode(errors="replace")
+            log = without_aftermath(logs.get(case, b"").decode(errors="replace"))
             hits = (f"hits.{case}" in names and result.read(f"hits.{case}")) or b""
             stopped = result.stopped if ending is Ending.EXHAUSTED else None
             by_input.setdefault(number, []).append(Execution(harnesses[index], ending, log, hits, stopped))

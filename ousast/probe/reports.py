@@ -44,6 +44,20 @@ def read_report(log: str) -> Report | None:
     return max(reports, key=lambda one: one.fatal and not one.near_zero and one.kind != "ABRT", default=None)
 
 
+def without_aftermath(log: str) -> str:
+    """A run goes on after a bad read in a library call. Of what follows, only a bad write by that same call counts."""
+    faults = [headline for headline in _HEADLINE.finditer(log) if headline[1] == "Address"]
+    if len(faults) < 2:
+        return log
+    start, cut = faults[0].start(), faults[1].start()
+    first, second = _report(faults[0], log[start:cut]), _report(faults[1], log[cut:])
+    if first.access != "READ":
+        return log
+    # The innermost frame is the sanitizer's own, which checks the two ranges in two places.
+    is_same_call = second.access == "WRITE" and first.stack[1:] == second.stack[1:]
+    return log[:start] + log[cut:] if is_same_call else log[:cut]
+
+
 def _report(headline: re.Match[str], text: str) -> Report:
     summary = _SUMMARY.search(text)
     kind = summary[1] if summary else (headline[2] or "undefined-behavior").split()[0]

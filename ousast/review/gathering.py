@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ousast.board.leads import Lead, Standing
 from ousast.review.case import Case, Tree
 from ousast.review.citations import relocate
-from ousast.review.identity import identified
+from ousast.review.identity import identified, is_renamed
 from ousast.source.facts import Function
-from ousast.source.leads import FAMILIES, Candidate, candidates, read_sarif, unexamined
+from ousast.source.leads import FAMILIES, Candidate, candidates, read_sarif
 from ousast.source.leads.candidate import Profile
 from ousast.source.leads.sarif import surroundings
 from ousast.source.polyglot.files import in_foreign_folder
@@ -39,6 +39,7 @@ def gather(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: 
         imported, remarks = read_sarif(path, tree.target, tree.index)
         found += imported
         notes += remarks
+    earlier = _followed(tree, earlier, [candidate.function for candidate in found])
     before = {lead.id: lead for lead in earlier}
     cases = {case.lead.id: case for case in _cases(tree, found, earlier)}
     gone = []
@@ -56,7 +57,26 @@ def gather(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: 
             gone.append(lead if _is_out_of_sight(tree, lead.file) else lead._replace(standing=Standing.FIXED))
     ranked = sorted(cases.values(), key=lambda case: (-case.lead.score, case.lead.id))
     known = [case._replace(lead=_with_past(tree, case.lead, before.get(case.lead.id))) for case in ranked]
-    return Gathered(known, gone, notes + unexamined(tree.target, tree.index))
+    return Gathered(known, gone, notes)
+
+
+def _followed(tree: Tree, earlier: Sequence[Lead], suspects: Sequence[Function]) -> list[Lead]:
+    """The earlier leads, each in the place to which its function was renamed or moved."""
+    taken = {(lead.file, lead.function, lead.kind) for lead in earlier}
+    claimed: set[tuple[str, int, str]] = set()
+    followed = []
+    for lead in earlier:
+        if lead.function != MODULE_CODE and not _namesakes(tree, lead):
+            places = (one for one in tree.index.places_in(lead.file) if one.kind == "function")
+            beside = (Function(one.name, one.file, one.first_line, one.last_line, False) for one in places)
+            free = (one for one in (*beside, *suspects) if (one.file, one.name, lead.kind) not in taken)
+            free = (one for one in free if (one.file, one.first_line, lead.kind) not in claimed)
+            if new := next((one for one in free if is_renamed(lead, one.name, tree.code(one))), None):
+                claimed.add((new.file, new.first_line, lead.kind))
+                code = digest(tree.code(new))[:16]
+                lead = lead._replace(function=new.name, file=new.file, line=new.first_line + lead.offset, code=code)
+        followed.append(lead)
+    return followed
 
 
 def _cases(tree: Tree, found: Sequence[Candidate], earlier: Sequence[Lead]) -> list[Case]:

@@ -1,10 +1,12 @@
 """Which of today's leads is which of yesterday's. Votes and the user's decisions follow a lead's id."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
 from ousast.board.leads import Lead
+from ousast.source.facts import bare_name
 from ousast.storage import digest
 
 Key = Callable[[Lead], tuple[object, ...]]
@@ -39,3 +41,16 @@ def identified(
             ids[number] = next(name for name in names if name not in taken)
             taken.add(ids[number])
     return [lead._replace(id=ids[number]) for number, lead in enumerate(today)]
+
+
+def is_renamed(lead: Lead, name: str, code: str) -> bool:
+    """Whether the function with this name and code is the lead's, changed in nothing but its name."""
+    return any(digest(version).startswith(lead.code) for version in _named(code, name, lead.function))
+
+
+def _named(code: str, name: str, former: str) -> Iterator[str]:
+    """The code under its former name. The same word may also mean something else in it, as a route or a method."""
+    word, former_word = re.compile(rf"(?<!\w){re.escape(bare_name(name))}(?!\w)"), bare_name(former)
+    yield word.sub(lambda _: former_word, code)
+    for match in word.finditer(code):
+        yield code[: match.start()] + former_word + code[match.end() :]

@@ -95,7 +95,6 @@ def test_each_low_value_crash_is_rejected_once_with_its_reason_and_input(user):
         "assert": "assertion or abort",
         "exhaust": "out of memory",
         "recurse": "plain recursion",
-        "flaky": "flaky",
     }
     verdicts = user.probe(*reasons, options=["--confirm"])
     assert [(one["verdict"], one["reason"]) for one in verdicts] == [("rejected", why) for why in reasons.values()]
@@ -103,15 +102,21 @@ def test_each_low_value_crash_is_rejected_once_with_its_reason_and_input(user):
     for mode, verdict in zip(reasons, verdicts, strict=True):
         entry = rejected[verdict["signature"]]
         assert Path(entry["input"]).read_text().startswith(mode.strip())
-        assert entry["denial_of_service"] == (mode != "flaky")
+        assert entry["denial_of_service"]
 
     later = user.probe(*(f"{mode} again" for mode in reasons), options=["--confirm"])
     assert [one["signature"] for one in later] == [one["signature"] for one in verdicts]
     assert filed(user, "rejected") == rejected
     assert not rejected.keys() & filed(user, "findings").keys()
-    denials, _, others = user.run("ousast", "findings").stdout.partition("Denial of service")[2].partition("Rejected")
+    denials = user.run("ousast", "findings").stdout.partition("Denial of service")[2].partition("Rejected")[0]
     assert "plain recursion in descend" in denials
-    assert "flaky in flaky" in others
+
+
+def test_a_crash_that_never_shows_again_is_rejected_as_flaky(user):
+    (verdict,) = user.probe("flaky", options=["--confirm"])
+    assert (verdict["verdict"], verdict["reason"]) == ("rejected", "flaky")
+    assert not filed(user, "rejected")[verdict["signature"]]["denial_of_service"]
+    assert "flaky in flaky" in user.run("ousast", "findings").stdout.partition("Rejected")[2]
 
 
 def test_a_memory_bug_behind_an_assertion_is_a_crash(user):

@@ -8,6 +8,7 @@ from ousast.board.leads import Standing
 from ousast.board.results import Item, Results
 from ousast.board.schema import open_board
 from ousast.errors import CannotRun, UsageError
+from ousast.probe.rate import tries_for
 from ousast.workspace import Target
 
 
@@ -18,7 +19,7 @@ class Finding(NamedTuple):
     known: frozenset[str]
     """The signatures of the target's crashes."""
     signature: str
-    """Of the reproducer's crash. It is no longer the id once the faulty statement has been edited."""
+    """Of the reproducer's crash. It differs from the filed one once the faulty statement has been edited."""
 
     @classmethod
     def load(cls, target: Target, wanted: str) -> "Finding":
@@ -27,14 +28,19 @@ class Finding(NamedTuple):
             item = results.find(wanted)
             if not isinstance(item, Entry) and item.standing is Standing.PROVEN:
                 item = results.find(item.why)
-            known = frozenset(entry.id for entry in results.crashes.all() if entry.status is not Status.FIXED)
+            known = frozenset(entry.signature for entry in results.crashes.all() if entry.status is not Status.FIXED)
         if not isinstance(item, Entry):
             return cls(item, None, known, item.id)
         if item.status is Status.FIXED:
             raise UsageError(f"{item.id} is fixed already.")
         if not (stored := results.crashes.folder(item) / "input").is_file():
             raise CannotRun(f"The reproducer {stored} is gone. Run the audit again.")
-        return cls(item, stored.read_bytes(), known, item.id)
+        return cls(item, stored.read_bytes(), known, item.signature)
+
+    @property
+    def tries(self) -> int:
+        """How often the reproducer has to run for its fault to show."""
+        return tries_for(self.item.rate) if isinstance(self.item, Entry) else 1
 
     @property
     def harness(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 
 from ousast.audit.fixing import builds, patch, scope, variants
@@ -83,7 +84,7 @@ class Gates:
         if not before or finding.reproducer is None:
             return next(iter(before.fair), None) if before else None
         own = [harness for harness in before.harnesses if harness.name == finding.harness]
-        for trial in before.run([finding.reproducer], own or before.fair)[0]:
+        for trial in chain(*before.run([finding.reproducer] * finding.tries, own or before.fair)):
             if crash := variants.fault(trial, before):
                 self.finding = finding._replace(signature=crash.signature)
                 return trial.harness
@@ -176,7 +177,8 @@ class Candidate:
         reproducer, harness = self._gates.finding.reproducer, self._gates.harness
         if reproducer is None or not (self._after and harness):
             raise Unchecked(_NO_REPRODUCER)
-        ((trial,),) = self._after.run([reproducer], [harness])
+        trials = [trial for (trial,) in self._after.run([reproducer] * self._gates.finding.tries, [harness])]
+        trial = min(trials, key=lambda one: one.execution.clean)
         if crash := variants.fault(trial, self._after):
             raise Refuted(f"The reproducer ends in {variants.describe(crash)}.")
         if trial.crash and variants.is_no_refusal(trial.crash):

@@ -7,6 +7,7 @@ from pathlib import Path
 from ousast.audit.fixing.builds import Built
 from ousast.audit.fixing.checks import Refuted, Unchecked, quoted
 from ousast.audit.fixing.finding import Finding
+from ousast.board.crashes import Entry
 from ousast.probe import seeds
 from ousast.probe.build.manifest import Harness
 from ousast.probe.corpus import Corpus
@@ -75,7 +76,8 @@ def search(
 
 def _is_variant(finding: Finding, earlier: Crash, new: Crash) -> bool:
     """An input that gets past the mended place may well go on to another bug."""
-    is_another = new.signature in finding.known - {finding.item.id, finding.signature}
+    filed = finding.item.signature if isinstance(finding.item, Entry) else None
+    is_another = new.signature in finding.known - {filed, finding.signature}
     is_elsewhere = is_another or (new.reason and new.functions[:1] != earlier.functions[:1])
     return earlier.signature == finding.signature and not is_elsewhere
 

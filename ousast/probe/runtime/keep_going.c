@@ -24,6 +24,7 @@ enum { MOST_OPEN_FILES = 512, TICK_MICROSECONDS = 10000, TICKS_TO_HANG = 30, TIC
 
 extern char __executable_start, etext;
 void __real_exit(int status) __attribute__((noreturn));
+int __asan_get_report_access_type(void) __attribute__((weak));
 /* The C library's own, since the sanitizer's sigaction() lets no one else handle a fault. */
 int __sigaction(int number, const struct sigaction *wanted, struct sigaction *earlier);
 
@@ -33,7 +34,7 @@ static sigjmp_buf escape;
 static const uint8_t *input;
 static size_t input_size;
 static double deadline;
-static volatile sig_atomic_t running, ticks;
+static volatile sig_atomic_t running, ticks, has_faulted;
 
 static void save_input(const char *name) {
     int file = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0644);
@@ -41,11 +42,14 @@ static void save_input(const char *name) {
     close(file);
 }
 
-/* Keeps the shortest input for each stack. Shared libraries move between runs, so their frames do not count. */
-static void save_crash(int site_frames) {
+/* Keeps the shortest input for each stack. Shared libraries move between runs, so their frames do not count.
+ * One call can both read and write out of bounds, and a replay stops at an execution's first fault, so a write and
+ * a first fault each count as a site of their own. */
+static void save_crash(int site_frames, int is_write) {
     static size_t shortest[SITES];
     void *frames[FRAMES];
-    uint32_t site = 0;
+    uint32_t site = 2 * has_faulted + is_write;
+    has_faulted = 1;
     int depth = backtrace(frames, FRAMES);
     for (int index = 0, used = 0; index < depth && used < site_frames; index++)
         if ((char *)frames[index] >= &__executable_start && (char *)frames[index] < &etext) {
@@ -69,7 +73,7 @@ static void __attribute__((noreturn)) abandon(void) {
 }
 
 static void on_fault(int signal_number) {
-    save_crash(SITE_FRAMES);
+    save_crash(SITE_FRAMES, 0);
     abandon();
 }
 
@@ -90,10 +94,10 @@ static void on_tick(int signal_number) {
 ON_BAD_ACCESSES(1) ON_BAD_ACCESSES(2) ON_BAD_ACCESSES(4) ON_BAD_ACCESSES(8) ON_BAD_ACCESSES(16) ON_BAD_ACCESSES(_n)
 
 /* These run where the sanitizer holds a lock, or where the execution should go on, so they only save. */
-void __asan_on_error(void) { save_crash(SITE_FRAMES + REPORTING_FRAMES); }
-void __ubsan_on_report(void) { save_crash(SITE_FRAMES + REPORTING_FRAMES); }
-void __tsan_on_report(void *report) { save_crash(SITE_FRAMES + REPORTING_FRAMES); }
-void ousast_assertion_failed(void) { save_crash(SITE_FRAMES); }
+void __asan_on_error(void) { save_crash(SITE_FRAMES + REPORTING_FRAMES, __asan_get_report_access_type()); }
+void __ubsan_on_report(void) { save_crash(SITE_FRAMES + REPORTING_FRAMES, 0); }
+void __tsan_on_report(void *report) { save_crash(SITE_FRAMES + REPORTING_FRAMES, 0); }
+void ousast_assertion_failed(void) { save_crash(SITE_FRAMES, 0); }
 
 void __wrap_exit(int status) {
     if (running)
@@ -117,7 +121,7 @@ static void start(void) {
     action.sa_handler = on_tick;
     sigaction(SIGVTALRM, &action, NULL);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}}, NULL);
-    save_crash(SITE_FRAMES); /* The first backtrace loads a library, which a signal handler must not do. */
+    save_crash(SITE_FRAMES, 0); /* The first backtrace loads a library, which a signal handler must not do. */
     fuzzing_thread = pthread_self();
     harness = ousast_harness(getenv("OUSAST_HARNESS"));
     deadline = now() + atof(getenv("OUSAST_SECONDS"));
@@ -131,7 +135,7 @@ int __wrap_LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return raise(SIGUSR1);
     input = data;
     input_size = size;
-    ticks = 0;
+    ticks = has_faulted = 0;
     if (sigsetjmp(escape, 0) == 0) {
         running = 1;
         harness->run(data, size);

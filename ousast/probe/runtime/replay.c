@@ -7,6 +7,8 @@
  * If OUSAST_SURVEY is set, a fork goes on to the next case for as long as it lives, and its flags add up; a case
  * that sets no new one leaves no hits. That is many times faster and good enough for coverage, but one case may
  * then be hurt by what an earlier one left behind.
+ *
+ * If OUSAST_AFRESH is set, each fork starts the program anew, and is told its case in OUSAST_CASE.
  */
 #define _GNU_SOURCE
 #include "harness.h"
@@ -23,16 +25,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STACK_SAMPLES = 6, SAMPLE_MICROSECONDS = 15000, HURRIED_MILLISECONDS = 50 };
+enum { STACK_SAMPLES = 6, SAMPLE_MICROSECONDS = 15000, HURRIED_MILLISECONDS = 50, AFTERMATH_MICROSECONDS = 200000 };
 
 extern uint8_t __start___sancov_bools[] __attribute__((weak)), __stop___sancov_bools[] __attribute__((weak));
 extern uint8_t __start___sancov_pcs[] __attribute__((weak)), __stop___sancov_pcs[] __attribute__((weak));
 extern int LLVMFuzzerInitialize(int *argc, char ***argv) __attribute__((weak));
+extern void __asan_set_error_report_callback(void (*callback)(const char *report)) __attribute__((weak));
 
 extern int ousast_main(int argc, char **argv, char **env) __attribute__((weak));
 
 static char folder[PATH_MAX], hits_path[PATH_MAX + 32];
-static int inputs;
+static int inputs, has_faulted;
 
 static void save(const char *path, const uint8_t *begin, const uint8_t *end) {
     int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
@@ -40,7 +43,28 @@ static void save(const char *path, const uint8_t *begin, const uint8_t *end) {
     close(file);
 }
 
-static void save_hits(void) { save(hits_path, __start___sancov_bools, __stop___sancov_bools); }
+static void save_hits(void) {
+    if (!has_faulted)
+        save(hits_path, __start___sancov_bools, __stop___sancov_bools);
+}
+
+static void halt(int signal_number) { _exit(1); }
+
+static void set_alarm(suseconds_t microseconds) {
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, microseconds}}, NULL);
+}
+
+/* AddressSanitizer calls this before it writes a report, which no alarm may cut short. */
+void __asan_on_error(void) { set_alarm(0); }
+
+/* A copy's source is checked before its destination, so the run gets a moment to show a bad write behind a read. */
+static void after_report(const char *report) {
+    save_hits();
+    if (has_faulted++ || getenv("OUSAST_SURVEY") || !strstr(report, "READ of size"))
+        _exit(1);
+    signal(SIGALRM, halt);
+    set_alarm(AFTERMATH_MICROSECONDS);
+}
 
 static void save_hits_if_new(void) {
     static size_t known;
@@ -106,6 +130,20 @@ static int await(pid_t child, double seconds, const volatile int *number, const 
     return status;
 }
 
+static void __attribute__((noreturn)) start_afresh(int number, char **argv) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    setenv("OUSAST_CASE", text, 1);
+    execv(argv[0], argv);
+    abort();
+}
+
+static void prepare_case(int number) {
+    atexit(save_hits);
+    if (ousast_main && !getenv("OUSAST_SURVEY"))
+        enter_own_folder(number);
+}
+
 int main(int argc, char **argv) {
     char **names = argv + 2;
     int harnesses = 0;
@@ -115,17 +153,27 @@ int main(int argc, char **argv) {
     int cases = harnesses * (argv + argc - parts);
     if (!getcwd(folder, sizeof folder))
         return 2;
+    const char *own_case = getenv("OUSAST_CASE");
+    int afresh = getenv("OUSAST_AFRESH") != NULL;
+    if (__asan_set_error_report_callback)
+        __asan_set_error_report_callback(after_report);
     if (!cases)
         save("pcs", __start___sancov_pcs, __stop___sancov_pcs);
-    else if (LLVMFuzzerInitialize)
+    else if (LLVMFuzzerInitialize && (own_case || !afresh))
         LLVMFuzzerInitialize(&(int){1}, &(char **){(char *[]){argv[0], NULL}});
+    inputs = open("inputs", O_RDONLY | O_CLOEXEC);
+    if (own_case) {
+        int number = atoi(own_case);
+        prepare_case(number);
+        run_case(number, ousast_harness(names[number % harnesses]), parts[number / harnesses], atof(argv[1]));
+        exit(0);
+    }
 
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     signal(SIGXFSZ, SIG_IGN);
-    inputs = open("inputs", O_RDONLY);
     int outcomes = open("outcomes", O_WRONLY | O_CREAT | O_APPEND, 0644);
     int *number = mmap(NULL, sizeof *number, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
@@ -140,9 +188,9 @@ int main(int argc, char **argv) {
         if (child == 0) {
             setpgid(0, 0);
             sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
-            atexit(save_hits);
-            if (ousast_main && !getenv("OUSAST_SURVEY"))
-                enter_own_folder(*number);
+            if (afresh && !in_a_hurry)
+                start_afresh(*number, argv);
+            prepare_case(*number);
             for (;; ++*number) {
                 run_case(*number, ousast_harness(names[*number % harnesses]), parts[*number / harnesses], seconds);
                 if (!getenv("OUSAST_SURVEY") || *number + 1 == cases)

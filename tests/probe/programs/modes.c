@@ -63,10 +63,10 @@ static void spin(void) {
     while (one) {}
 }
 
-/* Runs that are made together share a folder, so of any five only the first crashes. */
+/* Only the runs that confirm a crash start afresh, so this one never shows again. */
 static void flaky(void) {
     char *table = malloc(8);
-    if (access("../ran-before", F_OK) != 0 && fopen("../ran-before", "w"))
+    if (!getenv("OUSAST_AFRESH"))
         table[8] = 1;
 }
 

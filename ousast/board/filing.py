@@ -1,0 +1,132 @@
+"""Puts a crash on the board, with its bundle and its footprint."""
+
+import threading
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from ousast.board.crashes import Crashes, Entry, Review, Status
+from ousast.board.pending import Pending
+from ousast.probe.build.manifest import DRIVERS, Origin
+from ousast.probe.diagnosis import Crash
+from ousast.probe.grading import harm
+from ousast.probe.kinds import is_out_of_bounds
+from ousast.probe.prober import Probing, Trial
+from ousast.sandbox.local import remove
+from ousast.storage import digest, write_atomically
+from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.board.tracing import Tracer
+
+MILDER_INPUT = "milder-input"
+"""In a bundle, the input of the read that a write has outranked. A fix has to mend both."""
+
+
+class Finder(NamedTuple):
+    """Who brought an input, and how long they will wait for it to be minimised."""
+
+    name: str
+    run: str | None = None
+    minimising_seconds: float = 2.0
+
+
+class Filer:
+    def __init__(self, target: Target, prober: Probing, crashes: Crashes) -> None:
+        self._target = target
+        self._prober = prober
+        self._crashes = crashes
+        self.lock = threading.RLock()
+        self.epoch = digest(prober.key, repr((prober.recipe.suppress, prober.recipe.timeout)))[:16]
+
+    @cached_property
+    def tracer(self) -> "Tracer":
+        from ousast.board.tracing import Tracer  # Only a new bug or a new build pays for this import.
+
+        return Tracer(self._target, self._prober, self._crashes)
+
+    def pending(self, trial: Trial, finder: Finder) -> AbstractContextManager[None]:
+        assert trial.crash
+        harness = trial.harness
+        pending = Pending(trial.crash.signature, harness.name, harness.origin, finder.name, finder.run, trial.data)
+        return pending.kept_in(self._crashes.pending)
+
+    def file(
+        self, trial: Trial, finder: Finder, verdict: tuple[Review, str] | None = None, *, over: Entry | None = None
+    ) -> None:
+        """The crash takes the place and the id of `over`, or else of the entry for the same bug."""
+        crash = trial.crash
+        assert crash
+        from ousast.board.write_up import write_up  # Only a new bug pays for this import.
+
+        with self.lock, self.pending(trial, finder):
+            earlier = over or self._crashes.with_signature(crash.signature) or self._before_renaming(crash)
+            if earlier and earlier.harness != trial.harness.name:
+                remove(self._crashes.folder(earlier) / DRIVERS)
+            elif earlier and earlier.review and not verdict:
+                verdict = earlier.review, str(earlier.review_why)
+            entry = self._entry(trial, finder, *verdict or (None, None))
+            entry = entry._replace(id=earlier.id if earlier else self._crashes.id_for(crash.signature))
+            folder = self._crashes.folder(entry)
+            if earlier and earlier.is_finding and outranks(crash, earlier) and (folder / "input").exists():
+                write_atomically(folder / MILDER_INPUT, (folder / "input").read_bytes())
+            self._prober.write_bundle(folder, trial)
+            write_atomically(folder / "report.md", write_up(entry, trial, self._prober.tree))
+            self._crashes.save(entry)
+            self.tracer.record(entry, trial)
+            if earlier and self._crashes.folder(earlier) != folder:
+                remove(self._crashes.folder(earlier))
+
+    def withdraw(self, entry: Entry) -> None:
+        self._crashes.delete(entry)
+        remove(self._crashes.folder(entry))
+
+    def _before_renaming(self, crash: Crash) -> Entry | None:
+        """The entry whose statement this is, although its own input has not led to it in its new place."""
+        site = crash.site
+        for entry in self._crashes.unreached() if site else ():
+            assert site
+            if is_alike(crash, entry) and (site.file, site.function) != (entry.file, entry.function):
+                change = self.tracer.change(entry)
+                if change.line and change.is_same_statement(site):
+                    return entry
+        return None
+
+    def _entry(self, trial: Trial, finder: Finder, review: Review | None, why: str | None) -> Entry:
+        crash = trial.crash
+        assert crash
+        is_trusted = trial.harness.origin is not Origin.MODEL or review is Review.SOUND
+        return Entry(
+            id=crash.signature,
+            status=Status.REJECTED if crash.reason else Status.CONFIRMED if is_trusted else Status.UNVERIFIED,
+            reason=crash.reason,
+            kind=crash.kind,
+            access=crash.access,
+            function=crash.site and crash.site.function,
+            file=crash.site and crash.site.file,
+            line=crash.site and crash.site.line,
+            frames=crash.functions,
+            harness=trial.harness.name,
+            origin=trial.harness.origin,
+            review=review,
+            review_why=why,
+            found_by=finder.name,
+            run=finder.run,
+            sanitizers=" ".join(self._prober.sanitizers),
+            epoch=self.epoch,
+            signature=crash.signature,
+            crashed_runs=trial.rate.crashed if trial.rate else None,
+            runs=trial.rate.runs if trial.rate else None,
+        )
+
+
+def outranks(crash: Crash | Entry, other: Crash | Entry) -> bool:
+    return harm(crash.kind, crash.access) > harm(other.kind, other.access)
+
+
+def is_same_kind(crash: Crash, entry: Entry) -> bool:
+    return crash.kind == entry.kind or (is_out_of_bounds(crash.kind) and is_out_of_bounds(entry.kind))
+
+
+def is_alike(crash: Crash, entry: Entry) -> bool:
+    return is_same_kind(crash, entry) and crash.reason is entry.reason

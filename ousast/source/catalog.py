@@ -1,0 +1,119 @@
+"""Every definition in a tree with its code, and which of today's is one that was seen earlier."""
+
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.source import access
+from ousast.source.facts import Kind, Place, bare_name
+from ousast.source.native import NativeIndex
+from ousast.source.tokens import Tokens, renaming, tokens_of
+
+
+class Piece(NamedTuple):
+    """A definition as it was at one time."""
+
+    name: str
+    kind: Kind
+    file: str
+    first_line: int
+    code: str
+
+    @property
+    def word(self) -> str:
+        """The name by which other code mentions it."""
+        return bare_name(self.name)
+
+    @property
+    def tokens(self) -> Tokens:
+        return tokens_of(self.code, self.file)
+
+    def holds(self, file: str, line: int) -> bool:
+        return file == self.file and 0 <= line - self.first_line <= self.code.count("\n")
+
+
+class Catalog:
+    def __init__(self, index: NativeIndex, root: Path) -> None:
+        """The index must be fresh. `root` is its tree, or a copy of that."""
+        files = index.files()
+        self._lines = cache(partial(access.lines, root))
+        self._tests = {file.path for file in files if file.test}
+        self._by_file = {file.path: index.places_in(file.path) for file in files}
+        self._by_word: dict[str, list[Place]] = defaultdict(list)
+        for places in self._by_file.values():
+            for place in places:
+                self._by_word[bare_name(place.name)].append(place)
+
+    def is_test(self, file: str) -> bool:
+        return file in self._tests
+
+    def words_in(self, file: str) -> list[str]:
+        return [bare_name(place.name) for place in self._by_file.get(file, ())]
+
+    def defines(self, word: str, file: str | None = None) -> bool:
+        return any(file in (None, place.file) for place in self._by_word.get(word, ()))
+
+    def function_at(self, file: str, line: int) -> Piece | None:
+        around = [one for one in self._functions_in(file) if one.first_line <= line <= one.last_line]
+        return self._piece(min(around, key=lambda one: one.last_line - one.first_line)) if around else None
+
+    def mentioned(self, words: Iterable[str], most: int, *, but: Container[str] = ()) -> list[Piece]:
+        """The product's definitions of these words, then of those that they mention, and so on."""
+        waiting, seen = deque(words), set()
+        found: list[Piece] = []
+        while waiting and len(found) < most:
+            if (word := waiting.popleft()) not in seen and word not in but:
+                seen.add(word)
+                pieces = [self._piece(one) for one in self._by_word.get(word, ()) if not self.is_test(one.file)]
+                found += pieces
+                waiting += (token for piece in pieces for token in piece.tokens)
+        return found[:most]
+
+    def in_place(self, old: Piece) -> Piece | None:
+        """The definition with that name in that file. Of overloads, it is the most alike."""
+        namesakes = (one for one in self._by_word.get(old.word, ()) if (one.name, one.file) == (old.name, old.file))
+        return max(map(self._piece, namesakes), key=partial(_likeness, old), default=None)
+
+    def successor(self, old: Piece, known: Container[str], rivals: Container[str] = ()) -> Piece | None:
+        """What a definition has become, even if it was renamed or moved.
+
+        `known` are the words that the tree defined at that time, and `rivals` those of the definitions beside it.
+        """
+        if same := self.in_place(old):
+            return same
+        namesakes = [one for one in self._by_word.get(old.word, ()) if one.kind == old.kind]
+        others = self._may_have_been(old) if old.kind == "function" else []
+        tokens = old.tokens
+        for place in [*namesakes, *(one for one in others if bare_name(one.name) not in rivals)]:
+            if self.renamed(tokens, piece := self._piece(place), known, (old.word, piece.word)) is not None:
+                return piece
+        return self._piece(namesakes[0]) if len(namesakes) == 1 else None
+
+    def renamed(self, old: Tokens, new: Piece, known: Container[str], own: tuple[str, str]) -> dict[str, str] | None:
+        """The renamings that turn the old code into the new, if they are its `own` and those of the tree's names."""
+
+        def may_rename(before: str, after: str) -> bool:
+            is_replaced = before in known and not self.defines(before) and after not in known and self.defines(after)
+            return is_replaced or (before, after) == own
+
+        return renaming(old, new.tokens, may_rename)
+
+    def _may_have_been(self, old: Piece) -> list[Place]:
+        """In other files only functions of the same length are read, or this would read the whole tree."""
+        length = old.code.count("\n")
+        elsewhere = (one for file in self._by_file if file != old.file for one in self._functions_in(file))
+        return [*self._functions_in(old.file), *(one for one in elsewhere if one.last_line - one.first_line == length)]
+
+    def _functions_in(self, file: str) -> list[Place]:
+        return [place for place in self._by_file.get(file, ()) if place.kind == "function"]
+
+    def _piece(self, place: Place) -> Piece:
+        code = "\n".join(self._lines(place.file)[place.first_line - 1 : place.last_line])
+        return Piece(place.name, place.kind, place.file, place.first_line, code)
+
+
+def _likeness(old: Piece, new: Piece) -> tuple[bool, bool, bool, int]:
+    heads = {piece.code.partition("\n")[0] for piece in (old, new)}
+    return new.kind == old.kind, new.tokens == old.tokens, len(heads) == 1, -abs(new.first_line - old.first_line)
