@@ -53,12 +53,12 @@ class Triage:
         if trial.crash and not trial.crash.reason and not self._is_known(trial):
             self.confirm(trial, finder)
 
-    def investigate(self, data: bytes, harness: Harness, finder: Finder) -> None:
-        """Admit an input that was seen to crash. If it runs clean, its fault may show in only some runs."""
+    def investigate(self, data: bytes, harness: Harness, finder: Finder, *, insist: bool = True) -> None:
+        """Admit an input that was seen to crash. To `insist` is to run a clean one again: its fault may be rare."""
         ((trial,),) = self._prober.run([data], [harness])
         started = time.monotonic()
         allowance = _SECONDS_IN_VAIN + _SHARE_IN_VAIN * (started - self._opened)
-        if trial.execution.clean and self._seconds_in_vain < allowance:
+        if insist and trial.execution.clean and self._seconds_in_vain < allowance:
             trial = first_crash(self._prober, data, harness) or trial
             if not trial.crash:
                 self._seconds_in_vain += time.monotonic() - started
