@@ -33,6 +33,8 @@ from ousast.source.index import Index
 
 _FIRST_STINT_SECONDS = 1
 _LONGEST_STINT_SECONDS = 256
+_SECONDS_TO_MEASURE = 2
+"""A stint ends this long before the wall, so that its corpus is kept and its lines are noted."""
 _MEND_THE_BUILD = "Mend the build, or give it what it needs with `build` or `env` under [runner] in target.toml."
 
 
@@ -112,7 +114,7 @@ class RunnerTasks:
         request = Request(Finder(FUZZER, context.run.id), confirm=True)
 
         def still_pays(entry: str) -> bool:
-            if (left := context.stop.started + context.stop.wall - time.monotonic()) < 1:
+            if (left := context.stop.started + context.stop.wall - time.monotonic() - _SECONDS_TO_MEASURE) < 1:
                 context.stop_reasons.append(crew.Stop.WALL)
                 return False
             stint = fuzzer.run(entry, int(min(seconds, left)))
