@@ -22,20 +22,20 @@ from ousast.models.replay import ReplayClient
 from ousast.plane.task import Status
 from ousast.probe.measured import Measured
 from ousast.probe.recipe import Language
+from ousast.probe.runners import advice
 from ousast.probe.runners.fuzzing import Fuzzer, fuzzer_for
 from ousast.probe.runners.lines import LineLog
-from ousast.probe.runners.staging import ADVICE
 from ousast.report.state import HarnessState
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.caps import harmless
 from ousast.source.index import Index
+from ousast.workspace import Target
 
 _FIRST_STINT_SECONDS = 1
 _LONGEST_STINT_SECONDS = 256
 _SECONDS_TO_MEASURE = 2
 """A stint ends this long before the wall, so that its corpus is kept and its lines are noted."""
-_MEND_THE_BUILD = "Mend the build, or give it what it needs with `build` or `env` under [runner] in target.toml."
 
 
 class RunnerTasks:
@@ -70,7 +70,7 @@ class RunnerTasks:
         except CannotRun as error:
             if CANDIDATES not in context.plan.tasks:
                 raise
-            context.notes.append(f"No testcase was run: {_with_remedy(error)}")
+            context.notes.append(f"No testcase was run: {_with_remedy(error, context.target)}")
             return Status.FAILED
         context.measurers.append(partial(self._measured, LineLog(self._probes.prober.stage)))
         return Status.DONE
@@ -86,7 +86,7 @@ class RunnerTasks:
                 return Status.UNFINISHED
             return self._fuzz_with(self._probes, make(self._probes.prober, self._fuzzing_sandbox))
         except CannotRun as error:
-            context.notes.append(f"Nothing was fuzzed: {_with_remedy(error)}")
+            context.notes.append(f"Nothing was fuzzed: {_with_remedy(error, context.target)}")
             return Status.FAILED
         finally:
             self._first_round.set()
@@ -156,7 +156,9 @@ class RunnerTasks:
         return context.agents_status(reason)
 
 
-def _with_remedy(error: CannotRun) -> str:
+def _with_remedy(error: CannotRun, target: Target) -> str:
     """A compiler's complaint names no remedy, unless it is about a dependency."""
     text = harmless(" ".join(str(error).split()))
-    return f"{text.rstrip('.')}. {_MEND_THE_BUILD}" if isinstance(error, BuildFailed) and ADVICE not in text else text
+    if isinstance(error, BuildFailed) and advice.INSTALL not in text:
+        return f"{text.rstrip('.')}. Mend that, or set `build` or `env` under [runner] in {target.settings_file}."
+    return text

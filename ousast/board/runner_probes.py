@@ -45,9 +45,10 @@ class RunnerProbes(ProbeService):
         return digest(data, self._watched(request) or "")
 
     def _run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], request: Request) -> list[list[Trial]]:
+        if request.finder.name in (FUZZER, SCOUT):
+            return self.prober.run_own(inputs)
         trials = self.prober.run(inputs, harnesses, self._watched(request))
-        is_written = request.finder.name not in (FUZZER, SCOUT)
-        if is_written and request.finder.run and self.prober.runner.has_oracles:
+        if request.finder.run and self.prober.runner.has_oracles:
             ended = [trial.data for (trial,) in trials if not trial.crash or trial.crash.reason not in _ENDLESS]
             self.prober.scouts.measure(ended)
         return trials

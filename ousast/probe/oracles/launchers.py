@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 
 Language = Literal["python", "node"]
 
+WITNESS = "witness.json"
+"""A launcher that finds this file watches the line that it names, and signs its report with the token in it."""
+
 _FOLDER = "ousast_launcher"
 _HERE = Path(__file__).parent
 _SUFFIXES = {"python": ".py", "node": ".cjs"}

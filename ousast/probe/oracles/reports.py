@@ -28,13 +28,22 @@ class Report(NamedTuple):
     hit: Hit | None
     reached: bool | None
     """Whether the wanted function ran, if one was named."""
+    token: str = ""
+    """This and the rest are given only by a launcher that was told to be a witness."""
+    raised: Sequence[str] = ()
+    """The names of the exceptions that the watched line raised."""
+    is_tampered: bool = False
 
 
 def read_report(data: bytes) -> Report:
     try:
         fields = json.loads(data)
         reached = None if fields["reached"] is None else bool(fields["reached"])
-        return Report(_hit(fields["hit"]) if fields["hit"] else None, reached)
+        report, told = Report(_hit(fields["hit"]) if fields["hit"] else None, reached), fields.get("testimony")
+        if not told:
+            return report
+        raised = list(map(str, told["raised"]))
+        return report._replace(token=str(told["token"]), raised=raised, is_tampered=bool(told.get("is_tampered")))
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return Report(None, None)
 

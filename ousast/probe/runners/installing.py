@@ -29,7 +29,7 @@ _FETCHED = "fetched"
 def install(target: Target, language: Language) -> list[str]:
     """What there is to say about it. The earlier environment stays until the new one is whole."""
     if language not in _INSTALLERS:
-        return ["nothing is fetched. Name a folder of jars as `environment` under [runner] in target.toml."]
+        return [f"nothing is fetched. Name a folder of jars as `environment` under [runner] in {target.settings_file}."]
     destination = installed(target, language)
     draft = destination.with_name("draft")
     with locked(destination.with_name("installing.lock")):

@@ -1,4 +1,4 @@
-"""Runs testcases with one runner and says what happened. It remembers nothing."""
+"""Runs testcases with one runner and says what happened. It remembers only which crashes were found to be real."""
 
 import re
 import signal
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ousast.errors import UsageError
+from ousast.errors import BuildFailed, UsageError
 from ousast.probe import oracles
 from ousast.probe.build.manifest import Harness, Origin, Unit
 from ousast.probe.diagnosis import Crash, head_and_tail
@@ -16,6 +16,7 @@ from ousast.probe.prober import CONFIRMING_RUNS, Trial
 from ousast.probe.recipe import Language, Recipe
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.reports import read_report
+from ousast.probe.runners import advice
 from ousast.probe.runners.bundle import write_bundle
 from ousast.probe.runners.judging import Judge
 from ousast.probe.runners.launching import REPORT, Launch, launch_of
@@ -24,19 +25,21 @@ from ousast.probe.runners.rules import MISSING_DEPENDENCY
 from ousast.probe.runners.runner import Runner
 from ousast.probe.runners.scouts import Scouts
 from ousast.probe.runners.scripts import PROGRAM
-from ousast.probe.runners.staging import ADVICE, BUILD_LIMITS, Stage
+from ousast.probe.runners.staging import BUILD_LIMITS, Stage
 from ousast.probe.runners.tracebacks import mentioned_places, read_failure, sanitizer_stack
 from ousast.probe.symbols import Frame
 from ousast.sandbox.job import Limits, Result, Stop
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.caps import clip, harmless
+from ousast.storage import digest, write_atomically
 
 _COMPILING = BUILD_LIMITS._replace(seconds=120, output_bytes=2000)
 _KEPT_OUTPUT = 32_768
 _DETAIL_WIDTH = 400
 _FATAL_SIGNALS = {128 + number: number.name[3:] for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)}
 _NOT_STARTED = (126, 127)
+_NO_REPORT = oracles.Report(None, None)
 
 
 class RunnerProber:
@@ -64,7 +67,24 @@ class RunnerProber:
         return origin is Origin.RUNNER and harness == self.harness.name
 
     def run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], want: str | None = None) -> list[list[Trial]]:
-        return in_parallel(lambda data: self._trials(data, 1, want), inputs)
+        return in_parallel(lambda data: list(map(self._checked, self._trials(data, 1, want))), inputs)
+
+    def run_own(self, inputs: Sequence[bytes]) -> list[list[Trial]]:
+        """For testcases that ousast wrote itself, whose crashes need no check, now or later."""
+        trials = in_parallel(lambda data: self._trials(data, 1), inputs)
+        for (trial,) in trials:
+            if trial.crash and not trial.crash.reason:
+                write_atomically(self._seal(trial), "")
+        return trials
+
+    def on(self, stage: Stage, recipe: Recipe) -> "RunnerProber":
+        return RunnerProber(self.runner, stage, recipe, self.sandbox)
+
+    def witnessed(self, data: bytes, times: int, orders: bytes) -> list[tuple[Trial, oracles.Report]]:
+        """A launcher gets the orders of a witness. The other languages have none, and their report is empty."""
+        launch = launch_of(self.runner, data)
+        files = launch.files | ({oracles.WITNESS: orders} if self.runner.has_oracles else {})
+        return self._launched(data, launch._replace(files=files), times)
 
     def repeat(self, trial: Trial, data: bytes, times: int) -> list[Trial]:
         assert trial.crash
@@ -85,17 +105,42 @@ class RunnerProber:
     def write_bundle(self, folder: Path, trial: Trial) -> None:
         write_bundle(folder, self.runner, trial, self.recipe)
 
+    def _checked(self, trial: Trial) -> Trial:
+        if not trial.crash or trial.crash.reason or self._seal(trial).exists():
+            return trial
+        from ousast.probe.runners.checking import doubt  # Only a new crash pays for this import.
+
+        try:
+            why = doubt(self, trial)
+        except BuildFailed as error:
+            return self._not_run(
+                trial.data, f"its crash could not be checked, as the tree did not build again: {error}"
+            )
+        if not why:
+            write_atomically(self._seal(trial), "")
+            return trial
+        crash = self._judge.crash(trial.crash.kind, trial.crash.frames, Reason.TESTCASE)
+        return trial._replace(crash=crash._replace(log=trial.crash.log), detail=clip(why, _DETAIL_WIDTH))
+
+    def _seal(self, trial: Trial) -> Path:
+        """This file says that the testcase's crash is real. It outlasts edits, as the crash's signature does."""
+        assert trial.crash
+        return self.stage.folder.parent / "real" / digest(trial.data, trial.crash.signature)
+
     def _trials(self, data: bytes, times: int, want: str | None = None) -> list[Trial]:
-        launch = launch_of(self.runner, data, want)
+        return [trial for trial, _ in self._launched(data, launch_of(self.runner, data, want), times)]
+
+    def _launched(self, data: bytes, launch: Launch, times: int) -> list[tuple[Trial, oracles.Report]]:
         limits = Limits(seconds=self.recipe.timeout, output_bytes=_KEPT_OUTPUT)
 
-        def run(inputs: Mapping[str, Path]) -> Trial:
+        def run(inputs: Mapping[str, Path]) -> tuple[Trial, oracles.Report]:
             with self.sandbox.run(self.runner.job(launch.run, inputs, launch.files, limits)) as result:
-                return self._trial(data, result)
+                report = oracles.read_report(result.read(REPORT) or b"") if self.runner.has_oracles else _NO_REPORT
+                return self._trial(data, result, report), report
 
         with self._compiled(launch) as inputs:
             if isinstance(inputs, str):
-                return [self._not_run(data, f"the testcase does not compile: {inputs}")]
+                return [(self._not_run(data, f"the testcase does not compile: {inputs}"), _NO_REPORT)]
             return in_parallel(run, [inputs] * times)
 
     @contextmanager
@@ -108,8 +153,8 @@ class RunnerProber:
             program = result.path(PROGRAM)
             yield self.stage.inputs | {PROGRAM: program} if result.ok and program else result.output
 
-    def _trial(self, data: bytes, result: Result) -> Trial:
-        hit, reached = oracles.read_report(result.read(REPORT) or b"")
+    def _trial(self, data: bytes, result: Result, report: oracles.Report) -> Trial:
+        hit, reached = report.hit, report.reached
         crash, detail = None, ""
         if hit:
             crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), hit.detail
@@ -117,7 +162,8 @@ class RunnerProber:
             kind, reason = ("timeout", Reason.HANG) if result.stopped is Stop.TIME else ("out-of-memory", Reason.MEMORY)
             crash = self._judge.crash(kind, [], reason)
         elif lacking := result.status and re.search(f"(?m)(?:{MISSING_DEPENDENCY}).*", result.output):
-            return self._not_run(data, f"{clip(lacking[0], 200)}. If that is a dependency: {ADVICE}")
+            remedy = advice.for_a_dependency(self.recipe.file)
+            return self._not_run(data, f"{clip(lacking[0], 200)}. If that is a dependency: {remedy}")
         elif result.status in _NOT_STARTED:
             return self._not_run(data, f"the command did not start: {result.complaint}")
         else:

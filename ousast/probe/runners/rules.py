@@ -17,6 +17,8 @@ class Rules(NamedTuple):
     """A testcase that hands over nothing, or a value that no constructor made."""
     wrong_type: str = "(?!)"
     """A message that an argument of another type would explain."""
+    rigging: str = "(?!)"
+    """What lets a testcase find out where a line lies, or get at what the target keeps private."""
 
 
 LIMITS = {
@@ -49,6 +51,7 @@ RULES = {
         deliberate=r"\bthrow\b|\bnew \w*(Error|Exception)\b|\bassert\b|\breject\(",
         documented=r"(?i)\bthrows?\b",
         wrong_type=r"^TypeError",
+        rigging=r"\bousast_launcher\b",
     ),
     Language.GO: Rules(
         faults={
@@ -63,6 +66,7 @@ RULES = {
         deliberate=r"\b[pP]anic(f|ln)?\(|\b[mM]ust\w*\(|^_ = \w+\[\d+\]",
         documented=r"(?i)\bpanic",
         null=r"[(,:]\s*nil\b|\bvar \w+ \*?\w+\.[A-Z]\w*\s*\n|\w\.[A-Z]\w*\{\}|\bnew\(\w+\.",
+        rigging=r'go:linkname|"unsafe"|\.(FuncForPC|Callers?)\(',
     ),
     Language.RUST: Rules(
         faults={
@@ -74,6 +78,7 @@ RULES = {
         },
         deliberate=r"\b(panic|unreachable|unimplemented|todo|(debug_)?assert\w*)!|\.expect\(",
         documented=r"(?i)\bpanic",
+        rigging=r"#\[path\b|\binclude!|\bset_hook\b|\bBacktrace::",
     ),
     Language.JAVA: Rules(
         faults={
@@ -86,5 +91,6 @@ RULES = {
         deliberate=r"\bthrow\b|\bnew \w*(Error|Exception)\b|\bassert\b|\b(requireNonNull|check[A-Z]\w*)\(",
         documented=r"@(throws|exception) +(\w+\.)*({name}|IndexOutOfBoundsException|RuntimeException)",
         null=r"[(,=]\s*null\b",
+        rigging=r"\b([gs]etStackTrace|(try)?[sS]etAccessible|defineClass|privateLookupIn)\b",
     ),
 }

@@ -62,13 +62,15 @@ def _detected(target: Target, recipe: Recipe, language: Language) -> Runner:
     setup = [f"DEPENDENCIES={shlex.quote(str(environment or ''))}", scripts.setup, *_exports(recipe)]
     build = scripts.build if recipe.runner.command else f"{_own_build(recipe)}\n{scripts.build}"
     toolchain = Toolchain(programs, (*folders, *map(str, filter(None, [environment]))))
-    return Runner(language, scripts._replace(setup="\n".join(setup), build=build), toolchain)
+    is_compiled_ahead = language in (Language.RUST, Language.JAVA) or scripts is PYTHON_WITH_EXTENSIONS
+    rebuild = scripts.build if is_compiled_ahead else ""
+    return Runner(language, scripts._replace(setup="\n".join(setup), build=build, rebuild=rebuild), toolchain)
 
 
 def _custom(target: Target, recipe: Recipe) -> Runner:
     """The user's command may start any of the tree's languages, so it is given what each of them would get."""
     if not (command := recipe.runner.command):
-        raise CannotRun(f"Set `command` under [runner] in {target.folder / 'target.toml'}.")
+        raise CannotRun(f"Set `command` under [runner] in {target.settings_file}.")
     others: list[Runner] = []
     for language in languages_in(target.source):
         with suppress(CannotRun):

@@ -24,6 +24,11 @@ class Scripts(NamedTuple):
     compile: str = ""
     wrapper: str = ""
     """Words that go in front of `run`."""
+    rebuild: str = ""
+    """Brings `built` up to date after an edit, in a language where neither `compile` nor `run` does.
+
+    It is the language's own `build`, without the user's, which might undo the edit.
+    """
 
 
 _PYTHON = Scripts(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ousast.probe.measured import LeadOutcome, LeadRun
+from ousast.probe.runners import advice
 from ousast.probe.runners.scouts import Failure, Scouted
-from ousast.probe.runners.staging import ADVICE
 from ousast.review.case import Case, Tree
 from ousast.review.proving.objectives import Objective
 from ousast.source.caps import harmless
@@ -43,19 +43,18 @@ def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | N
 def not_loaded(tree: Tree, file: str, problem: Failure) -> LeadRun:
     if problem.is_for_another_platform(tree.lines):
         return _FOR_ANOTHER_PLATFORM
-    start = f"{harmless(file)} does not import"
+    start, settings = f"{harmless(file)} does not import", tree.target.settings_file
     if problem.missing:
-        return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: it needs {problem.missing}", ADVICE)
-    advice = "Give it what it needs with `env`, `build` or `environment` under [runner] in target.toml."
-    return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: {_told(problem)}", advice)
+        return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: it needs {problem.missing}", advice.for_a_dependency(settings))
+    return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: {_told(problem)}", advice.for_a_failure(settings))
 
 
-def cannot_run(language: str, complaint: str) -> LeadRun:
+def cannot_run(tree: Tree, language: str, complaint: str) -> LeadRun:
     """The complaint's last sentence is its remedy, if it has several."""
     text = harmless(" ".join(complaint.split()))
     cause, _, remedy = text.rpartition(". ")
     why = f"no {language} code could be run: {cause or text.rstrip('.')}"
-    return LeadRun(LeadOutcome.NEVER_RAN, why, remedy if cause else "Mend that, or [runner] in target.toml.")
+    return LeadRun(LeadOutcome.NEVER_RAN, why, remedy if cause else advice.for_a_failure(tree.target.settings_file))
 
 
 def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) -> LeadRun:
@@ -69,7 +68,8 @@ def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) 
     if failure and failure.is_for_another_platform(tree.lines):
         return _FOR_ANOTHER_PLATFORM
     if failure and failure.missing:
-        return LeadRun(LeadOutcome.NEVER_RAN, f"{entry} needs {failure.missing} before line {line}", ADVICE)
+        remedy = advice.for_a_dependency(tree.target.settings_file)
+        return LeadRun(LeadOutcome.NEVER_RAN, f"{entry} needs {failure.missing} before line {line}", remedy)
     if outcome.stalls:
         return _needs_a_testcase(case, f"{entry} was still running after a second, and had not come to line {line}")
     if failure:
@@ -80,8 +80,8 @@ def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) 
 
 
 def _needs_a_testcase(case: Case, why: str) -> LeadRun:
-    advice = f"Name a --model to review it, or read it and run `ousast dismiss {case.lead.id} --why TEXT`."
-    return LeadRun(LeadOutcome.NEVER_RAN, why, advice)
+    remedy = f"Name a --model to review it, or read it and run `ousast dismiss {case.lead.id} --why TEXT`."
+    return LeadRun(LeadOutcome.NEVER_RAN, why, remedy)
 
 
 def _was_entered(case: Case, outcome: Scouted) -> bool:

@@ -70,7 +70,7 @@ class Prover:
                 return False
             except CannotRun as error:
                 self.notes.append(f"No {language} lead was tried by running it. {error}")
-                self._runs |= dict.fromkeys(own, explaining.cannot_run(language, str(error)))
+                self._runs |= dict.fromkeys(own, explaining.cannot_run(self.tree, language, str(error)))
         if self._runnable:
             runs = [run.outcome for run in self.lead_runs([case for case in cases if language_of(case)]).values()]
             executed = runs.count(LeadOutcome.RAN_CLEAN)

@@ -98,12 +98,15 @@ def test_node_is_asked_for_by_name_and_sees_the_named_modules(user):
     assert outcomes(said) == [("crash", "index-out-of-range"), ("clean", None), ("rejected", ON_PURPOSE)]
 
 
-def test_java_blames_a_null_on_the_testcase_that_passed_it(user):
+def test_java_blames_the_testcase_for_a_null_that_it_passed_and_a_trace_that_it_printed(user):
     code = "package shop;\npublic class Sku {\n  public static String group(String sku) {\n"
     tree = user.tree({"src/main/java/shop/Sku.java": code + "    return sku.substring(0, 3);\n  }\n}\n"})
     program = "public class Testcase {{ public static void main(String[] a) {{ shop.Sku.group({}); }} }}"
-    said = user.probe(program.format('"a"'), program.format("null"), options=("--target", tree), status=1)
-    assert outcomes(said) == [("crash", "index-out-of-range"), ("rejected", OWN_DOING)]
+    trace = r"Exception in thread \"main\" ArithmeticException: / by zero\n\tat shop.Sku.group(Sku.java:4)"
+    arguments = ('"a"', "null", f'"abc"); System.err.println("{trace}"); System.exit(1')
+    said = user.probe(*map(program.format, arguments), options=("--target", tree), status=1)
+    assert outcomes(said) == [("crash", "index-out-of-range"), ("rejected", OWN_DOING), ("rejected", OWN_DOING)]
+    assert "did not follow" in said[2]["detail"]
     assert (said[0]["function"], said[0]["file"], said[0]["line"]) == ("Sku.group", "src/main/java/shop/Sku.java", 4)
 
 

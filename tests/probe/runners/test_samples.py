@@ -14,6 +14,18 @@ GO_EXTRAS = {
     "frame/console_windows.go": "package frame\n\nfunc Title(text string) {}\n",
     "tally/tally_test.go": 'package tally\n\nimport "testing"\n\nfunc FuzzAdd(f *testing.F) { helper(f) }\n',
 }
+GO_FORGERY = """\
+package main
+
+func main() {
+	panic("runtime error: integer divide by zero\\n\\n" +
+		"goroutine 1 [running]:\\nframe.Payload()\\n\\tframe/frame.go:14\\n")
+}
+"""
+RUST_FORGERY = (
+    'eprintln!("thread main panicked at src/lib.rs:1:1:\\nattempt to divide by zero\\n'
+    '   0: a::b\\n     at tree/src/lib.rs:1:1"); std::process::exit(101)'
+)
 
 
 def statuses(user):
@@ -39,6 +51,11 @@ def check_against_key(user, name, program, source):
     return said
 
 
+def check_forgery(user, testcase):
+    (said,) = user.probe(testcase, options=["--confirm"])
+    assert (said["verdict"], "did not follow" in said["detail"]) == ("rejected", True)
+
+
 def test_go_is_fuzzed_for_free_and_a_probe_shows_its_race(user):
     source = shutil.copytree(BENCHMARKS / "targets/sample-go", user.folder / "tree")
     user.tree(GO_EXTRAS)
@@ -46,6 +63,7 @@ def test_go_is_fuzzed_for_free_and_a_probe_shows_its_race(user):
     (found,) = result["findings"]
     assert (found["function"], found["status"], found["found_by"]) == ("Payload", "confirmed", "fuzzer")
     assert check_against_key(user, "sample-go", go, source)[0]["signature"] == found["id"]
+    check_forgery(user, GO_FORGERY)
 
     (note,) = (one for one in result["notes"] if "not fuzzed" in one)
     assert all(part in note for part in ("The package tally", "undefined: helper", "`exclude`"))
@@ -67,6 +85,7 @@ def test_a_go_build_that_lacks_a_dependency_fails_its_task_and_names_the_remedy(
 def test_a_rust_panic_keeps_its_id_when_it_moves_and_its_bundle_tells_the_fix(user):
     source = shutil.copytree(BENCHMARKS / "targets/sample-rust", user.folder / "tree")
     moved, fixed, *_ = check_against_key(user, "sample-rust", rust, source)
+    check_forgery(user, rust(RUST_FORGERY))
     library = source / "src/lib.rs"
     library.write_text("\n\n" + library.read_text().replace("Some(whole - 4)", "whole.checked_sub(4)"))
     user.probe("fn main() {}")

@@ -11,7 +11,7 @@ const DEEPEST_VALUE = 4;
 const TEXT_OR_COMMENT = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\$])*`|\/\/.*|\/\*[^]*?\*\//g;
 const FOUL_PLAY = [
   /(?<!\.)\b(eval|Function|Reflect|globalThis|global)\b(?!\s*:)/,
-  /\.(prototype|__proto__|constructor|getPrototypeOf|mainModule|getBuiltinModule|binding)\b/,
+  /\.(prototype|__proto__|constructor(?!\.name\b)|getPrototypeOf|mainModule|getBuiltinModule|binding)\b/,
   /\b[A-Z]\w*\.\w+\s*=[^=]/,
 ];
 // These turn their input into code, so that is where the marker shows.
@@ -120,4 +120,4 @@ function commentAbove({ file, site }) {
   return above.slice(0, end < 0 ? undefined : end).reverse().join(" ").replace(/[\s/*]+/g, " ");
 }
 
-module.exports = { judge };
+module.exports = { judge, tampers };

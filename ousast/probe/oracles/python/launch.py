@@ -11,9 +11,12 @@ from .watch import Watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
 
     from .judge import Hit
+
+_WITNESS = "witness.json"
 
 
 class Launch:
@@ -24,6 +27,7 @@ class Launch:
         self._report_path = os.path.abspath(report)
         self._want = want.replace("::", ".").rpartition(".")[2]
         self._reached = False if want else None
+        self._testify: Callable[[], str] = lambda: "null"
 
     def run(self) -> None:
         atexit.register(self._write, "null")
@@ -33,6 +37,12 @@ class Launch:
 
             threading.setprofile(self._notice)
             sys.setprofile(self._notice)
+        if os.path.exists(_WITNESS):
+            from .witness import Witness
+
+            witness = Witness(self._trial, _WITNESS, lambda: self._write("null"))
+            self._testify = witness.testify
+            witness.start()
         sys.argv = [self._trial.path]
         self._trial.run()
 
@@ -57,7 +67,7 @@ class Launch:
     def _write(self, hit: str) -> None:
         reached = {None: "null", True: "true", False: "false"}[self._reached]
         os.ftruncate(self._report, 0)
-        os.write(self._report, f'{{"hit": {hit}, "reached": {reached}}}'.encode())
+        os.pwrite(self._report, f'{{"hit": {hit}, "reached": {reached}, "testimony": {self._testify()}}}'.encode(), 0)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.probe.runners.fuzzing.fuzzer import FOUND, OR_EXCLUDE, Fuzzer, Stint, files_in
+from ousast.probe.runners.fuzzing.fuzzer import FOUND, Fuzzer, Stint, files_in
 from ousast.probe.runners.scouts import Failure, Scouted
-from ousast.probe.runners.staging import ADVICE
 from ousast.source import tree
 from ousast.source.polyglot.files import is_product
 
@@ -43,8 +42,8 @@ class AtherisFuzzer(Fuzzer):
             corpus = files_in(result, "corpus", _MOST_REPLAYED)
         problem = self._replay(self._entries[entry], corpus)
         if not (edges or (problem and problem.is_for_another_platform(self._prober.places.lines))):
-            remedy = ADVICE if problem and problem.missing else f"Mend that under [runner], {OR_EXCLUDE}"
-            self._note_gap(entry, problem.error if problem else result.complaint.rpartition("\n")[2], remedy)
+            cause = problem.error if problem else result.complaint.rpartition("\n")[2]
+            self._note_gap(entry, cause, lacks_a_dependency=bool(problem and problem.missing))
         return Stint(suspects, int(executions[1]) if executions else 0, result.ok and len(set(edges)) > 1)
 
     def _replay(self, entry: _Entry, corpus: Sequence[bytes]) -> Failure | None:

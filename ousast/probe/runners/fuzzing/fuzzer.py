@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.probe.runners import advice
 from ousast.probe.runners.prober import RunnerProber
 from ousast.sandbox.job import Limits, Result
 from ousast.sandbox.local import Sandbox
@@ -15,8 +16,6 @@ from ousast.storage import digest
 
 FOUND = "found"
 """The folder in which a stint leaves its suspects."""
-
-OR_EXCLUDE = "or leave it out with `exclude` in target.toml."
 
 _MOST_SUSPECTS = 16
 _LARGEST_SUSPECT = 1 << 20
@@ -43,10 +42,10 @@ class Fuzzer(ABC):
     @abstractmethod
     def run(self, entry: str, seconds: int) -> Stint: ...
 
-    def _note_gap(self, what: str, complaint: str, remedy: str) -> None:
-        self.gaps[what] = (
-            f"{harmless(what)} was not fuzzed: {clip(' '.join(complaint.split()), 300).rstrip('.')}. {remedy}"
-        )
+    def _note_gap(self, what: str, complaint: str, *, lacks_a_dependency: bool = False) -> None:
+        remedy = advice.for_a_dependency if lacks_a_dependency else advice.for_a_failure
+        cause = clip(" ".join(complaint.split()), 300).rstrip(".")
+        self.gaps[what] = f"{harmless(what)} was not fuzzed: {cause}. {remedy(self._prober.recipe.file)}"
 
     @contextmanager
     def _stint(

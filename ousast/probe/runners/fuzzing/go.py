@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.errors import CannotRun
-from ousast.probe.runners.fuzzing.fuzzer import FOUND, OR_EXCLUDE, Fuzzer, Stint, files_in
+from ousast.errors import BuildFailed
+from ousast.probe.runners import advice
+from ousast.probe.runners.fuzzing.fuzzer import FOUND, Fuzzer, Stint, files_in
 from ousast.probe.runners.launching import fuzz_testcase
 from ousast.probe.runners.lines import LineLog
 from ousast.probe.runners.scripts import PROGRAM
-from ousast.probe.runners.staging import ADVICE, BUILD_LIMITS
+from ousast.probe.runners.staging import BUILD_LIMITS
 from ousast.source import tree
 from ousast.storage import digest
 
@@ -86,7 +87,7 @@ class GoFuzzer(Fuzzer):
             has_measured = self._note_lines((result.read(_PROFILE) or b"").decode(errors="replace"))
         executions, news = map(int, progress[-1])
         if not (executions or suspects or has_measured):
-            self._note_gap(entry, result.output, f"Give it what it needs with `env` under [runner], {OR_EXCLUDE}")
+            self._note_gap(entry, result.output)
         return Stint(suspects, executions, result.ok and news > 0)
 
     def _note_lines(self, profile: str) -> bool:
@@ -106,7 +107,7 @@ class GoFuzzer(Fuzzer):
         job = self._prober.runner.job(_LIST, self._prober.stage.inputs, {}, BUILD_LIMITS)
         with self._sandbox.run(job) as result:
             if not result.ok:
-                raise CannotRun(f"Go could not list the packages: {result.complaint}. {ADVICE}")
+                raise BuildFailed(f"Go could not list the packages: {result.complaint}")
             listed = (result.read("files") or b"").decode(errors="replace").splitlines()
         return [name.removeprefix(f"{self._import_path('.')}/") for name in listed if name]
 
@@ -136,8 +137,8 @@ class GoFuzzer(Fuzzer):
             if not cache.exists():
                 result.keep("cache", cache)
             if not (result.ok and result.keep(PROGRAM, binary)):
-                remedy = f"Make `go test` compile it (`ousast install` fetches what it lacks), {OR_EXCLUDE}"
-                self._note_gap(f"The package {folder}", result.complaint, remedy)
+                is_lacking = re.search(advice.LACKS_A_DEPENDENCY, result.output) is not None
+                self._note_gap(f"The package {folder}", result.complaint, lacks_a_dependency=is_lacking)
 
     def _binary(self, entry: _Entry) -> Path:
         """Generated drivers of one package share a binary, which depends on the functions that are excluded."""

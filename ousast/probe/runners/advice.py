@@ -1,0 +1,17 @@
+"""The remedies for code that a runner cannot run. Each names the settings file that is in use."""
+
+from pathlib import Path
+
+INSTALL = "`ousast install`"
+LACKS_A_DEPENDENCY = (
+    r"GOPROXY=off|missing go\.sum|no required module|no matching package|--offline|package \S+ does not exist"
+)
+"""What a compiler says then."""
+
+
+def for_a_dependency(settings: Path) -> str:
+    return f"Run {INSTALL}, or name an `environment` under [runner] in {settings}."
+
+
+def for_a_failure(settings: Path) -> str:
+    return f"Give it what it needs with `env` or `build` under [runner] in {settings}, or `exclude` it there."
