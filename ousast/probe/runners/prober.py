@@ -9,7 +9,7 @@ from pathlib import Path
 from ousast.errors import BuildFailed, UsageError
 from ousast.probe import oracles
 from ousast.probe.build.manifest import Harness, Origin, Unit
-from ousast.probe.diagnosis import Crash, head_and_tail
+from ousast.probe.diagnosis import Crash, head_and_tail, limit_passed
 from ousast.probe.kinds import Reason
 from ousast.probe.minimiser import minimise
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
@@ -28,7 +28,7 @@ from ousast.probe.runners.scripts import PROGRAM
 from ousast.probe.runners.staging import BUILD_LIMITS, Stage
 from ousast.probe.runners.tracebacks import mentioned_places, read_failure, sanitizer_stack
 from ousast.probe.symbols import Frame
-from ousast.sandbox.job import Limits, Result, Stop
+from ousast.sandbox.job import Limits, Result
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.caps import clip, harmless
@@ -159,7 +159,7 @@ class RunnerProber:
         if hit:
             crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), hit.detail
         elif result.stopped:
-            kind, reason = ("timeout", Reason.HANG) if result.stopped is Stop.TIME else ("out-of-memory", Reason.MEMORY)
+            kind, reason = limit_passed(result.stopped)
             crash = self._judge.crash(kind, [], reason)
         elif lacking := result.status and re.search(f"(?m)(?:{MISSING_DEPENDENCY}).*", result.output):
             remedy = advice.for_a_dependency(self.recipe.file)
