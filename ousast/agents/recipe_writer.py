@@ -1,6 +1,5 @@
 """A model's few tries at the recipe for a tree that does not build."""
 
-import filecmp
 import re
 import shlex
 from collections.abc import Iterator
@@ -14,12 +13,14 @@ from ousast.models.conversation import UNANSWERED, Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
+from ousast.probe import secret_values
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import NOT_BUILT, TREE, Build
 from ousast.probe.recipe import Recipe, advice, load_recipe, save_learned
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, secrets, tree
+from ousast.source import access, secrets, snapshot, tree, withheld
 from ousast.source.caps import harmless
+from ousast.source.ignoring import Ignored
 from ousast.storage import digest, write_atomically
 from ousast.workspace import Target
 
@@ -136,14 +137,14 @@ class RecipeWriter(NamedTuple):
             units = (*build.manifest.library, *(harness.unit for harness in build.manifest.harnesses))
             shipped = [path for path, entry in tree.walk(self.target.source) if not entry.is_symlink()]
             sources = [path for path in shipped if path.endswith(tree.SOURCES) and not secrets.is_secret(path)]
-            _, changed, missing = filecmp.cmpfiles(self.target.source, build.tree, sources, shallow=False)
-            if changed or missing:
-                raise BuildFailed(f"The recipe changed {min(changed + missing)}.")
+            if changed := [path for path in sources if not snapshot.is_intact(build.tree, path)]:
+                raise BuildFailed(f"The recipe changed {harmless(min(changed))}.")
             if sources and not {unit.file.removeprefix(TREE) for unit in units}.intersection(shipped):
                 raise BuildFailed("The recipe compiled none of the tree's sources.")
 
     def _briefing(self, own: Recipe, trouble: Trouble) -> Iterator[str]:
-        paths = [path for path, _ in tree.walk(self.target.source) if not secrets.is_secret(path)]
+        ignored = Ignored(self.target.source)
+        paths = [path for path, _ in tree.walk(self.target.source) if not (secrets.is_secret(path) or path in ignored)]
         paths.sort(key=lambda path: (tree.is_test(path), path.count("/")))
         others = f"\nand {len(paths) - _LISTED_FILES} more" if paths[_LISTED_FILES:] else ""
         yield "Files:\n" + "\n".join(map(harmless, paths[:_LISTED_FILES])) + others
@@ -153,11 +154,13 @@ class RecipeWriter(NamedTuple):
                 head = access.load(self.target.source, path)[:_HEAD_BYTES].decode(errors="replace")
                 yield f"The head of {harmless(path)}:\n{head}"
         if own.flags:
-            yield f"The user has set the flags, so yours are not used: {shlex.join(own.flags)}"
+            yield f"The user has set the flags, so yours are not used: {self._for_model(shlex.join(own.flags))}"
         yield f"The last error:\n{self._for_model(trouble.complaint)}"
 
     def _for_model(self, complaint: str) -> str:
-        return complaint.replace(advice(self.target), "").strip()[-_ERROR_CHARACTERS:]
+        values = secret_values.in_flags(load_recipe(self.target).flags, self.target.source)
+        end = complaint.replace(advice(self.target), "").strip()[-2 * _ERROR_CHARACTERS :]
+        return withheld.for_a_model(end, self.target.source, values)[-_ERROR_CHARACTERS:]
 
 
 def _shortfall(build: Build) -> str:

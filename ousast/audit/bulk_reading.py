@@ -14,6 +14,7 @@ from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Routes, route, serving
 from ousast.source import access
 from ousast.source.caps import READ, harmless, show
+from ousast.source.ignoring import repository_of
 
 CHUNK_LINES = 400
 DEFAULT_USD = 0.05
@@ -68,7 +69,9 @@ def reading_routes(config: Config, model: str, asked: Ceiling) -> Routes:
 
 def _chunks(file: Path) -> Iterator[Chunk]:
     # The user names these files, so they may lie anywhere. The gate still judges both the name and where it leads.
-    lines, first = io.BytesIO(access.load(Path(os.sep), str(file.absolute()))), 1
+    access.confine(Path(os.sep), str(file.absolute()))
+    real = Path(os.path.realpath(file))
+    lines, first = io.BytesIO(access.load(repository_of(real.parent) or Path(os.sep), str(real))), 1
     while batch := list(islice(lines, CHUNK_LINES)):
         yield Chunk(str(file), first, batch)
         first += CHUNK_LINES

@@ -8,7 +8,7 @@ from ousast.probe.build.manifest import Origin, Variant
 from ousast.probe.grading import grade
 from ousast.probe.prober import CONFIRMING_RUNS, Trial
 from ousast.probe.recipe import Language
-from ousast.source import access
+from ousast.source import access, redaction
 from ousast.source.caps import clip, harmless
 
 _LINE_WIDTH = 200
@@ -40,7 +40,7 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
         f"A model's check of the driver: {entry.review}. {code(entry.review_why)}" if entry.review_why else "",
         "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
         *(["## Where", block(_where(root, entry.file, entry.line))] if entry.file and entry.line else []),
-        *(["## Stack", block("\n".join(stack))] if stack else []),
+        *(["## Stack", block("\n".join(map(harmless, stack)))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
         block(shown_input(entry, trial.data)),
         "## Reproduce",
@@ -64,16 +64,16 @@ def first_lines(text: str) -> str:
 
 
 def surroundings(lines: list[str], line: int) -> list[str]:
-    """Numbered, with `>` in front of that line."""
+    """Numbered, with `>` in front of that line. Reports are passed on, so secrets in the code are masked."""
     first = max(1, line - _CONTEXT_LINES)
     return [
-        f"{'>' if number == line else ' '} {number:5}  {clip(text.rstrip(), _LINE_WIDTH)}"
+        f"{'>' if number == line else ' '} {number:5}  {clip(redaction.masked_code(text.rstrip()), _LINE_WIDTH)}"
         for number, text in enumerate(lines[first - 1 : line + _CONTEXT_LINES], first)
     ]
 
 
 def _where(tree: Path, file: str, line: int) -> str:
-    return "\n".join([harmless(f"{file}:{line}"), *surroundings(access.lines(tree, file), line)])
+    return "\n".join([harmless(f"{file}:{line}"), *surroundings(access.own_lines(tree, file), line)])
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -5,7 +5,7 @@ import sqlite3
 import traceback
 
 from ousast.errors import OusastError
-from ousast.report.terminal import escape_controls
+from ousast.text import harmless, harmless_lines
 
 _STORAGE_FAULTS = (
     "SQLITE_BUSY",
@@ -20,20 +20,20 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 def describe(error: Exception) -> str:
     """A message may quote an untrusted build, so nothing in it is left to steer the terminal."""
-    return escape_controls(f"ousast: {_message(error)}")
+    return harmless_lines(f"ousast: {_message(error)}")
 
 
 def _message(error: Exception) -> str:
     if isinstance(error, OusastError):
         return str(error)
     if getattr(error, "errno", getattr(error, "sqlite_errorname", None)) in _NO_ROOM:
-        place = getattr(error, "filename", None)
+        place = harmless(str(getattr(error, "filename", None) or ""))
         return (
             f"The disk is full{f' at {place}' if place else ''}: no space left on device. What was recorded is safe."
             " Make room, for example with `ousast clean`, and run the same command again."
         )
     if isinstance(error, OSError):
-        place = f"{error.filename}: " if error.filename else ""
+        place = f"{harmless(str(error.filename))}: " if error.filename else ""
         return f"{place}{error.strerror or error}."
     if isinstance(error, sqlite3.Error) and getattr(error, "sqlite_errorname", "").startswith(_STORAGE_FAULTS):
         return f"The workspace's database cannot be used: {error}."

@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 
-from ousast.report.terminal import escape_controls
+from ousast.text import harmless_lines
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    print(escape_controls("\n".join(lines)))
+    print(harmless_lines("\n".join(lines)))
 
 
 def print_json(value: object) -> None:
@@ -26,4 +26,4 @@ def show(value: Callable[[], object], lines: Callable[[], Iterable[str]], *, jso
 
 
 def warn(message: str) -> None:
-    print(escape_controls(message), file=sys.stderr)
+    print(harmless_lines(message), file=sys.stderr)

@@ -7,6 +7,8 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from ousast.text import harmless_lines
+
 
 class ToolSpec(NamedTuple):
     name: str
@@ -74,10 +76,10 @@ class Conversation:
         self._fingerprints.append(sha256(self._fingerprints[-1] + encode(message).encode()).digest())
 
     def add_user(self, text: str) -> None:
-        self.add(UserText(well_formed(text)))
+        self.add(UserText(harmless_lines(well_formed(text))))
 
     def add_tool_result(self, call: ToolCall, text: str) -> None:
-        self.add(ToolResult(call, well_formed(text)))
+        self.add(ToolResult(call, harmless_lines(well_formed(text))))
 
 
 def encode(message: Message) -> str:

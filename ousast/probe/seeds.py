@@ -3,12 +3,13 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from ousast.probe.corpus import LARGEST_INPUT
-from ousast.source import secrets, tree
+from ousast.source import access, redaction, secrets, tree
+from ousast.source.ignoring import Ignored
 from ousast.source.literals import string_value
 
 _MOST_FOUND_SEEDS = 64
@@ -27,38 +28,62 @@ _NOT_DATA = re.compile(
     r"|(^|/)(\.[^/]*|makefile[^/]*|cmakelists\.txt|licen[cs]e[^/]*|copying[^/]*)$"
 )
 
+_File = tuple[str, Path]
+
 
 def seeds(source: Path, named: Iterable[str]) -> Iterator[bytes]:
-    """All that the user named, and a varied choice of the data and the long strings among the tests."""
+    """What the user named, and a varied choice of the data and the long strings among the tests.
+
+    Cards show inputs to a model, so no secret in the tree is a seed, and an ignored file only if it was named.
+    """
+    ignored = Ignored(source)
     for name in named:
-        place = source / name
-        files = [Path(entry) for _, entry in tree.walk(place) if not entry.is_symlink()] if place.is_dir() else [place]
-        yield from map(_start_of, files)
-    readable = [
-        (path, entry)
-        for path, entry in tree.walk(source)
-        if not entry.is_symlink() and not secrets.is_secret(path) and os.access(entry, os.R_OK)
-    ]
+        place = (source / name).resolve()
+        if place.is_relative_to(source):
+            was_named = place != source and (place.is_file() or f"{place.relative_to(source)}/" in ignored)
+            yield from _contents(_public_files(source, place, () if was_named else ignored), LARGEST_INPUT)
+        else:  # Only the user's own target.toml can name such a place.
+            yield from map(_start_of, _regular_files(place))
+    readable = _public_files(source, source, ignored)
     yield from _data_files(readable)
-    tests = (Path(entry) for path, entry in readable if path.endswith(tree.SOURCES) and tree.is_test(path))
-    yield from _strings(islice(tests, _MOST_TEST_SOURCES))
+    tests = (file for file in readable if file[0].endswith(tree.SOURCES) and tree.is_test(file[0]))
+    yield from _strings(_contents(islice(tests, _MOST_TEST_SOURCES), _LARGEST_TEST_SOURCE))
 
 
-def _strings(tests: Iterable[Path]) -> list[bytes]:
-    runs = (run for path in tests for run in _ADJACENT_STRINGS.findall(_start_of(path, _LARGEST_TEST_SOURCE)))
+def _regular_files(place: Path) -> list[Path]:
+    if not place.is_dir():
+        return [place]
+    return [Path(entry) for _, entry in tree.walk(place) if not entry.is_symlink() and os.access(entry, os.R_OK)]
+
+
+def _public_files(source: Path, place: Path, ignored: Container[str]) -> list[_File]:
+    files = ((str(file).removeprefix(os.path.join(source, "")), file) for file in _regular_files(place))
+    return [(path, file) for path, file in files if not (secrets.is_secret(path) or path in ignored)]
+
+
+def _contents(files: Iterable[_File], most: int) -> Iterator[bytes]:
+    """Yield the start of each file, masked. The marks of a secret may lie past the cut, so more is read."""
+    for path, file in files:
+        content = _start_of(file, max(most, LARGEST_INPUT))
+        if not access.why_secret(path, content):
+            yield (content if b"\0" in content else redaction.masked(path, content))[:most]
+
+
+def _strings(tests: Iterable[bytes]) -> list[bytes]:
+    runs = (run for code in tests for run in _ADJACENT_STRINGS.findall(code))
     values = dict.fromkeys(b"".join(map(string_value, re.findall(_STRING, run))) for run in runs)
     found = [value for value in values if len(value) >= _SHORTEST_STRING and not _PROSE.fullmatch(value)]
     return found[:: len(found) // _MOST_STRINGS + 1]
 
 
-def _data_files(files: Iterable[tuple[str, os.DirEntry[str]]]) -> Iterator[bytes]:
-    by_kind: dict[tuple[str, str], list[os.DirEntry[str]]] = defaultdict(list)
-    for path, entry in files:
+def _data_files(files: Iterable[_File]) -> Iterator[bytes]:
+    by_kind: dict[tuple[str, str], list[_File]] = defaultdict(list)
+    for path, file in files:
         if (tree.is_test(path) or _DATA_FOLDER.search(path)) and not _NOT_DATA.search(path):
-            by_kind[os.path.dirname(path), os.path.splitext(path)[1]].append(entry)
-    smallest_first = (sorted(kind, key=lambda entry: entry.stat().st_size) for kind in by_kind.values())
+            by_kind[os.path.dirname(path), os.path.splitext(path)[1]].append((path, file))
+    smallest_first = (sorted(kind, key=lambda file: file[1].stat().st_size) for kind in by_kind.values())
     in_turn = filter(None, chain.from_iterable(zip_longest(*smallest_first)))
-    yield from (_start_of(Path(entry), _LARGEST_FOUND_SEED) for entry in islice(in_turn, _MOST_FOUND_SEEDS))
+    yield from islice(_contents(in_turn, _LARGEST_FOUND_SEED), _MOST_FOUND_SEEDS)
 
 
 def dictionary(literals: Iterable[bytes]) -> bytes:

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ousast.report.state import AuditState, clock
-from ousast.report.terminal import escape_controls
+from ousast.text import harmless, harmless_lines
 
 _REFRESH_SECONDS = 0.25
 _LOG_SECONDS = 60
@@ -46,7 +46,8 @@ class Progress:
                 self._live.stop()
 
     def say(self, message: str) -> None:
-        line = escape_controls(f"{clock(self._elapsed())}  {message}")
+        # Further lines are indented, so that a file's name cannot pass for a message of its own.
+        line = harmless_lines(f"{clock(self._elapsed())}  {message}").replace("\n", "\n    ")
         # A terminal that has gone away is no reason to lose the night.
         with suppress(OSError):
             if self._live:
@@ -76,5 +77,5 @@ class Progress:
         for entry in findings:
             if entry.id not in self._announced:
                 self._announced.add(entry.id)
-                self.say(f"Found {entry.title}")
+                self.say(f"Found {harmless(entry.title)}")
         return len(findings)

@@ -32,9 +32,11 @@ class Tree:
         self.target = target
         self.index = Index(target)
         self.lines = cache(partial(access.lines, target.source))
+        self._own_lines = cache(partial(access.own_lines, target.source))
 
     def code(self, function: Function) -> str:
-        return own_code(self.lines(function.file), function, self.index)
+        """Return the function's own text, by which a lead is known. It is not masked for a model."""
+        return own_code(self._own_lines(function.file), function, self.index)
 
     def basis(self, function: Function) -> str:
         return digest(*sorted(map(self.code, self.index.callees(function))))[:16]

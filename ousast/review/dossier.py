@@ -6,6 +6,7 @@ from ousast.agents.shown import Shown
 from ousast.review.case import Case, Tree
 from ousast.source import reading
 from ousast.source.caps import clip
+from ousast.source.redaction import masked_code
 from ousast.storage import digest
 
 MOST_CALLERS = 8
@@ -18,7 +19,7 @@ def dossier(tree: Tree, cases: Sequence[Case], shown: Shown, *, lines: int, with
     parts = [f"Threat model: {threat}"] if threat else []
     for number, case in enumerate(cases, 1):
         lead = case.lead
-        parts.append(f"Candidate {number}, {lead.title}: {lead.evidence}\n{case.question}")
+        parts.append(f"Candidate {number}, {lead.title}: {masked_code(lead.evidence)}\n{case.question}")
         parts[-1] += "".join(f"\n{shown.take(text)}" for text in _code(tree, case, lines))
         if with_callers and not any(earlier.function == case.function for earlier in cases[: number - 1]):
             parts[-1] += "".join(f"\n{text}" for text in _callers(tree, case))

@@ -21,6 +21,7 @@ from ousast.review.hunt import Opinion, Vote
 from ousast.review.learn.scoring import Scorer, Subject
 from ousast.review.proving.prover import Prover
 from ousast.review.workers import Refused, Workers
+from ousast.source.redaction import masked_code
 from ousast.storage import digest
 
 U = TypeVar("U", bound=Hashable)
@@ -42,7 +43,7 @@ class FunnelContext(NamedTuple):
 class Funnel:
     def __init__(self, tree: Tree, cases: Sequence[Case], leads: Leads, context: FunnelContext) -> None:
         self._tree = tree
-        self._cases = list(cases)
+        self._cases = [case for case in cases if tree.lines(case.lead.file)]  # No model reads an ignored file.
         self._leads = leads
         self._context = context
         self._units = Units.of(tree.target)
@@ -78,7 +79,7 @@ class Funnel:
         scores = self._units.results(ModelJob.SCORE, maker)
 
         def rate(case: Case) -> None:
-            lead, code = case.lead, self._tree.code(case.function)
+            lead, code = case.lead, masked_code(self._tree.code(case.function))
             score = scorer.score(
                 self._context.client, Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
             )

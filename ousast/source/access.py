@@ -1,16 +1,20 @@
-"""The one gate to a tree's content: regular files inside it that hold no secret."""
+"""The one gate to a tree's content.
+
+A model is served regular files inside the tree that git does not ignore and that neither name nor content marks
+as secret. What stays on this machine, such as parsing, also reads what git ignores.
+"""
 
 import os
-import re
 import stat
 from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import secrets, tree
+from ousast.source import redaction, secrets, tree
 from ousast.source.caps import LARGEST_FILE, READ, clip, harmless
+from ousast.source.ignoring import Ignored
+from ousast.source.redaction import holds_private_key as holds_private_key
 
-# Code that parses keys has the marker too, so it takes key material after it to make a secret.
-_PRIVATE_KEY = rb"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{0,300}?[A-Za-z0-9][A-Za-z0-9+/]{31}"
+_ONLY_LF_ENDS_A_LINE = (".go", ".rs", ".rb")
 
 
 class Refused(UsageError):
@@ -34,6 +38,8 @@ def locate(root: Path, wanted: str) -> str:
     found = [path for path, _ in tree.walk(root) if f"/{harmless(path)}".endswith(ending)]
     if not found:
         raise Missing(wanted, "is not in the target")
+    ignored = Ignored(root)
+    found = [path for path in found if path not in ignored] or found[:1]
     if len(found) > 1:
         raise Refused(wanted, f"fits {len(found)} files. Choose one, such as {harmless(', '.join(found[:6]))}")
     return confine(root, found[0])
@@ -45,29 +51,77 @@ def confine(root: Path, path: str) -> str:
     real = os.path.relpath(os.path.realpath(root / path), real_root)
     if real.partition("/")[0] == "..":
         raise Refused(path, "is outside the target")
-    if secrets.is_secret(real) or secrets.is_secret(os.path.relpath(root / path, root)):
+    is_named_secret = secrets.is_secret(real) or secrets.is_secret(os.path.relpath(root / path, root))
+    if is_named_secret and not (root / real).is_dir():  # A folder such as `credentials` may be a package.
         raise Refused(path, "may hold secrets, and is not served")
     return real
 
 
 def load(root: Path, path: str) -> bytes:
-    """A text file's content, to be shown to a person or a model."""
-    content = load_for_parsing(root, path)
-    if holds_private_key(content):
-        raise Refused(path, "holds a private key, and is not served")
+    """Return a text file as a model may see it: with plain line ends, and with stray secrets masked."""
+    return redaction.masked(path, with_plain_line_ends(path, load_exact(root, path)))
+
+
+def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
+    """Return the very bytes of a file that is served. Whoever shows a part of them must mask it."""
+    real = confine(root, path)
+    content = _read(root / real, path)
+    if real in (ignored or Ignored(root)):
+        raise Refused(path, "is ignored by git, and is not served")
+    if reason := why_secret(real, content):
+        raise Refused(path, f"{reason}, and is not served")
     return content
 
 
+def why_secret(path: str, content: bytes) -> str:
+    """Return what marks the content as secret, if anything. Code with a token in it is masked instead."""
+    if holds_private_key(content):
+        return "holds a private key"
+    if not secrets.is_code(path) and redaction.holds_token(content) and not secrets.is_build_file(path):
+        return "holds an access token"
+    return ""
+
+
+def why_not_served(root: Path, path: str, ignored: Ignored | None = None) -> str:
+    try:
+        load_exact(root, path, ignored)
+    except Refused as refusal:
+        return refusal.reason
+    return ""
+
+
 def lines(root: Path, path: str) -> list[str]:
-    """None, if the file is not served."""
+    """Return the lines as a model may see them. There are none if the file is not served."""
     try:
         return load(root, path).decode(errors="replace").split("\n")
     except Refused:
         return []
 
 
+def own_lines(root: Path, path: str) -> list[str]:
+    """Return lines that no model will see, unmasked, and whether or not git ignores the file."""
+    try:
+        content = load_for_parsing(root, path)
+    except Refused:
+        return []
+    return [] if why_secret(path, content) else content.decode(errors="replace").split("\n")
+
+
 def load_for_parsing(root: Path, path: str) -> bytes:
-    file = root / confine(root, path)
+    """Return a text file with plain line ends, whether or not git ignores it. It is not for a model."""
+    return with_plain_line_ends(path, _read(root / confine(root, path), path))
+
+
+def with_plain_line_ends(path: str, content: bytes) -> bytes:
+    """End each line in LF, so that lines are numbered as the file's compiler numbers them."""
+    if b"\r" not in content:
+        return content
+    content = content.replace(b"\r\n", b"\n")
+    cr_ends_a_line = (secrets.is_code(path) or b"\n" not in content) and not path.endswith(_ONLY_LF_ENDS_A_LINE)
+    return content.replace(b"\r", b"\n") if cr_ends_a_line else content
+
+
+def _read(file: Path, path: str) -> bytes:
     try:
         status = file.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -80,7 +134,3 @@ def load_for_parsing(root: Path, path: str) -> bytes:
     if b"\0" in content[:1024]:
         raise Refused(path, "is a binary file")
     return content
-
-
-def holds_private_key(content: bytes) -> bool:
-    return b"PRIVATE KEY" in content and re.search(_PRIVATE_KEY, content) is not None

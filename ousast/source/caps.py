@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ousast.text import harmless as harmless
+
 
 class Caps(NamedTuple):
     lines: int
@@ -30,13 +32,6 @@ def estimate_tokens(text: str) -> int:
     """On the high side for code, data and any script, without the start-up cost of a vocabulary."""
     data = text.encode()
     return len(_PIECE.findall(data)) + _EXTRA_FOR_ENCODED_DATA * len(_ENCODED_DATA.findall(data))
-
-
-def harmless(text: str) -> str:
-    """One line, in which whatever could drive a terminal or reorder the text is spelled as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in text)
 
 
 def clip(text: str, width: int) -> str:

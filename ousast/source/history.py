@@ -12,8 +12,10 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.sandbox.job import MEGABYTE
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, secrets, tree
+from ousast.source import access, git, redaction, secrets, tree
 from ousast.source.caps import show
+from ousast.source.ignoring import Ignored
+from ousast.source.literals import string_value
 from ousast.source.masking import mask
 from ousast.source.memo import remembered
 from ousast.source.outline import outline
@@ -73,8 +75,14 @@ def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
     head, complaint = git.resolve(repository, sandbox, "HEAD")
     if not head:
         return History([], complaint)
-    fixes, gap = remembered(memo, digest(head, *Fix._fields), lambda: _read_history(repository, sandbox))
-    return History([Fix(*fix) for fix in fixes], gap)
+    rows, gap = remembered(memo, digest(head, *Fix._fields), lambda: _read_history(repository, sandbox))
+    ignored = Ignored(repository)
+    return History([_without_secrets(Fix(*row), ignored) for row in rows], gap)
+
+
+def _without_secrets(fix: Fix, ignored: Ignored) -> Fix:
+    diff = "" if fix.file in ignored else os.fsdecode(redaction.masked(fix.file, os.fsencode(fix.diff)))
+    return fix._replace(commit=redaction.redact(fix.commit), diff=diff)
 
 
 def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -> str:
@@ -83,31 +91,44 @@ def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -
         raise UsageError("Name one commit, and perhaps a path in the tree.")
     commit = git.commit(target.source, sandbox, rev)
     memo = target.folder / "patches" / f"{digest(commit, path or '')}.json"
-    return str(remembered(memo, commit, lambda: _read_patch(target.source, sandbox, commit, path)))
+    text = remembered(memo, f"diff of {commit}", lambda: _read_patch(target.source, sandbox, commit, path))
+    return _shown(target.source, os.fsencode(text))
 
 
 def _read_patch(repository: Path, sandbox: Sandbox, commit: str, path: str | None) -> str:
     text, complaint = git.run(repository, sandbox, _PATCH, commit, "--", *filter(None, [path]))
     if not text:
         raise UsageError(f"Commit {commit[:10]} cannot be shown: {complaint or 'it does not change that path'}.")
+    return os.fsdecode(text)
+
+
+def _shown(repository: Path, text: bytes) -> str:
+    """Leave out what is secret today, which a file may have become since the commit was read."""
     subject, *files = re.split(rb"(?m)^(?=diff --git )", text)
-    lines = [subject.strip()]
+    lines, ignored = [os.fsencode(redaction.redact(os.fsdecode(subject.strip())))], Ignored(repository)
     for diff in files:
         # With no renames and no prefixes, the heading names one file twice.
         names = diff.partition(b"\n")[0].removeprefix(b"diff --git ")
-        file = os.fsdecode(names[: len(names) // 2].strip(b'"'))
-        is_secret = _is_secret(repository, file, diff)
-        lines += [b"[a file that may hold secrets is left out]"] if is_secret else diff.splitlines()
+        file = _unquoted(names[: len(names) // 2])
+        if file in ignored or _is_secret(repository, file, diff):
+            lines.append(b"[a file that may hold secrets is left out]")
+        else:
+            lines += redaction.masked(file, diff).splitlines()
     if len(text) == _LARGEST_PATCH:
         lines.append(b"[the patch is too long; name a path for the rest]")
     return "\n".join(show(line, _LINE_WIDTH) for line in lines)
+
+
+def _unquoted(name: bytes) -> str:
+    """Git writes a name with odd characters as a C string."""
+    return os.fsdecode(string_value(name) if name.startswith(b'"') else name)
 
 
 def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
     """A change in the middle of a key shows no marker, so today's file is asked too."""
     with suppress(access.Refused):
         diff += access.load_for_parsing(repository, file)
-    return secrets.is_secret(file) or access.holds_private_key(diff)
+    return secrets.is_secret(file) or bool(access.why_secret(file, diff))
 
 
 def _read_history(repository: Path, sandbox: Sandbox) -> History:
@@ -120,7 +141,7 @@ def _read_history(repository: Path, sandbox: Sandbox) -> History:
                 title, file, name, "" if secrets.is_secret(file) or access.holds_private_key(whole) else diff
             )
             for path, whole in _FILE_PATCH.findall(commit)
-            for file in [os.fsdecode(path)]
+            for file in [_unquoted(path)]
             for name, diff in _touched(whole)
         }
         if len(touched) <= _MOST_FUNCTIONS:

@@ -29,7 +29,7 @@ def outline(target: Target, ref: str) -> str:
     """`ref` is FILE, FILE:LINE to start from that line, or a symbol for the file that defines it."""
     with closing(Index(target)) as index:
         file, line = _place(target, index, ref)
-        access.load(target.source, file)
+        access.load_exact(target.source, file)
         index.refresh_for(file)
         places = [place for place in index.places_in(file) if place.first_line >= (line or 1)]
     path = clip(file, SEARCH.width)

@@ -9,11 +9,11 @@ from functools import lru_cache
 from tree_sitter import Node
 
 from ousast.source import literals
-from ousast.source.access import holds_private_key
 from ousast.source.c_grammar import HEAD, Dialect, captures, dialect_of
 from ousast.source.facts import Definition, FileFacts, Sink, Symbol, Use
 from ousast.source.masking import Masked, mask
 from ousast.source.outline import outline
+from ousast.source.redaction import holds_private_key, holds_token
 from ousast.source.sinks import find_sinks
 from ousast.source.tree import HEADERS
 
@@ -57,7 +57,9 @@ def parse_file(file: str, source: bytes) -> FileFacts:
     includes = list(dict.fromkeys(map(os.fsdecode, masked.includes)))
     declared = _declared(masked.skeleton, definitions) if file.endswith(HEADERS) else []
     cut_short = any(one.body and one.body.stop - one.body.start > _LONGEST[one.kind] for one in definitions)
-    return FileFacts(symbols, includes, {} if holds_private_key(source) else ranks, declared, cut_short)
+    # The fuzzer puts these literals into inputs, and cards show inputs.
+    words = {} if holds_private_key(source) or holds_token(source) else ranks
+    return FileFacts(symbols, includes, words, declared, cut_short)
 
 
 def _declared(skeleton: bytes, definitions: list[Definition]) -> list[str]:

@@ -3,12 +3,12 @@
 import io
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from ousast.errors import UsageError
-from ousast.source import access
+from ousast.source import access, redaction
 from ousast.source.caps import READ, Page, clip, show
 from ousast.workspace import Target
 
@@ -85,8 +85,7 @@ def _close_names(name: str, names: list[str]) -> list[str]:
 
 def _definitions(target: Target, places: list["Place"]) -> str:
     """The best definition, with its overloads and #if variants while they fit, and where the others are."""
-    best = places[0]
-    content = access.load(target.source, best.file)
+    best, content = _first_served(target, places)
     page = _page(best.file)
     listed: list[Place] = []
     shown: list[Place] = []
@@ -109,6 +108,19 @@ def _definitions(target: Target, places: list["Place"]) -> str:
     return page.text(footer)
 
 
+def _first_served(target: Target, places: list["Place"]) -> tuple["Place", bytes]:
+    """Return the best definition outside ignored files, such as the copies in a build folder, and its file."""
+    for place in places[:-1]:
+        with suppress(access.Refused):
+            return place, _content(target, place.file)
+    return places[-1], _content(target, places[-1].file)
+
+
+def _content(target: Target, file: str) -> bytes:
+    """Return the file unmasked. Only the lines that are shown are masked, since a file may have megabytes."""
+    return access.with_plain_line_ends(file, access.load_exact(target.source, file))
+
+
 def _overlap(one: "Place", other: "Place") -> bool:
     """As a struct does with its typedef."""
     return one.file == other.file and one.first_line <= other.last_line and other.first_line <= one.last_line
@@ -128,7 +140,7 @@ def _around(target: Target, file: str, line: int) -> str:
 
 def _range(target: Target, file: str, first: int, last: int | None, name: str = "") -> str:
     page = _page(file)
-    return page.text(_fill(page, file, access.load(target.source, file), first, last, name))
+    return page.text(_fill(page, file, _content(target, file), first, last, name))
 
 
 def _page(file: str) -> Page:
@@ -147,7 +159,7 @@ def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, n
     header = [f"{path}:{first}-{last} {clip(name, READ.width)}".rstrip()]
     clipped = ""
     for number, raw in enumerate(islice(io.BytesIO(content), first - 1, last), first):
-        if not (line := show(raw.rstrip(), width)):
+        if not (line := show(redaction.masked(file, raw.rstrip()), width)):
             continue
         if not page.add(*header, f"{number} {line}"):
             return _CUT.format(path, number, last)

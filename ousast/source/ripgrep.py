@@ -9,7 +9,7 @@ from ousast.source.caps import LARGEST_FILE, SEARCH, clip
 
 _SIGKILL = 9
 _OPTIONS = [
-    *("--no-config", "--no-ignore", "--hidden", "--no-messages", "--sort=path", "--crlf", "--color=never"),
+    *("--no-config", "--no-ignore", "--hidden", "--no-messages", "--sort=path", "--color=never"),
     *("--null", "--with-filename", "--no-heading", "--line-number", "--column"),
     f"--max-filesize={LARGEST_FILE}",
     "--glob=!.{git,hg,svn}",
@@ -30,7 +30,16 @@ class Hit(NamedTuple):
 
 def hits(pattern: str, path: str, *, fixed: bool) -> Generator[Hit, None, None]:
     """In order of path and line, under the absolute `path`. Links are not followed."""
-    arguments = ["rg", *_OPTIONS, *["--fixed-strings"] * fixed, "--regexp", pattern, "--", path]
+    return _hits(["--crlf", *(["--fixed-strings"] if fixed else []), "--regexp", pattern], path)
+
+
+def files_with_bare_cr(path: str) -> Generator[Hit, None, None]:
+    """Yield one hit in each file that has a CR without an LF, which ripgrep does not take for the end of a line."""
+    return _hits(["--max-count=1", "--regexp", r"(?-u)\r."], path)
+
+
+def _hits(options: list[str], path: str) -> Generator[Hit, None, None]:
+    arguments = ["rg", *_OPTIONS, *options, "--", path]
     reader, writer = os.pipe()
     complaint = b""
     with open(reader, "rb") as output:

@@ -2,19 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from itertools import chain, groupby, islice
+from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import access, ripgrep
+from ousast.source import access, redaction, ripgrep
 from ousast.source.caps import SEARCH, Page, clip, show
+from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
 from ousast.workspace import Target
 
 _LONGEST_PATTERN = 2_000
 _BEFORE_MATCH = 40
 _CUT = "[cut; for the rest, narrow the pattern or give a path]"
+_ANCHOR = r"(?<![\\[])\^|(?<!\\)\$"
 _ONLY_IN_A_REGEX = r"\\|\.[*+?]|\(\?|\[\^|\w-\w\]|(?<!\|)\|(?!\|)|^\^|\$$"
 
 
@@ -25,7 +28,7 @@ def search(target: Target, pattern: str, path: str | None = None) -> str:
     within = access.locate(target.source, path or ".")
     place = target.source / within
     if not place.is_dir():
-        access.load(target.source, within)
+        access.load_exact(target.source, within)
     # Pasted code, such as `parse(` or `table[i]`, is seldom meant as a regular expression.
     may_be_code = any(char in pattern for char in "([{)*+?") and not re.search(_ONLY_IN_A_REGEX, pattern)
     try:
@@ -40,7 +43,7 @@ def search(target: Target, pattern: str, path: str | None = None) -> str:
 
 
 def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
-    with closing(ripgrep.hits(pattern, place, fixed=fixed)) as hits, closing(Index(target)) as index:
+    with closing(_served_hits(target.source, pattern, place, fixed)) as hits, closing(Index(target)) as index:
         first = list(islice(hits, SEARCH.lines))
         index.refresh_for(*{os.path.relpath(hit.path, target.source) for hit in first})
         by_path = groupby(chain(first, hits), lambda hit: hit.path)
@@ -49,12 +52,40 @@ def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
         return Page(SEARCH, _CUT).filled(entries, _CUT)
 
 
+def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator[ripgrep.Hit, None, None]:
+    """Yield the hits outside secrets. Even a count of the others would tell what a secret holds."""
+    ignored = Ignored(root)
+    with closing(ripgrep.hits(pattern, place, fixed=fixed)) as found, ExitStack() as held:
+        hits: Iterable[ripgrep.Hit] = found
+        if not fixed and re.search(_ANCHOR, pattern):
+            from heapq import merge  # Only an anchor can match in a file with CR line ends and give no hit there.
+
+            suspects = held.enter_context(closing(ripgrep.files_with_bare_cr(place)))
+            hits = merge(found, suspects, key=lambda hit: os.fsencode(hit.path).split(b"/"))
+        for path, own in groupby(hits, lambda hit: hit.path):
+            file = os.path.relpath(path, root)
+            try:
+                content = access.load_exact(root, file, ignored)
+            except access.Refused:
+                continue
+            has_bare_cr = b"\r" in content and content.count(b"\r") > content.count(b"\r\n")
+            in_file = _hits_in_copy(path, content, pattern, fixed) if has_bare_cr else own
+            yield from (hit for hit in in_file if redaction.masked(file, hit.text) == hit.text)
+
+
+def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[ripgrep.Hit]:
+    """Search a copy with plain line ends, so that the lines and their numbers are the compiler's."""
+    from tempfile import NamedTemporaryFile
+
+    with NamedTemporaryFile() as copy:
+        copy.write(access.with_plain_line_ends(path, content))
+        copy.flush()
+        with closing(ripgrep.hits(pattern, copy.name, fixed=fixed)) as hits:
+            return [hit._replace(path=path) for hit in islice(hits, SEARCH.lines)]
+
+
 def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.Hit]) -> Iterator[list[str]]:
     """Each hit's line, after the headings that it is the first to need."""
-    try:
-        access.load(target.source, file)
-    except access.Refused:
-        return  # Even a count of the hits would tell what a secret holds.
     index.refresh_for(file)
     headings = [clip(file, SEARCH.width)]
     for function, group in groupby(hits, lambda hit: index.function_at(file, hit.line)):

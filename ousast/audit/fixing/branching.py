@@ -21,6 +21,8 @@ from ousast.models.ledger import Spend
 from ousast.models.live import LiveClient
 from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
+from ousast.source import withheld
+from ousast.source.redaction import masked_code
 from ousast.storage import digest
 
 JOBS = (ModelJob.FIX, ModelJob.ADVERSARY, ModelJob.JUDGE)
@@ -122,7 +124,7 @@ class _Contest:
         if not (alive := self._alive()):
             return
         judge = Judge(self._gates, [branch.number for branch, _ in alive])
-        brief = "\n\n".join([self._facts, *(_dossier(*pair) for pair in alive)])
+        brief = "\n\n".join([self._facts, *(_dossier(*pair, self._gates.source) for pair in alive)])
         with self._settling(*(branch for branch, _ in alive)), self._launch(ModelJob.JUDGE, "judge", 1) as launch:
             why = judge.decide(launch, brief)
             for branch, candidate in alive:
@@ -141,7 +143,8 @@ class _Contest:
         return chosen, unjudged
 
     def _challenge(self, branch: Branch, candidate: Candidate) -> str:
-        adversary, brief = Adversary(self._gates, candidate), f"{self._facts}\n\n{_dossier(branch, candidate)}"
+        adversary = Adversary(self._gates, candidate)
+        brief = f"{self._facts}\n\n{_dossier(branch, candidate, self._gates.source)}"
         with self._launch(ModelJob.ADVERSARY, f"adversary-{branch.number}", branch.number) as launch:
             opinion = adversary.challenge(launch, brief)
         if not adversary.inputs:
@@ -179,6 +182,8 @@ class _Contest:
                 branch.fate, branch.why = Fate.REFUTED, f"{failure.gate}: {failure.detail}"
 
 
-def _dossier(branch: Branch, candidate: Candidate) -> str:
+def _dossier(branch: Branch, candidate: Candidate, source: Path) -> str:
     diff = candidate.text.decode(errors="replace")
-    return "\n".join([f"Fix {branch.number}:", diff, f"Its author says: {branch.claim}", *map(str, candidate.checks)])
+    # The tree's own tests see what git ignores, and a check may quote them.
+    checks = withheld.for_a_model("\n".join(map(str, candidate.checks)), source)
+    return "\n".join([f"Fix {branch.number}:", masked_code(diff), f"Its author says: {branch.claim}", checks])

@@ -89,9 +89,9 @@ def edit(
     """Replace text in a file. Reading still shows the file without your edits."""
     missed_before, context.missed_an_edit = context.missed_an_edit, True
     path = access.locate(context.target.source, file)
-    original = access.load(context.target.source, path)
+    original = access.load_exact(context.target.source, path)
     content = (context.changes[path].new or b"") if path in context.changes else original
-    ending = b"\r\n" if b"\r\n" in content else b"\n"
+    ending = next((ending for ending in (b"\r\n", b"\n", b"\r") if ending in content), b"\n")
     before, after = (os.fsencode(text).replace(b"\r\n", b"\n").replace(b"\n", ending) for text in (old, new))
     if (count := content.count(before)) != 1:
         raise UsageError(f"`old` occurs {count} times in {path}, and must occur once.")

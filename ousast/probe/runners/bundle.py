@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from ousast.probe import secret_values
 from ousast.probe.bundle import PATIENCE_SECONDS, SHOW, write_files
 from ousast.probe.kinds import Injection, Reason
 from ousast.probe.prober import Trial
@@ -14,6 +15,7 @@ from ousast.probe.runners.rules import MISSING_DEPENDENCY
 from ousast.probe.runners.runner import Runner
 from ousast.sandbox import bubblewrap
 from ousast.source import secrets
+from ousast.source.redaction import REDACTED
 
 _SPECIAL = r"[][\\.^$*+?(){}|]"
 _TELLING_CHARACTERS = 80
@@ -22,7 +24,12 @@ _TELLING_CHARACTERS = 80
 def write_bundle(folder: Path, runner: Runner, trial: Trial, recipe: Recipe) -> None:
     launch = launch_of(runner, trial.data)
     steps = {"build.sh": runner.scripts.build, "compile.sh": launch.compile, "run.sh": launch.run}
-    files = {name: f"{runner.scripts.setup}\n{script}\n" for name, script in steps.items()}
+    commands = " ".join([recipe.runner.build or "", *recipe.runner.command])
+    hidden = secret_values.among([*recipe.runner.env, *secret_values.assigned_in(commands)])
+    setup = runner.scripts.setup
+    for name, value in recipe.runner.env:
+        setup = setup.replace(f"export {name}={shlex.quote(value)}", f"export {name}={hidden.quote(value)}")
+    files = {name: f"{setup}\n{hidden.replace(script)}\n" for name, script in steps.items()} | hidden.files()
     shown = bubblewrap.installations(runner.toolchain.programs, runner.toolchain.folders)
     write_files(folder, trial, _script(runner, launch, trial, recipe.timeout), {**launch.files, **files}, shown)
 
@@ -36,7 +43,8 @@ def _script(runner: Runner, launch: Launch, trial: Trial, timeout: float) -> Ite
     yield f'export HOME="$PWD" TMPDIR="$PWD" LC_ALL=C.UTF-8 PATH={shlex.quote(path)}"{":" * bool(path)}$PATH"'
     yield f"cp input {launch.testcase}" if launch.testcase != "input" else ""
     yield "chmod -R u+w tree && mkdir built"
-    yield f"find tree -regextype posix-extended -iregex {shlex.quote(f'.*{secrets.SECRET}')} ! -type d -delete"
+    secret, needed = (shlex.quote(f".*{pattern}") for pattern in (secrets.SECRET, secrets.BUILD_FILE))
+    yield f"find tree -regextype posix-extended -iregex {secret} ! -iregex {needed} ! -type d -delete"
     yield '{ sh build.sh && sh compile.sh; } >said 2>&1 || { show said; echo "The build failed." >&2; exit 3; }'
     yield f"timeout {timeout if is_hang else timeout + PATIENCE_SECONDS} sh run.sh </dev/null >said 2>&1"
     yield "status=$?"
@@ -54,5 +62,6 @@ def _still_there(trial: Trial) -> str:
         return f"[ $status = {int(not trial.crash.reason)} ] && grep -qsF {trial.crash.kind} {REPORT}"
     if not trial.detail:
         return "[ $status -gt 128 ]"
-    escaped = re.sub(_SPECIAL, r"\\\g<0>", re.split(r"[^ -~]|\\", trial.detail)[0][:_TELLING_CHARACTERS])
+    start = re.split(rf"[^ -~]|\\|{REDACTED.decode()}", trial.detail)[0]
+    escaped = re.sub(_SPECIAL, r"\\\g<0>", start[:_TELLING_CHARACTERS])
     return f"grep -aqE -e {shlex.quote(re.sub(r'0x[0-9a-f]+|[0-9]+', '[0-9a-fx]+', escaped))} said"

@@ -1,4 +1,4 @@
-"""A copy of the tree without its secrets, built once for each content."""
+"""The copy of a tree that testcases see: built once for each content, and without secrets or ignored files."""
 
 import os
 import re
@@ -14,7 +14,9 @@ from ousast.probe.runners.runner import Runner
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox, remove
 from ousast.source import tree
-from ousast.source.snapshot import copy_without_secrets
+from ousast.source.ignoring import Ignored
+from ousast.source.redaction import redact
+from ousast.source.snapshot import copy_without_secrets, withdraw_code, withdraw_data
 from ousast.storage import digest, locked
 from ousast.workspace import Target
 
@@ -44,7 +46,7 @@ def staged(target: Target, runner: Runner, sandbox: Sandbox, say: Say) -> Iterat
     home = target.folder / "runners" / runner.language
     stamps = (str(os.stat(path).st_mtime_ns) for paths in runner.toolchain for path in paths if os.path.exists(path))
     content = tree.content_key(target.source, home / "hashes.json", is_left_out)
-    stage = Stage(home / digest(content, repr(runner), *stamps)[:16])
+    stage = Stage(home / digest(content, Ignored(target.source).key(), repr(runner), *stamps)[:16])
     with locked(stage.folder.with_suffix(".in-use"), shared=True):
         if not stage.tree.exists():
             with locked(home / "building.lock"):
@@ -62,12 +64,14 @@ def copy_tree(source: Path, destination: Path) -> None:
 def _build(target: Target, runner: Runner, sandbox: Sandbox, stage: Stage) -> None:
     remove(stage.folder)
     copy_tree(target.source, copy := stage.folder / "source")
+    withdraw_code(copy)  # Before the build, which would compile the secrets into what it leaves.
     script = f"mkdir built && cp -R source/. tree && chmod -R u+w tree || exit\n{runner.scripts.build}"
     earlier = next(stage.folder.parent.glob("*/built"), None)
     inputs = {"source": copy} | ({"earlier": earlier} if earlier else {})
     with sandbox.run(runner.job(script, inputs, {}, BUILD_LIMITS)) as result:
         remove(copy)
-        # The tree is moved last, since it is the sign that the build is done.
-        if not (result.ok and result.keep("built", stage.folder / "built") and result.keep("tree", stage.tree)):
+        if not (result.ok and result.keep("built", stage.folder / "built") and result.keep("tree", copy)):
             advice = f"\nA dependency seems to be missing. {ADVICE}" * bool(re.search(_LACKS_DEPENDENCY, result.output))
-            raise BuildFailed(f"The {runner.language} build failed:\n{result.complaint}{advice}")
+            raise BuildFailed(f"The {runner.language} build failed:\n{redact(result.complaint)}{advice}")
+    withdraw_data(copy)
+    copy.rename(stage.tree)  # Last, since it is the sign that the build is done.

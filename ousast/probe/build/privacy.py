@@ -1,0 +1,29 @@
+"""What a C or C++ build may see, and what it leaves for the jobs that a model steers."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ousast.probe import secret_values
+from ousast.probe.build.library import Compiled
+from ousast.probe.recipe import Recipe, load_recipe
+from ousast.source import snapshot, tree
+from ousast.source.redaction import redact
+from ousast.workspace import Target
+
+
+def copy_source(target: Target, recipe: Recipe, copy: Path, checkpoint: Callable[[], None]) -> None:
+    """Copy the source for a build. A command that a model wrote gets no more than a testcase would."""
+    snapshot.copy_without_secrets(target.source, copy, checkpoint=checkpoint)
+    if recipe.build != load_recipe(target, learned=False).build:
+        snapshot.withdraw_code(copy)
+        snapshot.withdraw_data(copy)
+
+
+def without_secrets(compiled: Compiled, built_tree: Path, recipe: Recipe) -> Compiled:
+    """Withdraw the files that only the tree's own build needed, and take secrets out of its complaints."""
+    flags = {*recipe.flags, *(flag for unit in compiled.units for flag in unit.flags)}
+    snapshot.withdraw_data(built_tree, flags, is_code=lambda path: path.endswith(tree.C_FAMILY))
+    if not compiled.complaints:
+        return compiled
+    values = secret_values.in_flags(flags, built_tree)
+    return compiled._replace(complaints={name: redact(why, values) for name, why in compiled.complaints.items()})

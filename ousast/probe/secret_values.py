@@ -1,0 +1,102 @@
+"""The secrets among compiler flags, `[runner] env` and build commands, and how a bundle does without them."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.source import redaction, withheld
+
+STAND_INS = "stand-ins"
+"""The folder of a bundle with a file for each secret. reproduce.sh replaces them from OUSAST_SECRET_ variables."""
+
+_DEFINE = r"(?s)-D(\w+)=\"?(.+?)\"?"
+_ASSIGNMENT = r"""(?:-D|\b)(\w+)=[\\"']*([^\s\\"']+)|--([\w-]+) +([^\s\\"'-][^\s\\"']*)"""
+_NUMBER = r"(?i)(\d+|0x[\da-f]+)[ul]*"
+_SHORTEST_UNNAMED = 8
+
+Setting = tuple[str, str]
+
+
+class SecretValues(NamedTuple):
+    names: Mapping[str, str]
+    """The name of each value."""
+
+    def files(self) -> dict[str, str]:
+        return {f"{STAND_INS}/{name}": _stand_in(value) for value, name in self.names.items()}
+
+    def quote(self, word: str) -> str:
+        """Return the word for a bundle's shell script, which reads each secret in it from that secret's file."""
+        pattern = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True)))
+        pieces = filter(None, re.split(f"({pattern})", word) if pattern else [word])
+        read = f'"$(cat "$HOME/{STAND_INS}/{{}}")"'.format
+        return "".join(read(self.names[one]) if one in self.names else quote(one) for one in pieces) or "''"
+
+    def join(self, words: Iterable[str]) -> str:
+        return " ".join(map(self.quote, words))
+
+    def replace(self, text: str) -> str:
+        """Return the text with a stand-in for each secret."""
+        for value in sorted(self.names, key=len, reverse=True):
+            text = text.replace(value, _stand_in(value))
+        return text
+
+
+def quote(word: str) -> str:
+    """Quote a word for the shell. Control characters are spelled out, so that the script is safe to look at."""
+    if word.replace("\n", "").replace("\t", "").isprintable() or word.endswith("\n"):
+        return shlex.quote(word)
+    plain = (chr(byte) if 32 <= byte < 127 and byte not in b"\\%'-" else f"\\{byte:03o}" for byte in os.fsencode(word))
+    return f"\"$(printf '{''.join(plain)}')\""
+
+
+def defined_in(flags: Iterable[str]) -> list[Setting]:
+    found = (re.fullmatch(_DEFINE, flag) for flag in dict.fromkeys(flags))
+    return [(define[1], define[2]) for define in found if define]
+
+
+def assigned_in(command: str) -> list[Setting]:
+    return [(one[0] or one[2].replace("-", "_"), one[1] or one[3]) for one in re.findall(_ASSIGNMENT, command)]
+
+
+def among(settings: Iterable[Setting], tree: Path | None = None) -> SecretValues:
+    """Pick the secrets. Given the tree, a value is also judged by whether the served files spell it out."""
+    settings = list(settings)
+    named = {value for name, value in settings if redaction.is_secret_setting(name, value)}
+    words = {value: _telling_words(value) for _, value in settings}
+    if tree:
+        # `-DPASSWORD_HASH=sha256_crypt` names a part of the code, which does not build with a stand-in.
+        identifiers = {value for value in named if value.isidentifier()}
+        homes = withheld.homes_of(identifiers.union(*words.values()), tree)
+        secret = (named - homes.code) | {value for value, own in words.items() if own - homes.served}
+    else:
+        secret = named | {value for value, own in words.items() if any(map(redaction.is_opaque, own))}
+    names: dict[str, str] = {}
+    for name, value in settings:
+        if value not in names and (value in secret or _without_tokens(value) != value):
+            spellings = (f"{name}_{number}" if number > 1 else name for number in count(1))
+            names[value] = next(one for one in spellings if one not in names.values())
+    return SecretValues(names)
+
+
+def in_flags(flags: Iterable[str], tree: Path | None = None) -> list[str]:
+    return list(among(defined_in(flags), tree).names)
+
+
+def _telling_words(value: str) -> set[str]:
+    words = () if value.startswith("/") else withheld.telling_words(value.replace("_", " "))
+    return {word for word in words if len(word) >= _SHORTEST_UNNAMED and not re.fullmatch(_NUMBER, word)}
+
+
+def _without_tokens(value: str) -> str:
+    return os.fsdecode(redaction.without_keys_and_tokens(os.fsencode(value)))
+
+
+def _stand_in(value: str) -> str:
+    """Keep the shape of a URL, and otherwise the length, on which an overflow may depend."""
+    if "://" in value and (masked := _without_tokens(value)) != value:
+        return masked
+    return ("1" if value.isdecimal() else "x") * len(value)

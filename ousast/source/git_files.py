@@ -1,0 +1,112 @@
+"""Reads a repository's index and its lists of excluded files.
+
+Git itself would have to run as a job, since a repository's config can start programs, and `peek` has no time for one.
+"""
+
+import os
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from ousast.source import tree
+
+_LARGEST_TEXT = 1 << 20
+_DEEPEST_INCLUDE = 3
+_SETTING = r'(?im)^[ \t]*(?:\[[^\]\n]*\][ \t]*)?(excludesfile|path)[ \t]*=[ \t]*(?:"([^"\n]*)"|([^#;\n]*))'
+_HEADER = struct.Struct(">4sII")
+_STAT_BYTES = 40
+_EXTENDED = 0x4000
+_PREFIX_COMPRESSED = 4
+
+
+def text_of(file: Path) -> str:
+    """Return a small file's text. It is empty if the file is missing, or is a pipe or a device."""
+    with suppress(OSError, ValueError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                return os.fsdecode(stream.read(_LARGEST_TEXT)).removeprefix("\ufeff")
+    return ""
+
+
+def users_excludes() -> list[Path]:
+    """Return the files that say what the user's git ignores in every repository."""
+    home = Path.home()
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git")
+    chosen = os.environ.get("GIT_CONFIG_GLOBAL")
+    configs = [Path("/etc/gitconfig"), *([Path(chosen)] if chosen else [folder / "config", home / ".gitconfig"])]
+    return [file for config in configs for file in _excludes_named_in(config)] or [folder / "ignore"]
+
+
+def own_excludes(repository: Path) -> list[Path]:
+    shared = _shared_folder(repository)
+    return [*(repository / file for file in _excludes_named_in(shared / "config")), shared / "info/exclude"]
+
+
+def tracked(repository: Path) -> frozenset[str]:
+    """Return the paths in the index. If that cannot be read, no file counts as tracked, which is the safe side."""
+    folder = _own_folder(repository)
+    is_sha256 = re.search(r"(?i)objectformat\s*=\s*sha256", text_of(_shared_folder(repository) / "config"))
+    with suppress(OSError, ValueError):
+        indexes = [file for file in (folder / "index", *sorted(folder.glob("sharedindex.*"))) if file.is_file()]
+        return _paths_in(tuple((file, tree.stamp(file.stat())) for file in indexes), 32 if is_sha256 else 20)
+    return frozenset()
+
+
+def _own_folder(repository: Path) -> Path:
+    """Return `.git`, or the folder that it names in a submodule or a linked work tree."""
+    return repository / (text_of(repository / ".git").removeprefix("gitdir:").strip() or ".git")
+
+
+def _shared_folder(repository: Path) -> Path:
+    folder = _own_folder(repository)
+    return folder / text_of(folder / "commondir").strip()
+
+
+def _excludes_named_in(config: Path, depth: int = 0) -> Iterator[Path]:
+    """Yield each `core.excludesFile`. Every include is followed, whatever its condition."""
+    text = text_of(config)
+    if "excludesfile" not in text.lower() and "[include" not in text.lower():
+        return
+    for name, quoted, bare in re.findall(_SETTING, text)[:20]:
+        file = Path(os.path.expanduser((quoted or bare.strip()).replace("\0", "")))
+        if name.lower() != "path":
+            yield file
+        elif depth < _DEEPEST_INCLUDE:
+            yield from _excludes_named_in(config.parent / file, depth + 1)
+
+
+@lru_cache(maxsize=16)
+def _paths_in(stamped_indexes: tuple[tuple[Path, str], ...], hash_bytes: int) -> frozenset[str]:
+    with suppress(struct.error, IndexError):
+        return frozenset(path for file, _ in stamped_indexes for path in _entries(file.read_bytes(), hash_bytes))
+    return frozenset()
+
+
+def _entries(index: bytes, hash_bytes: int) -> Iterator[str]:
+    """Yield each path of an index of version 2 to 4, as gitformat-index(5) lays it out."""
+    _, version, count = _HEADER.unpack_from(index)
+    start, name = _HEADER.size, b""
+    for _ in range(count):
+        at = start + _STAT_BYTES + hash_bytes + 2
+        if int.from_bytes(index[at - 2 : at]) & _EXTENDED:
+            at += 2
+        dropped = len(name)
+        if version == _PREFIX_COMPRESSED:
+            dropped, at = _varint(index, at)
+        end = index.index(b"\0", at)
+        name = name[: len(name) - dropped] + index[at:end]
+        start = end + 1 if version == _PREFIX_COMPRESSED else start + (end - start + 8) // 8 * 8
+        yield os.fsdecode(name)
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return the number, and where it ends."""
+    value = -1
+    for end in range(at, at + 4):
+        value = (value + 1) << 7 | data[end] & 0x7F
+        if data[end] < 0x80:
+            return value, end + 1
+    raise ValueError("The index is damaged.")

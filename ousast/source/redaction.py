@@ -1,0 +1,138 @@
+"""Secrets that show in content: private keys, tokens of well-known formats, and the values of secret settings.
+
+Reading and searching load this module, so a pattern is compiled only once its literal part has been seen.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+
+from ousast.source import secrets
+
+REDACTED = b"REDACTED"
+"""What stands for a secret. It is valid wherever the secret was: in a string, as a name, or as a plain value."""
+
+# Code that parses keys has the marker too, so it takes key material after it to make a secret.
+_PRIVATE_KEY = rb"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{0,300}?[A-Za-z0-9][A-Za-z0-9+/]{31}"
+_KEY_BLOCK = _PRIVATE_KEY + rb".*?(?:-----END|\Z)"
+_KEY_MATERIAL = rb"(?<!\\)[A-Za-z0-9+/]{16,}"
+_TOKENS = {
+    b"AKIA": rb"[A-Z0-9]{16}\b",  # AWS
+    b"ASIA": rb"[A-Z0-9]{16}\b",
+    **dict.fromkeys((b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_"), rb"[A-Za-z0-9]{30,}"),  # GitHub
+    b"github_pat_": rb"\w{22,}",
+    b"glpat-": rb"[\w-]{20,}",  # GitLab
+    b"xox": rb"[abeprs]-[\w-]{20,}",  # Slack
+    b"hooks.slack.com/services/": rb"T\w+/B\w+/\w{20,}",
+    b"sk-": rb"(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})",  # Model providers
+    **dict.fromkeys((b"sk_live_", b"rk_live_", b"whsec_"), rb"[A-Za-z0-9]{16,}"),  # Stripe
+    b"AIza": rb"[\w-]{35}(?![\w+/-])",  # Google
+    b"GOCSPX-": rb"[\w-]{28,}",
+    b"npm_": rb"[A-Za-z0-9]{36,}",
+    b"pypi-AgE": rb"[\w-]{50,}",
+    b"hf_": rb"[A-Za-z0-9]{34,}",  # Hugging Face
+    b"SG.": rb"[\w-]{22}\.[\w-]{43}",  # SendGrid
+    b"hvs.": rb"[\w-]{24,}",  # Vault
+    b"AGE-SECRET-KEY-1": rb"[A-Z0-9]{58}",
+    b"Private-Lines: ": rb"\d+\s+[A-Za-z0-9+/]{32,}",  # PuTTY
+    b"LS0tLS1CRUdJTi": rb"[A-Za-z0-9]{0,24}(?:UFJJVkFUR|BSSVZBVE|QUklWQVRF)[A-Za-z0-9+/]{64,}",  # A PEM key in base64
+}
+# These are as often examples as secrets, so they are masked but do not mark the whole file.
+_SIGNED_CLAIMS = rb"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}"
+_PASSWORD_IN_URL = rb"(://[^\s/:@\"']{0,100}:)[^\s/@\"'$%{<][^\s/@\"']{4,200}(?=@)"
+
+_HINTS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", b"salt", b"dsn")
+_SETTING = (
+    rb"(?i)(?P<define>#[ \t]*define[ \t]+)?\b(?P<name>[\w.-]{0,60}?(?:%b)[\w.-]{0,40})"
+    rb"(?(define)[ \t]+|\\?[\"']?\]?(?:[ \t]*(?:[:?+]?=>?|:|(?<=[\"']),)[ \t]*|>))"
+    rb"(?:[bru]?(?:\\?[\"']){1,2}(?P<quoted>[^\"'\\\n]+)|(?P<bare>[^\s\"'\\<,;]+))"
+) % b"|".join(_HINTS)
+_SURELY_SECRET = (
+    r"(?i)(passw(or)?d|passphrase|secret|credential|(api|access|auth|private|license|master)[_.-]?(key|token))"
+    r"(?!.*(file|path|dir|url|len|length|size|name|type|field|header)$)"
+)
+_PERHAPS_SECRET = r"(?i)(pass|pwd|token|key|auth|salt|dsn)$"
+_NO_SECRET = r"(?is).{0,3}|true|false|null|none|[\d.]{1,5}|0x[\da-f]{1,4}|[$%{<(\[=].*"
+_SHORTEST_OPAQUE = 8
+
+
+def holds_private_key(content: bytes) -> bool:
+    return b"PRIVATE KEY" in content and re.search(_PRIVATE_KEY, content) is not None
+
+
+def holds_token(content: bytes) -> bool:
+    return any(re.search(pattern, content) for pattern in _token_patterns(content))
+
+
+def is_opaque(word: str) -> bool:
+    """Return whether the word mixes letters and digits, as a generated value does."""
+    return len(word) >= _SHORTEST_OPAQUE and any(map(str.isdigit, word)) and any(map(str.isalpha, word))
+
+
+def is_secret_setting(name: str, value: str) -> bool:
+    if re.fullmatch(_NO_SECRET, value) or value.lower() in name.lower():
+        return False
+    if re.search(_SURELY_SECRET, name):
+        return True
+    # A lexer has tokens and a table has keys, so these names need a value or a style that speaks for a secret.
+    is_variable = name.isupper() and len(value) >= _SHORTEST_OPAQUE
+    return bool(re.search(_PERHAPS_SECRET, name)) and not value.startswith("/") and (is_variable or is_opaque(value))
+
+
+def masked(path: str, content: bytes, *, ignored: bool = False) -> bytes:
+    """Return a file's content, or some of its lines, with each secret replaced. No line is added or lost.
+
+    In code that git does not ignore, a name is no evidence: `password = "admin"` may be the very flaw.
+    """
+    content = without_keys_and_tokens(content)
+    if secrets.holds_settings(path):
+        return _without_settings(content, quoted_only=False)
+    return _without_settings(content, quoted_only=True) if ignored else content
+
+
+def masked_code(text: str) -> str:
+    """Return code without secrets, by the rule for an ignored file."""
+    return os.fsdecode(_without_settings(without_keys_and_tokens(os.fsencode(text)), quoted_only=True))
+
+
+def redact(text: str, values: Iterable[str] = ()) -> str:
+    """Return what a job printed, without the given values and without whatever looks like a secret."""
+    content = without_keys_and_tokens(os.fsencode(without_values(text, values)))
+    return os.fsdecode(_without_settings(content, quoted_only=False))
+
+
+def without_values(text: str, values: Iterable[str]) -> str:
+    for value in sorted(values, key=len, reverse=True):
+        text = text.replace(value, REDACTED.decode())
+    return text
+
+
+def _token_patterns(content: bytes) -> list[bytes]:
+    # The pattern starts with its literal and looks back from there, since that is many times as fast.
+    present = ((re.escape(start), rest) for start, rest in _TOKENS.items() if start in content)
+    return [rb"%b(?<![A-Za-z0-9+]%b)%b" % (start, start, rest) for start, rest in present]
+
+
+def without_keys_and_tokens(content: bytes) -> bytes:
+    if holds_private_key(content):
+        content = re.sub(_KEY_BLOCK, lambda block: re.sub(_KEY_MATERIAL, REDACTED, block[0]), content)
+    for pattern in (*_token_patterns(content), *([_SIGNED_CLAIMS] if b".eyJ" in content else [])):
+        content = re.sub(pattern, lambda token: REDACTED + b"\n" * token[0].count(b"\n"), content)
+    if b"://" in content and b"@" in content:
+        content = re.sub(_PASSWORD_IN_URL, rb"\1" + REDACTED, content)
+    return content
+
+
+def _without_settings(content: bytes, *, quoted_only: bool) -> bytes:
+    def replace(setting: re.Match[bytes]) -> bytes:
+        part = "quoted" if setting["quoted"] or quoted_only else "bare"
+        if setting[part] and is_secret_setting(os.fsdecode(setting["name"]), os.fsdecode(setting[part])):
+            return setting[0].removesuffix(setting[part]) + REDACTED
+        return setting[0]
+
+    def has_hint(text: bytes) -> bool:
+        return any(map(text.lower().__contains__, _HINTS))
+
+    if not has_hint(content):
+        return content
+    return b"\n".join(re.sub(_SETTING, replace, line) if has_hint(line) else line for line in content.split(b"\n"))

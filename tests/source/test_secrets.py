@@ -1,0 +1,111 @@
+"""What the reading tools serve, and what they withhold."""
+
+import subprocess
+
+import pytest
+
+from ousast.audit.bulk_reading import BulkReading
+from ousast.errors import UsageError
+from ousast.probe.seeds import seeds
+from ousast.source.reading import read
+from ousast.source.redaction import masked, redact
+from ousast.source.searching import search
+from ousast.source.secrets import is_secret
+
+TOKEN = "ghp_" + "needle" * 6  # Assembled here so that secret scanners pass this file.
+
+
+def commit(folder, *paths):
+    git = ["git", "-C", folder, "-c", "user.name=T", "-c", "user.email=t@example.invalid"]
+    for words in (["init", "-q"], ["add", "--force", *paths], ["commit", "-qm", "Work"]):
+        subprocess.run([*git, *words], check=True)
+
+
+def test_a_name_marks_settings_but_not_code():
+    secret = ".env~ .env-live a/.kube/config live.tfstate.backup client_secret.json secrets/db secrets/a/live.yaml"
+    code = "secrets.py key.c credentials.go secrets/store.py credentials/Makefile secrets/CMakeLists.txt .environ.c"
+    assert [name for name in [*secret.split(), *code.split()] if is_secret(name)] == secret.split()
+
+
+def test_ignored_and_secret_files_are_withheld_and_code_is_not(user, target_of, private_key):
+    withheld = {
+        "local.cfg": "needle",
+        "app/local_settings.py": "needle = 1",
+        "app/only_here.txt": "needle",
+        "excluded.txt": "needle",
+        "notes.txt": f"needle\n{TOKEN}\n",
+        "backup.dat": private_key,
+    }
+    served = dict.fromkeys(["forced.cfg", "only_here.txt", "app/secrets.py", "credentials/key.c"], "needle;")
+    rules = {".gitignore": "*.cfg\nlocal_*.py\n", "app/.gitignore": "only_here.txt\n"}
+    target = target_of(withheld | served | rules)
+    commit(target.source, "forced.cfg", "notes.txt")
+    user.tree({".git/info/exclude": "excluded.txt\n"})
+    (target.source / "link.txt").symlink_to("local.cfg")
+    for name in (*withheld, "link.txt"):
+        for attempt in (lambda: read(target, name), lambda: search(target, "needle", name)):  # noqa: B023
+            with pytest.raises(UsageError, match="is not served"):
+                attempt()
+    assert {line for line in search(target, "needle").split("\n") if line[0] != " "} == served.keys()
+    assert "key.c" in search(target, "needle", "credentials")
+
+
+def test_a_stray_secret_is_masked_and_cannot_be_guessed_by_searching(target_of):
+    code = f'def login():\n    password = "admin"\n    return send("{TOKEN}", "pg://app:needle99@db")\n'
+    target = target_of({"app.py": code, "db.yml": "user: app\npassword: needle\nmax_token: 12\n"})
+    assert read(target, "login").split("\n")[2:] == [
+        '2     password = "admin"',
+        '3     return send("REDACTED", "pg://app:REDACTED@db")',
+    ]
+    assert read(target, "db.yml").split("\n")[1:] == ["1 user: app", "2 password: REDACTED", "3 max_token: 12"]
+    assert search(target, "needle") == search(target, "password: [nR]") == "No matches."
+
+
+def test_a_definition_in_an_ignored_copy_does_not_hide_the_real_one(target_of):
+    files = {"a-out/lib.c": "int f(void) { return 1; }", "lib.c": "int f(void) { return 2; }", ".gitignore": "a-out"}
+    assert "return 2" in read(target_of(files), "f")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cc -O2 -DAPI_TOKEN=needlework -c a.c",
+        r"cc -DDB_PASSWORD=\"needle\" a.c",
+        '  3 | #define SIGNING_SECRET "needle"',
+        '{"auth": "needle1234"}',
+        "<password>needle</password>",
+        'os.environ.get("SECRET_KEY", "needle")',
+    ],
+)
+def test_a_setting_that_is_named_like_a_secret_loses_its_value(line):
+    assert "needle" not in redact(line)
+
+
+def test_ordinary_code_is_left_as_it_is():
+    code = b'{ key: "toString", token: "identifier" }; password = read(); task-%b; password_file = "a.txt"' % (
+        b"a" * 40
+    )
+    assert masked("dist/index.js", code, ignored=True) == code
+
+
+def test_a_patch_leaves_out_what_is_ignored_today(user):
+    tree = user.tree({"live.cfg": "needle\n", "a.py": f"T = '{TOKEN}'\n", 'we"ird.pem': "needle\n"})
+    commit(tree, ".")
+    assert "+needle" in user.run("show-patch", "HEAD", "--target", tree).stdout
+    subprocess.run(["git", "-C", tree, "rm", "-q", "--cached", "live.cfg"], check=True)
+    user.tree({".gitignore": "live.cfg\n"})
+    shown = user.run("show-patch", "HEAD").stdout
+    assert ("needle" in shown, "+T = 'REDACTED'" in shown) == (False, True)
+
+
+def test_no_secret_becomes_a_seed(user, private_key):
+    files = {"plain.bin": "plain", "dump.sql": "needle", "sample.dat": "x" * 5000 + private_key, ".env": "needle"}
+    tree = user.tree({f"tests/data/{name}": text for name, text in files.items()} | {".gitignore": "*.sql\ncorpus\n"})
+    user.tree({"corpus/one": "named"})
+    assert set(seeds(tree, ["tests", "tests/data/.env", "corpus"])) == {b"plain", b"named"}
+
+
+def test_bulk_read_refuses_an_ignored_file(user):
+    tree = user.tree({"live.cfg": "needle", ".gitignore": "*.cfg\n"})
+    with pytest.raises(UsageError, match="is ignored by git"):
+        BulkReading("What is in it?", [tree / "live.cfg"])
