@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ousast import formats
 from ousast.errors import UsageError
 from ousast.storage import digest, locked, write_atomically
+from ousast.text import harmless
 
 _PRIVATE_FOLDER = 0o700
 _OUR_LOGS = ("runs", "index.jsonl", "meter.json", "responses.sqlite", "learn.sqlite")
@@ -272,7 +273,7 @@ def _bring_along_private_workspace(source: Path) -> None:
 
 
 def _tell(news: str) -> None:
-    print("".join(one if one.isprintable() else ascii(one)[1:-1] for one in news), file=sys.stderr)
+    print(harmless(news), file=sys.stderr)
 
 
 def _free_name(known: dict[str, Target], wish: str, origin: str) -> str:

@@ -65,6 +65,6 @@ def _digest_at(target: Target, file: str, line: int, _stamp: str) -> str:
     """It is remembered until the file changes, since an audit asks each time that it shows its progress."""
     with closing(Index(target)) as index:
         index.refresh_for(file)
-        lines = access.lines(target.source, file)
+        lines = access.own_lines(target.source, file)
         function = index.function_at(file, line) or Function("", file, line, line, False)
         return digest(own_code(lines, function, index), "".join(lines[line - 1 : line]).strip())[:12]

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.probe import secret_values
 from ousast.probe.build.manifest import Unit, Variant
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
+from ousast.source.redaction import without_values
 from ousast.storage import digest
 
 BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=16_384)
@@ -94,7 +96,8 @@ class Compiler(NamedTuple):
             job = job._replace(command=[locate("prlimit"), f"--cpu={cpu_seconds}", *job.command])
         with self.sandbox.run(job) as result:
             made = result.ok and result.keep("unit.o", self.objects / self.object_name(unit))
-            return None if made else result.output or result.complaint or "The compiler was killed."
+        complaint = result.output or result.complaint or "The compiler was killed."
+        return None if made else without_values(complaint, secret_values.in_flags(unit.flags))
 
     def symbols(self, units: Sequence[Unit]) -> dict[Unit, Symbols]:
         """The global names in each unit's object; C++ ones demangled, without their parameters."""
