@@ -6,7 +6,8 @@ from pathlib import Path
 from ousast.board.crashes import Entry, Status
 from ousast.probe.build.manifest import Origin, Variant
 from ousast.probe.grading import grade
-from ousast.probe.prober import CONFIRMING_RUNS, Trial
+from ousast.probe.prober import Trial
+from ousast.probe.rate import CONFIRMING_RUNS, Rate
 from ousast.probe.recipe import Language
 from ousast.source import access, redaction
 from ousast.source.caps import clip, harmless
@@ -25,7 +26,7 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
     root = tree.parent if trial.crash.site and trial.crash.site.in_driver else tree
     cwe, severity = grade(entry.kind, entry.access)
     word = "Reproduced" if entry.status is Status.UNVERIFIED else "Confirmed"
-    standing = f"{word} in {CONFIRMING_RUNS} of {CONFIRMING_RUNS} runs. Severity {severity}, {cwe}."
+    standing = f"{word} in {entry.rate or Rate(CONFIRMING_RUNS, CONFIRMING_RUNS)} runs. Severity {severity}, {cwe}."
     way = f"the {trial.harness.origin if trial.harness.origin is Origin.PROGRAM else 'driver'}"
     way += f" {code(trial.harness.unit.file.removeprefix('tree/'))}"
     if trial.harness.origin is Origin.RUNNER:
@@ -46,6 +47,7 @@ def write_up(entry: Entry, trial: Trial, tree: Path) -> str:
         "## Reproduce",
         block("./reproduce.sh SOURCE_DIR"),
         EXIT_STATUSES,
+        "The fault shows in only some runs, so the script tries many times." if entry.rate else "",
         "`sanitizer.txt` has the full report.",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"

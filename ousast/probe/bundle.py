@@ -11,6 +11,7 @@ from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
 from ousast.probe.build.manifest import DRIVERS, Build, Origin, Unit, Variant
 from ousast.probe.kinds import Reason
 from ousast.probe.prober import Trial
+from ousast.probe.rate import tries_for
 from ousast.probe.replay import SANITIZER_OPTIONS, sanitizer_environment
 from ousast.probe.secret_values import SecretValues
 from ousast.sandbox import bubblewrap
@@ -31,7 +32,7 @@ def write_bundle(folder: Path, build: Build, trial: Trial, timeout: float) -> No
     flags = (flag for unit in (*manifest.library, trial.harness.unit) for flag in unit.flags)
     commands = " ".join([manifest.prepare, *trial.harness.arguments])
     secrets = secret_values.among([*secret_values.defined_in(flags), *secret_values.assigned_in(commands)], build.tree)
-    files: dict[str, str | bytes] = dict(secrets.files())
+    files: dict[str, str | bytes] = {"runtime/signals.c": (_RUNTIME / "signals.c").read_text(), **secrets.files()}
     if trial.harness.origin is not Origin.PROGRAM:
         files["runtime/standalone.c"] = (_RUNTIME / "standalone.c").read_text()
     if (driver := trial.harness.unit.file).startswith(DRIVERS):
@@ -74,7 +75,8 @@ def _script(build: Build, trial: Trial, timeout: float, secrets: SecretValues) -
     for number, unit in enumerate(manifest.library):
         yield f"    {_compile(unit, f'objects/{number:05}.o', secrets)}"
     yield "    ar qcs library.a " + ("objects/*.o" if manifest.library else "")
-    objects = ["harness.o"]
+    yield f"    {_compile(Unit('runtime/signals.c'), 'signals.o', secrets)}"
+    objects = ["harness.o", "signals.o"]
     if harness.origin is not Origin.PROGRAM:
         objects.append("main.o")
         yield f"    {_compile(Unit('runtime/standalone.c'), 'main.o', secrets)}"
@@ -87,9 +89,11 @@ def _script(build: Build, trial: Trial, timeout: float, secrets: SecretValues) -
     yield "export " + " ".join(f"{name}={value}" for name, value in sanitizer_environment("$options").items())
     arguments = harness.arguments[1:] if harness.origin is Origin.PROGRAM else ("input",)
     seconds = timeout if trial.crash and trial.crash.reason is Reason.HANG else timeout + PATIENCE_SECONDS
-    yield f"timeout {seconds} {secrets.join(['./harness', *arguments])} <input >/dev/null 2>&1"
-    yield '[ $? = 124 ] && echo "It hangs." >&2 && exit 1'
-    yield "grep -qs Sanitizer sanitizer-said.* && show sanitizer-said.* && exit 1"
+    yield f"for try in $(seq {tries_for(trial.rate)}); do"
+    yield f"    timeout {seconds} {secrets.join(['./harness', *arguments])} <input >/dev/null 2>&1"
+    yield '    [ $? = 124 ] && echo "It hangs." >&2 && exit 1'
+    yield "    grep -qs Sanitizer sanitizer-said.* && show sanitizer-said.* && exit 1"
+    yield "done"
     yield 'echo "No crash."'
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ousast.errors import BuildFailed
 from ousast.probe.build.cache import Say, prune
+from ousast.probe.runners import advice
 from ousast.probe.runners.detection import is_left_out
 from ousast.probe.runners.runner import Runner
 from ousast.sandbox.job import Limits
@@ -21,11 +22,6 @@ from ousast.storage import digest, locked
 from ousast.workspace import Target
 
 BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=8192)
-ADVICE = "Run `ousast install`, or name an `environment` under [runner] in target.toml."
-
-_LACKS_DEPENDENCY = (
-    r"GOPROXY=off|missing go\.sum|no required module|no matching package|--offline|package \S+ does not exist"
-)
 
 
 class Stage(NamedTuple):
@@ -71,7 +67,9 @@ def _build(target: Target, runner: Runner, sandbox: Sandbox, stage: Stage) -> No
     with sandbox.run(runner.job(script, inputs, {}, BUILD_LIMITS)) as result:
         remove(copy)
         if not (result.ok and result.keep("built", stage.folder / "built") and result.keep("tree", copy)):
-            advice = f"\nA dependency seems to be missing. {ADVICE}" * bool(re.search(_LACKS_DEPENDENCY, result.output))
-            raise BuildFailed(f"The {runner.language} build failed:\n{redact(result.complaint)}{advice}")
+            complaint = f"The {runner.language} build failed:\n{redact(result.complaint)}"
+            if re.search(advice.LACKS_A_DEPENDENCY, result.output):
+                complaint += f"\nA dependency seems to be missing. {advice.for_a_dependency(target.settings_file)}"
+            raise BuildFailed(complaint)
     withdraw_data(copy)
     copy.rename(stage.tree)  # Last, since it is the sign that the build is done.
