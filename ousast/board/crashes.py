@@ -131,6 +131,10 @@ class Crashes:
     def unreached(self) -> list[Entry]:
         return self._select("WHERE unreached")
 
+    def unsteady(self) -> list[Entry]:
+        """The findings that show in only some runs."""
+        return [entry for entry in self._select("WHERE runs") if entry.is_finding]
+
     def footprint(self, entry: Entry) -> bytes | None:
         row = self._board.row("SELECT content FROM footprints WHERE crash = ?", entry.id)
         return row[0] if row else None

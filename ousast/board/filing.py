@@ -83,12 +83,10 @@ class Filer:
 
     def _before_renaming(self, crash: Crash) -> Entry | None:
         """The entry whose statement this is, although its own input has not led to it in its new place."""
-        site = crash.site
-        for entry in self._crashes.unreached() if site else ():
-            assert site
-            if is_alike(crash, entry) and (site.file, site.function) != (entry.file, entry.function):
+        for entry in self._crashes.unreached():
+            if crash.site and is_alike(crash, entry):
                 change = self.tracer.change(entry)
-                if change.line and change.is_same_statement(site):
+                if change.line and change.is_same_statement(crash.site):
                     return entry
         return None
 

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ousast.board.probes import Answer, Gauge, ProbeService, Request
+from ousast.board.sampling import first_crash
 from ousast.board.verdict import Verdict, with_reach
 from ousast.errors import CannotRun
 from ousast.probe.build.cache import Say, current_build
 from ousast.probe.build.manifest import DRIVERS, Harness
 from ousast.probe.corpus import Corpus
 from ousast.probe.prober import Prober, Trial
+from ousast.probe.rate import tries_for
 from ousast.probe.recipe import advice, load_recipe
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
@@ -69,11 +71,19 @@ class NativeProbes(ProbeService):
 
     def _run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], request: Request) -> list[list[Trial]]:
         with self.make_room():
-            results = self.prober.run(inputs, harnesses)
+            results = [list(map(self._insisted, trials)) for trials in self.prober.run(inputs, harnesses)]
         for data, trials in zip(inputs, results, strict=True):
             if all(trial.execution.clean for trial in trials):
                 self.corpus.share(data)
         return results
+
+    def _insisted(self, trial: Trial) -> Trial:
+        """One clean run is no answer for the input of a finding that shows in only some runs."""
+        for entry in self.crashes.unsteady() if trial.execution.clean else ():
+            stored = self.crashes.folder(entry) / "input"
+            if entry.harness == trial.harness.name and stored.exists() and stored.read_bytes() == trial.data:
+                return first_crash(self.prober, trial.data, trial.harness, tries_for(entry.rate)) or trial
+        return trial
 
     def _gauge(self, want: str, harnesses: Sequence[Harness]) -> Gauge:
         from ousast.probe.aim import Aim  # Most probes need no call graph.

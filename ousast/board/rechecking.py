@@ -10,6 +10,7 @@ from ousast.probe.build.manifest import Harness
 from ousast.probe.kinds import EXHAUSTION, PROPERTY_VIOLATION, Reason
 from ousast.probe.prober import Probing, Trial
 from ousast.probe.rate import CONFIRMING_RUNS, SAMPLED_RUNS, tries_for
+from ousast.source.facts import bare_name
 
 
 class Rechecker(NamedTuple):
@@ -88,7 +89,16 @@ class Rechecker(NamedTuple):
         is_mended = self.filer.tracer.is_mended(entry, own) if is_placed else bool(own)
         if is_mended and is_clean:
             return self._save(entry._replace(status=Status.FIXED, unreached=False))
-        return self._save(entry._replace(unreached=not is_mended))
+        return self._save((self._relocated(entry) if is_placed else entry)._replace(unreached=not is_mended))
+
+    def _relocated(self, entry: Entry) -> Entry:
+        """The entry in the place where its statement lies today, which no crash has told."""
+        change = self.filer.tracer.change(entry)
+        if not (change.function and change.line and entry.function):
+            return entry
+        word = bare_name(entry.function)
+        name = entry.function.removesuffix(word) + change.function.word if word.isidentifier() else entry.function
+        return entry._replace(function=name, file=change.function.file, line=change.line)
 
     def _is_superseded(self, trial: Trial, entry: Entry) -> bool:
         """Whether the same bug is filed under a new signature, as after an edit of its statement or a new excuse."""

@@ -70,6 +70,8 @@ MIGRATIONS = [
     ALTER TABLE crashes ADD unreached INT NOT NULL DEFAULT 0;
     UPDATE crashes SET signature = id;
     CREATE INDEX crashes_by_signature ON crashes (signature);
+    CREATE INDEX unreached_crashes ON crashes (id) WHERE unreached;
+    CREATE INDEX unsteady_crashes ON crashes (id) WHERE runs;
     ALTER TABLE decisions ADD callees TEXT NOT NULL DEFAULT '';
     CREATE TABLE footprints (crash TEXT PRIMARY KEY, content BLOB);
     CREATE TRIGGER drop_footprint AFTER DELETE ON crashes BEGIN

@@ -136,7 +136,8 @@ def test_an_input_that_merely_stops_arriving_fixes_nothing(user, change):
 
 
 def test_a_new_input_revives_an_unreached_finding_under_its_new_name(user):
-    after(user, NEW_FORMAT | {"set_title": "put_title"})
+    (waiting,) = after(user, NEW_FORMAT | {"set_title": "put_title"})["findings"]
+    assert (waiting["function"], waiting["unreached"]) == ("put_title", True)
     (verdict,) = user.probe("b:1 and a long title", options=["--confirm"], status=1)
     (finding,) = user.json("ousast", "findings")["findings"]
     assert (verdict["signature"], finding["id"]) == (user.id, user.id)
