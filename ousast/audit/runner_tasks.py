@@ -16,6 +16,7 @@ from ousast.board.probes import Request
 from ousast.board.runner_probes import FUZZER, RunnerProbes, open_runner_probes
 from ousast.board.strategies import Strategy
 from ousast.board.triage import Finder
+from ousast.board.verdict import Outcome
 from ousast.errors import BuildFailed, Cancelled, CannotRun
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
@@ -119,7 +120,9 @@ class RunnerTasks:
                 return False
             stint = fuzzer.run(entry, int(min(seconds, left)))
             self._executions[entry] += stint.executions
-            probes.probe(stint.suspects, request)
+            for verdict in probes.probe(stint.suspects, request):
+                if verdict.verdict is Outcome.ERROR:
+                    fuzzer.note_unconfirmed(entry, str(verdict.reason))
             return stint.has_grown
 
         while entries:

@@ -131,14 +131,14 @@ def test_a_lead_whose_line_ran_with_markers_ran_clean(proved, lead):
     ("lead", "why", "advice"),
     [
         ("desk.py gated", "gated returned without running line 17", "ousast dismiss"),
-        ("desk.py decoded", "failed before line 22, with json.decoder.JSONDecodeError", "--model"),
+        ("desk.py decoded", "came to line 22, and one ended with json.decoder.JSONDecodeError", "--model"),
         ("desk.py lazy", "needs quillpen before line 27", "ousast install"),
         ("desk.py _orphan", "no route or public function reaches it", "ousast dismiss"),
         ("lacking.py lacking", "lacking.py does not import: it needs inkwell", "ousast install"),
         ("unset.py unset", "KeyError: 'DESK_HOME' (unset.py:3)", "`env`"),
         ("leaving.py leaving", "ends or blocks the process", "ousast dismiss"),
         pytest.param("desk.js gated", "gated returned without running line 11", "ousast dismiss", marks=needs_node),
-        pytest.param("desk.js decoded", "failed before line 17, with SyntaxError", "--model", marks=needs_node),
+        pytest.param("desk.js decoded", "came to line 17, and one ended with SyntaxError", "--model", marks=needs_node),
         pytest.param("lacking.js lacking", "it needs blotter", "ousast install", marks=needs_node),
     ],
 )

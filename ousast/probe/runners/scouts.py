@@ -62,7 +62,7 @@ class Scouted(NamedTuple):
     stalls: int = 0
     """How many of the tries did not end in time."""
     failure: Failure | None = None
-    """The last exception that ended a try."""
+    """The last exception that ended a try, unless an earlier one was for a missing module."""
     loading: LinesRun = _NO_LINES
     """What ran while its module was loaded."""
     ran: LinesRun = _NO_LINES

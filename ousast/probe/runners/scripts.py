@@ -67,7 +67,7 @@ _GO = Scripts(
     testcase="testcase.go",
     setup="""\
 export GOCACHE="$HOME/cache" GOMODCACHE="${DEPENDENCIES:-$HOME/modules}" GOPROXY=off GOTOOLCHAIN=local
-export GOFLAGS=-buildvcs=false CGO_ENABLED=1 GORACE="halt_on_error=1 atexit_sleep_ms=0" GOTMPDIR="$HOME"
+export GOFLAGS=-buildvcs=false CGO_ENABLED=1 CC=gcc GORACE="halt_on_error=1 atexit_sleep_ms=0" GOTMPDIR="$HOME"
 unset TMPDIR""",
     build="""\
 [ ! -d earlier/cache ] || cp -R earlier/cache cache

@@ -64,7 +64,7 @@ def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) 
     if not outcome.tries and objective.orders["requests"]:
         return _needs_a_testcase(case, f"no application was found that serves the route {entry}")
     if not outcome.tries:
-        return _needs_a_testcase(case, f"{entry} cannot be called from outside with a text")
+        return _needs_a_testcase(case, f"{entry} is not offered to callers, or has no parameter for a marker")
     if failure and failure.is_for_another_platform(tree.lines):
         return _FOR_ANOTHER_PLATFORM
     if failure and failure.missing:
@@ -73,10 +73,10 @@ def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) 
     if outcome.stalls:
         return _needs_a_testcase(case, f"{entry} was still running after a second, and had not come to line {line}")
     if failure:
-        return _needs_a_testcase(case, f"{entry} failed before line {line}, with {_told(failure)}")
+        return _needs_a_testcase(case, f"no try of {entry} came to line {line}, and one ended with {_told(failure)}")
     if _was_entered(case, outcome):
         return _needs_a_testcase(case, f"{harmless(case.function.name)} returned without running line {line}")
-    return _needs_a_testcase(case, f"no try of {entry} came to {harmless(case.function.name)}")
+    return _needs_a_testcase(case, f"no try of {entry} entered the function that holds line {line}")
 
 
 def _needs_a_testcase(case: Case, why: str) -> LeadRun:

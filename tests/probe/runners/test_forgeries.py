@@ -71,7 +71,7 @@ PYTHON_FORGERIES = {
 }
 PYTHON_CRASHES = [
     "sys.argv = ['pad']\n# IndexError: list index out of range\ngetattr(pad, 'field')('a')",
-    CATCH.format("pad.field('b')", "traceback.print_exc()\n    os._exit(1)"),
+    CATCH.format("pad.field('b')", "traceback.print_exc()\n    sys.stderr.flush()\n    os._exit(1)"),
     "from concurrent.futures import ThreadPoolExecutor\nThreadPoolExecutor().submit(pad.field, 'c').result()",
 ]
 

@@ -85,7 +85,7 @@ async function attempt(source, patience) {
   } finally {
     waiting.abort();
     watch.trial = null;
-    if (trial.membrane.failure && !hits.length) failure = described(trial.membrane.failure);
+    if (trial.membrane.failure && !hits.length && !failure?.missing) failure = described(trial.membrane.failure);
   }
 }
 

@@ -41,13 +41,14 @@ class Scout:
         problem = module and (self._import(module.partition(".")[0]) or self._import(module))
         loading = self._lines.take()
         proofs: dict[str, str] = {}
-        tries, self._stalls, failure = 0, 0, None
+        failure: dict[str, object] | None = None
+        tries, self._stalls = 0, 0
         sources = objective["testcases"] if "testcases" in objective else testcases(module, objective)
         for source in () if problem else sources:
             tries += 1
             for hit in self._try(source, _SECONDS_A_TRY if module else _SECONDS_TO_IMPORT):
                 proofs.setdefault(repr((hit.kind, hit.frames)), source)
-            if isinstance(self._lines.failure, Exception):
+            if isinstance(self._lines.failure, Exception) and not (failure and failure["missing"]):
                 failure = self._described(self._lines.failure)
             if self._stalls >= _MOST_STALLS:
                 break

@@ -31,7 +31,7 @@ class Stint(NamedTuple):
 class Fuzzer(ABC):
     def __init__(self, prober: RunnerProber, sandbox: Sandbox) -> None:
         self.gaps: dict[str, str] = {}
-        """For each package or function that could not be fuzzed, a note with the cause and the remedy."""
+        """For each package or function that could not be fuzzed to the end, a note with the cause and the remedy."""
         self._prober = prober
         self._sandbox = sandbox
 
@@ -41,6 +41,13 @@ class Fuzzer(ABC):
 
     @abstractmethod
     def run(self, entry: str, seconds: int) -> Stint: ...
+
+    def note_unconfirmed(self, entry: str, why: str) -> None:
+        """A suspect that could not be run as a testcase is not to pass for clean."""
+        remedy = advice.for_a_failure(self._prober.recipe.file)
+        self.gaps[entry] = (
+            f"An input that crashed {harmless(entry)} could not be confirmed: {why.rstrip('.')}. {remedy}"
+        )
 
     def _note_gap(self, what: str, complaint: str, *, lacks_a_dependency: bool = False) -> None:
         remedy = advice.for_a_dependency if lacks_a_dependency else advice.for_a_failure
