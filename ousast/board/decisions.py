@@ -71,7 +71,7 @@ class Decisions:
             index.refresh_for(decision.file)
             function = index.function_at(decision.file, line)
             place = function or Function("", decision.file, line, line, False)
-            code = own_code(access.lines(self._target.source, decision.file), place, index)
+            code = own_code(access.own_lines(self._target.source, decision.file), place, index)
             callees = " ".join(sorted({bare_name(one.name) for one in index.callees(function)})) if function else ""
         made = decision._replace(function=function and function.name, code=code, offset=line - place.first_line)
         made = made._replace(callees=callees)
@@ -106,10 +106,10 @@ class Decisions:
     def _versions_now(self, decision: Decision) -> list[str]:
         root = self._target.source
         if decision.function is None:
-            return ["", *map(str.rstrip, access.lines(root, decision.file))]
+            return ["", *map(str.rstrip, access.own_lines(root, decision.file))]
         with closing(Index(self._target)) as index:
             index.refresh_for(decision.file)
             namesakes = index.definitions(decision.function)
             has_moved = not os.path.lexists(root / decision.file)
             meant = (one for one in namesakes if has_moved or one.file == decision.file)
-            return [own_code(access.lines(root, one.file), one, index) for one in meant]
+            return [own_code(access.own_lines(root, one.file), one, index) for one in meant]

@@ -120,7 +120,7 @@ class ReportedChange:
         quoted = _REPORTED_LINE.findall(report.partition("\n## Where\n")[2].partition("\n## ")[0])
         self._quoted = [line_tokens(text, self._file) for _, text in quoted]
         self._statement = next((line_tokens(text, self._file) for mark, text in quoted if mark == ">"), None)
-        self._lines = access.lines(root, self._file)
+        self._lines = access.own_lines(root, self._file)
         fitting = (at for at, line in enumerate(self._lines, 1) if line_tokens(line, self._file) == self._statement)
         self.line = min(fitting, key=lambda at: abs(at - (entry.line or 0)), default=None)
         self.function = catalog.function_at(self._file, self.line) if self.line else None
@@ -141,4 +141,4 @@ class ReportedChange:
 
 
 def _line_at(root: Path, site: Frame) -> Tokens:
-    return line_tokens("".join(access.lines(root, site.file)[site.line - 1 : site.line]), site.file)
+    return line_tokens("".join(access.own_lines(root, site.file)[site.line - 1 : site.line]), site.file)

@@ -70,5 +70,5 @@ class Tracer:
 
     def _harness_code(self, trial: Trial) -> str:
         if isinstance(self._prober, Prober):
-            return "\n".join(access.lines(self._prober.build.folder, trial.harness.unit.file))
+            return "\n".join(access.own_lines(self._prober.build.folder, trial.harness.unit.file))
         return trial.data.decode(errors="replace")

@@ -38,7 +38,7 @@ class Catalog:
     def __init__(self, index: NativeIndex, root: Path) -> None:
         """The index must be fresh. `root` is its tree, or a copy of that."""
         files = index.files()
-        self._lines = cache(partial(access.lines, root))
+        self._lines = cache(partial(access.own_lines, root))
         self._tests = {file.path for file in files if file.test}
         self._by_file = {file.path: index.places_in(file.path) for file in files}
         self._by_word: dict[str, list[Place]] = defaultdict(list)
@@ -57,7 +57,8 @@ class Catalog:
 
     def function_at(self, file: str, line: int) -> Piece | None:
         around = [one for one in self._functions_in(file) if one.first_line <= line <= one.last_line]
-        return self._piece(min(around, key=lambda one: one.last_line - one.first_line)) if around else None
+        piece = self._piece(min(around, key=lambda one: one.last_line - one.first_line)) if around else None
+        return piece if piece and piece.code and piece.holds(file, line) else None  # Its file may be unreadable.
 
     def mentioned(self, words: Iterable[str], most: int, *, but: Container[str] = ()) -> list[Piece]:
         """The product's definitions of these words, then of those that they mention, and so on."""

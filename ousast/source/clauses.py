@@ -16,6 +16,7 @@ _ENDS = {";", "{", "}", "&&", "||", "and", "or", "?"}
 _ORDERING = {"<", ">", "<=", ">="}
 _EQUALITY = re.compile(r"[=!]==?|case|\w*cmp|(?i:starts_?with|has_?prefix|equals)")
 _TESTING = {"if", "elif", "unless", "while", "assert", "!", "not"}
+_BEFORE_A_CONDITION = {*_TESTING, "return"}
 _BLANK = "_"
 
 
@@ -62,14 +63,13 @@ class Version:
 
     def form(self, clause: Tokens) -> Tokens:
         """The clause, less the constants that it selects by."""
-        if not is_selector(clause):
-            return clause
-        return tuple(_BLANK if is_literal(token) or token in self._constants else token for token in clause)
+        compared = self._compared(clause)
+        return tuple(_BLANK if at in compared else token for at, token in enumerate(clause))
 
     def effect(self, piece: Piece) -> list[Tokens]:
         """What a function does with the inputs that it selects. It changes with the macros and types that it uses."""
         clauses = self.clauses(piece)
-        return [self.form(one) if is_selector(one) else self._spelled_out(one, clauses) for one in clauses]
+        return [self._spelled_out(self.form(one), clauses) for one in clauses]
 
     def checks(self) -> Iterator[Tokens]:
         for piece in self._functions():
@@ -84,8 +84,22 @@ class Version:
         found = defaultdict(set)
         for clause in filter(is_selector, clauses):
             local = (token for one in constants if set(one[-3:-2]) & set(clause) for token in one)
-            values = self._with_meanings([token for token in clause if token in self._constants])
+            values = self._with_meanings([clause[at] for at in self._compared(clause)])
             found[self.form(clause)].add((*clause, *local, *values))
+        return found
+
+    def _compared(self, clause: Tokens) -> list[int]:
+        """Where a selector's constants stand. The arguments of a call whose result it compares are none of them."""
+        found: list[int] = []
+        calls: list[bool] = []
+        for at, token in enumerate(clause if is_selector(clause) else ()):
+            if token == "(":
+                name = clause[at - 1] if at else ""
+                calls.append(name.isidentifier() and name not in _BEFORE_A_CONDITION and not _EQUALITY.fullmatch(name))
+            elif token == ")":
+                calls = calls[:-1]
+            elif (is_literal(token) or token in self._constants) and not any(calls):
+                found.append(at)
         return found
 
     def _functions(self) -> list[Piece]:

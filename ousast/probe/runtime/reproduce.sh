@@ -2,6 +2,7 @@
 # Usage: reproduce.sh SOURCE_DIR [--no-sandbox]
 #
 # Builds a copy of SOURCE_DIR and runs `input` on it. SOURCE_DIR is not changed.
+# A secret that the build or the run had is read from OUSAST_SECRET_NAME, for each NAME in stand-ins/.
 # Exit status: 1 the bug is there, 0 it is not, 2 wrong call, 3 could not build or isolate.
 set -u
 bundle=$(cd "$(dirname "$0")" && pwd)
@@ -22,6 +23,16 @@ trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 mkdir "$work/tree" && cp -R "$source/." "$work/tree" && cp -R "$bundle/." "$work" || exit 3
 cd "$work" || exit 3
+
+for file in stand-ins/*; do
+    [ -f "$file" ] || continue
+    variable=OUSAST_SECRET_${file#stand-ins/}
+    if secret=$(printenv "$variable"); then
+        printf %s "$secret" >"$file"
+    else
+        echo "This bundle has a stand-in for a secret. If the bug needs the real value, set $variable." >&2
+    fi
+done
 
 if [ "$isolate" ]; then
     set -- bwrap @ISOLATION@ --new-session --proc /proc --dev /dev --tmpfs /tmp --bind "$work" /job --chdir /job
