@@ -25,7 +25,8 @@ class AntigravityStream(Stream):
 class Antigravity(Cli):
     program = "agy"
     stream = AntigravityStream
-    account_variables = ("GEMINI_API_KEY", "GOOGLE_*")
+    account_variables = ("GOOGLE_*",)
+    key_variables = ("GOOGLE_API_KEY",)
     keeps_own_tools = True
     overhead = 30_000
 

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup
+from ousast.agents.backends.cli import PROXIES, RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home
+from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage, read_usage
 from ousast.models.conversation import Finish
+from ousast.models.model import Model
 
 _SWITCHED_OFF = (
     "DISABLE_TELEMETRY",
@@ -20,6 +22,10 @@ _SWITCHED_OFF = (
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK",
     "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK",
     "CLAUDE_CODE_DISABLE_REFUSAL_RETRY",
+)
+_ACCOUNT_SETTINGS = (
+    *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"),
+    *("forceLoginMethod", "forceLoginOrgUUID", "modelOverrides"),
 )
 _FINISHES = {"max_tokens": Finish.CUT_OFF, "refusal": Finish.REFUSED}
 _TOTALS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
@@ -70,9 +76,24 @@ class Claude(Cli):
     stream = ClaudeStream
     stops_cleanly = False
     account_variables = (
-        *("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN"),
-        *("CLAUDE_CODE_USE_BEDROCK", "AWS_*", "CLAUDE_CODE_USE_VERTEX", "CLOUD_ML_REGION", "GOOGLE_APPLICATION_*"),
+        *("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_CUSTOM_OAUTH_URL"),
+        *("CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_CERT_STORE"),
+        *("AWS_*", "AZURE_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
+        *("GOOGLE_APPLICATION_*", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
     )
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+    def __init__(self, model: Model, path: str) -> None:
+        """Take from the user's settings only what chooses the service and the account. The rest can bring hooks."""
+        super().__init__(model, path)
+        file = home("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
+        own = own_settings(file, json_with_comments) if self.uses_own_login else {}
+        variables = {name: str(value) for name, value in table(own, "env").items()}
+        self._own_variables = matching(variables, (*self.account_variables, *PROXIES, "NODE_EXTRA_CA_CERTS"))
+        self._own_settings = {name: own[name] for name in _ACCOUNT_SETTINGS if name in own}
+        has_own_key = "apiKeyHelper" in own or any(map(variables.get, self.key_variables))
+        if self.uses_own_login and not has_own_key:
+            self._refuse_login_at("ANTHROPIC_BASE_URL", variables)
 
     def command(self, setup: Setup) -> Command:
         arguments = [
@@ -82,7 +103,10 @@ class Claude(Cli):
             *("--system-prompt-file", setup.write("system.md", setup.system), "--setting-sources", ""),
             *("--disable-slash-commands", "--no-session-persistence"),
         ]
-        variables = dict.fromkeys(_SWITCHED_OFF, "1") | {
+        if self._own_settings:
+            arguments += ["--settings", setup.write("settings.json", self._own_settings)]
+        variables = self._own_variables | dict.fromkeys(_SWITCHED_OFF, "1")
+        variables |= {
             "ENABLE_TOOL_SEARCH": "false",
             "CLAUDE_CODE_PROMPT_CACHE_TTL": "5m",
             "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),

@@ -6,12 +6,13 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
+from ousast.agents.backends.own_settings import matching
 from ousast.agents.backends.stream import Stream
+from ousast.errors import UsageError
 from ousast.models.model import Model
 from ousast.models.transport import LOOPBACK
 from ousast.settings import toml_lines
@@ -28,7 +29,7 @@ _EVERYONES = (
     *("HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "XDG_*_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
 )
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy")
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 class Setup(NamedTuple):
@@ -78,6 +79,8 @@ class Cli(ABC):
     stream: ClassVar[type[Stream]]
     account_variables: ClassVar[tuple[str, ...]]
     """Patterns for the variables that say where it sends requests, and as whom."""
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    """Keys that would outrank its login. A key that merely lies in the environment is no consent to bill it."""
     keeps_own_tools: ClassVar[bool] = False
     overhead: ClassVar[int] = 3_000
     """The most tokens that it adds to our first request."""
@@ -101,10 +104,9 @@ class Cli(ABC):
         return self.model.read_key() or _NO_KEY
 
     def inherited(self) -> dict[str, str]:
-        patterns = [*_EVERYONES, *(() if self.model.host in LOOPBACK else _PROXIES)]
-        patterns += self.account_variables if self.uses_own_login else ()
-        wanted = (name for name in os.environ if any(fnmatchcase(name, pattern) for pattern in patterns))
-        return {name: os.environ[name] for name in wanted} | {"PATH": self.path}
+        patterns = [*_EVERYONES, *(() if self.model.host in LOOPBACK else PROXIES)]
+        account = self._account_from_environment() if self.uses_own_login else {}
+        return matching(os.environ, patterns) | account | {"PATH": self.path}
 
     @abstractmethod
     def command(self, setup: Setup) -> Command:
@@ -112,6 +114,21 @@ class Cli(ABC):
 
     def bar_requests(self, setup: Setup) -> None:  # noqa: B027
         """For one that reports late: make it safe to answer the last tool call."""
+
+    def _account_from_environment(self) -> dict[str, str]:
+        found = matching(os.environ, self.account_variables)
+        return {name: value for name, value in found.items() if name not in self.key_variables}
+
+    def _refuse_login_at(self, address_variable: str, own_variables: Mapping[str, str]) -> None:
+        """Refuse an address that came with a key of its own. Without that key it would be sent the user's login."""
+        address = own_variables.get(address_variable) or os.environ.get(address_variable)
+        key = next((name for name in self.key_variables if os.environ.get(name)), None)
+        if address and key and urlsplit(address).hostname not in LOOPBACK:
+            raise UsageError(
+                f"{address_variable} and {key} are set, but a key in the environment is used only if you ask for it. "
+                f'To use them, name a model whose entry under [models] has that `base_url` and `key_env = "{key}"`. '
+                f"To use your login, unset {key}."
+            )
 
     def _model_flag(self) -> list[str]:
         return [f"--model={self.model.id}"] if self.model.id else []
@@ -135,5 +152,5 @@ def home(variable: str, default: str) -> Path:
     return Path(chosen) if os.path.isabs(chosen) else Path.home() / default
 
 
-def toml(table: Mapping[str, object]) -> str:
-    return "\n".join([*toml_lines(table), ""])
+def toml(settings: Mapping[str, object]) -> str:
+    return "\n".join([*toml_lines(settings), ""])

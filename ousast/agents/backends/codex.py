@@ -5,18 +5,19 @@ import os
 import re
 import subprocess
 import tomllib
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home, toml
+from ousast.agents.backends.own_settings import matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.errors import CannotRun
 from ousast.meter.usage import Usage
 from ousast.models.apis.draft import MISSHAPEN
 from ousast.models.conversation import Finish
+from ousast.models.model import Model
 
 _FEATURES = (
     *("shell_tool", "view_image", "goals", "apps", "plugins", "hooks", "image_generation", "sleep_tool"),
@@ -51,6 +52,7 @@ _WITHOUT_TOOLS: dict[str, object] = {
 """No setting removes the tools that a model's entry in the catalog brings."""
 _OWN_TOOLS = ("command_execution", "file_change", "collab_tool_call", "web_search")
 _KEY = "CODEX_API_KEY"
+_CHOICES = ("model", "model_reasoning_effort", "model_provider", "openai_base_url", "chatgpt_base_url")
 _UNCOUNTED = "a reply whose usage is still to come"
 
 
@@ -98,7 +100,16 @@ def _usage(usage: Event) -> Usage:
 class Codex(Cli):
     program = "codex"
     stream = CodexStream
-    account_variables = (_KEY, "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
+    account_variables = ("OPENAI_ORGANIZATION", "OPENAI_PROJECT")
+    key_variables = (_KEY, "OPENAI_API_KEY")
+
+    def __init__(self, model: Model, path: str) -> None:
+        super().__init__(model, path)
+        self._home = home("CODEX_HOME", ".codex")
+        self._chosen = _chosen_service(self._home / "config.toml") if self.uses_own_login else {}
+        self._has_own_service = bool(self._chosen.keys() & {"model_provider", "openai_base_url"})
+        if self.uses_own_login and not self._has_own_service:
+            self._refuse_login_at("OPENAI_BASE_URL", {})
 
     def command(self, setup: Setup) -> Command:
         server = {"required": True, "default_tools_approval_mode": "approve", "tool_timeout_sec": TOOL_SECONDS}
@@ -109,12 +120,12 @@ class Codex(Cli):
         }
         variables = {"CODEX_HOME": str(setup.folder / "codex")}
         if self.uses_own_login:
-            own = home("CODEX_HOME", ".codex")
-            setup.link("codex/auth.json", own / "auth.json")
-            settings |= _chosen_model(own / "config.toml")
-            url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get(_KEY)
-            if url or not (own / "auth.json").exists():
-                key = key or os.environ.get("OPENAI_API_KEY")
+            setup.link("codex/auth.json", self._home / "auth.json")
+            settings |= self._chosen
+            for own in self._chosen.get("model_providers", {}).values():
+                named = [own.get("env_key"), *table(own, "env_http_headers").values()]
+                variables |= matching(os.environ, map(str, filter(None, named)))
+            url, key = None if self._has_own_service else os.environ.get("OPENAI_BASE_URL"), None
         else:
             url, key = self.model.base_url and self._address("/v1"), self.key
         if key:
@@ -129,12 +140,14 @@ class Codex(Cli):
         )
 
 
-def _chosen_model(config: Path) -> dict[str, object]:
-    """The rest of the user's settings could bring tools back."""
-    with suppress(OSError, ValueError):
-        own = tomllib.loads(config.read_text())
-        return {name: own[name] for name in ("model", "model_reasoning_effort") if isinstance(own.get(name), str)}
-    return {}
+def _chosen_service(config: Path) -> dict[str, Any]:
+    """Return the user's choice of model and of service. The rest of their settings could bring tools back."""
+    own = own_settings(config, tomllib.loads)
+    own |= table(table(own, "profiles"), own.get("profile"))
+    chosen = {name: own[name] for name in _CHOICES if isinstance(own.get(name), str)}
+    if provider := table(table(own, "model_providers"), chosen.get("model_provider")):
+        chosen["model_providers"] = {json.dumps(chosen["model_provider"]): provider}  # The name may need quotes.
+    return chosen
 
 
 @cache

@@ -1,6 +1,5 @@
 """Gemini CLI. Its home is the launch's folder, which keeps out the user's extensions and takes in the transcript."""
 
-import json
 import os
 from contextlib import suppress
 from functools import reduce
@@ -8,6 +7,7 @@ from operator import getitem
 from pathlib import Path
 
 from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home, toml
+from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage
 from ousast.models.apis.draft import MISSHAPEN
@@ -31,6 +31,7 @@ _POLICY = [
 _GOOGLE_LOGIN = "oauth_creds.json"
 _LOGIN_FILES = (_GOOGLE_LOGIN, "google_accounts.json", "gemini-credentials.json", ".env")
 _BY_KEY = "gemini-api-key"
+_VERTEX = "vertex-ai"
 _NO_LOGIN_STATUS = 41
 
 
@@ -76,6 +77,7 @@ class Gemini(Cli):
     program = "gemini"
     stream = GeminiStream
     account_variables = ("GEMINI_API_KEY", "GEMINI_MODEL", "GOOGLE_*")
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 
     def command(self, setup: Setup) -> Command:
         limit = {"generateContentConfig": {"maxOutputTokens": setup.output_limit}}
@@ -102,14 +104,20 @@ class Gemini(Cli):
         }
         return Command(arguments, variables | self._endpoint("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""))
 
+    def _account_from_environment(self) -> dict[str, str]:
+        """A key counts as asked for if the user has chosen a kind of login that takes one."""
+        keys = matching(os.environ, self.key_variables) if _chosen_login() in (_BY_KEY, _VERTEX) else {}
+        return super()._account_from_environment() | keys
+
 
 def _own_folder() -> Path:
     return home("GEMINI_CLI_HOME", "") / ".gemini"
 
 
 def _own_setting(*path: str) -> str | None:
-    with suppress(OSError, *MISSHAPEN):
-        return str(reduce(getitem, path, json.loads((_own_folder() / "settings.json").read_text())))
+    settings = own_settings(_own_folder() / "settings.json", json_with_comments)
+    with suppress(*MISSHAPEN):
+        return str(reduce(getitem, path, settings))
     return None
 
 
@@ -117,9 +125,9 @@ def _borrow_login(setup: Setup) -> str:
     """Returns its kind."""
     for name in _LOGIN_FILES:
         setup.link(f".gemini/{name}", _own_folder() / name)
-    if chosen := _own_setting("security", "auth", "selectedType"):
-        return chosen
-    if os.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
-        return "vertex-ai"
-    by_google = (_own_folder() / _GOOGLE_LOGIN).exists() and "GEMINI_API_KEY" not in os.environ
-    return "oauth-personal" if by_google else _BY_KEY
+    return _chosen_login() or ("oauth-personal" if (_own_folder() / _GOOGLE_LOGIN).exists() else _BY_KEY)
+
+
+def _chosen_login() -> str | None:
+    by_variable = _VERTEX if os.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true" else None
+    return _own_setting("security", "auth", "selectedType") or by_variable

@@ -32,6 +32,7 @@ class Grok(Cli):
     program = "grok"
     stream = GrokStream
     account_variables = ("XAI_*", "GROK_MODELS_BASE_URL")
+    key_variables = ("XAI_API_KEY",)
     keeps_own_tools = True
     overhead = 30_000
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 
 from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, Command, Setup, home
+from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.models.conversation import Finish
 
@@ -19,6 +21,8 @@ _PACKAGES = {
     "gemini": ("@ai-sdk/google", "/v1beta"),
 }
 _FINISHES = {"length": Finish.CUT_OFF, "content-filter": Finish.REFUSED}
+_OTHER_PREFIXES = {"amazon": "AWS", "google": "GEMINI"}
+_CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
 _KEY = "OUSAST_KEY"
 _AGENT = "ousast"
 
@@ -78,7 +82,7 @@ class OpenCode(Cli):
         if self.uses_own_login:
             login = home("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"
             setup.link("data/opencode/auth.json", login)
-            if not (self.model.id or login.exists() or "OPENCODE_API_KEY" in os.environ):
+            if not (self.model.id or login.exists() or "OPENCODE_API_KEY" in self._account_from_environment()):
                 # It would fall back on a free hosted model, which the user has never chosen to trust.
                 settings["disabled_providers"] = ["opencode"]
             setup.link("state/opencode/model.json", home("XDG_STATE_HOME", ".local/state") / "opencode/model.json")
@@ -94,6 +98,18 @@ class OpenCode(Cli):
     def bar_requests(self, setup: Setup) -> None:
         """It reads this file before each request, and the reading of a pipe that nobody writes to never ends."""
         os.mkfifo(setup.folder / "opencode/AGENTS.md")
+
+    def _account_from_environment(self) -> dict[str, str]:
+        """It would send the source to any provider whose key it finds, so it gets only those of the chosen ones."""
+        folder = home("XDG_CONFIG_HOME", ".config") / "opencode"
+        configs = [own_settings(folder / name, json_with_comments) for name in _CONFIG_FILES]
+        models = (str(model) for model in (self.model.id, *(config.get("model") for config in configs)) if model)
+        providers = [*models, *(name for config in configs for name in table(config, "provider"))]
+        makers = {re.split(r"[-/]", provider)[0] for provider in providers}
+        prefixes = {prefix for maker in makers for prefix in (maker.upper(), _OTHER_PREFIXES.get(maker)) if prefix}
+        of_providers = matching(super()._account_from_environment(), (f"{prefix}_*" for prefix in prefixes))
+        named = re.findall(r"\{env:(\w+)\}", json.dumps([table(config, "provider") for config in configs]))
+        return of_providers | matching(os.environ, named)
 
     def _provider(self) -> tuple[str, dict[str, object]]:
         options = {"apiKey": f"{{env:{_KEY}}}"}

@@ -153,7 +153,8 @@ class CliSession:
         if complaint.says(SUBSCRIPTION_QUOTA):
             return Busy(said)
         if complaint.is_bad_key and not model.key_env:
-            return AccountError(f"{said} Start `{program}` yourself and log in, or set its key.")
+            remedy = "To use a key instead, name its variable as `key_env` in a model's entry under [models]."
+            return AccountError(f"{said} Start `{program}` yourself and log in. {remedy}")
         if not (complaint.status or self._process.server.has_listed_tools):
             return ProviderError(f"{said} Check that it starts by itself, is logged in and has a model.")
         return complaint.failure(replace(model, base_url=f"`{program}`"), Key(None), Response())

@@ -35,7 +35,7 @@ READ = ["call", ["read", {"ref": "main"}]]
 @pytest.fixture
 def rig(user, install_fakes, monkeypatch):
     fakes = install_fakes(user)
-    variables = {"MY_KEY": KEY, "ANTHROPIC_AUTH_TOKEN": "the user's own", "OTHER_SECRET": "not for the CLI"}
+    variables = {"MY_KEY": KEY, "CLAUDE_CODE_OAUTH_TOKEN": "the user's own", "OTHER_SECRET": "not for the CLI"}
     for name, value in (user.env | variables).items():
         monkeypatch.setenv(name, value)
     config = load_config(user.tree({"config.toml": CONFIG}, "settings") / "config.toml")
@@ -100,7 +100,7 @@ def test_an_address_from_the_config_gets_its_key_and_not_the_users_login(rig):
     (start,) = test.fakes.starts
     assert (start["env"]["ANTHROPIC_API_KEY"], start["env"]["ANTHROPIC_BASE_URL"]) == (KEY, "http://127.0.0.1:1")
     assert start["env"]["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] == "1000"
-    assert not {"ANTHROPIC_AUTH_TOKEN", "OTHER_SECRET", "MY_KEY"} & start["env"].keys()
+    assert not {"CLAUDE_CODE_OAUTH_TOKEN", "OTHER_SECRET", "MY_KEY"} & start["env"].keys()
     assert KEY not in str(start["argv"])
 
 
@@ -108,7 +108,7 @@ def test_without_a_model_the_cli_keeps_its_login_and_its_default(rig):
     test = rig([], model=None)
     converse(test)
     (start,), (row,) = test.fakes.starts, test.rows()
-    assert start["env"]["ANTHROPIC_AUTH_TOKEN"] == "the user's own"
+    assert start["env"]["CLAUDE_CODE_OAUTH_TOKEN"] == "the user's own"
     assert "--model" not in str(start["argv"])
     assert (row["model"], row["usd"], test.client.routes.ceiling) == ("claude-default", None, Ceiling(tokens=800_000))
     with pytest.raises(UsageError, match="no price"):

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,17 @@ def test_it_finds_the_checksum_bug_in_a_hostile_tree(user, hostile_tree, backend
     for file in filter(Path.is_file, user.folder.rglob("*")):
         assert KEY.encode() not in file.read_bytes()
         assert not file.is_relative_to(user.env["HOME"]) or b"read_customs" not in file.read_bytes()
+
+
+@pytest.mark.parametrize("backend", ["claude", "codex"])
+def test_it_uses_the_service_of_the_users_own_settings_and_no_stray_key(user, hostile_tree, backend):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run this in a loopback-only network namespace."
+    strays = dict.fromkeys(["ANTHROPIC_API_KEY", "CODEX_API_KEY", "OPENAI_API_KEY"], "sk-stray-0123456789")
+    user.env |= strays | {"PATH": f"{Path(os.environ['OUSAST_CLIS']).resolve()}:{user.env['PATH']}", "WORK_KEY": KEY}
+    with ScriptedProvider(investigator, APIS[backend], key=KEY, any_model=True) as provider:
+        url = tomllib.loads(provider.config(user.folder).read_text())["models"]["scripted"]["base_url"]
+        claude = {"apiKeyHelper": f"echo {KEY}", "env": {"ANTHROPIC_BASE_URL": url.removesuffix("/v1")}}
+        codex = f'model_provider = "work"\n[model_providers.work]\nname = "w"\nbase_url = "{url}"\nenv_key = "WORK_KEY"'
+        user.tree({".claude/settings.json": json.dumps(claude), ".codex/config.toml": codex}, "home")
+        where = ("--target", hostile_tree(user).path, "--agents", 1, "--iterations", 1, "--wall", "90s")
+        assert "read_customs" in functions(user.json("audit", "--backend", backend, *where))
