@@ -7,6 +7,7 @@ from ousast.agents import crew
 from ousast.agents.backends import folders
 from ousast.audit import cleaning
 from ousast.audit.context import AuditContext
+from ousast.audit.examining import examine
 from ousast.audit.model_plan import ModelPlan
 from ousast.audit.native_tasks import NativeTasks
 from ousast.audit.plan import BUILD, CANDIDATES, FACTS, FUZZ, Plan
@@ -17,20 +18,26 @@ from ousast.board.cards import Cards
 from ousast.board.decisions import Decisions
 from ousast.board.results import Results
 from ousast.board.schema import forget_old_probes, open_board
+from ousast.coverage.native_survey import survey
+from ousast.coverage.product import take_stock
 from ousast.errors import CannotRun, OusastError, UsageError
 from ousast.models.live import LiveClient
 from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
+from ousast.probe import named_settings
 from ousast.probe.recipe import load_recipe
 from ousast.report.progress import Progress
 from ousast.report.recorder import Recorder
 from ousast.report.state import AuditState
 from ousast.sandbox.local import Sandbox
+from ousast.source import tree
 from ousast.source.index import Index
+from ousast.source.polyglot.files import is_foreign
 from ousast.storage import digest, locked, write_atomically
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
+    from ousast.audit.novelty import Novelty
     from ousast.sandbox.cluster.pool import Pool
 
 _GRAVEST_FIRST = ("provider", "budget", "refused", "iterations", "wall")
@@ -49,10 +56,12 @@ def run_audit(
             held.enter_context(locked(target.audit_lock, wait=False))
         except BlockingIOError:
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
+        if not (model_plan and model_plan.replaying):
+            named_settings.keep(target)
         cleaning.sweep(target)
         folders.sweep()
         pool = None if cluster is None else _join(cluster, target, plan, sandbox, held)
-        run = held.enter_context(Run(target.workspace, _key(target, plan, model_plan)))
+        run = held.enter_context(Run(target.workspace, _key(target, plan, model_plan), _code_key(target)))
         if plan.file != run.folder / "run.toml":
             write_atomically(run.folder / "run.toml", as_toml(target, plan, model_plan).encode(errors="replace"))
         return _Audit(target, run, plan, model_plan, sandbox, pool, held).execute()
@@ -82,6 +91,10 @@ def _key(target: Target, plan: Plan, model_plan: ModelPlan | None) -> str:
     )
 
 
+def _code_key(target: Target) -> str:
+    return tree.content_key(target.source, target.folder / "hashes.json", skips=is_foreign)
+
+
 class _Audit:
     def __init__(
         self,
@@ -95,7 +108,7 @@ class _Audit:
     ) -> None:
         stop = Stopper(plan.wall, run.elapsed_before)
         stop.on_abort.append(sandbox.cancel)
-        self._recorder = Recorder(run, plan.since)
+        self._recorder = Recorder(run, plan.since, is_replay=bool(model_plan and model_plan.replaying))
         self._progress = Progress(self._state, lambda: stop.elapsed, self._recorder.follow)
         client = model_plan and held.enter_context(model_plan.client(target, run, self._progress.say))
         if isinstance(client, LiveClient):
@@ -105,7 +118,10 @@ class _Audit:
         self._context = AuditContext(
             target, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
         )
-        self._native = NativeTasks(self._context, self._is_mostly_another_language)
+        # What is left to do after the wall needs a sandbox that the wall has not stopped.
+        self._closing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
+        self._novelty: Novelty | None = None
+        self._native = NativeTasks(self._context, before_fuzzing=self._compare_known_findings)
         self._work = {FACTS: self._facts, **self._native.tasks}
         self._harnesses = self._native.harnesses
         if BUILD in plan.tasks and (language := audited_language(target)):
@@ -135,15 +151,29 @@ class _Audit:
                 # A run that never got going has nothing to resume, and must not use up the next one's time.
                 run.finish("error", resumable=bool(self._native.built or run.ledger.spent().calls))
                 raise
-        if stop.elapsed > stop.wall and not (stop.interrupted or self._native.built or context.leads is not None):
-            run.finish("wall", resumable=False)
-            raise CannotRun("The time ran out before the build was done, so nothing was examined. Raise --wall.")
         reason = self._stop_reason()
-        state = self._state()._replace(stop_reason=reason, sessions=crew.outcomes(run.ledger), changed=context.changed)
+        state = self._examined(self._state()._replace(stop_reason=reason, sessions=crew.outcomes(run.ledger)))
         # To `audit`, a spent budget is a normal end, and the next night has a new one. A Run file's holds for all.
         can_go_on = bool(context.plan.file) and reason == "budget" and "wall" not in context.stop_reasons
         run.finish(reason, resumable=stop.interrupted or can_go_on)
         return self._recorder.end(state, context.say)
+
+    def _examined(self, state: AuditState) -> AuditState:
+        """Return the state with its coverage and, with --since, the findings that the change answers for."""
+        context, probes = self._context, self._native.probes
+        native = None
+        if probes and context.product:
+            native = survey(context.product, probes, self._closing_sandbox, was_fuzzed=FUZZ in context.plan.tasks)
+        examination = examine(context, state.results, native, self._native.unbuilt)
+        counted = None
+        if self._novelty and not context.stop.interrupted:
+            counted = self._novelty.counted(state.results, probes.prober if probes else None)
+        return state._replace(examination=examination, counted=counted)
+
+    def _compare_known_findings(self) -> None:
+        """The base is built now if it is sure to be needed, so that its time comes out of the wall."""
+        if self._novelty and self._native.probes:
+            self._novelty.counted(self._state().results, self._native.probes.prober)
 
     def _tasks(self) -> list[Task]:
         plan, model_plan = self._context.plan, self._context.model_plan
@@ -156,32 +186,32 @@ class _Audit:
             return "interrupted"
         if context.model_plan and context.model_plan.replaying:
             return "replayed"
-        return next((reason for reason in _GRAVEST_FIRST if reason in context.stop_reasons), "done")
+        if reason := next((reason for reason in _GRAVEST_FIRST if reason in context.stop_reasons), None):
+            return reason
+        if self._native.unbuilt and context.stop.elapsed > context.stop.wall:
+            return "wall"
+        return "unbuilt" if self._native.unbuilt and context.leads is None else "done"
 
     def _facts(self) -> Status:
         context = self._context
         context.stage = "reading the source"
         with closing(Index(context.target)) as index:
             index.refresh(context.stop.ending.is_set)
-            if context.plan.since:
-                from ousast.source.changes import changed_functions
+            context.product = take_stock(context.target, index, load_recipe(context.target))
+            if since := context.plan.since:
+                from ousast.audit.novelty import Novelty  # Only --since pays for these imports.
+                from ousast.source.changes import change_since
 
-                context.changed = changed_functions(context.target, context.sandbox, index, context.plan.since)
-                context.say(f"Changed since {context.plan.since}, with their callers: {len(context.changed)} functions")
+                change = context.change = change_since(context.target, context.sandbox, index, since)
+                self._novelty = Novelty(context, change, self._closing_sandbox)
+                context.say(f"Changed since {since}, with their callers: {len(change.affected)} functions")
         Decisions(context.target, context.board).check()
         return Status.DONE
 
-    def _is_mostly_another_language(self) -> bool:
-        if CANDIDATES not in self._context.plan.tasks:
-            return False
-        from ousast.source.leads import languages
-
-        with closing(Index(self._context.target)) as index:
-            lines = languages(self._context.target, index)
-        return 2 * lines.get("c", 0) < sum(lines.values())
-
     def _state(self) -> AuditState:
         context, built = self._context, self._native.built
+        probes = self._native.probes
+        notes, build_notes = (probes.notes, probes.prober.build.manifest.notes) if probes else ([], ())
         return AuditState(
             run=context.run.id,
             target=context.target,
@@ -193,9 +223,9 @@ class _Audit:
             edges=built[0].probes.coverage.total() if built else None,
             results=Results(context.target, context.board, context.leads if context.plan.since else None),
             cards=Cards(context.board).tally(),
-            notes=[*context.notes, *(built[0].probes.notes if built else ())],
+            notes=[*context.notes, *(note for note in notes if note not in build_notes)],
+            details=[*context.details, *build_notes],
             spend=context.run.ledger.spent(),
             ceiling=context.model_plan and context.model_plan.routes.ceiling,
-            lacks_its_c=self._native.gave_up,
             cluster=context.cluster.tally if context.cluster else None,
         )

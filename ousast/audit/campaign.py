@@ -4,8 +4,9 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from ousast.board.native_probes import NativeProbes
 from ousast.board.triage import Finder
@@ -17,14 +18,18 @@ from ousast.probe.corpus import members
 from ousast.probe.fuzzer import Fuzzer
 from ousast.probe.replay import Ending, Execution
 from ousast.probe.reports import read_report
-from ousast.probe.schedule import Schedule, Turn
+from ousast.probe.schedule import Focus, Schedule, Turn
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import cores
+from ousast.source.facts import Function
 from ousast.source.index import Index
+from ousast.source.reach import CallGraph
+from ousast.source.survey import Survey
 
 _MOST_STINTS = 4096
 _MEASURED_AT_ONCE = 1024
 _SMALL_CORPUS = 2000
+_FIRST_INPUT = b"\n"
 _SITE_FRAMES = 4
 _IDLE_SECONDS = 0.2
 _MINIMISING_SECONDS = (0.5, 10.0)
@@ -34,10 +39,18 @@ _FATAL = ("crash", "oom")
 
 
 class Campaign:
-    def __init__(self, probes: NativeProbes, run: str, fuzzing: Sandbox, measuring: Sandbox | None = None) -> None:
+    def __init__(
+        self,
+        probes: NativeProbes,
+        run: str,
+        fuzzing: Sandbox,
+        measuring: Sandbox | None = None,
+        changed: Collection[Function] = (),
+    ) -> None:
         """Fuzzing has its own sandbox, so that it can be cancelled while what it found is still measured and triaged.
 
         Both may be on a cluster. A suspect is always triaged here, so no finding rests on a worker's word.
+        The harnesses that lead to `changed` functions get most of the time.
         """
         self._probes = probes
         self._measuring = measuring
@@ -52,7 +65,7 @@ class Campaign:
         self._pioneers: set[str] = set()
         self._next_hang = 0.0
         self._retired: set[Harness] = set()
-        self.schedule = Schedule(probes.in_service(), probes.coverage, probes.prober.edges)
+        self.schedule = Schedule(probes.in_service(), probes.coverage, probes.prober.edges, _focus(probes, changed))
 
     def run(self, deadline: float, ending: threading.Event) -> None:
         probes = self._probes
@@ -137,6 +150,8 @@ class Campaign:
     def _measure(self, harness: Harness, *, keep_all: bool) -> None:
         """Replay the inputs that are new to this harness on the exact build."""
         corpus = self._probes.corpus
+        if not self._coverage.edges(harness):  # A fuzzer that gets nowhere keeps no input, yet some code has run.
+            corpus.share(_FIRST_INPUT)
         present, measured = [*members(corpus.own(harness)), *members(corpus.shared)], self._coverage.measured(harness)
         self._coverage.forget(harness, measured.difference(path.name for path in present))
         # A program needs a process for each input, too dear for those that are known to reach nothing new.
@@ -165,7 +180,7 @@ class Campaign:
     def _is_harmless(self, execution: Execution, data: bytes) -> bool:
         """A bad write inside a library call is carried out, and could wreck a fuzzer as it loads its corpus."""
         report = read_report(execution.log)
-        if report and self._is_due((execution.harness, report.stack[:_SITE_FRAMES])):
+        if report and self._is_due((execution.harness, report.access, report.stack[:_SITE_FRAMES])):
             self._admit(execution.harness, data)
         return execution.ending is Ending.EXITED and not (report and report.fatal and report.access != "READ")
 
@@ -179,10 +194,19 @@ class Campaign:
         started = time.monotonic()
         if started >= self._next_hang:
             self._next_hang = math.inf
-            self._admit(harness, data)
+            self._admit(harness, data, is_slow=True)
             self._next_hang = started + (time.monotonic() - started) / _SHARE_FOR_HANGS
 
-    def _admit(self, harness: Harness, data: bytes) -> None:
+    def _admit(self, harness: Harness, data: bytes, *, is_slow: bool = False) -> None:
         with self._cores_for_triage:
-            for trial in self._probes.prober.run([data], [harness])[0]:
-                self._probes.triage.admit(trial, self._finder)
+            self._probes.triage.investigate(data, harness, self._finder, insist=not is_slow)
+
+
+def _focus(probes: NativeProbes, changed: Collection[Function]) -> Focus:
+    if not changed:
+        return Focus()
+    with closing(Survey(probes.target)) as index:
+        graph = CallGraph(index)
+        behind = {one.name: graph.behind(index.definitions(one.entry)) for one in probes.prober.harnesses}
+    lines = {(one.file, line) for one in changed for line in range(one.first_line, one.last_line + 1)}
+    return Focus({name for name, functions in behind.items() if not functions.isdisjoint(changed)}, lines)

@@ -9,10 +9,11 @@ from ousast.agents import crew
 from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import Plan
 from ousast.audit.stopping import Stopper
+from ousast.coverage.product import Product
 from ousast.models.launch import Client, Launch
 from ousast.plane.run import Run
 from ousast.plane.task import Status
-from ousast.probe.measured import LeadRun, Measured
+from ousast.probe.measured import Measured
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
 from ousast.storage import Database
@@ -20,6 +21,7 @@ from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.sandbox.cluster.pool import Pool
+    from ousast.source.changes import Change
 
 
 @dataclass
@@ -35,17 +37,24 @@ class AuditContext:
     model_plan: ModelPlan | None
     client: Client[Launch] | None
     cluster: "Pool | None"
-    changed: set[Function] | None = None
-    """With --since: the only functions that a model is paid to look at."""
+    product: Product | None = None
+    """None until the source has been read."""
+    change: "Change | None" = None
+    """What --since asks about."""
     leads: set[str] | None = None
     """The ids of those that this Run is about, once they are known."""
     stage: str = "starting"
     stop_reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
+    """Notes for --json alone, since the summary has obstacles in their place."""
     measurers: list[Callable[[], Measured]] = field(default_factory=list)
     """Each says, once the Tasks have ended, which lines ran in one language."""
-    lead_runs: dict[str, LeadRun] = field(default_factory=dict)
-    """By the lead's id."""
+
+    @property
+    def changed(self) -> set[Function] | None:
+        """With --since: the only functions that a model is paid to look at."""
+        return set(self.change.affected) if self.change else None
 
     def agents_status(self, stop: crew.Stop) -> Status:
         """How the `agents` Task ended, whatever its agents worked on."""

@@ -7,25 +7,31 @@ from ousast.agents import crew, recipe_writer, verifier
 from ousast.agents.replaying import replay_agents
 from ousast.audit.campaign import Campaign
 from ousast.audit.context import AuditContext
-from ousast.audit.plan import BUILD, FUZZ
+from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
 from ousast.board.dealing.dealer import Dealer
 from ousast.board.driver_admission import DriverAdmission
-from ousast.board.native_probes import open_native_probes
+from ousast.board.native_probes import NativeProbes, open_native_probes
+from ousast.coverage.native import compiled_lines
+from ousast.coverage.obstacles import Obstacle, failed_build
 from ousast.errors import BuildFailed, CannotRun
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
 from ousast.plane.task import Status
+from ousast.probe.build.cache import current_build
+from ousast.probe.recipe import advice, load_recipe
 from ousast.report.state import HarnessState
 from ousast.sandbox.local import Sandbox
+from ousast.source.tree import C_FAMILY
 
 _POLL_SECONDS = 0.1
+_OUT_OF_TIME = Obstacle("The time ran out before the build was done.", "Raise --wall.", is_gap=True)
+_NO_HARNESS = Obstacle("No program, driver or public function could be given input.", is_gap=True)
 
 
 class NativeTasks:
-    def __init__(self, context: AuditContext, is_a_sideline: Callable[[], bool]) -> None:
-        """`is_a_sideline` if the tree is mostly in another language, whose review a failed build must not end."""
+    def __init__(self, context: AuditContext, before_fuzzing: Callable[[], object]) -> None:
         self._context = context
-        self._is_a_sideline = is_a_sideline
+        self._before_fuzzing = before_fuzzing
         self._fuzzing_sandbox, self._measuring_sandbox = _another_sandbox(context), _another_sandbox(context)
         self._ending = threading.Event()
         self._recipe_writer = None
@@ -34,7 +40,10 @@ class NativeTasks:
                 context.target, context.sandbox, context.client, context.say
             )
         self._trouble: recipe_writer.Trouble | None = None
-        self.gave_up = False
+        self.probes: NativeProbes | None = None
+        """The build, even if it has no harness."""
+        self.unbuilt: Obstacle | None = None
+        """Why there is nothing to fuzz, if the build failed or gave no harness."""
         self.built: tuple[DriverAdmission, Campaign] | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
             BUILD: self._build,
@@ -61,6 +70,7 @@ class NativeTasks:
         self._fuzzing_sandbox.cancel()
 
     def _build(self) -> Status:
+        self.unbuilt = _OUT_OF_TIME
         if self._ending.is_set():
             return Status.UNFINISHED
         self._context.stage = "building"
@@ -79,29 +89,46 @@ class NativeTasks:
 
     def _open(self) -> Status:
         context = self._context
-        may_be_bare = ModelJob.AGENTS in context.plan.tasks
+        changed = [function for function in context.changed or () if function.file.endswith(C_FAMILY)]
         try:
-            opening = open_native_probes(context.target, context.sandbox, context.say, may_be_bare=may_be_bare)
+            # The probe service then finds this build, with its drivers for the change.
+            recipe = load_recipe(context.target)
+            context.held.enter_context(current_build(context.target, recipe, context.sandbox, context.say, changed))
+            opening = open_native_probes(context.target, context.sandbox, context.say, may_be_bare=True)
             admission = DriverAdmission(probes := context.held.enter_context(opening))
-            if not probes.prober.harnesses and not admission.interface.functions:
-                raise probes.nothing_to_run()
         except CannotRun as error:
             return self._give_up(error)
+        compiled_lines(probes.prober.build, context.sandbox)  # It is needed at the end, and must come out of the wall.
+        self.probes, self.unbuilt = probes, None
+        if not (probes.prober.harnesses or (ModelJob.AGENTS in context.plan.tasks and admission.interface.functions)):
+            self._say_in_full(probes.nothing_to_run())
+            self.unbuilt = _NO_HARNESS
+            return Status.FAILED
         probes.make_room = self._fuzzing_sandbox.paused
-        self.built = admission, Campaign(probes, context.run.id, self._fuzzing_sandbox, self._measuring_sandbox)
+        edited = [function for function in changed if context.change and function in context.change.edited]
+        campaign = Campaign(probes, context.run.id, self._fuzzing_sandbox, self._measuring_sandbox, edited or changed)
+        self.built = admission, campaign
         return Status.DONE
 
     def _give_up(self, error: CannotRun) -> Status:
-        if not self._is_a_sideline():
+        """The audit goes on with the other languages, and ends with a summary that says what was not examined."""
+        context = self._context
+        if not (isinstance(error, BuildFailed) or CANDIDATES in context.plan.tasks):
             raise error
-        self.gave_up = True
-        self._context.notes.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
+        self._say_in_full(error)
+        context.details.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
+        self.unbuilt = failed_build(str(error).replace(advice(context.target), "").strip())
         return Status.FAILED
+
+    def _say_in_full(self, error: CannotRun) -> None:
+        for line in str(error).splitlines():
+            self._context.say(line)
 
     def _fuzz(self) -> Status:
         if not self.built:
             return Status.UNFINISHED
         (admission, campaign), context = self.built, self._context
+        self._before_fuzzing()
         context.stage = "fuzzing"
         context.say(f"Fuzzing {len(admission.probes.prober.harnesses)} harnesses")
         campaign.run(context.stop.started + context.stop.wall - min(2.0, context.stop.wall / 30), self._ending)

@@ -6,6 +6,7 @@ from functools import partial
 from ousast.agents.crew import Stop
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, PROVE, Plan
+from ousast.board import lead_runs
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
@@ -18,8 +19,9 @@ from ousast.review.gathering import gather
 from ousast.review.hunt import CASES_PER_HUNT
 from ousast.review.proving.prover import HUNTER, Prover, ProverContext
 from ousast.sandbox.local import Sandbox
-from ousast.source.changes import changed_functions
+from ousast.source.changes import change_since
 from ousast.source.facts import Function
+from ousast.source.polyglot.files import language_of
 from ousast.source.polyglot.model import MODULE_CODE
 from ousast.workspace import Target
 
@@ -28,6 +30,8 @@ class ReviewTasks:
     def __init__(self, context: AuditContext) -> None:
         self._context = context
         self._cases: list[Case] = []
+        self._others: list[Case] = []
+        """With --since, the cases outside the change."""
         self._prover: Prover | None = None
         self._funnel: Funnel | None = None
         self.tasks: dict[str, Callable[[], Status]] = {
@@ -45,13 +49,22 @@ class ReviewTasks:
         tree, leads = Tree(context.target), Leads(context.board)
         decided = Decisions(context.target, context.board).standing()
         cases, gone, notes = gather(tree, context.plan.sarif, leads.all(), decided)
-        leads.replace_all([*(case.lead for case in cases), *gone])
+        recipe = load_recipe(context.target)
+        excluded = {case for case in cases if recipe.excludes_function(case.lead.file, case.lead.function)}
+        # What a review has paid for is kept, in case the setting changes back.
+        kept = [case.lead for case in cases if case not in excluded or case.lead.standing is not Standing.UNREVIEWED]
+        cases = [case for case in cases if case not in excluded]
+        leads.replace_all([*kept, *gone])
         context.notes += notes
         proving = ProverContext(
             context.board, context.sandbox, context.held, context.run.id, context.stop.ending, context.say
         )
         self._prover = Prover(tree, cases, proving)
-        self._cases = [case for case in cases if context.changed is None or _is_in(case, context.changed)]
+        context.measurers.append(self._prover.measured)
+        changed = context.changed
+        self._cases = [case for case in cases if changed is None or _is_in(case, changed)]
+        if changed and any(language_of(function.file) for function in changed):
+            self._others = [case for case in cases if not _is_in(case, changed)]
         context.leads = {case.lead.id for case in self._cases}
         context.say(f"Candidates for review: {len(self._cases)}")
         if PROVE not in context.plan.tasks:
@@ -62,7 +75,9 @@ class ReviewTasks:
         if not self._prover:
             return Status.UNFINISHED
         is_done = self._prover.try_markers(self._cases)
-        self._context.notes += self._prover.notes
+        self._context.details += self._prover.notes
+        if self._others:  # A change can open a sink from afar, and trying costs nothing.
+            self._prover.try_markers(self._others)
         self._open_funnel(self._prover)
         return Status.DONE if is_done else Status.UNFINISHED
 
@@ -83,7 +98,11 @@ class ReviewTasks:
                 context.client, context.run.id, threads, threat, context.stop.ending, context.say, prover
             )
             self._funnel = Funnel(prover.tree, cases, Leads(context.board), paid)
+        self._record(prover)
+
+    def _record(self, prover: Prover) -> None:
         prover.record()
+        lead_runs.save(self._context.target, prover.lead_runs([*self._cases, *self._others]))
 
     def _triage(self) -> Status:
         return self._ended(self._funnel.triage()) if self._funnel else Status.UNFINISHED
@@ -98,7 +117,7 @@ class ReviewTasks:
         if BUILD not in self._context.plan.tasks:
             self._context.stage = "reviewing"
         status = self._ended(self._funnel.hunt(job, partial(self._context.run.more_may_come, job)))
-        self._prover.record()
+        self._record(self._prover)
         return Status.UNFINISHED if status is Status.DONE and self._funnel.is_waiting_for(job) else status
 
     def _ended(self, stop: Stop | None) -> Status:
@@ -118,7 +137,7 @@ def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
     tree, board = Tree(target), open_board(target)
     tree.index.refresh()
     cases = gather(tree, plan.sarif, Leads(board).all()).cases
-    changed = plan.since and changed_functions(target, sandbox, tree.index, plan.since)
+    changed = plan.since and set(change_since(target, sandbox, tree.index, plan.since).affected)
     decided = {*Decisions(target, board).standing(), *(lead.id for lead in Leads(board).all(Standing.PROVEN))}
     waiting = [case for case in cases if case.lead.standing is Standing.UNREVIEWED and case.lead.id not in decided]
     return len(batches([case for case in waiting if not plan.since or _is_in(case, changed or set())], CASES_PER_HUNT))

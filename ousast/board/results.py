@@ -4,12 +4,14 @@ from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
+from ousast.board import lead_runs
 from ousast.board.baseline import Baseline
 from ousast.board.crashes import Crashes, Entry, Status
 from ousast.board.decisions import Decisions
 from ousast.board.leads import Lead, Leads, Standing
 from ousast.errors import UsageError
 from ousast.probe.grading import Severity
+from ousast.probe.measured import LeadRun
 from ousast.storage import Database
 from ousast.workspace import Target
 
@@ -31,8 +33,14 @@ class Changes(NamedTuple):
 
 
 class Results:
-    def __init__(self, target: Target, board: Database, scope: Set[str] | None = None) -> None:
-        """Leads whose ids are not in `scope` are listed only if they are findings."""
+    def __init__(
+        self, target: Target, board: Database, scope: Set[str] | None = None, before: Sequence[str] | None = None
+    ) -> None:
+        """Leads whose ids are not in `scope` are listed only if they are findings.
+
+        `before` has the ids of the findings that are not new. By default, those stood before the latest Run.
+        """
+        self._before = before
         self.target = target
         self.crashes = Crashes(target, board)
         self.decisions = Decisions(target, board).standing()
@@ -69,8 +77,16 @@ class Results:
         return [item for item in self._everything() if self._is_dismissed(item)] if self.decisions else []
 
     @cached_property
+    def lead_runs(self) -> dict[str, LeadRun]:
+        return lead_runs.load(self.target)
+
+    @cached_property
+    def before(self) -> Sequence[str]:
+        return Baseline.load(self.target).before if self._before is None else self._before
+
+    @cached_property
     def changes(self) -> Changes:
-        before = set(Baseline.load(self.target).before)
+        before = set(self.before)
         return Changes(
             new=[item.id for item in self.findings if item.id not in before],
             known=[item.id for item in self.findings if item.id in before],
@@ -135,8 +151,11 @@ class Results:
         fields = lead._asdict()
         for internal in ("standing", "code", "basis", "offset"):
             del fields[internal]
+        run = self.lead_runs.get(lead.id)
         return fields | {
             "status": self.status(lead),
+            "execution": run and run.outcome,
+            "execution_why": (run and run.why) or None,
             "citations": [citation._asdict() for citation in lead.citations],
             "frames": [lead.function],
             "bundle": None,

@@ -15,6 +15,7 @@ from ousast.models.ledger import Ledger, index_file
 from ousast.plane.attribution import attribution
 from ousast.plane.registry import Registry, RunState
 from ousast.plane.task import Graph, Task
+from ousast.storage import write_atomically
 from ousast.workspace import Workspace
 
 SAVE_SECONDS = 2.0
@@ -23,10 +24,11 @@ SAVE_SECONDS = 2.0
 class Run:
     """Resumes the latest Run with this key if it was interrupted or killed, or else starts a new one.
 
+    A Run that is resumed on other code, as `code_key` tells, keeps its spend and gets a fresh clock.
     Leaving a `with` block without `finish` leaves the Run resumable.
     """
 
-    def __init__(self, workspace: Workspace, key: str) -> None:
+    def __init__(self, workspace: Workspace, key: str, code_key: str = "") -> None:
         with ExitStack() as held:
             registry = held.enter_context(closing(Registry(workspace)))
             with registry.exclusively():
@@ -47,8 +49,12 @@ class Run:
         self.id = state.id
         self.folder = registry.folder(state.id)
         self.resumed = earlier is not None
-        self.elapsed_before = state.elapsed
-        """The seconds that earlier attempts used."""
+        key_file = self.folder / "code"
+        is_same_code = not key_file.exists() or key_file.read_text() == code_key
+        self.elapsed_before = state.elapsed if is_same_code else 0.0
+        """The seconds that earlier attempts on this code used."""
+        registry.save(RunState(self.id, self.elapsed_before))
+        write_atomically(key_file, code_key)
         self._workspace = workspace
         self._registry = registry
         self._graph = Graph([])

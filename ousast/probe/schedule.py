@@ -3,8 +3,9 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ousast.probe.build.manifest import Harness, Origin
 from ousast.probe.coverage import Coverage, edge_numbers
@@ -18,6 +19,8 @@ _QUIET_SECONDS = 5
 # Harnesses with the same edges can still differ in what a sanitizer sees, such as a missing terminator.
 _WORTH_OF_A_SHARED_EDGE = 0.05
 _WEIGHT_OF_FRUITFUL_TIME = 0.3
+_SHARES_FOR_A_CHANGE = 4
+_WEIGHT_OF_ENTERING = 4
 
 
 @dataclass
@@ -53,13 +56,27 @@ class Turn:
     seconds: float
 
 
+class Focus(NamedTuple):
+    """The code that a change has touched."""
+
+    harnesses: Set[str] = frozenset()
+    """The names of those that may lead to it, going by the calls in the source."""
+    lines: Set[tuple[str, int]] = frozenset()
+
+
 class Schedule:
     """Every harness gets a short try. After that, time goes by the edges only it reaches, and by recent gains."""
 
     def __init__(
-        self, harnesses: Sequence[Harness], coverage: Coverage, places: Callable[[Harness], Sequence[Frame | None]]
+        self,
+        harnesses: Sequence[Harness],
+        coverage: Coverage,
+        places: Callable[[Harness], Sequence[Frame | None]],
+        focus: Focus,
     ) -> None:
-        self.accounts = [Account(harness) for harness in harnesses]
+        self.accounts = [Account(one) for one in sorted(harnesses, key=lambda one: one.name not in focus.harnesses)]
+        self._focus = focus
+        self._changed_edges = 0
         self._coverage = coverage
         self._places = places
         self._numbers: dict[tuple[Frame | None, int], int] = {}
@@ -116,6 +133,8 @@ class Schedule:
                 for place in places:
                     seen[place] += place is not None
                     numbers.append(self._numbers.setdefault((place, seen[place]), len(self._numbers)))
+                    if place and (place.file, place.line) in self._focus.lines:
+                        self._changed_edges |= 1 << numbers[-1]
                 self._renumbering[harness.binary] = numbers
         numbers = self._renumbering[harness.binary]
         bits = bytearray(len(self._numbers) // 8 + 1)
@@ -140,4 +159,14 @@ class Schedule:
                 account.edges & ~credited
             ).bit_count() + _WORTH_OF_A_SHARED_EDGE * account.edges.bit_count()
             credited |= account.edges
-        return weights
+        return self._favouring_the_change(weights)
+
+    def _favouring_the_change(self, weights: dict[Harness, float]) -> dict[Harness, float]:
+        """However small a changed function is, the harnesses that lead to it outweigh all the others."""
+        favoured = {
+            account.harness: _WEIGHT_OF_ENTERING if account.edges & self._changed_edges else 1
+            for account in self.accounts
+            if account.harness.name in self._focus.harnesses or account.edges & self._changed_edges
+        }
+        bonus = _SHARES_FOR_A_CHANGE * sum(weights.values()) / (sum(favoured.values()) or 1)
+        return {harness: weight + bonus * favoured.get(harness, 0) for harness, weight in weights.items()}

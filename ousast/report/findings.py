@@ -20,6 +20,8 @@ def findings_text(results: Results, *, in_full: bool) -> Iterator[str]:
         accepted = " (accepted)" if item.id in results.decisions else ""
         grades = f"{results.status(item):9}  {item.severity:6}  {item.cwe}"
         yield harmless(f"  {item.id}  {grades}  {item.title}{accepted}{new}")
+        if isinstance(item, Entry) and item.caveat:
+            yield f"      {item.caveat}"
         if isinstance(item, Lead) and item.standing is Standing.REVIEWED and in_full:
             yield f"      {harmless(item.why)}"
     if any(results.changes):
@@ -54,6 +56,9 @@ def remark(item: Item, results: Results) -> str:
     if decision := results.decisions.get(item.id):
         return f"{item.title}: {decision.why}"
     if isinstance(item, Entry):
-        return f"{item.reason or item.kind} in {item.place}"
+        return f"{item.reason or item.kind} in {item.place}" + (f". {item.caveat}" if item.unreached else "")
     remarks = {Standing.UNDECIDED: f"the votes were {item.votes}", Standing.DROPPED: item.why}
-    return f"{item.title}: {remarks.get(item.standing, item.evidence)}"
+    text = f"{item.title}: {remarks.get(item.standing, item.evidence)}"
+    if run := results.lead_runs.get(item.id):
+        return f"{text} [{run.outcome}: {run.why}]" if run.why else f"{text} [{run.outcome}]"
+    return text

@@ -1,57 +1,58 @@
-"""`--fail-on`: whether an audit lets a build pass."""
+"""The exit status of an audit, and with `--fail-on`, whether it lets a build pass."""
 
-from collections.abc import Set
-from contextlib import closing
-
-from ousast.board.crashes import Entry
-from ousast.board.results import Item, Results
+from ousast.board.results import Item
 from ousast.errors import Cancelled, CannotRun
 from ousast.probe.grading import Severity
+from ousast.probe.measured import LeadOutcome
 from ousast.report.state import AuditState
-from ousast.source.facts import Function, bare_name
-from ousast.source.index import Index
-from ousast.workspace import Target
+from ousast.source.caps import harmless
 
 _FOUND = 1
 
 
 def verdict(state: AuditState, fail_on: str | None) -> tuple[int, str]:
-    """An exit status, and why."""
+    """Return the exit status, and one line that says why. An audit without a gate that did its job has no line."""
+    status, why = _verdict(state, fail_on)
+    return status, harmless(why)
+
+
+def _verdict(state: AuditState, fail_on: str | None) -> tuple[int, str]:
     if state.stop_reason == "interrupted":
         return Cancelled.exit_status, ""
-    if not fail_on and state.lacks_its_c:
-        return CannotRun.exit_status, "This audit is not complete: the C and C++ code was not examined."
-    if not fail_on:
-        return CannotRun.exit_status if state.stop_reason == "provider" else 0, ""
-    threshold = Severity.LOW if fail_on == "dos" else Severity(fail_on)
-    order = list(Severity)
-    grave = [item for item in state.results.findings if item.severity in order[: order.index(threshold) + 1]]
-    counted = grave if state.changed is None else _touched(grave, state.results, state.changed)
-    others = f" Outside the change, and not counted: {len(grave) - len(counted)}." if counted != grave else ""
+    examination = state.examination
+    grave = _grave(state, fail_on) if fail_on else []
+    counted = [item for item in grave if state.counted is None or item.id in state.counted]
+    what = "Findings and denials of service" if fail_on == "dos" else f"Findings of severity {fail_on} or above"
+    older = f" Older than the change, and not counted: {len(grave) - len(counted)}." if counted != grave else ""
     if counted:
-        return _FOUND, f"Failed. Findings of severity {threshold} or above: {len(counted)}.{others}"
+        return _FOUND, f"Failed. {what}: {len(counted)}.{older}"
+    if examination.failure:
+        return CannotRun.exit_status, examination.failure
+    if not fail_on and state.stop_reason == "provider":
+        return CannotRun.exit_status, "The audit is not complete: the provider kept failing."
+    if not fail_on:
+        return 0, ""
     if state.gaps:
-        return CannotRun.exit_status, f"Cannot pass, since code was left unexamined. {' '.join(state.gaps)}"
-    return 0, f"Passed. Findings of severity {threshold} or above: 0.{others}"
+        more = f" The summary lists {len(state.gaps) - 1} more." if state.gaps[1:] else ""
+        acceptance = f" {examination.acceptance}" if examination.gaps else ""
+        return CannotRun.exit_status, f"Cannot pass, since code was left unexamined. {state.gaps[0]}{more}{acceptance}"
+    return 0, f"Passed. {what}: 0.{older} {' '.join(_reach(state))}"
 
 
-def _touched(findings: list[Item], results: Results, changed: Set[Function]) -> list[Item]:
-    """A mere caller does not count on a stack, since a dispatcher is on that of every old bug."""
-    edited = {bare_name(function.name) for function in _without_mere_callers(changed, results.target)}
-
-    def is_touched(entry: Entry) -> bool:
-        if not entry.line:
-            return True  # Nothing says that it lies elsewhere.
-        lies_in = any(one.file == entry.file and one.first_line <= entry.line <= one.last_line for one in changed)
-        return lies_in or not edited.isdisjoint(map(bare_name, entry.frames))
-
-    scope = results.scope or ()
-    return [item for item in findings if (is_touched(item) if isinstance(item, Entry) else item.id in scope)]
+def _grave(state: AuditState, fail_on: str) -> list[Item]:
+    results, order = state.results, list(Severity)
+    if fail_on == "dos":
+        return [*results.findings, *(entry for entry in results.rejected if entry.denial_of_service)]
+    return [item for item in results.findings if item.severity in order[: order.index(Severity(fail_on)) + 1]]
 
 
-def _without_mere_callers(changed: Set[Function], target: Target) -> list[Function]:
-    """An edit brings all of a function's callers into `changed`, and being a caller brings none."""
-    with closing(Index(target)) as index:
-        callers = {one: {call.caller for call in index.callers(one)} - {one} for one in changed}
-    calling = set().union(*callers.values())
-    return [one for one in changed if one not in calling or (callers[one] and callers[one] <= changed)]
+def _reach(state: AuditState) -> list[str]:
+    """Return the sentences that say what a pass rests on."""
+    examination, results = state.examination, state.results
+    sentences = [examination.headline]
+    runs = (results.lead_runs.get(lead.id) for lead in results.unjudged)
+    if traced := sum(not run or run.outcome is LeadOutcome.TRACED_ONLY for run in runs):
+        sentences.append(f"Leads that were traced, and neither run nor reviewed: {traced}.")
+    if accepted := sum(obstacle.is_gap for obstacle in examination.obstacles):
+        sentences.append(f"Gaps that `min_coverage` accepts: {accepted}.")
+    return sentences

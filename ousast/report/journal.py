@@ -1,10 +1,12 @@
 """What a Run writes down as it goes, so that a report can be made at any moment, by another process too."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast import formats
+from ousast.report.examination import Examination
 from ousast.report.state import AuditState, HarnessState
 
 MOST_SAMPLES = 240
@@ -27,6 +29,11 @@ class Journal(NamedTuple):
     harnesses: list[HarnessState]
     notes: list[str]
     samples: list[Sample]
+    target: str | None = None
+    before: Sequence[str] | None = None
+    """The ids of the findings that stood before the Run."""
+    examination: Examination | None = None
+    """None until the Run has ended."""
 
     @classmethod
     def load(cls, run_folder: Path) -> "Journal | None":
@@ -35,6 +42,7 @@ class Journal(NamedTuple):
             return stored._replace(
                 harnesses=list(map(HarnessState._make, stored.harnesses)),
                 samples=list(map(Sample._make, stored.samples)),
+                examination=stored.examination and Examination.restored(stored.examination),
             )
         except (OSError, ValueError, TypeError):
             return None
@@ -62,7 +70,11 @@ class Journalist:
         now = Sample(round(state.elapsed, 1), state.edges, state.spend.tokens, state.spend.usd)
         self._samples = _thinned([*(sample for sample in self._samples if sample.seconds < now.seconds), now])
         scope = None if state.results.scope is None else sorted(state.results.scope)
-        return Journal(self._since, scope, state.bill, state.harnesses, state.notes, self._samples)
+        examination = state.examination if state.stop_reason else None
+        target, before = state.target.name, state.results.before
+        return Journal(
+            self._since, scope, state.bill, state.harnesses, state.notes, self._samples, target, before, examination
+        )
 
 
 def _thinned(samples: list[Sample]) -> list[Sample]:

@@ -6,14 +6,17 @@ from ousast.board.results import Item, Results
 from ousast.board.write_up import EXIT_STATUSES, block, code
 from ousast.report.night import Night
 from ousast.report.sheet import Sheet, Sheets
+from ousast.source.caps import harmless
 
 
 def markdown(night: Night) -> str:
     results = night.results
     parts = [f"# Audit of {code(results.target.name)}", night.headline]
     parts.append(f"Findings: {results.count}. Since the last run: {results.changes}.")
-    if gaps := " ".join(night.gaps()):
-        parts.append(f"**This audit is not complete.** {gaps}")
+    if night.examination:
+        parts.append(f"Coverage: {night.examination.headline}")
+    if gaps := [f"- {code(harmless(gap))}" for gap in night.gaps()]:
+        parts += ["**This audit is not complete.**", "\n".join(gaps)]
     for sheet in map(Sheets(results).of, results.findings):
         parts += _sections(sheet, "##")
     return "\n\n".join(parts) + "\n"

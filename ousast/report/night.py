@@ -1,4 +1,4 @@
-"""A target's latest Run as the disk has it, and what that Run left undone."""
+"""One Run of a target as the disk has it, and what that Run left undone."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.ledger import runs_folder
 from ousast.plane.attribution import Attribution, attribution
 from ousast.plane.task import Status
+from ousast.report.examination import Examination
 from ousast.report.journal import Journal
 from ousast.report.state import clock
 from ousast.report.summary import STOPS
@@ -24,6 +25,7 @@ _CUT_SHORT = {
     "interrupted": "was interrupted",
     "provider": "was cut short by a failing provider",
 }
+_NEED_A_BUILD = ("build", "fuzz", ModelJob.RECIPE, ModelJob.AGENTS, ModelJob.VERIFY)
 
 
 class Night(NamedTuple):
@@ -33,15 +35,20 @@ class Night(NamedTuple):
     """Both are None if there was no audit, or its folder is gone."""
 
     @classmethod
-    def load(cls, target: Target, board: Database) -> "Night":
-        run = Baseline.load(target).run
+    def load(cls, target: Target, board: Database, run: str | None = None) -> "Night":
+        """Return the Run with that id, or else the target's latest."""
+        run = run or Baseline.load(target).run
         if not (run and (journal := Journal.load(runs_folder(target.workspace) / run))):
             return cls(Results(target, board))
-        results = Results(target, board, None if journal.scope is None else set(journal.scope))
+        results = Results(target, board, None if journal.scope is None else set(journal.scope), journal.before)
         try:
             return cls(results, journal, attribution(target.workspace, run))
         except UsageError:
             return cls(results)
+
+    @property
+    def examination(self) -> Examination | None:
+        return self.journal.examination if self.journal else None
 
     @property
     def headline(self) -> str:
@@ -54,7 +61,14 @@ class Night(NamedTuple):
         return f"Run {run} ended after {took}: {STOPS[status]}."
 
     def gaps(self) -> Iterator[str]:
-        """What was asked for and not examined. These sentences hold no text from the target."""
+        """Yield sentences on what was asked for and not examined. They may quote the target."""
+        if examination := self.examination:
+            yield from filter(None, [examination.failure])
+            yield from (gap.what for gap in examination.gaps)
+        yield from self.other_gaps()
+
+    def other_gaps(self) -> Iterator[str]:
+        """Yield the gaps that no setting can accept: work that was cut short, and leads that a model left open."""
         if not (self.journal and self.attribution):
             yield "Without the journal of an audit, nothing says what was examined."
             return
@@ -63,6 +77,8 @@ class Night(NamedTuple):
         tasks = {task["task"]: task["status"] for task in self.attribution["tasks"]}
         if tasks.get(ModelJob.RECIPE) == Status.DONE:
             tasks.pop("build", None)  # If that failed, the recipe mended it.
+        if self.examination and self.examination.is_unbuilt:  # Its gap says more than the Tasks that it held up.
+            tasks = {name: state for name, state in tasks.items() if name not in _NEED_A_BUILD}
         if undone := [f"{name} ({state})" for name, state in tasks.items() if state != Status.DONE]:
             yield f"Tasks not done: {', '.join(undone)}."
         harnesses = self.journal.harnesses
@@ -72,3 +88,5 @@ class Night(NamedTuple):
             waiting = self.results.leads(Standing.UNREVIEWED)
             if count := sum(not (lead.needs_sanitizer and ModelJob.AGENTS in tasks) for lead in waiting):
                 yield f"Leads left unreviewed: {count}."
+            if undecided := self.results.leads(Standing.UNDECIDED):
+                yield f"Leads that the model left undecided: {len(undecided)}. Settle each with `accept` or `dismiss`."

@@ -12,6 +12,7 @@ from ousast.board.leads import Standing
 from ousast.board.write_up import EXIT_STATUSES
 from ousast.probe.grading import Severity
 from ousast.report import attribution, chart
+from ousast.report.coverage_table import folders
 from ousast.report.findings import remark
 from ousast.report.night import Night
 from ousast.report.sheet import Sheets
@@ -36,6 +37,9 @@ def page(night: Night) -> str:
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         version=VERSION,
         gaps=[*night.gaps()],
+        notes=[*night.other_gaps(), *night.journal.notes] if night.journal else [],
+        examination=night.examination,
+        folders=folders(night.examination.coverage) if night.examination else [],
         severities=list(Severity),
         tally=Counter(item.severity for item in results.findings),
         findings=[*map(sheets.of, results.findings)],

@@ -59,7 +59,7 @@ class Sheets:
     def __init__(self, results: Results) -> None:
         self._results = results
         self._new = set(results.changes.new)
-        self._lines = cache(partial(access.lines, results.target.source))
+        self._lines = cache(partial(access.own_lines, results.target.source))
 
     def of(self, item: Item) -> Sheet:
         status = self._results.status(item)
@@ -81,6 +81,7 @@ class Sheets:
 
     def _of_crash(self, entry: Entry) -> Iterator[tuple[str, str | None]]:
         yield "Rejected", entry.reason
+        yield "Note", entry.caveat
         yield "Found by", f"{entry.found_by}, through {entry.harness}"
         yield "A model's check of the driver", entry.review and f"{entry.review}: {entry.review_why}"
 
@@ -98,7 +99,7 @@ class Sheets:
         if not (item.file and item.line) or self._results.status(item) == Status.FIXED:
             return []
         if isinstance(item, Entry) and item.file.startswith(DRIVERS) and not self._lines(item.file):
-            return surroundings(access.lines(self._results.crashes.folder(item), item.file), item.line)
+            return surroundings(access.own_lines(self._results.crashes.folder(item), item.file), item.line)
         return surroundings(self._lines(item.file), item.line)
 
     def _evidence(self, entry: Entry) -> Evidence | None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ousast.board.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Spend
+from ousast.report.examination import Examination
 from ousast.sandbox.cluster.tally import Tally
-from ousast.source.facts import Function
 from ousast.workspace import Target
 
 
@@ -32,19 +32,20 @@ class AuditState(NamedTuple):
     results: Results
     cards: dict[str, int]
     notes: list[str]
-    """What the build left out, and why."""
+    """What went wrong along the way."""
     spend: Spend
     ceiling: Ceiling | None
-    lacks_its_c: bool = False
-    """The C and C++ did not build, and the audit went on with the other languages."""
+    details: Sequence[str] = ()
+    """Notes for --json alone, since the summary has obstacles in their place."""
     cluster: Tally | None = None
     sessions: Mapping[str, int] = {}
     """How many came to each outcome. Counted only at the end."""
     gaps: Sequence[str] = ()
-    """What was asked for and left undone. Known only at the end, as are the next two."""
+    """What was asked for and left undone. Known only at the end, as are the next three."""
     page: Path | None = None
-    changed: Set[Function] | None = None
-    """With --since: the changed functions and their callers."""
+    examination: Examination = Examination()
+    counted: Set[str] | None = None
+    """With --since: the ids of the findings that the change answers for."""
 
     @property
     def coverage(self) -> str:
@@ -71,7 +72,9 @@ class AuditState(NamedTuple):
             "cluster": self.cluster and vars(self.cluster),
             "cards": self.cards,
             "sessions": self.sessions,
-            "notes": self.notes,
+            "notes": [*self.notes, *self.details, *self.examination.notes()],
+            **self.examination.as_json(),
+            "new_with_change": None if self.counted is None else sorted(self.counted),
             "unexamined": self.gaps,
             "report": self.page,
             "usd": self.spend.usd,

@@ -117,6 +117,16 @@ class NativeIndex:
         files = (reach - shadowed) | {function.file}
         return [call for call in calls if call.caller.file in files and _fits(function.name, call.callee)]
 
+    def users(self, name: str) -> list[Function]:
+        """Return the functions that use a macro, a constant or a variable, also through other macros."""
+        names = """
+            WITH RECURSIVE names (short) AS (
+                SELECT ? UNION SELECT via.short FROM names JOIN uses USING (short)
+                JOIN symbols via ON via.id = owner AND via.kind = 'macro'
+            ) SELECT owner FROM uses WHERE short IN names
+        """
+        return self._functions(f"AND s.id IN ({names}) ORDER BY f.path, s.id", last_component(name))
+
     def includes(self) -> list[tuple[str, str]]:
         query = "SELECT path, name FROM includes JOIN files ON id = file ORDER BY path, position"
         return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self._database.rows(query)]

@@ -1,22 +1,51 @@
-"""How many calls lie between each function and the nearest place where input comes in."""
+"""What each function of C and C++ leads to, and how many calls it lies from a place where input comes in."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from ousast.source.facts import DRIVER_ENTRY
-from ousast.source.survey import Node
+from ousast.source.facts import DRIVER_ENTRY, Function
+from ousast.source.survey import Node, Survey
 
 _MAINS = ("main", "wmain")
 
 
-def distances(nodes: Sequence[Node]) -> list[tuple[int, str] | None]:
-    """For each function among the nodes: its distance and the entry point's name, or None if there is no way."""
+class CallGraph:
+    def __init__(self, index: Survey) -> None:
+        with index.unchanging():
+            self._nodes, functions = index.graph(), index.functions()
+        numbers = (number for number, node in enumerate(self._nodes) if node.is_function)
+        self._functions = dict(zip(numbers, functions, strict=True))
+        self._numbers = {function: number for number, function in self._functions.items()}
+        self._in_file, self._shared = _by_name(self._nodes)
+
+    def behind(self, functions: Iterable[Function], stop_at: Container[Function] = ()) -> set[Function]:
+        """Return these functions and all that they may call, without going through those in `stop_at`."""
+        seen = {self._numbers[one] for one in functions if one in self._numbers and one not in stop_at}
+        waiting = list(seen)
+        while waiting:
+            node = self._nodes[waiting.pop()]
+            for name in node.uses:
+                for number in self._in_file.get((node.file, name)) or self._shared.get(name, []):
+                    if number not in seen and self._functions.get(number) not in stop_at:
+                        seen.add(number)
+                        waiting.append(number)
+        return {self._functions[number] for number in seen if number in self._functions}
+
+
+def _by_name(nodes: Sequence[Node]) -> tuple[dict[tuple[int, str], list[int]], dict[str, list[int]]]:
+    """Return the numbers of the nodes by their file and name, and by name alone for those that other files can use."""
     in_file: dict[tuple[int, str], list[int]] = defaultdict(list)
     shared: dict[str, list[int]] = defaultdict(list)
     for number, node in enumerate(nodes):
         in_file[node.file, node.name].append(number)
         if (node.in_header or not node.static) and not node.in_test:
             shared[node.name].append(number)
+    return in_file, shared
+
+
+def distances(nodes: Sequence[Node]) -> list[tuple[int, str] | None]:
+    """For each function among the nodes: its distance and the entry point's name, or None if there is no way."""
+    in_file, shared = _by_name(nodes)
     used = {name for node in nodes if not node.in_test for name in node.uses}
     found = {number: (0, node.name) for number, node in enumerate(nodes) if _is_entry(node, used)}
     waiting = deque(found)

@@ -66,7 +66,7 @@ class _Uses:
     def _always_includes(self, path: str, header: str) -> bool:
         """Product code may carry its own tests behind an #if."""
         depth = 0
-        for directive in filter(None, map(_DIRECTIVE.match, access.lines(self._root, path))):
+        for directive in filter(None, map(_DIRECTIVE.match, access.own_lines(self._root, path))):
             if directive[1] != "include":
                 depth += 1 if directive[1] == "if" else -1
             elif directive[2] == header and depth == 0:

@@ -73,6 +73,7 @@ MIGRATIONS = [
     END
     """,
     "INSERT OR IGNORE INTO unresolved VALUES (1)",  # Which files are tests now depends on how the tree uses them.
+    "DELETE FROM files; DELETE FROM modules",  # A bare CR now ends a line, and a token keeps literals out.
 ]
 
 # A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.

@@ -82,14 +82,14 @@ def test_an_overflow_rolls_the_session_over(new_auditor, api, keeps_turns):
 def test_a_local_server_gets_no_more_agents_than_it_has_slots(new_auditor):
     user = new_auditor()
     with ScriptedProvider(lambda _: Say("Nothing."), slots=2, delay=0.1) as provider:
-        user.run(*user.agents_alone(provider, agents=5, iterations=2))
+        user.run(*user.agents_alone(provider, agents=5, iterations=2), status=3)
     assert ({row["agent"] for row in user.ledger()}, provider.most_at_once) == ({"agent-1", "agent-2"}, 2)
 
 
 def test_a_malformed_reply_costs_one_session_and_refusals_leave_the_work_unfinished(new_auditor):
     user, steps = new_auditor(), [Garbage("message")]
     with ScriptedProvider(lambda _: steps.pop() if steps else Say("No.", "refusal")) as provider:
-        result = user.json(*user.agents_alone(provider, iterations=9))
+        result = user.json(*user.agents_alone(provider, iterations=9), status=3)
     assert (result["stop_reason"], result["sessions"]) == ("refused", {"error": 1, "refused": 3})
     assert result["cards"]["closed"] == 0
     assert {task["task"]: task["status"] for task in user.json("plane", "status")["tasks"]}["agents"] == "unfinished"

@@ -33,7 +33,7 @@ def test_agents_wait_their_turn_under_a_ceiling_in_tokens(new_auditor):
     """Each call reserves over half of this ceiling, and uses far less."""
     user = new_auditor()
     with ScriptedProvider(lambda messages: Say("Nothing.")) as provider:
-        result = user.json(*user.agents_alone(provider, agents=3, **{"budget.tokens": 16_000}))
+        result = user.json(*user.agents_alone(provider, agents=3, **{"budget.tokens": 16_000}), status=3)
     assert (result["stop_reason"], provider.bill.calls) == ("iterations", 3)
     assert result["tokens"] == spent_tokens(user) == provider.bill.tokens <= 16_000
 

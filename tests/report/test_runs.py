@@ -49,8 +49,10 @@ def test_findings_are_new_known_or_fixed_and_only_standing_ones_fail(user, app):
     audit(user, "--fail-on", "low")
 
 
-def test_leads_are_unexamined_only_if_their_review_was_asked_for(user, app):
-    user.run("audit", "--target", app, "--fail-on", "low")
+def test_a_review_that_was_cut_short_is_a_gap_that_no_setting_accepts(user, app):
+    user.run("audit", "--target", app)
+    (user.workspace / "output/tree/target.toml").write_text("min_coverage = 0")
+    user.run("audit", "--fail-on", "low")
     assert "Leads left unreviewed: 2." in audit(user, "--fail-on", "low", "--max-tokens", 50, status=3)["unexamined"]
     (invocation,) = sarif_run(user)["invocations"]
     assert invocation["executionSuccessful"]
@@ -84,10 +86,11 @@ def test_a_report_is_made_in_the_middle_of_a_run_and_a_lost_page_loses_no_audit(
 
 
 def test_a_long_night_is_kept_in_few_samples_spread_over_all_of_it(tmp_path):
-    journalist, results = Journalist(tmp_path, None), SimpleNamespace(scope=None)
+    journalist, results = Journalist(tmp_path, None), SimpleNamespace(scope=None, before=[])
     for seconds in range(0, 8 * 3600 + 1, 30):
         spend = Spend(1, seconds, seconds / 10_000, False)
         state = SimpleNamespace(elapsed=seconds, edges=7, spend=spend, results=results, bill="", harnesses=[], notes=[])
+        state.target, state.stop_reason = SimpleNamespace(name="tree"), None
         samples = journalist.entry(state).samples
     assert (len(samples), samples[0].seconds) == (MOST_SAMPLES, 0)
     assert 3 * 3600 < samples[MOST_SAMPLES // 2].seconds < 5 * 3600

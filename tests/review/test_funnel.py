@@ -130,7 +130,8 @@ def test_a_verdict_must_cite_lines_that_exist_and_say_what_it_quotes(user):
 
 @pytest.mark.parametrize("step", [Say("No.", "refusal"), Say("All is well."), HttpError(400)])
 def test_a_hunt_that_fails_clears_nothing_and_is_a_new_sample_next_time(user, shop, step):
-    result = review(user, shop, lambda _: step)
+    result = review(user, shop, lambda _: step, status=3)
+    assert "never gave a usable answer" in result["failure"]
     assert (functions(result["leads"]), result["cleared"]) == (ALL, [])
     assert {tasks(user)[hunt][0] for hunt in ("hunt-a", "hunt-b", "hunt-c")} == {"unfinished"}
     assert functions(review(user, shop, ScriptedReviewer(only_ping))["findings"]) == {"ping"}
@@ -196,7 +197,13 @@ def test_a_scanners_result_in_c_gets_a_card_and_no_vote(new_auditor, sample_audi
     line = next(number for number, text in enumerate(lines, 1) if "char code[256];" in text)
     options = ("--sarif", sarif(user, "parcel.c", line, "120"), "--strategy", "sarif", "--agents", 1, "--iterations", 1)
     review(
-        user, sample_audit.source, lambda asked: cards.append(asked[1]["content"]) or Say("No."), *options, "--wall", 8
+        user,
+        sample_audit.source,
+        lambda asked: cards.append(asked[1]["content"]) or Say("No."),
+        *options,
+        "--wall",
+        8,
+        status=3,
     )
     (card,) = cards
     assert f"A scanner reports line {line} of read_postcode" in card

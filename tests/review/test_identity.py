@@ -67,9 +67,7 @@ def test_a_file_that_is_not_examined_is_named_and_its_finding_is_not_fixed(user)
     user.tree({"Api.java": "// @generated\n" + java("one")["Api.java"]})
     result = user.json("audit")
     assert (ids(result["findings"]), result["fixed"]) == (found, [])
-    assert {"Not examined: Api.java is generated.", "Not examined: vendor/ is installed or built."} <= {
-        *result["notes"]
-    }
+    assert result["coverage"]["uncounted"] == {"installed, vendored or generated": ["Api.java", "vendor/"]}
 
 
 def test_an_acceptance_outlasts_the_caller_that_made_it_a_lead(user):

@@ -102,9 +102,9 @@ def test_the_python_sample_without_flask_and_then_mended(user):
     venv.create(user.folder / "bare", symlinks=True)
     result = audit(user, source, user.folder / "bare")
     assert bugs(result["findings"]) == bugs(answers("sample-python")["injections"])
-    (note,) = result["notes"]
-    assert "needs flask" in note
-    assert "ousast install" in note
+    (obstacle,) = result["obstacles"]
+    assert "needs flask" in obstacle["what"]
+    assert "ousast install" in obstacle["remedy"]
     check_bundles(user, result, source)
 
     file = source / "helpdesk/diagnostics.py"

@@ -5,7 +5,7 @@ import pytest
 
 from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
-from ousast.source.changes import changed_functions
+from ousast.source.changes import change_since
 from ousast.source.index import Index
 from ousast.workspace import find_target
 
@@ -30,7 +30,7 @@ def changed(user, folder, rev="HEAD"):
     target = find_target(str(folder), user.workspace)
     index = Index(target)
     index.refresh()
-    return {function.name for function in changed_functions(target, Sandbox(target.folder / "jobs"), index, rev)}
+    return {one.name for one in change_since(target, Sandbox(target.folder / "jobs"), index, rev).affected}
 
 
 @pytest.mark.parametrize("folder", [".", "app"])

@@ -1,7 +1,8 @@
 import pytest
 
 from ousast.source.index import Index
-from ousast.source.leads import candidates, languages
+from ousast.source.leads import candidates
+from ousast.source.polyglot.rules import rules_of
 
 # Each has a flawed function, a safe twin, and a wrapper around the sink that both call.
 SAMPLES = {
@@ -165,4 +166,6 @@ def test_a_flaw_is_a_candidate_and_its_safe_twin_is_not(file, target_of):
     [run] = index.definitions("Tools.run")
     assert [call.caller.name for call in index.callers(run)] == ["Tools::flawed", "Tools::safe"]
     assert index.function_at(file, run.last_line) == run
-    assert languages(target, index) == {language: len(source.splitlines())}
+    assert [(rules_of(file.language).name, file.lines) for file in index.files()] == [
+        (language, len(source.splitlines()))
+    ]

@@ -3,10 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ousast.errors import BuildFailed, CannotRun, UsageError
+from ousast.probe.build import privacy
 from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.library import (
     Attempts,
@@ -18,21 +20,29 @@ from ousast.probe.build.library import (
 from ousast.probe.build.linkage import system_libraries, with_inline_bodies
 from ousast.probe.build.linker import Linker
 from ousast.probe.build.loose import Layout
-from ousast.probe.build.manifest import NOT_BUILT, TREE, Build, Harness, Manifest, Origin, Unit, Variant
+from ousast.probe.build.manifest import NOT_BUILT, TREE, Build, Dropped, Harness, Manifest, Origin, Unit, Variant, gist
 from ousast.probe.drivers.generator import Generator
 from ousast.probe.recipe import Recipe, advice
 from ousast.probe.screening import screen
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
-from ousast.source.facts import DRIVER_ENTRY
+from ousast.source.facts import DRIVER_ENTRY, Function
 from ousast.source.native import NativeIndex
-from ousast.source.snapshot import copy_without_secrets
+from ousast.source.redaction import redact
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
 _SMALL_TREE_UNITS = 8
 _READS_STDIN = {"stdin", "getchar", "gets", "read", "scanf", "__isoc99_scanf", "__isoc23_scanf", "std::cin"}
+
+
+class Library(NamedTuple):
+    compiled: Compiled
+    layout: Layout
+    symbols: dict[Unit, Symbols]
+    """Of every unit, those of programs and of the tree's own drivers too."""
+    manifest: Manifest
 
 
 class Builder:
@@ -47,8 +57,23 @@ class Builder:
         self._index = NativeIndex(target)
         self._compiler = Compiler(folder, Variant.EXACT, recipe.sanitizers, sandbox)
         self._notes: list[str] = []
+        self._dropped: list[Dropped] = []
 
-    def build(self) -> Manifest:
+    def build(self, changed: Collection[Function] = ()) -> Manifest:
+        """The functions that have `changed` are the first to get harnesses."""
+        compiled, layout, symbols, manifest = self.library()
+        self._say("Writing drivers")
+        library = {unit: symbols[unit] for unit in manifest.library}
+        generator = Generator(self._compiler, layout, library, self._index, self._recipe)
+        candidates = [*self._own_harnesses(symbols, layout, changed), *generator.write_drivers(changed)]
+        self._notes += generator.notes
+        harnesses = self._usable(manifest, _with_unique_names(candidates))
+        if not harnesses and compiled.complaints and not compiled.units:
+            raise BuildFailed(f"The build failed:\n{list(compiled.complaints.values())[-1]}\n{advice(self._target)}")
+        return manifest._replace(harnesses=tuple(harnesses), notes=tuple(self._notes), dropped=self._dropped)
+
+    def library(self) -> Library:
+        """Compile the tree's own code, and make no harness yet."""
         self._sandbox.check()
         self._snapshot()
         self._index.refresh(lambda: self._sandbox.cancelled)
@@ -56,37 +81,36 @@ class Builder:
         try:
             compiled = attempts.best()
         except BuildFailed as failure:
-            raise BuildFailed(f"{failure}\n{advice(self._target)}") from None
+            raise BuildFailed(f"{redact(str(failure))}\n{advice(self._target)}") from None
         remove(self._folder / "source")
-        self._notes += [f"{name}{NOT_BUILT}{_gist(why)}" for name, why in compiled.complaints.items()]
+        compiled = privacy.without_secrets(compiled, self._folder / "tree", self._recipe)
+        errors = {name: gist(why) for name, why in compiled.complaints.items()}
+        self._notes += [f"{name}{NOT_BUILT}{why}" for name, why in errors.items()]
         layout = Layout(self._folder / "tree", self._index)
         symbols = self._compiler.symbols([*compiled.units, *self._drivers_among_tests(layout, compiled)])
         symbols = with_inline_bodies(symbols, self._compiler, layout, self._index)
-        library = {unit: names for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}}
+        sources = {name for name in errors if name.endswith(tree.SOURCES + tree.HEADERS)}
         manifest = Manifest(
             system=compiled.system.name,
             prepare=compiled.system.script,
-            library=tuple(library),
+            library=tuple(unit for unit, names in symbols.items() if not names.defined & {"main", DRIVER_ENTRY}),
             link_flags=(*link_flags(self._recipe), *system_libraries(compiled.libraries, layout)),
             sanitizers=self._recipe.sanitizers,
             harnesses=(),
             notes=(),
+            failures={name: why for name, why in errors.items() if name in sources},
+            failed_systems={name: why for name, why in errors.items() if name not in sources},
+            own=compiled.own,
+            left_out=compiled.left_out,
         )
-        self._say("Writing drivers")
-        generator = Generator(self._compiler, layout, library, self._index, self._recipe)
-        candidates = [*self._own_harnesses(symbols, layout), *generator.write_drivers()]
-        self._notes += generator.notes
-        harnesses = self._usable(manifest, _with_unique_names(candidates))
-        if not harnesses and compiled.complaints and not compiled.units:
-            raise BuildFailed(f"The build failed:\n{list(compiled.complaints.values())[-1]}\n{advice(self._target)}")
-        return manifest._replace(harnesses=tuple(harnesses), notes=tuple(self._notes))
+        return Library(compiled, layout, symbols, manifest)
 
     def _snapshot(self) -> None:
         """Jobs get a copy, which edits during a long audit cannot disturb."""
         source = self._target.source
         if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in tree.walk(source)):
             raise CannotRun(f"{source} holds no C or C++ source, so there is nothing to build.")
-        copy_without_secrets(source, self._folder / "source", checkpoint=self._sandbox.raise_if_cancelled)
+        privacy.copy_source(self._target, self._recipe, self._folder / "source", self._sandbox.raise_if_cancelled)
         shutil.copytree(Path(__file__).parent.parent / "runtime", self._folder / "runtime")
         (self._folder / "drivers").mkdir()
 
@@ -100,11 +124,13 @@ class Builder:
         ]
         for unit, complaint in in_parallel(lambda unit: compile_or_repair(self._compiler, unit), units):
             if complaint:
-                self._notes.append(f"{unit.file.removeprefix(TREE)}{NOT_BUILT}{_gist(complaint)}")
+                self._notes.append(f"{unit.file.removeprefix(TREE)}{NOT_BUILT}{gist(complaint)}")
             else:
                 yield unit
 
-    def _own_harnesses(self, symbols: dict[Unit, Symbols], layout: Layout) -> list[Harness]:
+    def _own_harnesses(
+        self, symbols: dict[Unit, Symbols], layout: Layout, changed: Collection[Function]
+    ) -> list[Harness]:
         drivers, programs = [], []
         for unit, names in symbols.items():
             path = Path(unit.file)
@@ -114,15 +140,23 @@ class Builder:
             elif "main" in names.defined and not tree.is_vendored(unit.file):
                 takes_file = _uses_arguments(layout.text(unit.file.removeprefix(TREE)))
                 arguments = (name, "input") if takes_file else (name,)
+                program = Harness(name, "main", Origin.PROGRAM, unit, arguments)
                 # In a small tree, the reading may well be done in another file.
                 if takes_file or names.needed & _READS_STDIN or len(symbols) < _SMALL_TREE_UNITS or self._recipe.run:
-                    programs.append(Harness(name, "main", Origin.PROGRAM, unit, arguments))
+                    programs.append(program)
                 else:
-                    self._notes.append(f"The program {name} seems to read no input. Name it in `run` if it does.")
+                    self._drop(program, "it seems to read no input")
         if self._recipe.run:
             return [self._chosen_program(programs), *drivers]
-        self._notes += [f"The program {program.name} is past the limit." for program in programs[_MOST_PROGRAMS:]]
+        changed_files = {TREE + function.file for function in changed}
+        programs.sort(key=lambda program: program.unit.file not in changed_files)
+        for program in programs[_MOST_PROGRAMS:]:
+            self._drop(program, f"only {_MOST_PROGRAMS} programs of a tree are fuzzed")
         return [*programs[:_MOST_PROGRAMS], *drivers]
+
+    def _drop(self, harness: Harness, why: str) -> None:
+        self._notes.append(f"The harness {harness.name} was dropped: {why}")
+        self._dropped.append(Dropped(harness, why))
 
     def _chosen_program(self, programs: Sequence[Harness]) -> Harness:
         command, *words = self._recipe.run
@@ -133,7 +167,9 @@ class Builder:
             named = [program for program in programs if program.name == "main"]
         if len(named or programs) != 1:
             names = ", ".join(program.name for program in programs) or "none"
-            raise UsageError(f"`run` in target.toml must start with one of the tree's programs: {names}.")
+            raise UsageError(
+                f"`run` in {self._target.settings_file} must start with one of the tree's programs: {names}."
+            )
         arguments = (name, *(word.replace("{}", "input") for word in words))
         return (named or programs)[0]._replace(arguments=arguments)
 
@@ -156,7 +192,8 @@ class Builder:
         programs_are_optional = not self._recipe.run and any(one.origin is Origin.RULE for one in linked)
         screened = [one for one in linked if programs_are_optional or one.origin is not Origin.PROGRAM]
         failures |= screen(build, screened, self._sandbox)
-        self._notes += [f"The harness {harness.name} was dropped: {_gist(why)}" for harness, why in failures.items()]
+        for harness, why in failures.items():
+            self._drop(harness, gist(why))
         return [harness for harness in candidates if harness not in failures]
 
 
@@ -174,8 +211,3 @@ def _with_unique_names(harnesses: Sequence[Harness]) -> list[Harness]:
             name += "_"
         named[name] = harness._replace(name=name)
     return list(named.values())
-
-
-def _gist(complaint: str) -> str:
-    lines = complaint.splitlines() or [""]
-    return next((line for line in lines if re.search(r"(?i)error\b|undefined reference", line)), lines[-1]).strip()

@@ -1,7 +1,7 @@
 """Builds are keyed by all that goes into them, and made on demand."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from ousast.probe.recipe import Recipe
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.toolchain import locate
 from ousast.source import tree
+from ousast.source.facts import Function
 from ousast.storage import digest, locked, write_atomically
 from ousast.workspace import Target
 
@@ -19,9 +20,18 @@ _NO_PART_IN_A_BUILD = ("__pycache__", "oracles", "runners")
 
 
 @contextmanager
-def current_build(target: Target, recipe: Recipe, sandbox: Sandbox, say: Say) -> Iterator[Build]:
-    """The build of the target as it is now. It is kept for as long as the block runs."""
-    folder = target.folder / "builds" / _key(target, recipe)
+def current_build(
+    target: Target, recipe: Recipe, sandbox: Sandbox, say: Say, changed: Collection[Function] = ()
+) -> Iterator[Build]:
+    """The build of the target as it is now. It is kept for as long as the block runs.
+
+    A build for functions that have `changed` has more drivers, and also serves whoever asks for none in particular.
+    """
+    builds, key = target.folder / "builds", _key(target, recipe)
+    if changed:
+        folder = builds / f"{key}-{digest(*sorted(f'{one.file}:{one.name}' for one in changed))[:8]}"
+    else:
+        folder = next((path.parent for path in builds.glob(f"{key}-????????/manifest.json")), builds / key)
     manifest = folder / "manifest.json"
     with locked(folder.with_suffix(".in-use"), shared=True):
         if not manifest.exists():
@@ -30,7 +40,7 @@ def current_build(target: Target, recipe: Recipe, sandbox: Sandbox, say: Say) ->
                     from ousast.probe.build.builder import Builder  # A cached build needs none of it.
 
                     remove(folder)
-                    write_atomically(manifest, Builder(target, recipe, sandbox, folder, say).build().dumps())
+                    write_atomically(manifest, Builder(target, recipe, sandbox, folder, say).build(changed).dumps())
                     prune(folder.parent)
         yield Build(folder, Manifest.loads(manifest.read_text()))
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,10 @@ class Compiled(NamedTuple):
     complaints: dict[str, str]
     """Why the build, or a source by its path, failed."""
     complete: bool
+    own: Sequence[str] = ()
+    """The sources that the tree's own build compiles."""
+    left_out: Sequence[str] = ()
+    """The other sources, if that build works."""
 
 
 def link_flags(recipe: Recipe) -> list[str]:
@@ -111,7 +115,8 @@ class Attempts(NamedTuple):
         layout = loose.Layout(folder / "tree", self.facts)
         product = self._product(layout)
         own = [unit for unit in captured.units if unit.file.removeprefix(TREE) in product]
-        others = self._left_out(layout, product, own, system.folder if own and not captured.complaint else None)
+        covered = system.folder if own and not captured.complaint else None
+        others = self._left_out(layout, product, own, covered)
         wanted = [with_user_flags(unit, self.recipe) for unit in (*own, *others)]
         results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
         failed = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
@@ -124,7 +129,10 @@ class Attempts(NamedTuple):
             layout.is_test(path) or self.recipe.excludes(path) for path in captured.absent
         )
         units = [unit for unit, complaint in results if not complaint]
-        return Compiled(system, units, captured.libraries, complaints, complete)
+        own_paths = [unit.file.removeprefix(TREE) for unit in own]
+        spoken_for = [path for path in product if covered is not None and path.startswith(covered)]
+        left_out = sorted(path for path in set(spoken_for).difference(own_paths) if path.endswith(tree.SOURCES))
+        return Compiled(system, units, captured.libraries, complaints, complete, own_paths, left_out)
 
     def _capture(self, system: System, destination: Path) -> Capture:
         """Tools are installed as the build shows that it needs them."""

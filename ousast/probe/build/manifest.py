@@ -5,6 +5,8 @@ the drivers that the tree did not bring, and `runtime` our own C files.
 """
 
 import json
+import re
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +56,13 @@ class Harness(NamedTuple):
         return "drivers" if self.origin is Origin.RULE else f"{self.origin}-{self.name}"
 
 
+class Dropped(NamedTuple):
+    """A harness that the build has no use for."""
+
+    harness: Harness
+    why: str
+
+
 class Variant(StrEnum):
     EXACT = "exact"
     """Unoptimised, so that lines and coverage are exact and no faulty access is optimised away."""
@@ -73,6 +82,15 @@ class Manifest(NamedTuple):
     harnesses: tuple[Harness, ...]
     notes: tuple[str, ...]
     """What was left out, and why."""
+    failures: Mapping[str, str] = {}
+    """The error of each source that does not compile, by its path in the tree."""
+    failed_systems: Mapping[str, str] = {}
+    """The error of each of the tree's own ways to build that failed."""
+    own: Sequence[str] = ()
+    """The sources that the tree's own build compiles."""
+    left_out: Sequence[str] = ()
+    """The sources that the tree's own build does not compile here, although it works."""
+    dropped: Sequence[Dropped] = ()
 
     def dumps(self) -> str:
         return json.dumps(self._asdict())
@@ -90,6 +108,7 @@ class Manifest(NamedTuple):
         return stored._replace(
             library=tuple(map(unit, stored.library)),
             harnesses=tuple(harness(*row) for row in stored.harnesses),
+            dropped=[Dropped(harness(*row), why) for row, why in stored.dropped],
         )
 
 
@@ -107,3 +126,9 @@ class Build(NamedTuple):
 
     def binary_path(self, harness: Harness, variant: Variant) -> Path:
         return self.folder / variant / "binaries" / harness.binary
+
+
+def gist(complaint: str) -> str:
+    """Return the line that says most of why a build failed."""
+    lines = complaint.splitlines() or [""]
+    return next((line for line in lines if re.search(r"(?i)error\b|undefined reference", line)), lines[-1]).strip()

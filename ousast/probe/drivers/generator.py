@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ousast.probe.build.compiler import Compiler, Symbols
 from ousast.probe.build.library import with_user_flags
@@ -17,11 +17,12 @@ from ousast.probe.drivers.documentation import caveat
 from ousast.probe.drivers.plans import Plan, plans
 from ousast.probe.drivers.preprocessed import Preprocessed, preprocess
 from ousast.probe.drivers.script import without_optional_parts
-from ousast.probe.drivers.selection import best_plans
+from ousast.probe.drivers.selection import best_plans, plans_for_change
 from ousast.probe.drivers.usage import Usage
 from ousast.probe.recipe import Recipe
 from ousast.sandbox.parallel import in_parallel
 from ousast.source import tree
+from ousast.source.facts import Function
 from ousast.source.native import NativeIndex
 
 # A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
@@ -50,12 +51,13 @@ class Generator:
         readable = self._public_headers(found, declared)
         return readable, [self._api(readable, cpp, declared) for cpp in (False, True)]
 
-    def write_drivers(self) -> list[Harness]:
+    def write_drivers(self, changed: Collection[Function]) -> list[Harness]:
         readable, apis = self.public_apis()
         catalogs = [Catalog(api, self._usage) for api in apis]
         candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
         heavy = {one.header.path for one in readable if one.size > _HEAVY_HEADER_BYTES}
         chosen = list(best_plans(candidates, self._usage, heavy))
+        chosen += plans_for_change(candidates, chosen, self._usage, changed)
         if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):
             self.notes.append(f"Other drivers reach more than would those for {', '.join(left_out)}.")
         units = {one.header.path: one.header.unit for one in readable}

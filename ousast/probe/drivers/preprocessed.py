@@ -58,20 +58,20 @@ def preprocess(header: Header, compiler: Compiler) -> Preprocessed | None:
         return Preprocessed(header, list(_own_lines(text)), len(text)) if result.ok else None
 
 
-def stretches(text: bytes) -> Iterator[tuple[str, int, list[str]]]:
+def stretches(text: bytes, only_under: str = "") -> Iterator[tuple[str, int, list[str]]]:
     """The preprocessor's output in the order of reading: a file, the number of a line, and the lines from there."""
     _, *pieces = re.split(rb'(?m)^# (\d+) "(.*)".*\n', text)
     for number, escaped, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         file = os.path.normpath(os.fsdecode(escaped.decode("unicode_escape").encode("latin-1")))
-        yield file, int(number), body.decode(errors="replace").split("\n")
+        if file.startswith(only_under):
+            yield file, int(number), body.decode(errors="replace").split("\n")
 
 
 def _own_lines(text: bytes) -> Iterator[tuple[str, Place]]:
-    for file, first, lines in stretches(text):
-        if file.startswith(TREE):
-            for at, line in enumerate(lines, first):
-                if line.strip():
-                    yield line, (file.removeprefix(TREE), at)
+    for file, first, lines in stretches(text, only_under=TREE):
+        for at, line in enumerate(lines, first):
+            if line.strip():
+                yield line, (file.removeprefix(TREE), at)
 
 
 def _as_function(macro: str, place: Place, functions: dict[str, Function]) -> Function | None:

@@ -1,13 +1,14 @@
 """Chooses the drivers that together reach the most of a library."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 
 from ousast.probe.drivers import naming
 from ousast.probe.drivers.catalog import subject
 from ousast.probe.drivers.documentation import caveat
 from ousast.probe.drivers.plans import Plan
 from ousast.probe.drivers.usage import Usage
+from ousast.source.facts import Function, last_component
 
 _MOST_DRIVERS = 32
 _MOST_HEAVY = 8
@@ -45,6 +46,22 @@ def best_plans(candidates: Sequence[Plan], usage: Usage, heavy_headers: Containe
         covered.update(() if caveat(plan.entry) else reach)
         entries[plan.entry.name] += 1
         yield plan
+
+
+def plans_for_change(
+    candidates: Sequence[Plan], chosen: Sequence[Plan], usage: Usage, changed: Collection[Function]
+) -> list[Plan]:
+    """Return more plans, so that each changed function has a driver that comes to it by the shortest way."""
+    reaches = [(plan, usage.reach(*plan.script.called)) for plan in candidates if changed and not caveat(plan.entry)]
+    reaches.sort(key=lambda pair: (len(pair[1]), -_fitness(pair[0])))
+    entries = {plan.entry.name for plan in chosen}
+    covered = {name for plan in chosen for name in usage.reach(*plan.script.called)}
+    added: dict[str, Plan] = {}
+    for name in sorted({last_component(function.name) for function in changed}):
+        nearest = next((plan for plan, reach in reaches if name in reach), None)
+        if nearest and (nearest.entry.name not in entries or name not in covered):
+            added[nearest.script.render()] = nearest
+    return list(added.values())[:_MOST_DRIVERS]
 
 
 def _fitness(plan: Plan) -> float:

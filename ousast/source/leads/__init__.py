@@ -2,6 +2,6 @@
 
 from ousast.source.leads.candidate import FAMILIES, Candidate, Family
 from ousast.source.leads.sarif import read_sarif
-from ousast.source.leads.search import candidates, languages, unexamined
+from ousast.source.leads.search import candidates
 
-__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "languages", "read_sarif", "unexamined"]
+__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "read_sarif"]

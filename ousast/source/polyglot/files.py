@@ -12,6 +12,9 @@ LANGUAGES = Path(__file__).with_name("languages")
 MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "setup.py")
 """The files in which a package names its entry points."""
 
+NOT_WRITTEN_HERE = _GENERATED, _MINIFIED, _COPIED = "is generated", "is minified", "is a copy of a library"
+"""The reasons not to parse a file that also mean that it is no product code."""
+
 _LARGEST = 1 << 20
 _LONGEST_MEAN_LINE = 250
 _INSTALLED = (
@@ -53,9 +56,12 @@ def is_foreign(folder: os.DirEntry[str] | Path) -> bool:
     return re.fullmatch(_INSTALLED, folder.name) is not None or os.path.exists(f"{os.fspath(folder)}/pyvenv.cfg")
 
 
+def is_code(path: str) -> bool:
+    return language_of(path) is not None or path.endswith(tree.C_FAMILY)
+
+
 def holds_code(folder: Path) -> bool:
-    paths = (path for path, _ in tree.walk(folder)) if folder.is_dir() else ()
-    return any(language_of(path) or path.endswith(tree.C_FAMILY) for path in paths)
+    return folder.is_dir() and any(is_code(path) for path, _ in tree.walk(folder))
 
 
 def in_foreign_folder(root: Path, path: str) -> bool:
@@ -73,9 +79,9 @@ def why_not_parsed(path: str, source: bytes) -> str:
     if len(source) > _LARGEST:
         return f"is larger than {_LARGEST >> 20} MB"
     if re.search(_GENERATED_NAME, path) or re.search(_GENERATED_TEXT, source[:2000]):
-        return "is generated"
+        return _GENERATED
     if len(source) > _LONGEST_MEAN_LINE * (source.count(b"\n") + 8):
-        return "is minified"
+        return _MINIFIED
     if re.search(_SERVED_AS_IS, path) and (re.search(_LIBRARIES, path) or re.match(_LIBRARY_BANNER, source[:1000])):
-        return "is a copy of a library"
+        return _COPIED
     return ""

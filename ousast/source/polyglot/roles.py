@@ -73,7 +73,7 @@ def _imported_by(importers: set[str], imports: Imports, layout: Layout) -> Itera
 def _entry_points(root: Path, layout: Layout) -> Iterator[str]:
     """Yield the files that the package's manifest offers to its users."""
     for manifest in MANIFESTS:
-        text = "\n".join(access.lines(root, manifest))
+        text = "\n".join(access.own_lines(root, manifest))
         if manifest != "package.json":
             yield from (path for name in _ENTRY_POINT.findall(text) for path in layout.files("setup.py", name, []))
             continue

@@ -77,7 +77,7 @@ def _roles_key(database: Database, root: Path) -> str:
     """Return a key for all that decides which modules are tests."""
     modules = database.rows("SELECT path, content || id FROM modules ORDER BY path")
     has_c = database.row("SELECT 1 FROM files WHERE NOT test")
-    manifests = ("\n".join(access.lines(root, name)) for name in files.MANIFESTS if modules)
+    manifests = ("\n".join(access.own_lines(root, name)) for name in files.MANIFESTS if modules)
     return digest(str(has_c), *manifests, *(part for module in modules for part in module))
 
 

@@ -1,0 +1,123 @@
+"""Tells which findings are new with a change, by running their inputs on the code as it was before."""
+
+import shutil
+from functools import cached_property
+
+from ousast.audit.context import AuditContext
+from ousast.board.crashes import Entry
+from ousast.board.results import Results
+from ousast.errors import CannotRun
+from ousast.plane.units import Units
+from ousast.probe.build.builder import Builder
+from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Origin, Unit
+from ousast.probe.kinds import Reason
+from ousast.probe.prober import Prober, Probing
+from ousast.probe.rate import tries_for
+from ousast.probe.recipe import load_recipe
+from ousast.probe.runners.prober import RunnerProber
+from ousast.probe.runners.runner import runner_for
+from ousast.probe.runners.staging import staged
+from ousast.sandbox.local import Sandbox
+from ousast.source.changes import Change, write_base_tree
+from ousast.source.facts import bare_name
+from ousast.storage import digest, write_atomically
+from ousast.workspace import Target, Workspace
+
+_TASK = "base"
+
+
+class Novelty:
+    def __init__(self, context: AuditContext, change: Change, sandbox: Sandbox) -> None:
+        self._context = context
+        self._change = change
+        self._sandbox = sandbox
+        self._recipe = load_recipe(context.target)
+        self._units = Units.of(context.target)
+
+    def counted(self, results: Results, native: Prober | None) -> set[str]:
+        """Return the ids of the findings and denials of service that the change answers for."""
+        denials = [entry for entry in results.rejected if entry.denial_of_service]
+        return {
+            item.id
+            for item in (*results.findings, *denials)
+            if (self._is_new(item, results, native) if isinstance(item, Entry) else item.id in (results.scope or ()))
+        }
+
+    def _is_new(self, entry: Entry, results: Results, native: Prober | None) -> bool:
+        edited, line = self._change.edited, entry.line or 0
+        # An edit may widen an old bug, which the old bug's input would not show.
+        if any(one.file == entry.file and one.first_line <= line <= one.last_line for one in edited):
+            return True
+        stored = results.crashes.folder(entry) / "input"
+        harness = next((one for one in native.harnesses if one.name == entry.harness), None) if native else None
+        if entry.unreached or not stored.exists() or not (harness or entry.origin is Origin.RUNNER):
+            # Its input shows nothing on either side, so only its stack can tell.
+            return not {bare_name(one.name) for one in edited}.isdisjoint(map(bare_name, entry.frames))
+        data = stored.read_bytes()
+        driver = (native.build.folder / harness.unit.file).read_bytes() if native and harness else b""
+        question = digest(entry.signature, str(entry.access), entry.harness, driver, data)
+        if self._units.results(_TASK, self._change.base).get(question):
+            return False
+        try:
+            is_old = self._shows_on_base(entry, data, native, harness)
+        except CannotRun:
+            return True  # The base does not build, or lacks a function that the driver calls.
+        if is_old:
+            self._units.save(_TASK, self._change.base, {question: True})
+        return not is_old
+
+    def _shows_on_base(self, entry: Entry, data: bytes, native: Prober | None, harness: Harness | None) -> bool:
+        prober: Probing
+        if native and harness:
+            prober, harnesses = self._native_base(native, harness)
+        else:
+            prober = self._runner_base(entry.harness)
+            harnesses = prober.fair
+        trials = [trial for trials in prober.run([data] * tries_for(entry.rate), harnesses) for trial in trials]
+        asserted = [trial for trial in trials if trial.crash and trial.crash.reason is Reason.ASSERTION]
+        crashes = [trial.crash for trial in (*trials, *map(prober.without_assertions, asserted[:1])) if trial.crash]
+        return any((crash.signature, crash.access) == (entry.signature, entry.access) for crash in crashes)
+
+    def _native_base(self, native: Prober, harness: Harness) -> tuple[Prober, list[Harness]]:
+        """Return the base's own library, and the harness as it is on the base."""
+        if not self._library:
+            raise CannotRun("The base does not build.")
+        build, units = self._library
+        if harness.unit.file.startswith(TREE):
+            same = [harness._replace(unit=unit) for unit in units if unit.file == harness.unit.file]
+        else:
+            shutil.copytree(native.build.folder / DRIVERS, build.folder / DRIVERS, dirs_exist_ok=True)
+            # With this origin it gets a binary of its own, so another driver's need of a new function is no harm.
+            same = [harness._replace(origin=Origin.TREE)]
+        if not same:
+            raise CannotRun("The base lacks this program.")
+        return Prober(build, self._recipe, self._sandbox), same
+
+    def _runner_base(self, language: str) -> RunnerProber:
+        if not (runner := runner_for(self._context.target, language)) or runner.missing:
+            raise CannotRun("The runner is gone.")
+        stage = self._context.held.enter_context(staged(self._base, runner, self._sandbox, _quietly))
+        return RunnerProber(runner, stage, self._recipe, self._sandbox)
+
+    @cached_property
+    def _library(self) -> tuple[Build, list[Unit]] | None:
+        folder = self._base.workspace.root / "build"
+        try:
+            library = Builder(self._base, self._recipe, self._sandbox, folder, _quietly).library()
+        except CannotRun:
+            return None
+        return Build(folder, library.manifest), list(library.symbols)
+
+    @cached_property
+    def _base(self) -> Target:
+        context = self._context
+        context.say(f"Building {context.plan.since}, to tell old bugs from new ones")
+        folder = context.held.enter_context(self._sandbox.scratch_folder())
+        write_base_tree(self._change, self._sandbox, folder / "source")
+        base = Target(Workspace(folder), context.target.name, folder / "source")
+        write_atomically(base.own_settings_file, context.target.settings_file.read_bytes())
+        return base
+
+
+def _quietly(_: str) -> None:
+    """The steps of the base's build would read as those of the audit's own."""

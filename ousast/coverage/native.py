@@ -1,0 +1,102 @@
+"""Works out which lines of C and C++ ran, from the blocks that a campaign's inputs have hit."""
+
+import json
+import os
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+from ousast.coverage.product import ProductFile
+from ousast.probe.build.compiler import Compiler, language_driver, sanitizer_flags
+from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Unit, Variant
+from ousast.probe.coverage import Coverage, edge_numbers
+from ousast.probe.drivers.preprocessed import stretches
+from ousast.probe.prober import Prober
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
+from ousast.source.facts import Function
+from ousast.storage import write_atomically
+
+_MOST_PREPROCESSED_BYTES = 256 << 20
+
+Blocks = Mapping[str, Mapping[int, bool]]
+"""For each file, the lines on which a basic block starts, and whether one of those blocks ran."""
+
+
+def compiled_lines(build: Build, sandbox: Sandbox) -> dict[str, list[int]]:
+    """Return, for each file that went into the build, the lines that the preprocessor kept, in order."""
+    kept = build.folder / "compiled-lines.json"
+    if not kept.exists():
+        compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, sandbox)
+        lines: dict[str, set[int]] = defaultdict(set)
+
+        def add(unit: Unit) -> None:
+            for file, first, text in stretches(_preprocessed(unit, compiler), only_under=TREE):
+                lines[file.removeprefix(TREE)].update([at for at, line in enumerate(text, first) if line.strip()])
+
+        in_parallel(add, _distinct_units(build))
+        write_atomically(kept, json.dumps({file: sorted(numbers) for file, numbers in lines.items()}))
+    stored: dict[str, list[int]] = json.loads(kept.read_bytes())
+    return stored
+
+
+def _distinct_units(build: Build) -> list[Unit]:
+    """Of the drivers that include the same headers with the same flags, one is enough."""
+
+    def essence(unit: Unit) -> object:
+        if not unit.file.startswith(DRIVERS):
+            return unit
+        includes = re.findall(rb"(?m)^#include.*", (build.folder / unit.file).read_bytes())
+        return unit.flags, os.path.splitext(unit.file)[1], *includes
+
+    manifest = build.manifest
+    dropped = [harness.unit for harness, _ in manifest.dropped if harness.unit.file.startswith(TREE)]
+    units = (*manifest.library, *(harness.unit for harness in manifest.harnesses), *dropped)
+    return list({essence(unit): unit for unit in units}.values())
+
+
+def _preprocessed(unit: Unit, compiler: Compiler) -> bytes:
+    flags = (*sanitizer_flags(compiler.sanitizers), *unit.flags)
+    command = [language_driver(unit.is_cpp), "-E", "-w", *flags, unit.file, "-o", "text"]
+    with compiler.sandbox.run(compiler.job(command)) as result:
+        return result.read("text", _MOST_PREPROCESSED_BYTES) or b""
+
+
+def lines_on_this_platform(file: ProductFile, compiled: Sequence[int]) -> list[int]:
+    """Return the file's lines of code, less those in the branches of #if that the preprocessor dropped."""
+    dropped = (one for one in file.branches if bisect_left(compiled, one.start) == bisect_left(compiled, one.stop))
+    return sorted(set(file.lines).difference(*dropped))
+
+
+def blocks_of(harnesses: Iterable[Harness], prober: Prober, coverage: Coverage) -> Blocks:
+    """Return the blocks in the binaries of these harnesses, and which of them the harnesses have hit."""
+    hits: dict[str, int] = defaultdict(int)
+    for harness in (fuzzed := [one for one in harnesses if coverage.edges(one)]):
+        hits[harness.binary] |= coverage.edges(harness)
+    blocks: dict[str, dict[int, bool]] = defaultdict(dict)
+    for binary, harness in {one.binary: one for one in fuzzed}.items():
+        hit = set(edge_numbers(hits[binary]))
+        for edge, place in enumerate(prober.edges(harness)):
+            if place and place.line:
+                starts = blocks[place.file]
+                starts[place.line] = edge in hit or starts.get(place.line, False)
+    return blocks
+
+
+def lines_in(function: Function, lines: Sequence[int]) -> Sequence[int]:
+    """Return those of the sorted lines that lie in the function."""
+    return lines[bisect_left(lines, function.first_line) : bisect_right(lines, function.last_line)]
+
+
+def lines_run(functions: Iterable[Function], lines: Sequence[int], blocks: Mapping[int, bool]) -> Set[int]:
+    """Return those of one file's lines that ran. A line goes with the last block that starts on or above it."""
+    starts, reached = sorted(blocks), set[int]()
+    for function in functions:
+        own = lines_in(function, starts)
+        if any(blocks[start] for start in own):
+            for line in lines_in(function, lines):
+                above = bisect_right(own, line)
+                if not above or blocks[own[above - 1]]:
+                    reached.add(line)
+    return reached

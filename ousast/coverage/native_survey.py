@@ -1,0 +1,76 @@
+"""Puts together all that a build and its campaign show about a tree's C and C++."""
+
+import os
+import re
+from contextlib import closing
+from typing import NamedTuple
+
+from ousast.board.native_probes import NativeProbes
+from ousast.coverage import obstacles
+from ousast.coverage.figures import by_function
+from ousast.coverage.native import blocks_of, compiled_lines, lines_on_this_platform, lines_run
+from ousast.coverage.obstacles import Obstacle
+from ousast.coverage.product import NATIVE, Product
+from ousast.coverage.stuck import StuckHarnesses
+from ousast.probe.build.loose import is_for_other_platform
+from ousast.probe.build.manifest import TREE, Manifest, Origin
+from ousast.probe.measured import FileLines, Measured
+from ousast.probe.prober import Prober
+from ousast.sandbox.local import Sandbox
+from ousast.source import tree
+from ousast.source.survey import Survey
+
+_PLATFORM_IN_NAME = re.compile(
+    r"(?i)(^|[/_.-])(win(32|64|dows|ce|nt)?|w32|msvc|mingw|cygwin|(ms)?dos|os2|vms|amiga|darwin|mac(osx?)?|osx|ios"
+    r"|(free|net|open)?bsd|solaris|sunos|aix|hpux|irix|beos|haiku|qnx|zos|android)[/_.-]"
+)
+_HEADER_OF_OTHER_PLATFORM = re.compile(
+    r"(?i)'(windows|winsock2?|ws2tcpip|winbase|windef|tchar|conio|direct|dos|io|process|os2|sys/event"
+    r"|(mach|mach-o|CoreFoundation|CoreServices|IOKit)/\w+)\.h' file not found"
+)
+
+
+class NativeSurvey(NamedTuple):
+    measured: Measured
+    """The files that went into the build."""
+    elsewhere: list[str]
+    """The files that are for other platforms."""
+    drivers: list[str]
+    """The tree's own libFuzzer drivers."""
+    obstacles: list[Obstacle]
+
+
+def survey(product: Product, probes: NativeProbes, sandbox: Sandbox, *, was_fuzzed: bool) -> NativeSurvey:
+    """`sandbox` must still take jobs, as those of the audit may not."""
+    build = probes.prober.build
+    prober = Prober(build, probes.prober.recipe, sandbox)
+    prober.harnesses = probes.prober.harnesses
+    files = {path: file for path, file in product.files.items() if file.language == NATIVE}
+    own_drivers = (one.unit.file.removeprefix(TREE) for one in prober.harnesses if one.origin is Origin.TREE)
+    drivers = sorted(files.keys() & own_drivers) if build.manifest.library else []
+    files = {path: file for path, file in files.items() if path not in drivers}
+    compiled, blocks = compiled_lines(build, sandbox), blocks_of(prober.harnesses, prober, probes.coverage)
+    measured = {}
+    for path in files.keys() & (compiled.keys() | blocks.keys()):
+        lines = lines_on_this_platform(files[path], compiled[path]) if path in compiled else files[path].lines
+        measured[path] = FileLines(set(lines), lines_run(files[path].functions, lines, blocks.get(path, {})))
+    with closing(Survey(probes.target)) as index:
+        included = {os.path.basename(name) for file, name in index.includes() if file in compiled}
+        absent = sorted(files.keys() - measured.keys())
+        elsewhere = [path for path in absent if _is_for_elsewhere(path, build.manifest, included)]
+        sizes = {path: len(files[path].lines) for path in set(absent).difference(elsewhere)}
+        found = list(obstacles.unbuilt(build.manifest, sizes))
+        if was_fuzzed:
+            functions = [one for path, lines in measured.items() for one in by_function(files[path], lines)]
+            found += StuckHarnesses(probes, prober, index, measured, functions).obstacles()
+    return NativeSurvey(measured, elsewhere, drivers, found)
+
+
+def _is_for_elsewhere(path: str, manifest: Manifest, included: set[str]) -> bool:
+    """Return whether a file that is not in the build has no place in any build on this platform."""
+    if path in manifest.own:
+        return False
+    if not path.endswith(tree.SOURCES) and os.path.basename(path) in included:
+        return True  # The preprocessor passed over its #include.
+    is_named_so = is_for_other_platform(path) or _PLATFORM_IN_NAME.search(path) is not None
+    return is_named_so or _HEADER_OF_OTHER_PLATFORM.search(manifest.failures.get(path, "")) is not None

@@ -1,0 +1,118 @@
+"""Says what kept code from being examined, and which setting would mend it."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ousast.coverage.product import Product
+from ousast.probe.build.manifest import Dropped, Harness, Manifest, Origin, gist
+from ousast.source.caps import clip
+
+ADD_A_DRIVER = "Add a libFuzzer driver to the tree, or name a --model to write one."
+_NAMED = 3
+_WIDTH = 160
+
+
+class Obstacle(NamedTuple):
+    what: str
+    """A sentence that says which code was not examined, and why."""
+    remedy: str = ""
+    lines: int = 0
+    """How many lines of product code lie behind it, if that is known."""
+    paths: Sequence[str] = ()
+    """The files that it is about, or the functions as FILE:FUNCTION."""
+    is_gap: bool = False
+    """Whether it keeps `--fail-on` from passing. Fuzzing that is merely stuck counts through the share of lines."""
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.remedy}".rstrip()
+
+
+def some_of(names: Sequence[str]) -> str:
+    """Return the first few names, and how many more there are."""
+    shown = ", ".join(clip(name, _WIDTH) for name in names[:_NAMED])
+    return f"{shown} and {len(names) - _NAMED} more" if names[_NAMED:] else shown
+
+
+def exclusion(patterns: Iterable[str]) -> str:
+    """Return the setting that excludes exactly these files or functions."""
+    literal = [re.sub(r"[*?[]", r"[\g<0>]", pattern.rstrip("/")) for pattern in patterns]
+    return f"`exclude = {json.dumps(literal)}`"
+
+
+def unread(product: Product) -> Iterator[Obstacle]:
+    for reason, paths in _grouped(product.unread).items():
+        what = f"{some_of(paths)} {'were not read: each' if paths[1:] else 'was not read: it'} {reason}."
+        remedy = "Copy the code into the tree, or audit it where it lies." if "link" in reason else ""
+        yield Obstacle(what, remedy, paths=paths, is_gap=True)
+    if sizes := product.unknown_languages:
+        is_most, paths = sum(sizes.values()) > product.size, sorted(sizes, key=lambda path: -sizes[path])
+        what = f"{'Most of the' if is_most else 'Some'} code is in languages that ousast cannot read: {some_of(paths)}."
+        yield Obstacle(what, paths=paths, is_gap=is_most)
+
+
+def unbuilt(manifest: Manifest, lines: Mapping[str, int]) -> Iterator[Obstacle]:
+    """`lines` has the size of each product file that is not in the build, and is not for another platform."""
+    failed = {path: _cause(why) for path, why in manifest.failures.items() if path in lines}
+    wanted = {path: why for path, why in failed.items() if path not in manifest.left_out}
+    for why, paths in _grouped(wanted).items():
+        size = sum(lines[path] for path in paths)
+        yield Obstacle(f"{some_of(paths)} did not build: {why}.", _remedy(why), size, paths, is_gap=True)
+    if wanted or not manifest.harnesses:
+        size = sum(lines[path] for path in wanted)
+        for system, why in manifest.failed_systems.items():
+            remedy = "Install what it lacks, or set `build` to a command that works."
+            yield Obstacle(f"The tree's own build ({system}) failed: {clip(why, _WIDTH)}.", remedy, size)
+    if rest := sorted({path for path in lines if lines[path]} - wanted.keys(), key=lambda path: -lines[path]):
+        remedy = "Set `build` to a command that compiles more, or `exclude` them."
+        yield Obstacle(f"The build makes no use of {some_of(rest)}.", remedy, sum(lines[path] for path in rest), rest)
+
+
+def failed_build(complaint: str) -> Obstacle:
+    why = _cause(gist(complaint))
+    return Obstacle(f"The build failed: {why}.", _remedy(why), is_gap=True)
+
+
+def dropped(missed: Mapping[Dropped, int], never_entered: Mapping[Dropped, str]) -> Iterator[Obstacle]:
+    """`missed` has the unreached lines behind each harness, and `never_entered` each entry that never ran."""
+    groups: dict[tuple[Origin, str], list[Dropped]] = defaultdict(list)
+    for one in sorted(missed, key=lambda one: -missed[one]):
+        groups[one.harness.origin, _cause(one.why)].append(one)
+    for (_, why), group in groups.items():
+        names = some_of([one.harness.name for one in group])
+        subject = f"The harnesses {names} were" if group[1:] else f"The harness {names} was"
+        paths = sorted({never_entered[one] for one in group if one in never_entered})
+        remedy = _remedy_for_harness(*group[0])
+        yield Obstacle(f"{subject} dropped: {why}.", remedy, missed[group[0]], paths, is_gap=bool(paths))
+
+
+def command_line_remedy(program: str) -> str:
+    return f'Give it the options that it needs, as in `run = "{program} OPTIONS {{}}"`.'
+
+
+def _remedy_for_harness(harness: Harness, why: str) -> str:
+    if "undefined reference" in why or (harness.origin is not Origin.RULE and "error" in why):
+        return _remedy(why)
+    return command_line_remedy(harness.name) if harness.origin is Origin.PROGRAM else ADD_A_DRIVER
+
+
+def _grouped(reasons: Mapping[str, str]) -> dict[str, list[str]]:
+    paths = defaultdict(list)
+    for path, reason in sorted(reasons.items()):
+        paths[reason].append(path)
+    return paths
+
+
+def _cause(complaint: str) -> str:
+    """Return a compiler's or linker's error without its place, so that the files which share it are listed once."""
+    return clip(re.sub(r"^.*?(?:error: |(?=undefined reference))", "", complaint).rstrip("."), _WIDTH)
+
+
+def _remedy(cause: str) -> str:
+    if "file not found" in cause:
+        return 'Install the -dev package that has this header, or name its folder with `flags = ["-IFOLDER"]`.'
+    if "undefined reference" in cause:
+        return 'Install the library that defines it, and name it with `flags = ["-lNAME"]`.'
+    return "Set the `flags` that it needs, or a `build` command."

@@ -1,0 +1,173 @@
+"""Explains the code that was built and never ran: which harness is stuck where, and what no harness leads to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
+from itertools import groupby
+from typing import NamedTuple
+
+from ousast.board.native_probes import NativeProbes
+from ousast.coverage import obstacles
+from ousast.coverage.figures import FunctionCoverage
+from ousast.coverage.native import blocks_of, lines_in
+from ousast.coverage.obstacles import ADD_A_DRIVER, Obstacle, command_line_remedy, some_of
+from ousast.probe.build.manifest import TREE, Dropped, Harness, Origin, Variant
+from ousast.probe.measured import Measured
+from ousast.probe.prober import Prober
+from ousast.probe.replay import printed
+from ousast.source import access
+from ousast.source.caps import clip
+from ousast.source.facts import Function
+from ousast.source.reach import CallGraph
+from ousast.source.survey import Survey
+
+_STUCK_BELOW = 0.2
+"""A harness is stuck if less than this share of the code that it leads to ran."""
+_FEWEST_LINES = 3
+"""Less code than this is not worth a sentence."""
+_LEAVES = re.compile(r"\b(return|goto|throw|_?exit|abort)\b")
+_PRINTING_SECONDS = 0.25
+_WIDTH = 100
+_MORE_TIME = "Run it again, since builds are kept, or raise --wall."
+
+
+class _Barrier(NamedTuple):
+    """The place beyond which the most code lies that never ran."""
+
+    file: str
+    last_run: int
+    first_missed: int
+
+
+class StuckHarnesses:
+    def __init__(
+        self,
+        probes: NativeProbes,
+        prober: Prober,
+        index: Survey,
+        measured: Measured,
+        functions: Iterable[FunctionCoverage],
+    ) -> None:
+        """`prober` has a sandbox that still takes jobs. `functions` are those of the product that were built."""
+        self._probes = probes
+        self._prober = prober
+        self._index = index
+        self._measured = measured
+        self._functions = {one.function: one for one in functions}
+        self._graph = CallGraph(index)
+        self._text = cache(partial(access.own_lines, prober.tree))
+        self._function_at = cache(index.function_at)
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        served: set[Function] = set()
+        unfuzzed: list[Harness] = []
+        stuck: dict[_Barrier, list[tuple[int, Harness]]] = defaultdict(list)
+        for harness in self._prober.harnesses:
+            entered = self._entered(harness)
+            behind = self._graph.behind([*entered, *self._entries(harness)])
+            served |= behind
+            missed, ran = self._missed(behind), self._ran(behind)
+            is_stuck = missed >= _FEWEST_LINES and ran < _STUCK_BELOW * (missed + ran)
+            if not self._probes.coverage.edges(harness):
+                unfuzzed.append(harness)
+            elif is_stuck and (barrier := self._barrier(entered)):
+                stuck[barrier].append((missed, harness))
+        for barrier, group in stuck.items():
+            yield self._stuck(barrier, sorted(group, reverse=True))
+        if unfuzzed and len(unfuzzed) == len(self._prober.harnesses):
+            what = "The time ran out before any harness had run."
+            yield Obstacle(what, _MORE_TIME, self._missed(self._functions))
+            return
+        yield from self._unfuzzed(unfuzzed)
+        # A program that is no product code, such as a build tool, is no loss.
+        lost = [
+            one
+            for one in self._prober.build.manifest.dropped
+            if one.harness.origin is not Origin.PROGRAM or self._entries(one.harness)
+        ]
+        dropped = {one: self._graph.behind(self._entries(one.harness)) for one in lost}
+        yield from obstacles.dropped({one: self._missed(dropped[one]) for one in lost}, self._never_entered(lost))
+        yield from self._unserved(served.union(*dropped.values()))
+
+    def _entries(self, harness: Harness) -> list[Function]:
+        """A program's `main` is the one in its own file."""
+        named = (function for function in self._index.definitions(harness.entry) if function in self._functions)
+        return [one for one in named if not harness.unit.file.startswith(TREE) or TREE + one.file == harness.unit.file]
+
+    def _entered(self, harness: Harness) -> set[Function]:
+        blocks = blocks_of([harness], self._prober, self._probes.coverage)
+        hit = ((file, line) for file, starts in blocks.items() for line, ran in starts.items() if ran)
+        return set(filter(None, (self._function_at(*place) for place in hit)))
+
+    def _ran(self, functions: Iterable[Function]) -> int:
+        return sum(self._functions[one].lines_reached for one in functions if one in self._functions)
+
+    def _missed(self, functions: Iterable[Function]) -> int:
+        known = (self._functions[one] for one in functions if one in self._functions)
+        return sum(one.lines - one.lines_reached for one in known)
+
+    def _barrier(self, entered: set[Function]) -> _Barrier | None:
+        weights: dict[_Barrier, int] = {}
+        for function in entered & self._functions.keys():
+            lines, calls = self._measured[function.file], self._index.calls(function)
+            last_run = function.first_line
+            for has_run, group in groupby(lines_in(function, sorted(lines.code)), lines.reached.__contains__):
+                stretch = list(group)
+                if has_run:
+                    last_run = next((at for at in reversed(stretch) if self._is_statement(function, at)), last_run)
+                    continue
+                names = {call.callee for call in calls if stretch[0] <= call.line <= stretch[-1]}
+                callees = [callee for name in names for callee in self._index.definitions(name)]
+                beyond = self._graph.behind(callees, stop_at=entered)
+                weights[_Barrier(function.file, last_run, stretch[0])] = len(stretch) + self._missed(beyond)
+        return max(sorted(weights), key=weights.__getitem__, default=None)
+
+    def _is_statement(self, function: Function, line: int) -> bool:
+        return self._code(function.file, line).strip("{} ") not in ("", "else")
+
+    def _code(self, file: str, line: int) -> str:
+        return " ".join("".join(self._text(file)[line - 1 : line]).split())
+
+    def _stuck(self, barrier: _Barrier, group: list[tuple[int, Harness]]) -> Obstacle:
+        missed, harness = group[0]
+        last = self._code(barrier.file, barrier.last_run)
+        if _LEAVES.search(last):
+            where = f"never gets past `{clip(last, _WIDTH)}` at {barrier.file}:{barrier.last_run}"
+        else:
+            where = f"gets to `{clip(last, _WIDTH)}` and never to {barrier.file}:{barrier.first_missed}"
+        others = f", like {len(group) - 1} more," if group[1:] else ""
+        words = self._printed(harness, barrier)
+        prints = f', and prints "{clip(words, _WIDTH)}"' if words else ""
+        if harness.origin is Origin.PROGRAM:
+            remedy = f"{command_line_remedy(harness.name).rstrip('.')}, or valid inputs with `seeds`."
+        else:
+            remedy = 'Give it valid inputs with `seeds = ["FOLDER"]`, or add a libFuzzer driver to the tree.'
+        kind = "program" if harness.origin is Origin.PROGRAM else "harness"
+        return Obstacle(f"The {kind} {harness.name}{others} {where}{prints}.", remedy, missed)
+
+    def _printed(self, harness: Harness, barrier: _Barrier) -> str:
+        """Return the first line that it prints for the input that came nearest to the barrier."""
+        reached = self._probes.coverage.reached(harness, self._prober.edges(harness))
+        near = {at.line: how.input for at, how in reached if at.file == barrier.file and at.line <= barrier.last_run}
+        data = self._probes.corpus.find(harness, near[max(near)]) if near else None
+        binary = self._prober.build.binary_path(harness, Variant.EXACT)
+        output = printed(binary, harness, data or b"", _PRINTING_SECONDS, self._prober.sandbox)
+        return next((" ".join(line.split()) for line in output.splitlines() if re.search(r"[A-Za-z]{2}", line)), "")
+
+    def _unfuzzed(self, harnesses: list[Harness]) -> Iterator[Obstacle]:
+        entries = [entry for harness in harnesses for entry in self._entries(harness)]
+        if missed := self._missed(self._graph.behind(entries)):
+            what = f"The time ran out before these harnesses had run: {some_of([one.name for one in harnesses])}."
+            yield Obstacle(what, _MORE_TIME, missed)
+
+    def _never_entered(self, dropped: Iterable[Dropped]) -> Mapping[Dropped, str]:
+        """Return the pattern for `exclude` of each dropped harness whose entry never ran."""
+        entries = {one: self._entries(one.harness) for one in dropped}
+        return {one: f"{own[0].file}:{own[0].name}" for one, own in entries.items() if own and not self._ran(own)}
+
+    def _unserved(self, served: set[Function]) -> Iterator[Obstacle]:
+        idle = [one for one in self._functions.values() if not one.lines_reached and one.function not in served]
+        if (lines := sum(one.lines for one in idle)) >= _FEWEST_LINES or (idle and not served):
+            names = [one.function.name for one in sorted(idle, key=lambda one: -one.lines)]
+            yield Obstacle(f"No harness leads to {some_of(names)}.", ADD_A_DRIVER, lines)
