@@ -27,6 +27,7 @@ class Library(NamedTuple):
     """buggy: has the known `crashes`. control: any finding is a false alarm. open, unseen: has no answer key.
 
     large, application, vulnerable: is only read and ranked, and has a manifest of its own.
+    draw-N: belongs to that blind draw, in a manifest of its own.
     """
     library_version: str
     ecosystem: str
