@@ -103,8 +103,8 @@ class RunnerTasks:
         context.notes += fuzzer.gaps.values()
         untried = set(entries or ()) - self._executions.keys()
         if (entries is None or untried) and not context.stop.interrupted:
-            left = f"with {len(untried)} functions not fuzzed" if untried else "before the fuzzers were built"
-            context.notes.append(f"Time ran out {left}. Raise --wall.")
+            left = f"{len(untried)} of the functions had been fuzzed" if untried else "the fuzzers were built"
+            context.notes.append(f"Time ran out before {left}. Raise --wall.")
         if fuzzer.gaps:
             return Status.FAILED
         return Status.UNFINISHED if entries is None or untried or context.stop.interrupted else Status.DONE

@@ -94,6 +94,7 @@ FILES = {
     "unset.py": python_module('HOME = os.environ["DESK_HOME"]', "unset"),
     "registry.py": python_module("import winreg", "registry"),
     "refusing.py": python_module('if sys.platform != "darwin":\n    raise ImportError("Not here.")', "refusing"),
+    "login.py": python_module('int(os.environ["DESK_PASSWORD"])', "login"),
     "leaving.py": python_module("os._exit(0)", "leaving"),
     "desk.js": NODE,
     "lacking.js": node_module('require("blotter");', "lacking"),
@@ -117,6 +118,7 @@ def prove(target, held):
 def proved(new_user):
     user = new_user()
     target = Target(Workspace(user.workspace), "desk", user.tree(FILES))
+    user.tree({"output/desk/target.toml": '[runner]\nenv = { DESK_PASSWORD = "plum-4471-kettle" }'}, "workspace")
     with ExitStack() as held:
         prover, runs = prove(target, held)
         yield SimpleNamespace(prover=prover, runs=runs, target=target, held=held)
@@ -153,7 +155,13 @@ def test_a_lead_that_never_ran_has_a_cause_and_a_remedy(proved, lead, why, advic
 def test_other_platforms_and_languages_are_no_gap(proved):
     for lead in ("registry.py registry", "refusing.py refusing", "page.js page", "desk.rb greet"):
         assert proved.runs[lead].outcome is LeadOutcome.TRACED_ONLY, lead
-    assert sorted(proved.prover.unloadable()) == ["lacking.js", "lacking.py", "unset.py"]
+    assert sorted(proved.prover.unloadable()) == ["lacking.js", "lacking.py", "login.py", "unset.py"]
+
+
+def test_an_error_does_not_repeat_a_secret_of_the_settings(proved):
+    why = proved.runs["login.py login"].why
+    assert "ValueError" in why
+    assert "kettle" not in why + "".join(proved.prover.notes)
 
 
 def test_the_lines_that_ran_in_python_are_known_and_a_definition_enters_nothing(proved):
@@ -169,17 +177,22 @@ def test_the_lines_that_ran_in_node_are_known_and_a_definition_enters_nothing(pr
     assert code - reached == {11, 12, 20}
 
 
-def test_a_hunts_testcase_runs_a_lead_and_a_later_audit_remembers_all(user):
-    target = Target(
-        Workspace(user.workspace), "desk", user.tree({"desk.py": PYTHON.replace('" + line', '" + line[:6]')})
-    )
+@pytest.mark.parametrize(
+    ("file", "line", "testcase"),
+    [
+        ("desk.py", 17, "import desk\ndesk.gated('to all: ; ousastmarker')"),
+        pytest.param("desk.js", 11, "require('./desk.js').gated('to all', 'ousastmarker')", marks=needs_node),
+    ],
+)
+def test_a_hunts_testcase_runs_a_lead_and_a_later_audit_remembers_all(user, file, line, testcase):
+    source = user.tree({file: FILES[file].replace('" + line', '" + line[0]')})
+    target = Target(Workspace(user.workspace), "desk", source)
     with ExitStack() as held:
         prover, runs = prove(target, held)
-        assert runs["desk.py gated"].outcome is LeadOutcome.NEVER_RAN
-        gated = [case for case in gather(prover.tree, [], []).cases if case.lead.function == "gated"]
-        prover.probe("import desk\ndesk.gated('to all: ; ousastmarker')", gated)
+        assert runs[f"{file} gated"].outcome is LeadOutcome.NEVER_RAN
+        prover.probe(testcase, [case for case in gather(prover.tree, [], []).cases if case.lead.function == "gated"])
         before = prover.measured()
         later, runs = prove(target, held)
-        assert runs["desk.py gated"].outcome is LeadOutcome.RAN_CLEAN
+        assert runs[f"{file} gated"].outcome is LeadOutcome.RAN_CLEAN
         assert later.measured() == before
-    assert {16, 17} <= before["desk.py"].reached
+    assert {line - 1, line} <= before[file].reached

@@ -68,4 +68,4 @@ def _of_python_package(source: Path) -> Iterator[str]:
 
 
 def _text(source: Path, name: str) -> str:
-    return "\n".join(access.lines(source, name))
+    return "\n".join(access.own_lines(source, name))

@@ -72,7 +72,7 @@ def _go(source: Path, draft: Path) -> Sequence[str]:
     for path, _ in tree.walk(source):
         if os.path.basename(path) in ("go.mod", "go.sum"):
             (draft / "tree" / path).parent.mkdir(parents=True, exist_ok=True)
-            (draft / "tree" / path).write_bytes(access.load(source, path))
+            (draft / "tree" / path).write_bytes(access.load_for_parsing(source, path))
     if (draft / "tree/go.mod").exists():
         env = {"GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local", "GOWORK": "off", "GOVCS": "*:off"}
         go = toolchain_of(Language.GO).programs[0]

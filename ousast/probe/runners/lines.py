@@ -41,7 +41,7 @@ class LineLog(NamedTuple):
                 spans[function.file].update(range(function.first_line, function.last_line + 1))
         files = {}
         for file in {*reached, *code}:
-            text, ran = access.lines(self.stage.tree, file), set(reached.get(file, ()))
+            text, ran = access.own_lines(self.stage.tree, file), set(reached.get(file, ()))
             if file.endswith(".py"):
                 files[file] = _of_python(text, ran)
             else:

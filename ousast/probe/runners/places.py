@@ -20,7 +20,7 @@ class Places:
     def __init__(self, root: Path, testcase: str) -> None:
         self._root = root
         self._testcase = testcase
-        self.lines = cache(lambda file: access.lines(root, file))
+        self.lines = cache(lambda file: access.own_lines(root, file))
 
     def own(self, frame: Frame, job_folder: str) -> Frame | None:
         """The frame with a path that tells the target from the testcase and from a dependency. None in a runtime."""

@@ -4,10 +4,11 @@ import re
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ousast.errors import BuildFailed, UsageError
-from ousast.probe import oracles
+from ousast.probe import oracles, secret_values
 from ousast.probe.build.manifest import Harness, Origin, Unit
 from ousast.probe.diagnosis import Crash, head_and_tail, limit_passed
 from ousast.probe.kinds import Reason
@@ -32,6 +33,7 @@ from ousast.sandbox.job import Limits, Result
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.caps import clip, harmless
+from ousast.source.redaction import without_values
 from ousast.storage import digest, write_atomically
 
 _COMPILING = BUILD_LIMITS._replace(seconds=120, output_bytes=2000)
@@ -49,13 +51,14 @@ class RunnerProber:
         self.runner = runner
         self.stage = stage
         self.recipe = recipe
+        self.hide_secrets = partial(without_values, values=secret_values.among(recipe.runner.env).names)
         self.sandbox = sandbox
         self.key = stage.folder.name + repr(recipe.runner.crash)
         self.tree = stage.tree
         self.harness = Harness(runner.language, runner.language, Origin.RUNNER, Unit(runner.scripts.testcase))
         self.harnesses = self.fair = [self.harness]
         self.places = Places(stage.tree, runner.scripts.testcase)
-        self.scouts = Scouts(runner, stage, sandbox)
+        self.scouts = Scouts(runner, stage, sandbox, self.hide_secrets)
         self._judge = Judge(runner.language, self.places, recipe)
 
     def choose(self, name: str | None) -> list[Harness]:
@@ -155,9 +158,10 @@ class RunnerProber:
 
     def _trial(self, data: bytes, result: Result, report: oracles.Report) -> Trial:
         hit, reached = report.hit, report.reached
+        result = result._replace(output=self.hide_secrets(result.output))
         crash, detail = None, ""
         if hit:
-            crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), hit.detail
+            crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), self.hide_secrets(hit.detail)
         elif result.stopped:
             kind, reason = limit_passed(result.stopped)
             crash = self._judge.crash(kind, [], reason)

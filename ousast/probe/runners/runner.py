@@ -57,7 +57,9 @@ def installed(target: Target, language: Language) -> Path:
 def _detected(target: Target, recipe: Recipe, language: Language) -> Runner:
     environment, scripts = _environment(target, recipe, language), SCRIPTS[language]
     programs, folders = toolchain_of(language, environment)
-    if language is Language.PYTHON and any("ext_modules" in line for line in access.lines(target.source, "setup.py")):
+    if language is Language.PYTHON and any(
+        "ext_modules" in line for line in access.own_lines(target.source, "setup.py")
+    ):
         scripts = PYTHON_WITH_EXTENSIONS
     setup = [f"DEPENDENCIES={shlex.quote(str(environment or ''))}", scripts.setup, *_exports(recipe)]
     build = scripts.build if recipe.runner.command else f"{_own_build(recipe)}\n{scripts.build}"

@@ -76,14 +76,14 @@ class Scouted(NamedTuple):
         return line in self.sinks.get(file, ())
 
     @classmethod
-    def read(cls, fields: Mapping[str, Any]) -> "Scouted":
+    def read(cls, fields: Mapping[str, Any], hide_secrets: Callable[[str], str]) -> "Scouted":
         """The fields come from the target's process, so any of them may be malformed and raise."""
         return cls(
-            problem=_failure(fields["problem"]),
+            problem=_failure(fields["problem"], hide_secrets),
             proofs=list(map(str, fields["proofs"][:_MOST_PROOFS])),
             tries=int(fields["tries"]),
             stalls=int(fields["stalls"]),
-            failure=_failure(fields["failure"]),
+            failure=_failure(fields["failure"], hide_secrets),
             loading=read_lines(fields["loading"]),
             ran=read_lines(fields["ran"]),
             sinks=read_lines(fields["sinks"]),
@@ -100,6 +100,7 @@ class Scouts(NamedTuple):
     runner: Runner
     stage: Stage
     sandbox: Sandbox
+    hide_secrets: Callable[[str], str]
 
     @property
     def launcher(self) -> oracles.Launcher:
@@ -111,7 +112,7 @@ class Scouts(NamedTuple):
         files |= {"objectives.json": json.dumps(objectives).encode()}
         script = self.runner.scripts.wrapper + shlex.join(command)
         with self.sandbox.run(self.runner.job(script, self.stage.inputs, files, Limits(_SECONDS_A_JOB))) as result:
-            answers = dict(_logged(result.read("log") or b""))
+            answers = dict(_logged(result.read("log") or b"", self.hide_secrets))
         self.note_lines(answers)
         return answers
 
@@ -125,15 +126,15 @@ class Scouts(NamedTuple):
         LineLog(self.stage).add(united(lines for one in answers.values() for lines in (one.loading, one.ran)))
 
 
-def _logged(log: bytes) -> Iterator[tuple[str, Scouted]]:
+def _logged(log: bytes, hide_secrets: Callable[[str], str]) -> Iterator[tuple[str, Scouted]]:
     for line in log.splitlines():
         with suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
             fields = json.loads(line)
-            yield str(fields["id"]), Scouted.read(fields)
+            yield str(fields["id"]), Scouted.read(fields, hide_secrets)
 
 
-def _failure(fields: Mapping[str, Any] | None) -> Failure | None:
+def _failure(fields: Mapping[str, Any] | None, hide_secrets: Callable[[str], str]) -> Failure | None:
     if not fields:
         return None
-    error, missing = (clip(str(fields[name]).strip(), _LONGEST_ERROR) for name in ("error", "missing"))
+    error, missing = (clip(hide_secrets(str(fields[name])).strip(), _LONGEST_ERROR) for name in ("error", "missing"))
     return Failure(error, missing, str(fields["file"]), int(fields["line"]))

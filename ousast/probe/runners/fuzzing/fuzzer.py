@@ -51,7 +51,7 @@ class Fuzzer(ABC):
 
     def _note_gap(self, what: str, complaint: str, *, lacks_a_dependency: bool = False) -> None:
         remedy = advice.for_a_dependency if lacks_a_dependency else advice.for_a_failure
-        cause = clip(" ".join(complaint.split()), 300).rstrip(".")
+        cause = clip(" ".join(self._prober.hide_secrets(complaint).split()), 300).rstrip(".")
         self.gaps[what] = f"{harmless(what)} was not fuzzed: {cause}. {remedy(self._prober.recipe.file)}"
 
     @contextmanager
