@@ -1,5 +1,7 @@
 """A finding shows the worst that its statement does, and how often it does so."""
 
+from pathlib import Path
+
 import pytest
 
 COPIES = """
@@ -85,6 +87,11 @@ def test_a_fault_of_only_some_runs_is_a_finding_until_it_is_mended(user):
     assert (finding["status"], finding["unreached"]) == ("confirmed", False)
     assert 0 < finding["rate"] < 0.6
     assert finding["rate"] == pytest.approx(finding["crashed_runs"] / finding["runs"], abs=0.001)
+    bundle = Path(finding["bundle"])
+    assert f"{finding['crashed_runs']} of {finding['runs']} runs" in (bundle / "report.md").read_text()
+    assert finding["caveat"] in user.run("ousast", "findings").stdout
+    assert user.reproduce(bundle, source).returncode == 1
+    assert user.json("probe", finding["input"], status=1)["signature"] == finding["id"]
 
     user.tree(seeded(4))
     user.probe("")

@@ -69,6 +69,12 @@ def test_a_handler_hides_no_fault_however_it_was_installed(guarded):
     ]
 
 
+def test_a_handler_hides_no_fault_from_the_bundle(guarded):
+    (verdict,) = guarded.probe("sw", options=["--confirm"], status=1)
+    result = guarded.reproduce(verdict["bundle"], guarded.folder / "tree")
+    assert (result.returncode, "SEGV" in result.stderr) == (1, True)
+
+
 def test_a_handler_hides_no_fault_from_the_fuzzer(user):
     with user.start("audit", "--target", user.tree(RECOVERING_LIBRARY)):
         user.wait_for(lambda: any(user.workspace.glob("output/*/findings/*/report.md")))
