@@ -4,8 +4,6 @@ from typing import Annotated
 
 from ousast.agents.probing import SessionContext
 from ousast.errors import UsageError
-from ousast.probe import secret_values
-from ousast.source import withheld
 
 DRIVERS_PER_SESSION = 8
 
@@ -17,11 +15,6 @@ def add_driver(context: SessionContext, source: Annotated[str, "C or C++, with p
     if context.drivers_tried == DRIVERS_PER_SESSION:
         raise UsageError(f"A session may try {DRIVERS_PER_SESSION} drivers. Wrap up.")
     context.drivers_tried += 1
-    try:
-        harness, said = context.admission.add(source.encode())
-    except UsageError as complaint:  # The compiler quotes ignored headers, and the macros that flags define.
-        library = context.admission.probes.prober.build.manifest.library
-        values = secret_values.in_flags((flag for unit in library for flag in unit.flags), context.target.source)
-        raise UsageError(withheld.for_a_model(str(complaint), context.target.source, values)) from None
+    harness, said = context.admission.add(source.encode())
     context.harness = harness.name
     return said

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ousast.board.native_probes import NativeProbes
 from ousast.errors import UsageError
-from ousast.probe import corpus
+from ousast.probe import corpus, secret_values
 from ousast.probe.added.interface import Interface
 from ousast.probe.added.store import DriverStore, name_of
 from ousast.probe.added.vetting import vet
@@ -16,6 +16,7 @@ from ousast.probe.kinds import PROPERTY_PREFIX, Reason
 from ousast.probe.replay import Execution
 from ousast.probe.screening import TRIVIAL
 from ousast.probe.symbols import Frame
+from ousast.source import withheld
 from ousast.storage import digest, locked
 
 LARGEST_DRIVER = 16_384
@@ -43,12 +44,22 @@ class DriverAdmission:
         with locked(self._store.lock), self.probes.make_room():
             if known := next((harness for harness in prober.harnesses if harness.name == name), None):
                 return known, f"It is already the harness {name}."
-            harness = vet(name, source, prober.build, self.interface)
+            harness = self._vet(name, source)
             gain = self._gain(harness)
             self._store.keep(harness, source)
             prober.harnesses.append(harness)
         warning = f" Its crashes will be rejected ({harness.caveat})." if harness.caveat else ""
         return harness, f"Kept as harness {name}: {gain}.{warning}"
+
+    def _vet(self, name: str, source: bytes) -> Harness:
+        build = self.probes.prober.build
+        try:
+            return vet(name, source, build, self.interface)
+        except UsageError as complaint:  # The compiler quotes ignored headers, and the macros that flags define.
+            values = secret_values.in_flags(
+                (flag for unit in build.manifest.library for flag in unit.flags), build.tree
+            )
+            raise UsageError(withheld.for_a_model(str(complaint), build.tree, values)) from None
 
     def _gain(self, harness: Harness) -> str:
         """What is new about it. If something is, its coverage is recorded."""

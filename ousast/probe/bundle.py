@@ -32,12 +32,13 @@ def write_bundle(folder: Path, build: Build, trial: Trial, timeout: float) -> No
     flags = (flag for unit in (*manifest.library, trial.harness.unit) for flag in unit.flags)
     commands = " ".join([manifest.prepare, *trial.harness.arguments])
     secrets = secret_values.among([*secret_values.defined_in(flags), *secret_values.assigned_in(commands)], build.tree)
-    files: dict[str, str | bytes] = {"runtime/signals.c": (_RUNTIME / "signals.c").read_text(), **secrets.files()}
+    files: dict[str, str | bytes] = {"runtime/signals.c": (_RUNTIME / "signals.c").read_text()}
     if trial.harness.origin is not Origin.PROGRAM:
         files["runtime/standalone.c"] = (_RUNTIME / "standalone.c").read_text()
     if (driver := trial.harness.unit.file).startswith(DRIVERS):
         files[driver] = (build.folder / driver).read_bytes()
         files["runtime/driver.h"] = (_RUNTIME / "driver.h").read_text()
+    secrets.write(folder)
     write_files(folder, trial, _script(build, trial, timeout, secrets), files)
 
 

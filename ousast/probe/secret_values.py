@@ -8,15 +8,20 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.sandbox.local import remove
 from ousast.source import redaction, withheld
+from ousast.storage import write_atomically
 
 STAND_INS = "stand-ins"
-"""The folder of a bundle with a file for each secret. reproduce.sh replaces them from OUSAST_SECRET_ variables."""
+"""The folder of a bundle with a file for each secret. reproduce.sh puts the real values there if it finds them."""
+_REAL_VALUES = "secret-values"
 
 _DEFINE = r"(?s)-D(\w+)=\"?(.+?)\"?"
 _ASSIGNMENT = r"""(?:-D|\b)(\w+)=[\\"']*([^\s\\"']+)|--([\w-]+) +([^\s\\"'-][^\s\\"']*)"""
 _NUMBER = r"(?i)(\d+|0x[\da-f]+)[ul]*"
+_CAMEL_CASE = r"(?:[A-Z][a-z]{2,})+"
 _SHORTEST_UNNAMED = 8
+_LONGEST_INT = 10
 
 Setting = tuple[str, str]
 
@@ -25,8 +30,14 @@ class SecretValues(NamedTuple):
     names: Mapping[str, str]
     """The name of each value."""
 
-    def files(self) -> dict[str, str]:
-        return {f"{STAND_INS}/{name}": _stand_in(value) for value, name in self.names.items()}
+    def write(self, bundle: Path) -> None:
+        """Put the stand-ins in the bundle, and the real values in the target's folder, which is not passed on."""
+        real = bundle.parent.parent / _REAL_VALUES / bundle.name
+        for folder in (real, bundle / STAND_INS):
+            remove(folder)
+        for value, name in self.names.items():
+            write_atomically(bundle / STAND_INS / name, _stand_in(value))
+            write_atomically(real / name, value)
 
     def quote(self, word: str) -> str:
         """Return the word for a bundle's shell script, which reads each secret in it from that secret's file."""
@@ -88,7 +99,8 @@ def in_flags(flags: Iterable[str], tree: Path | None = None) -> list[str]:
 
 def _telling_words(value: str) -> set[str]:
     words = () if value.startswith("/") else withheld.telling_words(value.replace("_", " "))
-    return {word for word in words if len(word) >= _SHORTEST_UNNAMED and not re.fullmatch(_NUMBER, word)}
+    long = (word for word in words if len(word) >= _SHORTEST_UNNAMED)
+    return {word for word in long if not (re.fullmatch(_NUMBER, word) or re.fullmatch(_CAMEL_CASE, word))}
 
 
 def _without_tokens(value: str) -> str:
@@ -96,7 +108,9 @@ def _without_tokens(value: str) -> str:
 
 
 def _stand_in(value: str) -> str:
-    """Keep the shape of a URL, and otherwise the length, on which an overflow may depend."""
+    """Keep the shape of a URL or a number, and otherwise the length, on which an overflow may depend."""
     if "://" in value and (masked := _without_tokens(value)) != value:
         return masked
-    return ("1" if value.isdecimal() else "x") * len(value)
+    if number := re.fullmatch(_NUMBER, value):
+        return "1" * min(len(number[1]), _LONGEST_INT) + value.removeprefix(number[1])
+    return "x" * len(value)

@@ -13,7 +13,7 @@ from ousast.source.c_grammar import HEAD, Dialect, captures, dialect_of
 from ousast.source.facts import Definition, FileFacts, Sink, Symbol, Use
 from ousast.source.masking import Masked, mask
 from ousast.source.outline import outline
-from ousast.source.redaction import holds_private_key, holds_token
+from ousast.source.redaction import holds_private_key, holds_token, is_secret_setting
 from ousast.source.sinks import find_sinks
 from ousast.source.tree import HEADERS
 
@@ -44,7 +44,8 @@ def parse_file(file: str, source: bytes) -> FileFacts:
             body = _Body(dialect, masked, definition, definition.body)
             uses = [Use(name, bisect_right(starts, at), called) for at, name, called in body.uses()]
             for rank, entry in sorted(set(body.dictionary()))[:_ENTRIES_PER_DEFINITION]:
-                ranks[entry] = min(rank, ranks.get(entry, rank))
+                if definition.kind == "function" or not is_secret_setting(definition.name, os.fsdecode(entry)):
+                    ranks[entry] = min(rank, ranks.get(entry, rank))
         if definition.body and definition.kind == "function":
             opening = definition.body.start
             parameters = masked.skeleton[definition.start : opening].partition(b"(")[2]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _LINES_AROUND = 20
 _OTHERS_LISTED = 6
+_MASKED_BYTES = 8192
+"""Of a longer line, far more than is shown."""
 _CUT = "[cut; the rest is {}:{}-{}]"
 _CLIPPED = "[… ends a long line; search shows the text around a match in it]"
 
@@ -159,7 +161,7 @@ def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, n
     header = [f"{path}:{first}-{last} {clip(name, READ.width)}".rstrip()]
     clipped = ""
     for number, raw in enumerate(islice(io.BytesIO(content), first - 1, last), first):
-        if not (line := show(redaction.masked(file, raw.rstrip()), width)):
+        if not (line := show(redaction.masked(file, raw[:_MASKED_BYTES].rstrip()), width)):
             continue
         if not page.add(*header, f"{number} {line}"):
             return _CUT.format(path, number, last)

@@ -9,8 +9,9 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ousast.source import access, redaction, secrets, tree
@@ -73,11 +74,14 @@ def withdraw_data(copy: Path, flags: Iterable[str] = (), is_code: Callable[[str]
     doubtful = {path for path in own if path in ignored and not re.search(_NEEDED_TO_LOAD, path)}
     included = _included(copy, files, doubtful, flags)
     twins = _by_name(own - doubtful)
+    embedded = tuple(_embedded(copy, files)) if doubtful else ()
     for path in own - included:
         namesakes = (copy / other for other in twins[os.path.basename(path)])
         is_private = path in doubtful and not any(_are_equal(copy / path, other) for other in namesakes)
         if is_private or access.why_secret(path, _content(copy / path)):
             _delete(copy / path)
+            if any(fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*") for glob in embedded):
+                (copy / path).touch()  # Go compiles the package again with each testcase.
         elif secrets.holds_settings(path) or secrets.is_build_file(path):
             _mask(copy, path)
 
@@ -111,6 +115,14 @@ def _included(copy: Path, files: list[str], wanted: set[str], flags: Iterable[st
         users = {path for name in names for path in by_name.pop(os.fsdecode(name), ())}
         found, mentions = found | users, []
     return found
+
+
+def _embedded(copy: Path, files: list[str]) -> Iterator[str]:
+    """Yield the globs of Go's embed directives."""
+    for path in files:
+        for line in re.findall(rb"(?m)^//go:embed (.*)", _content(copy / path)) if path.endswith(".go") else ():
+            for glob in os.fsdecode(line).split():
+                yield os.path.join(os.path.dirname(path), glob.strip('"`').removeprefix("all:"))
 
 
 def _by_name(paths: Iterable[str]) -> defaultdict[str, list[str]]:

@@ -1,12 +1,14 @@
 """What the reading tools serve, and what they withhold."""
 
 import subprocess
+import sys
 
 import pytest
 
 from ousast.audit.bulk_reading import BulkReading
 from ousast.errors import UsageError
 from ousast.probe.seeds import seeds
+from ousast.source import snapshot
 from ousast.source.reading import read
 from ousast.source.redaction import masked, redact
 from ousast.source.searching import search
@@ -109,3 +111,25 @@ def test_bulk_read_refuses_an_ignored_file(user):
     tree = user.tree({"live.cfg": "needle", ".gitignore": "*.cfg\n"})
     with pytest.raises(UsageError, match="is ignored by git"):
         BulkReading("What is in it?", [tree / "live.cfg"])
+
+
+def test_a_secret_macro_is_no_word_for_the_fuzzer(index_of):
+    assert index_of({"a.h": '#define DB_PASSWORD "needle"\n#define MAGIC "%PDF"\n'}).literals() == [b"%PDF"]
+
+
+def test_a_copy_keeps_the_ignored_files_without_which_code_would_not_load(user):
+    files = dict.fromkeys(["dist/index.js", "dist/schema.json", "src/schema.json", "a.egg-info/PKG-INFO"], "same")
+    files |= {"package.json": '{"main": "dist"}', "a.go": "//go:embed web\n", ".gitignore": "dist\nweb\n*-info\n"}
+    source, copy = user.tree(files | {"dist/live.json": "needle", "web/app.css": "needle"}), user.folder / "job/copy"
+    snapshot.copy_without_secrets(source, copy)
+    snapshot.withdraw_code(copy)
+    snapshot.withdraw_data(copy)
+    left = {str(path.relative_to(copy)): path.read_text() for path in copy.rglob("*") if path.is_file()}
+    assert left == files | {"web/app.css": ""}
+
+
+def test_a_file_that_fits_no_rule_is_read_without_loading_the_matcher(user, request):
+    root = user.tree({"a.py": "", ".gitignore": "*.py[cod]\nbuild/\n.*\n!.gitignore\n"})
+    script = f"from ousast.source.access import *; import sys; load(Path({str(root)!r}), 'a.py'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=request.config.rootpath, text=True).split()
+    assert ("ousast.source.ignoring" in loaded, "pathspec" in loaded) == (True, False)

@@ -8,6 +8,7 @@ from ousast.probe.build.library import Compiled
 from ousast.probe.recipe import Recipe, load_recipe
 from ousast.source import snapshot, tree
 from ousast.source.redaction import redact
+from ousast.text import harmless
 from ousast.workspace import Target
 
 
@@ -26,4 +27,6 @@ def without_secrets(compiled: Compiled, built_tree: Path, recipe: Recipe) -> Com
     if not compiled.complaints:
         return compiled
     values = secret_values.in_flags(flags, built_tree)
-    return compiled._replace(complaints={name: redact(why, values) for name, why in compiled.complaints.items()})
+    # A compiler prints a file's name as it is, and a line break in it would start a line of the message.
+    complaints = {name: why.replace(name, harmless(name)) for name, why in compiled.complaints.items()}
+    return compiled._replace(complaints={name: redact(why, values) for name, why in complaints.items()})

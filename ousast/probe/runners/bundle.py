@@ -24,12 +24,15 @@ _TELLING_CHARACTERS = 80
 def write_bundle(folder: Path, runner: Runner, trial: Trial, recipe: Recipe) -> None:
     launch = launch_of(runner, trial.data)
     steps = {"build.sh": runner.scripts.build, "compile.sh": launch.compile, "run.sh": launch.run}
-    commands = " ".join([recipe.runner.build or "", *recipe.runner.command])
-    hidden = secret_values.among([*recipe.runner.env, *secret_values.assigned_in(commands)])
+    words = [recipe.runner.build or "", *recipe.runner.command]
+    hidden = secret_values.among([*recipe.runner.env, *secret_values.assigned_in(" ".join(words))])
     setup = runner.scripts.setup
     for name, value in recipe.runner.env:
         setup = setup.replace(f"export {name}={shlex.quote(value)}", f"export {name}={hidden.quote(value)}")
-    files = {name: f"{setup}\n{hidden.replace(script)}\n" for name, script in steps.items()} | hidden.files()
+    for word in (word for word in words if hidden.replace(word) != word):
+        steps = {name: script.replace(shlex.quote(word), hidden.quote(word)) for name, script in steps.items()}
+    files = {name: f"{setup}\n{hidden.replace(script)}\n" for name, script in steps.items()}
+    hidden.write(folder)
     shown = bubblewrap.installations(runner.toolchain.programs, runner.toolchain.folders)
     write_files(folder, trial, _script(runner, launch, trial, recipe.timeout), {**launch.files, **files}, shown)
 
