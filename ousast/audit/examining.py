@@ -22,6 +22,7 @@ _NEXT_TO_NOTHING_PERCENT = 5
 _MARGIN = 0.8
 """The share of lines varies from run to run, so the `min_coverage` that is advised lies below today's."""
 _MOST_PATTERNS = 6
+_ELSEWHERE = "code for other platforms or configurations"
 
 
 def examine(
@@ -42,7 +43,7 @@ class _Examiner:
         self._native = native
         self._unbuilt = unbuilt
         self._min_coverage = load_recipe(context.target).min_coverage
-        self._set_aside = {TESTS: native.drivers, "code for other platforms": native.elsewhere} if native else {}
+        self._set_aside = {TESTS: native.drivers, _ELSEWHERE: native.elsewhere} if native else {}
         measured = _united([native.measured if native else {}, *(measure() for measure in context.measurers)])
         counted = product.files.keys() - {path for paths in self._set_aside.values() for path in paths}
         lines = [(product.files[path], _lines_of(product.files[path], measured)) for path in sorted(counted)]
@@ -96,10 +97,10 @@ class _Examiner:
         if self._context.change or self._is_accepted:
             return
         if self._min_coverage is not None:
-            what = f"Only {self._judged.share} of the lines ran, and `min_coverage` asks for {self._min_coverage:g}%."
+            what = f"Too few lines ran: {self._judged.share}, where `min_coverage` asks for {self._min_coverage:g}%."
             yield Obstacle(what, is_gap=True)
         elif self._is_fuzzing_c and self._c.percent < ENTERED_PERCENT:
-            what = f"Only {self._c.share} of the C and C++ lines ran, and --fail-on asks for {ENTERED_PERCENT}%."
+            what = f"Too few lines of C and C++ ran: {self._c.share}, where --fail-on asks for {ENTERED_PERCENT}%."
             yield Obstacle(what, is_gap=True)
 
     def _accepting_setting(self, found: Iterable[Obstacle]) -> str:

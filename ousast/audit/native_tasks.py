@@ -17,8 +17,7 @@ from ousast.errors import BuildFailed, CannotRun
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
 from ousast.plane.task import Status
-from ousast.probe.build.cache import current_build
-from ousast.probe.recipe import advice, load_recipe
+from ousast.probe.recipe import advice
 from ousast.report.state import HarnessState
 from ousast.sandbox.local import Sandbox
 from ousast.source.tree import C_FAMILY
@@ -91,10 +90,9 @@ class NativeTasks:
         context = self._context
         changed = [function for function in context.changed or () if function.file.endswith(C_FAMILY)]
         try:
-            # The probe service then finds this build, with its drivers for the change.
-            recipe = load_recipe(context.target)
-            context.held.enter_context(current_build(context.target, recipe, context.sandbox, context.say, changed))
-            opening = open_native_probes(context.target, context.sandbox, context.say, may_be_bare=True)
+            opening = open_native_probes(
+                context.target, context.sandbox, context.say, may_be_bare=True, changed=changed
+            )
             admission = DriverAdmission(probes := context.held.enter_context(opening))
         except CannotRun as error:
             return self._give_up(error)

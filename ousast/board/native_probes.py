@@ -1,6 +1,6 @@
 """The probe service of a tree in C or C++, which also knows what each input covers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from ousast.probe.prober import Prober, Trial
 from ousast.probe.rate import tries_for
 from ousast.probe.recipe import advice, load_recipe
 from ousast.sandbox.local import Sandbox
+from ousast.source.facts import Function
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -25,11 +26,11 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_native_probes(
-    target: Target, sandbox: Sandbox, say: Say, *, may_be_bare: bool = False
+    target: Target, sandbox: Sandbox, say: Say, *, may_be_bare: bool = False, changed: Collection[Function] = ()
 ) -> Iterator["NativeProbes"]:
     """`may_be_bare` is for those who can add a driver to a tree that has no harness."""
     recipe = load_recipe(target)
-    with current_build(target, recipe, sandbox, say) as build:
+    with current_build(target, recipe, sandbox, say, changed) as build:
         probes = NativeProbes(target, Prober(build, recipe, sandbox))
         if (target.folder / DRIVERS).exists():
             from ousast.probe.added.store import DriverStore  # Most targets have no added driver.

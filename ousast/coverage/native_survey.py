@@ -20,12 +20,17 @@ from ousast.sandbox.local import Sandbox
 from ousast.source import tree
 from ousast.source.survey import Survey
 
-_PLATFORM_IN_NAME = re.compile(
-    r"(?i)(^|[/_.-])(win(32|64|dows|ce|nt)?|w32|msvc|mingw|cygwin|(ms)?dos|os2|vms|amiga|darwin|mac(osx?)?|osx|ios"
-    r"|(free|net|open)?bsd|solaris|sunos|aix|hpux|irix|beos|haiku|qnx|zos|android)[/_.-]"
+_NAMES_A_SYSTEM = re.compile(
+    r"(?i)(^|[/_.-])(win(32|64|ce|nt)|w32|msvc|mingw|cygwin|msdos|os2|vms|amiga|darwin|macosx?|osx|(free|net|open)bsd"
+    r"|solaris|sunos|aix|hpux|irix|beos|haiku|qnx|zos)[/_.-]"
 )
+_MAY_NAME_A_PLATFORM = re.compile(
+    r"(?i)(^|[/_.-])(win(dows)?|dos|mac|ios|bsd|android|arm(64)?|aarch64|neon|mips(64)?|powerpc|ppc(64)?|s390x?|sparc"
+    r"|riscv(64)?|loongarch(64)?|x86(_64)?)[/_.-]"
+)
+"""These words have other meanings too, so they count only for a file that a working build leaves out."""
 _HEADER_OF_OTHER_PLATFORM = re.compile(
-    r"(?i)'(windows|winsock2?|ws2tcpip|winbase|windef|tchar|conio|direct|dos|io|process|os2|sys/event"
+    r"(?i)'(windows|winsock2?|ws2tcpip|winbase|windef|tchar|conio|direct|dos|os2|sys/event"
     r"|(mach|mach-o|CoreFoundation|CoreServices|IOKit)/\w+)\.h' file not found"
 )
 
@@ -72,5 +77,7 @@ def _is_for_elsewhere(path: str, manifest: Manifest, included: set[str]) -> bool
         return False
     if not path.endswith(tree.SOURCES) and os.path.basename(path) in included:
         return True  # The preprocessor passed over its #include.
-    is_named_so = is_for_other_platform(path) or _PLATFORM_IN_NAME.search(path) is not None
+    if path in manifest.left_out and _MAY_NAME_A_PLATFORM.search(path):
+        return True
+    is_named_so = is_for_other_platform(path) or _NAMES_A_SYSTEM.search(path) is not None
     return is_named_so or _HEADER_OF_OTHER_PLATFORM.search(manifest.failures.get(path, "")) is not None

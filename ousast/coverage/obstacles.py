@@ -3,14 +3,16 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ousast.coverage.product import Product
 from ousast.probe.build.manifest import Dropped, Harness, Manifest, Origin, gist
 from ousast.source.caps import clip
+from ousast.source.tree import SOURCES
 
 ADD_A_DRIVER = "Add a libFuzzer driver to the tree, or name a --model to write one."
+_SUPPLY_IT = "Add a libFuzzer driver that supplies it, or set `build` to a command that compiles it."
 _NAMED = 3
 _WIDTH = 160
 
@@ -65,9 +67,13 @@ def unbuilt(manifest: Manifest, lines: Mapping[str, int]) -> Iterator[Obstacle]:
         for system, why in manifest.failed_systems.items():
             remedy = "Install what it lacks, or set `build` to a command that works."
             yield Obstacle(f"The tree's own build ({system}) failed: {clip(why, _WIDTH)}.", remedy, size)
-    if rest := sorted({path for path in lines if lines[path]} - wanted.keys(), key=lambda path: -lines[path]):
-        remedy = "Set `build` to a command that compiles more, or `exclude` them."
-        yield Obstacle(f"The build makes no use of {some_of(rest)}.", remedy, sum(lines[path] for path in rest), rest)
+    unused = sorted({path for path in lines if lines[path]} - wanted.keys(), key=lambda path: (-lines[path], path))
+    if sources := [path for path in unused if path.endswith(SOURCES)]:
+        what, size = f"The tree's own build leaves out {some_of(sources)}.", sum(lines[path] for path in sources)
+        yield Obstacle(what, "Set `build` to a command that compiles more, or `exclude` them.", size, sources)
+    if headers := [path for path in unused if not path.endswith(SOURCES)]:
+        what, size = f"Nothing that was built includes {some_of(headers)}.", sum(lines[path] for path in headers)
+        yield Obstacle(what, ADD_A_DRIVER, size, headers)
 
 
 def failed_build(complaint: str) -> Obstacle:
@@ -75,8 +81,13 @@ def failed_build(complaint: str) -> Obstacle:
     return Obstacle(f"The build failed: {why}.", _remedy(why), is_gap=True)
 
 
-def dropped(missed: Mapping[Dropped, int], never_entered: Mapping[Dropped, str]) -> Iterator[Obstacle]:
-    """`missed` has the unreached lines behind each harness, and `never_entered` each entry that never ran."""
+def dropped(
+    missed: Mapping[Dropped, int], never_entered: Mapping[Dropped, str], defined: Container[str]
+) -> Iterator[Obstacle]:
+    """`missed` has the unreached lines behind each harness, and `never_entered` each entry that never ran.
+
+    `defined` has the names that the tree defines.
+    """
     groups: dict[tuple[Origin, str], list[Dropped]] = defaultdict(list)
     for one in sorted(missed, key=lambda one: -missed[one]):
         groups[one.harness.origin, _cause(one.why)].append(one)
@@ -85,6 +96,8 @@ def dropped(missed: Mapping[Dropped, int], never_entered: Mapping[Dropped, str])
         subject = f"The harnesses {names} were" if group[1:] else f"The harness {names} was"
         paths = sorted({never_entered[one] for one in group if one in never_entered})
         remedy = _remedy_for_harness(*group[0])
+        if (lacking := re.search(r"undefined reference to .(?:\w+::)*(\w+)", why)) and lacking[1] in defined:
+            why, remedy = f"{why}, which only a program of the tree, or a file outside the build, defines", _SUPPLY_IT
         yield Obstacle(f"{subject} dropped: {why}.", remedy, missed[group[0]], paths, is_gap=bool(paths))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
@@ -38,6 +38,8 @@ class _Barrier(NamedTuple):
     file: str
     last_run: int
     first_missed: int
+    is_final: bool
+    """Whether the function is left there, by a statement or by a call that does not return."""
 
 
 class StuckHarnesses:
@@ -57,6 +59,7 @@ class StuckHarnesses:
         self._functions = {one.function: one for one in functions}
         self._graph = CallGraph(index)
         self._text = cache(partial(access.own_lines, prober.tree))
+        self._sorted_code = cache(lambda file: sorted(measured[file].code))
         self._function_at = cache(index.function_at)
 
     def obstacles(self) -> Iterator[Obstacle]:
@@ -87,7 +90,9 @@ class StuckHarnesses:
             if one.harness.origin is not Origin.PROGRAM or self._entries(one.harness)
         ]
         dropped = {one: self._graph.behind(self._entries(one.harness)) for one in lost}
-        yield from obstacles.dropped({one: self._missed(dropped[one]) for one in lost}, self._never_entered(lost))
+        if lost:
+            behind_each = {one: self._missed(code) for one, code in dropped.items()}
+            yield from obstacles.dropped(behind_each, self._never_entered(lost), set(self._index.names()))
         yield from self._unserved(served.union(*dropped.values()))
 
     def _entries(self, harness: Harness) -> list[Function]:
@@ -108,20 +113,34 @@ class StuckHarnesses:
         return sum(one.lines - one.lines_reached for one in known)
 
     def _barrier(self, entered: set[Function]) -> _Barrier | None:
-        weights: dict[_Barrier, int] = {}
+        weights: dict[tuple[Function, int], int] = {}
         for function in entered & self._functions.keys():
             lines, calls = self._measured[function.file], self._index.calls(function)
-            last_run = function.first_line
-            for has_run, group in groupby(lines_in(function, sorted(lines.code)), lines.reached.__contains__):
-                stretch = list(group)
-                if has_run:
-                    last_run = next((at for at in reversed(stretch) if self._is_statement(function, at)), last_run)
-                    continue
-                names = {call.callee for call in calls if stretch[0] <= call.line <= stretch[-1]}
-                callees = [callee for name in names for callee in self._index.definitions(name)]
-                beyond = self._graph.behind(callees, stop_at=entered)
-                weights[_Barrier(function.file, last_run, stretch[0])] = len(stretch) + self._missed(beyond)
-        return max(sorted(weights), key=weights.__getitem__, default=None)
+            for has_run, group in groupby(self._code_lines(function), lines.reached.__contains__):
+                if not has_run:
+                    stretch = list(group)
+                    names = {call.callee for call in calls if stretch[0] <= call.line <= stretch[-1]}
+                    callees = [callee for name in names for callee in self._index.definitions(name)]
+                    beyond = self._graph.behind(callees, stop_at=entered)
+                    weights[function, stretch[0]] = len(stretch) + self._missed(beyond)
+        return self._barrier_before(*max(sorted(weights), key=weights.__getitem__), entered) if weights else None
+
+    def _barrier_before(self, function: Function, first_missed: int, entered: set[Function]) -> _Barrier:
+        ran = [at for at in self._code_lines(function) if at in self._measured[function.file].reached]
+        last_run = max(
+            (at for at in ran if at < first_missed and self._is_statement(function, at)), default=first_missed
+        )
+        if _LEAVES.search(self._code(function.file, last_run)):
+            return _Barrier(function.file, last_run, first_missed, is_final=True)
+        # A block counts as run to its end, although a call in it may have ended the program.
+        calls = (call for call in self._index.calls(function) if call.line <= last_run)
+        made = [call.line for call in calls if not entered.isdisjoint(self._index.definitions(call.callee))]
+        if made and max(ran, default=0) < first_missed:
+            return _Barrier(function.file, max(made), first_missed, is_final=True)
+        return _Barrier(function.file, last_run, first_missed, is_final=False)
+
+    def _code_lines(self, function: Function) -> Sequence[int]:
+        return lines_in(function, self._sorted_code(function.file))
 
     def _is_statement(self, function: Function, line: int) -> bool:
         return self._code(function.file, line).strip("{} ") not in ("", "else")
@@ -132,7 +151,7 @@ class StuckHarnesses:
     def _stuck(self, barrier: _Barrier, group: list[tuple[int, Harness]]) -> Obstacle:
         missed, harness = group[0]
         last = self._code(barrier.file, barrier.last_run)
-        if _LEAVES.search(last):
+        if barrier.is_final:
             where = f"never gets past `{clip(last, _WIDTH)}` at {barrier.file}:{barrier.last_run}"
         else:
             where = f"gets to `{clip(last, _WIDTH)}` and never to {barrier.file}:{barrier.first_missed}"

@@ -83,8 +83,8 @@ def _next_steps(state: AuditState) -> Iterator[str]:
     elif results.unjudged:
         advice = "a later run goes on with the leads that are left" if state.ceiling else "--model reviews the leads"
         yield f"Next: {advice}."
-    elif state.harnesses and not any(one.executions for one in state.harnesses) and state.stop_reason == "wall":
-        yield "Next: building took the whole wall, so nothing was fuzzed. The builds are kept; run it again."
+    elif state.examination.failure and state.examination.obstacles:
+        yield 'Next: mend the first thing under "Not examined", and run it again.'
     elif state.harnesses and not state.ceiling and state.stop_reason != "interrupted":
         yield "Next: a longer --wall goes on from this corpus; --model sets agents where fuzzing is stuck."
     if state.ceiling:

@@ -52,11 +52,21 @@ class _Uses:
         }
         tests = named | framed
         # A test that is named like one and uses a framework is a test, whatever else it offers.
-        doubtful = {path for path in tests - (named & framed) if not _STAND_IN.search(path)}
+        doubtful = {path for path in tests - self._using_a_framework(named) if not _STAND_IN.search(path)}
         while doubtful and (needed := doubtful & {*self._included_by_product(tests), *self._bodies_for_product(tests)}):
             tests -= needed
             doubtful -= needed
         return tests
+
+    def _using_a_framework(self, paths: set[str]) -> set[str]:
+        """Return those of the files that include one, be it through each other."""
+        includes = [(path, name) for path, name in self._includes if path in paths]
+        found, fresh = set[str](), {path for path, name in includes if self._is_framework(name)}
+        while fresh:
+            found |= fresh
+            names = set(map(os.path.basename, fresh))
+            fresh = {path for path, name in includes if os.path.basename(name) in names} - found
+        return found
 
     def _is_framework(self, header: str) -> bool:
         if header in _FRAMEWORK_UNLESS_SHIPPED:

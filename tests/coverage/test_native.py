@@ -79,7 +79,7 @@ def test_lines_are_counted_for_this_platform_and_for_the_product_alone(audited):
     assert coverage["never_entered"] == [{"function": "never", "file": "parse.c", "line": 17, "lines": 4}]
     assert coverage["uncounted"] == {
         "tests, examples and tools": ["maketable.c", "tests/check.c"],
-        "code for other platforms": ["clock.c"],
+        "code for other platforms or configurations": ["clock.c"],
     }
     assert re.match(r"Passed\..* \d\d% of the product's lines ran: \d+ of 49", audited.verdict)
 
@@ -100,13 +100,13 @@ def test_the_page_has_each_file_and_the_functions_never_entered(audited):
 
 def test_code_that_was_not_built_or_read_is_a_gap_until_it_is_accepted(user):
     broken = "#include <absent/api.h>\nint other(void) {\n    return absent();\n}\n"
-    tree = user.tree({"parse.h": HEADER, "parse.c": PARSER, "table.h": "#define FIRST 1\n", "other.C": broken})
+    tree = user.tree({"parse.h": HEADER, "parse.c": PARSER, "table.h": "#define FIRST 1\n", "mac.C": broken})
     (tree / "linked.c").symlink_to(user.tree({"linked.c": PARSER}, "elsewhere") / "linked.c")
     audit = ("audit", "--target", tree, "--wall", WALL, "--fail-on", "high")
     failed = user.run(*audit, status=3)
-    assert "other.C did not build: 'absent/api.h' file not found. (3 lines)" in failed.stdout
+    assert "mac.C did not build: 'absent/api.h' file not found. (3 lines)" in failed.stdout
     assert "linked.c was not read: it is a link that leaves the tree." in failed.stdout
-    assert '`exclude = ["other.C", "linked.c"]`' in last_line(failed)
+    assert '`exclude = ["mac.C", "linked.c"]`' in last_line(failed)
     with user.settings("min_coverage = 30"):
         assert last_line(user.run(*audit)).endswith("Gaps that `min_coverage` accepts: 2.")
 

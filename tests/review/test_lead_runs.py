@@ -1,3 +1,4 @@
+import re
 import shutil
 import threading
 from contextlib import ExitStack
@@ -155,7 +156,8 @@ def test_a_lead_that_never_ran_has_a_cause_and_a_remedy(proved, lead, why, advic
 def test_other_platforms_and_languages_are_no_gap(proved):
     for lead in ("registry.py registry", "refusing.py refusing", "page.js page", "desk.rb greet"):
         assert proved.runs[lead].outcome is LeadOutcome.TRACED_ONLY, lead
-    assert sorted(proved.prover.unloadable()) == ["lacking.js", "lacking.py", "login.py", "unset.py"]
+    named = re.findall(r"since (\S+) does not", " ".join(proved.prover.notes))
+    assert sorted(named) == ["lacking.js", "lacking.py", "login.py", "unset.py"]
 
 
 def test_an_error_does_not_repeat_a_secret_of_the_settings(proved):

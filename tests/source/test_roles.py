@@ -20,10 +20,13 @@ def test_c_that_the_product_needs_is_product_whatever_its_name(user):
         "examples/show.c": "int hook(void) { return 0; }\nint main(void) { return 0; }\n",
         "tests/helpers.c": BODY.format("malloc"),
         "tests/mock_port.c": BODY.format("port_write"),
+        "tests/frame.h": "#if 1\n#include <cmocka.h>\n#endif\n",
+        "tests/timing.c": '#include "frame.h"\n' + BODY.format("tick"),
         "checks.cpp": "#include <gtest/gtest.h>\nint helper() { return 1; }\n",
     }
     product = {
         "api.h": "int mix(const char *);\nint speed(const char *);\nint hook(void);\nint port_write(const char *);\n",
+        "clock.h": "int tick(const char *);\n",
         "core.c": '#include "docs/page.h"\n#ifdef SELF_TEST\n#include <cmocka.h>\n#endif\n',
         "docs/page.h": "int page(const char *);\n",
         "docs/page.c": BODY.format("page"),

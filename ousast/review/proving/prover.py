@@ -51,7 +51,6 @@ class Prover:
         self._scouts: dict[Language, scouting.Scouting] = {}
         self._runnable: set[Case] = set()
         self._runs: dict[Case, LeadRun] = {}
-        self._unloadable: dict[str, LeadRun] = {}
         self._shown: dict[Case, str] = {}
         """The finding that a testcase gave when it went in through the case's own function."""
         self._lock = threading.Lock()
@@ -83,10 +82,6 @@ class Prover:
         runs = self._runs | dict.fromkeys([*self.proven(), *hunted], LeadRun(LeadOutcome.RAN_CLEAN))
         traced = LeadRun(LeadOutcome.TRACED_ONLY)
         return {case.lead.id: runs.get(case, explaining.NOT_TRIED) if language_of(case) else traced for case in cases}
-
-    def unloadable(self) -> dict[str, LeadRun]:
-        """The files that were tried and do not import, except those that are for another platform."""
-        return dict(self._unloadable)
 
     def measured(self) -> Measured:
         """The lines that ran in Python and Node, in this audit or in an earlier one of the same code."""
@@ -145,7 +140,7 @@ class Prover:
             if problem := outcomes.get(objective.id, Scouted()).problem:
                 run = explaining.not_loaded(self.tree, objective.file, problem)
                 if run.outcome is LeadOutcome.NEVER_RAN:
-                    self._unloadable[objective.file] = by_cause[problem.error][objective.file] = run
+                    by_cause[problem.error][objective.file] = run
         self.notes += [_note(*runs.values()) for runs in by_cause.values()][:_MOST_NOTES]
 
     def _take(self, language: Language, objective: Objective, proofs: Sequence[str]) -> None:
