@@ -80,7 +80,8 @@ class Verifier(NamedTuple):
     def _evidence(self, entry: Entry, harness: Harness) -> Iterator[str]:
         interface = self.admission.interface
         reading = read_driver(harness.unit, interface)
-        yield "\n".join([f"The driver, {harness.unit.file}:", *(f"{at} {line}" for at, line in reading.lines.items())])
+        expanded = "\n".join(f"{at} {line}" for at, line in reading.lines.items())
+        yield f"The driver, {harness.unit.file}:\n{self.admission.for_a_model(expanded)}"
         report = (self.admission.probes.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
         yield "\n".join(["The report:", *report.partition("SUMMARY:")[0].strip().splitlines()[:_REPORT_LINES]])
 

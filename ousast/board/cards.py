@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ousast.board.strategies import Strategy, urgency
 from ousast.errors import UsageError
+from ousast.models.conversation import well_formed
 from ousast.storage import Database
+from ousast.text import harmless_lines
 
 LEASE_SECONDS = 30 * 60
 MOST_ATTEMPTS = 2
@@ -48,6 +50,11 @@ class Card(NamedTuple):
 _COLUMNS = ", ".join(Card._fields)
 
 
+def _storable(card: Card) -> Card:
+    """A file's name need not be UTF-8, which the database requires."""
+    return card._replace(file=well_formed(card.file), brief=harmless_lines(card.brief))
+
+
 class Cards:
     def __init__(self, board: Database) -> None:
         self._board = board
@@ -64,7 +71,7 @@ class Cards:
             self._board.many(
                 f"INSERT INTO cards ({_COLUMNS}) VALUES ({', '.join('?' * len(Card._fields))})"
                 f" ON CONFLICT DO UPDATE SET {renewed}, state = 'open' WHERE state != 'closed' AND expires < ?",
-                [(*card, time.time()) for card in cards],
+                [(*_storable(card), time.time()) for card in cards],
             )
 
     def start_run(self, *, resumed: bool = False) -> None:

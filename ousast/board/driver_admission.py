@@ -51,15 +51,17 @@ class DriverAdmission:
         warning = f" Its crashes will be rejected ({harness.caveat})." if harness.caveat else ""
         return harness, f"Kept as harness {name}: {gain}.{warning}"
 
-    def _vet(self, name: str, source: bytes) -> Harness:
+    def for_a_model(self, text: str) -> str:
+        """Return what the compiler made of a driver, without the secrets of ignored headers and of flags."""
         build = self.probes.prober.build
+        flags = (flag for unit in build.manifest.library for flag in unit.flags)
+        return withheld.for_a_model(text, build.tree, secret_values.in_flags(flags, build.tree))
+
+    def _vet(self, name: str, source: bytes) -> Harness:
         try:
-            return vet(name, source, build, self.interface)
-        except UsageError as complaint:  # The compiler quotes ignored headers, and the macros that flags define.
-            values = secret_values.in_flags(
-                (flag for unit in build.manifest.library for flag in unit.flags), build.tree
-            )
-            raise UsageError(withheld.for_a_model(str(complaint), build.tree, values)) from None
+            return vet(name, source, self.probes.prober.build, self.interface)
+        except UsageError as complaint:
+            raise UsageError(self.for_a_model(str(complaint))) from None
 
     def _gain(self, harness: Harness) -> str:
         """What is new about it. If something is, its coverage is recorded."""

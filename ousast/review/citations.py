@@ -7,7 +7,7 @@ from pathlib import Path
 from ousast.board.leads import Citation
 from ousast.errors import UsageError
 from ousast.source import access
-from ousast.source.caps import clip
+from ousast.source.caps import clip, harmless
 from ousast.source.facts import Function
 
 Lines = Callable[[str], list[str]]
@@ -26,7 +26,8 @@ def check(text: str, function: Function, root: Path, lines: Lines) -> tuple[Cita
     if not any(
         one.file == function.file and function.first_line <= one.line <= function.last_line for one in citations
     ):
-        raise UsageError(f"Cite a line of the candidate, {function.file}:{function.first_line}-{function.last_line}.")
+        place = f"{harmless(function.file)}:{function.first_line}-{function.last_line}"
+        raise UsageError(f"Cite a line of the candidate, {place}.")
     return citations
 
 

@@ -105,6 +105,8 @@ class Dealer:
 
     def _card(self, strategy: Strategy, prospect: Prospect, scene: Scene) -> Card | None:
         function = prospect.function
+        if not self._codebase.lines(function.file):  # It is ignored or secret, so an agent could not read it.
+            return None
         marks = [] if strategy in _SHARE_IDS else filter(None, [strategy, prospect.about])
         card_id = digest(*marks, function.file, self._codebase.code(function))[:8]
         if self._cards.is_spent(card_id, basis := self._codebase.basis(function)):

@@ -5,6 +5,7 @@ import shlex
 import threading
 from collections.abc import Iterator, Set
 from contextlib import closing
+from functools import cache, partial
 
 from ousast.board.cards import Card, Cards
 from ousast.board.leads import Lead, Leads, Standing
@@ -14,7 +15,7 @@ from ousast.probe.oracles.python import MARKER
 from ousast.probe.recipe import Language
 from ousast.probe.runners.detection import language_of_file
 from ousast.source import access
-from ousast.source.caps import clip
+from ousast.source.caps import clip, harmless
 from ousast.source.facts import Function, bare_name
 from ousast.source.index import Index
 from ousast.storage import digest
@@ -49,6 +50,7 @@ class EntryDealer:
         self._language = probes.prober.runner.language
         self._cards = Cards(probes.board)
         self._lock = threading.Lock()
+        self._served = cache(partial(access.lines, probes.prober.tree))
         with closing(Index(probes.target)) as index:
             program = index.program
             routines = {
@@ -57,7 +59,7 @@ class EntryDealer:
                 if self._language in (Language.CUSTOM, language_of_file(file))
                 for ref in program.refs(file)
             }
-        functions = [function for function in routines if only is None or function in only]
+        functions = [function for function in routines if (only is None or function in only) and self._lines(function)]
         public = [one for one in functions if routines[one].exported and routines[one].parameters]
         self._stock = [*self._for_leads(functions), *sorted(self._for_entries(public), key=lambda one: -one[1].score)]
 
@@ -102,7 +104,7 @@ class EntryDealer:
             ask,
             f"A testcase is {testcase}. {self._package()}".strip(),
             recipe.threat and f"Threat model: {recipe.threat}",
-            f"\n{function.file}:{function.first_line}-{function.last_line}",
+            f"\n{harmless(function.file)}:{function.first_line}-{function.last_line}",
             *(f"{number} {clip(line.expandtabs(2), _LINE_WIDTH)}" for number, line in shown),
         ]
         brief = "\n".join(filter(None, parts))
@@ -116,7 +118,7 @@ class EntryDealer:
         return f"{manifest} says: {clip(named, _LINE_WIDTH)}" if named else ""
 
     def _lines(self, function: Function) -> list[str]:
-        return self._probes.prober.places.lines(function.file)[function.first_line - 1 : function.last_line]
+        return self._served(function.file)[function.first_line - 1 : function.last_line]
 
 
 def _holds(function: Function, file: str | None, line: int) -> bool:

@@ -9,6 +9,7 @@ from ousast.board.dealing.brief import Brief
 from ousast.board.dealing.codebase import Codebase
 from ousast.board.driver_admission import DriverAdmission
 from ousast.board.frontier import Frontier
+from ousast.source.caps import harmless
 from ousast.source.facts import Call, Function
 
 
@@ -47,4 +48,4 @@ class Prospect(NamedTuple):
 
 
 def named(function: Function) -> str:
-    return f"{function.name} ({function.file}:{function.first_line})"
+    return f"{function.name} ({harmless(function.file)}:{function.first_line})"
