@@ -17,6 +17,7 @@ from benchmarks.scripted_provider import Say, ScriptedProvider
 from ousast.sandbox.cluster.pool import Pool
 from ousast.sandbox.cluster.remote import RemoteSandbox
 from ousast.sandbox.job import Job, Limits, Stop
+from ousast.storage import digest
 
 SAMPLE = Path(__file__).parents[2] / "benchmarks/targets/sample-c"
 KEY = "sk-canary-0123456789abcdef"
@@ -91,6 +92,11 @@ def test_an_audit_on_two_workers_outlives_one_and_sends_each_the_build_once_and_
         is_fuzzing("steady")
         return is_fuzzing("doomed") and all(len(seen) > 1 for seen in stints.values())
 
+    def both_were_sent_one_binary():
+        """Until then, each worker may have had a harness of its own."""
+        names = [digest(path.read_bytes()) for path in user.workspace.glob("output/*/builds/*/fuzzing/binaries/*")]
+        return any(len(list(own_cluster.folder.glob(f"*/*/*/ousast/store/{name}"))) == 2 for name in names)
+
     with (
         wiretap(own_cluster.address) as (address, sent),
         ScriptedProvider(lambda _: Say("Nothing."), key=KEY) as provider,
@@ -111,6 +117,7 @@ def test_an_audit_on_two_workers_outlives_one_and_sends_each_the_build_once_and_
         )
         own_cluster.kill(doomed)
         user.wait_for(lambda: "Workers in the cluster: 1" in progress.read_text() and is_fuzzing("steady"), 60)
+        user.wait_for(both_were_sent_one_binary)
         audit.send_signal(signal.SIGINT)
         result = json.loads(audit.communicate(timeout=60)[0])
 
