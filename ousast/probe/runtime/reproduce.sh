@@ -2,8 +2,8 @@
 # Usage: reproduce.sh SOURCE_DIR [--no-sandbox]
 #
 # Builds a copy of SOURCE_DIR and runs `input` on it. SOURCE_DIR is not changed.
-# A secret that the build or the run had is read from OUSAST_SECRET_NAME, for each NAME in stand-ins/.
-# Exit status: 1 the bug is there, 0 it is not, 2 wrong call, 3 could not build or isolate.
+# Each secret NAME in stand-ins/ is read from OUSAST_SECRET_NAME, or else from the workspace around this bundle.
+# Exit status: 1 the bug is there, 0 it is not, 2 wrong call, 3 could not build, isolate or tell.
 set -u
 bundle=$(cd "$(dirname "$0")" && pwd)
 source= isolate=yes
@@ -24,13 +24,16 @@ trap 'exit 130' INT TERM
 mkdir "$work/tree" && cp -R "$source/." "$work/tree" && cp -R "$bundle/." "$work" || exit 3
 cd "$work" || exit 3
 
+guessed=
 for file in stand-ins/*; do
     [ -f "$file" ] || continue
     variable=OUSAST_SECRET_${file#stand-ins/}
-    if secret=$(printenv "$variable"); then
+    kept=$bundle/../../secret-values/${bundle##*/}/${file#stand-ins/}
+    if secret=$(printenv "$variable" || cat "$kept" 2>/dev/null); then
         printf %s "$secret" >"$file"
     else
         echo "This bundle has a stand-in for a secret. If the bug needs the real value, set $variable." >&2
+        guessed=yes
     fi
 done
 
@@ -46,4 +49,8 @@ if [ "$isolate" ]; then
     env -i PATH=/usr/local/bin:/usr/bin:/bin "$@" sh build-and-run.sh
 else
     env -i PATH="$PATH" sh build-and-run.sh
+fi || exit
+if [ "$guessed" ]; then
+    echo "With a stand-in, that does not show that the bug is gone." >&2
+    exit 3
 fi
