@@ -22,6 +22,7 @@ READERS = {
     "output/tree/facts.db": ("peek", "f"),
     "output/tree/units.db": REVIEW_AGAIN,
     "output/tree/baseline.json": REVIEW_AGAIN,
+    "output/tree/lead-runs.json": ("ousast", "findings"),
     "logs/index.jsonl": ("ousast", "cost"),
     "logs/meter.json": ("ousast", "tokens", "meter"),
     "logs/learn.sqlite": ("ousast", "learn", "examples"),
@@ -31,8 +32,8 @@ READERS = {
     "logs/runs/*/journal.json": ("ousast", "report", "--format", "md"),
     "logs/runs/*/tree.recording": ("audit", "--replay", "--config", "../config.toml"),
 }
-REWRITTEN = {"attribution.json", "report.html"}
-KEYED_BY_OUR_CODE = {"candidates.json"}
+REWRITTEN = {"attribution.json", "report.html", "landmarks.json", "code"}
+KEYED_BY_OUR_CODE = {"candidates.json", "hashes.json"}
 WITHOUT_A_VERSION = {".gitignore", "source", "run.toml", "target.toml"}
 
 

@@ -17,6 +17,7 @@ from benchmarks.contestants import Answer
 from benchmarks.everything import cases, stopwatch
 from benchmarks.script import CHECKOUT
 from benchmarks.scripted_provider import Call, Json, Say, ScriptedProvider, Step
+from benchmarks.scripted_provider.steps import idler
 from benchmarks.scripted_reviewer import ScriptedReviewer, Shown
 from ousast.storage import write_atomically
 from ousast.workspace import Target, find_target
@@ -42,7 +43,7 @@ class Site:
     def __init__(self, folder: Path, wall: int) -> None:
         """`wall` is for an audit. It ends once an agent has had a session, which starts by a quarter of that."""
         self.folder, self.tree, self.workspace = folder, folder / "tree", folder / "workspace"
-        self.agent: Callable[[list[Json]], Step] = lambda _: Say("Nothing.")
+        self.agent: Callable[[list[Json]], Step] = idler
         """Plays the model in a session."""
         self._reviewer = ScriptedReviewer(_opinion)
         self._env = {"HOME": str(folder / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}

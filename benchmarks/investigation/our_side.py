@@ -8,6 +8,7 @@ from benchmarks.contestants import Ours
 from benchmarks.investigation import steps
 from benchmarks.investigation.tally import Dialogue, compact, tokens
 from benchmarks.scripted_provider import Call, Json, Say, ScriptedProvider, Step
+from benchmarks.scripted_provider.steps import idler
 from ousast.errors import CannotRun
 
 _CALLS = [
@@ -27,7 +28,7 @@ def investigate(ours: Ours) -> tuple[Dialogue, dict[str, int]]:
         raise CannotRun(f"Expected {len(_CALLS)} requests on a card for {steps.BUGGY_FUNCTION}:\n{session.task}")
     if refusal := next((told for _, told in session.turns if told.startswith("Error")), None):
         raise CannotRun(f"A tool refused a step: {refusal}")
-    crew, _ = _audit(ours, lambda _: Say("Nothing."), "--agents=2", "--wall=10s")
+    crew, _ = _audit(ours, idler, "--agents=2", "--wall=10s")
     if len({_dialogue(request).task for request in crew.requests}) < 2:
         raise CannotRun("Two agents should have worked on a card each.")
     openings = {_opening(body) for body in (*provider.bodies, *crew.bodies)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -83,3 +83,8 @@ class Rejected(Exception):
 
     def __init__(self, status: int, message: str, code: str | None = None) -> None:
         self.error = HttpError(status, message, code)
+
+
+def idler(messages: list[dict[str, Any]]) -> Call | Say:
+    """Play an agent that looks once and gives up. One that only talked would fail its audit."""
+    return Say("Nothing.") if messages[-1]["role"] == "tool" else Call("search", pattern="main")

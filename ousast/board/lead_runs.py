@@ -7,17 +7,15 @@ from ousast import formats
 from ousast.probe.measured import LeadOutcome, LeadRun
 from ousast.workspace import Target
 
-_FORMAT = 1
-
 
 def save(target: Target, runs: Mapping[str, LeadRun]) -> None:
-    formats.save(_file(target), _FORMAT, {"runs": runs})
+    formats.save(_file(target), formats.LEAD_RUNS, {"runs": runs})
 
 
 def load(target: Target) -> dict[str, LeadRun]:
     """Return them by the lead's id. There are none before the first audit."""
     try:
-        stored = formats.load(_file(target), _FORMAT)["runs"]
+        stored = formats.load(_file(target), formats.LEAD_RUNS)["runs"]
         return {lead: LeadRun(LeadOutcome(outcome), *words) for lead, (outcome, *words) in stored.items()}
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return {}

@@ -188,5 +188,5 @@ class StuckHarnesses:
     def _unserved(self, served: set[Function]) -> Iterator[Obstacle]:
         idle = [one for one in self._functions.values() if not one.lines_reached and one.function not in served]
         if (lines := sum(one.lines for one in idle)) >= _FEWEST_LINES or (idle and not served):
-            names = [one.function.name for one in sorted(idle, key=lambda one: -one.lines)]
+            names = list(dict.fromkeys(one.function.name for one in sorted(idle, key=lambda one: -one.lines)))
             yield Obstacle(f"No harness leads to {some_of(names)}.", ADD_A_DRIVER, lines)

@@ -14,6 +14,8 @@ _GENERATING = re.compile(
     rf"|(?i:add_custom_command)\s*\(\s*OUTPUT\s+{_C_FILE}([^)]*)"
 )
 _NOT_INSTALLED = re.compile(r"(?m)^(?:check|noinst)_PROGRAMS\s*\+?=(.*)")
+_TESTING = re.compile(r"(?m)^(?:test|check)s?\s*:(.*\n(?:\t.*\n)*)|^TESTS\s*\+?=(.*)|(?i:add_test)\s*\(([^)]*)")
+_NAMED_LIKE_A_TEST = re.compile(r"(?i)test")
 _INSTALLED = re.compile(r"(?m)^s?bin_(?:PROGRAMS|SCRIPTS)\s*\+?=.*|^install\b.*\n(?:\t.*\n)*|(?i:install)\s*\([^)]*")
 
 
@@ -27,6 +29,9 @@ def unshipped_programs(root: Path, index: Index) -> set[str]:
     installed = _words(*_INSTALLED.findall(text))
     generators = _words(*(recipe for recipes in _GENERATING.findall(text) for recipe in recipes)) - installed
     not_installed = _words(*_NOT_INSTALLED.findall(text)) - installed
+    # The tests run the product's own program too, so for a test program its name must agree.
+    tested = _words(*(part for parts in _TESTING.findall(text) for part in parts)) - installed
+    not_installed |= set(filter(_NAMED_LIKE_A_TEST.search, tested))
     found = {file.path for file in files if file.language != "c" and os.path.basename(file.path) in generators}
     for main in index.definitions("main"):
         name = Path(main.file).stem

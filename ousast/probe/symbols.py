@@ -76,7 +76,7 @@ def _ask_symbolizer(binary: Path, addresses: list[int], sandbox: Sandbox) -> dic
 
 def _frame(symbol: dict[str, Any], in_tree: Callable[[str], str]) -> Frame:
     path = os.path.normpath(symbol["FileName"])
-    if path.lstrip("/").startswith((TREE, DRIVERS)):
+    if path.lstrip("/").startswith((TREE, DRIVERS)) and "\N{REPLACEMENT CHARACTER}" not in path:
         path = path.lstrip("/")
     elif symbol["Line"] and not path.lstrip("/").startswith(("usr/", "runtime/")):
         path = in_tree(path)
@@ -84,9 +84,15 @@ def _frame(symbol: dict[str, Any], in_tree: Callable[[str], str]) -> Frame:
 
 
 def _in_tree(root: Path, named: str) -> str:
-    """A parser generator's `#line` names its grammar as seen from wherever it ran."""
-    namesakes = [path for path, entry in walk(root) if entry.name == os.path.basename(named)]
-    return TREE + max(namesakes, key=lambda path: named.endswith(f"/{path}") * len(path)) if namesakes else named
+    """Return the tree's file that the symbolizer means.
+
+    A parser generator's `#line` names its grammar as seen from wherever it ran, and a name that is not UTF-8 comes
+    back with its odd bytes replaced.
+    """
+    shown = {path: os.fsencode(path).decode(errors="replace") for path, _ in walk(root)}
+    namesakes = [path for path in shown if os.path.basename(shown[path]) == os.path.basename(named)]
+    fitting = [path for path in namesakes if named.endswith(f"/{shown[path]}")]
+    return TREE + (max(fitting, key=len) if fitting else namesakes[0]) if namesakes else named
 
 
 def plain_name(demangled: str) -> str:

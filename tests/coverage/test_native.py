@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from types import SimpleNamespace
 
@@ -44,6 +45,8 @@ convert: convert.c parse.c table.h
 table.h: maketable.c
 \t$(CC) maketable.c -o maketable
 \t./maketable > table.h
+check: selftest convert
+\t./selftest && ./convert a b
 """
 
 
@@ -62,6 +65,7 @@ def audited(new_user):
             "convert.c": CONVERTER,
             "maketable.c": '#include <stdio.h>\nint main(void) {\n    return !puts("#define FIRST 1");\n}\n',
             "clock.c": "#include <windows.h>\nint ticks(void) {\n    return GetTickCount();\n}\n",
+            "selftest.c": "int main(void) {\n    return 0;\n}\n",
             "tests/check.c": "int main(void) {\n    return 0;\n}\n",
         }
     )
@@ -78,7 +82,7 @@ def test_lines_are_counted_for_this_platform_and_for_the_product_alone(audited):
     assert (coverage["lines"], coverage["functions"], coverage["functions_reached"]) == (13 + 36, 3, 2)
     assert coverage["never_entered"] == [{"function": "never", "file": "parse.c", "line": 17, "lines": 4}]
     assert coverage["uncounted"] == {
-        "tests, examples and tools": ["maketable.c", "tests/check.c"],
+        "tests, examples and tools": ["maketable.c", "selftest.c", "tests/check.c"],
         "code for other platforms or configurations": ["clock.c"],
     }
     assert re.match(r"Passed\..* \d\d% of the product's lines ran: \d+ of 49", audited.verdict)
@@ -112,7 +116,7 @@ def test_code_that_was_not_built_or_read_is_a_gap_until_it_is_accepted(user):
 
 
 def test_next_to_nothing_is_no_success_even_without_a_gate(user):
-    tree = user.tree({"convert.c": CONVERTER.replace(STEPS, STEPS * 4)})
+    tree = user.tree({os.fsdecode(b"caf\xe9/convert.c"): CONVERTER.replace(STEPS, STEPS * 4)})
     done = user.run("audit", "--target", tree, "--wall", WALL, status=3)
     assert "Most of the code was not examined." in done.stdout
     assert last_line(done).startswith("Next to nothing was examined: 3% of 126 lines ran. The program convert never")

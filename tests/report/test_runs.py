@@ -38,7 +38,7 @@ def app(user):
 
 def test_findings_are_new_known_or_fixed_and_only_standing_ones_fail(user, app):
     ids = {item["function"]: item["id"] for item in audit(user, "--fail-on", "high", status=1)["findings"]}
-    user.tree({"app.py": HEAD + view("trace") + view("ping")})
+    user.tree({"app.py": HEAD + view("trace").replace("host", "goal") + view("ping")})
     second = audit(user)
     ids |= {item["function"]: item["id"] for item in second["findings"]}
     assert second["since_last_run"] == {"new": [ids["trace"]], "known": [ids["ping"]], "fixed": [ids["dig"]]}

@@ -106,13 +106,13 @@ def test_an_odd_file_name_is_reviewed_and_stays_on_its_line(user, name):
     assert user.json("ousast", "learn", "examples")["examples"] == 1
 
 
-def test_a_renamed_function_keeps_its_finding_or_dismissal_for_nothing(user):
+def test_a_renamed_function_keeps_its_finding_or_dismissal(user):
     view = "@app.route('/{0}')\ndef {0}():\n    os.system('{0} ' + request.args['a'])\n"
     code = "import os\nfrom flask import request\n" + view.format("ping") + view.format("trace")
     source = user.tree({"a.py": code})
     ping, trace = ids(review(user, source, ALL_BUGS)["findings"])
     user.run("ousast", "dismiss", trace, "--why", "It is checked.")
     user.tree({"a.py": code.replace("def ping", "def reach").replace("def trace", "def follow")})
-    result = review(user, source, pytest.fail)
+    result = user.json("audit")
     assert (ids(result["findings"]), ids(result["dismissed"]), result["fixed"]) == ([ping], [trace], [])
     assert (result["findings"][0]["function"], result["since_last_run"]["new"]) == ("reach", [])

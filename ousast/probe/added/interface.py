@@ -14,7 +14,9 @@ from ousast.probe.drivers.generator import Generator
 from ousast.probe.prober import Prober
 from ousast.source import facts, reading
 from ousast.source.caps import clip
+from ousast.source.ignoring import Ignored
 from ousast.source.native import NativeIndex
+from ousast.source.redaction import redact
 from ousast.source.tree import is_test
 from ousast.workspace import Target
 
@@ -57,7 +59,11 @@ class Interface:
 
     def contract(self, function: Function, callers: int) -> Iterator[str]:
         """Its declaration with its documentation, then real calls of it."""
-        yield f"{function.name} ({function.header}:{function.line}): {clip(function.doc.strip(), _LONGEST_DOC)}"
+        # The documentation comes from the header and the definition, and git may ignore either.
+        files = {function.header, *(found.file for found in self.index.definitions(function.symbol)[:1])}
+        ignored = Ignored(self._target.source)
+        doc = "" if any(file in ignored for file in files) else redact(function.doc)
+        yield f"{function.name} ({function.header}:{function.line}): {clip(doc.strip(), _LONGEST_DOC)}"
         calls = [call for found in self.index.definitions(function.symbol)[:1] for call in self.index.callers(found)]
         # Tests and examples stand outside the library, as a driver does.
         outside_first = sorted(calls, key=lambda call: not (is_test(call.caller.file) or call.caller.name == "main"))
