@@ -39,6 +39,7 @@ def test_c_that_the_product_needs_is_product_whatever_its_name(user):
 def test_python_that_is_imported_offered_or_inside_the_package_is_product(user):
     tests = {
         "docs/conf.py": VIEW,
+        "examples/redis.py": VIEW,
         "tools/release.py": VIEW,
         "shop/tests/helpers.py": VIEW,
         "shop/cart_test.py": "def test_cart():\n    pass\n",
@@ -49,7 +50,7 @@ def test_python_that_is_imported_offered_or_inside_the_package_is_product(user):
         "scripts/serve.py": VIEW,
         "shop/__init__.py": "from tools.render import view\n",
         "shop/samples/views.py": VIEW,
-        "shop/speed_test.py": VIEW,
+        "shop/speed_test.py": "import redis\n",
         "tools/render.py": "from tools import fonts\n",
         "tools/fonts.py": VIEW,
     }

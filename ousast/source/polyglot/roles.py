@@ -66,8 +66,13 @@ def _lies_within_product(path: str, product: set[str]) -> bool:
 def _imported_by(importers: set[str], imports: Imports, layout: Layout) -> Iterator[str]:
     for importer in importers:
         for module, name in imports[importer]:
-            # Importing a folder of Go brings all of its files, but for its tests.
-            yield from (path for path in layout.files(importer, module, [name]) if not path.endswith("_test.go"))
+            words = {*re.split(r"[^\w-]+", module), name}
+            for path in layout.files(importer, module, [name]):
+                # `import redis` does not mean examples/redis.py, and a folder of Go comes without its tests.
+                folder = os.path.dirname(path)
+                is_meant = module.startswith(".") or folder == os.path.dirname(importer) or Path(folder).name in words
+                if is_meant and not path.endswith("_test.go"):
+                    yield path
 
 
 def _entry_points(root: Path, layout: Layout) -> Iterator[str]:
