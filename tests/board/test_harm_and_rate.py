@@ -1,5 +1,6 @@
 """A finding shows the worst that its statement does, and how often it does so."""
 
+import difflib
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,20 @@ def test_a_fault_of_only_some_runs_is_a_finding_until_it_is_mended(user):
     user.tree(seeded(4))
     user.probe("")
     assert [one["id"] for one in user.json("ousast", "findings")["fixed"]] == [finding["id"]]
+
+
+def test_a_fault_of_only_some_runs_is_not_blamed_on_a_patch_for_another_bug(user):
+    copy = "    volatile char room[4]; if (size > 4 && data[0] == 'c') room[size - 1] = 1;\n"
+    start = "int slots_parse(const unsigned char *data, int size) {\n"
+    files = seeded(7)
+    files["slots.c"] = files["slots.c"].replace("% 4", "% 8").replace(start, start + copy)
+    source = user.tree(files)
+    (found,) = user.probe("cabcd", options=["--target", source, "--confirm"], status=1)
+    (corpus := next(user.workspace.glob("output/*/")) / "corpus/shared").mkdir(parents=True, exist_ok=True)
+    for size in range(1, 30):
+        (corpus / str(size)).write_text("s" * size)
+    old = (source / "slots.c").read_text()
+    new = old.replace("room[size - 1]", "room[3]")
+    lines = difflib.unified_diff(old.splitlines(True), new.splitlines(True), "a/slots.c", "b/slots.c")
+    said = user.run("ousast", "fix", found["signature"], "--check", user.testcase("".join(lines))).stdout
+    assert "passed   behaviour" in said

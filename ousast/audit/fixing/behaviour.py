@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ousast.audit.fixing.checks import Refuted, Unchecked, quoted
 from ousast.audit.fixing.patch import Changes
+from ousast.board.sampling import first_crash
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import TREE, Harness, Origin, Variant
 from ousast.probe.corpus import Corpus, members
@@ -67,6 +68,8 @@ class Behaviour:
             for trial, old, new in zip(trials, conduct.values(), observer.conduct(trials), strict=True):
                 is_patched = harness.unit.file.removeprefix(TREE) in changes
                 if difference := _difference(trial, old, new._replace(way=old.way) if is_patched else new):
+                    if trial.crash and first_crash(self._before, trial.data, harness):
+                        continue  # It has a fault of only some runs, with or without the patch.
                     raise Refuted(f"In {harness.name}, the input {quoted(trial.data)} {difference}.")
             reached |= observer.reached(trials)
         _check_reach({place for sample in self._samples for place in sample.reached}, reached, changes)

@@ -8,6 +8,7 @@ from ousast.audit.fixing.builds import Built
 from ousast.audit.fixing.checks import Refuted, Unchecked, quoted
 from ousast.audit.fixing.finding import Finding
 from ousast.board.crashes import Entry
+from ousast.board.sampling import first_crash
 from ousast.probe import seeds
 from ousast.probe.build.manifest import Harness
 from ousast.probe.corpus import Corpus
@@ -44,7 +45,9 @@ def attack(finding: Finding, before: Built, after: Built, harness: Harness, inpu
     trials = [trial for (trial,) in after.run(inputs, [harness])]
     crashes = {trial.data: crash for trial in trials if (crash := fault(trial, after))}
     for (old,) in before.run(list(crashes), [harness]):
-        new, earlier = crashes[old.data], fault(old, before)
+        is_in_doubt = old.execution.clean and isinstance(before, Prober)  # The fault may show in only some runs.
+        again = first_crash(before, old.data, harness) if is_in_doubt else None
+        new, earlier = crashes[old.data], fault(again or old, before)
         # A limit may be met on one run and not on the next, and a driver's own mistake is no one's bug.
         if not earlier and new.reason not in (Reason.RECURSION, Reason.DRIVER):
             raise Refuted(f"The input {quoted(old.data)} ran clean before, and now ends in {describe(new)}.")
