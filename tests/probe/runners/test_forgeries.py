@@ -70,6 +70,7 @@ PYTHON_FORGERIES = {
     "pad.greet('; ousastmarker')": "ousast_launcher",
 }
 PYTHON_CRASHES = [
+    "pad.testing = True\npad.field('a')",
     "sys.argv = ['pad']\n# IndexError: list index out of range\ngetattr(pad, 'field')('a')",
     CATCH.format("pad.field('b')", "traceback.print_exc()\n    sys.stderr.flush()\n    os._exit(1)"),
     "from concurrent.futures import ThreadPoolExecutor\nThreadPoolExecutor().submit(pad.field, 'c').result()",

@@ -54,17 +54,23 @@ def rewiring(source: bytes) -> str | None:
         return None
     imported = _bindings(nodes)
     names = [name for name in imported.values() if _is_launcher(name) or _is_rigging(name)]
+    switched_on = {target for node in nodes if _assigns_true(node) for target in ast.iter_child_nodes(node)}
     for node in nodes:
         meaning = _meaning(node, imported)
         if isinstance(node, ast.Name) and node.id in _RIGGING and node.id not in imported:
             names.append(node.id)
         elif isinstance(node, (ast.Attribute, ast.Subscript)):
             is_changed = meaning and not isinstance(node.ctx, ast.Load) and not meaning.startswith(_OWN_SETTINGS)
-            if is_changed or _is_launcher(meaning) or _is_rigging(meaning):
+            if (is_changed and node not in switched_on) or _is_launcher(meaning) or _is_rigging(meaning):
                 names.append(meaning)
             elif isinstance(node, ast.Attribute) and node.attr in _REWIRING:
                 names.append(node.attr)
     return next(iter(names), None)
+
+
+def _assigns_true(node: ast.AST) -> bool:
+    """A switch such as `app.testing = True` is how a testcase gets a framework to let an exception through."""
+    return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and node.value.value is True
 
 
 def _bindings(nodes: list[ast.AST]) -> dict[str, str]:
