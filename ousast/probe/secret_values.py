@@ -49,11 +49,8 @@ class SecretValues(NamedTuple):
     def join(self, words: Iterable[str]) -> str:
         return " ".join(map(self.quote, words))
 
-    def replace(self, text: str) -> str:
-        """Return the text with a stand-in for each secret."""
-        for value in sorted(self.names, key=len, reverse=True):
-            text = text.replace(value, _stand_in(value))
-        return text
+    def is_in(self, text: str) -> bool:
+        return any(value in text for value in self.names)
 
 
 def quote(word: str) -> str:

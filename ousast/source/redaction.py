@@ -39,13 +39,15 @@ _TOKENS = {
 }
 # These are as often examples as secrets, so they are masked but do not mark the whole file.
 _SIGNED_CLAIMS = rb"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}"
-_PASSWORD_IN_URL = rb"(://[^\s/:@\"']{0,100}:)[^\s/@\"'$%{<][^\s/@\"']{4,200}(?=@)"
+# A template or a regular expression for such a URL holds no password.
+_PASSWORD_IN_URL = rb"(://[^\s/:@\"'(\[\\]{0,100}:)(?![$%{<(\[\\]|#\{)[^\s/@\"']{5,200}(?=@)"
 
 _HINTS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", b"salt", b"dsn")
 _SETTING = (
     rb"(?i)(?P<define>#[ \t]*define[ \t]+)?\b(?P<name>[\w.-]{0,60}?(?:%b)[\w.-]{0,40})"
     rb"(?(define)[ \t]+|\\?[\"']?\]?(?:[ \t]*(?:[:?+]?=>?|:|(?<=[\"']),)[ \t]*|>))"
-    rb"(?:[bru]?(?:\\?[\"']){1,2}(?P<quoted>[^\"'\\\n]+)|(?P<bare>[^\s\"'\\<,;]+))"
+    rb"(?:&\w+[ \t]+)?"  # An anchor of YAML's
+    rb"(?:[bru]?(?!\"\"|'')(?:\\?[\"']){1,2}(?P<quoted>[^\"'\\\n]+)|(?P<bare>[^\s\"'\\<,;]+(?<![)}\]])))"
 ) % b"|".join(_HINTS)
 _SURELY_SECRET = (
     r"(?i)(passw(or)?d|passphrase|secret|credential|(api|access|auth|private|license|master)[_.-]?(key|token))"
@@ -53,6 +55,8 @@ _SURELY_SECRET = (
 )
 _PERHAPS_SECRET = r"(?i)(pass|pwd|token|key|auth|salt|dsn)$"
 _NO_SECRET = r"(?is).{0,3}|true|false|null|none|[\d.]{1,5}|0x[\da-f]{1,4}|[$%{<(\[=].*"
+_VERSION_OR_FILE = r"[\^~]?\d{1,3}(\.\d{1,3}){1,2}|\.\.?/.*|[\w/-]+\.(o|[ch](pp)?|cc)"
+_SCRIPT = rb"#!.*\b(python|node|ruby|perl|php|lua)"
 _SHORTEST_OPAQUE = 8
 
 
@@ -70,7 +74,7 @@ def is_opaque(word: str) -> bool:
 
 
 def is_secret_setting(name: str, value: str) -> bool:
-    if re.fullmatch(_NO_SECRET, value) or value.lower() in name.lower():
+    if re.fullmatch(_NO_SECRET, value) or re.fullmatch(_VERSION_OR_FILE, value) or value.lower() in name.lower():
         return False
     if re.search(_SURELY_SECRET, name):
         return True
@@ -86,7 +90,8 @@ def masked(path: str, content: bytes, *, ignored: bool = False) -> bytes:
     """
     content = without_keys_and_tokens(content)
     if secrets.holds_settings(path):
-        return _without_settings(content, quoted_only=False)
+        is_script = content.startswith(b"#!") and re.match(_SCRIPT, content) is not None
+        return _without_settings(content, quoted_only=is_script)
     return _without_settings(content, quoted_only=True) if ignored else content
 
 
@@ -127,7 +132,9 @@ def _without_settings(content: bytes, *, quoted_only: bool) -> bytes:
     def replace(setting: re.Match[bytes]) -> bytes:
         part = "quoted" if setting["quoted"] or quoted_only else "bare"
         if setting[part] and is_secret_setting(os.fsdecode(setting["name"]), os.fsdecode(setting[part])):
-            return setting[0].removesuffix(setting[part]) + REDACTED
+            # JSON and TOML have no bare words, so a number stays a number.
+            is_number = part == "bare" and setting[part].isdigit()
+            return setting[0].removesuffix(setting[part]) + (b"1" * len(setting[part]) if is_number else REDACTED)
         return setting[0]
 
     def has_hint(text: bytes) -> bool:

@@ -6,7 +6,7 @@ import re
 from ousast.source import tree
 
 _SETTINGS = "json|ya?ml|toml|ini|cfg|cnf|conf|config|properties|xml|plist|txt|csv"
-_SECRET_WORD = "credentials?|secrets?|passwords?|service[_-]?account"
+_SECRET_WORD = "credentials?|secrets?|passwords|service[_-]?account"
 
 # A bundle gives the next two patterns to `find`, so they keep to what POSIX knows. Both ignore case.
 SECRET = (
@@ -15,6 +15,7 @@ SECRET = (
     r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
     r"|[^/]*\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|keytab|ovpn|tfvars(\.json)?|tfstate|secrets?)"
     rf"|\.?(credentials|secrets?)|([^/]*[._-])?({_SECRET_WORD})([._-][^/]*)?\.({_SETTINGS})"
+    rf"|([^/]*[._-])?password\.({_SETTINGS})"
     rf"|\.?(credentials|secrets?)/(.*/)?([^/.]+|[^/]*\.({_SETTINGS}))"
     r"|\.(git|ssh|aws|azure|gnupg|kube)/.*)(~|\.(bak|backup|old|orig|save))?$"
 )

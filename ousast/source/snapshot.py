@@ -19,11 +19,15 @@ from ousast.source.caps import LARGEST_FILE
 from ousast.source.ignoring import Ignored, origin_of, record_origin
 
 _NEEDED_TO_LOAD = (
-    r"\.(a|o|so(\.\d+)*|node|jar|wasm|go)$|(^|/)(go\.(mod|sum|work)|modules\.txt|package\.json)$|\.(egg|dist)-info/"
+    r"\.(a|o|so(\.\d+)*|node|jar|wasm|go)$|\.(egg|dist)-info/"
+    r"|(^|/)(go\.(mod|sum|work)|modules\.txt|package\.json|Cargo\.lock)$"
 )
 _NAMED_BY_ITS_FOLDER = ("__init__", "__main__", "index", "mod")
 _DIRECTIVE = rb"(?m)^[ \t]*#[ \t]*(?:include|import|embed|define).*"
+_DEFINITION = rb"(?s)(?:[ \t]*#[ \t]*define[ \t]+|-D)(\w+)(.*)"
+_EMBEDDING = {".go": rb"(?m)^[ \t]*//go:embed (.*)", ".rs": rb'include_(?:str|bytes)!\(\s*"([^"]+)"'}
 _NAME = rb"[\w+-]+"
+_FILE_NAME = rb"[\w.+-]+(?![\w.+/-])"
 
 
 def copy_without_secrets(
@@ -35,12 +39,16 @@ def copy_without_secrets(
     """Copy all that a build may need, which includes what git ignores."""
     destination.mkdir(parents=True)
     record_origin(destination, source)
+    left_out = []
     for path, entry in tree.walk(source, skips=skips):
         checkpoint()
-        if not secrets.is_secret(path):
+        if secrets.is_secret(path):
+            left_out.append(path)
+        else:
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             with suppress(PermissionError):
                 shutil.copy(entry, destination / path, follow_symlinks=False)
+    _leave_empty_if_embedded(destination, left_out)
 
 
 def withdraw_code(copy: Path) -> None:
@@ -72,18 +80,23 @@ def withdraw_data(copy: Path, flags: Iterable[str] = (), is_code: Callable[[str]
     files, ignored, origin = _files(copy), Ignored(copy), origin_of(copy)
     own = {path for path in files if not is_code(path) and os.path.lexists(origin / path)}
     doubtful = {path for path in own if path in ignored and not re.search(_NEEDED_TO_LOAD, path)}
-    included = _included(copy, files, doubtful, flags)
-    twins = _by_name(own - doubtful)
-    embedded = tuple(_embedded(copy, files)) if doubtful else ()
+    settings = {path for path in own if secrets.holds_settings(path) or secrets.is_build_file(path)}
+    included = _included(copy, files, doubtful | settings, flags)
+    twins, deleted = _by_name(own - doubtful), []
     for path in own - included:
         namesakes = (copy / other for other in twins[os.path.basename(path)])
         is_private = path in doubtful and not any(_are_equal(copy / path, other) for other in namesakes)
         if is_private or access.why_secret(path, _content(copy / path)):
             _delete(copy / path)
-            if any(fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*") for glob in embedded):
-                (copy / path).touch()  # Go compiles the package again with each testcase.
-        elif secrets.holds_settings(path) or secrets.is_build_file(path):
+            deleted.append(path)
+        elif path in settings:
             _mask(copy, path)
+    _leave_empty_if_embedded(copy, deleted)
+
+
+def emptied_secrets(copy: Path) -> list[str]:
+    """Return the files that are named like secrets, and that the copy has only because code embeds them."""
+    return [path for path in _files(copy) if secrets.is_secret(path) and not _content(copy / path)]
 
 
 def is_intact(copy: Path, path: str) -> bool:
@@ -105,24 +118,42 @@ def _import_name(path: str) -> str:
 
 
 def _included(copy: Path, files: list[str], wanted: set[str], flags: Iterable[str]) -> set[str]:
-    """Return those of the wanted files that C or C++ code, or a compiler flag, names."""
+    """Return those of the wanted files that C or C++ code, or a compiler flag, includes.
+
+    A macro counts only if an include uses it. Most macros that name a file name one that the program opens.
+    """
     by_name, found = _by_name(wanted), set[str]()
-    mentions = [os.fsencode(flag) for flag in flags]
+    macros, names = defaultdict[bytes, bytes](bytes), set[bytes]()
+    lines = [os.fsencode(flag).replace(b"-include", b" ") for flag in flags]
     users = {path for path in files if path.endswith(tree.C_FAMILY)}
-    while by_name and (users or mentions):
-        mentions += (line for path in users for line in re.findall(_DIRECTIVE, _content(copy / path)))
-        names = re.findall(rb"[\w.+-]+", b" ".join(mentions).replace(b"-include", b" "))
+    while by_name and (users or lines):
+        lines += (line for path in users for line in re.findall(_DIRECTIVE, _content(copy / path)))
+        for line in lines:
+            if definition := re.match(_DEFINITION, line):
+                macros[definition[1]] += b" " + definition[2]
+            else:
+                names.update(re.findall(_FILE_NAME, line))
+        lines = [macros.pop(name) for name in names & macros.keys()]
         users = {path for name in names for path in by_name.pop(os.fsdecode(name), ())}
-        found, mentions = found | users, []
+        found |= users
     return found
 
 
-def _embedded(copy: Path, files: list[str]) -> Iterator[str]:
-    """Yield the globs of Go's embed directives."""
-    for path in files:
-        for line in re.findall(rb"(?m)^//go:embed (.*)", _content(copy / path)) if path.endswith(".go") else ():
-            for glob in os.fsdecode(line).split():
-                yield os.path.join(os.path.dirname(path), glob.strip('"`').removeprefix("all:"))
+def _leave_empty_if_embedded(copy: Path, missing: list[str]) -> None:
+    """Go and Rust do not compile without the files that they embed, and they compile again for a testcase."""
+    globs = list(_embedded(copy)) if missing else []
+    for path in missing:
+        if any(fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*") for glob in globs):
+            (copy / path).parent.mkdir(parents=True, exist_ok=True)
+            (copy / path).touch()
+
+
+def _embedded(copy: Path) -> Iterator[str]:
+    """Yield the globs of Go's embed directives, and the paths of Rust's include macros."""
+    for path in _files(copy):
+        if pattern := _EMBEDDING.get(os.path.splitext(path)[1]):
+            for glob in os.fsdecode(b" ".join(re.findall(pattern, _content(copy / path)))).split():
+                yield os.path.normpath(os.path.join(os.path.dirname(path), glob.strip('"`').removeprefix("all:")))
 
 
 def _by_name(paths: Iterable[str]) -> defaultdict[str, list[str]]:

@@ -120,3 +120,12 @@ def test_a_testcase_gets_the_code_that_the_tree_imports_and_no_secret(user):
     assert (
         "KeyError: 'minetest'" in user.reproduce(found["bundle"], tree, env={"OUSAST_SECRET_SHOP_TOKEN": "mine"}).stderr
     )
+
+
+def test_a_secret_that_is_an_ordinary_word_hides_no_crash(user):
+    tree = user.tree({"shop.py": "def first(items):\n    return items[0]\n"})
+    user.json("ousast", "findings", "--target", tree)
+    with user.settings('[runner]\nenv = { SECRET_KEY = "test", DB_PASSWORD = "shop" }'):
+        (found,) = user.probe("import shop\nshop.first([])", options=["--confirm"], status=1)
+    assert (found["kind"], found["file"]) == ("index-out-of-range", "shop.py")
+    assert user.reproduce(found["bundle"], tree).returncode == 1

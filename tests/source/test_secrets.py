@@ -25,7 +25,9 @@ def commit(folder, *paths):
 
 def test_a_name_marks_settings_but_not_code():
     secret = ".env~ .env-live a/.kube/config live.tfstate.backup client_secret.json secrets/db secrets/a/live.yaml"
+    secret += " db_password.txt"
     code = "secrets.py key.c credentials.go secrets/store.py credentials/Makefile secrets/CMakeLists.txt .environ.c"
+    code += " mail/password_reset.txt"
     assert [name for name in [*secret.split(), *code.split()] if is_secret(name)] == secret.split()
 
 
@@ -90,6 +92,27 @@ def test_ordinary_code_is_left_as_it_is():
     assert masked("dist/index.js", code, ignored=True) == code
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("url.py", r'URL = re.compile(r"\w+://(\w+):(\w+)@(.+)|ftp://user:[a-z]+@host")'),
+        ("a.json", '{"secret":true,"user":{"password": null}}'),
+        ("a.toml", 'password = ""  # Ask for it.'),
+        ("Cargo.toml", 'password-hash = "0.10.2"'),
+        ("package.json", '{"exports": {"./password": "./lib/pw.js"}}'),
+        ("Makefile", "secret.o: vault.c\nPASSWORD_OBJECTS = hash/salt.o"),
+        ("bin/login", "#!/usr/bin/env python3\npassword = getpass()"),
+    ],
+)
+def test_masking_breaks_no_file_that_has_no_secret(name, text):
+    assert masked(name, text.encode()).decode() == text
+
+
+def test_masked_settings_still_parse():
+    assert masked("a.json", b'{"db": {"password": 902817}}') == b'{"db": {"password": 111111}}'
+    assert masked("a.yml", b"password: &shared needle") == b"password: &shared REDACTED"
+
+
 def test_a_patch_leaves_out_what_is_ignored_today(user):
     tree = user.tree({"live.cfg": "needle\n", "a.py": f"T = '{TOKEN}'\n", 'we"ird.pem': "needle\n"})
     commit(tree, ".")
@@ -126,6 +149,26 @@ def test_a_copy_keeps_the_ignored_files_without_which_code_would_not_load(user):
     snapshot.withdraw_data(copy)
     left = {str(path.relative_to(copy)): path.read_text() for path in copy.rglob("*") if path.is_file()}
     assert left == files | {"web/app.css": ""}
+
+
+def test_a_copy_keeps_what_c_code_includes_and_not_what_it_opens(user):
+    code = '#define LIVE "live.json"\n#define ROWS TABLE\n#include ROWS\n#include <config/Login>\n'
+    files = {"a.c": code, "rows.def": "1,", "inc/config/Login": "auto password = ask();"}
+    files[".gitignore"] = "*.json\n*.def\n/config\n"
+    source = user.tree(files | dict.fromkeys(["live.json", "other.json", "config"], "needle"))
+    snapshot.copy_without_secrets(source, copy := user.folder / "job/copy")
+    snapshot.withdraw_data(copy, ['-DTABLE="rows.def"', '-DOTHER="other.json"'])
+    assert {str(path.relative_to(copy)): path.read_text() for path in copy.rglob("*") if path.is_file()} == files
+
+
+def test_a_secret_file_that_code_embeds_is_there_but_empty(user):
+    code = {"a.go": "//go:embed passwords.txt\n", "src/lib.rs": 'const CA: &str = include_str!("../tls/ca.pem");'}
+    source = user.tree(code | dict.fromkeys(["passwords.txt", "tls/ca.pem", "tls/own.pem"], "needle"))
+    snapshot.copy_without_secrets(source, copy := user.folder / "job/copy")
+    snapshot.withdraw_data(copy)
+    left = {str(path.relative_to(copy)): path.read_text() for path in copy.rglob("*") if path.is_file()}
+    assert left == code | {"passwords.txt": "", "tls/ca.pem": ""}
+    assert sorted(snapshot.emptied_secrets(copy)) == ["passwords.txt", "tls/ca.pem"]
 
 
 def test_a_file_that_fits_no_rule_is_read_without_loading_the_matcher(user, request):

@@ -14,14 +14,14 @@ from ousast.probe.runners.launching import REPORT, Launch, launch_of
 from ousast.probe.runners.rules import MISSING_DEPENDENCY
 from ousast.probe.runners.runner import Runner
 from ousast.sandbox import bubblewrap
-from ousast.source import secrets
+from ousast.source import secrets, snapshot
 from ousast.source.redaction import REDACTED
 
 _SPECIAL = r"[][\\.^$*+?(){}|]"
 _TELLING_CHARACTERS = 80
 
 
-def write_bundle(folder: Path, runner: Runner, trial: Trial, recipe: Recipe) -> None:
+def write_bundle(folder: Path, runner: Runner, trial: Trial, recipe: Recipe, tree: Path) -> None:
     launch = launch_of(runner, trial.data)
     steps = {"build.sh": runner.scripts.build, "compile.sh": launch.compile, "run.sh": launch.run}
     words = [recipe.runner.build or "", *recipe.runner.command]
@@ -29,15 +29,22 @@ def write_bundle(folder: Path, runner: Runner, trial: Trial, recipe: Recipe) -> 
     setup = runner.scripts.setup
     for name, value in recipe.runner.env:
         setup = setup.replace(f"export {name}={shlex.quote(value)}", f"export {name}={hidden.quote(value)}")
-    for word in (word for word in words if hidden.replace(word) != word):
-        steps = {name: script.replace(shlex.quote(word), hidden.quote(word)) for name, script in steps.items()}
-    files = {name: f"{setup}\n{hidden.replace(script)}\n" for name, script in steps.items()}
+    # Only the user's own words lose their secrets: a value such as `test` is also a part of our file names.
+    parts = [words[0], *(part for word in recipe.runner.command for part in word.split("{}"))]
+    hiding = {shlex.quote(part): hidden.quote(part) for part in parts if hidden.is_in(part)}
+    files = {name: f"{setup}\n{_replaced(script, hiding)}\n" for name, script in steps.items()}
     hidden.write(folder)
     shown = bubblewrap.installations(runner.toolchain.programs, runner.toolchain.folders)
-    write_files(folder, trial, _script(runner, launch, trial, recipe.timeout), {**launch.files, **files}, shown)
+    script = _script(runner, launch, trial, recipe.timeout, snapshot.emptied_secrets(tree))
+    write_files(folder, trial, script, {**launch.files, **files}, shown)
 
 
-def _script(runner: Runner, launch: Launch, trial: Trial, timeout: float) -> Iterator[str]:
+def _replaced(script: str, replacements: dict[str, str]) -> str:
+    pattern = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
+    return re.sub(pattern, lambda found: replacements[found[0]], script) if pattern else script
+
+
+def _script(runner: Runner, launch: Launch, trial: Trial, timeout: float, emptied: list[str]) -> Iterator[str]:
     assert trial.crash
     path = ":".join(dict.fromkeys(str(Path(program).parent) for program in runner.toolchain.programs))
     is_hang = trial.crash.reason is Reason.HANG
@@ -48,6 +55,7 @@ def _script(runner: Runner, launch: Launch, trial: Trial, timeout: float) -> Ite
     yield "chmod -R u+w tree && mkdir built"
     secret, needed = (shlex.quote(f".*{pattern}") for pattern in (secrets.SECRET, secrets.BUILD_FILE))
     yield f"find tree -regextype posix-extended -iregex {secret} ! -iregex {needed} ! -type d -delete"
+    yield from (f"touch {secret_values.quote(f'tree/{path}')}" for path in emptied)
     yield '{ sh build.sh && sh compile.sh; } >said 2>&1 || { show said; echo "The build failed." >&2; exit 3; }'
     yield f"timeout {timeout if is_hang else timeout + PATIENCE_SECONDS} sh run.sh </dev/null >said 2>&1"
     yield "status=$?"

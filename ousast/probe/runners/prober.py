@@ -106,7 +106,7 @@ class RunnerProber:
         return trial
 
     def write_bundle(self, folder: Path, trial: Trial) -> None:
-        write_bundle(folder, self.runner, trial, self.recipe)
+        write_bundle(folder, self.runner, trial, self.recipe, self.tree)
 
     def _checked(self, trial: Trial) -> Trial:
         if not trial.crash or trial.crash.reason or self._seal(trial).exists():
@@ -158,26 +158,28 @@ class RunnerProber:
 
     def _trial(self, data: bytes, result: Result, report: oracles.Report) -> Trial:
         hit, reached = report.hit, report.reached
-        result = result._replace(output=self.hide_secrets(result.output))
+        # The failure is read from the output as it is, since a secret such as `test` may be a part of a path.
+        shown = result._replace(output=self.hide_secrets(result.output))
         crash, detail = None, ""
         if hit:
-            crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), self.hide_secrets(hit.detail)
+            crash, detail = self._judge.crash(hit.kind, hit.frames, hit.reason), hit.detail
         elif result.stopped:
             kind, reason = limit_passed(result.stopped)
             crash = self._judge.crash(kind, [], reason)
-        elif lacking := result.status and re.search(f"(?m)(?:{MISSING_DEPENDENCY}).*", result.output):
+        elif lacking := result.status and re.search(f"(?m)(?:{MISSING_DEPENDENCY}).*", shown.output):
             remedy = advice.for_a_dependency(self.recipe.file)
             return self._not_run(data, f"{clip(lacking[0], 200)}. If that is a dependency: {remedy}")
         elif result.status in _NOT_STARTED:
-            return self._not_run(data, f"the command did not start: {result.complaint}")
+            return self._not_run(data, f"the command did not start: {shown.complaint}")
         else:
-            crash, detail = self._crash(data.decode(errors="replace"), result)
-        log = "".join(f"{harmless(line)}\n" for line in head_and_tail(result.output).splitlines()) if crash else ""
+            crash, detail = self._crash(data.decode(errors="replace"), result, shown.complaint)
+        log = "".join(f"{harmless(line)}\n" for line in head_and_tail(shown.output).splitlines()) if crash else ""
         execution = Execution(self.harness, Ending.EXITED, log or (crash.kind if crash else ""), b"")
         crash = crash and crash._replace(log=log)
-        return Trial(data, execution, crash, reached=reached, detail=clip(detail, _DETAIL_WIDTH) or None)
+        detail = clip(self.hide_secrets(detail), _DETAIL_WIDTH)
+        return Trial(data, execution, crash, reached=reached, detail=detail or None)
 
-    def _crash(self, testcase: str, result: Result) -> tuple[Crash | None, str]:
+    def _crash(self, testcase: str, result: Result, complaint: str) -> tuple[Crash | None, str]:
         """With the line of the output that tells of it."""
 
         def placed(frames: Sequence[Frame]) -> list[Frame]:
@@ -190,7 +192,10 @@ class RunnerProber:
         declared = next(filter(None, matches), None)
         if (result.status or declared) and (failure := read_failure(self.runner.language, result.output)):
             failure = failure._replace(
-                stack=placed(failure.stack), rival=placed(failure.rival), spawners=placed(failure.spawners)
+                message=self.hide_secrets(failure.message),
+                stack=placed(failure.stack),
+                rival=placed(failure.rival),
+                spawners=placed(failure.spawners),
             )
             return self._judge.failure(failure, testcase, is_declared=bool(declared)), failure.message
         status = 128 - result.status if result.status < 0 else result.status
@@ -201,7 +206,7 @@ class RunnerProber:
             fatal = _FATAL_SIGNALS.get(status)
             return self._judge.crash(fatal, [], None) if fatal else None, ""
         if status:
-            return self._judge.crash("exit", [], Reason.TESTCASE), result.complaint[-200:] or f"status {status}"
+            return self._judge.crash("exit", [], Reason.TESTCASE), complaint[-200:] or f"status {status}"
         return None, ""
 
     def _not_run(self, data: bytes, why: str) -> Trial:
