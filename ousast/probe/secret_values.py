@@ -49,6 +49,11 @@ class SecretValues(NamedTuple):
     def join(self, words: Iterable[str]) -> str:
         return " ".join(map(self.quote, words))
 
+    @property
+    def as_printed(self) -> list[str]:
+        """The values, and the passwords of those that are URLs, which a program may print alone."""
+        return [part for value in self.names for part in (value, *redaction.passwords_in(value))]
+
     def is_in(self, text: str) -> bool:
         return any(value in text for value in self.names)
 
@@ -91,7 +96,7 @@ def among(settings: Iterable[Setting], tree: Path | None = None) -> SecretValues
 
 
 def in_flags(flags: Iterable[str], tree: Path | None = None) -> list[str]:
-    return list(among(defined_in(flags), tree).names)
+    return among(defined_in(flags), tree).as_printed
 
 
 def _telling_words(value: str) -> set[str]:

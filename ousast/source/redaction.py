@@ -40,7 +40,7 @@ _TOKENS = {
 # These are as often examples as secrets, so they are masked but do not mark the whole file.
 _SIGNED_CLAIMS = rb"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}"
 # A template or a regular expression for such a URL holds no password.
-_PASSWORD_IN_URL = rb"(://[^\s/:@\"'(\[\\]{0,100}:)(?![$%{<(\[\\]|#\{)[^\s/@\"']{5,200}(?=@)"
+_PASSWORD_IN_URL = rb"(://[^\s/:@\"'(\[\\]{0,100}:)(?![$%{<(\[\\]|#\{)([^\s/@\"']{5,200})(?=@)"
 
 _HINTS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", b"salt", b"dsn")
 _SETTING = (
@@ -110,6 +110,10 @@ def without_values(text: str, values: Iterable[str]) -> str:
     for value in sorted(values, key=len, reverse=True):
         text = text.replace(value, REDACTED.decode())
     return text
+
+
+def passwords_in(url: str) -> list[str]:
+    return [os.fsdecode(password) for _, password in re.findall(_PASSWORD_IN_URL, os.fsencode(url))]
 
 
 def _token_patterns(content: bytes) -> list[bytes]:

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -72,26 +72,30 @@ def withdraw_code(copy: Path) -> None:
             _mask(copy, path, ignored=path in ignored)
 
 
-def withdraw_data(copy: Path, flags: Iterable[str] = (), is_code: Callable[[str], bool] = secrets.is_code) -> None:
+def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[str], bool] = secrets.is_code) -> None:
     """Delete the user's ignored or secret files other than code, and mask the secrets in the rest.
 
-    What a build has made stays, and so does what the compiler or the loader will ask for again.
+    What a build has made stays, unless it is a copy of such a file. So does what the compiler or the loader will ask
+    for again.
     """
     files, ignored, origin = _files(copy), Ignored(copy), origin_of(copy)
     own = {path for path in files if not is_code(path) and os.path.lexists(origin / path)}
     doubtful = {path for path in own if path in ignored and not re.search(_NEEDED_TO_LOAD, path)}
     settings = {path for path in own if secrets.holds_settings(path) or secrets.is_build_file(path)}
     included = _included(copy, files, doubtful | settings, flags)
-    twins, deleted = _by_name(own - doubtful), []
+    twins, private = _by_name(own - doubtful), []
     for path in own - included:
         namesakes = (copy / other for other in twins[os.path.basename(path)])
         is_private = path in doubtful and not any(_are_equal(copy / path, other) for other in namesakes)
         if is_private or access.why_secret(path, _content(copy / path)):
-            _delete(copy / path)
-            deleted.append(path)
+            private.append(path)
         elif path in settings:
             _mask(copy, path)
-    _leave_empty_if_embedded(copy, deleted)
+    made = [path for path in files if not (is_code(path) or path in own or re.search(_NEEDED_TO_LOAD, path))]
+    private += _copies_among(copy, made, private) - _included(copy, files, set(made), flags) if private else ()
+    for path in private:
+        _delete(copy / path)
+    _leave_empty_if_embedded(copy, private)
 
 
 def emptied_secrets(copy: Path) -> list[str]:
@@ -154,6 +158,16 @@ def _embedded(copy: Path) -> Iterator[str]:
         if pattern := _EMBEDDING.get(os.path.splitext(path)[1]):
             for glob in os.fsdecode(b" ".join(re.findall(pattern, _content(copy / path)))).split():
                 yield os.path.normpath(os.path.join(os.path.dirname(path), glob.strip('"`').removeprefix("all:")))
+
+
+def _copies_among(copy: Path, paths: list[str], originals: list[str]) -> set[str]:
+    by_size = defaultdict(list)
+    for path in originals:
+        by_size[(copy / path).lstat().st_size].append(copy / path)
+    by_size.pop(0, None)
+    return {
+        path for path in paths if any(_are_equal(copy / path, one) for one in by_size[(copy / path).lstat().st_size])
+    }
 
 
 def _by_name(paths: Iterable[str]) -> defaultdict[str, list[str]]:

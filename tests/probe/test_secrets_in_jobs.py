@@ -129,3 +129,13 @@ def test_a_secret_that_is_an_ordinary_word_hides_no_crash(user):
         (found,) = user.probe("import shop\nshop.first([])", options=["--confirm"], status=1)
     assert (found["kind"], found["file"]) == ("index-out-of-range", "shop.py")
     assert user.reproduce(found["bundle"], tree).returncode == 1
+
+
+def test_a_builds_copy_of_an_ignored_file_and_the_password_of_a_url_stay_secret(user):
+    files = {"shop.py": "", ".gitignore": "live.json\n", "live.json": "Needle0010", "plain.json": "kept"}
+    user.json("ousast", "findings", "--target", user.tree(files))
+    look = "import os, pathlib, sys\nseen = [file.read_text() for file in pathlib.Path('tree/out').iterdir()]\n"
+    look += "sys.exit(f'{seen} {os.environ[\"DB\"][9:-3]}')"
+    with user.settings('[runner]\nbuild = "mkdir out; cp *.json out"\nenv = { DB = "pg://app:Needle0011@db" }'):
+        (said,) = user.probe(look)
+    assert said["detail"] == "['kept'] REDACTED"

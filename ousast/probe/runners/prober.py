@@ -51,7 +51,7 @@ class RunnerProber:
         self.runner = runner
         self.stage = stage
         self.recipe = recipe
-        self.hide_secrets = partial(without_values, values=secret_values.among(recipe.runner.env).names)
+        self.hide_secrets = partial(without_values, values=secret_values.among(recipe.runner.env).as_printed)
         self.sandbox = sandbox
         self.key = stage.folder.name + repr(recipe.runner.crash)
         self.tree = stage.tree
