@@ -116,9 +116,10 @@ def as_released(user):
     stored = path.with_name("stored.db")
     with closing(sqlite3.connect(stored)) as board:
         board.executescript(";".join([*MIGRATIONS[:3], "PRAGMA user_version = 3"]))
-        columns = ", ".join(row[1] for row in board.execute("PRAGMA table_info(crashes)"))
         board.execute("ATTACH ? AS newer", [str(path)])
-        board.executescript(f"INSERT INTO crashes SELECT {columns} FROM newer.crashes")
+        for table in ("crashes", "decisions"):
+            columns = ", ".join(row[1] for row in board.execute(f"PRAGMA main.table_info({table})"))
+            board.executescript(f"INSERT INTO {table} SELECT {columns} FROM newer.{table}")
     stored.replace(path)
 
 
@@ -177,3 +178,10 @@ def test_a_finding_of_the_first_release_is_judged_by_its_report(user, edits, sec
     as_released(user)
     result = after(user, edits)
     assert (ids(result[section]), ids(result["findings"] + result["fixed"])) == ([user.id], [user.id])
+
+
+def test_a_dismissal_of_the_first_release_stands(user):
+    user.run("ousast", "dismiss", user.id, "--why", "Titles are short.")
+    as_released(user)
+    result = after(user, {"These lines": "The lines"})
+    assert (ids(result["dismissed"]), result["findings"]) == ([user.id], [])
