@@ -78,7 +78,8 @@ class Judge:
         rules, entry = RULES[failure.language], frames[-1]
         if self._language is Language.CUSTOM:
             return None
-        is_private = re.match(r"_(?!_)", entry.function.rpartition(".")[2])
+        # Node gives a timer's callback the name of its own private slot.
+        is_private = re.match(r"_(?!_|onTimeout$|onImmediate$)", entry.function.rpartition(".")[2])
         indexes = re.findall(r"\[(\w+)\]", self._places.statement(frames[0])) if len(frames) == 1 else []
         parameters = re.findall(r"\w+", self._places.head(entry).partition("(")[2])
         is_at_fault = (

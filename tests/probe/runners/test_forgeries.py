@@ -86,6 +86,7 @@ exports.later = async (text) => {
   await null;
   return Buffer.from(text).readUInt32BE(0);
 };
+exports.soon = (text) => setTimeout(() => Buffer.from(text).readUInt16BE(0));
 """
 STACK = "`ReferenceError: x is not defined\\n    at word (${__dirname}/tree/pad.js:4:3)`"
 NODE_FORGERIES = {
@@ -120,6 +121,7 @@ def test_node(user):
     files = {"pad.js": NODE, "package.json": json.dumps({"name": "pad", "main": "pad.js"})}
     crashes = ["pad.later('a')", "await pad.later('b')"]
     check(user, files, "const pad = require('pad');\n{}\n".format, NODE_FORGERIES, crashes)
+    user.probe("require('pad').soon('a')", status=1)
 
 
 def test_a_command_that_echoes_its_input_has_not_crashed(user):
