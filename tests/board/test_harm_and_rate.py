@@ -104,6 +104,7 @@ def test_a_fault_of_only_some_runs_is_not_blamed_on_a_patch_for_another_bug(user
     start = "int slots_parse(const unsigned char *data, int size) {\n"
     files = seeded(7)
     files["slots.c"] = files["slots.c"].replace("% 4", "% 8").replace(start, start + copy)
+    files["slots.c"] = files["slots.c"].replace("return 1;", "return (seed + size) % 8 ? 1 : -1;")
     source = user.tree(files)
     (found,) = user.probe("cabcd", options=["--target", source, "--confirm"], status=1)
     (corpus := next(user.workspace.glob("output/*/")) / "corpus/shared").mkdir(parents=True, exist_ok=True)

@@ -7,17 +7,18 @@ Generated drivers print nothing, so three things are compared: what a program pr
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from typing import NamedTuple
 
 from ousast.audit.fixing.checks import Refuted, Unchecked, quoted
 from ousast.audit.fixing.patch import Changes
-from ousast.board.sampling import first_crash
+from ousast.board.sampling import batches
 from ousast.probe.build.cache import binary
 from ousast.probe.build.manifest import TREE, Harness, Origin, Variant
 from ousast.probe.corpus import Corpus, members
 from ousast.probe.diagnosis import Diagnosis
 from ousast.probe.prober import Prober, Trial
+from ousast.probe.rate import SAMPLED_RUNS
 from ousast.probe.replay import SANITIZER_OPTIONS, edge_addresses, sanitizer_environment
 from ousast.probe.symbols import Frame, symbolize
 from ousast.sandbox.job import Job, Limits
@@ -68,13 +69,21 @@ class Behaviour:
             for trial, old, new in zip(trials, conduct.values(), observer.conduct(trials), strict=True):
                 is_patched = harness.unit.file.removeprefix(TREE) in changes
                 if difference := _difference(trial, old, new._replace(way=old.way) if is_patched else new):
-                    if trial.crash and first_crash(self._before, trial.data, harness):
-                        continue  # It has a fault of only some runs, with or without the patch.
+                    if self._is_unsteady(trial, old):
+                        continue
                     raise Refuted(f"In {harness.name}, the input {quoted(trial.data)} {difference}.")
             reached |= observer.reached(trials)
         _check_reach({place for sample in self._samples for place in sample.reached}, reached, changes)
         seen = sum(bool(one.way or one.printed) for sample in self._samples for one in sample.conduct.values())
         return f"{count:,} old inputs run clean and reach the same code. The {seen:,} whose results show give the same."
+
+    def _is_unsteady(self, trial: Trial, old: Conduct) -> bool:
+        """Whether the input sometimes does something else without the patch too, as it may with a random seed."""
+        for size in batches(SAMPLED_RUNS):
+            runs = self._observer.run([trial.data] * size, trial.harness)
+            if any(map(_difference, runs, repeat(old), self._observer.conduct(runs))):
+                return True
+        return False
 
     @cached_property
     def _samples(self) -> list[Sample]:
