@@ -74,7 +74,7 @@ class Target(NamedTuple):
     @property
     def repository(self) -> Path | None:
         """The root of the git work tree that holds the source."""
-        return next((one for one in (self.source, *self.source.parents) if os.path.lexists(one / ".git")), None)
+        return repository_of(self.source)
 
     @property
     def url(self) -> str | None:
@@ -89,6 +89,10 @@ class Target(NamedTuple):
     @property
     def landmarks_file(self) -> Path:
         return self.folder / "landmarks.json"
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), None)
 
 
 def user_folder(variable: str, default: str) -> Path:

@@ -14,7 +14,7 @@ from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Routes, route, serving
 from ousast.source import access
 from ousast.source.caps import READ, harmless, show
-from ousast.source.ignoring import repository_of
+from ousast.workspace import repository_of
 
 CHUNK_LINES = 400
 DEFAULT_USD = 0.05

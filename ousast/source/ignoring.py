@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ousast.source import git_files
 from ousast.storage import digest, write_atomically
+from ousast.workspace import repository_of
 
 _ORIGIN = ".ousast-origin"
 
@@ -81,10 +82,6 @@ class Ignored:
         if not scope.repository:
             return False
         return path.removeprefix(scope.repository).removesuffix("/") in self._tracked(scope.repository)
-
-
-def repository_of(folder: Path) -> Path | None:
-    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), None)
 
 
 def origin_of(root: Path) -> Path:
