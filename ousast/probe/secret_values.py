@@ -20,6 +20,7 @@ _DEFINE = r"(?s)-D(\w+)=\"?(.+?)\"?"
 _ASSIGNMENT = r"""(?:-D|\b)(\w+)=[\\"']*([^\s\\"']+)|--([\w-]+) +([^\s\\"'-][^\s\\"']*)"""
 _NUMBER = r"(?i)(\d+|0x[\da-f]+)[ul]*"
 _CAMEL_CASE = r"(?:[A-Z][a-z]{2,})+"
+_GROUPED_KEY = r"[A-Za-z0-9]{4,}(?:-[A-Za-z0-9]{4,}){3,}"
 _SHORTEST_UNNAMED = 8
 _LONGEST_INT = 10
 
@@ -100,6 +101,8 @@ def in_flags(flags: Iterable[str], tree: Path | None = None) -> list[str]:
 
 
 def _telling_words(value: str) -> set[str]:
+    if re.fullmatch(_GROUPED_KEY, value) and redaction.is_opaque(value):
+        return {value}
     words = () if value.startswith("/") else withheld.telling_words(value.replace("_", " "))
     long = (word for word in words if len(word) >= _SHORTEST_UNNAMED)
     return {word for word in long if not (re.fullmatch(_NUMBER, word) or re.fullmatch(_CAMEL_CASE, word))}

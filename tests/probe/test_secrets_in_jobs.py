@@ -89,6 +89,7 @@ def test_flags_that_are_no_secret_stay_in_a_bundle(user):
     )
     plain = "-DMAX_TOKEN=32 -DLIMIT=100000000 -DPASSWORD_HASH=sha256_crypt -DSYSTEM=GNULinux -DPREFIX=/opt/Company1"
     assert secret_values.in_flags([*plain.split(), "-DDB_PASSWORD=hunter"], tree) == ["hunter"]
+    assert secret_values.in_flags(['-DSERIAL="N33D-LE00-AAAA-BBBB"'], tree) == ["N33D-LE00-AAAA-BBBB"]
 
 
 def test_a_testcase_gets_the_code_that_the_tree_imports_and_no_secret(user):
