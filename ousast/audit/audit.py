@@ -121,7 +121,7 @@ class _Audit:
         # What is left to do after the wall needs a sandbox that the wall has not stopped.
         self._closing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
         self._novelty: Novelty | None = None
-        self._native = NativeTasks(self._context, before_fuzzing=self._compare_known_findings)
+        self._native = NativeTasks(self._context, before_fuzzing=self._compare_with_base)
         self._work = {FACTS: self._facts, **self._native.tasks}
         self._harnesses = self._native.harnesses
         if BUILD in plan.tasks and (language := audited_language(target)):
@@ -164,16 +164,23 @@ class _Audit:
         native = None
         if probes and context.product:
             native = survey(context.product, probes, self._closing_sandbox, was_fuzzed=FUZZ in context.plan.tasks)
+        counted = None if context.stop.interrupted else self._compare_with_base()
         examination = examine(context, state.results, native, self._native.unbuilt)
-        counted = None
-        if self._novelty and not context.stop.interrupted:
-            counted = self._novelty.counted(state.results, probes.prober if probes else None)
         return state._replace(examination=examination, counted=counted)
 
-    def _compare_known_findings(self) -> None:
-        """The base is built now if it is sure to be needed, so that its time comes out of the wall."""
-        if self._novelty and self._native.probes:
-            self._novelty.counted(self._state().results, self._native.probes.prober)
+    def _compare_with_base(self) -> set[str] | None:
+        """Return the ids of the findings that the change answers for, and note the files that it has broken.
+
+        It is also called before fuzzing, so that a base which is sure to be needed is built within the wall.
+        """
+        if not self._novelty:
+            return None
+        probes, built = self._native.probes, self._native.built
+        if probes:
+            self._context.broken_by_change = self._novelty.newly_unbuilt(probes.prober.build.manifest)
+        return self._novelty.counted(
+            self._state().results, probes.prober if probes else None, built[1].suspects if built else {}
+        )
 
     def _tasks(self) -> list[Task]:
         plan, model_plan = self._context.plan, self._context.model_plan

@@ -31,6 +31,8 @@ _MEASURED_AT_ONCE = 1024
 _SMALL_CORPUS = 2000
 _FIRST_INPUT = b"\n"
 _SITE_FRAMES = 4
+_SIGHTINGS_AFTER_A_CHANGE = 16
+_MOST_SUSPECTS = 100
 _IDLE_SECONDS = 0.2
 _MINIMISING_SECONDS = (0.5, 10.0)
 _SHARE_FOR_HANGS = 0.03
@@ -64,6 +66,9 @@ class Campaign:
         self._compacted_sizes: dict[Harness, float] = {}
         self._pioneers: set[str] = set()
         self._next_hang = 0.0
+        self._has_changes = bool(changed)
+        self.suspects: dict[Harness, set[bytes]] = defaultdict(set)
+        """With changed functions: inputs that crashed. Some may come to an old bug by a new way."""
         self._retired: set[Harness] = set()
         self.schedule = Schedule(probes.in_service(), probes.coverage, probes.prober.edges, _focus(probes, changed))
 
@@ -187,7 +192,8 @@ class Campaign:
     def _is_due(self, site: object) -> bool:
         """Each stint finds the shallow sites again, so a site is replayed less and less often."""
         self._sightings[site] += 1
-        return self._sightings[site].bit_count() == 1
+        count = self._sightings[site]
+        return count.bit_count() == 1 or (self._has_changes and count < _SIGHTINGS_AFTER_A_CHANGE)
 
     def _admit_if_affordable(self, harness: Harness, data: bytes) -> None:
         """A hang takes the whole timeout to show, so hangs get only a small share of the time."""
@@ -198,6 +204,8 @@ class Campaign:
             self._next_hang = started + (time.monotonic() - started) / _SHARE_FOR_HANGS
 
     def _admit(self, harness: Harness, data: bytes, *, is_slow: bool = False) -> None:
+        if self._has_changes and not is_slow and len(self.suspects[harness]) < _MOST_SUSPECTS:
+            self.suspects[harness].add(data)
         with self._cores_for_triage:
             self._probes.triage.investigate(data, harness, self._finder, insist=not is_slow)
 

@@ -41,6 +41,10 @@ class AuditContext:
     """None until the source has been read."""
     change: "Change | None" = None
     """What --since asks about."""
+    broken_by_change: set[str] = field(default_factory=set)
+    """The sources that built on the base and do not now, although they are the same."""
+    runner_gaps: list[str] = field(default_factory=list)
+    """A sentence with its remedy for each part of the code that the audit's runner could not build or fuzz."""
     leads: set[str] | None = None
     """The ids of those that this Run is about, once they are known."""
     stage: str = "starting"

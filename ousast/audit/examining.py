@@ -15,7 +15,7 @@ from ousast.coverage.native_survey import NativeSurvey
 from ousast.coverage.obstacles import Obstacle, exclusion, some_of
 from ousast.coverage.product import NATIVE, TESTS, Product, ProductFile
 from ousast.probe.measured import FileLines, LeadOutcome, LeadRun, Measured
-from ousast.probe.recipe import load_recipe
+from ousast.probe.recipe import Language, load_recipe
 from ousast.report.examination import ENTERED_PERCENT, Examination
 
 _NEXT_TO_NOTHING_PERCENT = 5
@@ -42,7 +42,8 @@ class _Examiner:
         self._product = product
         self._native = native
         self._unbuilt = unbuilt
-        self._min_coverage = load_recipe(context.target).min_coverage
+        self._recipe = load_recipe(context.target)
+        self._min_coverage = self._recipe.min_coverage
         self._set_aside = {TESTS: native.drivers, _ELSEWHERE: native.elsewhere} if native else {}
         measured = _united([native.measured if native else {}, *(measure() for measure in context.measurers)])
         counted = product.files.keys() - {path for paths in self._set_aside.values() for path in paths}
@@ -52,13 +53,16 @@ class _Examiner:
         self._is_fuzzing_c = FUZZ in context.plan.tasks and bool(native or unbuilt) and self._c.lines > 0
         self._changed = None
         if context.change and native and self._is_fuzzing_c:
-            self._changed = ChangedCode(context.change, [pair for pair in lines if pair[0].path in native.measured])
+            in_c = [(file, own) for file, own in lines if file.language == NATIVE]
+            self._changed = ChangedCode(context.change, in_c, native.measured.keys())
         # A change is held to the share of its own lines.
         self._judged = self._changed.counts if self._changed and self._changed.counts.lines else self._coverage.counts()
         self._is_accepted = self._min_coverage is not None and self._judged.percent >= self._min_coverage
 
     def examination(self, results: Results) -> Examination:
-        found = sorted([*self._obstacles(), *_leads_not_run(results)], key=lambda one: (-one.lines, not one.is_gap))
+        found = sorted(
+            [*self._obstacles(), *_leads_not_run(results, self._context)], key=lambda one: (-one.lines, not one.is_gap)
+        )
         failure = self._why_next_to_nothing(f" {found[0]}" if found else "") or why_model_was_useless(self._context)
         found += self._too_small_a_share()
         return Examination(
@@ -69,22 +73,43 @@ class _Examiner:
             failure=failure,
             is_accepted=self._is_accepted,
             acceptance=f"To accept this, put {self._accepting_setting(found)} in {self._context.target.settings_file}.",
-            is_unbuilt=self._unbuilt is not None,
         )
 
     def _obstacles(self) -> Iterator[Obstacle]:
         if self._unbuilt:
             yield self._unbuilt._replace(lines=self._c.lines)
-        change = self._context.change
+        yield from (Obstacle(sentence, is_gap=True) for sentence in self._context.runner_gaps)
+        yield from self._passed_over()
+        change, broken = self._context.change, self._context.broken_by_change
         for obstacle in (*obstacles.unread(self._product), *(self._native.obstacles if self._native else ())):
             if not change:
                 yield obstacle
-            elif touched := [path for path in obstacle.paths if change.touches(path)]:
+            elif touched := [path for path in obstacle.paths if path in broken or change.touches(path)]:
                 yield obstacle._replace(paths=touched)
             else:
                 yield obstacle._replace(is_gap=False)
         if self._changed:
             yield from self._changed.obstacles()
+
+    def _passed_over(self) -> Iterator[Obstacle]:
+        """Yield the language that could have been fuzzed, since an audit builds only one."""
+        context, go = self._context, self._coverage.counts(Language.GO)
+        if BUILD not in context.plan.tasks:
+            return
+        if self._c.lines and not (self._native or self._unbuilt):
+            language, lines, what = NATIVE, self._c.lines, "The C and C++ code was not built, since [runner] is set."
+            remedy = "Audit it in another workspace, without [runner]."
+        elif go.lines and (self._native or self._unbuilt) and (context.target.source / "go.mod").exists():
+            language, lines, what = Language.GO, go.lines, "The Go code was not fuzzed, since the C and C++ code was."
+            remedy = 'Audit it in another workspace, with `language = "go"` under [runner].'
+        else:
+            return
+        paths = [file.file for file in self._coverage.files if file.language == language]
+        # A command of the user's own may well run the C.
+        is_gap = self._recipe.runner.language is not Language.CUSTOM
+        yield Obstacle(
+            what, remedy, lines, paths, is_gap and (not context.change or any(map(context.change.touches, paths)))
+        )
 
     def _uncounted(self) -> dict[str, list[str]]:
         """With --since, only the files that changed are worth naming."""
@@ -143,12 +168,16 @@ def _lines_of(file: ProductFile, measured: Measured) -> FileLines:
     return FileLines(lines.code - excluded, lines.reached - excluded) if excluded else lines
 
 
-def _leads_not_run(results: Results) -> Iterator[Obstacle]:
+def _leads_not_run(results: Results, context: AuditContext) -> Iterator[Obstacle]:
     """A lead that a review or the user has judged needs no run."""
     groups: dict[LeadRun, list[str]] = defaultdict(list)
-    for lead in results.unjudged:
-        if (run := results.lead_runs.get(lead.id)) and run.outcome is LeadOutcome.NEVER_RAN:
-            groups[run].append(f"{lead.file}:{lead.function}")
+    change = context.change
+    for lead in Results(context.target, context.board).unjudged:
+        run = results.lead_runs.get(lead.id)
+        if run and run.outcome is LeadOutcome.NEVER_RAN:
+            is_asked_about = results.scope is None or lead.id in results.scope
+            if is_asked_about or (change and run.is_unloadable and change.touches(lead.file)):
+                groups[run].append(f"{lead.file}:{lead.function}")
     for run, places in sorted(groups.items(), key=lambda group: -len(group[1])):
         patterns = list(dict.fromkeys(places))
         subject = f"{len(places)} leads" if places[1:] else "The lead"

@@ -1,6 +1,8 @@
 """Tells which findings are new with a change, by running their inputs on the code as it was before."""
 
+import os
 import shutil
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 
 from ousast.audit.context import AuditContext
@@ -9,7 +11,8 @@ from ousast.board.results import Results
 from ousast.errors import CannotRun
 from ousast.plane.units import Units
 from ousast.probe.build.builder import Builder
-from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Origin, Unit
+from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Manifest, Origin, Unit
+from ousast.probe.diagnosis import Crash
 from ousast.probe.kinds import Reason
 from ousast.probe.prober import Prober, Probing
 from ousast.probe.rate import tries_for
@@ -18,12 +21,16 @@ from ousast.probe.runners.prober import RunnerProber
 from ousast.probe.runners.runner import runner_for
 from ousast.probe.runners.staging import staged
 from ousast.sandbox.local import Sandbox
-from ousast.source.changes import Change, write_base_tree
+from ousast.source.changes import Change
 from ousast.source.facts import bare_name
+from ousast.source.tree import SOURCES
 from ousast.storage import digest, write_atomically
 from ousast.workspace import Target, Workspace
 
-_TASK = "base"
+_OLD, _NEW_WAYS = "shown on base", "reached anew"
+
+Suspects = Mapping[Harness, Set[bytes]]
+"""The inputs at which this run's fuzzers saw a fault, also a known one."""
 
 
 class Novelty:
@@ -34,14 +41,24 @@ class Novelty:
         self._recipe = load_recipe(context.target)
         self._units = Units.of(context.target)
 
-    def counted(self, results: Results, native: Prober | None) -> set[str]:
+    def counted(self, results: Results, native: Prober | None, suspects: Suspects) -> set[str]:
         """Return the ids of the findings and denials of service that the change answers for."""
-        denials = [entry for entry in results.rejected if entry.denial_of_service]
-        return {
-            item.id
-            for item in (*results.findings, *denials)
-            if (self._is_new(item, results, native) if isinstance(item, Entry) else item.id in (results.scope or ()))
-        }
+        items = [*results.findings, *(entry for entry in results.rejected if entry.denial_of_service)]
+        crashes = [item for item in items if isinstance(item, Entry)]
+        new = {entry.id for entry in crashes if self._is_new(entry, results, native)}
+        if native and (old := [entry for entry in crashes if entry.id not in new and not entry.reason]):
+            new.update(self._reached_in_new_ways(old, native, suspects))
+        return new | {item.id for item in items if not isinstance(item, Entry) and item.id in (results.scope or ())}
+
+    def newly_unbuilt(self, manifest: Manifest) -> set[str]:
+        """Return the sources that the change has kept from building without touching them, as through a header."""
+        suspects = {path for path in (*manifest.failures, *manifest.guessed) if not self._change.touches(path)}
+        if not suspects or all(path.endswith(SOURCES) for path in self._change.base.differing()):
+            return set()
+        if not self._library:
+            return set()  # Nothing built before either.
+        before = self._library[0].manifest
+        return suspects - {*before.failures, *before.guessed}
 
     def _is_new(self, entry: Entry, results: Results, native: Prober | None) -> bool:
         edited, line = self._change.edited, entry.line or 0
@@ -53,30 +70,52 @@ class Novelty:
         if entry.unreached or not stored.exists() or not (harness or entry.origin is Origin.RUNNER):
             # Its input shows nothing on either side, so only its stack can tell.
             return not {bare_name(one.name) for one in edited}.isdisjoint(map(bare_name, entry.frames))
-        data = stored.read_bytes()
-        driver = (native.build.folder / harness.unit.file).read_bytes() if native and harness else b""
-        question = digest(entry.signature, str(entry.access), entry.harness, driver, data)
-        if self._units.results(_TASK, self._change.base).get(question):
-            return False
-        try:
-            is_old = self._shows_on_base(entry, data, native, harness)
-        except CannotRun:
-            return True  # The base does not build, or lacks a function that the driver calls.
-        if is_old:
-            self._units.save(_TASK, self._change.base, {question: True})
-        return not is_old
+        return not self._shows_on_base(entry, stored.read_bytes(), native, harness)
+
+    def _reached_in_new_ways(self, old: list[Entry], native: Prober, suspects: Suspects) -> Iterator[str]:
+        """Yield the ids of the old bugs that an input now reaches which was harmless on the base."""
+        remembered = self._units.results(_NEW_WAYS, self._maker(native.key))
+        yield from (entry.id for entry in old if entry.id in remembered)
+        waiting = {entry.signature: entry for entry in old if entry.id not in remembered}
+        for harness, inputs in suspects.items():
+            for (trial,) in native.run(sorted(inputs), [harness]) if waiting else ():
+                entry = waiting.get(trial.crash.signature) if trial.crash else None
+                if entry and trial.crash:
+                    seen = entry._replace(access=trial.crash.access)
+                    if not self._shows_on_base(seen, trial.data, native, harness):
+                        self._units.save(_NEW_WAYS, self._maker(native.key), {entry.id: True})
+                        yield waiting.pop(entry.signature).id
+
+    def _maker(self, *more: str) -> str:
+        return digest(self._change.base.commit, *more)
 
     def _shows_on_base(self, entry: Entry, data: bytes, native: Prober | None, harness: Harness | None) -> bool:
+        driver = (native.build.folder / harness.unit.file).read_bytes() if native and harness else b""
+        question = digest(entry.signature, str(entry.access), harness.name if harness else "", driver, data)
+        if question in self._units.results(_OLD, self._maker()):
+            return True
         prober: Probing
-        if native and harness:
-            prober, harnesses = self._native_base(native, harness)
-        else:
-            prober = self._runner_base(entry.harness)
-            harnesses = prober.fair
-        trials = [trial for trials in prober.run([data] * tries_for(entry.rate), harnesses) for trial in trials]
+        try:
+            if native and harness:
+                prober, harnesses = self._native_base(native, harness)
+            else:
+                prober = self._runner_base(entry.harness)
+                harnesses = prober.fair
+            trials = [trial for trials in prober.run([data] * tries_for(entry.rate), harnesses) for trial in trials]
+        except CannotRun:
+            return False  # The base does not build, or lacks a function that the driver calls.
         asserted = [trial for trial in trials if trial.crash and trial.crash.reason is Reason.ASSERTION]
-        crashes = [trial.crash for trial in (*trials, *map(prober.without_assertions, asserted[:1])) if trial.crash]
-        return any((crash.signature, crash.access) == (entry.signature, entry.access) for crash in crashes)
+        trials += map(prober.without_assertions, asserted[:1])
+        if shows := any(trial.crash and self._is_same(trial.crash, entry) for trial in trials):
+            self._units.save(_OLD, self._maker(), {question: True})
+        return shows
+
+    def _is_same(self, crash: Crash, entry: Entry) -> bool:
+        """A signature holds the file's name, so the crash in a file that has moved since is known by its function."""
+        site = crash.site
+        if site and not os.path.lexists(self._context.target.source / site.file):
+            return (site.function, crash.kind, crash.access) == (entry.function, entry.kind, entry.access)
+        return (crash.signature, crash.access) == (entry.signature, entry.access)
 
     def _native_base(self, native: Prober, harness: Harness) -> tuple[Prober, list[Harness]]:
         """Return the base's own library, and the harness as it is on the base."""
@@ -113,7 +152,7 @@ class Novelty:
         context = self._context
         context.say(f"Building {context.plan.since}, to tell old bugs from new ones")
         folder = context.held.enter_context(self._sandbox.scratch_folder())
-        write_base_tree(self._change, self._sandbox, folder / "source")
+        self._change.base.write(folder / "source", self._sandbox)
         base = Target(Workspace(folder), context.target.name, folder / "source")
         write_atomically(base.own_settings_file, context.target.settings_file.read_bytes())
         return base

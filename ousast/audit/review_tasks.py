@@ -63,7 +63,7 @@ class ReviewTasks:
         context.measurers.append(self._prover.measured)
         changed = context.changed
         self._cases = [case for case in cases if changed is None or _is_in(case, changed)]
-        if changed and any(language_of(function.file) for function in changed):
+        if context.change and changed is not None and any(map(language_of, context.change.lines)):
             self._others = [case for case in cases if not _is_in(case, changed)]
         context.leads = {case.lead.id for case in self._cases}
         context.say(f"Candidates for review: {len(self._cases)}")

@@ -71,7 +71,7 @@ class RunnerTasks:
         except CannotRun as error:
             if CANDIDATES not in context.plan.tasks:
                 raise
-            context.notes.append(f"No testcase was run: {_with_remedy(error, context.target)}")
+            context.runner_gaps.append(f"No testcase was run: {_with_remedy(error, context.target)}")
             return Status.FAILED
         context.measurers.append(partial(self._measured, LineLog(self._probes.prober.stage)))
         return Status.DONE
@@ -87,7 +87,7 @@ class RunnerTasks:
                 return Status.UNFINISHED
             return self._fuzz_with(self._probes, make(self._probes.prober, self._fuzzing_sandbox))
         except CannotRun as error:
-            context.notes.append(f"Nothing was fuzzed: {_with_remedy(error, context.target)}")
+            context.runner_gaps.append(f"Nothing was fuzzed: {_with_remedy(error, context.target)}")
             return Status.FAILED
         finally:
             self._first_round.set()
@@ -100,7 +100,7 @@ class RunnerTasks:
             entries = fuzzer.prepare()
             context.say(f"Fuzzing {len(entries)} functions")
             self._fuzz_while_it_pays(probes, fuzzer, entries)
-        context.notes += fuzzer.gaps.values()
+        context.runner_gaps += fuzzer.gaps.values()
         untried = set(entries or ()) - self._executions.keys()
         if (entries is None or untried) and not context.stop.interrupted:
             left = f"{len(untried)} of the functions had been fuzzed" if untried else "the fuzzers were built"

@@ -73,7 +73,7 @@ class TracedChange:
         footprint = self._footprint
         if reached:
             return self._has_changed(footprint.pieces) or self._selects_others([footprint.site])
-        if self._selects_others(footprint.pieces) or self._is_cut_off():
+        if self._selects_others(footprint.pieces) or self._is_cut_off() or self._demands_more():
             return False
         if reached is None:
             return self._has_changed(footprint.pieces)
@@ -104,6 +104,11 @@ class TracedChange:
             if any(before[form] - after[form] and after[form] - before[form] for form in before.keys() & after.keys()):
                 return True
         return False
+
+    def _demands_more(self) -> bool:
+        """Whether an input must now hold another particular value, as after a new header, and meets no new bound."""
+        is_pickier = bool(Counter(self._after.demands()) - Counter(self._before.demands()))
+        return is_pickier and self._after.bound_count() <= self._before.bound_count()
 
     def _is_cut_off(self) -> bool:
         """Whether a function of the stack is still there, but no longer called from any of this code."""

@@ -48,6 +48,7 @@ def unread(product: Product) -> Iterator[Obstacle]:
     for reason, paths in _grouped(product.unread).items():
         what = f"{some_of(paths)} {'were not read: each' if paths[1:] else 'was not read: it'} {reason}."
         remedy = "Copy the code into the tree, or audit it where it lies." if "link" in reason else ""
+        remedy = remedy or ("Move its code to a file that has one." if "ending" in reason else "")
         yield Obstacle(what, remedy, paths=paths, is_gap=True)
     if sizes := product.unknown_languages:
         is_most, paths = sum(sizes.values()) > product.size, sorted(sizes, key=lambda path: -sizes[path])
@@ -55,14 +56,19 @@ def unread(product: Product) -> Iterator[Obstacle]:
         yield Obstacle(what, paths=paths, is_gap=is_most)
 
 
-def unbuilt(manifest: Manifest, lines: Mapping[str, int]) -> Iterator[Obstacle]:
-    """`lines` has the size of each product file that is not in the build, and is not for another platform."""
+def unbuilt(manifest: Manifest, lines: Mapping[str, int], counted: Container[str]) -> Iterator[Obstacle]:
+    """`lines` has the size of each of the `counted` files that is not in the build, and is not for another platform."""
     failed = {path: _cause(why) for path, why in manifest.failures.items() if path in lines}
     wanted = {path: why for path, why in failed.items() if path not in manifest.left_out}
     for why, paths in _grouped(wanted).items():
         size = sum(lines[path] for path in paths)
         yield Obstacle(f"{some_of(paths)} did not build: {why}.", _remedy(why), size, paths, is_gap=True)
-    if wanted or not manifest.harnesses:
+    for why, paths in _grouped(
+        {path: _cause(why) for path, why in manifest.guessed.items() if path in counted}
+    ).items():
+        what = f"{some_of(paths)} built only with guessed flags, since those of the tree's own build give: {why}."
+        yield Obstacle(what, _remedy(why), paths=paths, is_gap=True)
+    if wanted or not (manifest.harnesses and manifest.own):
         size = sum(lines[path] for path in wanted)
         for system, why in manifest.failed_systems.items():
             remedy = "Install what it lacks, or set `build` to a command that works."

@@ -16,7 +16,7 @@ from ousast.source.facts import File, Function
 from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
 from ousast.source.masking import mask
-from ousast.source.polyglot.files import NOT_WRITTEN_HERE, holds_code, is_code, is_foreign, is_product
+from ousast.source.polyglot.files import MANIFESTS, NOT_WRITTEN_HERE, holds_code, is_code, is_foreign, is_product
 from ousast.source.polyglot.rules import rules_of
 from ousast.workspace import Target
 
@@ -29,6 +29,7 @@ _IGNORED = "ignored by git"
 _UNKNOWN_LANGUAGE = re.compile(
     r"\.(m|mm|swift|scala|groovy|clj|dart|exs?|erl|hs|ml|fs|vb|zig|nim|d|f90|f|pas|adb|cu|lua|p[lm]|tcl|r|jl|vue|svelte)$"
 )
+_SHEBANG = re.compile(rb"#!.*\b(python|node|php|ruby)")
 _CONDITIONAL = re.compile(rb"\s*#\s*(if|el|endif)")
 _BLANK_OR_COMMENT = re.compile(rb"\s*($|#|//|/\*|\*/|\* |\*$)")
 
@@ -141,6 +142,7 @@ def _add_unindexed(product: Product, root: Path, recipe: Recipe) -> None:
     def is_own(path: str) -> bool:
         return is_product(path) and not (tree.is_vendored(path) or path in ignored or recipe.excludes(path.rstrip("/")))
 
+    manifests = "\n".join(line for name in MANIFESTS for line in access.own_lines(root, name))
     passed_over: dict[str, str] = {}
     for path, entry in tree.walk(root, passed_over=passed_over, skips=is_skipped):
         if entry.is_symlink():
@@ -148,9 +150,18 @@ def _add_unindexed(product: Product, root: Path, recipe: Recipe) -> None:
                 product.unread[path] = reason
         elif _UNKNOWN_LANGUAGE.search(path) and is_own(path):
             product.unknown_languages[path] = entry.stat().st_size
+        elif (path in manifests or path.startswith("bin/")) and _is_bare_script(entry) and not recipe.excludes(path):
+            product.unread[path] = "is a script without a file ending"
     for path, reason in passed_over.items():
         if is_own(path) and (path.endswith("/") or is_code(path)):
             product.unread[path] = reason
+
+
+def _is_bare_script(entry: os.DirEntry[str]) -> bool:
+    if "." in entry.name or not os.access(entry, os.R_OK):
+        return False
+    with open(entry, "rb") as file:
+        return _SHEBANG.match(file.readline(200)) is not None
 
 
 def _why_link_is_unread(root: Path, path: str) -> str | None:

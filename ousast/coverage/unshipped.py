@@ -13,6 +13,7 @@ _GENERATING = re.compile(
     rf"(?m)^(?:\S+ +)*?{_C_FILE}[^:=\n]*:[^=\n]*\n((?:\t.*\n)+)"
     rf"|(?i:add_custom_command)\s*\(\s*OUTPUT\s+{_C_FILE}([^)]*)"
 )
+_RUN = re.compile(r"(?m)(?:\./|COMMAND\s+|TARGET_FILE:|^\t@?(?:\S*/)?)([\w+-]+)")
 _NOT_INSTALLED = re.compile(r"(?m)^(?:check|noinst)_PROGRAMS\s*\+?=(.*)")
 _TESTING = re.compile(r"(?m)^(?:test|check)s?\s*:(.*\n(?:\t.*\n)*)|^TESTS\s*\+?=(.*)|(?i:add_test)\s*\(([^)]*)")
 _NAMED_LIKE_A_TEST = re.compile(r"(?i)test")
@@ -27,12 +28,13 @@ def unshipped_programs(root: Path, index: Index) -> set[str]:
     build_files = (path for path, _ in tree.walk(root) if _BUILD_FILE.search(path))
     text = "\n".join(line for path in build_files for line in access.own_lines(root, path)).replace("\\\n", " ") + "\n"
     installed = _words(*_INSTALLED.findall(text))
-    generators = _words(*(recipe for recipes in _GENERATING.findall(text) for recipe in recipes)) - installed
+    recipes = "\n".join(recipe for recipes in _GENERATING.findall(text) for recipe in recipes)
+    generators, scripts = set(_RUN.findall(recipes)) - installed, _words(recipes) - installed
     not_installed = _words(*_NOT_INSTALLED.findall(text)) - installed
     # The tests run the product's own program too, so for a test program its name must agree.
     tested = _words(*(part for parts in _TESTING.findall(text) for part in parts)) - installed
     not_installed |= set(filter(_NAMED_LIKE_A_TEST.search, tested))
-    found = {file.path for file in files if file.language != "c" and os.path.basename(file.path) in generators}
+    found = {file.path for file in files if file.language != "c" and os.path.basename(file.path) in scripts}
     for main in index.definitions("main"):
         name = Path(main.file).stem
         # A product may generate some of its own source. A mere tool stands alone.

@@ -31,3 +31,5 @@ class LeadRun(NamedTuple):
     """Why it never ran, as the end of a sentence."""
     advice: str = ""
     """A sentence on what would make it run."""
+    is_unloadable: bool = False
+    """Whether the cause is a module that does not import."""

@@ -25,8 +25,6 @@ class Examination(NamedTuple):
     """Whether the settings' `min_coverage` was met, which accepts the gaps."""
     acceptance: str = ""
     """A sentence with the setting that would accept the gaps."""
-    is_unbuilt: bool = False
-    """Whether the C and C++ gave nothing to fuzz."""
 
     @property
     def gaps(self) -> list[Obstacle]:

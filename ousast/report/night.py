@@ -25,7 +25,8 @@ _CUT_SHORT = {
     "interrupted": "was interrupted",
     "provider": "was cut short by a failing provider",
 }
-_NEED_A_BUILD = ("build", "fuzz", ModelJob.RECIPE, ModelJob.AGENTS, ModelJob.VERIFY)
+_BUILDING = ("build", ModelJob.RECIPE, "fuzz")
+_NEED_A_BUILD = (*_BUILDING, ModelJob.AGENTS, ModelJob.VERIFY)
 
 
 class Night(NamedTuple):
@@ -75,10 +76,11 @@ class Night(NamedTuple):
         if (status := self.attribution["status"]) in _CUT_SHORT:
             yield f"The run {_CUT_SHORT[status]}."
         tasks = {task["task"]: task["status"] for task in self.attribution["tasks"]}
-        if tasks.get(ModelJob.RECIPE) == Status.DONE:
-            tasks.pop("build", None)  # If that failed, the recipe mended it.
-        if self.examination and self.examination.is_unbuilt:  # Its gap says more than the Tasks that it held up.
-            tasks = {name: state for name, state in tasks.items() if name not in _NEED_A_BUILD}
+        if self.examination:  # Its obstacles say what did not build, and a setting may accept that.
+            has_no_build = tasks.get("build") == Status.FAILED and not self.journal.harnesses
+            explained = [name for name in _BUILDING if tasks.get(name) == Status.FAILED]
+            for name in (*explained, *(_NEED_A_BUILD if has_no_build else ())):
+                tasks.pop(name, None)
         if undone := [f"{name} ({state})" for name, state in tasks.items() if state != Status.DONE]:
             yield f"Tasks not done: {', '.join(undone)}."
         harnesses = self.journal.harnesses

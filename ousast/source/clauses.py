@@ -17,6 +17,7 @@ _ORDERING = {"<", ">", "<=", ">="}
 _EQUALITY = re.compile(r"[=!]==?|case|\w*cmp|(?i:starts_?with|has_?prefix|equals)")
 _TESTING = {"if", "elif", "unless", "while", "assert", "!", "not"}
 _BEFORE_A_CONDITION = {*_TESTING, "return"}
+_NOTHING = {"0", "NULL", "nullptr", "'\\0'", "None", "null", "undefined", "nil", '""', "''"}
 _BLANK = "_"
 
 
@@ -77,6 +78,16 @@ class Version:
                 if is_bound(clause) or is_selector(clause) or not _TESTING.isdisjoint(clause):
                     yield effect
 
+    def bound_count(self) -> int:
+        return sum(is_bound(clause) for piece in self._functions() for clause in self.clauses(piece))
+
+    def demands(self) -> Iterator[Tokens]:
+        """Yield the forms of the selectors that ask for a particular value. A test for nothing at all is a guard."""
+        for piece in self._functions():
+            for clause in self.clauses(piece):
+                if any(_is_particular(clause, at) for at in self._compared(clause)):
+                    yield self.form(clause)
+
     def selectors(self, piece: Piece) -> dict[Tokens, set[Tokens]]:
         """For each form of selector in a function, the ways in which it is filled in."""
         clauses = self.clauses(piece)
@@ -125,6 +136,11 @@ class Version:
                 seen.add(token)
                 tokens += self._meanings[token]
         return tuple(tokens)
+
+
+def _is_particular(clause: Tokens, at: int) -> bool:
+    """Return whether the constant there is a value to match, and neither an index nor a mark of nothing or failure."""
+    return clause[at] not in _NOTHING and clause[at - 1] not in ("[", "-", "+")
 
 
 def _own_tokens(piece: Piece) -> Tokens:

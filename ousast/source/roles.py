@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ousast.source import access, tree
+from ousast.source.facts import DRIVER_ENTRY
 from ousast.storage import Database
 
 _FRAMEWORK = re.compile(
@@ -21,6 +22,7 @@ _EXPORTS = """
     SELECT path, name, short, kind FROM symbols JOIN files ON files.id = file
     WHERE kind = 'type' OR (kind = 'function' AND NOT static)
 """
+_PROGRAMS = "SELECT path FROM symbols JOIN files ON files.id = file WHERE short IN ('main', ?)"
 _DECLARED = "SELECT path, name FROM declared JOIN files ON id = file"
 
 
@@ -53,10 +55,23 @@ class _Uses:
         tests = named | framed
         # A test that is named like one and uses a framework is a test, whatever else it offers.
         doubtful = {path for path in tests - self._using_a_framework(named) if not _STAND_IN.search(path)}
+        features = doubtful & self._features(named - framed)
+        tests, doubtful = tests - features, doubtful - features
         while doubtful and (needed := doubtful & {*self._included_by_product(tests), *self._bodies_for_product(tests)}):
             tests -= needed
             doubtful -= needed
         return tests
+
+    def _features(self, named: set[str]) -> set[str]:
+        """Return the files in folders such as src/doc, which are parts of the product unless they hold a program."""
+        programs = self._database.rows(_PROGRAMS, DRIVER_ENTRY)
+        with_programs = {os.path.dirname(os.fsdecode(path)) for (path,) in programs}
+        return {
+            path
+            for path in named
+            if path.partition("/")[0] in tree.SOURCE_FOLDERS and os.path.dirname(path) not in with_programs
+            if not (tree.is_in_test_folder(path) or tree.is_test(os.path.basename(path)))
+        }
 
     def _using_a_framework(self, paths: set[str]) -> set[str]:
         """Return those of the files that include one, be it through each other."""

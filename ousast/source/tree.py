@@ -15,11 +15,14 @@ SOURCES = C_SOURCES + CPP_SOURCES
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".H")
 C_FAMILY = (*SOURCES, *HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
+SOURCE_FOLDERS = ("src", "lib", "app", "internal", "pkg")
+
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
 _TEST = (
     r"(?i)(^|/)((\w+[_-])?tests?([_-]\w+)?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
     r"|bench(marks?)?|fuzz(ers?|ing)?)/|(^|[/_.-])(tests?|unittest|bench(mark)?|example|demo)([_.-][^/]*|\d*\.\w+)$"
 )
+_TEST_FOLDER = r"(?i)(^|/)(\w+[_-])?(tests?|testing|testsuite|unit_?tests?|regress(ion)?)([_-]\w+)?/"
 _VENDORED = (
     r"(?i)(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(al)?s?|deps|contrib|node_modules"
     r"|subprojects)/"
@@ -29,6 +32,11 @@ _VENDORED = (
 def is_test(path: str) -> bool:
     """Return whether the path is named like a test, an example or a benchmark. The index knows which files are."""
     return re.search(_TEST, path) is not None
+
+
+def is_in_test_folder(path: str) -> bool:
+    """Return whether a folder's name says `test`, which is far stronger evidence than `docs` or `samples`."""
+    return re.search(_TEST_FOLDER, path) is not None
 
 
 def is_vendored(path: str) -> bool:

@@ -66,6 +66,8 @@ MENDED = {
     "a guard in the function": {"size == 0": "size == 0 || size > ROOM"},
     "a guard in a caller": {OPEN: f"    if (size > ROOM) return 4;\n{OPEN}"},
     "a guard beside the stack": {"    return 1;\n}": "    return size <= ROOM;\n}"},
+    "a guard for one kind": {OPEN: f"    if (text[1] == ':' && size > ROOM) return 4;\n{OPEN}"},
+    "a test for the end": {OPEN: f"    if (text[ROOM] != 0) return 4;\n{OPEN}"},
     "a tighter limit": {"LONGEST 60": "LONGEST 8"},
     "more room": {"ROOM 8": "ROOM 64"},
 }
@@ -73,6 +75,8 @@ NOT_MENDED = {
     "another format": NEW_FORMAT,
     "another literal in a caller, with other work": {"'1'": "'2'", OPEN: f"    if (size < 3) return 4;\n{OPEN}"},
     "another literal beside the stack": {"':'": "'='"},
+    "a new mark in the header": {OPEN: f"    if (text[3] != '#') return 4;\n{OPEN}"},
+    "a moved field": {"text[2] != '1'": "text[4] != '1'"},
     "the call removed": {"    set_title(&note, text, size);\n": ""},
     "a new name and a comment": NEW_FORMAT | {"set_title": "put_title", "| 32;": "| 32; /* Lower case. */"},
 }

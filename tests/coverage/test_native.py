@@ -115,6 +115,13 @@ def test_code_that_was_not_built_or_read_is_a_gap_until_it_is_accepted(user):
         assert last_line(user.run(*audit)).endswith("Gaps that `min_coverage` accepts: 2.")
 
 
+def test_a_file_that_builds_only_without_its_own_flags_is_a_gap(user):
+    source = PARSER.replace('#include "table.h"', "#ifdef FULL\n#include <absent.h>\n#endif\n#define FIRST 1")
+    tree = user.tree({"parse.h": HEADER, "parse.c": source, "Makefile": "parse.o:\n\t$(CC) -DFULL -c parse.c\n"})
+    (gap,) = user.json("audit", "--target", tree, "--wall", WALL, "--fail-on", "low", status=3)["unexamined"]
+    assert gap.startswith("parse.c built only with guessed flags")
+
+
 def test_next_to_nothing_is_no_success_even_without_a_gate(user):
     tree = user.tree({os.fsdecode(b"caf\xe9/convert.c"): CONVERTER.replace(STEPS, STEPS * 4)})
     done = user.run("audit", "--target", tree, "--wall", WALL, status=3)

@@ -72,6 +72,52 @@ def test_a_changed_function_that_never_ran_fails_with_advice_that_mends_it(user)
         user.run(*gate)
 
 
+def test_a_change_that_breaks_another_file_is_a_gap_and_an_old_breakage_is_none(user):
+    broken = "#include <absent.h>\nint old(void) {\n    return 1;\n}\n"
+    other = '#include "limits_here.h"\nint other(void) {\n    return 1;\n}\n'
+    files = {"parse.h": HEADER.format(4), "parse.c": PARSER, "old.c": broken, "other.c": other, "limits_here.h": ""}
+    tree = commit(user.tree(files))
+    user.tree({"limits_here.h": "#include <missing.h>\n", "old.c": f"/* A remark. */\n{broken}"})
+    gate = ("audit", "--target", tree, "--since", "HEAD", "--fail-on", "low", "--wall", WALL)
+    assert user.json(*gate, status=3)["unexamined"] == ["other.c did not build: 'missing.h' file not found."]
+
+
+def test_a_new_way_to_an_old_bug_counts(user):
+    source = PARSER.replace("    return copy_name(", "    if (size > 4) return -2;\n    return old_bug(")
+    tree = commit(user.tree({"parse.h": HEADER.format(64), "parse.c": source}))
+    user.tree({"parse.c": source.replace("    if (size > 4) return -2;\n", "")})
+    (old,) = user.probe("T" * 8, options=["--target", tree, "--confirm"], status=1)
+    result = user.json("audit", "--since", "HEAD", "--fail-on", "high", "--wall", WALL, status=1)
+    assert result["new_with_change"] == [old["signature"]]
+
+
+def test_a_changed_constant_brings_in_the_leads_that_use_it(user):
+    view = VIEW.format("import absent_package, rules").replace("    return", "    assert rules.CHECKED\n    return")
+    tree = commit(user.tree({"view.py": view, "rules.py": "CHECKED = 1\n"}))
+    gate = ("audit", "--target", tree, "--since", "HEAD", "--fail-on", "high")
+    user.tree({"rules.py": "# A remark.\nCHECKED = 1\n"})
+    user.run(*gate)
+    user.tree({"rules.py": "CHECKED = 2\n"})
+    assert "view.py:ping never ran" in last_line(user.run(*gate, status=3))
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "gap"),
+    [
+        ("bin/serve", "#!/usr/bin/env python3\n", "bin/serve was not read: it is a script without a file ending."),
+        (
+            "torn.py",
+            "def f(name:\n    x = [1,\n    g(name)\ndef h():\n    pass\n",
+            "torn.py was not read: it was parsed",
+        ),
+        ("App.swift", "print(1)\n" * 50, "Most of the code is in languages that ousast cannot read: App.swift."),
+    ],
+)
+def test_code_that_cannot_be_traced_does_not_pass(user, path, text, gap):
+    tree = user.tree({path: text, "add.py": "def add(a, b):\n    return a + b\n"})
+    assert gap in last_line(user.run("audit", "--target", tree, "--fail-on", "low", status=3))
+
+
 def test_denials_of_service_fail_only_the_gate_that_names_them(user):
     source = "#include <stddef.h>\nint parse(const unsigned char *data, size_t size) {\n"
     source += "    int *missing = NULL;\n    return size > 1 && data[1] == 'Z' ? *missing : 0;\n}\n"
@@ -95,11 +141,6 @@ def test_a_lead_that_never_ran_is_a_gap_and_one_that_cannot_be_run_is_said_to_be
 def test_a_tree_whose_code_cannot_be_read_is_no_success(user):
     done = user.run("audit", "--target", user.tree({"view.py": VIEW.format("").encode("utf-16")}), status=3)
     assert last_line(done).startswith("Nothing was examined: no product code could be read. view.py was not read")
-
-
-def test_code_that_is_mostly_in_an_unknown_language_does_not_pass(user):
-    tree = user.tree({"App.swift": "print(1)\n" * 50, "add.py": "def add(a, b):\n    return a + b\n"})
-    assert "cannot read: App.swift." in last_line(user.run("audit", "--target", tree, "--fail-on", "low", status=3))
 
 
 def test_a_model_that_only_chats_fails_the_audit(user):

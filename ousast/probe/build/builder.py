@@ -100,6 +100,7 @@ class Builder:
             notes=(),
             failures={name: why for name, why in errors.items() if name in sources},
             failed_systems={name: why for name, why in errors.items() if name not in sources},
+            guessed={name: redact(gist(why)) for name, why in compiled.guessed.items()},
             own=compiled.own,
             left_out=compiled.left_out,
         )

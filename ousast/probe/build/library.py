@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Compiled(NamedTuple):
     """The sources that the tree's own build compiles."""
     left_out: Sequence[str] = ()
     """The other sources, if that build works."""
+    guessed: Mapping[str, str] = {}
+    """Why each source that was compiled with guessed flags does not compile with those of the tree's own build."""
 
 
 def link_flags(recipe: Recipe) -> list[str]:
@@ -93,7 +95,10 @@ class Attempts(NamedTuple):
             for attempt in tried
             if (complaint := attempt.complaints.get(attempt.system.name))
         }
-        return tried[winner]._replace(complaints=failures | tried[winner].complaints)
+        best = tried[winner]
+        refused = {path: one.complaints[path] for one in tried for path in one.own if path in one.complaints}
+        guessed = {path: why for path, why in refused.items() if path not in best.own and path not in best.complaints}
+        return best._replace(complaints=failures | best.complaints, guessed=guessed)
 
     def _no_system(self) -> System:
         wanted = any(name == "config.h" for _, name in self.facts.includes())

@@ -86,6 +86,8 @@ class Manifest(NamedTuple):
     """The error of each source that does not compile, by its path in the tree."""
     failed_systems: Mapping[str, str] = {}
     """The error of each of the tree's own ways to build that failed."""
+    guessed: Mapping[str, str] = {}
+    """The error of each source that compiles only with guessed flags, and not with those of the tree's own build."""
     own: Sequence[str] = ()
     """The sources that the tree's own build compiles."""
     left_out: Sequence[str] = ()

@@ -45,8 +45,10 @@ def not_loaded(tree: Tree, file: str, problem: Failure) -> LeadRun:
         return _FOR_ANOTHER_PLATFORM
     start, settings = f"{harmless(file)} does not import", tree.target.settings_file
     if problem.missing:
-        return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: it needs {problem.missing}", advice.for_a_dependency(settings))
-    return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: {_told(problem)}", advice.for_a_failure(settings))
+        why, remedy = f"it needs {problem.missing}", advice.for_a_dependency(settings)
+    else:
+        why, remedy = _told(problem), advice.for_a_failure(settings)
+    return LeadRun(LeadOutcome.NEVER_RAN, f"{start}: {why}", remedy, is_unloadable=True)
 
 
 def cannot_run(tree: Tree, language: str, complaint: str) -> LeadRun:

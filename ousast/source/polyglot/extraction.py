@@ -34,6 +34,8 @@ _BEFORE_BRACKET = 160
 _TYPE_NAME = re.compile(r"(?<![@\w])[A-Z]\w*")
 _QUOTED = re.compile(r"""(["'`])([^"'`\n]{1,60})\1""")
 
+_GARBLED_LINES = 3
+
 
 class _Class(NamedTuple):
     name: str
@@ -41,6 +43,17 @@ class _Class(NamedTuple):
     guards: list[str]
     frame: int
     """The routine in which it is defined: functions that lie directly in that one are its methods."""
+
+
+def _is_garbled(root: Node) -> bool:
+    """Return whether the parser made nothing of several lines in a row. A smaller error hides little."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if node.is_error and node.end_point.row - node.start_point.row >= _GARBLED_LINES - 1:
+            return True
+        waiting += (child for child in node.children if child.has_error)
+    return False
 
 
 def extract(file: str, source: bytes) -> Module:
@@ -53,7 +66,7 @@ def extract(file: str, source: bytes) -> Module:
     outside, *functions = reader.routines
     if lines := [call.line for call in reader.calls[0]] + [hazard.line for hazard in outside.hazards]:
         outside = outside._replace(first_line=min(lines), last_line=max(lines))
-    length, cut_short = len(source.splitlines()), reader.cut_short or not syntax.root
+    length, cut_short = len(source.splitlines()), reader.cut_short or not syntax.root or _is_garbled(syntax.root)
     routines, packed = [outside, *functions], list(map(pack, reader.calls))
     called = sorted({last_name(call.callee) for calls in reader.calls for call in calls})
     return Module(language, length, cut_short, imports, reader.declarations, reader.routes, routines, packed, called)

@@ -52,7 +52,10 @@ def is_foreign(folder: os.DirEntry[str] | Path) -> bool:
     """Installed by a package manager, or built from the sources that lie beside it."""
     if folder.name in _OUTPUT_FOLDERS:
         is_package = os.path.exists(f"{os.fspath(folder)}/__init__.py")
-        return not is_package and any(holds_code(Path(folder).with_name(name)) for name in ("src", "lib"))
+        is_among_sources = Path(folder).parent.name in ("src", "lib")
+        return not (is_package or is_among_sources) and any(
+            holds_code(Path(folder).with_name(name)) for name in ("src", "lib")
+        )
     return re.fullmatch(_INSTALLED, folder.name) is not None or os.path.exists(f"{os.fspath(folder)}/pyvenv.cfg")
 
 

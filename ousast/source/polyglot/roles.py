@@ -15,8 +15,6 @@ _FRAMEWORK = re.compile(
     r"(?i)(pytest|unittest|doctest|nose2?|hypothesis|django\.test|testing|node:test|jest|@jest|vitest|mocha|chai|ava|tape?"
     r"|supertest|@playwright|rspec|minitest|test/unit|org\.(junit|testng)|kotlin\.test|PHPUnit|NUnit|Xunit)([./\\].*)?"
 )
-_TEST_FOLDER = re.compile(r"(?i)(^|/)(\w+[_-])?(tests?|testing|testsuite|unit_?tests?|regress(ion)?)([_-]\w+)?/")
-_SOURCE_FOLDERS = ("src", "lib", "app", "internal", "pkg")
 _IMPORTS = "SELECT path, json_extract(facts, '$[3]') FROM flows JOIN modules ON id = file"
 _HOLDS_TESTS = """
     SELECT path FROM modules WHERE id IN (
@@ -48,7 +46,7 @@ def _used_as_product(database: Database, root: Path, paths: set[str], suspects: 
     used = doubtful & set(_entry_points(root, layout))
     used |= {path for path in doubtful - holding_tests if _lies_within_product(path, product)}
     if not (product or used or database.row("SELECT 1 FROM files WHERE NOT test")):
-        used = {path for path in doubtful - holding_tests if not _TEST_FOLDER.search(path)}  # It is the only code.
+        used = {path for path in doubtful - holding_tests if not tree.is_in_test_folder(path)}  # It is the only code.
     importers = product | used
     while importers := (doubtful - used) & set(_imported_by(importers, imports, layout)):
         used |= importers
@@ -57,10 +55,10 @@ def _used_as_product(database: Database, root: Path, paths: set[str], suspects: 
 
 def _lies_within_product(path: str, product: set[str]) -> bool:
     """Inside the product's own package, `docs` or `samples` is as likely a feature as it is a folder of examples."""
-    if _TEST_FOLDER.search(path) or re.search(BESIDE_THE_PRODUCT, path) or path.endswith("_test.go"):
+    if tree.is_in_test_folder(path) or re.search(BESIDE_THE_PRODUCT, path) or path.endswith("_test.go"):
         return False
     folders = (folder for folder in Path(path).parents[:-1] if not tree.is_test(f"{folder}/"))
-    return any(folder.name in _SOURCE_FOLDERS or f"{folder}/__init__.py" in product for folder in folders)
+    return any(folder.name in tree.SOURCE_FOLDERS or f"{folder}/__init__.py" in product for folder in folders)
 
 
 def _imported_by(importers: set[str], imports: Imports, layout: Layout) -> Iterator[str]:
