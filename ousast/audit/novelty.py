@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 
@@ -14,12 +15,13 @@ from ousast.probe.build.builder import Builder
 from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Manifest, Origin, Unit
 from ousast.probe.diagnosis import Crash
 from ousast.probe.kinds import Reason
-from ousast.probe.prober import Prober, Probing
+from ousast.probe.prober import Prober, Probing, Trial
 from ousast.probe.rate import tries_for
 from ousast.probe.recipe import load_recipe
 from ousast.probe.runners.prober import RunnerProber
 from ousast.probe.runners.runner import runner_for
 from ousast.probe.runners.staging import staged
+from ousast.probe.symbols import Frame
 from ousast.sandbox.local import Sandbox
 from ousast.source.changes import Change
 from ousast.source.facts import bare_name
@@ -47,7 +49,7 @@ class Novelty:
         crashes = [item for item in items if isinstance(item, Entry)]
         new = {entry.id for entry in crashes if self._is_new(entry, results, native)}
         if native and (old := [entry for entry in crashes if entry.id not in new and not entry.reason]):
-            new.update(self._reached_in_new_ways(old, native, suspects))
+            new.update(self._reached_in_new_ways(old, results, native, suspects))
         return new | {item.id for item in items if not isinstance(item, Entry) and item.id in (results.scope or ())}
 
     def newly_unbuilt(self, manifest: Manifest) -> set[str]:
@@ -72,19 +74,25 @@ class Novelty:
             return not {bare_name(one.name) for one in edited}.isdisjoint(map(bare_name, entry.frames))
         return not self._shows_on_base(entry, stored.read_bytes(), native, harness)
 
-    def _reached_in_new_ways(self, old: list[Entry], native: Prober, suspects: Suspects) -> Iterator[str]:
-        """Yield the ids of the old bugs that an input now reaches which was harmless on the base."""
+    def _reached_in_new_ways(
+        self, old: list[Entry], results: Results, native: Prober, suspects: Suspects
+    ) -> Iterator[str]:
+        """Yield the ids of the old bugs that are now reached through a stack on which the base has no such crash."""
         remembered = self._units.results(_NEW_WAYS, self._maker(native.key))
         yield from (entry.id for entry in old if entry.id in remembered)
         waiting = {entry.signature: entry for entry in old if entry.id not in remembered}
-        for harness, inputs in suspects.items():
-            for (trial,) in native.run(sorted(inputs), [harness]) if waiting else ():
-                entry = waiting.get(trial.crash.signature) if trial.crash else None
-                if entry and trial.crash:
-                    seen = entry._replace(access=trial.crash.access)
-                    if not self._shows_on_base(seen, trial.data, native, harness):
-                        self._units.save(_NEW_WAYS, self._maker(native.key), {entry.id: True})
-                        yield waiting.pop(entry.signature).id
+        files = (results.crashes.folder(entry) / "input" for entry in waiting.values())
+        filed = [file.read_bytes() for file in files if file.exists()]
+        by_stack: dict[tuple[str, str | None, tuple[Frame, ...]], list[Trial]] = defaultdict(list)
+        for harness, inputs in suspects.items() if waiting else ():
+            for (trial,) in native.run([*filed, *sorted(inputs, key=len)], [harness]):
+                if (crash := trial.crash) and crash.signature in waiting:
+                    by_stack[crash.signature, crash.access, tuple(crash.frames)].append(trial)
+        for (signature, access, _), trials in by_stack.items():
+            entry = waiting[signature]._replace(access=access)
+            if not any(self._shows_on_base(entry, trial.data, native, trial.harness) for trial in trials):
+                self._units.save(_NEW_WAYS, self._maker(native.key), {entry.id: True})
+                yield entry.id
 
     def _maker(self, *more: str) -> str:
         return digest(self._change.base.commit, *more)

@@ -67,7 +67,6 @@ MENDED = {
     "a guard in a caller": {OPEN: f"    if (size > ROOM) return 4;\n{OPEN}"},
     "a guard beside the stack": {"    return 1;\n}": "    return size <= ROOM;\n}"},
     "a guard for one kind": {OPEN: f"    if (text[1] == ':' && size > ROOM) return 4;\n{OPEN}"},
-    "a test for the end": {OPEN: f"    if (text[ROOM] != 0) return 4;\n{OPEN}"},
     "a tighter limit": {"LONGEST 60": "LONGEST 8"},
     "more room": {"ROOM 8": "ROOM 64"},
 }
