@@ -25,7 +25,7 @@ from ousast.models.live import LiveClient
 from ousast.plane.run import Run
 from ousast.plane.task import Status, Task
 from ousast.probe import named_settings
-from ousast.probe.recipe import load_recipe
+from ousast.probe.recipe import Recipe, load_recipe
 from ousast.report.progress import Progress
 from ousast.report.recorder import Recorder
 from ousast.report.state import AuditState
@@ -47,7 +47,7 @@ def run_audit(
     target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolated: bool, cluster: str | None = None
 ) -> AuditState:
     sandbox = Sandbox(target.folder / "jobs", isolated=isolated)
-    load_recipe(target)
+    recipe = load_recipe(target)
     if BUILD in plan.tasks or plan.since:
         sandbox.check()
     model_plan = model_plan and model_plan.checked(target.source)
@@ -64,7 +64,7 @@ def run_audit(
         run = held.enter_context(Run(target.workspace, _key(target, plan, model_plan), _code_key(target)))
         if plan.file != run.folder / "run.toml":
             write_atomically(run.folder / "run.toml", as_toml(target, plan, model_plan).encode(errors="replace"))
-        return _Audit(target, run, plan, model_plan, sandbox, pool, held).execute()
+        return _Audit(target, recipe, run, plan, model_plan, sandbox, pool, held).execute()
 
 
 def _join(address: str, target: Target, plan: Plan, sandbox: Sandbox, held: ExitStack) -> "Pool":
@@ -99,6 +99,7 @@ class _Audit:
     def __init__(
         self,
         target: Target,
+        recipe: Recipe,
         run: Run,
         plan: Plan,
         model_plan: ModelPlan | None,
@@ -116,10 +117,8 @@ class _Audit:
             stop.on_abort.append(client.cancel)
         say = self._progress.say
         self._context = AuditContext(
-            target, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
+            target, recipe, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
         )
-        # What is left to do after the wall needs a sandbox that the wall has not stopped.
-        self._closing_sandbox = Sandbox(sandbox.scratch, isolated=sandbox.isolated)
         self._novelty: Novelty | None = None
         self._native = NativeTasks(self._context, before_fuzzing=self._compare_with_base)
         self._work = {FACTS: self._facts, **self._native.tasks}
@@ -163,10 +162,15 @@ class _Audit:
         context, probes = self._context, self._native.probes
         native = None
         if probes and context.product:
-            native = survey(context.product, probes, self._closing_sandbox, was_fuzzed=FUZZ in context.plan.tasks)
+            native = survey(
+                context.product, probes, self._sandbox_past_the_wall(), was_fuzzed=FUZZ in context.plan.tasks
+            )
         counted = None if context.stop.interrupted else self._compare_with_base()
         examination = examine(context, state.results, native, self._native.unbuilt)
         return state._replace(examination=examination, counted=counted)
+
+    def _sandbox_past_the_wall(self) -> Sandbox:
+        return Sandbox(self._context.sandbox.scratch, isolated=self._context.sandbox.isolated)
 
     def _compare_with_base(self) -> set[str] | None:
         """Return the ids of the findings that the change answers for, and note the files that it has broken.
@@ -195,7 +199,7 @@ class _Audit:
             return "replayed"
         if reason := next((reason for reason in _GRAVEST_FIRST if reason in context.stop_reasons), None):
             return reason
-        if self._native.unbuilt and context.stop.elapsed > context.stop.wall:
+        if (self._native.unbuilt or self._native.built) and context.stop.elapsed > context.stop.wall:
             return "wall"
         return "unbuilt" if self._native.unbuilt and context.leads is None else "done"
 
@@ -204,13 +208,15 @@ class _Audit:
         context.stage = "reading the source"
         with closing(Index(context.target)) as index:
             index.refresh(context.stop.ending.is_set)
-            context.product = take_stock(context.target, index, load_recipe(context.target))
+            context.product = take_stock(context.target, index, context.recipe)
             if since := context.plan.since:
                 from ousast.audit.novelty import Novelty  # Only --since pays for these imports.
                 from ousast.source.changes import change_since
 
                 change = context.change = change_since(context.target, context.sandbox, index, since)
-                self._novelty = Novelty(context, change, self._closing_sandbox)
+                sandbox = self._sandbox_past_the_wall()
+                context.stop.on_abort.append(lambda: sandbox.cancel() if context.stop.interrupted else None)
+                self._novelty = Novelty(context, change, sandbox)
                 context.say(f"Changed since {since}, with their callers: {len(change.affected)} functions")
         Decisions(context.target, context.board).check()
         return Status.DONE

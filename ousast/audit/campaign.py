@@ -32,6 +32,7 @@ _SMALL_CORPUS = 2000
 _FIRST_INPUT = b"\n"
 _SITE_FRAMES = 4
 _SIGHTINGS_AFTER_A_CHANGE = 16
+_STINTS_TO_GET_GOING = 3
 _MOST_SUSPECTS = 100
 _IDLE_SECONDS = 0.2
 _MINIMISING_SECONDS = (0.5, 10.0)
@@ -95,6 +96,11 @@ class Campaign:
                 ending.set()
                 self._fuzzer.sandbox.cancel()
                 raise
+        probes.notes += [
+            f"The harness {one.harness.name} was not fuzzed: it ends the fuzzer at once, as a call of _exit does."
+            for one in self.schedule.accounts
+            if one.stints >= _STINTS_TO_GET_GOING and not one.executions
+        ]
 
     def _deal_turns(self, threads: Executor, deadline: float, ending: threading.Event) -> None:
         """Keep the sandbox full, which on a cluster grows and shrinks."""
@@ -155,12 +161,14 @@ class Campaign:
     def _measure(self, harness: Harness, *, keep_all: bool) -> None:
         """Replay the inputs that are new to this harness on the exact build."""
         corpus = self._probes.corpus
-        if not self._coverage.edges(harness):  # A fuzzer that gets nowhere keeps no input, yet some code has run.
+        if is_first_time := not self._coverage.edges(
+            harness
+        ):  # A fuzzer that gets nowhere keeps no input, yet some code has run.
             corpus.share(_FIRST_INPUT)
         present, measured = [*members(corpus.own(harness)), *members(corpus.shared)], self._coverage.measured(harness)
         self._coverage.forget(harness, measured.difference(path.name for path in present))
         # A program needs a process for each input, too dear for those that are known to reach nothing new.
-        skipped = measured | (self._pioneers if harness.origin is Origin.PROGRAM else set())
+        skipped = measured | (self._pioneers if harness.origin is Origin.PROGRAM and not is_first_time else set())
         fresh = [path for path in present if path.name not in skipped]
         for start in range(0, len(fresh), _MEASURED_AT_ONCE):
             inputs = {}

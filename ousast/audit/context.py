@@ -14,6 +14,7 @@ from ousast.models.launch import Client, Launch
 from ousast.plane.run import Run
 from ousast.plane.task import Status
 from ousast.probe.measured import Measured
+from ousast.probe.recipe import Recipe
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
 from ousast.storage import Database
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 @dataclass
 class AuditContext:
     target: Target
+    recipe: Recipe
+    """The settings as they were at the start, since the user may edit them during the night."""
     board: Database
     plan: Plan
     run: Run

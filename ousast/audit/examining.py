@@ -15,7 +15,7 @@ from ousast.coverage.native_survey import NativeSurvey
 from ousast.coverage.obstacles import Obstacle, exclusion, some_of
 from ousast.coverage.product import NATIVE, TESTS, Product, ProductFile
 from ousast.probe.measured import FileLines, LeadOutcome, LeadRun, Measured
-from ousast.probe.recipe import Language, load_recipe
+from ousast.probe.recipe import Language
 from ousast.report.examination import ENTERED_PERCENT, Examination
 
 _NEXT_TO_NOTHING_PERCENT = 5
@@ -42,8 +42,7 @@ class _Examiner:
         self._product = product
         self._native = native
         self._unbuilt = unbuilt
-        self._recipe = load_recipe(context.target)
-        self._min_coverage = self._recipe.min_coverage
+        self._min_coverage = context.recipe.min_coverage
         self._set_aside = {TESTS: native.drivers, _ELSEWHERE: native.elsewhere} if native else {}
         measured = _united([native.measured if native else {}, *(measure() for measure in context.measurers)])
         counted = product.files.keys() - {path for paths in self._set_aside.values() for path in paths}
@@ -106,7 +105,7 @@ class _Examiner:
             return
         paths = [file.file for file in self._coverage.files if file.language == language]
         # A command of the user's own may well run the C.
-        is_gap = self._recipe.runner.language is not Language.CUSTOM
+        is_gap = context.recipe.runner.language is not Language.CUSTOM
         yield Obstacle(
             what, remedy, lines, paths, is_gap and (not context.change or any(map(context.change.touches, paths)))
         )

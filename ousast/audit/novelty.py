@@ -17,7 +17,6 @@ from ousast.probe.diagnosis import Crash
 from ousast.probe.kinds import Reason
 from ousast.probe.prober import Prober, Probing, Trial
 from ousast.probe.rate import tries_for
-from ousast.probe.recipe import load_recipe
 from ousast.probe.runners.prober import RunnerProber
 from ousast.probe.runners.runner import runner_for
 from ousast.probe.runners.staging import staged
@@ -40,7 +39,7 @@ class Novelty:
         self._context = context
         self._change = change
         self._sandbox = sandbox
-        self._recipe = load_recipe(context.target)
+        self._recipe = context.recipe
         self._units = Units.of(context.target)
 
     def counted(self, results: Results, native: Prober | None, suspects: Suspects) -> set[str]:

@@ -12,7 +12,6 @@ from ousast.board.leads import Leads, Standing
 from ousast.board.schema import open_board
 from ousast.models.jobs import PASSES, ModelJob
 from ousast.plane.task import Status
-from ousast.probe.recipe import load_recipe
 from ousast.review.case import Case, Tree, batches
 from ousast.review.funnel import Funnel, FunnelContext
 from ousast.review.gathering import gather
@@ -49,8 +48,7 @@ class ReviewTasks:
         tree, leads = Tree(context.target), Leads(context.board)
         decided = Decisions(context.target, context.board).standing()
         cases, gone, notes = gather(tree, context.plan.sarif, leads.all(), decided)
-        recipe = load_recipe(context.target)
-        excluded = {case for case in cases if recipe.excludes_function(case.lead.file, case.lead.function)}
+        excluded = {case for case in cases if context.recipe.excludes_function(case.lead.file, case.lead.function)}
         # What a review has paid for is kept, in case the setting changes back.
         kept = [case.lead for case in cases if case not in excluded or case.lead.standing is not Standing.UNREVIEWED]
         cases = [case for case in cases if case not in excluded]
@@ -93,7 +91,7 @@ class ReviewTasks:
                 for case in self._cases
                 if not (case in proven or case.lead.id in decided or (can_run and case.lead.needs_sanitizer))
             ]
-            threat, threads = load_recipe(context.target).threat, context.model_plan.agents
+            threat, threads = context.recipe.threat, context.model_plan.agents
             paid = FunnelContext(
                 context.client, context.run.id, threads, threat, context.stop.ending, context.say, prover
             )

@@ -64,10 +64,10 @@ def survey(product: Product, probes: NativeProbes, sandbox: Sandbox, *, was_fuzz
         absent = sorted(files.keys() - measured.keys())
         elsewhere = [path for path in absent if _is_for_elsewhere(path, build.manifest, included)]
         sizes = {path: len(files[path].lines) for path in set(absent).difference(elsewhere)}
-        found = list(obstacles.unbuilt(build.manifest, sizes, files))
-        if was_fuzzed:
-            functions = [one for path, lines in measured.items() for one in by_function(files[path], lines)]
-            found += StuckHarnesses(probes, prober, index, measured, functions).obstacles()
+        functions = [one for path, lines in measured.items() for one in by_function(files[path], lines)]
+        harnesses = StuckHarnesses(probes, prober, index, measured, functions)
+        found = list(obstacles.unbuilt(build.manifest, sizes, files, harnesses.lines_behind))
+        found += harnesses.obstacles() if was_fuzzed else ()
     return NativeSurvey(measured, elsewhere, drivers, found)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ousast.coverage.product import Product
@@ -56,12 +56,14 @@ def unread(product: Product) -> Iterator[Obstacle]:
         yield Obstacle(what, paths=paths, is_gap=is_most)
 
 
-def unbuilt(manifest: Manifest, lines: Mapping[str, int], counted: Container[str]) -> Iterator[Obstacle]:
+def unbuilt(
+    manifest: Manifest, lines: Mapping[str, int], counted: Container[str], lines_behind: Callable[[Container[str]], int]
+) -> Iterator[Obstacle]:
     """`lines` has the size of each of the `counted` files that is not in the build, and is not for another platform."""
     failed = {path: _cause(why) for path, why in manifest.failures.items() if path in lines}
     wanted = {path: why for path, why in failed.items() if path not in manifest.left_out}
     for why, paths in _grouped(wanted).items():
-        size = sum(lines[path] for path in paths)
+        size = sum(lines[path] for path in paths) + lines_behind(paths)
         yield Obstacle(f"{some_of(paths)} did not build: {why}.", _remedy(why), size, paths, is_gap=True)
     for why, paths in _grouped(
         {path: _cause(why) for path, why in manifest.guessed.items() if path in counted}
@@ -69,10 +71,11 @@ def unbuilt(manifest: Manifest, lines: Mapping[str, int], counted: Container[str
         what = f"{some_of(paths)} built only with guessed flags, since those of the tree's own build give: {why}."
         yield Obstacle(what, _remedy(why), paths=paths, is_gap=True)
     if wanted or not (manifest.harnesses and manifest.own):
-        size = sum(lines[path] for path in wanted)
-        for system, why in manifest.failed_systems.items():
-            remedy = "Install what it lacks, or set `build` to a command that works."
-            yield Obstacle(f"The tree's own build ({system}) failed: {clip(why, _WIDTH)}.", remedy, size)
+        size = sum(lines[path] for path in wanted) + lines_behind(wanted)
+        for why, systems in _grouped(manifest.failed_systems).items():
+            if not (wanted and why.startswith("make")):  # Make's last words add nothing to the compiler's.
+                what = f"The tree's own build ({', '.join(systems)}) failed: {clip(why, _WIDTH).rstrip('.:')}."
+                yield Obstacle(what, "Install what it lacks, or set `build` to a command that works.", size)
     unused = sorted({path for path in lines if lines[path]} - wanted.keys(), key=lambda path: (-lines[path], path))
     if sources := [path for path in unused if path.endswith(SOURCES)]:
         what, size = f"The tree's own build leaves out {some_of(sources)}.", sum(lines[path] for path in sources)
@@ -100,6 +103,8 @@ def dropped(
     for (_, why), group in groups.items():
         names = some_of([one.harness.name for one in group])
         subject = f"The harnesses {names} were" if group[1:] else f"The harness {names} was"
+        if group[1:]:
+            why = re.sub(r"^it ", "each ", why)
         paths = sorted({never_entered[one] for one in group if one in never_entered})
         remedy = _remedy_for_harness(*group[0])
         if (lacking := re.search(r"undefined reference to .(?:\w+::)*(\w+)", why)) and lacking[1] in defined:

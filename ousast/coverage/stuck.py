@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
@@ -58,6 +58,7 @@ class StuckHarnesses:
         self._measured = measured
         self._functions = {one.function: one for one in functions}
         self._graph = CallGraph(index)
+        self._all_functions = index.functions()
         self._text = cache(partial(access.own_lines, prober.tree))
         self._sorted_code = cache(lambda file: sorted(measured[file].code))
         self._function_at = cache(index.function_at)
@@ -72,8 +73,12 @@ class StuckHarnesses:
             served |= behind
             missed, ran = self._missed(behind), self._ran(behind)
             is_stuck = missed >= _FEWEST_LINES and ran < _STUCK_BELOW * (missed + ran)
-            if not self._probes.coverage.edges(harness):
+            if not self._probes.coverage.measured(harness):
                 unfuzzed.append(harness)
+            elif not entered and missed:
+                yield Obstacle(
+                    f"The harness {harness.name} ends before any of its lines is recorded.", ADD_A_DRIVER, missed
+                )
             elif is_stuck and (barrier := self._barrier(entered)):
                 stuck[barrier].append((missed, harness))
         for barrier, group in stuck.items():
@@ -94,6 +99,10 @@ class StuckHarnesses:
             behind_each = {one: self._missed(code) for one, code in dropped.items()}
             yield from obstacles.dropped(behind_each, self._never_entered(lost), set(self._index.names()))
         yield from self._unserved(served.union(*dropped.values()))
+
+    def lines_behind(self, paths: Container[str]) -> int:
+        """Return how many lines never ran of the built code that these files lead to."""
+        return self._missed(self._graph.behind(one for one in self._all_functions if one.file in paths))
 
     def _entries(self, harness: Harness) -> list[Function]:
         """A program's `main` is the one in its own file."""

@@ -123,10 +123,12 @@ def test_a_file_that_builds_only_without_its_own_flags_is_a_gap(user):
 
 
 def test_next_to_nothing_is_no_success_even_without_a_gate(user):
-    tree = user.tree({os.fsdecode(b"caf\xe9/convert.c"): CONVERTER.replace(STEPS, STEPS * 4)})
+    source = CONVERTER.replace(STEPS, STEPS * 4).replace("return 2;", "_exit(2);")
+    tree = user.tree({os.fsdecode(b"caf\xe9/convert.c"): source})
     done = user.run("audit", "--target", tree, "--wall", WALL, status=3)
     assert "Most of the code was not examined." in done.stdout
-    assert last_line(done).startswith("Next to nothing was examined: 3% of 126 lines ran. The program convert never")
+    assert "convert was not fuzzed: it ends the fuzzer at once" in done.stdout
+    assert last_line(done).startswith("Next to nothing was examined: 2% of 126 lines ran. The program convert never")
 
 
 @pytest.mark.parametrize(

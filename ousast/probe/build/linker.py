@@ -55,6 +55,8 @@ class Linker:
         if self._variant is Variant.FUZZING:
             wrapped += ["exit", *_ACCESS_CHECKS]
             flags.append("-fsanitize=fuzzer")
+        else:
+            wrapped.append("_exit")
         command = [
             language_driver(cpp),
             # Fixed addresses make stacks comparable between runs, and suit old sanitizers on new kernels.

@@ -66,6 +66,14 @@ static void after_report(const char *report) {
     set_alarm(AFTERMATH_MICROSECONDS);
 }
 
+/* The linker's --wrap sends _exit here, which runs no atexit handler. */
+void __real__exit(int status) __attribute__((noreturn));
+void __wrap__exit(int status) {
+    if (*hits_path)
+        save_hits();
+    __real__exit(status);
+}
+
 static void save_hits_if_new(void) {
     static size_t known;
     size_t count = 0;
