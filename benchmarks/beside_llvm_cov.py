@@ -17,6 +17,7 @@ from ousast.probe.build.compiler import Compiler
 from ousast.probe.build.linker import as_compiled
 from ousast.probe.build.manifest import TREE, Build, Harness, Manifest, Unit, Variant
 from ousast.probe.corpus import Corpus, members
+from ousast.probe.coverage import Coverage
 from ousast.probe.replay import sanitizer_environment
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
@@ -47,8 +48,9 @@ def counting_build(audited: Build, folder: Path) -> Build:
     )
 
 
-def run_corpus(build: Build, harness: Harness, corpus: Corpus, sandbox: Sandbox) -> None:
-    paths = [*members(corpus.own(harness)), *members(corpus.shared)]
+def run_corpus(build: Build, harness: Harness, corpus: Corpus, measured: set[str], sandbox: Sandbox) -> None:
+    """Run the inputs that the audit measured on this harness. The corpus has more, for which it had no time."""
+    paths = [path for path in (*members(corpus.own(harness)), *members(corpus.shared)) if path.name in measured]
     for start in range(0, len(paths), _BATCH):
         inputs = [path.read_bytes() for path in paths[start : start + _BATCH]]
         parts = (
@@ -92,9 +94,10 @@ def compare(workspace: Path, coverage: dict[str, Any]) -> dict[str, object]:
     (manifest,) = workspace.glob("output/*/builds/*/manifest.json")
     target = manifest.parents[2]
     sandbox = Sandbox(target / "jobs")
-    build = counting_build(Build(manifest.parent, Manifest.loads(manifest.read_text())), workspace / "counting")
+    audited = Build(manifest.parent, Manifest.loads(manifest.read_text()))
+    build, journal = counting_build(audited, workspace / "counting"), Coverage(audited)
     for harness in build.manifest.harnesses:
-        run_corpus(build, harness, Corpus(target / "corpus"), sandbox)
+        run_corpus(build, harness, Corpus(target / "corpus"), journal.measured(harness), sandbox)
     theirs = llvm_cov_lines(build, sandbox)
     shared = [file for file in coverage["files"] if file["file"] in theirs]
     lines, reached = (sum(file[key] for file in shared) for key in ("lines", "lines_reached"))
@@ -109,9 +112,9 @@ def compare(workspace: Path, coverage: dict[str, Any]) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_arguments(parser, "beside-llvm-cov.json")
-    parser.add_argument("--wall", type=int, default=30, help="seconds for each library")
+    parser.add_argument("--wall", type=int, default=60, help="seconds for each library")
     arguments = parser.parse_args()
-    for name in arguments.names or ("giflib", "expat", "tinyxml2"):
+    for name in arguments.names or ("giflib", "expat", "tinyxml2", "discount"):
         workspace = Path(tempfile.mkdtemp(prefix=f"audit-{name}-", dir=arguments.folder))
         coverage = audit(fetch(name, arguments.folder), workspace, arguments.wall)["coverage"]
         record(arguments.record, name, {"wall": arguments.wall, **compare(workspace, coverage)})
