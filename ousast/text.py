@@ -11,3 +11,8 @@ def harmless(text: str) -> str:
 def harmless_lines(text: str) -> str:
     """Apply `harmless` to each line of a message. A name within it must be made harmless first, or it can add lines."""
     return "\n".join(map(harmless, text.split("\n")))
+
+
+def well_formed(text: str) -> str:
+    """Join the halves of surrogate pairs, and replace lone ones, which UTF-8 cannot carry."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

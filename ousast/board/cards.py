@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from ousast.board.strategies import Strategy, urgency
 from ousast.errors import UsageError
-from ousast.models.conversation import well_formed
 from ousast.storage import Database
-from ousast.text import harmless_lines
+from ousast.text import harmless_lines, well_formed
 
 LEASE_SECONDS = 30 * 60
 MOST_ATTEMPTS = 2

@@ -7,7 +7,7 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ousast.text import harmless_lines
+from ousast.text import harmless_lines, well_formed
 
 
 class ToolSpec(NamedTuple):
@@ -98,8 +98,3 @@ def decode(stored: str) -> Message:
         case fields:
             text, calls, finish, wire = fields
             return Reply(text, tuple(map(ToolCall._make, calls)), Finish(finish), wire.encode())
-
-
-def well_formed(text: str) -> str:
-    """Join the halves of surrogate pairs, and replace lone ones, which UTF-8 cannot carry."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ousast.models.conversation import well_formed
+from ousast.text import well_formed
 
 SHORTEST_SECRET = 8
 """Local servers take placeholders such as `none`; hiding those in replies would garble code."""

@@ -21,7 +21,7 @@ int main(void) {
     switch (getchar()) {
     case 'w': return wanted();
     case 'a': return aside();
-    case 'q': _exit(wanted());
+    case 'q': _Exit(wanted());
     case '!': return ((char *)malloc(4))[4];
     case 'l':
         for (int turn = 0; turn < 256; turn++)

@@ -12,7 +12,8 @@ from ousast.meter.usage import Usage, read_usage
 from ousast.models.apis.complaints import Complaint
 from ousast.models.apis.draft import MISSHAPEN
 from ousast.models.apis.events import parse
-from ousast.models.conversation import Finish, well_formed
+from ousast.models.conversation import Finish
+from ousast.text import well_formed
 
 Event = dict[str, Any]
 

@@ -9,8 +9,9 @@ from ousast.models.apis.api import Api, Results
 from ousast.models.apis.breakpoints import CLAUDE_MARK, EPHEMERAL
 from ousast.models.apis.draft import NOTHING, Draft, Json, Turn, append_texts, text, tool_call
 from ousast.models.apis.events import parse
-from ousast.models.conversation import Finish, ToolCall, ToolSpec, well_formed
+from ousast.models.conversation import Finish, ToolCall, ToolSpec
 from ousast.models.transport import Request
+from ousast.text import well_formed
 
 FINISHES = {"max_tokens": Finish.CUT_OFF, "pause_turn": Finish.CUT_OFF, "refusal": Finish.REFUSED}
 FAILURES = {
