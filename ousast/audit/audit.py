@@ -162,15 +162,10 @@ class _Audit:
         context, probes = self._context, self._native.probes
         native = None
         if probes and context.product:
-            native = survey(
-                context.product, probes, self._sandbox_past_the_wall(), was_fuzzed=FUZZ in context.plan.tasks
-            )
+            native = survey(context.product, probes, context.new_sandbox(), was_fuzzed=FUZZ in context.plan.tasks)
         counted = None if context.stop.interrupted else self._compare_with_base()
         examination = examine(context, state.results, native, self._native.unbuilt)
         return state._replace(examination=examination, counted=counted)
-
-    def _sandbox_past_the_wall(self) -> Sandbox:
-        return Sandbox(self._context.sandbox.scratch, isolated=self._context.sandbox.isolated)
 
     def _compare_with_base(self) -> set[str] | None:
         """Return the ids of the findings that the change answers for, and note the files that it has broken.
@@ -214,7 +209,7 @@ class _Audit:
                 from ousast.source.changes import change_since
 
                 change = context.change = change_since(context.target, context.sandbox, index, since)
-                sandbox = self._sandbox_past_the_wall()
+                sandbox = context.new_sandbox()  # The base may have to be built after the wall.
                 context.stop.on_abort.append(lambda: sandbox.cancel() if context.stop.interrupted else None)
                 self._novelty = Novelty(context, change, sandbox)
                 context.say(f"Changed since {since}, with their callers: {len(change.affected)} functions")

@@ -63,6 +63,10 @@ class AuditContext:
         """With --since: the only functions that a model is paid to look at."""
         return set(self.change.affected) if self.change else None
 
+    def new_sandbox(self) -> Sandbox:
+        """Return a sandbox like the audit's own, which is cancelled apart from it."""
+        return Sandbox(self.sandbox.scratch, isolated=self.sandbox.isolated)
+
     def agents_status(self, stop: crew.Stop) -> Status:
         """How the `agents` Task ended, whatever its agents worked on."""
         if stop is crew.Stop.PROVIDER:

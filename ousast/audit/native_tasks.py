@@ -184,4 +184,4 @@ def _another_sandbox(context: AuditContext) -> Sandbox:
         from ousast.sandbox.cluster.remote import RemoteSandbox  # Dask is an extra.
 
         return RemoteSandbox(context.sandbox.scratch, context.cluster)
-    return Sandbox(context.sandbox.scratch, isolated=context.sandbox.isolated)
+    return context.new_sandbox()

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
-from functools import cached_property
+from functools import cache, cached_property
 
 from ousast.audit.context import AuditContext
 from ousast.board.crashes import Entry
@@ -39,7 +39,7 @@ class Novelty:
         self._context = context
         self._change = change
         self._sandbox = sandbox
-        self._recipe = context.recipe
+        self._runner_base = cache(self._stage_base)
         self._units = Units.of(context.target)
 
     def counted(self, results: Results, native: Prober | None, suspects: Suspects) -> set[str]:
@@ -137,19 +137,19 @@ class Novelty:
             same = [harness._replace(origin=Origin.TREE)]
         if not same:
             raise CannotRun("The base lacks this program.")
-        return Prober(build, self._recipe, self._sandbox), same
+        return Prober(build, self._context.recipe, self._sandbox), same
 
-    def _runner_base(self, language: str) -> RunnerProber:
+    def _stage_base(self, language: str) -> RunnerProber:
         if not (runner := runner_for(self._context.target, language)) or runner.missing:
             raise CannotRun("The runner is gone.")
         stage = self._context.held.enter_context(staged(self._base, runner, self._sandbox, _quietly))
-        return RunnerProber(runner, stage, self._recipe, self._sandbox)
+        return RunnerProber(runner, stage, self._context.recipe, self._sandbox)
 
     @cached_property
     def _library(self) -> tuple[Build, list[Unit]] | None:
         folder = self._base.workspace.root / "build"
         try:
-            library = Builder(self._base, self._recipe, self._sandbox, folder, _quietly).library()
+            library = Builder(self._base, self._context.recipe, self._sandbox, folder, _quietly).library()
         except CannotRun:
             return None
         return Build(folder, library.manifest), list(library.symbols)

@@ -27,7 +27,6 @@ from ousast.probe.runners import advice
 from ousast.probe.runners.fuzzing import Fuzzer, fuzzer_for
 from ousast.probe.runners.lines import LineLog
 from ousast.report.state import HarnessState
-from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.caps import harmless
 from ousast.source.index import Index
@@ -43,7 +42,7 @@ class RunnerTasks:
     def __init__(self, context: AuditContext, language: Language) -> None:
         self._context = context
         self._language = language
-        self._fuzzing_sandbox = Sandbox(context.sandbox.scratch, isolated=context.sandbox.isolated)
+        self._fuzzing_sandbox = context.new_sandbox()
         self._ending = threading.Event()
         self._first_round = threading.Event()
         self._executions = Counter[str]()

@@ -58,7 +58,6 @@ class StuckHarnesses:
         self._measured = measured
         self._functions = {one.function: one for one in functions}
         self._graph = CallGraph(index)
-        self._all_functions = index.functions()
         self._text = cache(partial(access.own_lines, prober.tree))
         self._sorted_code = cache(lambda file: sorted(measured[file].code))
         self._function_at = cache(index.function_at)
@@ -102,7 +101,7 @@ class StuckHarnesses:
 
     def lines_behind(self, paths: Container[str]) -> int:
         """Return how many lines never ran of the built code that these files lead to."""
-        return self._missed(self._graph.behind(one for one in self._all_functions if one.file in paths))
+        return self._missed(self._graph.behind(one for one in self._graph.functions if one.file in paths))
 
     def _entries(self, harness: Harness) -> list[Function]:
         """A program's `main` is the one in its own file."""

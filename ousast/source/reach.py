@@ -12,10 +12,10 @@ _MAINS = ("main", "wmain")
 class CallGraph:
     def __init__(self, index: Survey) -> None:
         with index.unchanging():
-            self._nodes, functions = index.graph(), index.functions()
+            self._nodes, self.functions = index.graph(), index.functions()
         numbers = (number for number, node in enumerate(self._nodes) if node.is_function)
-        self._functions = dict(zip(numbers, functions, strict=True))
-        self._numbers = {function: number for number, function in self._functions.items()}
+        self._by_number = dict(zip(numbers, self.functions, strict=True))
+        self._numbers = {function: number for number, function in self._by_number.items()}
         self._in_file, self._shared = _by_name(self._nodes)
 
     def behind(self, functions: Iterable[Function], stop_at: Container[Function] = ()) -> set[Function]:
@@ -26,10 +26,10 @@ class CallGraph:
             node = self._nodes[waiting.pop()]
             for name in node.uses:
                 for number in self._in_file.get((node.file, name)) or self._shared.get(name, []):
-                    if number not in seen and self._functions.get(number) not in stop_at:
+                    if number not in seen and self._by_number.get(number) not in stop_at:
                         seen.add(number)
                         waiting.append(number)
-        return {self._functions[number] for number in seen if number in self._functions}
+        return {self._by_number[number] for number in seen if number in self._by_number}
 
 
 def _by_name(nodes: Sequence[Node]) -> tuple[dict[tuple[int, str], list[int]], dict[str, list[int]]]:
