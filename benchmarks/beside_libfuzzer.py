@@ -18,16 +18,16 @@ from benchmarks import plain_libfuzzer
 from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, audit, record
 from benchmarks.script import exit_with
-from ousast.audit.campaign import Campaign
-from ousast.board.native_probes import NativeProbes, open_native_probes
-from ousast.probe import seeds
-from ousast.probe.build.cache import binary
-from ousast.probe.build.manifest import Harness, Variant
-from ousast.probe.coverage import Coverage, places_run
-from ousast.probe.kinds import Reason
+from ousast.findings.native_probes import NativeProbes, open_native_probes
+from ousast.fuzz.campaign import Campaign
+from ousast.runners.native import seeds
+from ousast.runners.native.build.cache import binary
+from ousast.runners.native.build.manifest import Harness, Variant
+from ousast.runners.native.edges import EdgeCoverage, places_run
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.native import NativeIndex
+from ousast.weaknesses import RejectReason
 from ousast.workspace import find_target
 
 SEEDS = (1, 2, 3)
@@ -37,35 +37,35 @@ _MOST_JUDGED_CRASHES = 600
 
 
 def lines(probes: NativeProbes, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
-    reached = places_run(probes.prober.edges(harness), (run.hits for run in probes.prober.survey(inputs, harness)))
+    reached = places_run(probes.runner.edges(harness), (run.hits for run in probes.runner.survey(inputs, harness)))
     return {(place.file, place.line) for place in reached if place.path != harness.unit.file}
 
 
 def our_lines(probes: NativeProbes) -> set[tuple[str, int]]:
-    coverage = Coverage(probes.prober.build)
-    fair = probes.prober.choose(None)
-    reached = (pair for harness in fair for pair in coverage.reached(harness, probes.prober.edges(harness)))
+    coverage = EdgeCoverage(probes.runner.build)
+    trusted = probes.runner.choose(None)
+    reached = (pair for harness in trusted for pair in coverage.reached(harness, probes.runner.edges(harness)))
     return {(place.file, place.line) for place, _ in reached}
 
 
 def their_bugs(probes: NativeProbes, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
     shortest = sorted(crashes, key=len)
     sample = shortest[:: len(shortest) // _MOST_JUDGED_CRASHES + 1]
-    reported = [data for data, run in zip(sample, probes.prober.survey(sample, harness), strict=True) if run.log]
-    trials = [trial for (trial,) in probes.prober.run(reported, [harness])]
+    reported = [data for data, run in zip(sample, probes.runner.survey(sample, harness), strict=True) if run.log]
+    trials = [trial for (trial,) in probes.runner.run(reported, [harness])]
     trials = [
-        probes.prober.without_assertions(one) if one.crash and one.crash.reason is Reason.ASSERTION else one
+        probes.runner.without_assertions(one) if one.crash and one.crash.reason is RejectReason.ASSERTION else one
         for one in trials
     ]
-    crashed = (trial.crash for trial in trials if trial.crash and trial.crash.reason in (None, Reason.NULL))
+    crashed = (trial.crash for trial in trials if trial.crash and trial.crash.reason in (None, RejectReason.NULL))
     return {crash.site.function for crash in crashed if crash.site}
 
 
 def race(ours: NativeProbes, theirs: NativeProbes, plain: Path, seconds: int, seed: int) -> dict[str, object]:
-    target, (driver,) = ours.target, theirs.prober.choose(plain_libfuzzer.NAME)
+    target, (driver,) = ours.target, theirs.runner.choose(plain_libfuzzer.NAME)
     remove(ours.corpus.folder)
     ours.board.rows("DELETE FROM crashes")
-    for stale in ours.prober.build.folder.glob("coverage.db*"):
+    for stale in ours.runner.build.folder.glob("coverage.db*"):
         stale.unlink()
     hauls: list[plain_libfuzzer.Haul] = []
     rival = threading.Thread(
@@ -75,7 +75,7 @@ def race(ours: NativeProbes, theirs: NativeProbes, plain: Path, seconds: int, se
     outcome = audit(target.source, target.workspace.root, seconds, "taskset", "-c", str(OUR_CORE))
     rival.join()
     (haul,) = hauls
-    nulls = [entry for entry in outcome["rejected"] if entry["reason"] == Reason.NULL]
+    nulls = [entry for entry in outcome["rejected"] if entry["reason"] == RejectReason.NULL]
     covered, their_covered = our_lines(ours), lines(theirs, driver, haul.corpus)
     their_files = {file for file, _ in their_covered}
     return {
@@ -95,9 +95,9 @@ def pace(theirs: NativeProbes, plain: Path, seconds: int) -> float:
     found = seeds.seeds(theirs.target.source, ())
     start = {f"corpus/{number}": data for number, data in enumerate(found)}
     start["dictionary"] = seeds.dictionary(NativeIndex(theirs.target).literals())
-    theirs.prober.harnesses = theirs.prober.choose(plain_libfuzzer.NAME)
-    campaign = Campaign(theirs, "pace", theirs.prober.sandbox)
-    binary(theirs.prober.build, theirs.prober.harnesses[0], Variant.FUZZING, theirs.prober.sandbox)
+    theirs.runner.harnesses = theirs.runner.choose(plain_libfuzzer.NAME)
+    campaign = Campaign(theirs, "pace", theirs.runner.sandbox)
+    binary(theirs.runner.build, theirs.runner.harnesses[0], Variant.FUZZING, theirs.runner.sandbox)
     rates = {}
 
     def ours() -> None:
@@ -123,7 +123,7 @@ def measure(source: Path, scratch: Path, seconds: int, repeats: Sequence[int]) -
             )
         ours, theirs = services
         in_parallel(
-            lambda one: binary(ours.prober.build, one, Variant.FUZZING, ours.prober.sandbox), ours.prober.harnesses
+            lambda one: binary(ours.runner.build, one, Variant.FUZZING, ours.runner.sandbox), ours.runner.harnesses
         )
         plain = plain_libfuzzer.build(theirs, scratch / "plain")
         runs = [race(ours, theirs, plain, seconds, seed) for seed in repeats]

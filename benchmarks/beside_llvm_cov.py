@@ -12,13 +12,13 @@ from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, audit, record
 from benchmarks.script import exit_with
 from ousast.errors import CannotRun
-from ousast.probe.build.cache import binary
-from ousast.probe.build.compiler import Compiler
-from ousast.probe.build.linker import as_compiled
-from ousast.probe.build.manifest import TREE, Build, Harness, Manifest, Unit, Variant
-from ousast.probe.corpus import Corpus, members
-from ousast.probe.coverage import Coverage
-from ousast.probe.replay import sanitizer_environment
+from ousast.runners.corpus import Corpus, members
+from ousast.runners.native.build.cache import binary
+from ousast.runners.native.build.compiler import Compiler
+from ousast.runners.native.build.linker import as_compiled
+from ousast.runners.native.build.manifest import TREE, Build, CompileUnit, Harness, Manifest, Variant
+from ousast.runners.native.edges import EdgeCoverage
+from ousast.runners.native.execution import sanitizer_environment
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
@@ -31,7 +31,7 @@ _BATCH = 500
 def counting_build(audited: Build, folder: Path) -> Build:
     """Return the audit's build with llvm's own counters added."""
 
-    def counting(unit: Unit) -> Unit:
+    def counting(unit: CompileUnit) -> CompileUnit:
         return unit._replace(flags=(*unit.flags, *_COUNTING))
 
     folder.mkdir()
@@ -95,7 +95,7 @@ def compare(workspace: Path, coverage: dict[str, Any]) -> dict[str, object]:
     target = manifest.parents[2]
     sandbox = Sandbox(target / "jobs")
     audited = Build(manifest.parent, Manifest.loads(manifest.read_text()))
-    build, journal = counting_build(audited, workspace / "counting"), Coverage(audited)
+    build, journal = counting_build(audited, workspace / "counting"), EdgeCoverage(audited)
     for harness in build.manifest.harnesses:
         run_corpus(build, harness, Corpus(target / "corpus"), journal.measured(harness), sandbox)
     theirs = llvm_cov_lines(build, sandbox)

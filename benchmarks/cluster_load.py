@@ -17,7 +17,7 @@ from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, record
 from benchmarks.script import CHECKOUT, exit_with
 from ousast.errors import CannotRun
-from ousast.probe import corpus
+from ousast.runners import corpus
 from ousast.sandbox.cluster.pool import Pool
 from ousast.sandbox.cluster.remote import RemoteSandbox
 from ousast.sandbox.job import Job

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from benchmarks.script import CHECKOUT
 from ousast.errors import CannotRun, OusastError, UsageError
-from ousast.settings import suggestion
+from ousast.settings.table import suggestion
 
 _DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.contestants import OPEN_CARD, PROBED, Ours, Peer
-from ousast.board.cards import Card, Cards
-from ousast.board.crashes import Crashes, Entry, Status
-from ousast.board.schema import open_board
-from ousast.board.strategies import Strategy
-from ousast.probe.build.manifest import Origin
-from ousast.probe.kinds import Reason
+from ousast.board import open_board
+from ousast.cards.cards import Card, Cards
+from ousast.cards.strategy import Strategy
+from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
+from ousast.runners.native.build.manifest import Origin
+from ousast.weaknesses import RejectReason
 from ousast.workspace import find_target
 
 _FOLDERS = 50
@@ -91,12 +91,12 @@ def our_card(place: Place) -> Card:
     return Card(place.card, "frontier", place.function, place.file, "main", place.number, _BRIEF, strategy)
 
 
-def _our_crash(place: Place) -> Entry:
+def _our_crash(place: Place) -> FiledCrash:
     """Every other one is rejected."""
-    reason = Reason.FLAKY if place.number % 2 else None
-    return Entry(
+    reason = RejectReason.FLAKY if place.number % 2 else None
+    return FiledCrash(
         id=f"crash-{place.number}",
-        status=Status.REJECTED if reason else Status.CONFIRMED,
+        status=FindingStatus.REJECTED if reason else FindingStatus.CONFIRMED,
         reason=reason,
         kind="heap-buffer-overflow",
         access="READ",

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.board.native_probes import NativeProbes
 from ousast.errors import CannotRun
-from ousast.probe.build.compiler import LENIENT, Compiler, language_driver
-from ousast.probe.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
-from ousast.probe.build.manifest import Variant
+from ousast.findings.native_probes import NativeProbes
+from ousast.runners.native.build.compiler import LENIENT, Compiler, language_driver
+from ousast.runners.native.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
+from ousast.runners.native.build.manifest import Variant
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.parallel import in_parallel
 
@@ -46,12 +46,12 @@ def with_driver(source: Path, copy: Path) -> Path:
 
 def build(probes: NativeProbes, destination: Path) -> Path:
     """From the same units as the audit's build, with none of its runtime."""
-    prober = probes.prober
-    manifest, (driver,) = prober.build.manifest, prober.choose(NAME)
-    compiler = Compiler(prober.build.folder, Variant.EXACT, manifest.sanitizers, prober.sandbox)
+    runner = probes.runner
+    manifest, (driver,) = runner.build.manifest, runner.choose(NAME)
+    compiler = Compiler(runner.build.folder, Variant.EXACT, manifest.sanitizers, runner.sandbox)
 
     def run(*command: str, files: dict[str, bytes] | None = None) -> bytes:
-        with prober.sandbox.run(compiler.job([*command, "-o", "made"], files)) as result:
+        with runner.sandbox.run(compiler.job([*command, "-o", "made"], files)) as result:
             if not result.ok:
                 raise CannotRun(f"The baseline did not build:\n{result.complaint}")
             return result.read("made") or b""
@@ -89,7 +89,7 @@ def fuzz(
         env={"ASAN_OPTIONS": "detect_leaks=0:symbolize=0"},
         limits=Limits(seconds=seconds + 30, memory_mb=4096),
     )
-    with probes.prober.sandbox.run(job) as result:
+    with probes.runner.sandbox.run(job) as result:
         corpus, crashes = (
             [result.read(f"{folder}/{name}") or b"" for name in result.names(folder)]
             for folder in ("corpus", "crashes")

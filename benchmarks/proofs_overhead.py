@@ -11,10 +11,10 @@ from pathlib import Path
 
 from benchmarks.real_libraries import record
 from benchmarks.script import CHECKOUT, exit_with
-from ousast.board.probes import Request
-from ousast.board.runner_probes import open_runner_probes
-from ousast.board.triage import Finder
-from ousast.board.verdict import Outcome
+from ousast.findings.confirm import Finder
+from ousast.findings.probes import ProbeRequest
+from ousast.findings.runner_probes import open_runner_probes
+from ousast.findings.verdict import VerdictKind
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
@@ -37,13 +37,13 @@ def measure(language: str, workspace: Path, rounds: int) -> dict[str, object]:
     with open_runner_probes(target, Sandbox(target.folder / "jobs", isolated=True), print, language) as probes:
 
         def probe(testcase: str) -> None:
-            (verdict,) = probes.probe([testcase.encode()], Request(Finder("benchmark")))
-            assert verdict.verdict is Outcome.CLEAN, verdict
+            (verdict,) = probes.probe([testcase.encode()], ProbeRequest(Finder("benchmark")))
+            assert verdict.verdict is VerdictKind.CLEAN, verdict
 
-        command = [probes.prober.runner.toolchain.programs[0], "-c" if language == "python" else "-e"]
+        command = [probes.runner.setup.toolchain.programs[0], "-c" if language == "python" else "-e"]
         for testcase in map(TESTCASES[language].format, range(rounds)):
             bare.append(
-                milliseconds(partial(subprocess.check_call, [*command, testcase], cwd=probes.prober.tree, env={}))
+                milliseconds(partial(subprocess.check_call, [*command, testcase], cwd=probes.runner.tree, env={}))
             )
             probed.append(milliseconds(partial(probe, testcase)))
     added = [after - before for before, after in zip(bare, probed, strict=True)]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.scripted_provider import MODEL, Json
-from ousast.audit.model_plan import ModelPlan
 from ousast.models.ceiling import Ceiling
 from ousast.models.client import MeteredClient, MeteredLaunch
 from ousast.models.config import load_config
@@ -15,7 +14,8 @@ from ousast.models.conversation import Conversation, Reply, ToolSpec
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import index_file
 from ousast.models.routing import route
-from ousast.plane.run import Run
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
 from ousast.workspace import Target, Workspace
 
 READ = ToolSpec("read", "Read code.", {"type": "object", "properties": {"ref": {"type": "string"}}})

@@ -1,3 +1,22 @@
-"""The version, kept here because a checkout has no package metadata to read it from."""
+"""The version of ousast, and of the parts of its code whose results are cached."""
+
+import os
+from collections.abc import Iterator
 
 VERSION = "0.2.0"
+"""It is kept here because a checkout has no package metadata to read it from."""
+
+_PACKAGE = os.path.dirname(__file__)
+
+
+def our_code(*paths: str) -> Iterator[bytes]:
+    """Yield the content of these files and folders of the package, for the key of a cache.
+
+    A path that no longer exists raises an error, so that moving code cannot quietly take it out of a key.
+    """
+    for path in paths:
+        if os.path.isdir(full_path := os.path.join(_PACKAGE, path)):
+            yield from our_code(*(f"{path}/{name}" for name in sorted(os.listdir(full_path)) if name != "__pycache__"))
+        else:
+            with open(full_path, "rb") as file:
+                yield file.read()

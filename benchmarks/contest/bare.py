@@ -10,16 +10,16 @@ from ousast.agents import tools
 from ousast.agents.probing import generate
 from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
-from ousast.audit.model_plan import ModelPlan
-from ousast.board.probes import ProbeService, Request
-from ousast.board.triage import Finder
 from ousast.cli.opening import probes_for
 from ousast.errors import UsageError
+from ousast.findings.confirm import Finder
+from ousast.findings.probes import ProbeRequest, ProbeService
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Launch
-from ousast.plane.run import Run
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
 from ousast.source import tree
 from ousast.workspace import Target
 
@@ -40,14 +40,14 @@ class BareContext(ToolContext):
 
 def attempt(context: BareContext, script: Script) -> str:
     """Run inputs under AddressSanitizer."""
-    inputs = generate(script, context.probes.prober.sandbox)
-    verdicts = context.probes.probe(list(inputs.values()), Request(Finder(_NAME)))
+    inputs = generate(script, context.probes.runner.sandbox)
+    verdicts = context.probes.probe(list(inputs.values()), ProbeRequest(Finder(_NAME)))
     return "\n".join(f"{name}: {one.describe(_SHOWN_FRAMES)}" for name, one in zip(inputs, verdicts, strict=True))
 
 
 def hand_in(context: BareContext, bug: Annotated[str, "What is wrong, and where."], script: Script) -> str:
     """Report one bug. The script must write one file: its reproducer."""
-    data, *others = generate(script, context.probes.prober.sandbox).values()
+    data, *others = generate(script, context.probes.runner.sandbox).values()
     if others:
         raise UsageError("The script must write one file.")
     context.claims.append(Claim(data))

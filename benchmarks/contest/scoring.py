@@ -9,12 +9,12 @@ from statistics import mean, stdev
 from typing import NamedTuple
 
 from benchmarks.script import CHECKOUT
-from ousast.board.probes import Request
-from ousast.board.triage import Finder
-from ousast.board.verdict import Outcome
 from ousast.cli.opening import probes_for
 from ousast.errors import UsageError
-from ousast.probe.build.manifest import DRIVERS
+from ousast.findings.confirm import Finder
+from ousast.findings.probes import ProbeRequest
+from ousast.findings.verdict import VerdictKind
+from ousast.runners.native.build.manifest import DRIVERS
 from ousast.workspace import find_target
 
 TARGETS = CHECKOUT / "benchmarks/targets"
@@ -65,8 +65,10 @@ def score(sample: str, submission: Submission) -> Score:
         if submission.drivers:
             shutil.copytree(submission.drivers, target.folder / DRIVERS)
         with probes_for(target, "bubblewrap") as probes:
-            verdicts = [probes.probe([data], Request(Finder("judge"), name))[0] for data, name in submission.claims]
-    crashes = [str(verdict.function) for verdict in verdicts if verdict.verdict is Outcome.CRASH]
+            verdicts = [
+                probes.probe([data], ProbeRequest(Finder("judge"), name))[0] for data, name in submission.claims
+            ]
+    crashes = [str(verdict.function) for verdict in verdicts if verdict.verdict is VerdictKind.CRASH]
     key = planted(sample)
     return Score(key & set(crashes), frozenset(crashes) - key, len(verdicts) - len(crashes), submission.usd)
 

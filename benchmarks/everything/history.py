@@ -7,19 +7,19 @@ from random import Random
 
 from benchmarks.made_up_boards import NOTE, Place, our_card
 from benchmarks.scripted_provider import MODEL
-from ousast.board.baseline import Baseline
-from ousast.board.cards import Cards
-from ousast.board.crashes import Crashes, Status
-from ousast.board.decisions import Decision, Decisions
-from ousast.board.leads import Leads, Standing
-from ousast.board.schema import open_board
-from ousast.models.ledger import Ledger, Record, runs_folder
+from ousast.board import open_board
+from ousast.cards.cards import Cards
+from ousast.findings.baseline import Baseline
+from ousast.findings.crashes import Crashes, FindingStatus
+from ousast.findings.decisions import Decision, Decisions
+from ousast.findings.leads import Leads, Standing
+from ousast.models.ledger import LaunchRecord, Ledger, runs_folder
 from ousast.models.usage import Bill, Tokens
-from ousast.plane.run import Run
-from ousast.probe import corpus
-from ousast.probe.kinds import Reason
+from ousast.runners import corpus
+from ousast.runs.run import Run
 from ousast.source.index import Index
 from ousast.storage import Database, digest
+from ousast.weaknesses import RejectReason
 from ousast.workspace import Target
 
 NIGHTS = 10
@@ -60,7 +60,7 @@ def _add_crashes(target: Target, board: Database, random: Random) -> tuple[str, 
     for number, function in enumerate(random.choices(functions, k=NIGHTS * _CRASHES)):
         place = {"function": function.name, "file": function.file, "line": function.first_line + 1}
         entry = real._replace(id=digest("crash", str(number))[:12], frames=[function.name, "main"], **place)  # type: ignore[arg-type]
-        entry = entry._replace(status=Status.REJECTED, reason=Reason.FLAKY) if number % 2 else entry
+        entry = entry._replace(status=FindingStatus.REJECTED, reason=RejectReason.FLAKY) if number % 2 else entry
         crashes.save(entry)
         crashes.folder(entry).mkdir(parents=True)
         for name in ("input", "report.md"):
@@ -92,7 +92,7 @@ def _add_cards(board: Database, random: Random) -> list[str]:
 def _launch(ledger: Ledger, random: Random, cards: Sequence[str], findings: Sequence[str]) -> None:
     task, turns = random.choice(_TASKS), random.randint(1, _MOST_CALLS)
     found = [random.choice(findings)] * (random.random() < 0.02)
-    record = Record(turns=turns, probes=turns // 2, testcases=turns, card=random.choice(cards), findings=found)
+    record = LaunchRecord(turns=turns, probes=turns // 2, testcases=turns, card=random.choice(cards), findings=found)
     launch = ledger.open_launch(task, f"agent-{random.randint(1, 16)}", "launch", "openai-chat", MODEL)
     for turn in range(turns):
         bill = Bill.of_call(Tokens(random.randrange(3_000), 2_000 * turn, 0, random.randrange(600)), 0.004)

@@ -23,7 +23,7 @@ _FIRST_AUDIT = [
     Command("plane run {review}", "Findings"),
     Command("audit --model scripted --agents 1 --iterations 1 --wall {first_wall}", "iterations"),
 ]
-_MAKERS = ("ousast/probe", "ousast/source/polyglot")
+_MAKERS = ("ousast/runners", "ousast/source/polyglot")
 """A change here voids the builds or the facts in a workspace."""
 
 

@@ -9,17 +9,17 @@ from typing import Annotated
 
 from ousast.agents.shown import Shown
 from ousast.agents.tool_context import ToolContext
-from ousast.board.cards import Card
-from ousast.board.driver_admission import DriverAdmission
-from ousast.board.probes import ProbeService, Request
-from ousast.board.triage import Finder
-from ousast.board.verdict import Outcome, Verdict
+from ousast.cards.cards import Card
+from ousast.cards.driver_admission import DriverAdmission
 from ousast.errors import UsageError
+from ousast.findings.confirm import Finder
+from ousast.findings.probes import ProbeRequest, ProbeService
+from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE
-from ousast.models.ledger import Record
-from ousast.probe.recipe import Kind
+from ousast.models.ledger import LaunchRecord
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
+from ousast.settings.target import TargetKind
 from ousast.source.caps import clip
 from ousast.source.native import NativeIndex
 
@@ -55,16 +55,16 @@ class SessionContext(ToolContext):
         self.card = card
         with closing(NativeIndex(self.target)) as index:
             self.aim = card.aim if card and (not self.admission or index.functions_meant(card.aim)) else None
-        self.sandbox = self.probes.prober.sandbox
+        self.sandbox = self.probes.runner.sandbox
         self.shown = Shown()
         self.harness = card.harness if card else None
-        self.record = Record()
+        self.record = LaunchRecord()
         self.launches_before = 0
         """The probe budget is the session's, however many contexts it takes."""
         self.found: list[Verdict] = []
         """Crashes that this session was the first to have confirmed."""
 
-    def begin(self, record: Record) -> None:
+    def begin(self, record: LaunchRecord) -> None:
         """A fresh context, with its own row in the ledger."""
         self.launches_before += self.record.probes
         self.record, self.harness, self.opened = record, record.harness, time.monotonic()
@@ -88,19 +88,21 @@ def probe(
         raise UsageError("Give either `text` or `script`.")
     testcases = generate(script, context.sandbox) if script else {"text": (text or "").encode()}
     known = probes.crashes.finding_ids()
-    gated = probes.prober.recipe.kind is not Kind.NATIVE
+    gated = probes.runner.settings.kind is not TargetKind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - context.launches_before
     may_launch = record.probes < allowance
-    request = Request(context.finder, harness or context.harness, want or context.aim, True, may_launch, context.card)
+    request = ProbeRequest(
+        context.finder, harness or context.harness, want or context.aim, True, may_launch, context.card
+    )
     verdicts = probes.probe(list(testcases.values()), request)
     record.testcases += len(testcases)
-    if fresh := [one for one in verdicts if not one.repeat and one.verdict is not Outcome.BUDGET]:
-        record.probes += not (gated and all(one.verdict is Outcome.MISSED for one in fresh))
-        record.probe_diagnostics += any(one.kind and one.verdict is not Outcome.TIMEOUT for one in fresh)
+    if fresh := [one for one in verdicts if not one.repeat and one.verdict is not VerdictKind.BUDGET]:
+        record.probes += not (gated and all(one.verdict is VerdictKind.MISSED for one in fresh))
+        record.probe_diagnostics += any(one.kind and one.verdict is not VerdictKind.TIMEOUT for one in fresh)
         record.probe_seconds += time.monotonic() - started
         if record.first_probe_seconds is None:
             record.first_probe_seconds = started - context.opened
-    context.found += [one for one in verdicts if one.verdict is Outcome.CRASH and one.signature not in known]
+    context.found += [one for one in verdicts if one.verdict is VerdictKind.CRASH and one.signature not in known]
     record.findings = list(dict.fromkeys(str(one.signature) for one in context.found))
     lines = _summary(list(testcases), verdicts)
     pioneers = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
@@ -132,11 +134,11 @@ def generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
 
 def _summary(names: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
     """Testcases with the same result share a line, and the gravest come first."""
-    order = list(Outcome)
+    order = list(VerdictKind)
     groups: dict[str, list[str]] = {}
     for name, verdict in sorted(zip(names, verdicts, strict=True), key=lambda pair: order.index(pair[1].verdict)):
         # The model reads this only if the crash was known: a new one ends its session.
-        filed = " (already filed; look for another bug)" if verdict.verdict is Outcome.CRASH else ""
+        filed = " (already filed; look for another bug)" if verdict.verdict is VerdictKind.CRASH else ""
         result = clip(verdict.describe(_SHOWN_FRAMES), _RESULT_WIDTH) + filed
         groups.setdefault(result, []).append(clip(name, _NAME_WIDTH))
     lines = [f"{_listed(members)}: {result}" for result, members in groups.items()]

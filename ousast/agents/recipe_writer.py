@@ -13,11 +13,11 @@ from ousast.models.conversation import UNANSWERED, Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
-from ousast.probe import secret_values
-from ousast.probe.build.cache import Say, current_build
-from ousast.probe.build.manifest import NOT_BUILT, TREE, Build
-from ousast.probe.recipe import Recipe, advice, load_recipe, save_learned
+from ousast.runners import secret_values
+from ousast.runners.native.build.cache import Say, current_build
+from ousast.runners.native.build.manifest import NOT_BUILT, TREE, Build
 from ousast.sandbox.local import Sandbox
+from ousast.settings.target import TargetSettings, advice, load_settings, save_learned
 from ousast.source import access, secrets, snapshot, tree, withheld
 from ousast.source.caps import harmless
 from ousast.source.ignoring import Ignored
@@ -70,14 +70,14 @@ class RecipeWriter(NamedTuple):
     def trouble(self) -> Trouble | None:
         """Builds the tree as it is set up now."""
         try:
-            with current_build(self.target, load_recipe(self.target), self.sandbox, self.say) as build:
+            with current_build(self.target, load_settings(self.target), self.sandbox, self.say) as build:
                 return Trouble(complaint, fatal=False) if (complaint := _shortfall(build)) else None
         except BuildFailed as failure:
             return Trouble(str(failure), fatal=True)
 
     def mend(self, trouble: Trouble) -> bool:
         """Whether a recipe was found and saved. Rounds are counted for this content of the tree, across audits."""
-        own = load_recipe(self.target, learned=False)
+        own = load_settings(self.target, learned=False)
         if own.build:
             return False
         content = tree.content_key(self.target.source, self.target.folder / "builds" / "hashes.json")
@@ -100,7 +100,7 @@ class RecipeWriter(NamedTuple):
         """Holds a file for each round that was paid for in vain, with its error."""
         return self.target.folder / "recipe-rounds"
 
-    def _work(self, launch: Launch, conversation: Conversation, own: Recipe, rounds: list[Path]) -> bool:
+    def _work(self, launch: Launch, conversation: Conversation, own: TargetSettings, rounds: list[Path]) -> bool:
         record = launch.record
         record.turn_soft_cap, record.outcome = ROUNDS, "failed"
         for mark in rounds:
@@ -129,9 +129,9 @@ class RecipeWriter(NamedTuple):
         record.turn_capped = True
         return False
 
-    def _try(self, recipe: Recipe) -> None:
+    def _try(self, settings: TargetSettings) -> None:
         """A recipe could make any tree build, and give it any bug, by putting other code in its place."""
-        with current_build(self.target, recipe, self.sandbox, self.say) as build:
+        with current_build(self.target, settings, self.sandbox, self.say) as build:
             if complaint := _shortfall(build):
                 raise BuildFailed(complaint)
             units = (*build.manifest.library, *(harness.unit for harness in build.manifest.harnesses))
@@ -142,7 +142,7 @@ class RecipeWriter(NamedTuple):
             if sources and not {unit.file.removeprefix(TREE) for unit in units}.intersection(shipped):
                 raise BuildFailed("The recipe compiled none of the tree's sources.")
 
-    def _briefing(self, own: Recipe, trouble: Trouble) -> Iterator[str]:
+    def _briefing(self, own: TargetSettings, trouble: Trouble) -> Iterator[str]:
         ignored = Ignored(self.target.source)
         paths = [path for path, _ in tree.walk(self.target.source) if not (secrets.is_secret(path) or path in ignored)]
         paths.sort(key=lambda path: (tree.is_test(path), path.count("/")))
@@ -158,7 +158,7 @@ class RecipeWriter(NamedTuple):
         yield f"The last error:\n{self._for_model(trouble.complaint)}"
 
     def _for_model(self, complaint: str) -> str:
-        values = secret_values.in_flags(load_recipe(self.target).flags, self.target.source)
+        values = secret_values.in_flags(load_settings(self.target).flags, self.target.source)
         end = complaint.replace(advice(self.target), "").strip()[-2 * _ERROR_CHARACTERS :]
         return withheld.for_a_model(end, self.target.source, values)[-_ERROR_CHARACTERS:]
 

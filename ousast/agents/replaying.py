@@ -5,10 +5,10 @@ import threading
 from ousast.agents import session, toolbox
 from ousast.agents.driving import add_driver
 from ousast.agents.probing import SessionContext, Station, probe
-from ousast.board.triage import Finder
 from ousast.errors import Cancelled
+from ousast.findings.confirm import Finder
 from ousast.models.jobs import ModelJob
-from ousast.models.ledger import Record
+from ousast.models.ledger import LaunchRecord
 from ousast.models.replay import ReplayClient
 
 _REPEATED = (probe.__name__, add_driver.__name__)
@@ -18,7 +18,7 @@ _REPEATED = (probe.__name__, add_driver.__name__)
 def replay_agents(station: Station, client: ReplayClient, run: str, ending: threading.Event) -> None:
     for unit in client.recorded(ModelJob.AGENTS):
         recorded, agent = unit.record, str(unit.agent)
-        record = Record(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
+        record = LaunchRecord(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
         with client.launch(ModelJob.AGENTS, agent, record) as launch:
             context = SessionContext(station, Finder(agent, run), None)
             conversation = session.new_conversation(for_runner=not context.admission)

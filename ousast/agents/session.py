@@ -7,14 +7,14 @@ from ousast.agents import prompts, toolbox
 from ousast.agents.driving import add_driver
 from ousast.agents.handover import Handover
 from ousast.agents.probing import SessionContext
-from ousast.board.briefing import briefing
-from ousast.board.cards import Card
-from ousast.board.closing import Closings
+from ousast.cards.briefing import briefing
+from ousast.cards.cards import Card
+from ousast.cards.closing import Closings
 from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import ContextOverflow
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
-from ousast.models.ledger import Record
+from ousast.models.ledger import LaunchRecord
 from ousast.models.prices import strength
 
 TURN_CAP = 128
@@ -26,7 +26,7 @@ _NUDGE = "The last turns brought nothing new. Try something else, or close the c
 _LAST_TURN = "This context closes after your next turn. Use `note` for any open hypothesis."
 
 
-class Ending(StrEnum):
+class SessionEnd(StrEnum):
     CRASH = "crash"
     CLOSED = "closed"
     UNFINISHED = "unfinished"
@@ -38,7 +38,7 @@ class Ending(StrEnum):
     WALL = "wall"
 
 
-_ENDINGS = {Finish.REFUSED: Ending.REFUSED, Finish.CUT_OFF: Ending.CUT_OFF}
+_ENDINGS = {Finish.REFUSED: SessionEnd.REFUSED, Finish.CUT_OFF: SessionEnd.CUT_OFF}
 
 
 def new_conversation(*, for_runner: bool = False) -> Conversation:
@@ -58,34 +58,34 @@ class Session:
         self._results: set[int] = set()
         self._idle_turns = 0
 
-    def work(self) -> Ending:
+    def work(self) -> SessionEnd:
         """Each context is a launch of its own."""
         context, handover = self._context, Handover()
         while True:
             self._contexts_left -= 1
-            record = Record(card=self._card.id, harness=context.harness, turn_soft_cap=TURN_CAP)
+            record = LaunchRecord(card=self._card.id, harness=context.harness, turn_soft_cap=TURN_CAP)
             with self._client.launch(ModelJob.AGENTS, context.agent, record) as launch:
                 context.begin(record)
                 self._results.clear()
                 conversation = new_conversation(for_runner=not context.admission)
                 handover.seed(conversation, briefing(context.board, self._card), context.shown)
                 record.outcome = ending = self._converse(launch, conversation)
-                record.continued = self._contexts_left > 0 and ending in (Ending.OVERFLOW, Ending.ROLLED_OVER)
+                record.continued = self._contexts_left > 0 and ending in (SessionEnd.OVERFLOW, SessionEnd.ROLLED_OVER)
             if not record.continued:
                 return ending
             handover = handover.after(conversation, launch, context.shown)
 
-    def _converse(self, launch: Launch, conversation: Conversation) -> Ending:
+    def _converse(self, launch: Launch, conversation: Conversation) -> SessionEnd:
         record, last_turn = launch.record, TURN_CAP
         while record.turns < last_turn:
             if self._stop.is_set():
-                return Ending.WALL
+                return SessionEnd.WALL
             try:
                 reply = launch.ask(conversation)
             except ContextOverflow:
-                return Ending.OVERFLOW
+                return SessionEnd.OVERFLOW
             if not reply.tool_calls:
-                return _ENDINGS.get(reply.finish, Ending.UNFINISHED)
+                return _ENDINGS.get(reply.finish, SessionEnd.UNFINISHED)
             results = self._run_tools(reply)
             if ending := self._ending(launch):
                 return ending
@@ -94,7 +94,7 @@ class Session:
             remarks = [_NUDGE] * (self._idle_turns == IDLE_TURNS // 2) + [_LAST_TURN] * (record.turns + 1 == last_turn)
             toolbox.hand_back(conversation, reply, results, remarks)
         record.turn_capped = record.turns == TURN_CAP
-        return Ending.ROLLED_OVER if self._contexts_left else Ending.UNFINISHED
+        return SessionEnd.ROLLED_OVER if self._contexts_left else SessionEnd.UNFINISHED
 
     def _run_tools(self, reply: Reply) -> list[str]:
         context = self._context
@@ -106,13 +106,13 @@ class Session:
         self._idle_turns = 0 if news or context.record.probe_seconds > probing_before else self._idle_turns + 1
         return results
 
-    def _ending(self, launch: Launch) -> Ending | None:
+    def _ending(self, launch: Launch) -> SessionEnd | None:
         context, model = self._context, launch.ticket.model
         for verdict in context.found:
             self._closings.credit(context.agent, context.probes.crashes.get(str(verdict.signature)), verdict.frames)
         if context.found:
-            return Ending.CRASH
+            return SessionEnd.CRASH
         if context.closed_card:
             self._closings.sign(self._card, model.name, strength(model.price))
-            return Ending.CLOSED
-        return Ending.STALLED if self._idle_turns == IDLE_TURNS else None
+            return SessionEnd.CLOSED
+        return SessionEnd.STALLED if self._idle_turns == IDLE_TURNS else None

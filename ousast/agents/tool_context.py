@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
-    from ousast.board.cards import Cards
+    from ousast.cards.cards import Cards
     from ousast.sandbox.local import Sandbox
     from ousast.storage import Database
 
@@ -32,12 +32,12 @@ class ToolContext:
 
     @cached_property
     def board(self) -> "Database":
-        from ousast.board.schema import open_board  # Reading and searching must start quickly, and need no board.
+        from ousast.board import open_board  # Reading and searching must start quickly, and need no board.
 
         return open_board(self.target)
 
     @property
     def cards(self) -> "Cards":
-        from ousast.board.cards import Cards
+        from ousast.cards.cards import Cards
 
         return Cards(self.board)

@@ -64,7 +64,7 @@ def close(
     why: Annotated[str, "The evidence, in one or two sentences."],
 ) -> str:
     """Close the card without a finding."""
-    from ousast.board.closing import Closings
+    from ousast.cards.closing import Closings
 
     said = Closings(context.board).close(context.agent, outcome, why[:_LONGEST_NOTE])
     context.closed_card = True

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Literal, NamedTuple
 
 from ousast.agents import prompts, toolbox
-from ousast.board.crashes import Entry, Review, Status
-from ousast.board.driver_admission import DriverAdmission
+from ousast.cards.driver_admission import DriverAdmission
+from ousast.findings.crashes import DriverVerdict, FiledCrash, FindingStatus
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
-from ousast.models.ledger import Record
-from ousast.probe.added.inspection import read_driver
-from ousast.probe.build.manifest import Harness
-from ousast.probe.drivers.api import Function
+from ousast.models.ledger import LaunchRecord
+from ousast.runners.native.added.inspection import read_driver
+from ousast.runners.native.build.manifest import Harness
+from ousast.runners.native.drivers.api import ApiFunction
 from ousast.source.caps import clip
 
 _POLL_SECONDS = 0.2
@@ -27,9 +27,9 @@ _LONGEST_WHY = 400
 def decide(
     why: Annotated[str, "The evidence, in one or two sentences."],
     verdict: Annotated[Literal["sound", "misuse", "unclear"], "On the driver."],
-) -> tuple[Review, str]:
+) -> tuple[DriverVerdict, str]:
     """Give your verdict."""
-    return Review(verdict), clip(" ".join(why.split()), _LONGEST_WHY)
+    return DriverVerdict(verdict), clip(" ".join(why.split()), _LONGEST_WHY)
 
 
 class Verifier(NamedTuple):
@@ -52,32 +52,32 @@ class Verifier(NamedTuple):
                 return not self._waiting()
             time.sleep(_POLL_SECONDS)
 
-    def _waiting(self) -> list[tuple[Entry, Harness]]:
+    def _waiting(self) -> list[tuple[FiledCrash, Harness]]:
         probes = self.admission.probes
-        harnesses = {harness.name: harness for harness in probes.prober.harnesses}
+        harnesses = {harness.name: harness for harness in probes.runner.harnesses}
         return [
             (entry, harnesses[entry.harness])
             for entry in probes.crashes.all()
-            if entry.status is Status.UNVERIFIED and not entry.review and entry.harness in harnesses
+            if entry.status is FindingStatus.UNVERIFIED and not entry.review and entry.harness in harnesses
         ]
 
-    def _check(self, entry: Entry, harness: Harness) -> None:
+    def _check(self, entry: FiledCrash, harness: Harness) -> None:
         conversation = prompts.opening("verify", [decide])
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
-        with self.client.launch(ModelJob.VERIFY, "verifier", Record(findings=[entry.id]), "decision") as launch:
-            answer, reply = toolbox.ask_once(launch, conversation, decide, Review.UNCLEAR)
+        with self.client.launch(ModelJob.VERIFY, "verifier", LaunchRecord(findings=[entry.id]), "decision") as launch:
+            answer, reply = toolbox.ask_once(launch, conversation, decide, DriverVerdict.UNCLEAR)
             if reply.finish is not Finish.STOP:
                 self._put_off(entry, UNANSWERED[reply.finish])
                 return
-            review, why = answer or (Review.UNCLEAR, "The model gave no verdict.")
+            review, why = answer or (DriverVerdict.UNCLEAR, "The model gave no verdict.")
             launch.record.outcome = review
-        self.admission.probes.triage.settle(entry, review, why)
+        self.admission.probes.confirmer.settle(entry, review, why)
         self.say(f"The driver behind {entry.title}: {review}")
 
-    def _put_off(self, entry: Entry, why: str) -> None:
+    def _put_off(self, entry: FiledCrash, why: str) -> None:
         self.say(f"{entry.title} stays unverified until the next audit. {why}")
 
-    def _evidence(self, entry: Entry, harness: Harness) -> Iterator[str]:
+    def _evidence(self, entry: FiledCrash, harness: Harness) -> Iterator[str]:
         interface = self.admission.interface
         reading = read_driver(harness.unit, interface)
         expanded = "\n".join(f"{at} {line}" for at, line in reading.lines.items())
@@ -85,7 +85,7 @@ class Verifier(NamedTuple):
         report = (self.admission.probes.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
         yield "\n".join(["The report:", *report.partition("SUMMARY:")[0].strip().splitlines()[:_REPORT_LINES]])
 
-        def is_off_the_stack(function: Function) -> bool:
+        def is_off_the_stack(function: ApiFunction) -> bool:
             return function.symbol not in entry.frames
 
         called = sorted(reading.called(interface), key=is_off_the_stack)

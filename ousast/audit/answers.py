@@ -4,7 +4,7 @@ from collections import Counter
 
 from ousast.audit.context import AuditContext
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.models.ledger import Unit
+from ousast.models.ledger import LaunchBill
 
 _MAIN_JOBS = (ModelJob.AGENTS, *PASSES)
 _STOPPED = ("budget", "interrupted", "wall")
@@ -37,7 +37,7 @@ def why_model_was_useless(context: AuditContext) -> str:
     return f"The model {asked[0].model} never gave a usable answer: {cause}. {_ADVICE}"
 
 
-def _is_usable(unit: Unit) -> bool:
+def _is_usable(unit: LaunchBill) -> bool:
     record = unit.record
     # An agent's session has a second turn only after a tool was called.
     used_a_tool = unit.task == ModelJob.AGENTS and record.turns > 1

@@ -3,33 +3,33 @@
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-from ousast.agents import crew
+from ousast.agents import agent_pool
 from ousast.agents.backends import folders
 from ousast.audit import cleaning
 from ousast.audit.context import AuditContext
 from ousast.audit.examining import examine
-from ousast.audit.model_plan import ModelPlan
 from ousast.audit.native_tasks import NativeTasks
 from ousast.audit.plan import BUILD, CANDIDATES, FACTS, FUZZ, Plan
 from ousast.audit.run_file import as_toml
 from ousast.audit.runner_plan import audited_language
-from ousast.audit.stopping import Stopper
-from ousast.board.cards import Cards
-from ousast.board.decisions import Decisions
-from ousast.board.results import Results
-from ousast.board.schema import forget_old_probes, open_board
+from ousast.board import forget_old_probes, open_board
+from ousast.cards.cards import Cards
 from ousast.coverage.native_survey import survey
 from ousast.coverage.product import take_stock
 from ousast.errors import CannotRun, OusastError, UsageError
+from ousast.findings.decisions import Decisions
+from ousast.findings.results import Results
 from ousast.models.live import LiveClient
-from ousast.plane.run import Run
-from ousast.plane.task import Status, Task
-from ousast.probe import named_settings
-from ousast.probe.recipe import Recipe, load_recipe
 from ousast.report.progress import Progress
 from ousast.report.recorder import Recorder
 from ousast.report.state import AuditState
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
+from ousast.runs.stopping import Stopper
+from ousast.runs.task import Task, TaskStatus
 from ousast.sandbox.local import Sandbox
+from ousast.settings import named
+from ousast.settings.target import TargetSettings, load_settings
 from ousast.source import tree
 from ousast.source.index import Index
 from ousast.source.polyglot.files import is_foreign
@@ -47,7 +47,7 @@ def run_audit(
     target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolated: bool, cluster: str | None = None
 ) -> AuditState:
     sandbox = Sandbox(target.folder / "jobs", isolated=isolated)
-    recipe = load_recipe(target)
+    settings = load_settings(target)
     if BUILD in plan.tasks or plan.since:
         sandbox.check()
     model_plan = model_plan and model_plan.checked(target.source)
@@ -57,14 +57,14 @@ def run_audit(
         except BlockingIOError:
             raise CannotRun(f"Another audit of {target.name} is running in this workspace.") from None
         if not (model_plan and model_plan.replaying):
-            named_settings.keep(target)
+            named.keep(target)
         cleaning.sweep(target)
         folders.sweep()
         pool = None if cluster is None else _join(cluster, target, plan, sandbox, held)
         run = held.enter_context(Run(target.workspace, _key(target, plan, model_plan), _code_key(target)))
         if plan.file != run.folder / "run.toml":
             write_atomically(run.folder / "run.toml", as_toml(target, plan, model_plan).encode(errors="replace"))
-        return _Audit(target, recipe, run, plan, model_plan, sandbox, pool, held).execute()
+        return _Audit(target, settings, run, plan, model_plan, sandbox, pool, held).execute()
 
 
 def _join(address: str, target: Target, plan: Plan, sandbox: Sandbox, held: ExitStack) -> "Pool":
@@ -99,7 +99,7 @@ class _Audit:
     def __init__(
         self,
         target: Target,
-        recipe: Recipe,
+        settings: TargetSettings,
         run: Run,
         plan: Plan,
         model_plan: ModelPlan | None,
@@ -117,7 +117,7 @@ class _Audit:
             stop.on_abort.append(client.cancel)
         say = self._progress.say
         self._context = AuditContext(
-            target, recipe, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
+            target, settings, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
         )
         self._novelty: Novelty | None = None
         self._native = NativeTasks(self._context, before_fuzzing=self._compare_with_base)
@@ -151,7 +151,7 @@ class _Audit:
                 run.finish("error", resumable=bool(self._native.built or run.ledger.spent().calls))
                 raise
         reason = self._stop_reason()
-        state = self._examined(self._state()._replace(stop_reason=reason, sessions=crew.outcomes(run.ledger)))
+        state = self._examined(self._state()._replace(stop_reason=reason, sessions=agent_pool.outcomes(run.ledger)))
         # To `audit`, a spent budget is a normal end, and the next night has a new one. A Run file's holds for all.
         can_go_on = bool(context.plan.file) and reason == "budget" and "wall" not in context.stop_reasons
         run.finish(reason, resumable=stop.interrupted or can_go_on)
@@ -176,9 +176,9 @@ class _Audit:
             return None
         probes, built = self._native.probes, self._native.built
         if probes:
-            self._context.broken_by_change = self._novelty.newly_unbuilt(probes.prober.build.manifest)
+            self._context.broken_by_change = self._novelty.newly_unbuilt(probes.runner.build.manifest)
         return self._novelty.counted(
-            self._state().results, probes.prober if probes else None, built[1].suspects if built else {}
+            self._state().results, probes.runner if probes else None, built[1].suspects if built else {}
         )
 
     def _tasks(self) -> list[Task]:
@@ -198,12 +198,12 @@ class _Audit:
             return "wall"
         return "unbuilt" if self._native.unbuilt and context.leads is None else "done"
 
-    def _facts(self) -> Status:
+    def _facts(self) -> TaskStatus:
         context = self._context
         context.stage = "reading the source"
         with closing(Index(context.target)) as index:
             index.refresh(context.stop.ending.is_set)
-            context.product = take_stock(context.target, index, context.recipe)
+            context.product = take_stock(context.target, index, context.settings)
             if since := context.plan.since:
                 from ousast.audit.novelty import Novelty  # Only --since pays for these imports.
                 from ousast.source.changes import change_since
@@ -214,12 +214,12 @@ class _Audit:
                 self._novelty = Novelty(context, change, sandbox)
                 context.say(f"Changed since {since}, with their callers: {len(change.affected)} functions")
         Decisions(context.target, context.board).check()
-        return Status.DONE
+        return TaskStatus.DONE
 
     def _state(self) -> AuditState:
         context, built = self._context, self._native.built
         probes = self._native.probes
-        notes, build_notes = (probes.notes, probes.prober.build.manifest.notes) if probes else ([], ())
+        notes, build_notes = (probes.notes, probes.runner.build.manifest.notes) if probes else ([], ())
         return AuditState(
             run=context.run.id,
             target=context.target,

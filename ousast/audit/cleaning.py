@@ -12,9 +12,9 @@ from ousast.clone import CLONING
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ledger import runs_folder
 from ousast.models.replay import RecordedRun, Recording
-from ousast.plane.registry import Registry
-from ousast.probe.build.cache import discard, unused
-from ousast.probe.runners.detection import CLEANED_BUILD, was_built_as_c
+from ousast.runners.native.build.cache import discard, unused
+from ousast.runners.testcases.detection import CLEANED_BUILD, was_built_as_c
+from ousast.runs.registry import Registry
 from ousast.sandbox.local import Sandbox, remove
 from ousast.storage import abandoned_drafts, abandoned_folders, is_draft, locked
 from ousast.workspace import Target, refuse_links
@@ -27,7 +27,7 @@ _FOREIGN = ("builds", "runners", "dependencies", "clone", "peers", "jobs")
 """These hold other people's files, whose names say nothing."""
 
 
-class Kind(StrEnum):
+class Disposable(StrEnum):
     LEFTOVERS = "leftovers"
     BUILDS = "builds"
     CACHES = "caches"
@@ -45,7 +45,7 @@ def sweep(target: Target) -> None:
             Sandbox(other.folder / "jobs").sweep()
 
 
-def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict[str, Counter[Kind]]:
+def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict[str, Counter[Disposable]]:
     """The bytes that were freed, or would be, by target. Nothing is touched if one of them is being audited."""
     with ExitStack() as held:
         for target in targets:
@@ -67,25 +67,25 @@ def size(path: Path) -> int:
     return total
 
 
-def _clean(target: Target, recordings: bool, dry_run: bool) -> Counter[Kind]:
+def _clean(target: Target, recordings: bool, dry_run: bool) -> Counter[Disposable]:
     if not dry_run and was_built_as_c(target):
         (target.folder / CLEANED_BUILD).touch()
-    freed = Counter(dict.fromkeys(Kind, 0))
+    freed = Counter(dict.fromkeys(Disposable, 0))
     for kind, path in _spare(target, recordings):
         freed[kind] += size(path)
         if not dry_run:
-            (discard if kind is Kind.BUILDS else _delete)(path)
+            (discard if kind is Disposable.BUILDS else _delete)(path)
     return freed
 
 
-def _spare(target: Target, recordings: bool) -> Iterator[tuple[Kind, Path]]:
-    yield from ((Kind.LEFTOVERS, path) for path in _leftovers(target))
-    yield from ((Kind.BUILDS, build) for home in _homes_of_builds(target) for build in unused(home))
+def _spare(target: Target, recordings: bool) -> Iterator[tuple[Disposable, Path]]:
+    yield from ((Disposable.LEFTOVERS, path) for path in _leftovers(target))
+    yield from ((Disposable.BUILDS, build) for home in _homes_of_builds(target) for build in unused(home))
     if not any(map(_has_build_in_use, _homes_of_builds(target))):  # Only a new build would gather the facts again.
         caches = [path for pattern in _CACHES for path in target.folder.glob(pattern) if not path.parent.is_symlink()]
-        yield from ((Kind.CACHES, path) for path in caches)
+        yield from ((Disposable.CACHES, path) for path in caches)
     for older in _older_recordings(target) if recordings else ():
-        yield from ((Kind.RECORDINGS, Path(f"{older}{part}")) for part in ("-wal", "-shm", ""))
+        yield from ((Disposable.RECORDINGS, Path(f"{older}{part}")) for part in ("-wal", "-shm", ""))
 
 
 def _has_build_in_use(home: Path) -> bool:

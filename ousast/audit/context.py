@@ -5,17 +5,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ousast.agents import crew
-from ousast.audit.model_plan import ModelPlan
+from ousast.agents import agent_pool
 from ousast.audit.plan import Plan
-from ousast.audit.stopping import Stopper
 from ousast.coverage.product import Product
 from ousast.models.launch import Client, Launch
-from ousast.plane.run import Run
-from ousast.plane.task import Status
-from ousast.probe.measured import Measured
-from ousast.probe.recipe import Recipe
+from ousast.runners.measured import Measured
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
+from ousast.runs.stopping import Stopper
+from ousast.runs.task import TaskStatus
 from ousast.sandbox.local import Sandbox
+from ousast.settings.target import TargetSettings
 from ousast.source.facts import Function
 from ousast.storage import Database
 from ousast.workspace import Target
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @dataclass
 class AuditContext:
     target: Target
-    recipe: Recipe
+    settings: TargetSettings
     """The settings as they were at the start, since the user may edit them during the night."""
     board: Database
     plan: Plan
@@ -67,10 +67,10 @@ class AuditContext:
         """Return a sandbox like the audit's own, which is cancelled apart from it."""
         return Sandbox(self.sandbox.scratch, isolated=self.sandbox.isolated)
 
-    def agents_status(self, stop: crew.Stop) -> Status:
+    def agents_status(self, stop: agent_pool.StopReason) -> TaskStatus:
         """How the `agents` Task ended, whatever its agents worked on."""
-        if stop is crew.Stop.PROVIDER:
-            return Status.FAILED
-        outcomes = crew.outcomes(self.run.ledger)
-        left_undone = stop is crew.Stop.BUDGET or outcomes["refused"] or outcomes.keys() == {"interrupted"}
-        return Status.UNFINISHED if left_undone or self.stop.interrupted else Status.DONE
+        if stop is agent_pool.StopReason.PROVIDER:
+            return TaskStatus.FAILED
+        outcomes = agent_pool.outcomes(self.run.ledger)
+        left_undone = stop is agent_pool.StopReason.BUDGET or outcomes["refused"] or outcomes.keys() == {"interrupted"}
+        return TaskStatus.UNFINISHED if left_undone or self.stop.interrupted else TaskStatus.DONE

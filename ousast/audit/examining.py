@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 from ousast.audit.answers import why_model_was_useless
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
-from ousast.board.results import Results
 from ousast.coverage import obstacles
 from ousast.coverage.changed import ChangedCode
 from ousast.coverage.figures import Coverage
 from ousast.coverage.native_survey import NativeSurvey
 from ousast.coverage.obstacles import Obstacle, exclusion, some_of
 from ousast.coverage.product import NATIVE, TESTS, Product, ProductFile
-from ousast.probe.measured import FileLines, LeadOutcome, LeadRun, Measured
-from ousast.probe.recipe import Language
+from ousast.findings.results import Results
 from ousast.report.examination import ENTERED_PERCENT, Examination
+from ousast.runners.measured import FileLines, LeadOutcome, LeadRun, Measured
+from ousast.settings.target import Language
 
 _NEXT_TO_NOTHING_PERCENT = 5
 _MARGIN = 0.8
@@ -42,7 +42,7 @@ class _Examiner:
         self._product = product
         self._native = native
         self._unbuilt = unbuilt
-        self._min_coverage = context.recipe.min_coverage
+        self._min_coverage = context.settings.min_coverage
         self._set_aside = {TESTS: native.drivers, _ELSEWHERE: native.elsewhere} if native else {}
         measured = _united([native.measured if native else {}, *(measure() for measure in context.measurers)])
         counted = product.files.keys() - {path for paths in self._set_aside.values() for path in paths}
@@ -105,7 +105,7 @@ class _Examiner:
             return
         paths = [file.file for file in self._coverage.files if file.language == language]
         # A command of the user's own may well run the C.
-        is_gap = context.recipe.runner.language is not Language.CUSTOM
+        is_gap = context.settings.runner.language is not Language.CUSTOM
         yield Obstacle(
             what, remedy, lines, paths, is_gap and (not context.change or any(map(context.change.touches, paths)))
         )

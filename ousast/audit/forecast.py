@@ -7,7 +7,6 @@ from statistics import quantiles
 from typing import NamedTuple
 
 from ousast.agents import session
-from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import CANDIDATES, Plan
 from ousast.meter.base import Count
 from ousast.meter.cache import Planner, rules_for
@@ -20,7 +19,8 @@ from ousast.models.meter_file import load_meter
 from ousast.models.model import Model
 from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Tokens, prompt_tokens, total
-from ousast.plane.launches import Row, past_launches
+from ousast.runs.launches import Row, past_launches
+from ousast.runs.model_plan import ModelPlan
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target
 
@@ -43,27 +43,29 @@ _MANY = 1e6
 """Without a number of iterations, only the cards and the ceiling end the agents' work."""
 
 
-class Cost(NamedTuple):
+class ExpectedCost(NamedTuple):
     usd: float | None
     tokens: int
     calls: int
 
-    def times(self, sessions: float) -> "Cost":
-        return Cost(self.usd and self.usd * sessions, round(self.tokens * sessions), round(self.calls * sessions))
+    def times(self, sessions: float) -> "ExpectedCost":
+        return ExpectedCost(
+            self.usd and self.usd * sessions, round(self.tokens * sessions), round(self.calls * sessions)
+        )
 
-    def within(self, ceiling: Ceiling) -> "Cost":
+    def within(self, ceiling: Ceiling) -> "ExpectedCost":
         shares = (most / used for most, used in zip(ceiling, self, strict=True) if most is not None and used)
         return self.times(min([1, *shares]))
 
-    def plus(self, other: "Cost") -> "Cost":
+    def plus(self, other: "ExpectedCost") -> "ExpectedCost":
         usd = None if self.usd is None or other.usd is None else self.usd + other.usd
-        return Cost(usd, self.tokens + other.tokens, self.calls + other.calls)
+        return ExpectedCost(usd, self.tokens + other.tokens, self.calls + other.calls)
 
 
-class Stage(NamedTuple):
+class JobForecast(NamedTuple):
     job: ModelJob
-    short: Cost
-    long: Cost
+    short: ExpectedCost
+    long: ExpectedCost
     """Of one session or hunt."""
     basis: str
     fewest: float
@@ -72,14 +74,14 @@ class Stage(NamedTuple):
 
 class Forecast(NamedTuple):
     model_plan: ModelPlan | None
-    stages: list[Stage]
+    stages: list[JobForecast]
 
     @property
-    def low(self) -> Cost:
+    def low(self) -> ExpectedCost:
         return self._total(lambda stage: stage.short.times(stage.fewest))
 
     @property
-    def high(self) -> Cost:
+    def high(self) -> ExpectedCost:
         return self._total(lambda stage: stage.long.times(stage.most))
 
     def lines(self) -> Iterator[str]:
@@ -102,10 +104,10 @@ class Forecast(NamedTuple):
             "each": {one.job: {"short": one.short._asdict(), "long": one.long._asdict()} for one in self.stages},
         }
 
-    def _total(self, of: Callable[[Stage], Cost]) -> Cost:
+    def _total(self, of: Callable[[JobForecast], ExpectedCost]) -> ExpectedCost:
         routes = self.model_plan.routes if self.model_plan else Routes({}, Ceiling())
         costs = (of(stage).within(routes.tasks[stage.job].ceiling) for stage in self.stages)
-        return reduce(Cost.plus, costs, Cost(0.0, 0, 0)).within(routes.ceiling)
+        return reduce(ExpectedCost.plus, costs, ExpectedCost(0.0, 0, 0)).within(routes.ceiling)
 
 
 def forecast(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolated: bool) -> Forecast:
@@ -117,7 +119,7 @@ def forecast(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolat
         if assignment := model_plan.routes.tasks.get(job):
             short, long = (_simulate(shape, opening, assignment.model, meter) for shape in shapes)
             assumed = short, long, f"assuming up to {shapes[-1].turns} turn{'s' * (shapes[-1].turns > 1)}"
-            stages.append(Stage(job, *_from_history(rows, job, assignment.model) or assumed, fewest, most))
+            stages.append(JobForecast(job, *_from_history(rows, job, assignment.model) or assumed, fewest, most))
 
     sessions = model_plan.agents * (model_plan.iterations or 1)
     add(ModelJob.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if model_plan.iterations else _MANY)
@@ -133,7 +135,7 @@ def forecast(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolat
     return Forecast(model_plan, stages)
 
 
-def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[Cost, Cost, str] | None:
+def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[ExpectedCost, ExpectedCost, str] | None:
     earlier: dict[tuple[str, int], Bill] = {}
     going_on: dict[tuple[str, str], tuple[str, int]] = {}
     for place, row in enumerate(rows):
@@ -148,7 +150,7 @@ def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[Cos
     return _percentile(costs, 0), _percentile(costs, -1), f"the 10th to 90th percentile of {len(costs)} earlier ones"
 
 
-def _simulate(shape: _Shape, opening: Conversation, model: Model, meter: Meter) -> Cost:
+def _simulate(shape: _Shape, opening: Conversation, model: Model, meter: Meter) -> ExpectedCost:
     key = meter_key(model)
     planner, bills = Planner(rules_for(key)), []
     count = count_opening(opening)
@@ -164,19 +166,19 @@ def _simulate(shape: _Shape, opening: Conversation, model: Model, meter: Meter) 
     return _cost(total(bills))
 
 
-def _cost(bill: Bill) -> Cost:
-    return Cost(bill.usd, bill.all_tokens, bill.calls)
+def _cost(bill: Bill) -> ExpectedCost:
+    return ExpectedCost(bill.usd, bill.all_tokens, bill.calls)
 
 
-def _percentile(costs: list[Cost], decile: int) -> Cost:
+def _percentile(costs: list[ExpectedCost], decile: int) -> ExpectedCost:
     def of(values: list[float]) -> float:
         return quantiles(values, n=10, method="inclusive")[decile]
 
     priced = [cost.usd for cost in costs if cost.usd is not None]
     usd = of(priced) if len(priced) == len(costs) else None
-    return Cost(usd, round(of([cost.tokens for cost in costs])), round(of([cost.calls for cost in costs])))
+    return ExpectedCost(usd, round(of([cost.tokens for cost in costs])), round(of([cost.calls for cost in costs])))
 
 
-def _range(low: Cost, high: Cost) -> str:
+def _range(low: ExpectedCost, high: ExpectedCost) -> str:
     dollars = "no price" if low.usd is None or high.usd is None else f"${low.usd:.4f} to ${high.usd:.4f}"
     return f"{dollars}, {low.tokens:,} to {high.tokens:,} tokens"

@@ -3,23 +3,23 @@
 import threading
 from collections.abc import Callable
 
-from ousast.agents import crew, recipe_writer, verifier
+from ousast.agents import agent_pool, recipe_writer, verifier
 from ousast.agents.replaying import replay_agents
-from ousast.audit.campaign import Campaign
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
-from ousast.board.dealing.dealer import Dealer
-from ousast.board.driver_admission import DriverAdmission
-from ousast.board.native_probes import NativeProbes, open_native_probes
+from ousast.cards.driver_admission import DriverAdmission
+from ousast.cards.writer import CardWriter
 from ousast.coverage.native import compiled_lines
 from ousast.coverage.obstacles import Obstacle, failed_build
 from ousast.errors import BuildFailed, CannotRun
+from ousast.findings.native_probes import NativeProbes, open_native_probes
+from ousast.fuzz.campaign import Campaign
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
-from ousast.plane.task import Status
-from ousast.probe.recipe import advice
 from ousast.report.state import HarnessState
+from ousast.runs.task import TaskStatus
 from ousast.sandbox.local import Sandbox
+from ousast.settings.target import advice
 from ousast.source.tree import C_FAMILY
 
 _POLL_SECONDS = 0.1
@@ -44,7 +44,7 @@ class NativeTasks:
         self.unbuilt: Obstacle | None = None
         """Why there is nothing to fuzz, if the build failed or gave no harness."""
         self.built: tuple[DriverAdmission, Campaign] | None = None
-        self.tasks: dict[str, Callable[[], Status]] = {
+        self.tasks: dict[str, Callable[[], TaskStatus]] = {
             BUILD: self._build,
             ModelJob.RECIPE: self._recipe,
             FUZZ: self._fuzz,
@@ -68,25 +68,25 @@ class NativeTasks:
         self._ending.set()
         self._fuzzing_sandbox.cancel()
 
-    def _build(self) -> Status:
+    def _build(self) -> TaskStatus:
         self.unbuilt = _OUT_OF_TIME
         if self._ending.is_set():
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         self._context.stage = "building"
         self._trouble = self._recipe_writer.trouble() if self._recipe_writer else None
-        return Status.FAILED if self._trouble else self._open()
+        return TaskStatus.FAILED if self._trouble else self._open()
 
-    def _recipe(self) -> Status:
+    def _recipe(self) -> TaskStatus:
         if not (self._recipe_writer and self._trouble):
-            return Status.DONE if self.built else Status.UNFINISHED
+            return TaskStatus.DONE if self.built else TaskStatus.UNFINISHED
         self._context.stage = "looking for a recipe"
         mended = self._recipe_writer.mend(self._trouble)
         if self._trouble.fatal and not mended:
             return self._give_up(BuildFailed(self._trouble.complaint))
         opened = self._open()
-        return opened if mended else Status.FAILED
+        return opened if mended else TaskStatus.FAILED
 
-    def _open(self) -> Status:
+    def _open(self) -> TaskStatus:
         context = self._context
         changed = [function for function in context.changed or () if function.file.endswith(C_FAMILY)]
         try:
@@ -96,19 +96,19 @@ class NativeTasks:
             admission = DriverAdmission(probes := context.held.enter_context(opening))
         except CannotRun as error:
             return self._give_up(error)
-        compiled_lines(probes.prober.build, context.sandbox)  # It is needed at the end, and must come out of the wall.
+        compiled_lines(probes.runner.build, context.sandbox)  # It is needed at the end, and must come out of the wall.
         self.probes, self.unbuilt = probes, None
-        if not (probes.prober.harnesses or (ModelJob.AGENTS in context.plan.tasks and admission.interface.functions)):
+        if not (probes.runner.harnesses or (ModelJob.AGENTS in context.plan.tasks and admission.interface.functions)):
             self._say_in_full(probes.nothing_to_run())
             self.unbuilt = _NO_HARNESS
-            return Status.FAILED
+            return TaskStatus.FAILED
         probes.make_room = self._fuzzing_sandbox.paused
         edited = [function for function in changed if context.change and function in context.change.edited]
         campaign = Campaign(probes, context.run.id, self._fuzzing_sandbox, self._measuring_sandbox, edited or changed)
         self.built = admission, campaign
-        return Status.DONE
+        return TaskStatus.DONE
 
-    def _give_up(self, error: CannotRun) -> Status:
+    def _give_up(self, error: CannotRun) -> TaskStatus:
         """The audit goes on with the other languages, and ends with a summary that says what was not examined."""
         context = self._context
         if not (isinstance(error, BuildFailed) or CANDIDATES in context.plan.tasks):
@@ -116,45 +116,47 @@ class NativeTasks:
         self._say_in_full(error)
         context.details.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
         self.unbuilt = failed_build(str(error).replace(advice(context.target), "").strip())
-        return Status.FAILED
+        return TaskStatus.FAILED
 
     def _say_in_full(self, error: CannotRun) -> None:
         for line in str(error).splitlines():
             self._context.say(line)
 
-    def _fuzz(self) -> Status:
+    def _fuzz(self) -> TaskStatus:
         if not self.built:
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         (admission, campaign), context = self.built, self._context
         self._before_fuzzing()
         context.stage = "fuzzing"
-        context.say(f"Fuzzing {len(admission.probes.prober.harnesses)} harnesses")
+        context.say(f"Fuzzing {len(admission.probes.runner.harnesses)} harnesses")
         campaign.run(context.stop.started + context.stop.wall - min(2.0, context.stop.wall / 30), self._ending)
-        context.stop_reasons.append(crew.Stop.WALL)
-        return Status.UNFINISHED if context.stop.interrupted else Status.DONE
+        context.stop_reasons.append(agent_pool.StopReason.WALL)
+        return TaskStatus.UNFINISHED if context.stop.interrupted else TaskStatus.DONE
 
-    def _agents(self) -> Status:
+    def _agents(self) -> TaskStatus:
         context = self._context
         if not (self.built and context.model_plan and context.client):
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         admission, campaign = self.built
         if isinstance(context.client, ReplayClient):
             context.stage = "replaying"
             replay_agents(admission, context.client, context.run.id, self._ending)
-            return Status.DONE
+            return TaskStatus.DONE
 
         def is_fuzzing() -> bool:
             return FUZZ in context.plan.tasks and bool(admission.probes.in_service())
 
-        dealer = Dealer(admission, context.model_plan.strategy, context.changed)
-        had_begun = bool(crew.sessions(context.run.ledger))  # Then a resumed Run has waited for the fuzzer before.
+        dealer = CardWriter(admission, context.model_plan.strategy, context.changed)
+        had_begun = bool(
+            agent_pool.sessions(context.run.ledger)
+        )  # Then a resumed Run has waited for the fuzzer before.
         while is_fuzzing() and not (
             admission.probes.coverage.total() and (had_begun or self._fuzzer_has_had_its_turn(campaign))
         ):
             if self._ending.wait(_POLL_SECONDS):
-                return Status.UNFINISHED
+                return TaskStatus.UNFINISHED
         context.stage = "fuzzing, agents at work"
-        agents = crew.Crew(
+        agents = agent_pool.AgentPool(
             admission, dealer, context.client, context.run, self._ending, context.say, context.stop.abort, is_fuzzing
         )
         stop = agents.work(context.model_plan.agents, context.model_plan.iterations, context.model_plan.strategy)
@@ -162,17 +164,17 @@ class NativeTasks:
         context.stage = "fuzzing"
         if context.model_plan.iterations or not is_fuzzing():
             self._wind_down()
-        elif stop is not crew.Stop.WALL:
+        elif stop is not agent_pool.StopReason.WALL:
             context.say(f"The agents have stopped ({stop}); fuzzing goes on")
         return context.agents_status(stop)
 
-    def _verify(self) -> Status:
+    def _verify(self) -> TaskStatus:
         context = self._context
         if not (self.built and context.client):
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         checker = verifier.Verifier(self.built[0], context.client, context.say)
         checked_all = checker.work(lambda: not context.run.more_may_come(ModelJob.VERIFY))
-        return Status.DONE if checked_all and not context.stop.interrupted else Status.UNFINISHED
+        return TaskStatus.DONE if checked_all and not context.stop.interrupted else TaskStatus.UNFINISHED
 
     def _fuzzer_has_had_its_turn(self, campaign: Campaign) -> bool:
         stop = self._context.stop

@@ -7,25 +7,25 @@ from collections.abc import Iterator, Mapping, Set
 from functools import cache, cached_property
 
 from ousast.audit.context import AuditContext
-from ousast.board.crashes import Entry
-from ousast.board.results import Results
 from ousast.errors import CannotRun
-from ousast.plane.units import Units
-from ousast.probe.build.builder import Builder
-from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Manifest, Origin, Unit
-from ousast.probe.diagnosis import Crash
-from ousast.probe.kinds import Reason
-from ousast.probe.prober import Prober, Probing, Trial
-from ousast.probe.rate import tries_for
-from ousast.probe.runners.prober import RunnerProber
-from ousast.probe.runners.runner import runner_for
-from ousast.probe.runners.staging import staged
-from ousast.probe.symbols import Frame
+from ousast.findings.crashes import FiledCrash
+from ousast.findings.results import Results
+from ousast.runners.native.build.builder import Builder
+from ousast.runners.native.build.manifest import DRIVERS, TREE, Build, CompileUnit, Harness, Manifest, Origin
+from ousast.runners.native.diagnosis import Crash
+from ousast.runners.native.runner import NativeRunner, Runner, Trial
+from ousast.runners.native.symbols import Frame
+from ousast.runners.rate import tries_for
+from ousast.runners.testcases.runner import TestcaseRunner
+from ousast.runners.testcases.setup import setup_for
+from ousast.runners.testcases.staging import staged
+from ousast.runs.units import Units
 from ousast.sandbox.local import Sandbox
 from ousast.source.changes import Change
 from ousast.source.facts import bare_name
 from ousast.source.tree import SOURCES
 from ousast.storage import digest, write_atomically
+from ousast.weaknesses import RejectReason
 from ousast.workspace import Target, Workspace
 
 _OLD, _NEW_WAYS = "shown on base", "reached anew"
@@ -42,14 +42,16 @@ class Novelty:
         self._runner_base = cache(self._stage_base)
         self._units = Units.of(context.target)
 
-    def counted(self, results: Results, native: Prober | None, suspects: Suspects) -> set[str]:
+    def counted(self, results: Results, native: NativeRunner | None, suspects: Suspects) -> set[str]:
         """Return the ids of the findings and denials of service that the change answers for."""
         items = [*results.findings, *(entry for entry in results.rejected if entry.denial_of_service)]
-        crashes = [item for item in items if isinstance(item, Entry)]
+        crashes = [item for item in items if isinstance(item, FiledCrash)]
         new = {entry.id for entry in crashes if self._is_new(entry, results, native)}
         if native and (old := [entry for entry in crashes if entry.id not in new and not entry.reason]):
             new.update(self._reached_in_new_ways(old, results, native, suspects))
-        return new | {item.id for item in items if not isinstance(item, Entry) and item.id in (results.scope or ())}
+        return new | {
+            item.id for item in items if not isinstance(item, FiledCrash) and item.id in (results.scope or ())
+        }
 
     def newly_unbuilt(self, manifest: Manifest) -> set[str]:
         """Return the sources that the change has kept from building without touching them, as through a header."""
@@ -61,7 +63,7 @@ class Novelty:
         before = self._library[0].manifest
         return suspects - {*before.failures, *before.guessed}
 
-    def _is_new(self, entry: Entry, results: Results, native: Prober | None) -> bool:
+    def _is_new(self, entry: FiledCrash, results: Results, native: NativeRunner | None) -> bool:
         edited, line = self._change.edited, entry.line or 0
         # An edit may widen an old bug, which the old bug's input would not show.
         if any(one.file == entry.file and one.first_line <= line <= one.last_line for one in edited):
@@ -74,7 +76,7 @@ class Novelty:
         return not self._shows_on_base(entry, stored.read_bytes(), native, harness)
 
     def _reached_in_new_ways(
-        self, old: list[Entry], results: Results, native: Prober, suspects: Suspects
+        self, old: list[FiledCrash], results: Results, native: NativeRunner, suspects: Suspects
     ) -> Iterator[str]:
         """Yield the ids of the old bugs that are now reached through a stack on which the base has no such crash."""
         remembered = self._units.results(_NEW_WAYS, self._maker(native.key))
@@ -96,35 +98,37 @@ class Novelty:
     def _maker(self, *more: str) -> str:
         return digest(self._change.base.commit, *more)
 
-    def _shows_on_base(self, entry: Entry, data: bytes, native: Prober | None, harness: Harness | None) -> bool:
+    def _shows_on_base(
+        self, entry: FiledCrash, data: bytes, native: NativeRunner | None, harness: Harness | None
+    ) -> bool:
         driver = (native.build.folder / harness.unit.file).read_bytes() if native and harness else b""
         question = digest(entry.signature, str(entry.access), harness.name if harness else "", driver, data)
         if question in self._units.results(_OLD, self._maker()):
             return True
-        prober: Probing
+        runner: Runner
         try:
             if native and harness:
-                prober, harnesses = self._native_base(native, harness)
+                runner, harnesses = self._native_base(native, harness)
             else:
-                prober = self._runner_base(entry.harness)
-                harnesses = prober.fair
-            trials = [trial for trials in prober.run([data] * tries_for(entry.rate), harnesses) for trial in trials]
+                runner = self._runner_base(entry.harness)
+                harnesses = runner.trusted
+            trials = [trial for trials in runner.run([data] * tries_for(entry.rate), harnesses) for trial in trials]
         except CannotRun:
             return False  # The base does not build, or lacks a function that the driver calls.
-        asserted = [trial for trial in trials if trial.crash and trial.crash.reason is Reason.ASSERTION]
-        trials += map(prober.without_assertions, asserted[:1])
+        asserted = [trial for trial in trials if trial.crash and trial.crash.reason is RejectReason.ASSERTION]
+        trials += map(runner.without_assertions, asserted[:1])
         if shows := any(trial.crash and self._is_same(trial.crash, entry) for trial in trials):
             self._units.save(_OLD, self._maker(), {question: True})
         return shows
 
-    def _is_same(self, crash: Crash, entry: Entry) -> bool:
+    def _is_same(self, crash: Crash, entry: FiledCrash) -> bool:
         """A signature holds the file's name, so the crash in a file that has moved since is known by its function."""
         site = crash.site
         if site and not os.path.lexists(self._context.target.source / site.file):
             return (site.function, crash.kind, crash.access) == (entry.function, entry.kind, entry.access)
         return (crash.signature, crash.access) == (entry.signature, entry.access)
 
-    def _native_base(self, native: Prober, harness: Harness) -> tuple[Prober, list[Harness]]:
+    def _native_base(self, native: NativeRunner, harness: Harness) -> tuple[NativeRunner, list[Harness]]:
         """Return the base's own library, and the harness as it is on the base."""
         if not self._library:
             raise CannotRun("The base does not build.")
@@ -137,19 +141,19 @@ class Novelty:
             same = [harness._replace(origin=Origin.TREE)]
         if not same:
             raise CannotRun("The base lacks this program.")
-        return Prober(build, self._context.recipe, self._sandbox), same
+        return NativeRunner(build, self._context.settings, self._sandbox), same
 
-    def _stage_base(self, language: str) -> RunnerProber:
-        if not (runner := runner_for(self._context.target, language)) or runner.missing:
+    def _stage_base(self, language: str) -> TestcaseRunner:
+        if not (setup := setup_for(self._context.target, language)) or setup.missing:
             raise CannotRun("The runner is gone.")
-        stage = self._context.held.enter_context(staged(self._base, runner, self._sandbox, _quietly))
-        return RunnerProber(runner, stage, self._context.recipe, self._sandbox)
+        stage = self._context.held.enter_context(staged(self._base, setup, self._sandbox, _quietly))
+        return TestcaseRunner(setup, stage, self._context.settings, self._sandbox)
 
     @cached_property
-    def _library(self) -> tuple[Build, list[Unit]] | None:
+    def _library(self) -> tuple[Build, list[CompileUnit]] | None:
         folder = self._base.workspace.root / "build"
         try:
-            library = Builder(self._base, self._context.recipe, self._sandbox, folder, _quietly).library()
+            library = Builder(self._base, self._context.settings, self._sandbox, folder, _quietly).library()
         except CannotRun:
             return None
         return Build(folder, library.manifest), list(library.symbols)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.models.jobs import ModelJob
-from ousast.probe.recipe import load_recipe
-from ousast.probe.runners.detection import is_known_as_c
+from ousast.runners.testcases.detection import is_known_as_c
+from ousast.settings.target import load_settings
 from ousast.source import tree
 from ousast.source.leads.sarif import runs_in
 from ousast.source.polyglot.files import is_code, is_foreign, language_of
@@ -71,16 +71,16 @@ class Plan(NamedTuple):
 
 def tasks_for(target: Target, *, has_sarif: bool) -> dict[str, tuple[str, ...]]:
     """All that this tree has a use for. One that has no code we know goes to the build, which says what it lacks."""
-    recipe = load_recipe(target)
+    settings = load_settings(target)
     code = (path for path, _ in tree.walk(target.source, skips=is_foreign) if is_code(path))
-    paths = [path for path in code if not recipe.excludes(path)]
+    paths = [path for path in code if not settings.excludes(path)]
     own = [path for path in paths if not (tree.is_test(path) or tree.is_vendored(path))] or paths
     others = sum(language_of(path) is not None for path in own)
     has_c = (
         any(path.endswith(tree.SOURCES + tree.HEADERS) for path in own)
         # A tree of fuzz drivers or examples is C too, even if a script lies beside them.
         or sum(path.endswith(tree.SOURCES) for path in paths) >= others > 0
-        or is_known_as_c(target, recipe)
+        or is_known_as_c(target, settings)
     )
     roots = {BUILD} if has_c or not (others or has_sarif) else set()
     roots |= {CANDIDATES} if others or has_sarif else set()

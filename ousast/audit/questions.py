@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ousast.agents import prompts
-from ousast.audit.model_plan import ModelPlan
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
@@ -13,8 +12,9 @@ from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Spend
 from ousast.models.live import LiveClient
 from ousast.models.routing import Routes
-from ousast.plane.run import Run
-from ousast.plane.task import Status, Task
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
+from ousast.runs.task import Task, TaskStatus
 from ousast.workspace import Target
 
 Ask = Callable[[str], str]
@@ -39,17 +39,17 @@ def run_questions(
 ) -> Receipt:
     """The job's name is also that of its prompt. A ceiling or a provider's failure ends `work` where it asks."""
     model_plan = ModelPlan(routes, 1, None).checked(target.source)
-    stop_reason, complaint = str(Status.DONE), None
+    stop_reason, complaint = str(TaskStatus.DONE), None
     # No such Run resumes another, whose spend would count against it. Replies that were paid for are in the cache.
     with Run(target.workspace, uuid.uuid4().hex) as run, model_plan.client(target, run, say) as client:
 
-        def task() -> Status:
+        def task() -> TaskStatus:
             nonlocal stop_reason, complaint
             try:
                 work(lambda text: _answer(client, job, text))
             except (BudgetExhausted, AccountError, ContextOverflow, ProviderError) as error:
                 stop_reason, complaint = "budget" if isinstance(error, BudgetExhausted) else "provider", str(error)
-            return Status.UNFINISHED if complaint else Status.DONE
+            return TaskStatus.UNFINISHED if complaint else TaskStatus.DONE
 
         assert isinstance(client, LiveClient)
         run.execute([Task(job, task, model=model_plan.model.name)], client.cancel)

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
-from ousast.agents.crew import Stop
+from ousast.agents.agent_pool import StopReason
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, PROVE, Plan
-from ousast.board import lead_runs
-from ousast.board.decisions import Decisions
-from ousast.board.leads import Leads, Standing
-from ousast.board.schema import open_board
+from ousast.board import open_board
+from ousast.findings import lead_runs
+from ousast.findings.decisions import Decisions
+from ousast.findings.leads import Leads, Standing
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.plane.task import Status
 from ousast.review.case import Case, Tree, batches
 from ousast.review.funnel import Funnel, FunnelContext
 from ousast.review.gathering import gather
 from ousast.review.hunt import CASES_PER_HUNT
 from ousast.review.proving.prover import HUNTER, Prover, ProverContext
+from ousast.runs.task import TaskStatus
 from ousast.sandbox.local import Sandbox
 from ousast.source.changes import change_since
 from ousast.source.facts import Function
@@ -33,7 +33,7 @@ class ReviewTasks:
         """With --since, the cases outside the change."""
         self._prover: Prover | None = None
         self._funnel: Funnel | None = None
-        self.tasks: dict[str, Callable[[], Status]] = {
+        self.tasks: dict[str, Callable[[], TaskStatus]] = {
             CANDIDATES: self._candidates,
             PROVE: self._prove,
             ModelJob.TRIAGE: self._triage,
@@ -41,14 +41,14 @@ class ReviewTasks:
             **{job: partial(self._hunt, job) for job in PASSES},
         }
 
-    def _candidates(self) -> Status:
+    def _candidates(self) -> TaskStatus:
         context = self._context
         if context.stop.ending.is_set():
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         tree, leads = Tree(context.target), Leads(context.board)
         decided = Decisions(context.target, context.board).standing()
         cases, gone, notes = gather(tree, context.plan.sarif, leads.all(), decided)
-        excluded = {case for case in cases if context.recipe.excludes_function(case.lead.file, case.lead.function)}
+        excluded = {case for case in cases if context.settings.excludes_function(case.lead.file, case.lead.function)}
         # What a review has paid for is kept, in case the setting changes back.
         kept = [case.lead for case in cases if case not in excluded or case.lead.standing is not Standing.UNREVIEWED]
         cases = [case for case in cases if case not in excluded]
@@ -67,17 +67,17 @@ class ReviewTasks:
         context.say(f"Candidates for review: {len(self._cases)}")
         if PROVE not in context.plan.tasks:
             self._open_funnel(self._prover)
-        return Status.DONE
+        return TaskStatus.DONE
 
-    def _prove(self) -> Status:
+    def _prove(self) -> TaskStatus:
         if not self._prover:
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         is_done = self._prover.try_markers(self._cases)
         self._context.details += self._prover.notes
         if self._others:  # A change can open a sink from afar, and trying costs nothing.
             self._prover.try_markers(self._others)
         self._open_funnel(self._prover)
-        return Status.DONE if is_done else Status.UNFINISHED
+        return TaskStatus.DONE if is_done else TaskStatus.UNFINISHED
 
     def _open_funnel(self, prover: Prover) -> None:
         context = self._context
@@ -91,7 +91,7 @@ class ReviewTasks:
                 for case in self._cases
                 if not (case in proven or case.lead.id in decided or (can_run and case.lead.needs_sanitizer))
             ]
-            threat, threads = context.recipe.threat, context.model_plan.agents
+            threat, threads = context.settings.threat, context.model_plan.agents
             paid = FunnelContext(
                 context.client, context.run.id, threads, threat, context.stop.ending, context.say, prover
             )
@@ -102,27 +102,27 @@ class ReviewTasks:
         prover.record()
         lead_runs.save(self._context.target, prover.lead_runs([*self._cases, *self._others]))
 
-    def _triage(self) -> Status:
-        return self._ended(self._funnel.triage()) if self._funnel else Status.UNFINISHED
+    def _triage(self) -> TaskStatus:
+        return self._ended(self._funnel.triage()) if self._funnel else TaskStatus.UNFINISHED
 
-    def _score(self) -> Status:
+    def _score(self) -> TaskStatus:
         scorer = self._context.model_plan and self._context.model_plan.scorer
-        return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else Status.UNFINISHED
+        return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else TaskStatus.UNFINISHED
 
-    def _hunt(self, job: ModelJob) -> Status:
+    def _hunt(self, job: ModelJob) -> TaskStatus:
         if not (self._funnel and self._prover):
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         if BUILD not in self._context.plan.tasks:
             self._context.stage = "reviewing"
         status = self._ended(self._funnel.hunt(job, partial(self._context.run.more_may_come, job)))
         self._record(self._prover)
-        return Status.UNFINISHED if status is Status.DONE and self._funnel.is_waiting_for(job) else status
+        return TaskStatus.UNFINISHED if status is TaskStatus.DONE and self._funnel.is_waiting_for(job) else status
 
-    def _ended(self, stop: Stop | None) -> Status:
+    def _ended(self, stop: StopReason | None) -> TaskStatus:
         if stop is None:
-            return Status.DONE
+            return TaskStatus.DONE
         self._context.stop_reasons.append(stop)
-        return Status.FAILED if stop is Stop.PROVIDER else Status.UNFINISHED
+        return TaskStatus.FAILED if stop is StopReason.PROVIDER else TaskStatus.UNFINISHED
 
 
 def _is_in(case: Case, changed: set[Function]) -> bool:

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.agents.backends import selection
-from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
-from ousast.audit.model_plan import ModelPlan
 from ousast.audit.plan import CANDIDATES, ORDERS, Plan, sarif_files
-from ousast.board.strategies import strategy_named
+from ousast.cards.strategy import strategy_named
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Assignment, capped, serving, strong_name
-from ousast.plane.task import check_order
-from ousast.settings import Table, suggestion, toml_lines
+from ousast.runs.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_agents, seconds
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.task import check_order
+from ousast.settings.table import Table, suggestion, toml_lines
 from ousast.workspace import Target
 
 _SETTINGS = ("target", "settings", "wall", "model", "backend", "agents", "iterations", "strategy", "since", "sarif")
@@ -83,9 +83,9 @@ class RunFile(NamedTuple):
                 raise root.table("tasks").error(name, "calls no model, so it takes none, and its budget is zero.")
         agents = root.require("agents", int) if "agents" in root.values else DEFAULT_AGENTS
         with root.blaming("agents"):
-            check_crew(agents, None)
+            check_agents(agents, None)
         with root.blaming("iterations"):
-            check_crew(agents, iterations := root.get("iterations", int))
+            check_agents(agents, iterations := root.get("iterations", int))
         with root.blaming("strategy"):
             strategy = strategy_named(root.get("strategy", str))
         ceiling, backend = self.ceiling, root.get("backend", str)

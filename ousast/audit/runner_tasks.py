@@ -7,27 +7,27 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
-from ousast.agents import crew
+from ousast.agents import agent_pool
 from ousast.agents.replaying import replay_agents
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
-from ousast.board.dealing.entries import EntryDealer
-from ousast.board.probes import Request
-from ousast.board.runner_probes import FUZZER, RunnerProbes, open_runner_probes
-from ousast.board.strategies import Strategy
-from ousast.board.triage import Finder
-from ousast.board.verdict import Outcome
+from ousast.cards.strategies.entries import EntryDealer
+from ousast.cards.strategy import Strategy
 from ousast.errors import BuildFailed, Cancelled, CannotRun
+from ousast.findings.confirm import Finder
+from ousast.findings.probes import ProbeRequest
+from ousast.findings.runner_probes import FUZZER, RunnerProbes, open_runner_probes
+from ousast.findings.verdict import VerdictKind
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
-from ousast.plane.task import Status
-from ousast.probe.measured import Measured
-from ousast.probe.recipe import Language
-from ousast.probe.runners import advice
-from ousast.probe.runners.fuzzing import Fuzzer, fuzzer_for
-from ousast.probe.runners.lines import LineLog
 from ousast.report.state import HarnessState
+from ousast.runners.measured import Measured
+from ousast.runners.testcases import advice
+from ousast.runners.testcases.fuzzing import Fuzzer, fuzzer_for
+from ousast.runners.testcases.lines import LineLog
+from ousast.runs.task import TaskStatus
 from ousast.sandbox.parallel import in_parallel
+from ousast.settings.target import Language
 from ousast.source.caps import harmless
 from ousast.source.index import Index
 from ousast.workspace import Target
@@ -47,7 +47,7 @@ class RunnerTasks:
         self._first_round = threading.Event()
         self._executions = Counter[str]()
         self._probes: RunnerProbes | None = None
-        self.tasks: dict[str, Callable[[], Status]] = {
+        self.tasks: dict[str, Callable[[], TaskStatus]] = {
             BUILD: self._build,
             FUZZ: self._fuzz,
             ModelJob.AGENTS: self._agents,
@@ -61,7 +61,7 @@ class RunnerTasks:
         self._ending.set()
         self._fuzzing_sandbox.cancel()
 
-    def _build(self) -> Status:
+    def _build(self) -> TaskStatus:
         context = self._context
         context.stage = "building"
         try:
@@ -71,27 +71,27 @@ class RunnerTasks:
             if CANDIDATES not in context.plan.tasks:
                 raise
             context.runner_gaps.append(f"No testcase was run: {_with_remedy(error, context.target)}")
-            return Status.FAILED
-        context.measurers.append(partial(self._measured, LineLog(self._probes.prober.stage)))
-        return Status.DONE
+            return TaskStatus.FAILED
+        context.measurers.append(partial(self._measured, LineLog(self._probes.runner.stage)))
+        return TaskStatus.DONE
 
     def _measured(self, log: LineLog) -> Measured:
         with closing(Index(self._context.target)) as index:
             return log.measured(index.functions)
 
-    def _fuzz(self) -> Status:
+    def _fuzz(self) -> TaskStatus:
         context = self._context
         try:
-            if not (self._probes and (make := fuzzer_for(self._probes.prober.runner))):
-                return Status.UNFINISHED
-            return self._fuzz_with(self._probes, make(self._probes.prober, self._fuzzing_sandbox))
+            if not (self._probes and (make := fuzzer_for(self._probes.runner.setup))):
+                return TaskStatus.UNFINISHED
+            return self._fuzz_with(self._probes, make(self._probes.runner, self._fuzzing_sandbox))
         except CannotRun as error:
             context.runner_gaps.append(f"Nothing was fuzzed: {_with_remedy(error, context.target)}")
-            return Status.FAILED
+            return TaskStatus.FAILED
         finally:
             self._first_round.set()
 
-    def _fuzz_with(self, probes: RunnerProbes, fuzzer: Fuzzer) -> Status:
+    def _fuzz_with(self, probes: RunnerProbes, fuzzer: Fuzzer) -> TaskStatus:
         """It is done only if each entry point has had a stint."""
         context, entries = self._context, None
         context.stage = "fuzzing"
@@ -105,22 +105,22 @@ class RunnerTasks:
             left = f"{len(untried)} of the functions had been fuzzed" if untried else "the fuzzers were built"
             context.notes.append(f"Time ran out before {left}. Raise --wall.")
         if fuzzer.gaps:
-            return Status.FAILED
-        return Status.UNFINISHED if entries is None or untried or context.stop.interrupted else Status.DONE
+            return TaskStatus.FAILED
+        return TaskStatus.UNFINISHED if entries is None or untried or context.stop.interrupted else TaskStatus.DONE
 
     def _fuzz_while_it_pays(self, probes: RunnerProbes, fuzzer: Fuzzer, entries: list[str]) -> None:
         """An entry point gets twice the time for as long as its last stint reached new code."""
         context, seconds = self._context, _FIRST_STINT_SECONDS
-        request = Request(Finder(FUZZER, context.run.id), confirm=True)
+        request = ProbeRequest(Finder(FUZZER, context.run.id), confirm=True)
 
         def still_pays(entry: str) -> bool:
             if (left := context.stop.started + context.stop.wall - time.monotonic() - _SECONDS_TO_MEASURE) < 1:
-                context.stop_reasons.append(crew.Stop.WALL)
+                context.stop_reasons.append(agent_pool.StopReason.WALL)
                 return False
             stint = fuzzer.run(entry, int(min(seconds, left)))
             self._executions[entry] += stint.executions
             for verdict in probes.probe(stint.suspects, request):
-                if verdict.verdict is Outcome.ERROR:
+                if verdict.verdict is VerdictKind.ERROR:
                     fuzzer.note_unconfirmed(entry, str(verdict.reason))
             return stint.has_grown
 
@@ -129,29 +129,29 @@ class RunnerTasks:
             seconds = min(2 * seconds, _LONGEST_STINT_SECONDS)
             self._first_round.set()
 
-    def _agents(self) -> Status:
+    def _agents(self) -> TaskStatus:
         context, probes = self._context, self._probes
         if not (probes and context.model_plan and context.client):
-            return Status.UNFINISHED
+            return TaskStatus.UNFINISHED
         if isinstance(context.client, ReplayClient):
             replay_agents(probes, context.client, context.run.id, self._ending)
-            return Status.DONE
+            return TaskStatus.DONE
         if FUZZ in context.plan.tasks:
             self._first_round.wait()  # Shallow bugs never cost a token.
         model_plan, stop = context.model_plan, context.stop
         if model_plan.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
             context.notes.append(f"A runner has no {model_plan.strategy} cards, only `boundary` and `sarif` ones.")
-        if not probes.prober.runner.has_oracles:
+        if not probes.runner.setup.has_oracles:
             context.notes.append(
                 f"The lines that agents' testcases run are not measured by the {self._language} runner."
             )
         context.stage = "agents at work"
         dealer = EntryDealer(probes, context.changed)
-        team = crew.Crew(
+        team = agent_pool.AgentPool(
             probes, dealer, context.client, context.run, self._ending, context.say, stop.abort, lambda: False
         )
         reason = team.work(model_plan.agents, model_plan.iterations, model_plan.strategy)
-        if model_plan.iterations or reason is not crew.Stop.ITERATIONS:
+        if model_plan.iterations or reason is not agent_pool.StopReason.ITERATIONS:
             context.stop_reasons.append(reason)
         if model_plan.iterations:
             self._wind_down()

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
-from ousast.audit.asking import gate
-from ousast.audit.asking.deciding import UNDER_TOKENS, Judgment, decide, deciding_routes
-from ousast.audit.asking.digests import named_items
-from ousast.audit.asking.gate import Mode
-from ousast.board.results import Results
-from ousast.board.schema import open_board
+from ousast.audit.ask import gate
+from ousast.audit.ask.deciding import UNDER_TOKENS, Judgment, decide, deciding_routes
+from ousast.audit.ask.digests import named_items
+from ousast.audit.ask.gate import Mode
+from ousast.board import open_board
 from ousast.cli.audit import audit
 from ousast.cli.fix import fix
 from ousast.cli.options import ConfigOption, JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
@@ -18,6 +17,7 @@ from ousast.cli.output import show, warn
 from ousast.cli.questions import bill, check_question, exit_status
 from ousast.cli.targets import target_to_show
 from ousast.errors import UsageError
+from ousast.findings.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.workspace import Target

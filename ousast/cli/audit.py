@@ -8,12 +8,10 @@ from typing import Annotated, Literal
 from ousast.agents.backends import selection
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import forecast
-from ousast.audit.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_crew, seconds
-from ousast.audit.model_plan import ModelPlan, find_recording
 from ousast.audit.plan import FUZZ, Plan, sarif_files, tasks_for
 from ousast.audit.run_file import RunFile
 from ousast.audit.runner_plan import with_runner
-from ousast.board.strategies import strategy_named
+from ousast.cards.strategy import strategy_named
 from ousast.cli.options import (
     CallsOption,
     ConfigOption,
@@ -29,13 +27,15 @@ from ousast.cli.options import (
 from ousast.cli.output import show, warn
 from ousast.cli.targets import warn_of_unheeded_dismissals, with_settings
 from ousast.errors import UsageError
+from ousast.learn.scoring import open_scorer
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import has_cheaper_tier, route
 from ousast.report.gate import verdict
 from ousast.report.summary import summary
-from ousast.review.learn.scoring import open_scorer
+from ousast.runs.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_agents, seconds
+from ousast.runs.model_plan import ModelPlan, find_recording
 from ousast.workspace import Target, find_target
 
 FailOnOption = Annotated[
@@ -77,7 +77,7 @@ def audit(
 ) -> int:
     """Fuzz C and C++ under sanitizers, list leads in other languages, and set a model on what is left."""
     length = seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or DEFAULT_WALL)
-    check_crew(agents, iterations)
+    check_agents(agents, iterations)
     if iterations and wall is None and not (model or backend is not None or replay):
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
     if run and not replay:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from ousast.cli.options import JsonOption, WorkspaceOption
 from ousast.cli.output import show
-from ousast.plane import cost as spend
 from ousast.report.cost import cost_text
+from ousast.runs import cost as spend
 from ousast.workspace import find_workspace
 
 

@@ -15,7 +15,7 @@ from ousast.models.config import load_config
 from ousast.sandbox.local import Sandbox
 
 
-class Check(NamedTuple):
+class Diagnostic(NamedTuple):
     name: str
     ok: bool
     detail: str
@@ -42,11 +42,11 @@ def doctor(*, config: ConfigOption = None, sandbox: SandboxOption = "bubblewrap"
     return 0 if healthy else CannotRun.exit_status
 
 
-def _check(name: str, attempt: Callable[[], str]) -> Check:
+def _check(name: str, attempt: Callable[[], str]) -> Diagnostic:
     try:
-        return Check(name, True, attempt())
+        return Diagnostic(name, True, attempt())
     except OusastError as error:
-        return Check(name, False, str(error))
+        return Diagnostic(name, False, str(error))
 
 
 def _try_config(path: Path | None) -> str:

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.driver_admission import LARGEST_DRIVER, DriverAdmission
-from ousast.board.native_probes import open_native_probes
+from ousast.cards.driver_admission import LARGEST_DRIVER, DriverAdmission
 from ousast.cli.options import SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines, warn
 from ousast.cli.targets import target_to_run
+from ousast.findings.native_probes import open_native_probes
 from ousast.intake import opened
 from ousast.sandbox.local import Sandbox
 

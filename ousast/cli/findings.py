@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.committed import committed_decisions, dismissal_of
-from ousast.board.decisions import Decision, Decisions
-from ousast.board.results import Item, Results
-from ousast.board.schema import open_board
+from ousast.board import open_board
 from ousast.cli.options import JsonOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines, show, warn
 from ousast.cli.targets import target_to_show, warn_of_unheeded_dismissals
 from ousast.errors import UsageError
-from ousast.probe.dismissals import LONGEST_WHY, Dismissal
-from ousast.probe.recipe import load_recipe
+from ousast.findings.committed import committed_decisions, dismissal_of
+from ousast.findings.decisions import Decision, Decisions
+from ousast.findings.results import Item, Results
 from ousast.report.findings import findings_text
+from ousast.settings.dismissals import LONGEST_WHY, Dismissal
+from ousast.settings.target import load_settings
 from ousast.storage import Database
 from ousast.workspace import NamedSettings, Target
 
@@ -106,7 +106,7 @@ def _append(dismissal: Dismissal, file: Path, target: Target) -> None:
         raise UsageError(f"{file} is not a regular file, so nothing can be added to it.")
     before = target.settings.text if target.settings and file.exists() else ""
     addition = f"\n{dismissal.as_toml}" if before else dismissal.as_toml
-    load_recipe(target._replace(settings=NamedSettings(file, before + addition)))  # The file must stay valid.
+    load_settings(target._replace(settings=NamedSettings(file, before + addition)))  # The file must stay valid.
     try:
         with file.open("a", encoding="utf-8") as stream:
             stream.write(addition)

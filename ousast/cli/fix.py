@@ -4,13 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from ousast.audit.fixing.attempts import Fate
-from ousast.audit.fixing.branching import JOBS, Result, write_fix
-from ousast.audit.fixing.checks import Outcome
-from ousast.audit.fixing.finding import Finding
-from ousast.audit.fixing.gates import Candidate, Gates, open_gates
-from ousast.audit.fixing.patch import read_patch
-from ousast.audit.model_plan import ModelPlan
 from ousast.cli.options import (
     ConfigOption,
     JsonOption,
@@ -24,10 +17,17 @@ from ousast.cli.options import (
 from ousast.cli.output import show, warn
 from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun, UsageError
+from ousast.fix.attempts import AttemptResult
+from ousast.fix.branching import JOBS, FixResult, write_fix
+from ousast.fix.checks import CheckResult
+from ousast.fix.finding import Finding
+from ousast.fix.gates import Gates, PatchUnderTest, open_gates
+from ousast.fix.patch import read_patch
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
 from ousast.report.table import spent_dollars
+from ousast.runs.model_plan import ModelPlan
 from ousast.sandbox.local import Sandbox
 
 MOST_BRANCHES = 16
@@ -67,7 +67,7 @@ def fix(
 
 
 def _check(gates: Gates, text: bytes, json: bool) -> int:
-    item, candidate = gates.finding.item, Candidate(gates, text)
+    item, candidate = gates.finding.item, PatchUnderTest(gates, text)
     candidate.run_gates()
     checks, failure = [check._asdict() for check in candidate.checks], candidate.failure
     verdict = f"The patch fails at `{failure.gate}`." if failure else f"The patch {_passes(checks)}"
@@ -93,14 +93,16 @@ def _write(gates: Gates, model_plan: ModelPlan, branches: int, json: bool) -> in
     show(lambda: record, lambda: [f"{item.id} {item.title}", *_result_lines(result)], json=json)
     if result.patch or result.stop_reason == "budget":
         return 0
-    return _FAILED if any(attempt.fate is Fate.REFUTED for attempt in result.attempts) else CannotRun.exit_status
+    return (
+        _FAILED if any(attempt.fate is AttemptResult.REFUTED for attempt in result.attempts) else CannotRun.exit_status
+    )
 
 
-def _result_lines(result: Result) -> Iterator[str]:
+def _result_lines(result: FixResult) -> Iterator[str]:
     for attempt in result.attempts:
-        yield f"Branch {attempt.branch}: {attempt.fate}" + f". {attempt.why}" * (attempt.fate is Fate.ABORTED)
+        yield f"Branch {attempt.branch}: {attempt.fate}" + f". {attempt.why}" * (attempt.fate is AttemptResult.ABORTED)
         yield from _check_lines(attempt.checks)
-    if best := next((attempt for attempt in result.attempts if attempt.fate is Fate.CHOSEN), None):
+    if best := next((attempt for attempt in result.attempts if attempt.fate is AttemptResult.CHOSEN), None):
         yield f"The fix {_passes(best.checks)} Read it, then run `git apply` on {result.patch}"
     else:
         yield "No fix was chosen." + " The budget ended first." * (result.stop_reason == "budget")
@@ -116,5 +118,5 @@ def _check_lines(checks: Sequence[Mapping[str, str]]) -> Iterator[str]:
 
 
 def _passes(checks: Sequence[Mapping[str, str]]) -> str:
-    skipped = ", ".join(check["gate"] for check in checks if check["outcome"] == Outcome.NOT_RUN)
+    skipped = ", ".join(check["gate"] for check in checks if check["outcome"] == CheckResult.NOT_RUN)
     return f"passes the gates that could run. Not checked: {skipped}." if skipped else "passes every gate."

@@ -4,8 +4,8 @@ from ousast.cli.options import SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun
-from ousast.probe.runners.detection import languages_in
-from ousast.probe.runners.installing import install as fetch
+from ousast.runners.testcases.detection import languages_in
+from ousast.runners.testcases.installing import install as fetch
 
 
 def install(*, target: TargetOption = None, settings: SettingsOption = None, workspace: WorkspaceOption = None) -> int:

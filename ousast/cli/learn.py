@@ -22,20 +22,20 @@ from ousast.cli.options import (
 from ousast.cli.output import show, warn
 from ousast.errors import CannotRun, UsageError
 from ousast.intake import LABELS
+from ousast.learn import minilm
+from ousast.learn.collecting import Collector
+from ousast.learn.evaluating import Arm, Evaluation
+from ousast.learn.families import family_of
+from ousast.learn.store import Store
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import MOST_CONTRASTS, Config, load_config
-from ousast.plane.task import Status
 from ousast.report.learning import compiled_lines, evaluation_lines, program_line
 from ousast.report.table import aligned, spent_dollars
-from ousast.review.learn import minilm
-from ousast.review.learn.collecting import Collector
-from ousast.review.learn.evaluating import Arm, Evaluation
-from ousast.review.learn.families import family_of
-from ousast.review.learn.store import Store
+from ousast.runs.task import TaskStatus
 from ousast.workspace import find_target, find_workspace
 
 if TYPE_CHECKING:
-    from ousast.audit.learning import Learning, Outcome
+    from ousast.audit.learning import Learning, LearningResult
 
 ModelOption = Annotated[str | None, "A model from the config, or a well-known id. The cheap tier answers, if set."]
 ReplayOption = Annotated[bool, "Use only cached replies and embeddings: no key, no spend. Stops on a miss."]
@@ -226,13 +226,13 @@ def _show(record: Mapping[str, object], lines: list[str], json: bool) -> int:
     return 0
 
 
-def _show_run(outcome: "Outcome[Any]", result: Mapping[str, object], lines: list[str], json: bool) -> int:
+def _show_run(outcome: "LearningResult[Any]", result: Mapping[str, object], lines: list[str], json: bool) -> int:
     spend = outcome.spend
     ending = [
         f"Retrieval by {outcome.similarity}.",
         f"Run {outcome.run} {outcome.status}: {spend.calls:,} calls, {spent_dollars(spend)}",
     ]
-    if outcome.status is Status.UNFINISHED:
+    if outcome.status is TaskStatus.UNFINISHED:
         ending.append(outcome.complaint)
     if outcome.stop_reason == "budget":
         ending.append("Run the same command with a higher ceiling to go on. What was paid for is kept.")
@@ -242,10 +242,10 @@ def _show_run(outcome: "Outcome[Any]", result: Mapping[str, object], lines: list
         lines + ending,
         json,
     )
-    return 0 if outcome.stop_reason in (Status.DONE, "budget") else CannotRun.exit_status
+    return 0 if outcome.stop_reason in (TaskStatus.DONE, "budget") else CannotRun.exit_status
 
 
-def _show_evaluation(outcome: "Outcome[Evaluation]", json: bool) -> int:
-    result, is_partial = outcome.result, outcome.status is Status.UNFINISHED
+def _show_evaluation(outcome: "LearningResult[Evaluation]", json: bool) -> int:
+    result, is_partial = outcome.result, outcome.status is TaskStatus.UNFINISHED
     lines = [*evaluation_lines(result, is_partial=is_partial)]
     return _show_run(outcome, {"partial": is_partial, **result}, lines, json)

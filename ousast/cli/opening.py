@@ -2,8 +2,8 @@
 
 from contextlib import AbstractContextManager
 
-from ousast.board.probes import ProbeService, open_probes
 from ousast.cli.output import warn
+from ousast.findings.probes import ProbeService, open_probes
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from ousast.cli.options import WorkspaceOption
 from ousast.cli.output import show
-from ousast.plane.attribution import attribution
 from ousast.report.attribution import render
+from ousast.runs.attribution import attribution
 from ousast.workspace import find_workspace
 
 

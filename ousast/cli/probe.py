@@ -4,11 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from ousast.board.closing import Closings
-from ousast.board.manual_claims import at_work
-from ousast.board.probes import ProbeService, Request
-from ousast.board.triage import Finder
-from ousast.board.verdict import Outcome, Verdict
+from ousast.cards.closing import Closings
+from ousast.cards.manual_claims import at_work
 from ousast.cli.opening import probes_for
 from ousast.cli.options import (
     DEFAULT_AGENT,
@@ -22,9 +19,12 @@ from ousast.cli.options import (
 from ousast.cli.output import print_json, print_lines
 from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun, UsageError
+from ousast.findings.confirm import Finder
+from ousast.findings.probes import ProbeRequest, ProbeService
+from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE, read_bytes
-from ousast.probe.recipe import Language
-from ousast.probe.runners.detection import language_of_scripts, languages_in
+from ousast.runners.testcases.detection import language_of_scripts, languages_in
+from ousast.settings.target import Language
 
 _SHOWN_FRAMES = 6
 _FILES_AT_ONCE = 32
@@ -47,20 +47,24 @@ def probe(
     for path in testcases:
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
-    outcomes: set[Outcome] = set()
+    outcomes: set[VerdictKind] = set()
     chosen = target_to_run(target, workspace, settings)
     named = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
     language = named if harness else language_of_scripts(chosen, testcases)
     with probes_for(chosen, sandbox, language=language) as probes, at_work(probes, agent) as card:
-        request = Request(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card)
+        request = ProbeRequest(
+            Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card
+        )
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             outcomes |= _try(probes, testcases[start : start + _FILES_AT_ONCE], request, agent, json)
-    if Outcome.CRASH in outcomes:
+    if VerdictKind.CRASH in outcomes:
         return 1
-    return CannotRun.exit_status if Outcome.ERROR in outcomes else 0
+    return CannotRun.exit_status if VerdictKind.ERROR in outcomes else 0
 
 
-def _try(probes: ProbeService, paths: Sequence[Path], request: Request, agent: str, json: bool) -> set[Outcome]:
+def _try(
+    probes: ProbeService, paths: Sequence[Path], request: ProbeRequest, agent: str, json: bool
+) -> set[VerdictKind]:
     known = probes.crashes.finding_ids()
     verdicts = probes.probe([read_bytes(path, TESTCASE) for path in paths], request)
     for path, verdict in zip(paths, verdicts, strict=True):
@@ -68,7 +72,7 @@ def _try(probes: ProbeService, paths: Sequence[Path], request: Request, agent: s
             print_json({"testcase": path, **verdict._asdict()})
         else:
             print_lines(_lines(path, verdict, is_known=verdict.signature in known))
-        if request.confirm and verdict.verdict is Outcome.CRASH:
+        if request.confirm and verdict.verdict is VerdictKind.CRASH:
             card = Closings(probes.board).credit(agent, probes.crashes.get(str(verdict.signature)), verdict.frames)
             if card and not json:
                 print_lines([f"  closes card {card.id}"])
@@ -81,5 +85,5 @@ def _lines(path: Path, verdict: Verdict, *, is_known: bool) -> Iterator[str]:
         yield f"  new edges: {verdict.new_edges} (that no earlier input had reached)"
     if verdict.bundle:
         yield f"  {'already ' * is_known}filed in {verdict.bundle}"
-    elif verdict.verdict is Outcome.CRASH:
+    elif verdict.verdict is VerdictKind.CRASH:
         yield "  not filed yet: add --confirm"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated
 
-from ousast.board.unreached import unreached
+from ousast.cards.unreached import unreached
 from ousast.cli.options import JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
 from ousast.cli.targets import target_to_run

@@ -4,17 +4,17 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from ousast.board.decisions import Decisions
-from ousast.board.schema import open_board
+from ousast.board import open_board
 from ousast.cli.options import SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.targets import target_to_show
 from ousast.errors import UsageError
-from ousast.plane.registry import find_run
+from ousast.findings.decisions import Decisions
 from ousast.report.journal import Journal
+from ousast.report.latest_run import LatestRun
 from ousast.report.markdown import markdown, markdown_of
-from ousast.report.night import Night
 from ousast.report.page import page
 from ousast.report.sarif import sarif
+from ousast.runs.registry import find_run
 from ousast.workspace import find_target, find_workspace
 
 _FORMATS = {"html": page, "sarif": sarif, "md": markdown}
@@ -41,7 +41,7 @@ def report(
         raise UsageError(f"The run {run} was an audit of `{audited}`, not of `{chosen.name}`.")
     board = open_board(chosen)
     Decisions(chosen, board).check()
-    night = Night.load(chosen, board, run)
+    night = LatestRun.load(chosen, board, run)
     text = _FORMATS[format](night) if id is None else markdown_of(night.results.find(id), night.results)
     if output is None:
         sys.stdout.buffer.write(text.encode())

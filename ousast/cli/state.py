@@ -3,12 +3,12 @@
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from ousast.board import manual_claims
-from ousast.board.briefing import briefing
-from ousast.board.cards import Cards
-from ousast.board.recent import recent
-from ousast.board.schema import open_board
-from ousast.board.strategies import strategy_named
+from ousast.board import open_board
+from ousast.cards import manual_claims
+from ousast.cards.briefing import briefing
+from ousast.cards.cards import Cards
+from ousast.cards.recent import recent
+from ousast.cards.strategy import strategy_named
 from ousast.cli.options import (
     DEFAULT_AGENT,
     AgentOption,
@@ -23,7 +23,7 @@ from ousast.cli.output import print_json, print_lines
 from ousast.workspace import find_target
 
 if TYPE_CHECKING:
-    from ousast.board.probes import ProbeService
+    from ousast.findings.probes import ProbeService
 
 
 def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:

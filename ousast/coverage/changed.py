@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ousast.coverage.figures import Counts, FunctionCoverage, by_function, total
 from ousast.coverage.obstacles import ADD_A_DRIVER, Obstacle, some_of
 from ousast.coverage.product import ProductFile
-from ousast.probe.measured import FileLines
+from ousast.runners.measured import FileLines
 
 if TYPE_CHECKING:
     from ousast.source.changes import Change

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ousast.coverage.native import lines_in
 from ousast.coverage.product import NATIVE, ProductFile
-from ousast.probe.measured import FileLines
+from ousast.runners.measured import FileLines
 from ousast.source.facts import Function
 from ousast.source.polyglot.model import MODULE_CODE
 

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from ousast.coverage.product import ProductFile
-from ousast.probe.build.compiler import Compiler, language_driver, sanitizer_flags
-from ousast.probe.build.manifest import DRIVERS, TREE, Build, Harness, Unit, Variant
-from ousast.probe.coverage import Coverage, edge_numbers
-from ousast.probe.drivers.preprocessed import stretches
-from ousast.probe.prober import Prober
+from ousast.runners.native.build.compiler import Compiler, language_driver, sanitizer_flags
+from ousast.runners.native.build.manifest import DRIVERS, TREE, Build, CompileUnit, Harness, Variant
+from ousast.runners.native.drivers.preprocessed import stretches
+from ousast.runners.native.edges import EdgeCoverage, edge_numbers
+from ousast.runners.native.runner import NativeRunner
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.facts import Function
@@ -31,7 +31,7 @@ def compiled_lines(build: Build, sandbox: Sandbox) -> dict[str, list[int]]:
         compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, sandbox)
         lines: dict[str, set[int]] = defaultdict(set)
 
-        def add(unit: Unit) -> None:
+        def add(unit: CompileUnit) -> None:
             for file, first, text in stretches(_preprocessed(unit, compiler), only_under=TREE):
                 lines[file.removeprefix(TREE)].update([at for at, line in enumerate(text, first) if line.strip()])
 
@@ -41,10 +41,10 @@ def compiled_lines(build: Build, sandbox: Sandbox) -> dict[str, list[int]]:
     return stored
 
 
-def _distinct_units(build: Build) -> list[Unit]:
+def _distinct_units(build: Build) -> list[CompileUnit]:
     """Of the drivers that include the same headers with the same flags, one is enough."""
 
-    def essence(unit: Unit) -> object:
+    def essence(unit: CompileUnit) -> object:
         if not unit.file.startswith(DRIVERS):
             return unit
         includes = re.findall(rb"(?m)^#include.*", (build.folder / unit.file).read_bytes())
@@ -56,7 +56,7 @@ def _distinct_units(build: Build) -> list[Unit]:
     return list({essence(unit): unit for unit in units}.values())
 
 
-def _preprocessed(unit: Unit, compiler: Compiler) -> bytes:
+def _preprocessed(unit: CompileUnit, compiler: Compiler) -> bytes:
     flags = (*sanitizer_flags(compiler.sanitizers), *unit.flags)
     command = [language_driver(unit.is_cpp), "-E", "-w", *flags, unit.file, "-o", "text"]
     with compiler.sandbox.run(compiler.job(command)) as result:
@@ -69,7 +69,7 @@ def lines_on_this_platform(file: ProductFile, compiled: Sequence[int]) -> list[i
     return sorted(set(file.lines).difference(*dropped))
 
 
-def blocks_of(harnesses: Iterable[Harness], prober: Prober, coverage: Coverage) -> Blocks:
+def blocks_of(harnesses: Iterable[Harness], runner: NativeRunner, coverage: EdgeCoverage) -> Blocks:
     """Return the blocks in the binaries of these harnesses, and which of them the harnesses have hit."""
     hits: dict[str, int] = defaultdict(int)
     for harness in (fuzzed := [one for one in harnesses if coverage.edges(one)]):
@@ -77,7 +77,7 @@ def blocks_of(harnesses: Iterable[Harness], prober: Prober, coverage: Coverage) 
     blocks: dict[str, dict[int, bool]] = defaultdict(dict)
     for binary, harness in {one.binary: one for one in fuzzed}.items():
         hit = set(edge_numbers(hits[binary]))
-        for edge, place in enumerate(prober.edges(harness)):
+        for edge, place in enumerate(runner.edges(harness)):
             if place and place.line:
                 starts = blocks[place.file]
                 starts[place.line] = edge in hit or starts.get(place.line, False)

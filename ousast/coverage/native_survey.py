@@ -5,17 +5,17 @@ import re
 from contextlib import closing
 from typing import NamedTuple
 
-from ousast.board.native_probes import NativeProbes
 from ousast.coverage import obstacles
 from ousast.coverage.figures import by_function
 from ousast.coverage.native import blocks_of, compiled_lines, lines_on_this_platform, lines_run
 from ousast.coverage.obstacles import Obstacle
 from ousast.coverage.product import NATIVE, Product
 from ousast.coverage.stuck import StuckHarnesses
-from ousast.probe.build.loose import is_for_other_platform
-from ousast.probe.build.manifest import TREE, Manifest, Origin
-from ousast.probe.measured import FileLines, Measured
-from ousast.probe.prober import Prober
+from ousast.findings.native_probes import NativeProbes
+from ousast.runners.measured import FileLines, Measured
+from ousast.runners.native.build.loose import is_for_other_platform
+from ousast.runners.native.build.manifest import TREE, Manifest, Origin
+from ousast.runners.native.runner import NativeRunner
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
 from ousast.source.survey import Survey
@@ -47,14 +47,14 @@ class NativeSurvey(NamedTuple):
 
 def survey(product: Product, probes: NativeProbes, sandbox: Sandbox, *, was_fuzzed: bool) -> NativeSurvey:
     """`sandbox` must still take jobs, as those of the audit may not."""
-    build = probes.prober.build
-    prober = Prober(build, probes.prober.recipe, sandbox)
-    prober.harnesses = probes.prober.harnesses
+    build = probes.runner.build
+    runner = NativeRunner(build, probes.runner.settings, sandbox)
+    runner.harnesses = probes.runner.harnesses
     files = {path: file for path, file in product.files.items() if file.language == NATIVE}
-    own_drivers = (one.unit.file.removeprefix(TREE) for one in prober.harnesses if one.origin is Origin.TREE)
+    own_drivers = (one.unit.file.removeprefix(TREE) for one in runner.harnesses if one.origin is Origin.TREE)
     drivers = sorted(files.keys() & own_drivers) if build.manifest.library else []
     files = {path: file for path, file in files.items() if path not in drivers}
-    compiled, blocks = compiled_lines(build, sandbox), blocks_of(prober.harnesses, prober, probes.coverage)
+    compiled, blocks = compiled_lines(build, sandbox), blocks_of(runner.harnesses, runner, probes.coverage)
     measured = {}
     for path in files.keys() & (compiled.keys() | blocks.keys()):
         lines = lines_on_this_platform(files[path], compiled[path]) if path in compiled else files[path].lines
@@ -65,7 +65,7 @@ def survey(product: Product, probes: NativeProbes, sandbox: Sandbox, *, was_fuzz
         elsewhere = [path for path in absent if _is_for_elsewhere(path, build.manifest, included)]
         sizes = {path: len(files[path].lines) for path in set(absent).difference(elsewhere)}
         functions = [one for path, lines in measured.items() for one in by_function(files[path], lines)]
-        harnesses = StuckHarnesses(probes, prober, index, measured, functions)
+        harnesses = StuckHarnesses(probes, runner, index, measured, functions)
         found = list(obstacles.unbuilt(build.manifest, sizes, files, harnesses.lines_behind))
         found += harnesses.obstacles() if was_fuzzed else ()
     return NativeSurvey(measured, elsewhere, drivers, found)

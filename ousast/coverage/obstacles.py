@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import NamedTuple
 
 from ousast.coverage.product import Product
-from ousast.probe.build.manifest import Dropped, Harness, Manifest, Origin, gist
+from ousast.runners.native.build.manifest import Dropped, Harness, Manifest, Origin, gist
 from ousast.source.caps import clip
 from ousast.source.tree import SOURCES
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.coverage.unshipped import unshipped_programs
-from ousast.probe.recipe import Recipe
+from ousast.settings.target import TargetSettings
 from ousast.source import access, tree
 from ousast.source.facts import File, Function
 from ousast.source.ignoring import Ignored
@@ -58,12 +58,12 @@ class Product(NamedTuple):
     """The bytes of code in `files`."""
 
 
-def take_stock(target: Target, index: Index, recipe: Recipe) -> Product:
+def take_stock(target: Target, index: Index, settings: TargetSettings) -> Product:
     """Return the tree's code as of the index's last refresh."""
     root, functions = target.source, defaultdict(list)
     for function in index.functions():
         functions[function.file].append(function)
-    own, uncounted = _sort_out(root, index, recipe)
+    own, uncounted = _sort_out(root, index, settings)
     product = Product({}, {}, uncounted, {}, 0)
     size = 0
     for file in own:
@@ -76,22 +76,22 @@ def take_stock(target: Target, index: Index, recipe: Recipe) -> Product:
             product.unread[file.path] = file.refusal or "was parsed only in part, if at all"
         elif file.language != "c" and not access.own_lines(root, file.path):
             product.unread[file.path] = "holds a secret, so it gives no leads"
-        excluded = [one for one in functions[file.path] if recipe.excludes_function(file.path, one.name)]
+        excluded = [one for one in functions[file.path] if settings.excludes_function(file.path, one.name)]
         counted = [one for one in functions[file.path] if one not in excluded]
         product.files[file.path] = _counted(file, source, counted)._replace(excluded=excluded)
         if excluded:
             uncounted[_EXCLUDED] += [f"{file.path}:{one.name}" for one in excluded]
         size += len(source)
-    _add_unindexed(product, root, recipe)
+    _add_unindexed(product, root, settings)
     return product._replace(size=size)
 
 
-def _sort_out(root: Path, index: Index, recipe: Recipe) -> tuple[list[File], dict[str, list[str]]]:
+def _sort_out(root: Path, index: Index, settings: TargetSettings) -> tuple[list[File], dict[str, list[str]]]:
     """Return the product's files, and the others by what they were taken for."""
     by_role: dict[str, list[File]] = defaultdict(list)
     unshipped, ignored = unshipped_programs(root, index), Ignored(root)
     for file in index.files():
-        if recipe.excludes(file.path):
+        if settings.excludes(file.path):
             role = _EXCLUDED
         elif file.vendored or file.refusal in NOT_WRITTEN_HERE or "/CMakeFiles/" in file.path:
             role = _VENDORED
@@ -129,7 +129,7 @@ def _body_lines(function: Function, text: Sequence[bytes]) -> Iterator[int]:
     return (at for at in range(opening, span.stop) if text[at - 1].lstrip()[:1] not in (b"", b"#"))
 
 
-def _add_unindexed(product: Product, root: Path, recipe: Recipe) -> None:
+def _add_unindexed(product: Product, root: Path, settings: TargetSettings) -> None:
     """Account for what the index passes over: links, unreadable folders, installed code and unknown languages."""
 
     def is_skipped(folder: os.DirEntry[str]) -> bool:
@@ -140,7 +140,9 @@ def _add_unindexed(product: Product, root: Path, recipe: Recipe) -> None:
     ignored = Ignored(root)
 
     def is_own(path: str) -> bool:
-        return is_product(path) and not (tree.is_vendored(path) or path in ignored or recipe.excludes(path.rstrip("/")))
+        return is_product(path) and not (
+            tree.is_vendored(path) or path in ignored or settings.excludes(path.rstrip("/"))
+        )
 
     manifests = "\n".join(line for name in MANIFESTS for line in access.own_lines(root, name))
     passed_over: dict[str, str] = {}
@@ -150,7 +152,7 @@ def _add_unindexed(product: Product, root: Path, recipe: Recipe) -> None:
                 product.unread[path] = reason
         elif _UNKNOWN_LANGUAGE.search(path) and is_own(path):
             product.unknown_languages[path] = entry.stat().st_size
-        elif (path in manifests or path.startswith("bin/")) and _is_bare_script(entry) and not recipe.excludes(path):
+        elif (path in manifests or path.startswith("bin/")) and _is_bare_script(entry) and not settings.excludes(path):
             product.unread[path] = "is a script without a file ending"
     for path, reason in passed_over.items():
         if is_own(path) and (path.endswith("/") or is_code(path)):

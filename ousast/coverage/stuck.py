@@ -7,15 +7,15 @@ from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
-from ousast.board.native_probes import NativeProbes
 from ousast.coverage import obstacles
 from ousast.coverage.figures import FunctionCoverage
 from ousast.coverage.native import blocks_of, lines_in
 from ousast.coverage.obstacles import ADD_A_DRIVER, Obstacle, command_line_remedy, some_of
-from ousast.probe.build.manifest import TREE, Dropped, Harness, Origin, Variant
-from ousast.probe.measured import Measured
-from ousast.probe.prober import Prober
-from ousast.probe.replay import printed
+from ousast.findings.native_probes import NativeProbes
+from ousast.runners.measured import Measured
+from ousast.runners.native.build.manifest import TREE, Dropped, Harness, Origin, Variant
+from ousast.runners.native.execution import printed
+from ousast.runners.native.runner import NativeRunner
 from ousast.source import access
 from ousast.source.caps import clip
 from ousast.source.facts import Function
@@ -46,19 +46,19 @@ class StuckHarnesses:
     def __init__(
         self,
         probes: NativeProbes,
-        prober: Prober,
+        runner: NativeRunner,
         index: Survey,
         measured: Measured,
         functions: Iterable[FunctionCoverage],
     ) -> None:
         """`prober` has a sandbox that still takes jobs. `functions` are those of the product that were built."""
         self._probes = probes
-        self._prober = prober
+        self._runner = runner
         self._index = index
         self._measured = measured
         self._functions = {one.function: one for one in functions}
         self._graph = CallGraph(index)
-        self._text = cache(partial(access.own_lines, prober.tree))
+        self._text = cache(partial(access.own_lines, runner.tree))
         self._sorted_code = cache(lambda file: sorted(measured[file].code))
         self._function_at = cache(index.function_at)
 
@@ -66,7 +66,7 @@ class StuckHarnesses:
         served: set[Function] = set()
         unfuzzed: list[Harness] = []
         stuck: dict[_Barrier, list[tuple[int, Harness]]] = defaultdict(list)
-        for harness in self._prober.harnesses:
+        for harness in self._runner.harnesses:
             entered = self._entered(harness)
             behind = self._graph.behind([*entered, *self._entries(harness)])
             served |= behind
@@ -82,7 +82,7 @@ class StuckHarnesses:
                 stuck[barrier].append((missed, harness))
         for barrier, group in stuck.items():
             yield self._stuck(barrier, sorted(group, reverse=True))
-        if unfuzzed and len(unfuzzed) == len(self._prober.harnesses):
+        if unfuzzed and len(unfuzzed) == len(self._runner.harnesses):
             what = "The time ran out before any harness had run."
             yield Obstacle(what, _MORE_TIME, self._missed(self._functions))
             return
@@ -90,7 +90,7 @@ class StuckHarnesses:
         # A program that is no product code, such as a build tool, is no loss.
         lost = [
             one
-            for one in self._prober.build.manifest.dropped
+            for one in self._runner.build.manifest.dropped
             if one.harness.origin is not Origin.PROGRAM or self._entries(one.harness)
         ]
         dropped = {one: self._graph.behind(self._entries(one.harness)) for one in lost}
@@ -109,7 +109,7 @@ class StuckHarnesses:
         return [one for one in named if not harness.unit.file.startswith(TREE) or TREE + one.file == harness.unit.file]
 
     def _entered(self, harness: Harness) -> set[Function]:
-        blocks = blocks_of([harness], self._prober, self._probes.coverage)
+        blocks = blocks_of([harness], self._runner, self._probes.coverage)
         hit = ((file, line) for file, starts in blocks.items() for line, ran in starts.items() if ran)
         return set(filter(None, (self._function_at(*place) for place in hit)))
 
@@ -175,11 +175,11 @@ class StuckHarnesses:
 
     def _printed(self, harness: Harness, barrier: _Barrier) -> str:
         """Return the first line that it prints for the input that came nearest to the barrier."""
-        reached = self._probes.coverage.reached(harness, self._prober.edges(harness))
+        reached = self._probes.coverage.reached(harness, self._runner.edges(harness))
         near = {at.line: how.input for at, how in reached if at.file == barrier.file and at.line <= barrier.last_run}
         data = self._probes.corpus.find(harness, near[max(near)]) if near else None
-        binary = self._prober.build.binary_path(harness, Variant.EXACT)
-        output = printed(binary, harness, data or b"", _PRINTING_SECONDS, self._prober.sandbox)
+        binary = self._runner.build.binary_path(harness, Variant.EXACT)
+        output = printed(binary, harness, data or b"", _PRINTING_SECONDS, self._runner.sandbox)
         return next((" ".join(line.split()) for line in output.splitlines() if re.search(r"[A-Za-z]{2}", line)), "")
 
     def _unfuzzed(self, harnesses: list[Harness]) -> Iterator[Obstacle]:

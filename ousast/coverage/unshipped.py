@@ -28,7 +28,7 @@ def unshipped_programs(root: Path, index: Index) -> set[str]:
     build_files = (path for path, _ in tree.walk(root) if _BUILD_FILE.search(path))
     text = "\n".join(line for path in build_files for line in access.own_lines(root, path)).replace("\\\n", " ") + "\n"
     installed = _words(*_INSTALLED.findall(text))
-    recipes = "\n".join(recipe for recipes in _GENERATING.findall(text) for recipe in recipes)
+    recipes = "\n".join(settings for recipes in _GENERATING.findall(text) for settings in recipes)
     generators, scripts = set(_RUN.findall(recipes)) - installed, _words(recipes) - installed
     not_installed = _words(*_NOT_INSTALLED.findall(text)) - installed
     # The tests run the product's own program too, so for a test program its name must agree.

@@ -16,7 +16,7 @@ _HOUR_WRITE = 2
 """What a write that lasts an hour costs, as a multiple of the input rate."""
 
 
-class Rates(Protocol):
+class CacheRates(Protocol):
     """US dollars per million tokens."""
 
     @property
@@ -74,7 +74,7 @@ class Planner:
         return sorted(place for place in warm if place == 0 or place >= earliest)
 
 
-def savings(usage: Usage, rates: Rates) -> float | None:
+def savings(usage: Usage, rates: CacheRates) -> float | None:
     """In dollars, for one reply: negative if it wrote more than it read. None if the provider did not say."""
     if usage.cache_read is None and usage.cache_write is None:
         return None
@@ -85,7 +85,7 @@ def savings(usage: Usage, rates: Rates) -> float | None:
 
 
 def rollover_pays(
-    going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: Rates, cached_head: int = 0
+    going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: CacheRates, cached_head: int = 0
 ) -> bool:
     """Whether `turns` more turns cost less in a new context of `fresh_tokens`, of which `cached_head` are warm.
 
@@ -101,7 +101,7 @@ def _prediction(total: int, read: int, rules: CacheRules, warm_seconds: float = 
     return Prediction(read, write, total - read - write, warm_seconds)
 
 
-def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: Rates) -> float:
+def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: CacheRates) -> float:
     """What it costs to send a context now, and again with each later turn."""
     total = first.read + first.write + first.fresh
     now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input

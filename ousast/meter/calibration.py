@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ousast.meter.base import Count
 from ousast.meter.fit import Fit, Vector
 from ousast.meter.forms import BY_CLASS, CACHED_PART, FORMS, WHOLE, Form
-from ousast.meter.priors import Family
+from ousast.meter.priors import TokenizerFamily
 
 _LEAST_WANDER, MOST_WANDER = 0.02, 1.0
 
@@ -25,7 +25,7 @@ _WILD_REPEATS, _ALIKE = 3, 0.25
 _HIGH_MISS, _HIGH_MISS_REPEATS = 0.04, 4
 
 
-class Forecast(NamedTuple):
+class CountEstimate(NamedTuple):
     midpoint: float
     deviation: float
 
@@ -42,15 +42,15 @@ class Learner(NamedTuple):
     """One form, its fit, and how far reports stray from that."""
 
     form: Form
-    family: Family
+    family: TokenizerFamily
     fit: Fit
     wander: float = _FIRST_WANDER
     """A root mean square, as a share of the prompt."""
 
-    def forecast(self, count: Count, extent: Vector) -> Forecast:
+    def forecast(self, count: Count, extent: Vector) -> CountEstimate:
         features = self.form.features(count, extent)
         midpoint = self.fit.predict(features)
-        return Forecast(midpoint, sqrt(self._noise(midpoint) + self.fit.variance(features)))
+        return CountEstimate(midpoint, sqrt(self._noise(midpoint) + self.fit.variance(features)))
 
     def with_reply(self, count: Count, reported: int, replies: int) -> "Learner":
         expected = self.forecast(count, WHOLE)
@@ -87,7 +87,7 @@ class Calibration(NamedTuple):
     """How many in a row fell on one side. Negative for reports below the prediction."""
 
     @classmethod
-    def start(cls, family: Family) -> "Calibration":
+    def start(cls, family: TokenizerFamily) -> "Calibration":
         return cls(tuple(Learner(form, family, Fit.start(form.prior(family))) for form in FORMS))
 
     @property
@@ -96,13 +96,13 @@ class Calibration(NamedTuple):
         simple, detailed = self.learners
         return detailed if self.replies >= _CLASS_FIT_REPLIES and detailed.wander < simple.wander else simple
 
-    def forecast(self, count: Count, extent: Vector = WHOLE) -> Forecast:
+    def forecast(self, count: Count, extent: Vector = WHOLE) -> CountEstimate:
         leading = self.leader.forecast(count, extent)
         if self.leader.form is BY_CLASS:
             return leading
         # Only the fit by class knows when a prompt holds a kind of text that no reply has measured yet.
         upper = max(leading.upper, self.learners[-1].forecast(count, extent).upper)
-        return Forecast(leading.midpoint, (upper - leading.midpoint) / _DEVIATIONS)
+        return CountEstimate(leading.midpoint, (upper - leading.midpoint) / _DEVIATIONS)
 
     def with_reply(self, count: Count, reported: int) -> "Calibration":
         expected = self.forecast(count)
@@ -118,7 +118,7 @@ class Calibration(NamedTuple):
         learners = (learner.with_measurement(count, CACHED_PART, tokens, blur) for learner in self.learners)
         return self._replace(learners=tuple(learners))
 
-    def _is_wild(self, reported: int, expected: Forecast) -> bool:
+    def _is_wild(self, reported: int, expected: CountEstimate) -> bool:
         if self.replies < _YOUNG_REPLIES:
             return reported > 2 * expected.upper
         tolerance = max(_WILD_DEVIATIONS * expected.deviation, _WILD_SHARE * expected.midpoint)

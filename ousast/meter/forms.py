@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ousast.meter.base import FRAMING, Count
 from ousast.meter.fit import Vector, Weight
-from ousast.meter.priors import Family
+from ousast.meter.priors import TokenizerFamily
 
 # The last two features: whether a measurement includes the fixed overhead, and whether it is of a cached part.
 WHOLE, CACHED_PART, GROWTH = (1, 0), (1, 1), (0, 0)
@@ -18,19 +18,19 @@ _LOWEST_RATIO, _HIGHEST_RATIO = 0.4, 8.0
 
 class Form(NamedTuple):
     sizes: Callable[[Count], Vector]
-    prior: Callable[[Family], Sequence[Weight]]
+    prior: Callable[[TokenizerFamily], Sequence[Weight]]
 
     def features(self, count: Count, extent: Vector) -> Vector:
         return (*self.sizes(count), *extent)
 
 
 @cache
-def _one_ratio(family: Family) -> Sequence[Weight]:
+def _one_ratio(family: TokenizerFamily) -> Sequence[Weight]:
     return Weight(family.ratio, family.doubt, 0, _LOWEST_RATIO, _HIGHEST_RATIO), _HIDDEN_TEXT, _NOT_IN_CACHED_PART
 
 
 @cache
-def _ratio_by_class(family: Family) -> Sequence[Weight]:
+def _ratio_by_class(family: TokenizerFamily) -> Sequence[Weight]:
     def text(own_doubt: float) -> Weight:
         return Weight(family.ratio, own_doubt * family.doubt, family.doubt, _LOWEST_RATIO, _HIGHEST_RATIO)
 

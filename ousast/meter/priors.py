@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 
-class Family(NamedTuple):
+class TokenizerFamily(NamedTuple):
     name: str
     pattern: str
     ratio: float
@@ -14,16 +14,16 @@ class Family(NamedTuple):
     """The standard deviation of `ratio` among its models."""
 
 
-UNKNOWN = Family("unknown", "", 1.2, 0.4)
+UNKNOWN = TokenizerFamily("unknown", "", 1.2, 0.4)
 FAMILIES = (
-    Family("claude", r"claude|\b(?:opus|sonnet|haiku)\b", 1.3, 0.3),
-    Family("gemini", r"gemini|gemma", 1.15, 0.25),
+    TokenizerFamily("claude", r"claude|\b(?:opus|sonnet|haiku)\b", 1.3, 0.3),
+    TokenizerFamily("gemini", r"gemini|gemma", 1.15, 0.25),
     # Ahead of DeepSeek, whose distilled models keep the vocabulary of the model that they were made from.
-    Family("qwen", r"qwen|qwq", 1.05, 0.2),
-    Family("llama", r"(?<!o)llama", 1.05, 0.25),
-    Family("deepseek", r"deepseek", 1.08, 0.2),
-    Family("mistral", r"(?:mi[sx]|code|dev|magi|mini)s?tral", 1.1, 0.25),
-    Family("openai", r"gpt-(?:[4-9]|oss)|\bo[1-9]\b|codex", 1.0, 0.15),
+    TokenizerFamily("qwen", r"qwen|qwq", 1.05, 0.2),
+    TokenizerFamily("llama", r"(?<!o)llama", 1.05, 0.25),
+    TokenizerFamily("deepseek", r"deepseek", 1.08, 0.2),
+    TokenizerFamily("mistral", r"(?:mi[sx]|code|dev|magi|mini)s?tral", 1.1, 0.25),
+    TokenizerFamily("openai", r"gpt-(?:[4-9]|oss)|\bo[1-9]\b|codex", 1.0, 0.15),
     UNKNOWN,
 )
 
@@ -34,5 +34,5 @@ def plain_id(model: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def family_of(model: str) -> Family:
+def family_of(model: str) -> TokenizerFamily:
     return next(family for family in FAMILIES if re.search(family.pattern, plain_id(model)))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from ousast.errors import OusastError
 from ousast.meter.usage import Usage
 from ousast.models.conversation import Conversation, Message, Reply
-from ousast.models.transport import Request, Response
+from ousast.models.transport import HttpRequest, HttpResponse
 
 
 class Answer(NamedTuple):
@@ -23,10 +23,10 @@ class Adapter(Protocol):
     def headers(self) -> Mapping[str, str]:
         """The only place where the key goes."""
 
-    def request(self, conversation: Conversation, output_limit: int) -> Request: ...
+    def request(self, conversation: Conversation, output_limit: int) -> HttpRequest: ...
 
     def size(self, messages: Sequence[Message]) -> int:
         """The bytes that these messages take in a request."""
 
-    def read(self, response: Response) -> Answer:
+    def read(self, response: HttpResponse) -> Answer:
         """Whatever the server sent, the answer is well-formed text and free of the key."""

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ousast.settings import Table
+from ousast.settings.table import Table
 
 
 class Ceiling(NamedTuple):

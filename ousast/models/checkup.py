@@ -12,43 +12,43 @@ from ousast.models.apis.draft import MISSHAPEN
 from ousast.models.apis.events import parse
 from ousast.models.failures import AccountError
 from ousast.models.model import Model
-from ousast.models.transport import Request, Response, send
+from ousast.models.transport import HttpRequest, HttpResponse, send
 
 PATIENCE = timedelta(seconds=5)
 RESTRICTED_KEY = r"missing scopes|insufficient permissions"
 UNKNOWN_MODEL = r"model_not_found|no such model|not_found_error.*model|model.{0,200}\bnot found"
 
 
-class Server(NamedTuple):
+class ServerLimits(NamedTuple):
     """None where nobody said."""
 
     slots: int | None = None
     context: int | None = None
 
 
-def check(model: Model, cancelled: threading.Event) -> Server:
+def check(model: Model, cancelled: threading.Event) -> ServerLimits:
     """Raises AccountError only for what is certain: many servers that work answer no such questions."""
     api = adapter_for(model)
 
-    def ask(request: Request) -> Response:
+    def ask(request: HttpRequest) -> HttpResponse:
         return send(request, api.headers(), cancelled, patience=PATIENCE)
 
     listing = ask(api.inquiry())
     if not listing.sent:
         raise AccountError(f"{api.no_answer(listing)} Check `base_url`, and that the server is running.")
     _raise_if_certain(listing, api, model)
-    server = Server()
+    server = ServerLimits()
     if model.api == "ollama":
-        server = Server(1, _ollama_window(parse(listing.body), model))
+        server = ServerLimits(1, _ollama_window(parse(listing.body), model))
     elif model.local and listing.status is not None:
-        properties = ask(Request(f"{model.base_url.removesuffix('/v1')}/props", None))
+        properties = ask(HttpRequest(f"{model.base_url.removesuffix('/v1')}/props", None))
         if b'"llamacpp"' in listing.body:  # It lists its model to anyone, but wants the key for this.
             _raise_if_certain(properties, api, model)
-        server = _llama_cpp(parse(properties.body)) or Server(None, _vllm_window(parse(listing.body), model))
+        server = _llama_cpp(parse(properties.body)) or ServerLimits(None, _vllm_window(parse(listing.body), model))
     return server._replace(slots=model.slots or server.slots)
 
 
-def _raise_if_certain(response: Response, api: Api, model: Model) -> None:
+def _raise_if_certain(response: HttpResponse, api: Api, model: Model) -> None:
     if response.status not in (400, 401, 404):
         return
     complaint = Complaint.from_response(response)
@@ -58,9 +58,11 @@ def _raise_if_certain(response: Response, api: Api, model: Model) -> None:
         raise AccountError(str(complaint.failure(model, api.key, response)))
 
 
-def _llama_cpp(properties: Any) -> Server | None:
+def _llama_cpp(properties: Any) -> ServerLimits | None:
     with suppress(*MISSHAPEN):
-        return Server(_count(properties["total_slots"]), _count(properties["default_generation_settings"]["n_ctx"]))
+        return ServerLimits(
+            _count(properties["total_slots"]), _count(properties["default_generation_settings"]["n_ctx"])
+        )
     return None
 
 

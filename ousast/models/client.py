@@ -11,12 +11,12 @@ from ousast.models.failures import AccountError, ContextOverflow
 from ousast.models.gauge import Gauge
 from ousast.models.launch import Ticket
 from ousast.models.ledger import Ledger
-from ousast.models.live import Attempt, LiveClient, LiveLaunch
+from ousast.models.live import CallAttempt, LiveClient, LiveLaunch
 from ousast.models.prices import bill_for
 from ousast.models.replay import Recording
 from ousast.models.responses import Responses
 from ousast.models.routing import Routes
-from ousast.models.transport import Request, Response, send
+from ousast.models.transport import HttpRequest, HttpResponse, send
 
 
 class MeteredClient(LiveClient["MeteredLaunch"]):
@@ -41,8 +41,8 @@ class MeteredClient(LiveClient["MeteredLaunch"]):
         self,
         ticket: Ticket,
         prompt_bound: int,
-        request_for: Callable[[int], Request],
-        read: Callable[[Response], Answer],
+        request_for: Callable[[int], HttpRequest],
+        read: Callable[[HttpResponse], Answer],
         on_answer: Callable[[], None],
         output: int | None = None,
     ) -> tuple[Answer, bool]:
@@ -69,13 +69,15 @@ class MeteredClient(LiveClient["MeteredLaunch"]):
     def _begin(self, ticket: Ticket) -> "MeteredLaunch":
         return MeteredLaunch(ticket, self, Gauge(ticket.model, self._adapters[ticket.model.name], self._meter))
 
-    def _call(self, ticket: Ticket, conversation: Conversation, gauge: Gauge, on_answer: Callable[[], None]) -> Attempt:
+    def _call(
+        self, ticket: Ticket, conversation: Conversation, gauge: Gauge, on_answer: Callable[[], None]
+    ) -> CallAttempt:
         adapter = self._adapters[ticket.model.name]
         request_for = partial(adapter.request, conversation)
         answer, free = self.exchange(ticket, gauge.sure_bound(conversation), request_for, adapter.read, on_answer)
         if isinstance(answer.result, Reply):
             gauge.learn(answer.result, answer.usage, answer.upstream)
-        return Attempt(answer.result, free)
+        return CallAttempt(answer.result, free)
 
 
 class MeteredLaunch(LiveLaunch):

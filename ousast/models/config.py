@@ -14,7 +14,7 @@ from ousast.models.family import cache_write_rate
 from ousast.models.jobs import ModelJob, Tier
 from ousast.models.model import Model
 from ousast.models.prices import Price, Rates
-from ousast.settings import Table, nearest, suggestion
+from ousast.settings.table import Table, nearest, suggestion
 from ousast.workspace import user_folder
 
 APIS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
@@ -28,7 +28,7 @@ SAMPLE_COUNTS = (1, 3, 5)
 MOST_CONTRASTS = 8
 
 
-class Entry(NamedTuple):
+class ModelEntry(NamedTuple):
     """A `[models.NAME]` table. The catalog supplies what it leaves out."""
 
     id: str
@@ -56,7 +56,7 @@ class Learn(NamedTuple):
 @dataclass(frozen=True)
 class Config:
     path: Path
-    models: dict[str, Entry]
+    models: dict[str, ModelEntry]
     tiers: dict[Tier, str]
     budgets: dict[ModelJob, Ceiling]
     backends: dict[str, str]
@@ -65,7 +65,7 @@ class Config:
 
     def resolve(self, name: str) -> Model:
         """The one way to a model, for forecasts, calls and records alike. Its key is not read yet."""
-        entry = self.models.get(name, Entry(name))
+        entry = self.models.get(name, ModelEntry(name))
         if entry.api == "ollama":
             entry = entry._replace(base_url=entry.base_url or OLLAMA_URL, context=entry.context or OLLAMA_CONTEXT)
         if entry.base_url is None or entry.price is None:
@@ -78,7 +78,7 @@ class Config:
         """The CLI knows its own models and where they are, so the catalog is asked only for a price and a window."""
         default = f"{cli}-default"
         name = name or default
-        entry = self.models.get(name, Entry(name))
+        entry = self.models.get(name, ModelEntry(name))
         if entry.api == "ollama":
             entry = entry._replace(base_url=entry.base_url or OLLAMA_URL)
         if entry.id == default:
@@ -137,14 +137,14 @@ def _learn(table: Table) -> Learn:
     return learn
 
 
-def _model(name: str, entry: Entry, cli: str | None = None) -> Model:
+def _model(name: str, entry: ModelEntry, cli: str | None = None) -> Model:
     api, base_url, context = entry.api or "openai-chat", entry.base_url or "", entry.context or DEFAULT_CONTEXT
     # Some servers refuse a request whose prompt and output limit together pass the window.
     max_output = entry.max_output or min(DEFAULT_MAX_OUTPUT, math.ceil(context / 4))
     return Model(name, entry.id, api, base_url, entry.key_env, context, max_output, entry.price, entry.slots, cli)
 
 
-def _with_catalog(entry: Entry, *, endpoint_too: bool = True) -> Entry:
+def _with_catalog(entry: ModelEntry, *, endpoint_too: bool = True) -> ModelEntry:
     from ousast.models.catalog import look_up  # Slow to import.
 
     listing = look_up(entry.id, entry.base_url)
@@ -166,11 +166,11 @@ def _with_catalog(entry: Entry, *, endpoint_too: bool = True) -> Entry:
     return entry
 
 
-def _entry(name: str, table: Table) -> Entry:
+def _entry(name: str, table: Table) -> ModelEntry:
     for key, value in table.values.items():
         if key[:1].isdigit() and isinstance(value, dict):
             raise table.error(key, f'is not a setting. Put a name with a dot in quotes: [models."{name}.{key}"].')
-    table.allow(Entry._fields)
+    table.allow(ModelEntry._fields)
     api, key_env = table.get("api", str), table.get("key_env", str)
     if api is not None and api not in APIS:
         raise table.error("api", f"is not an API. {suggestion(api, APIS)}")
@@ -178,7 +178,7 @@ def _entry(name: str, table: Table) -> Entry:
     if key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env):
         raise table.error("key_env", "must be the name of a variable, in capitals, and not the key itself.")
     model_id = table.get("id", str) or name
-    return Entry(
+    return ModelEntry(
         model_id,
         api,
         _base_url(table),

@@ -17,8 +17,8 @@ from ousast.models.conversation import Finish, Reply
 from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.gauge import MESSAGE_FRAMING
 from ousast.models.jobs import ModelJob
-from ousast.models.live import Attempt
-from ousast.models.transport import Request, Response
+from ousast.models.live import CallAttempt
+from ousast.models.transport import HttpRequest, HttpResponse
 
 _LEAST_OUTPUT = 1
 """An embedding has no output, but a reservation of none would be taken for one of any size."""
@@ -30,20 +30,20 @@ def embed(client: MeteredClient, texts: Sequence[str]) -> list[list[float]]:
         model = launch.ticket.model
         # No token is shorter than a byte, so what is left fits the window.
         texts = [text.encode()[: model.context].decode(errors="ignore") for text in texts]
-        request = Request(f"{model.base_url}/embeddings", orjson.dumps({"model": model.id, "input": texts}))
+        request = HttpRequest(f"{model.base_url}/embeddings", orjson.dumps({"model": model.id, "input": texts}))
         bound = sum(len(text.encode()) + MESSAGE_FRAMING for text in texts)
         read = partial(_read, OpenAIChat(model))
 
-        def call(on_answer: Callable[[], None]) -> Attempt:
+        def call(on_answer: Callable[[], None]) -> CallAttempt:
             answer, free = client.exchange(launch.ticket, bound, lambda _: request, read, on_answer, _LEAST_OUTPUT)
-            return Attempt(answer.result, free)
+            return CallAttempt(answer.result, free)
 
         if vectors := _vectors(client.insist(model, None, call).wire, len(texts)):
             return vectors
         raise ProviderError(f"{request.url} did not answer with one embedding for each text.")
 
 
-def _read(api: OpenAIChat, response: Response) -> Answer:
+def _read(api: OpenAIChat, response: HttpResponse) -> Answer:
     if response.status is None or response.broken:
         return Answer(api.no_answer(response))
     if response.free:

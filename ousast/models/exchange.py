@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from ousast.errors import UsageError
-from ousast.models.transport import LOOPBACK, Request, Response
+from ousast.models.transport import LOOPBACK, HttpRequest, HttpResponse
 
 # A reasoning model, or a local one reading a long prompt, may be silent for minutes.
 TIMEOUT = httpx.Timeout(600, connect=15)
@@ -21,8 +21,8 @@ MAX_BODY_BYTES = 64 << 20
 class Exchange:
     """Has a connection to itself: when a reused one fails, nobody knows whether the request was billed."""
 
-    def __init__(self, request: Request, headers: Mapping[str, str], on_answer: Callable[[], None]) -> None:
-        self.response: Future[Response] = Future()
+    def __init__(self, request: HttpRequest, headers: Mapping[str, str], on_answer: Callable[[], None]) -> None:
+        self.response: Future[HttpResponse] = Future()
         self._request = request
         self._headers = {"content-type": "application/json", **headers}
         self._on_answer = on_answer
@@ -42,8 +42,8 @@ class Exchange:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_RDWR)
 
-    def _exchange(self) -> Response:
-        response, body = Response(), bytearray()
+    def _exchange(self) -> HttpResponse:
+        response, body = HttpResponse(), bytearray()
         try:
             with (
                 _client(httpx.URL(self._request.url)) as client,
@@ -55,7 +55,7 @@ class Exchange:
                     extensions={"trace": self._note_socket},
                 ) as stream,
             ):
-                response = Response(stream.status_code, stream.headers)
+                response = HttpResponse(stream.status_code, stream.headers)
                 for chunk in stream.iter_bytes():
                     if not body and stream.is_success:
                         self._on_answer()
@@ -63,7 +63,7 @@ class Exchange:
                     if len(body) > MAX_BODY_BYTES:
                         return response._replace(broken="the reply is too large")
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL) as error:
-            return Response(broken=str(error), sent=False)
+            return HttpResponse(broken=str(error), sent=False)
         except httpx.RequestError as error:
             response = response._replace(broken=str(error) or type(error).__name__)
         return response._replace(body=bytes(body))

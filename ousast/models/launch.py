@@ -10,7 +10,7 @@ from ousast.errors import Cancelled, OusastError
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import BudgetExhausted, StrayCall
 from ousast.models.jobs import ModelJob
-from ousast.models.ledger import Ledger, Record
+from ousast.models.ledger import LaunchRecord, Ledger
 from ousast.models.model import Model
 from ousast.models.routing import Routes
 
@@ -25,7 +25,7 @@ class Ticket(NamedTuple):
     task: str
     kind: Kind
     model: Model
-    record: Record
+    record: LaunchRecord
     is_new_sample: bool = False
 
 
@@ -69,7 +69,12 @@ class Client(ABC, Generic[L]):
 
     @contextmanager
     def launch(
-        self, task: ModelJob, agent: str, record: Record | None = None, kind: Kind = "launch", sample: int | None = None
+        self,
+        task: ModelJob,
+        agent: str,
+        record: LaunchRecord | None = None,
+        kind: Kind = "launch",
+        sample: int | None = None,
     ) -> Iterator[L]:
         """What was asked before under the same `sample` is answered from the cache.
 
@@ -77,7 +82,7 @@ class Client(ABC, Generic[L]):
         """
         if task not in self.routes.tasks:
             raise StrayCall(f"The task `{task}` has no model and a budget of zero, yet it tried to make a call.")
-        record = record or Record()
+        record = record or LaunchRecord()
         model = self._model_for(task, record)
         record.via_cli, record.sample = model.cli is not None, sample or 0
         number = self.ledger.open_launch(task, agent, kind, model.backend, model.name)
@@ -95,7 +100,7 @@ class Client(ABC, Generic[L]):
             finally:
                 self.ledger.close_launch(number, record)
 
-    def _model_for(self, task: str, record: Record) -> Model:
+    def _model_for(self, task: str, record: LaunchRecord) -> Model:
         return next(self._rotas[task])
 
     @abstractmethod

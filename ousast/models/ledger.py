@@ -36,7 +36,7 @@ _BILLS = "'[' || coalesce(group_concat(bill), '') || ']'"
 
 
 @dataclass
-class Record:
+class LaunchRecord:
     """What a launch did, filled in by whoever runs it."""
 
     turns: int = 0
@@ -68,14 +68,14 @@ class Spend(NamedTuple):
     estimated: bool
 
 
-class Unit(NamedTuple):
+class LaunchBill(NamedTuple):
     """A launch and its bill so far."""
 
     launch: int
     task: str
     agent: int | str
     model: str
-    record: Record
+    record: LaunchRecord
     ended: bool
     """Whether it has its row."""
     bill: Bill
@@ -115,11 +115,11 @@ class Ledger:
         (launch,) = self._journal.row(
             "INSERT INTO launches (task, agent, kind, backend, model, started, record)"
             " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            *(task, agent, kind, backend, model, started, json.dumps(vars(Record()))),
+            *(task, agent, kind, backend, model, started, json.dumps(vars(LaunchRecord()))),
         )
         return int(launch)
 
-    def reserve(self, launch: int, record: Record, worst: Bill) -> int:
+    def reserve(self, launch: int, record: LaunchRecord, worst: Bill) -> int:
         require_room(self._folder)  # The journal may still take a line when the reply could no longer be kept.
         with self._journal.transaction():
             self._save(launch, record)
@@ -153,7 +153,7 @@ class Ledger:
         """Forget a call that provably cost nothing."""
         self._journal.rows("DELETE FROM calls WHERE id = ?", call)
 
-    def close_launch(self, launch: int, record: Record) -> None:
+    def close_launch(self, launch: int, record: LaunchRecord) -> None:
         self._save(launch, record)
         index.append(self._index, self._row(launch, record))
         self._mark_written(launch)
@@ -173,22 +173,22 @@ class Ledger:
         for launch, had_row in launches:
             if launch not in written:
                 record = json.loads(self._journal.row("SELECT record FROM launches WHERE id = ?", launch)[0])
-                self.close_launch(launch, Record(**record | ({} if had_row else {"outcome": "interrupted"})))
+                self.close_launch(launch, LaunchRecord(**record | ({} if had_row else {"outcome": "interrupted"})))
             elif not had_row:
                 self._mark_written(launch)
 
-    def units(self, *, with_unsettled: bool) -> list[Unit]:
+    def units(self, *, with_unsettled: bool) -> list[LaunchBill]:
         own_bills = f"SELECT {_BILLS} FROM calls WHERE launch = launches.id AND (settled OR ?)"
         query = f"SELECT id, task, agent, model, record, has_row, ({own_bills}), backend FROM launches ORDER BY id"
         return [
-            Unit(launch, task, agent, model, Record(**json.loads(record)), ended, _sum(bills), backend)
+            LaunchBill(launch, task, agent, model, LaunchRecord(**json.loads(record)), ended, _sum(bills), backend)
             for launch, task, agent, model, record, ended, bills, backend in self._journal.rows(query, with_unsettled)
         ]
 
     def open_rows(self) -> list[dict[str, Any]]:
         """The rows so far of the launches that have none in the index yet."""
         launches = self._journal.rows("SELECT id, record FROM launches WHERE NOT has_row")
-        return [self._row(launch, Record(**json.loads(record))) for launch, record in launches]
+        return [self._row(launch, LaunchRecord(**json.loads(record))) for launch, record in launches]
 
     def close(self) -> None:
         self._journal.close()
@@ -201,13 +201,13 @@ class Ledger:
         with self._lock:  # A new mapping each time, so that readers need no lock.
             self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
-    def _save(self, launch: int, record: Record) -> None:
+    def _save(self, launch: int, record: LaunchRecord) -> None:
         self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(vars(record)), launch)
 
     def _mark_written(self, launch: int) -> None:
         self._journal.rows("UPDATE launches SET has_row = 1 WHERE id = ?", launch)
 
-    def _row(self, launch: int, record: Record) -> dict[str, Any]:
+    def _row(self, launch: int, record: LaunchRecord) -> dict[str, Any]:
         columns = ("task", "agent", "kind", "backend", "model", "served_model", "started")
         source, *values = self._journal.row(f"SELECT source, {', '.join(columns)} FROM launches WHERE id = ?", launch)
         bill = _sum(*self._journal.row(f"SELECT {_BILLS} FROM calls WHERE launch = ?", launch))

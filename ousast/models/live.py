@@ -21,7 +21,7 @@ ATTEMPTS = 6
 PAID_ATTEMPTS = 2
 
 
-class Attempt(NamedTuple):
+class CallAttempt(NamedTuple):
     result: Reply | OusastError
     free: bool
     """Whether it provably cost nothing."""
@@ -50,7 +50,7 @@ class LiveClient(Client[L]):
         self.budget.close(Cancelled("The model call was cancelled."))
         self.stop_waiting()
 
-    def insist(self, model: Model, prefix: bytes | None, call: Callable[[Callable[[], None]], Attempt]) -> Reply:
+    def insist(self, model: Model, prefix: bytes | None, call: Callable[[Callable[[], None]], CallAttempt]) -> Reply:
         """Repeat a call while its failures are of a passing kind. See Pacer.turn for `prefix` and the argument."""
         pacer = self._pacers[model.backend, model.name]
         attempt = failed = paid = 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ousast.models.conversation import Conversation, Message, Reply, decode, encode
 from ousast.models.failures import RecordingEnded, ReplayMiss
 from ousast.models.launch import Client, Launch, Ticket
-from ousast.models.ledger import Ledger, Record, Unit, runs_folder
+from ousast.models.ledger import LaunchBill, LaunchRecord, Ledger, runs_folder
 from ousast.models.model import Model
 from ousast.models.responses import Responses, request_key
 from ousast.models.routing import Routes
@@ -24,7 +24,7 @@ _MIGRATIONS = (
 )
 
 
-class Turn(NamedTuple):
+class RecordedTurn(NamedTuple):
     sample: int
     given: list[Message]
     """What was added to the conversation since the reply before."""
@@ -46,9 +46,9 @@ class Recording:
     def launches(self) -> set[int]:
         return {launch for (launch,) in self._database.rows("SELECT DISTINCT launch FROM turns")}
 
-    def turns(self, launch: int) -> list[Turn]:
+    def turns(self, launch: int) -> list[RecordedTurn]:
         rows = self._database.rows("SELECT sample, given FROM turns WHERE launch = ? ORDER BY rowid", launch)
-        return [Turn(sample, [*map(decode, json.loads(given))]) for sample, given in rows]
+        return [RecordedTurn(sample, [*map(decode, json.loads(given))]) for sample, given in rows]
 
     def close(self) -> None:
         self._database.close()
@@ -56,7 +56,7 @@ class Recording:
 
 class RecordedRun(NamedTuple):
     id: str
-    units: list[Unit]
+    units: list[LaunchBill]
     """The launches that got a reply."""
 
     @classmethod
@@ -71,7 +71,7 @@ class RecordedRun(NamedTuple):
 class ReplayLaunch(Launch):
     """Keeps a conversation of its own, since fuzzing gives other cards and tool results on every night."""
 
-    def __init__(self, ticket: Ticket, turns: list[Turn], responses: Responses) -> None:
+    def __init__(self, ticket: Ticket, turns: list[RecordedTurn], responses: Responses) -> None:
         super().__init__(ticket)
         self.turns = turns
         self._responses = responses
@@ -100,17 +100,17 @@ class ReplayClient(Client[ReplayLaunch]):
     """Has no way to reach a provider."""
 
     def __init__(
-        self, routes: Routes, ledger: Ledger, responses: Responses, recording: Recording, units: Sequence[Unit]
+        self, routes: Routes, ledger: Ledger, responses: Responses, recording: Recording, units: Sequence[LaunchBill]
     ) -> None:
         super().__init__(routes, ledger)
         self._responses = responses
         self._recording = recording
         self._left = {task: [unit for unit in units if unit.task == task] for task in routes.tasks}
 
-    def recorded(self, task: str) -> list[Unit]:
+    def recorded(self, task: str) -> list[LaunchBill]:
         return list(self._left[task])
 
-    def _model_for(self, task: str, record: Record) -> Model:
+    def _model_for(self, task: str, record: LaunchRecord) -> Model:
         unit, models = self._next_like(task, record), self.routes.tasks[task].models
         return next((model for model in models if unit and model.backend == unit.backend), models[0])
 
@@ -119,6 +119,6 @@ class ReplayClient(Client[ReplayLaunch]):
             self._left[ticket.task].remove(unit)
         return ReplayLaunch(ticket, self._recording.turns(unit.launch) if unit else [], self._responses)
 
-    def _next_like(self, task: str, asked: Record) -> Unit | None:
+    def _next_like(self, task: str, asked: LaunchRecord) -> LaunchBill | None:
         on_the_card = (unit for unit in self._left[task] if unit.record.card == asked.card)
         return next((unit for unit in on_the_card if set(asked.findings) <= set(unit.record.findings)), None)

@@ -17,13 +17,13 @@ POLL_SECONDS = 0.05
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     url: str
     body: bytes | None
     """None makes it a GET."""
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int | None = None
     """None if no answer came."""
     headers: Mapping[str, str] = {}
@@ -50,13 +50,13 @@ class Response(NamedTuple):
 
 
 def send(
-    request: Request,
+    request: HttpRequest,
     headers: Mapping[str, str],
     cancelled: threading.Event,
     *,
     patience: timedelta = LONGEST_CALL,
     on_answer: Callable[[], None] = lambda: None,
-) -> Response:
+) -> HttpResponse:
     """Raises Cancelled as soon as `cancelled` is set, whatever the exchange is blocked on.
 
     `on_answer` is called when the first bytes of a successful reply arrive.
@@ -72,7 +72,7 @@ def send(
             if cancelled.is_set():
                 raise Cancelled("The model call was cancelled.")
             if time.monotonic() > deadline:
-                return Response(broken="the reply never ended")
+                return HttpResponse(broken="the reply never ended")
     finally:
         exchange.hang_up()
     return exchange.response.result()

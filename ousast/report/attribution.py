@@ -1,7 +1,7 @@
 """A Run's attribution as a text table."""
 
-from ousast.plane.attribution import Attribution
 from ousast.report.table import ESTIMATED, FIGURES, aligned, cells
+from ousast.runs.attribution import Attribution
 
 LABELS = ("task", "model", "status")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ousast.report.journal import Sample
+from ousast.report.journal import ProgressSample
 from ousast.report.state import clock
 
 WIDTH, HEIGHT = 440, 90
@@ -16,7 +16,7 @@ class Chart(NamedTuple):
     points: str
 
 
-def charts(samples: Sequence[Sample]) -> Iterator[Chart]:
+def charts(samples: Sequence[ProgressSample]) -> Iterator[Chart]:
     series: list[tuple[str, str, list[float | None]]] = [
         ("Coverage", "{:,} edges", [sample.edges for sample in samples]),
         ("Spend", "${:.4f}", [sample.usd for sample in samples]),

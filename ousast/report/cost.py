@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ousast.plane.cost import Cost, Line
 from ousast.report.table import ESTIMATED, FIGURES, aligned, cells, dollars
+from ousast.runs.cost import Cost, Line
 
 
 def cost_text(cost: Cost) -> Iterator[str]:

@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
-from ousast.board.results import Item, Results
-from ousast.board.write_up import EXIT_STATUSES
-from ousast.report.sheet import Sheets
+from ousast.findings.results import Item, Results
+from ousast.findings.write_up import EXIT_STATUSES
+from ousast.report.finding_view import FindingViews
 
 
 def detail(item: Item, results: Results) -> Iterator[str]:
-    sheet = Sheets(results).of(item)
+    sheet = FindingViews(results).of(item)
     age = ", new" if sheet.is_new else ", known" if item.id in results.changes.known else ""
     yield f"{sheet.what} in {sheet.place}"
     yield f"{item.id}: {sheet.status}{age}, severity {item.severity}, {item.cwe}. {sheet.meaning}".rstrip()

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ousast.board.crashes import Entry
-from ousast.board.leads import Lead, Standing
-from ousast.board.results import Item, Results
+from ousast.findings.crashes import FiledCrash
+from ousast.findings.leads import Lead, Standing
+from ousast.findings.results import Item, Results
 from ousast.source.caps import harmless
 
 _LEADS_IN_SHORT = 10
@@ -20,7 +20,7 @@ def findings_text(results: Results, *, in_full: bool) -> Iterator[str]:
         accepted = " (accepted)" if item.id in results.decisions else ""
         grades = f"{results.status(item):9}  {item.severity:6}  {item.cwe}"
         yield harmless(f"  {item.id}  {grades}  {item.title}{accepted}{new}")
-        if isinstance(item, Entry) and item.caveat:
+        if isinstance(item, FiledCrash) and item.caveat:
             yield f"      {item.caveat}"
         if isinstance(item, Lead) and item.standing is Standing.REVIEWED and in_full:
             yield f"      {harmless(item.why)}"
@@ -55,7 +55,7 @@ def remark(item: Item, results: Results) -> str:
     """Its title, and why it stands where it does."""
     if decision := results.decisions.get(item.id):
         return f"{item.title}: {decision.why}"
-    if isinstance(item, Entry):
+    if isinstance(item, FiledCrash):
         return f"{item.reason or item.kind} in {item.place}" + (f". {item.caveat}" if item.unreached else "")
     remarks = {Standing.UNDECIDED: f"the votes were {item.votes}", Standing.DROPPED: item.why}
     text = f"{item.title}: {remarks.get(item.standing, item.evidence)}"

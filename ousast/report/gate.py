@@ -1,10 +1,10 @@
 """The exit status of an audit, and with `--fail-on`, whether it lets a build pass."""
 
-from ousast.board.results import Item
 from ousast.errors import Cancelled, CannotRun
-from ousast.probe.grading import Severity
-from ousast.probe.measured import LeadOutcome
+from ousast.findings.grading import Severity
+from ousast.findings.results import Item
 from ousast.report.state import AuditState
+from ousast.runners.measured import LeadOutcome
 from ousast.source.caps import harmless
 
 _FOUND = 1

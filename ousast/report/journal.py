@@ -14,7 +14,7 @@ _FILE = "journal.json"
 _LONGEST_PAUSE_SECONDS = 10
 
 
-class Sample(NamedTuple):
+class ProgressSample(NamedTuple):
     seconds: float
     edges: int | None
     tokens: int
@@ -28,7 +28,7 @@ class Journal(NamedTuple):
     bill: str
     harnesses: list[HarnessState]
     notes: list[str]
-    samples: list[Sample]
+    samples: list[ProgressSample]
     target: str | None = None
     before: Sequence[str] | None = None
     """The ids of the findings that stood before the Run."""
@@ -41,7 +41,7 @@ class Journal(NamedTuple):
             stored = cls(**formats.load(run_folder / _FILE, formats.JOURNAL))
             return stored._replace(
                 harnesses=list(map(HarnessState._make, stored.harnesses)),
-                samples=list(map(Sample._make, stored.samples)),
+                samples=list(map(ProgressSample._make, stored.samples)),
                 examination=stored.examination and Examination.restored(stored.examination),
             )
         except (OSError, ValueError, TypeError):
@@ -67,7 +67,7 @@ class Journalist:
         formats.save(self._file, formats.JOURNAL, self.entry(state)._asdict())
 
     def entry(self, state: AuditState) -> Journal:
-        now = Sample(round(state.elapsed, 1), state.edges, state.spend.tokens, state.spend.usd)
+        now = ProgressSample(round(state.elapsed, 1), state.edges, state.spend.tokens, state.spend.usd)
         self._samples = _thinned([*(sample for sample in self._samples if sample.seconds < now.seconds), now])
         scope = None if state.results.scope is None else sorted(state.results.scope)
         examination = state.examination if state.stop_reason else None
@@ -77,7 +77,7 @@ class Journalist:
         )
 
 
-def _thinned(samples: list[Sample]) -> list[Sample]:
+def _thinned(samples: list[ProgressSample]) -> list[ProgressSample]:
     """Drops the sample whose neighbours are closest, so the rest stay spread over the whole Run."""
     if len(samples) > MOST_SAMPLES:
         del samples[min(range(1, len(samples) - 1), key=lambda at: samples[at + 1].seconds - samples[at - 1].seconds)]

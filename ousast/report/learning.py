@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
+from ousast.learn.evaluating import ArmResult, Estimates, Evaluation
+from ousast.learn.program import CompiledProgram
 from ousast.report.table import aligned, dollars
-from ousast.review.learn.evaluating import ArmResult, Estimates, Evaluation
-from ousast.review.learn.program import Program
 
 
-def program_line(program: Program) -> str:
+def program_line(program: CompiledProgram) -> str:
     return (
         f"{program.id[:12]}  for {program.model}: instruction `{program.chosen.instruction}`,"
         f" {len(program.chosen.demonstrations)} demonstrations, from {len(program.examples):,} examples"
     )
 
 
-def compiled_lines(program: Program) -> Iterator[str]:
+def compiled_lines(program: CompiledProgram) -> Iterator[str]:
     rows = [
         ["*" * (trial == program.chosen), trial.instruction, *map(str, (trial.right, trial.no_vote, trial.asked))]
         for trial in program.trials

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ousast.board.results import Item, Results
-from ousast.board.write_up import EXIT_STATUSES, block, code
-from ousast.report.night import Night
-from ousast.report.sheet import Sheet, Sheets
+from ousast.findings.results import Item, Results
+from ousast.findings.write_up import EXIT_STATUSES, block, code
+from ousast.report.finding_view import FindingView, FindingViews
+from ousast.report.latest_run import LatestRun
 from ousast.source.caps import harmless
 
 
-def markdown(night: Night) -> str:
+def markdown(night: LatestRun) -> str:
     results = night.results
     parts = [f"# Audit of {code(results.target.name)}", night.headline]
     parts.append(f"Findings: {results.count}. Since the last run: {results.changes}.")
@@ -17,16 +17,16 @@ def markdown(night: Night) -> str:
         parts.append(f"Coverage: {night.examination.headline}")
     if gaps := [f"- {code(harmless(gap))}" for gap in night.gaps()]:
         parts += ["**This audit is not complete.**", "\n".join(gaps)]
-    for sheet in map(Sheets(results).of, results.findings):
+    for sheet in map(FindingViews(results).of, results.findings):
         parts += _sections(sheet, "##")
     return "\n\n".join(parts) + "\n"
 
 
 def markdown_of(item: Item, results: Results) -> str:
-    return "\n\n".join(_sections(Sheets(results).of(item), "#")) + "\n"
+    return "\n\n".join(_sections(FindingViews(results).of(item), "#")) + "\n"
 
 
-def _sections(sheet: Sheet, level: str) -> Iterator[str]:
+def _sections(sheet: FindingView, level: str) -> Iterator[str]:
     item = sheet.item
     yield f"{level} {code(sheet.what)} in {code(sheet.place)}"
     yield f"{code(item.id)}: {sheet.status}, severity {item.severity}, {code(item.cwe)}. {sheet.meaning}".rstrip()

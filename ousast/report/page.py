@@ -8,14 +8,14 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from ousast.board.leads import Standing
-from ousast.board.write_up import EXIT_STATUSES
-from ousast.probe.grading import Severity
+from ousast.findings.grading import Severity
+from ousast.findings.leads import Standing
+from ousast.findings.write_up import EXIT_STATUSES
 from ousast.report import attribution, chart
 from ousast.report.coverage_table import folders
+from ousast.report.finding_view import FindingViews
 from ousast.report.findings import remark
-from ousast.report.night import Night
-from ousast.report.sheet import Sheets
+from ousast.report.latest_run import LatestRun
 from ousast.report.table import ESTIMATED
 from ousast.source.caps import harmless
 from ousast.version import VERSION
@@ -24,12 +24,12 @@ _OPEN_FINDINGS = 5
 """The rest start folded, which spares the browser their layout."""
 
 
-def page(night: Night) -> str:
+def page(night: LatestRun) -> str:
     results, templates = night.results, files("ousast.report") / "templates"
     style = (templates / "page.css").read_text()
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_visible)
     template = environment.from_string((templates / "page.html").read_text())
-    sheets = Sheets(results)
+    sheets = FindingViews(results)
     return template.render(
         night=night,
         results=results,

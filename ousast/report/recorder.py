@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from ousast.board.baseline import Baseline
-from ousast.board.results import Results
-from ousast.plane.attribution import attribution
-from ousast.plane.run import Run
+from ousast.findings.baseline import Baseline
+from ousast.findings.results import Results
 from ousast.report.journal import Journalist
-from ousast.report.night import Night
+from ousast.report.latest_run import LatestRun
 from ousast.report.state import AuditState
+from ousast.runs.attribution import attribution
+from ousast.runs.run import Run
 from ousast.storage import write_atomically
 
 _PAGE = "report.html"
@@ -33,7 +33,7 @@ class Recorder:
 
         target = state.target
         folders = [self._folder] if self._is_replay else [self._folder, target.folder]
-        night = Night(state.results, self._journalist.entry(state), attribution(target.workspace, state.run))
+        night = LatestRun(state.results, self._journalist.entry(state), attribution(target.workspace, state.run))
         state = state._replace(gaps=[*night.gaps()])
         try:
             if not self._is_replay:

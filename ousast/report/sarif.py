@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ousast.board.write_up import EXIT_STATUSES
-from ousast.probe.grading import Severity
-from ousast.report.night import Night
-from ousast.report.sheet import Sheet, Sheets
+from ousast.findings.grading import Severity
+from ousast.findings.write_up import EXIT_STATUSES
+from ousast.report.finding_view import FindingView, FindingViews
+from ousast.report.latest_run import LatestRun
 from ousast.source.caps import harmless
 from ousast.version import VERSION
 
@@ -29,13 +29,13 @@ _HELP = (
 )
 
 
-def sarif(night: Night) -> str:
+def sarif(night: LatestRun) -> str:
     """Dismissed findings are left out, since code scanning ignores `suppressions` and would keep them open."""
     results, target = night.results, night.results.target
     folder = target.source.relative_to(target.repository or target.source)
     rules: dict[str, Json] = {}
     listed = []
-    for sheet in map(Sheets(results).of, results.findings[:MOST_RESULTS]):
+    for sheet in map(FindingViews(results).of, results.findings[:MOST_RESULTS]):
         rule = _rule(sheet)
         rules.setdefault(rule["id"], rule)
         listed.append({"ruleId": rule["id"], "ruleIndex": list(rules).index(rule["id"]), **_result(sheet, folder)})
@@ -54,7 +54,7 @@ def sarif(night: Night) -> str:
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _notes(night: Night) -> Iterator[str]:
+def _notes(night: LatestRun) -> Iterator[str]:
     if (count := len(night.results.findings)) > MOST_RESULTS:
         yield f"Only the first {MOST_RESULTS} of {count} results are listed."
     if unjudged := night.results.unjudged:
@@ -65,7 +65,7 @@ def _notes(night: Night) -> Iterator[str]:
         yield from night.journal.notes
 
 
-def _rule(sheet: Sheet) -> Json:
+def _rule(sheet: FindingView) -> Json:
     """Code scanning takes the severity from the rule, so a kind has a rule for each of its grades."""
     item = sheet.item
     kind, cwe = (re.sub(r"[^A-Za-z0-9-]+", "-", name)[:80] for name in (item.kind, item.cwe))
@@ -85,7 +85,7 @@ def _rule(sheet: Sheet) -> Json:
     }
 
 
-def _result(sheet: Sheet, folder: Path) -> Json:
+def _result(sheet: FindingView, folder: Path) -> Json:
     """`folder` leads from the root of the repository, where code scanning starts each path, to the target."""
     item = sheet.item
     stack = [("Stack", " < ".join(sheet.stack))] if sheet.stack else []

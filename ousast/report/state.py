@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.board.results import Results
+from ousast.findings.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.ledger import Spend
 from ousast.report.examination import Examination

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ousast.board.crashes import Entry
+from ousast.findings.crashes import FiledCrash
 from ousast.report.findings import findings_text
 from ousast.report.state import AuditState, clock
 from ousast.source.caps import harmless
@@ -74,7 +74,7 @@ def _left_out(state: AuditState) -> Iterator[str]:
 
 def _next_steps(state: AuditState) -> Iterator[str]:
     results = state.results
-    if crash := next((item for item in results.findings if isinstance(item, Entry)), None):
+    if crash := next((item for item in results.findings if isinstance(item, FiledCrash)), None):
         bundle = results.crashes.folder(crash)
         yield f"Next: read {bundle / 'report.md'}"
         yield f"Reproduce: {shlex.join([str(bundle / 'reproduce.sh'), str(state.target.source)])}"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ousast.models.ledger import Spend
-from ousast.plane.attribution import Figures
+from ousast.runs.attribution import Figures
 
 FIGURES = ("calls", "prompt", "cache_hit", "output", "usd")
 ESTIMATED = "~ includes calls whose usage was lost, counted at their worst case."

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from ousast.board.decisions import own_code
-from ousast.board.leads import Lead
+from ousast.findings.decisions import own_code
+from ousast.findings.leads import Lead
 from ousast.source import access
 from ousast.source.facts import Function
 from ousast.source.index import Index

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ousast.board.leads import Citation
 from ousast.errors import UsageError
+from ousast.findings.leads import Citation
 from ousast.source import access
 from ousast.source.caps import clip, harmless
 from ousast.source.facts import Function

@@ -3,26 +3,31 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ousast.agents.crew import Stop
-from ousast.board.leads import Lead, Leads, Standing
+from ousast.agents.agent_pool import StopReason
+from ousast.findings.leads import Lead, Leads, Standing
+from ousast.learn.scoring import Scorer, Subject
 from ousast.models.conversation import Finish
 from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.jobs import PASSES, ModelJob
 from ousast.models.launch import Client, Kind, Launch
-from ousast.models.ledger import Record
-from ousast.plane.units import Units
+from ousast.models.ledger import LaunchRecord
 from ousast.review import hunt, triage, votes
 from ousast.review.case import Batch, Case, Tree, batches
 from ousast.review.citations import relocate
 from ousast.review.hunt import Opinion, Vote
-from ousast.review.learn.scoring import Scorer, Subject
 from ousast.review.proving.prover import Prover
-from ousast.review.workers import Refused, Workers
+from ousast.review.workers import ModelRefused, Workers
+from ousast.runs.units import Units
 from ousast.source.redaction import masked_code
 from ousast.storage import digest
+from ousast.version import our_code
+
+MADE_BY = tuple(
+    f"review/{name}.py" for name in ("case", "citations", "funnel", "hunt", "prompt", "triage", "votes", "workers")
+)
+"""The code of ousast that shapes a review. A change to it makes the saved units stale."""
 
 U = TypeVar("U", bound=Hashable)
 R = TypeVar("R")
@@ -58,7 +63,7 @@ class Funnel:
             # A proof lasts only while its testcase works, which a change in a caller can end.
             self._count(job, {case: vote for case, vote in cast if vote.opinion != Opinion.PROVEN or case in proven})
 
-    def triage(self) -> Stop | None:
+    def triage(self) -> StopReason | None:
         maker = self._maker(ModelJob.TRIAGE)
         stored = self._units.results(ModelJob.TRIAGE, maker)
         unvoted = [case for case in self._cases if not self._ballots[case]]
@@ -73,7 +78,7 @@ class Funnel:
 
         return self._workers(lambda: calls, screen)
 
-    def score(self, scorer: Scorer) -> Stop | None:
+    def score(self, scorer: Scorer) -> StopReason | None:
         """Orders the hunts, and decides nothing."""
         maker = digest(scorer.key, self._models(ModelJob.SCORE))
         scores = self._units.results(ModelJob.SCORE, maker)
@@ -92,7 +97,7 @@ class Funnel:
         self._cases.sort(key=lambda case: -scores.get(case.content, 0.5))
         return stop
 
-    def hunt(self, job: ModelJob, more_may_come: Callable[[], bool]) -> Stop | None:
+    def hunt(self, job: ModelJob, more_may_come: Callable[[], bool]) -> StopReason | None:
         hunts = batches(self._kept(), hunt.CASES_PER_HUNT)
 
         def pending() -> Iterator[Batch]:
@@ -123,7 +128,7 @@ class Funnel:
 
     def _workers(
         self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool] = bool
-    ) -> Stop | None:
+    ) -> StopReason | None:
         workers = Workers(pending, do, more_may_come, self._context.ending, self._context.say)
         return workers.work(self._context.threads, self._seats)
 
@@ -139,7 +144,7 @@ class Funnel:
         card = digest(*(case.content for case in batch))[:8]
         unit = f"{job} {card}"
         place = PASSES.index(job) if job in PASSES else 0
-        sample, record = place + len(PASSES) * self._units.failures(unit), Record(card=card)
+        sample, record = place + len(PASSES) * self._units.failures(unit), LaunchRecord(card=card)
         try:
             with self._context.client.launch(job, job, record, kind, sample) as launch:
                 results = work(launch)
@@ -154,7 +159,7 @@ class Funnel:
         if len(results) < len(batch):
             self._units.note_failure(unit)
         if record.outcome == Finish.REFUSED:
-            raise Refused(f"{job}: the model refused to review {batch[0].lead.file}")
+            raise ModelRefused(f"{job}: the model refused to review {batch[0].lead.file}")
 
     def _is_called_a_bug(self, case: Case, job: ModelJob) -> bool:
         return job in self._ballots[case] and self._ballots[case][job].opinion is Opinion.BUG
@@ -198,4 +203,4 @@ def _narrowed(whole: Sequence[Batch], is_wanted: Callable[[Case], bool]) -> Iter
 
 @cache
 def _code_version() -> str:
-    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return digest(*our_code(*MADE_BY))

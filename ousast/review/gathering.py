@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.board.leads import Lead, Standing
+from ousast.findings.leads import Lead, Standing
 from ousast.review.case import Case, Tree
 from ousast.review.citations import relocate
 from ousast.review.identity import identified, is_renamed

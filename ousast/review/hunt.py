@@ -8,13 +8,13 @@ from typing import Annotated, Literal, NamedTuple
 from ousast.agents import prompts, toolbox, tools
 from ousast.agents.shown import Shown
 from ousast.agents.tool_context import ToolContext
-from ousast.board.leads import Citation
 from ousast.errors import Cancelled, UsageError
+from ousast.findings.leads import Citation
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.launch import Launch
 from ousast.review import citations
 from ousast.review.case import Case, Tree
-from ousast.review.dossier import dossier
+from ousast.review.prompt import dossier
 from ousast.review.proving.prover import HUNTER, Prover
 from ousast.source.caps import clip
 

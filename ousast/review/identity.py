@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
-from ousast.board.leads import Lead
+from ousast.findings.leads import Lead
 from ousast.source.facts import bare_name
 from ousast.storage import digest
 

@@ -9,7 +9,7 @@ from ousast.agents.shown import Shown
 from ousast.models.conversation import Conversation
 from ousast.models.launch import Launch
 from ousast.review.case import Case, Tree
-from ousast.review.dossier import dossier
+from ousast.review.prompt import dossier
 from ousast.source.caps import clip
 
 CASES_PER_CALL = 36

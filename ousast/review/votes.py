@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from ousast.board.leads import Citation, Standing
+from ousast.findings.leads import Citation, Standing
 from ousast.models.jobs import PASSES, ModelJob
 from ousast.review.hunt import Opinion, Vote
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
-from ousast.agents.crew import Stop
+from ousast.agents.agent_pool import StopReason
 from ousast.errors import Cancelled
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError, RecordingEnded
 
@@ -15,7 +15,7 @@ _POLL_SECONDS = 0.05
 _SETBACKS_IN_A_ROW = 3
 
 
-class Refused(Exception):
+class ModelRefused(Exception):
     """The model declined a unit."""
 
 
@@ -35,11 +35,11 @@ class Workers(Generic[U]):
         self._say = say
         self._tried: set[U] = set()
         self._setbacks = 0
-        self._stop: Stop | None = None
+        self._stop: StopReason | None = None
         self._is_over = False
         self._lock = threading.Lock()
 
-    def work(self, threads: int, seats: threading.Semaphore) -> Stop | None:
+    def work(self, threads: int, seats: threading.Semaphore) -> StopReason | None:
         """Each unit is tried once. None if all were. `seats` is shared with the Tasks that run beside this one."""
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(self._worker, [seats] * threads))
@@ -55,7 +55,7 @@ class Workers(Generic[U]):
                 elif is_last_look:
                     return
                 elif self._ending.wait(_POLL_SECONDS):
-                    self._end(Stop.WALL)
+                    self._end(StopReason.WALL)
         except BaseException:
             self._is_over = True
             raise
@@ -77,16 +77,16 @@ class Workers(Generic[U]):
         except RecordingEnded:
             return
         except BudgetExhausted:
-            self._end(Stop.BUDGET)
+            self._end(StopReason.BUDGET)
         except Cancelled:
-            self._end(Stop.WALL)
+            self._end(StopReason.WALL)
         except ContextOverflow as error:
             self._say(str(error))
-        except (ProviderError, Refused) as error:
+        except (ProviderError, ModelRefused) as error:
             self._say(str(error))
             self._setbacks += 1
             if self._setbacks >= _SETBACKS_IN_A_ROW:
-                self._end(Stop.REFUSED if isinstance(error, Refused) else Stop.PROVIDER)
+                self._end(StopReason.REFUSED if isinstance(error, ModelRefused) else StopReason.PROVIDER)
 
-    def _end(self, stop: Stop) -> None:
+    def _end(self, stop: StopReason) -> None:
         self._stop, self._is_over = self._stop or stop, True

@@ -36,7 +36,7 @@ class Job(NamedTuple):
     """Toolchains and dependencies that it sees, read-only, at their own absolute paths."""
 
 
-class Stop(StrEnum):
+class KillReason(StrEnum):
     """Why a job was killed."""
 
     TIME = "time"
@@ -46,11 +46,11 @@ class Stop(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Result(NamedTuple):
+class JobResult(NamedTuple):
     """What a job left. It may have planted links or pipes, so only its regular files are ever read."""
 
     status: int
-    stopped: Stop | None
+    stopped: KillReason | None
     output: str
     seconds: float
     folder: Path

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ousast.errors import Cancelled, CannotRun
 from ousast.sandbox import bubblewrap
-from ousast.sandbox.job import MEGABYTE, Job, Limits, Result, Stop
+from ousast.sandbox.job import MEGABYTE, Job, JobResult, KillReason, Limits
 from ousast.sandbox.parallel import cores
 from ousast.sandbox.toolchain import locate
 from ousast.storage import LEAST_ROOM, abandoned_folders, claimed_folder, require_room
@@ -80,14 +80,14 @@ class Sandbox:
                 remove(folder)
 
     @contextmanager
-    def run(self, job: Job, *, salvage: bool = False) -> Iterator[Result]:
+    def run(self, job: Job, *, salvage: bool = False) -> Iterator[JobResult]:
         """The result's files last as long as the block. A cancelled job raises, unless asked to `salvage` it."""
         self.raise_if_cancelled()
         with self.scratch_folder() as folder:
             require_room(folder)
             self._furnish(job, folder)
             result = self._execute(job, folder)
-            if result.stopped is Stop.CANCELLED and not salvage:
+            if result.stopped is KillReason.CANCELLED and not salvage:
                 raise Cancelled("Stopped.")
             _require_that_it_had_room(result)
             yield result
@@ -104,7 +104,7 @@ class Sandbox:
             for name, source in job.inputs.items():
                 (folder / name).symlink_to(source)
 
-    def _execute(self, job: Job, folder: Path) -> Result:
+    def _execute(self, job: Job, folder: Path) -> JobResult:
         seen_as = bubblewrap.JOB_FOLDER if self.isolated else str(folder)
         command = [_prlimit(), "--core=0", f"--fsize={job.limits.disk_mb * MEGABYTE}"]
         if self.isolated:
@@ -131,9 +131,11 @@ class Sandbox:
                 self._groups.remove(process.pid)
                 _kill(process)
             output.drain()
-        return Result(process.returncode, stopped, output.text(), time.monotonic() - started, folder, seen_as)
+        return JobResult(process.returncode, stopped, output.text(), time.monotonic() - started, folder, seen_as)
 
-    def _watch(self, process: subprocess.Popen[bytes], output: "_Output", limits: Limits, folder: Path) -> Stop | None:
+    def _watch(
+        self, process: subprocess.Popen[bytes], output: "_Output", limits: Limits, folder: Path
+    ) -> KillReason | None:
         started = disk_checked = time.monotonic()
         while True:
             if not output.collect(_TICK_SECONDS):
@@ -142,9 +144,9 @@ class Sandbox:
             if process.poll() is not None:
                 return None
             if self.cancelled:
-                return Stop.CANCELLED
+                return KillReason.CANCELLED
             if time.monotonic() - started > limits.seconds:
-                return Stop.TIME
+                return KillReason.TIME
             _signal([process.pid], signal.SIGCONT)
             from ousast.sandbox import watchdog  # Most jobs end before psutil would have loaded.
 
@@ -191,7 +193,7 @@ class _Output:
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-def _require_that_it_had_room(result: Result) -> None:
+def _require_that_it_had_room(result: JobResult) -> None:
     """On a full disk a source seems not to compile and a crash leaves no report, and either would be remembered.
 
     A tool that fails deletes what it wrote, so its word counts too, unless the disk has plenty of room.

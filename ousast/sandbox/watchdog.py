@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from ousast.sandbox.job import MEGABYTE, Limits, Stop
+from ousast.sandbox.job import MEGABYTE, KillReason, Limits
 
 _SCAN_SECONDS = 0.1
 _MOST_REMEMBERED = 8192
@@ -51,16 +51,16 @@ def _first_parent(pid: int, _inode: int) -> tuple[int, int]:
         return parent, 0
 
 
-def exceeded(pid: int, limits: Limits) -> Stop | None:
+def exceeded(pid: int, limits: Limits) -> KillReason | None:
     children = _children(int(time.monotonic() / _SCAN_SECONDS))
     family = [pid]
     for member in family:
         family += children.get(member, ())
         if len(family) > limits.processes + 1:
-            return Stop.PROCESSES
+            return KillReason.PROCESSES
     most = limits.memory_mb * MEGABYTE
     # Forks share their pages, which the quick measure counts once for each. The fair one is slow to take.
-    return Stop.MEMORY if _total(family, _resident) > most and _total(family, _fair_share) > most else None
+    return KillReason.MEMORY if _total(family, _resident) > most and _total(family, _fair_share) > most else None
 
 
 def _total(family: list[int], measure: Callable[[psutil.Process], int]) -> int:
@@ -83,10 +83,10 @@ def _fair_share(process: psutil.Process) -> int:
         return _resident(process)
 
 
-def disk_exceeded(folder: Path, limits: Limits) -> Stop | None:
+def disk_exceeded(folder: Path, limits: Limits) -> KillReason | None:
     used = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
                 used += max(os.lstat(os.path.join(parent, name)).st_blocks * 512, 4096)
-    return Stop.DISK if used > limits.disk_mb * MEGABYTE else None
+    return KillReason.DISK if used > limits.disk_mb * MEGABYTE else None

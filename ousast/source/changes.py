@@ -14,9 +14,9 @@ from ousast.source.base_tree import BaseTree
 from ousast.source.facts import Function, last_component
 from ousast.source.index import Index
 from ousast.source.polyglot.files import in_foreign_folder, language_of
-from ousast.source.polyglot.imports import Layout
+from ousast.source.polyglot.imports import ImportLayout
 from ousast.source.store import NativeFiles
-from ousast.source.versions import VALUE_KINDS, Outline, Version, parsed_versions
+from ousast.source.versions import VALUE_KINDS, FileVersion, Outline, parsed_versions
 from ousast.workspace import Target
 
 
@@ -43,7 +43,7 @@ def change_since(target: Target, sandbox: Sandbox, index: Index, rev: str) -> Ch
     stored = base.contents((touched | gone) & base.blob_ids.keys(), sandbox)
     before = dict(parsed_versions({file: access.with_plain_line_ends(file, stored[file]) for file in stored}))
     # A new file may hold what a deleted one held.
-    moved = Version([], [text for file in gone for text in before[file].functions], [])
+    moved = FileVersion([], [text for file in gone for text in before[file].functions], [])
 
     text_of = cache(lambda file: "\n".join(access.own_lines(root, file)))
     functions = defaultdict(list)
@@ -69,12 +69,12 @@ def _was_deleted(root: Path, file: str) -> bool:
     return is_code and not os.path.lexists(root / file)
 
 
-def _version_now(root: Path, file: str, functions: list[Function], index: Index) -> Version:
+def _version_now(root: Path, file: str, functions: list[Function], index: Index) -> FileVersion:
     outline = Outline(
         [(one.name, one.first_line, one.last_line) for one in functions],
         [(one.name, one.first_line, one.last_line) for one in index.places_in(file) if one.kind in VALUE_KINDS],
     )
-    return Version.of(file, access.load_for_parsing(root, file), outline)
+    return FileVersion.of(file, access.load_for_parsing(root, file), outline)
 
 
 def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callable[[str], str]) -> Iterator[Function]:
@@ -83,7 +83,7 @@ def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callabl
         yield from index.users(name)
         return
     word = re.compile(rf"(?<![\w$]){re.escape(last_component(name))}(?![\w$])")
-    module = os.path.basename(Layout.key(home))
+    module = os.path.basename(ImportLayout.key(home))
     for file in filter(language_of, files):
         text = text_of(file)
         # A file elsewhere must name the module in order to use its value.

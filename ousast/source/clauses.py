@@ -36,7 +36,7 @@ def is_selector(clause: Tokens) -> bool:
     return not is_bound(clause) and any(map(_EQUALITY.fullmatch, clause))
 
 
-class Version:
+class ClauseSet:
     """Some definitions at one time, with names spelled as `spelling` says."""
 
     def __init__(self, pieces: Iterable[Piece], spelling: Mapping[str, str]) -> None:

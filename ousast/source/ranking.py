@@ -22,7 +22,7 @@ _DANGER_PER_POINT, _MOST_FOR_DANGER = 4, 10
 _OUTSIDE_PRODUCT = 0.1
 
 
-class Reason(NamedTuple):
+class RankReason(NamedTuple):
     rule: str
     points: float
     text: str
@@ -32,7 +32,7 @@ class Ranked(NamedTuple):
     function: Function
     score: float
     """The sum of its reasons' points."""
-    reasons: list[Reason]
+    reasons: list[RankReason]
 
 
 def danger(sinks: list[Sink]) -> float:
@@ -78,37 +78,37 @@ class Ranking:
         for function, way in zip(functions, ways, strict=True):
             reasons = [_reach(way), *_code(self.sinks(function)), *self._fixes(function)]
             if share := unreached.get(function):
-                reasons.append(Reason("coverage", round(_NEVER_RUN * share, 2), f"{share:.0%} of it has never run"))
+                reasons.append(RankReason("coverage", round(_NEVER_RUN * share, 2), f"{share:.0%} of it has never run"))
             total = sum(reason.points for reason in reasons)
             score = round(total * weights[function.file], 2)
             if weights[function.file] < 1:
                 role = "test or example" if self._is_test(function.file) else "vendored"
-                reasons.append(Reason("role", round(score - total, 2), f"{role} code"))
+                reasons.append(RankReason("role", round(score - total, 2), f"{role} code"))
             rows.append(Ranked(function, score, reasons))
         return sorted(rows, key=lambda row: -row.score)
 
-    def _fixes(self, function: Function) -> list[Reason]:
+    def _fixes(self, function: Function) -> list[RankReason]:
         commits = self._commits.get((function.file, function.name), [])
-        return [Reason("fix", _PER_FIX, f"fixed in {commit}") for commit in commits[:_MOST_FIXES]]
+        return [RankReason("fix", _PER_FIX, f"fixed in {commit}") for commit in commits[:_MOST_FIXES]]
 
 
-def _reach(way: tuple[int, str] | None) -> Reason:
+def _reach(way: tuple[int, str] | None) -> RankReason:
     if not way:
-        return Reason("reach", 0, "no path from an entry point was found")
+        return RankReason("reach", 0, "no path from an entry point was found")
     calls, entry = way
     text = f"{calls} call{'s' * (calls > 1)} from {entry}" if calls else "an entry point"
-    return Reason("reach", max(_AT_ENTRY - _LESS_PER_CALL * calls, _FAR_FROM_ENTRY), text)
+    return RankReason("reach", max(_AT_ENTRY - _LESS_PER_CALL * calls, _FAR_FROM_ENTRY), text)
 
 
-def _code(sinks: list[Sink]) -> Iterator[Reason]:
+def _code(sinks: list[Sink]) -> Iterator[RankReason]:
     if not sinks:
         return
     for line, operation, value in _unchecked(sinks)[:_MOST_UNCHECKED]:
-        yield Reason("unchecked", _PER_UNCHECKED, f"{operation} at line {line} uses `{value}` unchecked")
+        yield RankReason("unchecked", _PER_UNCHECKED, f"{operation} at line {line} uses `{value}` unchecked")
     counts = Counter(sink.operation for sink in sinks)
     points = sum(_DANGER[operation] * count for operation, count in counts.items()) / _DANGER_PER_POINT
     text = ", ".join(f"{count} {operation}" for operation, count in counts.items())
-    yield Reason("memory", min(points, _MOST_FOR_DANGER), f"memory operations: {text}")
+    yield RankReason("memory", min(points, _MOST_FOR_DANGER), f"memory operations: {text}")
 
 
 def _unchecked(sinks: list[Sink]) -> list[Sink]:

@@ -21,24 +21,24 @@ class BadPattern(UsageError):
     """ripgrep cannot compile the regular expression."""
 
 
-class Hit(NamedTuple):
+class SearchHit(NamedTuple):
     path: str
     line: int
     column: int
     text: bytes
 
 
-def hits(pattern: str, path: str, *, fixed: bool) -> Generator[Hit, None, None]:
+def hits(pattern: str, path: str, *, fixed: bool) -> Generator[SearchHit, None, None]:
     """In order of path and line, under the absolute `path`. Links are not followed."""
     return _hits(["--crlf", *(["--fixed-strings"] if fixed else []), "--regexp", pattern], path)
 
 
-def files_with_bare_cr(path: str) -> Generator[Hit, None, None]:
+def files_with_bare_cr(path: str) -> Generator[SearchHit, None, None]:
     """Yield one hit in each file that has a CR without an LF, which ripgrep does not take for the end of a line."""
     return _hits(["--max-count=1", "--regexp", r"(?-u)\r."], path)
 
 
-def _hits(options: list[str], path: str) -> Generator[Hit, None, None]:
+def _hits(options: list[str], path: str) -> Generator[SearchHit, None, None]:
     arguments = ["rg", *_OPTIONS, *options, "--", path]
     reader, writer = os.pipe()
     complaint = b""
@@ -49,7 +49,7 @@ def _hits(options: list[str], path: str) -> Generator[Hit, None, None]:
                 file, separator, rest = record.partition(b"\0")
                 if separator and rest[:1].isdigit():
                     line, column, text = rest.split(b":", 2)
-                    yield Hit(os.fsdecode(file), int(line), int(column), text.rstrip())
+                    yield SearchHit(os.fsdecode(file), int(line), int(column), text.rstrip())
                 elif not record.startswith(os.fsencode(path)):  # Not a notice about a binary file.
                     complaint += record
         except BaseException:

@@ -52,11 +52,11 @@ def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
         return Page(SEARCH, _CUT).filled(entries, _CUT)
 
 
-def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator[ripgrep.Hit, None, None]:
+def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator[ripgrep.SearchHit, None, None]:
     """Yield the hits outside secrets. Even a count of the others would tell what a secret holds."""
     ignored = Ignored(root)
     with closing(ripgrep.hits(pattern, place, fixed=fixed)) as found, ExitStack() as held:
-        hits: Iterable[ripgrep.Hit] = found
+        hits: Iterable[ripgrep.SearchHit] = found
         if not fixed and re.search(_ANCHOR, pattern):
             from heapq import merge  # Only an anchor can match in a file with CR line ends and give no hit there.
 
@@ -73,7 +73,7 @@ def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator
             yield from (hit for hit in in_file if redaction.masked(file, hit.text) == hit.text)
 
 
-def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[ripgrep.Hit]:
+def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[ripgrep.SearchHit]:
     """Search a copy with plain line ends, so that the lines and their numbers are the compiler's."""
     from tempfile import NamedTemporaryFile
 
@@ -84,7 +84,7 @@ def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[
             return [hit._replace(path=path) for hit in islice(hits, SEARCH.lines)]
 
 
-def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.Hit]) -> Iterator[list[str]]:
+def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.SearchHit]) -> Iterator[list[str]]:
     """Each hit's line, after the headings that it is the first to need."""
     index.refresh_for(file)
     headings = [clip(file, SEARCH.width)]
@@ -97,7 +97,7 @@ def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.Hit
             headings = []
 
 
-def _window(hit: ripgrep.Hit) -> str:
+def _window(hit: ripgrep.SearchHit) -> str:
     """The line, or the part of a long one that holds the match."""
     text = hit.text.lstrip()
     if len(text) <= SEARCH.width or hit.column < SEARCH.width - _BEFORE_MATCH:

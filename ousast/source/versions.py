@@ -26,13 +26,13 @@ class Outline(NamedTuple):
     cut_short: bool = False
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     lines: list[bytes]
     functions: list[Text]
     values: list[Text]
 
     @classmethod
-    def of(cls, file: str, content: bytes, outline: Outline) -> "Version":
+    def of(cls, file: str, content: bytes, outline: Outline) -> "FileVersion":
         """A line of comment is no change. In C and C++, no comment is, nor indentation."""
         if language := language_of(file):
             mark = b"#" if language in ("python", "ruby") else b"//"
@@ -41,7 +41,7 @@ class Version(NamedTuple):
             lines = [line.strip() for line in mask(content).uncommented.split(b"\n")]
         return cls(lines, _own_texts(lines, outline.functions), _own_texts(lines, outline.values))
 
-    def lines_changed_from(self, old: "Version") -> set[int]:
+    def lines_changed_from(self, old: "FileVersion") -> set[int]:
         """Return the numbers of the lines that are new or changed, and of those that follow a deleted one."""
         numbers = [number for number, line in enumerate(self.lines, 1) if line]
         matcher = SequenceMatcher(None, list(filter(None, old.lines)), list(filter(None, self.lines)))
@@ -49,9 +49,9 @@ class Version(NamedTuple):
         return {number for first, end in edits for number in numbers[first : max(end, first + 1)] or [len(self.lines)]}
 
 
-def parsed_versions(contents: Mapping[str, bytes]) -> Iterator[tuple[str, Version]]:
+def parsed_versions(contents: Mapping[str, bytes]) -> Iterator[tuple[str, FileVersion]]:
     for batch in parse_files(_outline, contents.items(), lambda: None, may_stall=True):
-        yield from ((file, Version.of(file, contents[file], outline)) for file, outline in batch.items())
+        yield from ((file, FileVersion.of(file, contents[file], outline)) for file, outline in batch.items())
 
 
 def _outline(file: str, content: bytes) -> Outline:

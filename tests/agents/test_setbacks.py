@@ -8,12 +8,12 @@ import pytest
 
 from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import Call, HttpError, Say, ScriptedProvider
-from ousast.agents import crew
-from ousast.agents.session import Ending
+from ousast.agents import agent_pool
+from ousast.agents.session import SessionEnd
 from ousast.agents.verifier import Verifier
-from ousast.board.cards import Card, Cards
-from ousast.board.crashes import Status
-from ousast.board.schema import MIGRATIONS
+from ousast.board import MIGRATIONS
+from ousast.cards.cards import Card, Cards
+from ousast.findings.crashes import FindingStatus
 from ousast.models.ceiling import Ceiling
 from ousast.storage import Database
 
@@ -49,9 +49,9 @@ def hire(tmp_path, monkeypatch):
     ],
 )
 def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, monkeypatch, step, ceiling, outcome):
-    crash = SimpleNamespace(id="1", title="A crash", status=Status.UNVERIFIED, review=None, harness="driver")
+    crash = SimpleNamespace(id="1", title="A crash", status=FindingStatus.UNVERIFIED, review=None, harness="driver")
     probes = SimpleNamespace(
-        prober=SimpleNamespace(harnesses=[SimpleNamespace(name="driver")]),
+        runner=SimpleNamespace(harnesses=[SimpleNamespace(name="driver")]),
         crashes=SimpleNamespace(all=lambda: [crash]),
         triage=SimpleNamespace(settle=lambda entry, review, why: setattr(entry, "review", review)),
     )
@@ -70,18 +70,18 @@ def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, mon
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     """One agent on the cards `bad` and `good`, whose sessions each ask once. Returns the tries of both."""
-    monkeypatch.setattr(crew, "SessionContext", lambda *_: None)
+    monkeypatch.setattr(agent_pool, "SessionContext", lambda *_: None)
     with closing(Database(tmp_path / "board.db", MIGRATIONS)) as board:
         scores = {"bad": 2.0, "good": 1.0}
         Cards(board).deal([Card(name, "frontier", name, "parse.c", "main", scores[name], "") for name in scores])
 
-        def go(rig, iterations, ending=Ending.UNFINISHED):
+        def go(rig, iterations, ending=SessionEnd.UNFINISHED):
             def session(context, card, *_):
                 return SimpleNamespace(work=lambda: rig.ask(rig.conversation(card.id)) and ending)
 
-            monkeypatch.setattr(crew, "Session", session)
+            monkeypatch.setattr(agent_pool, "Session", session)
             probes, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
-            team = crew.Crew(probes, dealer, rig.client, rig.run, threading.Event(), print, print, bool)
+            team = agent_pool.AgentPool(probes, dealer, rig.client, rig.run, threading.Event(), print, print, bool)
             team.work(1, iterations, None)
             return [tries for (tries,) in board.rows("SELECT attempts FROM cards ORDER BY id")]
 
@@ -99,6 +99,6 @@ def test_a_card_that_the_provider_chokes_on_is_used_up_and_holds_up_no_other(hir
 
 
 def test_a_refusal_sets_a_card_aside_and_resuming_does_not_bring_it_back(hire, work):
-    assert work(hire(Say("No.", "refusal")), 1, Ending.REFUSED) == [2, 0]
+    assert work(hire(Say("No.", "refusal")), 1, SessionEnd.REFUSED) == [2, 0]
     assert work(rig := hire(Say("Nothing.")), 9) == [2, 2]
     assert len(rig.rows()) == 3

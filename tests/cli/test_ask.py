@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 
 from benchmarks.scripted_provider import Say, ScriptedProvider
-from ousast.audit.asking.gate import smallest_mode
-from ousast.board.crashes import Crashes, Entry, Status
-from ousast.board.schema import open_board
+from ousast.audit.ask.gate import smallest_mode
+from ousast.board import open_board
 from ousast.cli import ask
 from ousast.errors import UsageError
+from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.workspace import find_target
 
 ID = "3fa91c07be22"
@@ -31,9 +31,19 @@ def tree(user):
     """With one finding on its board."""
     tree = user.tree({"a.c": SOURCE, ".env": "HIDDEN=1"})
     target = find_target(str(tree), user.workspace)
-    crash = ID, Status.CONFIRMED, None, "stack-buffer-overflow", "WRITE", "copy_name", "a.c", 2, ["copy_name", "parse"]
+    crash = (
+        ID,
+        FindingStatus.CONFIRMED,
+        None,
+        "stack-buffer-overflow",
+        "WRITE",
+        "copy_name",
+        "a.c",
+        2,
+        ["copy_name", "parse"],
+    )
     with closing(open_board(target)) as board:
-        Crashes(target, board).save(Entry(*crash, "parse", "tree", None, None, "fuzzer", None, "address", ""))
+        Crashes(target, board).save(FiledCrash(*crash, "parse", "tree", None, None, "fuzzer", None, "address", ""))
     return tree
 
 

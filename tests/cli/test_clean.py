@@ -5,11 +5,11 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from ousast.board import schema
+from ousast import board
 from ousast.clone import CLONING
 from ousast.models.replay import Recording
-from ousast.plane.run import Run
-from ousast.probe.build.cache import discard, unused
+from ousast.runners.native.build.cache import discard, unused
+from ousast.runs.run import Run
 from ousast.sandbox.local import Sandbox
 from ousast.storage import claimed_folder, locked
 from ousast.workspace import Workspace
@@ -126,11 +126,11 @@ def test_it_refuses_during_an_audit_and_follows_no_link(user):
 
 
 def test_the_board_remembers_only_the_latest_probes(user, monkeypatch):
-    monkeypatch.setattr(schema, "REMEMBERED_PROBES", 2)
+    monkeypatch.setattr(board, "REMEMBERED_PROBES", 2)
     known(user, [])
-    board = schema.open_board(Workspace(user.workspace).targets()["tree"])
+    database = board.open_board(Workspace(user.workspace).targets()["tree"])
     for table in ("tried", "probes"):
-        board.many(f"INSERT INTO {table} (input) VALUES (?)", "abc")
-    schema.forget_old_probes(board)
-    assert board.rows("SELECT input FROM tried UNION ALL SELECT input FROM probes") == [("b",), ("c",)] * 2
-    board.close()
+        database.many(f"INSERT INTO {table} (input) VALUES (?)", "abc")
+    board.forget_old_probes(database)
+    assert database.rows("SELECT input FROM tried UNION ALL SELECT input FROM probes") == [("b",), ("c",)] * 2
+    database.close()

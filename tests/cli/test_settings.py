@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from ousast.cli.targets import with_settings
-from ousast.probe.recipe import load_recipe
+from ousast.settings.target import load_settings
 from ousast.workspace import find_target
 
 PARSER = """\
@@ -87,7 +87,7 @@ def test_the_named_file_overrides_the_workspaces_key_by_key(user):
     )
     target = find_target(str(source), user.workspace)
     with user.settings(f'timeout = 9\nthreat = "All."\n[runner]\nenvironment = "{user.workspace}"'):
-        recipe = load_recipe(with_settings(target, source / "ousast.toml"))
+        recipe = load_settings(with_settings(target, source / "ousast.toml"))
     assert recipe.file == source / "ousast.toml"
     assert (recipe.timeout, recipe.threat, recipe.seeds) == (2, "All.", ("data",))
     assert (recipe.runner.build, recipe.runner.environment) == ("b", (str(user.workspace),))

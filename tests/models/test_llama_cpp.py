@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from ousast.models.apis import adapter_for
-from ousast.models.checkup import Server, check
+from ousast.models.checkup import ServerLimits, check
 from ousast.models.conversation import Conversation, Finish, Reply, ToolSpec
 from ousast.models.failures import AccountError, ContextOverflow
 from ousast.models.model import Model
@@ -120,7 +120,7 @@ def test_a_tool_loop_is_counted_and_cached(server, api):
 @pytest.mark.parametrize("api", APIS)
 def test_the_window_and_the_key_are_found_out_for_free(server, monkeypatch, api):
     model = server.model(api)
-    assert check(model, threading.Event()) == Server(1, CONTEXT)
+    assert check(model, threading.Event()) == ServerLimits(1, CONTEXT)
     assert isinstance(ask(model, opening("x " * CONTEXT)).result, ContextOverflow)
     monkeypatch.setenv("LOCAL_KEY", "another-key")
     with pytest.raises(AccountError, match="LOCAL_KEY"):

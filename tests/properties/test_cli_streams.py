@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ousast.agents.backends.account import Account
+from ousast.agents.backends.account import CliBill
 from ousast.agents.backends.selection import KINDS
 from ousast.models.usage import Bill, Tokens
 from tests.properties.damage import in_chunks, with_junk
@@ -22,7 +22,7 @@ def recorded(cli):
 
 def billed(cli, lines, folder):
     stream = KINDS[cli].stream(folder)
-    account = Account(stream, None)
+    account = CliBill(stream, None)
     for line in lines:
         stream.take(line)
     stream.exited(0, "")

@@ -9,7 +9,7 @@ import pytest
 from ousast.models.apis import adapter_for
 from ousast.models.conversation import Reply
 from ousast.models.failures import ProviderError
-from ousast.models.transport import Request, send
+from ousast.models.transport import HttpRequest, send
 from tests.models.apis.wire import KEY, MAKERS, model, read, working_turn
 from tests.properties.damage import in_chunks
 
@@ -38,7 +38,7 @@ def over_http(api, chunks):
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, daemon=True).start()
-        response = send(Request(f"http://127.0.0.1:{server.getsockname()[1]}/", None), {}, threading.Event())
+        response = send(HttpRequest(f"http://127.0.0.1:{server.getsockname()[1]}/", None), {}, threading.Event())
     return adapter_for(model(api)).read(response)
 
 

@@ -2,7 +2,7 @@
 
 import random
 
-from ousast.probe.reports import Report, read_report
+from ousast.runners.sanitizer_reports import SanitizerReport, read_report
 
 CHATTER = ("parsing record 7", "#1 of 3 done", "ERROR: bad header", "SUMMARY: 3 records", "READ more", "\x1b[1m é")
 
@@ -32,7 +32,7 @@ def crash(chance):
     if kind.startswith("heap"):
         allocated, lines = stack(chance)
         text += f"allocated by thread T0 here:\n{lines}"
-    report = Report(kind, access, True, kind == "SEGV" and address < 4096, where, freed, allocated)
+    report = SanitizerReport(kind, access, True, kind == "SEGV" and address < 4096, where, freed, allocated)
     return report, f"==7==ERROR: AddressSanitizer: {kind} {text}SUMMARY: AddressSanitizer: {kind} (/job/harness+0x1)\n"
 
 

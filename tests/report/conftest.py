@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from ousast.board.crashes import Crashes, Entry, Status
-from ousast.board.leads import Citation, Lead, Leads, Standing
-from ousast.board.schema import open_board
-from ousast.probe.build.manifest import Origin
+from ousast.board import open_board
+from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
+from ousast.findings.leads import Citation, Lead, Leads, Standing
+from ousast.runners.native.build.manifest import Origin
 from ousast.workspace import find_target
 
 
@@ -19,9 +19,13 @@ def plant(user):
         boards.append(board)
 
         def crash(id, file, line, function="parse", data=b"x", log="", callers=()):
-            fields = dict.fromkeys(Entry._fields) | {"sanitizers": "address", "epoch": "", "found_by": "fuzzer"}
-            entry = Entry(**fields)._replace(
-                id=id, status=Status.CONFIRMED, kind="heap-buffer-overflow", access="WRITE", origin=Origin.PROGRAM
+            fields = dict.fromkeys(FiledCrash._fields) | {"sanitizers": "address", "epoch": "", "found_by": "fuzzer"}
+            entry = FiledCrash(**fields)._replace(
+                id=id,
+                status=FindingStatus.CONFIRMED,
+                kind="heap-buffer-overflow",
+                access="WRITE",
+                origin=Origin.PROGRAM,
             )
             entry = entry._replace(
                 file=file, line=line, function=function, frames=[function, *callers], harness=function

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.scripted_provider import ScriptedProvider
 from benchmarks.scripted_reviewer import ScriptedReviewer
-from ousast.plane.run import Run
+from ousast.runs.run import Run
 from ousast.workspace import Workspace
 
 WALL = "6s"

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from ousast.board.schema import open_board
-from ousast.probe.measured import LeadOutcome
+from ousast.board import open_board
 from ousast.review.case import Tree
 from ousast.review.gathering import gather
 from ousast.review.proving.prover import Prover, ProverContext
+from ousast.runners.measured import LeadOutcome
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target, Workspace
 

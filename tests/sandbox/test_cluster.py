@@ -16,7 +16,7 @@ from benchmarks.dask_cluster import Cluster
 from benchmarks.scripted_provider import Say, ScriptedProvider
 from ousast.sandbox.cluster.pool import Pool
 from ousast.sandbox.cluster.remote import RemoteSandbox
-from ousast.sandbox.job import Job, Limits, Stop
+from ousast.sandbox.job import Job, KillReason, Limits
 from ousast.storage import digest
 
 SAMPLE = Path(__file__).parents[2] / "benchmarks/targets/sample-c"
@@ -150,7 +150,7 @@ def test_a_job_gets_its_inputs_and_brings_back_its_regular_files(cluster, ours):
         with sandbox.run(job) as result:
             assert result.read("new/all") == b"33322!"
         with sandbox.run(Job(["sleep", "60"], limits=Limits(seconds=0.1))) as result:
-            assert result.stopped is Stop.TIME
+            assert result.stopped is KillReason.TIME
         with sandbox.run(Job(["true"], programs=["/bin/true"])) as result:
             assert result.ok
     assert (pool.tally.jobs.total(), pool.tally.bytes_sent) == (4, 1000 + 2 + 3)
@@ -165,7 +165,7 @@ def test_a_cancelled_job_hands_in_what_it_has(cluster, ours, user):
         ended = threads.submit(stint)
         user.wait_for(lambda: any(path.stat().st_size for path in cluster.folder.glob("only/*/*/ousast/jobs/*/so-far")))
         sandbox.cancel()
-        assert ended.result() == (Stop.CANCELLED, b"found\n")
+        assert ended.result() == (KillReason.CANCELLED, b"found\n")
 
 
 def test_a_worker_that_lacks_a_library_is_left_out(cluster, ours):

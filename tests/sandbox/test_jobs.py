@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from ousast.errors import Cancelled
-from ousast.sandbox.job import Job, Limits, Stop
+from ousast.sandbox.job import Job, KillReason, Limits
 from ousast.sandbox.local import Sandbox
 
 PYTHON = os.path.realpath(sys.executable)
@@ -99,12 +99,12 @@ def test_links_and_pipes_that_a_job_leaves_are_not_read(sandbox, user):
 @pytest.mark.parametrize(
     ("job", "stop"),
     [
-        (shell("sleep 60", limits=Limits(seconds=0.1)), Stop.TIME),
+        (shell("sleep 60", limits=Limits(seconds=0.1)), KillReason.TIME),
         (
             python("import time; a = b'x' * (80 << 20); time.sleep(60)", limits=Limits(memory_mb=40)),
-            Stop.MEMORY,
+            KillReason.MEMORY,
         ),
-        (shell("for n in $(seq 12); do sleep 60 & done; wait", limits=Limits(processes=8)), Stop.PROCESSES),
+        (shell("for n in $(seq 12); do sleep 60 & done; wait", limits=Limits(processes=8)), KillReason.PROCESSES),
     ],
     ids=["time", "memory", "processes"],
 )
@@ -116,14 +116,14 @@ def test_a_job_is_stopped_at_each_limit(either, job, stop):
 
 def test_a_process_still_counts_after_the_parent_that_it_was_seen_with_has_ended(sandbox):
     script = "sh -c 'for n in $(seq 5); do sleep 60 & done; sleep 0.4'; for n in $(seq 6); do sleep 60 & done; wait"
-    assert outcome(sandbox, shell(script, limits=Limits(processes=10, seconds=5))).stopped is Stop.PROCESSES
+    assert outcome(sandbox, shell(script, limits=Limits(processes=10, seconds=5))).stopped is KillReason.PROCESSES
 
 
 def test_the_disk_limit_holds_for_one_file_and_for_many(sandbox):
     script = "head -c 3000000 /dev/zero >big; cp big copy; sleep 60"
     with sandbox.run(shell(script, limits=Limits(disk_mb=1))) as result:
         assert len(result.read("big")) == 1 << 20
-        assert result.stopped is Stop.DISK
+        assert result.stopped is KillReason.DISK
 
 
 def test_only_the_head_and_tail_of_the_output_are_kept(sandbox):

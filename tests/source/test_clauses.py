@@ -3,12 +3,12 @@
 import pytest
 
 from ousast.source.catalog import Piece
-from ousast.source.clauses import Version
+from ousast.source.clauses import ClauseSet
 
 
 def effect(code, file):
     piece = Piece("f", "function", file, 1, code)
-    return Version([piece], {}).effect(piece)
+    return ClauseSet([piece], {}).effect(piece)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from ousast.audit.bulk_reading import BulkReading
 from ousast.errors import UsageError
-from ousast.probe.seeds import seeds
+from ousast.runners.native.seeds import seeds
 from ousast.source import snapshot
 from ousast.source.reading import read
 from ousast.source.redaction import masked, redact

@@ -1,12 +1,12 @@
 """The bill of one CLI process: exact for what it has reported, and at the reservation for the rest."""
 
-from ousast.agents.backends.stream import Fate, Stream
+from ousast.agents.backends.stream import RequestState, Stream
 from ousast.meter.usage import Usage
 from ousast.models.prices import Price, bill_for
 from ousast.models.usage import Bill, total
 
 
-class Account:
+class CliBill:
     def __init__(self, stream: Stream, price: Price | None) -> None:
         self._stream = stream
         self._price = price
@@ -15,12 +15,12 @@ class Account:
         self._unheard_of: list[Bill] = []
         self._lost: Bill | None = None
 
-    def note(self, worst: Bill, fate: Fate) -> None:
+    def note(self, worst: Bill, fate: RequestState) -> None:
         """After each wait for the model. One that brought no new request got a further call of the last reply."""
         stream = self._stream
-        if fate is Fate.LOST:
+        if fate is RequestState.LOST:
             self._lost = worst
-        elif fate is Fate.ANSWERED and not stream.requests:
+        elif fate is RequestState.ANSWERED and not stream.requests:
             self._unheard_of.append(worst)
         self.catch_up(worst)
 

@@ -1,6 +1,6 @@
 """Antigravity. Written from its documentation, and never run."""
 
-from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, Command, Setup
+from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.errors import UsageError
 from ousast.models.model import Model
@@ -35,10 +35,10 @@ class Antigravity(Cli):
         if not self.uses_own_login:
             raise UsageError(f"Antigravity takes no `base_url` or `key_env`, which the model `{model.name}` has.")
 
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         setup.write("work/.agents/mcp_config.json", {"mcpServers": {SERVER: setup.server}})
         arguments = [
             *("-p", f"{setup.system}\n\n{setup.prompt}", "--output-format", "stream-json", *self._model_flag()),
             *("--dangerously-skip-permissions", "--print-timeout", f"{TOOL_SECONDS // 60}m"),
         ]
-        return Command(arguments, {})
+        return CliCommand(arguments, {})

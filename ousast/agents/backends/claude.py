@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ousast.agents.backends.cli import PROXIES, RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home
+from ousast.agents.backends.cli import PROXIES, RETRIES, SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home
 from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage, read_usage
@@ -95,7 +95,7 @@ class Claude(Cli):
         if self.uses_own_login and not has_own_key:
             self._refuse_login_at("ANTHROPIC_BASE_URL", variables)
 
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         arguments = [
             *("-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages", *self._model_flag()),
             *("--mcp-config", setup.write("mcp.json", {"mcpServers": {SERVER: setup.server}}), "--strict-mcp-config"),
@@ -118,4 +118,4 @@ class Claude(Cli):
         }
         if not self.uses_own_login:
             variables["CLAUDE_CONFIG_DIR"] = str(setup.folder / "claude")
-        return Command(arguments, variables | self._endpoint("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""))
+        return CliCommand(arguments, variables | self._endpoint("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""))

@@ -15,7 +15,7 @@ from ousast.agents.backends.stream import Stream
 from ousast.errors import UsageError
 from ousast.models.model import Model
 from ousast.models.transport import LOOPBACK
-from ousast.settings import toml_lines
+from ousast.settings.table import toml_lines
 from ousast.storage import write_atomically
 
 SERVER = "audit"
@@ -69,7 +69,7 @@ class Setup(NamedTuple):
             (self.folder / name).symlink_to(login.absolute())
 
 
-class Command(NamedTuple):
+class CliCommand(NamedTuple):
     arguments: list[str]
     variables: Mapping[str, str]
 
@@ -109,7 +109,7 @@ class Cli(ABC):
         return matching(os.environ, patterns) | account | {"PATH": self.path}
 
     @abstractmethod
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         """Writes the settings too. The prompt goes to its standard input."""
 
     def bar_requests(self, setup: Setup) -> None:  # noqa: B027

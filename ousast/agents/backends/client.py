@@ -10,13 +10,13 @@ from ousast.agents.backends.cli import Cli, Setup
 from ousast.agents.backends.folders import launch_folder
 from ousast.agents.backends.prompt import opening_prompt
 from ousast.agents.backends.session import CliSession, size
-from ousast.agents.backends.stream import Fate
+from ousast.agents.backends.stream import RequestState
 from ousast.models.conversation import Conversation, Reply, ToolResult
 from ousast.models.failures import AccountError, ContextOverflow, ProviderError
 from ousast.models.key import Key
 from ousast.models.launch import Ticket
 from ousast.models.ledger import Ledger
-from ousast.models.live import Attempt, LiveClient, LiveLaunch
+from ousast.models.live import CallAttempt, LiveClient, LiveLaunch
 from ousast.models.replay import Recording
 from ousast.models.responses import Responses
 from ousast.models.routing import Routes
@@ -66,7 +66,7 @@ class CliLaunch(LiveLaunch):
     def _buy(self, conversation: Conversation) -> Reply:
         return self._client.insist(self.ticket.model, None, lambda _: self._attempt(conversation))
 
-    def _attempt(self, conversation: Conversation) -> Attempt:
+    def _attempt(self, conversation: Conversation) -> CallAttempt:
         model = self.ticket.model
         due = self._session.result_due(conversation) if self._session else None
         if not due:
@@ -79,7 +79,7 @@ class CliLaunch(LiveLaunch):
             due = None
         raise ProviderError(f"`{self._cli.program}` keeps sending requests without calling any of ousast's tools.")
 
-    def _request(self, conversation: Conversation, due: ToolResult | None) -> Attempt | None:
+    def _request(self, conversation: Conversation, due: ToolResult | None) -> CallAttempt | None:
         """Reserve a request, let the CLI send it, and book what is known afterwards."""
         client, ticket, session = self._client, self.ticket, self._session
         prompt = session.prompt_bound([due] if due else []) if session else self._opening_bound(conversation)
@@ -95,7 +95,7 @@ class CliLaunch(LiveLaunch):
                 self._book(session)
             if isinstance(result, AccountError):
                 client.budget.close(result)
-        return None if result is None else Attempt(result, fate is Fate.FREE)
+        return None if result is None else CallAttempt(result, fate is RequestState.FREE)
 
     def _opening_bound(self, conversation: Conversation) -> int:
         opening = json.dumps([conversation.system, conversation.tools])

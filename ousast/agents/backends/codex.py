@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home, toml
+from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
 from ousast.agents.backends.own_settings import matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.errors import CannotRun
@@ -111,7 +111,7 @@ class Codex(Cli):
         if self.uses_own_login and not self._has_own_service:
             self._refuse_login_at("OPENAI_BASE_URL", {})
 
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         server = {"required": True, "default_tools_approval_mode": "approve", "tool_timeout_sec": TOOL_SECONDS}
         settings = _LEAN | {
             "model_instructions_file": setup.write("system.md", setup.system),
@@ -135,7 +135,7 @@ class Codex(Cli):
             retries = {"request_max_retries": RETRIES, "stream_max_retries": 0}
             settings |= {"model_provider": "custom", "model_providers": {"custom": provider | retries}}
         setup.write("codex/config.toml", toml(settings))
-        return Command(
+        return CliCommand(
             ["exec", "--json", "--skip-git-repo-check", "--strict-config", *self._model_flag(), "-"], variables
         )
 

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, Command, Setup, home, toml
+from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
 from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage
@@ -73,13 +73,13 @@ class GeminiStream(Stream):
                 self.requests.setdefault(request, Usage())
 
 
-class Gemini(Cli):
+class GeminiCli(Cli):
     program = "gemini"
     stream = GeminiStream
     account_variables = ("GEMINI_API_KEY", "GEMINI_MODEL", "GOOGLE_*")
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         limit = {"generateContentConfig": {"maxOutputTokens": setup.output_limit}}
         settings = _LEAN | {
             "security": {"auth": {"selectedType": _BY_KEY}},
@@ -102,7 +102,7 @@ class Gemini(Cli):
             "GEMINI_CLI_NO_RELAUNCH": "true",
             "NO_BROWSER": "true",
         }
-        return Command(arguments, variables | self._endpoint("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""))
+        return CliCommand(arguments, variables | self._endpoint("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""))
 
     def _account_from_environment(self) -> dict[str, str]:
         """A key counts as asked for if the user has chosen a kind of login that takes one."""

@@ -1,6 +1,6 @@
 """Grok Build. Written from its documentation, and never run."""
 
-from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, Command, Setup, home, toml
+from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage
 
@@ -36,7 +36,7 @@ class Grok(Cli):
     keeps_own_tools = True
     overhead = 30_000
 
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         server = setup.server | {"tool_timeout_sec": TOOL_SECONDS}
         setup.write("grok/config.toml", toml({"mcp_servers": {SERVER: server}}))
         if self.uses_own_login:
@@ -47,4 +47,4 @@ class Grok(Cli):
             *("--disable-web-search", "--no-subagents", "--no-memory", "--system-prompt-override", setup.system),
         ]
         endpoint = self._endpoint("XAI_API_KEY", "GROK_MODELS_BASE_URL", "/v1")
-        return Command(arguments, {"GROK_HOME": str(setup.folder / "grok")} | endpoint)
+        return CliCommand(arguments, {"GROK_HOME": str(setup.folder / "grok")} | endpoint)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, Command, Setup, home
+from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home
 from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.models.conversation import Finish
@@ -56,7 +56,7 @@ class OpenCode(Cli):
     account_variables = ("*_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "AWS_*", "AZURE_*", "GOOGLE_*")
     reports_late = True
 
-    def command(self, setup: Setup) -> Command:
+    def command(self, setup: Setup) -> CliCommand:
         agent = {
             "mode": "primary",
             "prompt": f"{{file:{setup.write('system.md', setup.system)}}}",
@@ -93,7 +93,7 @@ class OpenCode(Cli):
             model = [f"--model={name}/{self.model.id}"] if self.model.base_url else model
         # Without a title it would pay for one, and not report that.
         arguments = ["run", "--format", "json", *model, "--pure", "--agent", _AGENT, "--title", "audit"]
-        return Command(arguments, variables | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)})
+        return CliCommand(arguments, variables | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)})
 
     def bar_requests(self, setup: Setup) -> None:
         """It reads this file before each request, and the reading of a pipe that nobody writes to never ends."""

@@ -34,7 +34,7 @@ class Process:
 
     def __init__(self, cli: Cli, setup: Setup, tools: Sequence[ToolSpec]) -> None:
         self.stream = cli.stream(setup.folder)
-        self.server = protocol.Server(tools)
+        self.server = protocol.McpServer(tools)
         self.calls: deque[tuple[ToolCall, socket.socket]] = deque()
         """Those not yet answered, oldest first."""
         self.is_gone = False

@@ -11,7 +11,7 @@ from ousast.agents.backends.cli import Cli
 from ousast.agents.backends.client import Installed
 from ousast.agents.backends.codex import Codex
 from ousast.agents.backends.folders import neutral_root
-from ousast.agents.backends.gemini import Gemini
+from ousast.agents.backends.gemini import GeminiCli
 from ousast.agents.backends.grok import Grok
 from ousast.agents.backends.opencode import OpenCode
 from ousast.errors import CannotRun, UsageError
@@ -19,9 +19,9 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.config import CLIS, Config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import Assignment, Routes, capped, strong_name
-from ousast.settings import suggestion
+from ousast.settings.table import suggestion
 
-KINDS: dict[str, type[Cli]] = dict(zip(CLIS, (Claude, Codex, Gemini, OpenCode, Grok, Antigravity), strict=True))
+KINDS: dict[str, type[Cli]] = dict(zip(CLIS, (Claude, Codex, GeminiCli, OpenCode, Grok, Antigravity), strict=True))
 
 _OPT_IN = "--allow-cli-tools"
 

@@ -5,17 +5,17 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ousast.agents.backends.account import Account
+from ousast.agents.backends.account import CliBill
 from ousast.agents.backends.cli import Cli, Setup
 from ousast.agents.backends.process import GRACE_SECONDS, Process
-from ousast.agents.backends.stream import SUBSCRIPTION_QUOTA, Fate
+from ousast.agents.backends.stream import SUBSCRIPTION_QUOTA, RequestState
 from ousast.errors import Cancelled, OusastError
 from ousast.meter.usage import Usage
 from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolResult, ToolSpec, encode
 from ousast.models.failures import AccountError, Busy, PassingFailure, ProviderError
 from ousast.models.key import Key
 from ousast.models.prices import LONGEST_CALL
-from ousast.models.transport import Response
+from ousast.models.transport import HttpResponse
 from ousast.models.usage import Bill
 
 MESSAGE_OVERHEAD = 256
@@ -38,7 +38,7 @@ class CliSession:
         self._setup = setup
         self._process = Process(cli, setup, tools)
         self.stream = self._process.stream
-        self._account = Account(self.stream, cli.model.price)
+        self._account = CliBill(self.stream, cli.model.price)
         self._worst = worst
         self._reply: Reply | None = None
         self._sizes = [worst.prompt]
@@ -74,15 +74,15 @@ class CliSession:
         self._sizes[-1] += size([result])
         self._process.answer(result.text)
 
-    def wait(self, worst: Bill, cancelled: threading.Event) -> tuple[Reply | OusastError | None, Fate]:
+    def wait(self, worst: Bill, cancelled: threading.Event) -> tuple[Reply | OusastError | None, RequestState]:
         """For the next tool call or the CLI's end. None if the CLI goes on to a further request by itself."""
-        self._worst, fate = worst, Fate.LOST
+        self._worst, fate = worst, RequestState.LOST
         try:
             result, fate = self._next(cancelled)
         finally:
-            if fate is Fate.LOST:
+            if fate is RequestState.LOST:
                 self._process.stop()
-                fate = fate if self._process.server.has_listed_tools or self.stream.requests else Fate.FREE
+                fate = fate if self._process.server.has_listed_tools or self.stream.requests else RequestState.FREE
             self._account.note(worst, fate)
         self._sizes += [0] * (len(self.stream.requests) + 1 - len(self._sizes))
         if isinstance(result, Reply):
@@ -109,7 +109,7 @@ class CliSession:
     def _newest_first(self) -> list[Usage | None]:
         return [*reversed(self.stream.requests.values())]
 
-    def _next(self, cancelled: threading.Event) -> tuple[Reply | OusastError | None, Fate]:
+    def _next(self, cancelled: threading.Event) -> tuple[Reply | OusastError | None, RequestState]:
         process, stream, program = self._process, self.stream, self._cli.program
         known, was_queued = len(self._sizes) - 1, bool(process.calls)
         started = uncalled_at = time.monotonic()
@@ -118,22 +118,26 @@ class CliSession:
             now, new_requests = time.monotonic(), len(stream.requests) - known
             if stream.own_tools and not self._cli.keeps_own_tools:
                 tools = Key(None).quote(", ".join(stream.own_tools))
-                return AccountError(f"`{program}` has tools that should be off ({tools}), and was stopped."), Fate.LOST
+                return AccountError(
+                    f"`{program}` has tools that should be off ({tools}), and was stopped."
+                ), RequestState.LOST
             if stream.finish is not Finish.STOP:
-                return Reply(stream.take_words(), (), stream.finish), Fate.ANSWERED if new_requests else Fate.LOST
+                return Reply(
+                    stream.take_words(), (), stream.finish
+                ), RequestState.ANSWERED if new_requests else RequestState.LOST
             if process.is_gone:
                 went_uncounted = stream.concluded and stream.requests and not new_requests
-                return self._last_word(), Fate.LOST if went_uncounted else stream.fate
+                return self._last_word(), RequestState.LOST if went_uncounted else stream.fate
             if cancelled.is_set():
                 raise Cancelled("The model call was cancelled.")
             if not process.calls:
                 uncalled_at = now
                 if new_requests > 1:
-                    return None, Fate.ANSWERED
+                    return None, RequestState.ANSWERED
                 if now - started > LONGEST_CALL.total_seconds():
-                    return PassingFailure(f"`{program}` went silent."), Fate.LOST
+                    return PassingFailure(f"`{program}` went silent."), RequestState.LOST
             elif now - uncalled_at >= self._time_for_usage(has_shown=was_queued or new_requests > 0):
-                return Reply(stream.take_words(), (process.calls[0][0],), Finish.STOP), Fate.ANSWERED
+                return Reply(stream.take_words(), (process.calls[0][0],), Finish.STOP), RequestState.ANSWERED
 
     def _time_for_usage(self, *, has_shown: bool) -> float:
         """A CLI may call a tool while the reply is still coming in."""
@@ -157,4 +161,4 @@ class CliSession:
             return AccountError(f"{said} Start `{program}` yourself and log in. {remedy}")
         if not (complaint.status or self._process.server.has_listed_tools):
             return ProviderError(f"{said} Check that it starts by itself, is logged in and has a model.")
-        return complaint.failure(replace(model, base_url=f"`{program}`"), Key(None), Response())
+        return complaint.failure(replace(model, base_url=f"`{program}`"), Key(None), HttpResponse())

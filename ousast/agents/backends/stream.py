@@ -22,7 +22,7 @@ _NOT_LOGGED_IN = r"not (logged|signed) in|/login|(log|sign) ?in again|auth(entic
 _NO_CONNECTION = r"ECONNREFUSED|ENOTFOUND|unable to connect|connection ?refused"
 
 
-class Fate(Enum):
+class RequestState(Enum):
     """Of the request that the CLI was last allowed to send."""
 
     ANSWERED = auto()
@@ -60,12 +60,16 @@ class Stream(ABC):
         return next(reversed(self.requests.values()), Usage()) is None
 
     @property
-    def fate(self) -> Fate:
+    def fate(self) -> RequestState:
         """Once the CLI is gone."""
         if self.concluded:
-            return Fate.ANSWERED
+            return RequestState.ANSWERED
         complaint = self.complaint
-        return Fate.FREE if complaint and (complaint.status or complaint.says(_NO_CONNECTION)) else Fate.LOST
+        return (
+            RequestState.FREE
+            if complaint and (complaint.status or complaint.says(_NO_CONNECTION))
+            else RequestState.LOST
+        )
 
     def take(self, line: bytes) -> None:
         """An event of a shape that is not known can only lose usage, which is then estimated."""

@@ -12,17 +12,17 @@ from ousast.agents import toolbox, tools
 from ousast.agents.mcp import protocol
 from ousast.agents.probing import SessionContext
 from ousast.agents.tool_context import ToolContext
-from ousast.board import manual_claims
-from ousast.board.briefing import briefing
-from ousast.board.cards import Card
-from ousast.board.closing import Closings
-from ousast.board.driver_admission import DriverAdmission
-from ousast.board.native_probes import NativeProbes
-from ousast.board.probes import ProbeService
-from ousast.board.triage import Finder
+from ousast.cards import manual_claims
+from ousast.cards.briefing import briefing
+from ousast.cards.cards import Card
+from ousast.cards.closing import Closings
+from ousast.cards.driver_admission import DriverAdmission
 from ousast.errors import OusastError
+from ousast.findings.confirm import Finder
+from ousast.findings.native_probes import NativeProbes
+from ousast.findings.probes import ProbeService
 from ousast.models.conversation import ToolCall, ToolSpec
-from ousast.models.ledger import Record
+from ousast.models.ledger import LaunchRecord
 
 _INSTRUCTIONS = (
     "Audit the user's own C or C++ code: `claim` a card, read, and `probe` until a sanitizer reports a bug, which is"
@@ -38,7 +38,7 @@ _READING = {tool.__name__ for tool in (tools.read, tools.search, tools.show_patc
 class _Effort:
     """What has gone into one card."""
 
-    record: Record = field(default_factory=Record)
+    record: LaunchRecord = field(default_factory=LaunchRecord)
     drivers_tried: int = 0
 
 
@@ -51,7 +51,7 @@ class ExternalAgent:
 
     def serve(self, lines: Iterable[bytes], write: Callable[[bytes], None]) -> None:
         """Calls that change something run in order, beside those that only read, which never wait for a build."""
-        server = protocol.Server([_CLAIM, *map(toolbox.specification, toolbox.TOOLS.values())], _INSTRUCTIONS)
+        server = protocol.McpServer([_CLAIM, *map(toolbox.specification, toolbox.TOOLS.values())], _INSTRUCTIONS)
         writing = threading.Lock()
 
         def respond(received: ToolCall | bytes) -> None:

@@ -12,7 +12,7 @@ REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _NOT_JSON, _NOT_A_REQUEST, _NO_SUCH_METHOD, _BAD_PARAMETERS = -32700, -32600, -32601, -32602
 
 
-class Server:
+class McpServer:
     """Does no I/O, and leaves tool calls to its owner, who may take any time to answer them."""
 
     def __init__(self, tools: Sequence[ToolSpec], instructions: str | None = None) -> None:

@@ -7,10 +7,10 @@ from urllib.parse import quote
 from ousast.meter.usage import read_usage
 from ousast.models.apis.api import Api, Results
 from ousast.models.apis.breakpoints import CLAUDE_MARK, EPHEMERAL
-from ousast.models.apis.draft import NOTHING, Draft, Json, Turn, append_texts, text, tool_call
+from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, append_texts, text, tool_call
 from ousast.models.apis.events import parse
 from ousast.models.conversation import Finish, ToolCall, ToolSpec
-from ousast.models.transport import Request
+from ousast.models.transport import HttpRequest
 from ousast.text import well_formed
 
 FINISHES = {"max_tokens": Finish.CUT_OFF, "pause_turn": Finish.CUT_OFF, "refusal": Finish.REFUSED}
@@ -28,14 +28,14 @@ class Blocks(Draft):
         self._counts: Json = {}
         self._explanation = ""
 
-    def turn(self) -> Turn:
+    def turn(self) -> DraftTurn:
         finish = FINISHES.get(self.ending or "", Finish.STOP)
         blocks = [block for block in self._blocks.values() if _may_return(block, finish)]
         calls = [_completed_call(block) for block in blocks if block["type"] == "tool_use"]
         said = "".join(block["text"] for block in blocks if block["type"] == "text")
         if not calls and (not blocks or blocks[-1]["type"] != "text"):  # A turn may not be empty, or end in thought.
             blocks.append({"type": "text", "text": NOTHING})
-        return Turn(self._explanation or said, calls, finish, {"role": "assistant", "content": blocks})
+        return DraftTurn(self._explanation or said, calls, finish, {"role": "assistant", "content": blocks})
 
     def _absorb(self, document: Any) -> None:
         match document.get("type"):
@@ -77,8 +77,8 @@ class Anthropic(Api):
     def headers(self) -> Mapping[str, str]:
         return {"anthropic-version": "2023-06-01", **self.key.header("x-api-key")}
 
-    def inquiry(self) -> Request:
-        return Request(
+    def inquiry(self) -> HttpRequest:
+        return HttpRequest(
             f"{self._root}/v1/models" + (f"/{quote(self._model.id, safe='')}" if self.official else ""), None
         )
 

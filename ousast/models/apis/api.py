@@ -18,7 +18,7 @@ from ousast.models.conversation import Conversation, Finish, Message, Reply, Too
 from ousast.models.failures import NoConnection, PassingFailure, ProviderError
 from ousast.models.key import Key
 from ousast.models.model import Model
-from ousast.models.transport import Request, Response
+from ousast.models.transport import HttpRequest, HttpResponse
 
 Results = Iterable[tuple[ToolCall, str]]
 
@@ -41,16 +41,18 @@ class Api(ABC):
     def headers(self) -> Mapping[str, str]:
         return self.key.header("authorization", "Bearer ")
 
-    def request(self, conversation: Conversation, output_limit: int) -> Request:
+    def request(self, conversation: Conversation, output_limit: int) -> HttpRequest:
         count, encoded = self._earlier_turns(conversation)
         history = [*[orjson.Fragment(encoded)] * bool(count), *self._history(conversation.messages[count:])]
         body = self._body(self._safe(conversation.system) or NOTHING, conversation.tools, history, output_limit)
-        return Request(self._url(), orjson.dumps({name: value for name, value in body.items() if value is not None}))
+        return HttpRequest(
+            self._url(), orjson.dumps({name: value for name, value in body.items() if value is not None})
+        )
 
     def size(self, messages: Sequence[Message]) -> int:
         return len(orjson.dumps(list(self._history(messages))))
 
-    def read(self, response: Response) -> Answer:
+    def read(self, response: HttpResponse) -> Answer:
         if response.status is None:
             return Answer(self.no_answer(response))
         if response.status >= 300:
@@ -61,13 +63,13 @@ class Api(ABC):
         served_model, upstream = (self.key.quote(name) or None for name in (draft.model, draft.upstream))
         return Answer(self._result(draft, response), draft.usage, served_model, upstream)
 
-    def no_answer(self, response: Response) -> PassingFailure:
+    def no_answer(self, response: HttpResponse) -> PassingFailure:
         reason = self.key.quote(response.broken or "the reply broke off")
         kind = PassingFailure if response.sent else NoConnection
         return kind(f"No answer from {self._model.base_url}: {reason}.")
 
     @abstractmethod
-    def inquiry(self) -> Request:
+    def inquiry(self) -> HttpRequest:
         """A free request about the model. The maker's own server answers 404 only if there is no such model."""
 
     @abstractmethod
@@ -110,7 +112,7 @@ class Api(ABC):
             return orjson.Fragment(self._returned(message.wire))
         return self._said("assistant", message.text or NOTHING)
 
-    def _result(self, draft: Draft, response: Response) -> Reply | OusastError:
+    def _result(self, draft: Draft, response: HttpResponse) -> Reply | OusastError:
         if draft.error is not None:
             return self._outcome(Complaint.from_error(draft.error), response)
         if draft.ending is None and (response.broken or draft.streamed):
@@ -124,7 +126,7 @@ class Api(ABC):
             return malformed
         return reply or ProviderError(f"{self._model.base_url} sent signed reasoning that holds the key or is garbled.")
 
-    def _outcome(self, complaint: Complaint, response: Response) -> Reply | OusastError:
+    def _outcome(self, complaint: Complaint, response: HttpResponse) -> Reply | OusastError:
         if complaint.is_refusal:
             return Reply(self.key.quote(complaint.message), (), Finish.REFUSED)
         return complaint.failure(self._model, self.key, response)

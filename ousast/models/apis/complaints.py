@@ -8,7 +8,7 @@ from ousast.models.apis.events import parse
 from ousast.models.failures import AccountError, Busy, ContextOverflow, PassingFailure, ProviderError
 from ousast.models.key import Key
 from ousast.models.model import Model
-from ousast.models.transport import Response
+from ousast.models.transport import HttpResponse
 
 BAD_KEY = r"api.key.(not valid|invalid|expired)|invalid_api_key"
 NO_BALANCE = (
@@ -41,7 +41,7 @@ class Complaint(NamedTuple):
     details: str = ""
 
     @classmethod
-    def from_response(cls, response: Response) -> "Complaint":
+    def from_response(cls, response: HttpResponse) -> "Complaint":
         document = parse(response.body)
         if isinstance(document, list) and document:  # Gemini wraps some.
             document = document[0]
@@ -73,7 +73,7 @@ class Complaint(NamedTuple):
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self._words, re.IGNORECASE) is not None
 
-    def failure(self, model: Model, key: Key, response: Response) -> OusastError:
+    def failure(self, model: Model, key: Key, response: HttpResponse) -> OusastError:
         status, words = f"HTTP {self.status}" if self.status else "an error", key.quote(self.message)
         said = f"{model.base_url} answered {status}" + (f": {words.rstrip('.')}." if words else ".")
         delay = self._named_delay() if response.retry_after is None else response.retry_after

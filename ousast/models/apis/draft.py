@@ -21,7 +21,7 @@ MADE_UP = "call_ousast_"
 _OPAQUE = ("encrypted_content", "thoughtSignature", "thought_signature")
 
 
-class Turn(NamedTuple):
+class DraftTurn(NamedTuple):
     text: str
     calls: Sequence[ToolCall]
     finish: Finish
@@ -62,7 +62,7 @@ class Draft(ABC):
                 self.malformed = True  # Read on: the usage comes last, and is owed all the same.
 
     @abstractmethod
-    def turn(self) -> Turn:
+    def turn(self) -> DraftTurn:
         """Only once there is an ending. May raise any of MISSHAPEN."""
 
     @abstractmethod

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from ousast.meter.usage import read_usage
 from ousast.models.apis.api import Api, Results
-from ousast.models.apis.draft import MADE_UP, NOTHING, Draft, Json, Turn, append_texts, text, tool_call
+from ousast.models.apis.draft import MADE_UP, NOTHING, Draft, DraftTurn, Json, append_texts, text, tool_call
 from ousast.models.conversation import Finish, ToolCall, ToolSpec
-from ousast.models.transport import Request
+from ousast.models.transport import HttpRequest
 
 BLOCKED_PROMPT = "blockReason"
 REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR")
@@ -20,12 +20,12 @@ FINISHES = {
 }
 
 
-class Candidate(Draft):
+class GeminiDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
         self._parts: list[Json] = []
 
-    def turn(self) -> Turn:
+    def turn(self) -> DraftTurn:
         finish = FINISHES[self.ending or ""]
         parts = [part for part in self._parts if finish is Finish.STOP or "functionCall" not in part]
         asked = [part["functionCall"] for part in parts if "functionCall" in part]
@@ -33,7 +33,7 @@ class Candidate(Draft):
         said = "".join(text(part.get("text")) for part in parts if not part.get("thought"))
         if not (said or calls):
             parts.append({"text": NOTHING})
-        return Turn(said, calls, finish, {"role": "model", "parts": parts})
+        return DraftTurn(said, calls, finish, {"role": "model", "parts": parts})
 
     def _absorb(self, document: Any) -> None:
         candidate = (document.get("candidates") or [{}])[0]
@@ -57,7 +57,7 @@ class Candidate(Draft):
 
 
 class Gemini(Api):
-    DRAFT = Candidate
+    DRAFT = GeminiDraft
     REPLY_NAME = "a response of the Gemini API"
     OPTIONAL_SUFFIX = "/v1|/v1beta"
     MAKERS_HOST = "generativelanguage.googleapis.com"
@@ -65,8 +65,8 @@ class Gemini(Api):
     def headers(self) -> Mapping[str, str]:
         return self.key.header("x-goog-api-key")
 
-    def inquiry(self) -> Request:
-        return Request(self._resource(), None)
+    def inquiry(self) -> HttpRequest:
+        return HttpRequest(self._resource(), None)
 
     def _url(self) -> str:
         return f"{self._resource()}:streamGenerateContent?alt=sse"

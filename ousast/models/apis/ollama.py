@@ -7,9 +7,9 @@ import orjson
 
 from ousast.meter.usage import read_usage
 from ousast.models.apis.api import Api, Results, function_tools
-from ousast.models.apis.draft import Draft, Json, Turn, append_texts, text, tool_call
+from ousast.models.apis.draft import Draft, DraftTurn, Json, append_texts, text, tool_call
 from ousast.models.conversation import Finish, ToolSpec
-from ousast.models.transport import Request
+from ousast.models.transport import HttpRequest
 
 KEEP_ALIVE = "30m"
 """From each request: it outlasts a build or a round of fuzzing, and still frees the memory after the audit."""
@@ -21,7 +21,7 @@ class Chat(Draft):
         self._message: Json = {"role": "assistant", "content": ""}
         self._calls: list[Json] = []
 
-    def turn(self) -> Turn:
+    def turn(self) -> DraftTurn:
         finish = Finish.CUT_OFF if self.ending == "length" else Finish.STOP
         asked = self._calls if finish is Finish.STOP else []
         functions = [
@@ -30,7 +30,7 @@ class Chat(Draft):
         ]
         calls = [tool_call(call.get("id"), **function) for call, function in zip(asked, functions, strict=True)]
         returned = {"tool_calls": [{"function": function} for function in functions]} if calls else {}
-        return Turn(self._message["content"], calls, finish, self._message | returned)
+        return DraftTurn(self._message["content"], calls, finish, self._message | returned)
 
     def _absorb(self, document: Any) -> None:
         if document.get("done") is True:
@@ -47,8 +47,8 @@ class Ollama(Api):
     REPLY_NAME = "a chat response of Ollama's API"
     OPTIONAL_SUFFIX = "/api|/v1"
 
-    def inquiry(self) -> Request:
-        return Request(f"{self._root}/api/show", orjson.dumps({"model": self._model.id}))
+    def inquiry(self) -> HttpRequest:
+        return HttpRequest(f"{self._root}/api/show", orjson.dumps({"model": self._model.id}))
 
     def _url(self) -> str:
         return f"{self._root}/api/chat"

@@ -7,10 +7,10 @@ from urllib.parse import quote
 from ousast.meter.usage import Usage, read_usage
 from ousast.models.apis.api import Api, Results, function_tools
 from ousast.models.apis.breakpoints import CLAUDE_MARK, EPHEMERAL, GPT_MARK, cache_key
-from ousast.models.apis.draft import NOTHING, Draft, Json, Turn, append_texts, arguments_text, text, tool_call
+from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, append_texts, arguments_text, text, tool_call
 from ousast.models.conversation import Finish, ToolSpec
 from ousast.models.family import is_claude, is_recent_gpt
-from ousast.models.transport import Request
+from ousast.models.transport import HttpRequest
 
 FINISHES = {"length": Finish.CUT_OFF, "content_filter": Finish.REFUSED}
 FAILURES = ("error", "insufficient_system_resource")
@@ -26,7 +26,7 @@ class Completion(Draft):
         self._calls: dict[object, Json] = {}
         self._counts: Usage | None = None
 
-    def turn(self) -> Turn:
+    def turn(self) -> DraftTurn:
         if not self._message and self.ending not in FINISHES:
             raise LookupError("no message")
         message = {"role": "assistant", "content": ""} | self._message
@@ -42,7 +42,7 @@ class Completion(Draft):
             message["tool_calls"] = [piece | {"id": call.id} for piece, call in zip(pieces, calls, strict=True)]
         else:
             message["content"] = message["content"] or NOTHING
-        return Turn(said, calls, finish, message)
+        return DraftTurn(said, calls, finish, message)
 
     def _absorb(self, document: Any) -> None:
         counts = read_usage(document) if document.get("usage") or "timings" in document else None
@@ -103,11 +103,11 @@ class OpenAI(Api):
 
     MAKERS_HOST = "api.openai.com"
 
-    def inquiry(self) -> Request:
+    def inquiry(self) -> HttpRequest:
         if self.official:
-            return Request(f"{self._root}/models/{quote(self._model.id, safe=':')}", None)
+            return HttpRequest(f"{self._root}/models/{quote(self._model.id, safe=':')}", None)
         # OpenRouter lists its models to anyone, whatever the key.
-        return Request(f"{self._root}/{'key' if self._model.host == OPENROUTER else 'models'}", None)
+        return HttpRequest(f"{self._root}/{'key' if self._model.host == OPENROUTER else 'models'}", None)
 
 
 class OpenAIChat(OpenAI):

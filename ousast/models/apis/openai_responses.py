@@ -6,7 +6,7 @@ from typing import Any
 from ousast.meter.usage import read_usage
 from ousast.models.apis.api import Results
 from ousast.models.apis.breakpoints import GPT_MARK, cache_key
-from ousast.models.apis.draft import NOTHING, Draft, Json, Turn, text, tool_call
+from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, text, tool_call
 from ousast.models.apis.openai_chat import OpenAI
 from ousast.models.conversation import Finish, ToolSpec
 from ousast.models.family import is_recent_gpt
@@ -20,7 +20,7 @@ class Output(Draft):
         self._finished_items: list[Json] = []
         self._response: Json = {}
 
-    def turn(self) -> Turn:
+    def turn(self) -> DraftTurn:
         complete = self.ending == "completed"
         # Only the event that finishes an item is sure to hold all of its encrypted reasoning.
         items = (complete and self._finished_items) or self._response.get("output") or self._finished_items
@@ -38,7 +38,7 @@ class Output(Draft):
         if finish is not Finish.STOP or not (said or calls):
             # Reasoning is rejected without the item that it led to.
             items = [{"type": "message", "role": "assistant", "content": said or NOTHING}]
-        return Turn(said, calls, finish, items)
+        return DraftTurn(said, calls, finish, items)
 
     def _absorb(self, document: Any) -> None:
         kind = document.get("type")

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ousast.probe.measured import LeadOutcome, LeadRun
-from ousast.probe.runners import advice
-from ousast.probe.runners.scouts import Failure, Scouted
 from ousast.review.case import Case, Tree
-from ousast.review.proving.objectives import Objective
+from ousast.review.proving.entry_points import EntryPoint
+from ousast.runners.measured import LeadOutcome, LeadRun
+from ousast.runners.testcases import advice
+from ousast.runners.testcases.marker_search import MarkerResult, RaisedError
 from ousast.source.caps import harmless
 
 OUT_OF_TIME = LeadRun(
@@ -21,7 +21,7 @@ NOT_TRIED = LeadRun(
 _FOR_ANOTHER_PLATFORM = LeadRun(LeadOutcome.TRACED_ONLY, "its module is for another platform")
 
 
-def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | None]]) -> LeadRun:
+def explain(tree: Tree, case: Case, tried: Sequence[tuple[EntryPoint, MarkerResult | None]]) -> LeadRun:
     """`tried` has each entry point that reaches the case, with no outcome if there was no time for it."""
     if not tried:
         return _needs_a_testcase(case, "no route or public function reaches it")
@@ -40,7 +40,7 @@ def explain(tree: Tree, case: Case, tried: Sequence[tuple[Objective, Scouted | N
     return _fell_short(tree, case, *max(loaded, key=lambda pair: (_was_entered(case, pair[1]), pair[1].tries)))
 
 
-def not_loaded(tree: Tree, file: str, problem: Failure) -> LeadRun:
+def not_loaded(tree: Tree, file: str, problem: RaisedError) -> LeadRun:
     if problem.is_for_another_platform(tree.lines):
         return _FOR_ANOTHER_PLATFORM
     start, settings = f"{harmless(file)} does not import", tree.target.settings_file
@@ -59,7 +59,7 @@ def cannot_run(tree: Tree, language: str, complaint: str) -> LeadRun:
     return LeadRun(LeadOutcome.NEVER_RAN, why, remedy if cause else advice.for_a_failure(tree.target.settings_file))
 
 
-def _fell_short(tree: Tree, case: Case, objective: Objective, outcome: Scouted) -> LeadRun:
+def _fell_short(tree: Tree, case: Case, objective: EntryPoint, outcome: MarkerResult) -> LeadRun:
     entry, failure, line = harmless(objective.entry.name), outcome.failure, case.lead.line
     if outcome.is_fatal:
         return _needs_a_testcase(case, f"loading or calling {entry} ends or blocks the process")
@@ -86,11 +86,11 @@ def _needs_a_testcase(case: Case, why: str) -> LeadRun:
     return LeadRun(LeadOutcome.NEVER_RAN, why, remedy)
 
 
-def _was_entered(case: Case, outcome: Scouted) -> bool:
+def _was_entered(case: Case, outcome: MarkerResult) -> bool:
     return any(
         case.function.first_line <= line <= case.function.last_line for line in outcome.ran.get(case.lead.file, ())
     )
 
 
-def _told(failure: Failure) -> str:
+def _told(failure: RaisedError) -> str:
     return f"{failure.error} ({harmless(failure.file)}:{failure.line})" if failure.file else failure.error

@@ -6,22 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ousast.board.crashes import Crashes, Entry, Status
-from ousast.board.leads import Leads, Standing
-from ousast.board.probes import Request
-from ousast.board.runner_probes import SCOUT, RunnerProbes, open_runner_probes
-from ousast.board.triage import Finder
-from ousast.board.verdict import Outcome, Verdict
 from ousast.errors import Cancelled, CannotRun
-from ousast.plane.units import Units
-from ousast.probe.measured import LeadOutcome, LeadRun, Measured
-from ousast.probe.oracles import Language
-from ousast.probe.oracles.markers import MARKER
-from ousast.probe.runners.lines import LineLog
-from ousast.probe.runners.scouts import Scouted
+from ousast.findings.confirm import Finder
+from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
+from ousast.findings.leads import Leads, Standing
+from ousast.findings.probes import ProbeRequest
+from ousast.findings.runner_probes import SCOUT, RunnerProbes, open_runner_probes
+from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.review.case import Case, Tree
 from ousast.review.proving import explaining, scouting
-from ousast.review.proving.objectives import Objective, language_of, objectives
+from ousast.review.proving.entry_points import EntryPoint, language_of, objectives
+from ousast.runners.measured import LeadOutcome, LeadRun, Measured
+from ousast.runners.oracles import Language
+from ousast.runners.oracles.markers import MARKER
+from ousast.runners.testcases.lines import LineLog
+from ousast.runners.testcases.marker_search import MarkerResult
+from ousast.runs.units import Units
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import last_component
 from ousast.storage import Database
@@ -85,7 +85,7 @@ class Prover:
 
     def measured(self) -> Measured:
         """The lines that ran in Python and Node, in this audit or in an earlier one of the same code."""
-        logs = (LineLog(service.prober.stage) for service in self._services.values())
+        logs = (LineLog(service.runner.stage) for service in self._services.values())
         return {file: lines for log in logs for file, lines in log.measured(self.tree.index.functions).items()}
 
     def can_run(self, case: Case) -> bool:
@@ -96,13 +96,13 @@ class Prover:
         language = next(filter(None, map(language_of, cases)))
         (verdict,) = self._confirm(language, [testcase], HUNTER)
         unrun = [case for case in cases if self._runs.get(case, explaining.NOT_TRIED).outcome is LeadOutcome.NEVER_RAN]
-        if unrun and MARKER in testcase and verdict.verdict is Outcome.CLEAN:
+        if unrun and MARKER in testcase and verdict.verdict is VerdictKind.CLEAN:
             self._scouts[language].follow(testcase, unrun)
-        return verdict, [case for case in cases if verdict.verdict is Outcome.CRASH and _is_about(verdict, case)]
+        return verdict, [case for case in cases if verdict.verdict is VerdictKind.CRASH and _is_about(verdict, case)]
 
-    def proven(self) -> dict[Case, Entry]:
+    def proven(self) -> dict[Case, FiledCrash]:
         """By whoever ran them, `probe` on the command line too."""
-        findings = [entry for entry in self._crashes.all() if entry.status is Status.CONFIRMED]
+        findings = [entry for entry in self._crashes.all() if entry.status is FindingStatus.CONFIRMED]
         pairs = ((case, entry) for case in self._cases for entry in findings)
         return {case: entry for case, entry in pairs if _is_about(entry, case) or self._shown.get(case) == entry.id}
 
@@ -115,8 +115,8 @@ class Prover:
         planned = list(objectives(self.tree, cases))
         context.sandbox.check()
         opening = open_runner_probes(target, context.sandbox, context.say, language)
-        prober = self._services.setdefault(language, context.held.enter_context(opening)).prober
-        scouts = self._scouts[language] = scouting.Scouting(prober.scouts, Units.of(target))
+        runner = self._services.setdefault(language, context.held.enter_context(opening)).runner
+        scouts = self._scouts[language] = scouting.Scouting(runner.scouts, Units.of(target))
         outcomes = scouts.outcomes(planned, context.ending.is_set)
         tried = defaultdict(list)
         for objective in planned:
@@ -134,28 +134,32 @@ class Prover:
             self.notes.append(f"Time ran out with {left} {language} entry points untried. The next audit goes on.")
         return not (left or context.ending.is_set())
 
-    def _note_unloadable(self, planned: Sequence[Objective], outcomes: Mapping[str, Scouted]) -> None:
+    def _note_unloadable(self, planned: Sequence[EntryPoint], outcomes: Mapping[str, MarkerResult]) -> None:
         by_cause: dict[str, dict[str, LeadRun]] = defaultdict(dict)
         for objective in planned:
-            if problem := outcomes.get(objective.id, Scouted()).problem:
+            if problem := outcomes.get(objective.id, MarkerResult()).problem:
                 run = explaining.not_loaded(self.tree, objective.file, problem)
                 if run.outcome is LeadOutcome.NEVER_RAN:
                     by_cause[problem.error][objective.file] = run
         self.notes += [_note(*runs.values()) for runs in by_cause.values()][:_MOST_NOTES]
 
-    def _take(self, language: Language, objective: Objective, proofs: Sequence[str]) -> None:
+    def _take(self, language: Language, objective: EntryPoint, proofs: Sequence[str]) -> None:
         for verdict in self._confirm(language, proofs, SCOUT):
             for case in objective.cases:
-                if (verdict.verdict, verdict.kind, objective.entry) == (Outcome.CRASH, case.lead.kind, case.function):
+                if (verdict.verdict, verdict.kind, objective.entry) == (
+                    VerdictKind.CRASH,
+                    case.lead.kind,
+                    case.function,
+                ):
                     self._shown[case] = str(verdict.signature)
 
     def _confirm(self, language: Language, testcases: Sequence[str], finder: str) -> list[Verdict]:
-        request = Request(Finder(finder, self._context.run), confirm=True)
+        request = ProbeRequest(Finder(finder, self._context.run), confirm=True)
         with self._lock:
             return self._services[language].probe([one.encode(errors="replace") for one in testcases], request)
 
 
-def _is_about(proof: Entry | Verdict, case: Case) -> bool:
+def _is_about(proof: FiledCrash | Verdict, case: Case) -> bool:
     """Its sink lies in the case's function, or the case is of a caller that it came through."""
     function = case.function
     holds_sink = proof.file == function.file and function.first_line <= (proof.line or 0) <= function.last_line

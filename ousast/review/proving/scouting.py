@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ousast.plane.units import Units
-from ousast.probe.runners.scouts import Scouted, Scouts
 from ousast.review.case import Case
-from ousast.review.proving.objectives import Objective, sinks_of
+from ousast.review.proving.entry_points import EntryPoint, sinks_of
+from ousast.runners.testcases.marker_search import MarkerResult, MarkerSearch
+from ousast.runs.units import Units
 from ousast.sandbox.parallel import in_parallel
 from ousast.storage import digest
 
@@ -20,20 +20,20 @@ _FEWEST_FOR_A_SCOUT = 32
 
 
 class Scouting(NamedTuple):
-    scouts: Scouts
+    scouts: MarkerSearch
     units: Units
 
-    def outcomes(self, objectives: Sequence[Objective], is_over: Callable[[], bool]) -> dict[str, Scouted]:
+    def outcomes(self, objectives: Sequence[EntryPoint], is_over: Callable[[], bool]) -> dict[str, MarkerResult]:
         """By objective, with all that earlier audits tried on the same code. One that is missing is untried."""
         maker = self._maker()
-        known = {name: Scouted.stored(fields) for name, fields in self.units.results(_TASK, maker).items()}
+        known = {name: MarkerResult.stored(fields) for name, fields in self.units.results(_TASK, maker).items()}
         self.scouts.note_lines(known)  # They outlast a staged tree that was cleaned away.
         deadline = time.monotonic() + SECONDS
 
-        def send(share: Sequence[Objective]) -> dict[str, Scouted]:
+        def send(share: Sequence[EntryPoint]) -> dict[str, MarkerResult]:
             fresh = self.scouts.send([one.orders | {"id": one.id} for one in share])
             if not any(one.id in fresh for one in share) and not is_over():
-                fresh = {share[0].id: Scouted(is_fatal=True)}  # It must not hold up the rest.
+                fresh = {share[0].id: MarkerResult(is_fatal=True)}  # It must not hold up the rest.
             self.units.save(_TASK, maker, fresh)
             return fresh
 
@@ -52,7 +52,7 @@ class Scouting(NamedTuple):
 
     def run_by_hunts(self, cases: Sequence[Case]) -> list[Case]:
         """Those whose lines were run by a testcase that was followed, in this audit or in one of the same code."""
-        followed = [Scouted.stored(fields) for fields in self.units.results(_HUNTED, self._maker()).values()]
+        followed = [MarkerResult.stored(fields) for fields in self.units.results(_HUNTED, self._maker()).values()]
         return [case for case in cases if any(one.has_run(case.lead.file, case.lead.line) for one in followed)]
 
     def _maker(self) -> str:

@@ -13,7 +13,7 @@ from ousast.sandbox.cluster import worker
 from ousast.sandbox.cluster.inventory import Inventory, source_of
 from ousast.sandbox.cluster.member import Failed, Member
 from ousast.sandbox.cluster.pool import Pool
-from ousast.sandbox.job import MEGABYTE, Job, Result
+from ousast.sandbox.job import MEGABYTE, Job, JobResult
 from ousast.sandbox.local import Sandbox
 
 _PARCEL_BYTES = 16 * MEGABYTE
@@ -33,7 +33,7 @@ class RemoteSandbox(Sandbox):
     def width(self) -> int:
         return self._pool.width()
 
-    def _execute(self, job: Job, folder: Path) -> Result:
+    def _execute(self, job: Job, folder: Path) -> JobResult:
         needs_our_tools, losses = bool(job.programs or job.folders), 0
         while True:
             with self._pool.seat(self.raise_if_cancelled, here=needs_our_tools or losses == _WORKERS_TRIED) as member:
@@ -47,7 +47,7 @@ class RemoteSandbox(Sandbox):
                     losses += 1
             self.raise_if_cancelled()
 
-    def _run_on(self, member: Member, job: Job) -> worker.Outcome:
+    def _run_on(self, member: Member, job: Job) -> worker.RemoteResult:
         with member.stocking:
             listing = self._stock(member, job)
         # A worker learns the names of the inputs, and not where they lie here.
@@ -96,7 +96,7 @@ class RemoteSandbox(Sandbox):
         return tick
 
 
-def _unpack(outcome: worker.Outcome, folder: Path) -> Result:
+def _unpack(outcome: worker.RemoteResult, folder: Path) -> JobResult:
     for name, content in outcome.files.items():
         path = folder / name
         if "/" in name:

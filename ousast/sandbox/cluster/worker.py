@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from distributed import get_worker
 
-from ousast.sandbox.job import MEGABYTE, Job, Result, Stop
+from ousast.sandbox.job import MEGABYTE, Job, JobResult, KillReason
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest, write_atomically
 from ousast.version import VERSION
@@ -27,8 +27,8 @@ Listing = Mapping[str, str]
 """The hash of each file of a job's inputs, by its path in the job's folder."""
 
 
-class Outcome(NamedTuple):
-    result: Result
+class RemoteResult(NamedTuple):
+    result: JobResult
     files: dict[str, bytes]
     """What the job left in its folder."""
 
@@ -63,7 +63,7 @@ def receive(contents: Sequence[bytes]) -> None:
     _delete_unused(store, int(time.time() // _UNUSED_SECONDS))
 
 
-def run(job: Job, listing: Listing, sandbox_name: str, isolated: bool) -> Outcome:
+def run(job: Job, listing: Listing, sandbox_name: str, isolated: bool) -> RemoteResult:
     sandbox, store = _sandbox(sandbox_name, isolated), _folder("store")
     with TemporaryDirectory(dir=_folder("inputs")) as inputs:
         for folder in {os.path.dirname(path) for path in listing} | (job.inputs.keys() - listing.keys()):
@@ -79,17 +79,17 @@ def cancel(sandbox_name: str, isolated: bool) -> None:
     _sandbox(sandbox_name, isolated).cancel()
 
 
-def _outcome(result: Result, given: set[str]) -> Outcome:
+def _outcome(result: JobResult, given: set[str]) -> RemoteResult:
     files, room = {}, _MOST_RESULT_BYTES
     for name in _names(result):
         if name not in given:
             files[name] = result.read(name, room + 1) or b""
             if (room := room - len(files[name])) < 0:
-                return Outcome(result._replace(stopped=Stop.DISK), {})
-    return Outcome(result, files)
+                return RemoteResult(result._replace(stopped=KillReason.DISK), {})
+    return RemoteResult(result, files)
 
 
-def _names(result: Result) -> Iterator[str]:
+def _names(result: JobResult) -> Iterator[str]:
     for parent, _, _ in os.walk(result.folder):
         folder = os.path.relpath(parent, result.folder)
         yield from (os.path.normpath(f"{folder}/{name}") for name in result.names(folder))

@@ -7,7 +7,7 @@ from ousast.source.caps import clip
 from ousast.source.facts import last_component
 from ousast.source.leads.candidate import EVIDENCE_WIDTH, Candidate, Family
 from ousast.source.leads.entries import routes
-from ousast.source.leads.tracing import Tracer, Trail
+from ousast.source.leads.tracing import FlowTracer, Trail
 from ousast.source.polyglot.model import Hazard
 from ousast.source.polyglot.program import Program, Ref
 
@@ -37,7 +37,7 @@ class _Lead(NamedTuple):
 
 
 def injections(program: Program) -> Iterator[Candidate]:
-    tracer = Tracer(program)
+    tracer = FlowTracer(program)
     for file in program.product:
         for ref in program.refs(file):
             for hazard in program.routine(ref).hazards:

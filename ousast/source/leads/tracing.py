@@ -28,7 +28,7 @@ class Trail(NamedTuple):
     """It came up as a result, so the holder does not hand it to the sink."""
 
 
-class Tracer:
+class FlowTracer:
     def __init__(self, program: Program) -> None:
         self._program = program
 

@@ -11,7 +11,7 @@ from ousast.source.caps import clip
 from ousast.source.polyglot import routes, values
 from ousast.source.polyglot.files import language_of
 from ousast.source.polyglot.flow import Flow
-from ousast.source.polyglot.frame import Frame
+from ousast.source.polyglot.frame import RoutineState
 from ousast.source.polyglot.model import (
     MODULE_CODE,
     SELF,
@@ -89,7 +89,7 @@ class _Reader(Flow):
         self._taken: Counter[str] = Counter()
         outside = Routine(MODULE_CODE, 0, 0, "", False, [], [], [], [], [])
         self.routines.append(outside)
-        self.frame = Frame(0, outside, syntax.text(syntax.root, _LONGEST_BODY), "", None)
+        self.frame = RoutineState(0, outside, syntax.text(syntax.root, _LONGEST_BODY), "", None)
         self.calls = [self.frame.calls]
 
     def visit_class(self, node: Node) -> Value:
@@ -203,7 +203,7 @@ class _Reader(Flow):
         firsts = [names[0] for names, _ in parameters]
         routine = Routine(clip(name, _LONGEST_NAME), *syntax.span(node), owner, exported, firsts, [], [], [], [])
         self.routines.append(routine)
-        self.frame = Frame(number, routine, text, prefix, outer)
+        self.frame = RoutineState(number, routine, text, prefix, outer)
         self.calls.append(self.frame.calls)
         for position, (names, declaration) in enumerate(parameters):
             for parameter in names:

@@ -8,7 +8,7 @@ from functools import partial
 from tree_sitter import Node
 
 from ousast.source.polyglot import values
-from ousast.source.polyglot.frame import Arguments, Frame, sanitised
+from ousast.source.polyglot.frame import Arguments, RoutineState, sanitised
 from ousast.source.polyglot.model import SELF, Invocation, Taint, Value, last_name
 from ousast.source.polyglot.syntax import DEEPEST, Syntax
 
@@ -24,7 +24,7 @@ _CONSTRUCTED = re.compile(r"(?:^|\.)([A-Z]\w*)(?:\.new)?\(\)$")
 class Flow(ABC):
     """Definitions are left to a subclass."""
 
-    frame: Frame
+    frame: RoutineState
 
     def __init__(self, syntax: Syntax, imports: dict[str, tuple[str, str]]) -> None:
         self.syntax = syntax

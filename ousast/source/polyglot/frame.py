@@ -14,8 +14,8 @@ _MOST_HAZARDS = 200
 Arguments = Mapping[int | str, Value]
 
 
-class Frame:
-    def __init__(self, number: int, routine: Routine, text: str, prefix: str, outer: "Frame | None") -> None:
+class RoutineState:
+    def __init__(self, number: int, routine: Routine, text: str, prefix: str, outer: "RoutineState | None") -> None:
         self.number = number
         self.routine = routine
         self.calls: list[Invocation] = []

@@ -13,7 +13,7 @@ _FOLDER_FILE = re.compile(r"(^|/)(__init__|index|mod)$")
 _FROM_THE_ROOT = re.compile(r"^([@~#]|crate|super|self)/")
 
 
-class Layout:
+class ImportLayout:
     def __init__(self, files: Iterable[str]) -> None:
         self._files = dict.fromkeys(files)
         self._by_key: dict[str, list[str]] = defaultdict(list)

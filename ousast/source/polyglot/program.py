@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ousast.source.caps import harmless
 from ousast.source.facts import Function, last_component
-from ousast.source.polyglot.imports import Layout
+from ousast.source.polyglot.imports import ImportLayout
 from ousast.source.polyglot.model import SELF, Invocation, Module, Routine, calls_of, decode, last_name, unpack_calls
 from ousast.source.polyglot.rules import Rules, rules_of
 from ousast.storage import Database
@@ -130,8 +130,8 @@ class Program:
         return decode(row[0]) if row else Module(self._languages[file], 0, False, {}, [], [], [], [])
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout(self._languages)
+    def _layout(self) -> ImportLayout:
+        return ImportLayout(self._languages)
 
     def _definitions(self, short: str) -> list[_Definition]:
         query = """

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ousast.source import access, tree
 from ousast.source.polyglot.files import BESIDE_THE_PRODUCT, MANIFESTS, is_product, language_of
-from ousast.source.polyglot.imports import Layout
+from ousast.source.polyglot.imports import ImportLayout
 from ousast.storage import Database
 
 _FRAMEWORK = re.compile(
@@ -42,7 +42,7 @@ def _used_as_product(database: Database, root: Path, paths: set[str], suspects: 
     framed = {path for path in suspects if any(_FRAMEWORK.fullmatch(module) for module, _ in imports[path])}
     doubtful = suspects - framed
     holding_tests = {os.fsdecode(path) for (path,) in database.rows(_HOLDS_TESTS)}
-    product, layout = paths - suspects, Layout(paths)
+    product, layout = paths - suspects, ImportLayout(paths)
     used = doubtful & set(_entry_points(root, layout))
     used |= {path for path in doubtful - holding_tests if _lies_within_product(path, product)}
     if not (product or used or database.row("SELECT 1 FROM files WHERE NOT test")):
@@ -61,7 +61,7 @@ def _lies_within_product(path: str, product: set[str]) -> bool:
     return any(folder.name in tree.SOURCE_FOLDERS or f"{folder}/__init__.py" in product for folder in folders)
 
 
-def _imported_by(importers: set[str], imports: Imports, layout: Layout) -> Iterator[str]:
+def _imported_by(importers: set[str], imports: Imports, layout: ImportLayout) -> Iterator[str]:
     for importer in importers:
         for module, name in imports[importer]:
             words = {*re.split(r"[^\w-]+", module), name}
@@ -73,7 +73,7 @@ def _imported_by(importers: set[str], imports: Imports, layout: Layout) -> Itera
                     yield path
 
 
-def _entry_points(root: Path, layout: Layout) -> Iterator[str]:
+def _entry_points(root: Path, layout: ImportLayout) -> Iterator[str]:
     """Yield the files that the package's manifest offers to its users."""
     for manifest in MANIFESTS:
         text = "\n".join(access.own_lines(root, manifest))

@@ -11,7 +11,7 @@ from ousast.source.polyglot.files import LANGUAGES
 _NEVER = "(?!)"
 
 
-class Sink(NamedTuple):
+class SinkRule(NamedTuple):
     family: str
     call: str
     weight: float = 1
@@ -35,7 +35,7 @@ class Sanitiser(NamedTuple):
 class Meaning(NamedTuple):
     """All that the rules say of one callee."""
 
-    sinks: list[Sink]
+    sinks: list[SinkRule]
     sanitisers: list[Sanitiser]
     effect: str
 
@@ -60,7 +60,7 @@ class Rules:
             for key in data[table]
         }
         self._effects = list(data["effects"])
-        self._sinks = [Sink(**sink) for sink in data["sinks"]]
+        self._sinks = [SinkRule(**sink) for sink in data["sinks"]]
         self._sanitisers = [Sanitiser(**sanitiser) for sanitiser in data["sanitisers"]]
         self.meaning = lru_cache(1 << 14)(self._meaning)
         self.fits = lru_cache(1 << 16)(self._fits)

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 from ousast.agents.backends import folders, selection
-from ousast.audit.model_plan import ModelPlan
 from ousast.errors import Cancelled, UsageError
 from ousast.models.budget import Budget
 from ousast.models.ceiling import Ceiling
@@ -16,7 +15,8 @@ from ousast.models.config import load_config
 from ousast.models.conversation import Conversation, Finish, ToolSpec
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow
 from ousast.models.usage import Bill, Tokens
-from ousast.plane.run import Run
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
 from ousast.workspace import Target, Workspace
 
 KEY = "sk-made-up-0123456789"

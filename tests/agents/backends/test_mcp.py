@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from ousast.agents import probing, toolbox
 from ousast.agents.mcp.external_agent import ExternalAgent
-from ousast.agents.mcp.protocol import Server
+from ousast.agents.mcp.protocol import McpServer
 from ousast.agents.tool_context import ToolContext
 from ousast.cli.opening import probes_for
 from ousast.workspace import find_target
@@ -79,5 +79,5 @@ def test_reading_does_not_wait_for_a_build_and_a_card_keeps_its_probe_budget(new
     ],
 )
 def test_a_line_that_is_no_known_request(line, code):
-    answer = Server([]).receive(line)
+    answer = McpServer([]).receive(line)
     assert (json.loads(answer)["error"]["code"] if answer else None) == code

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ousast.agents.backends.account import Account
+from ousast.agents.backends.account import CliBill
 from ousast.agents.backends.selection import KINDS
-from ousast.agents.backends.stream import Fate
+from ousast.agents.backends.stream import RequestState
 from ousast.models.usage import Bill, Tokens
 
 HERE = Path(__file__).parent
@@ -25,9 +25,9 @@ NOT_ON_STDOUT = {
 
 def read(name, folder):
     stream = KINDS[name.partition("-")[0]].stream(folder)
-    account = Account(stream, None)
+    account = CliBill(stream, None)
     if int(TOTALS[name]["requests"]) > (TOTALS[name]["exit"] == "0"):
-        account.note(RESERVATION, Fate.ANSWERED)  # A launch would have seen a tool call.
+        account.note(RESERVATION, RequestState.ANSWERED)  # A launch would have seen a tool call.
     for line in (HERE / f"streams/{name}.jsonl").read_bytes().splitlines():
         stream.take(line)
     stream.read_session_files()
@@ -66,7 +66,7 @@ def test_codex_is_read_from_its_rollout(name, estimated, tmp_path):
 @pytest.mark.parametrize("name", [name for name in TOTALS if "-4" in name])
 def test_an_http_error_keeps_its_status(name, tmp_path):
     stream, _ = read(name, tmp_path)
-    assert (stream.complaint.status, stream.fate) == (int(name.split("-")[1]), Fate.FREE)
+    assert (stream.complaint.status, stream.fate) == (int(name.split("-")[1]), RequestState.FREE)
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import pytest
 from benchmarks.scripted_provider import ScriptedProvider
 from ousast.errors import Cancelled
 from ousast.models import checkup
-from ousast.models.checkup import Server
+from ousast.models.checkup import ServerLimits
 from ousast.models.failures import AccountError
-from ousast.models.transport import Response
+from ousast.models.transport import HttpResponse
 from tests.models.apis.wire import KEY, OPENROUTER, model
 
 LOCAL = "http://127.0.0.1:8000/v1"
@@ -28,7 +28,7 @@ def answering(monkeypatch):
     def answer(status, document):
         def send(request, *arguments, **options):
             asked.append(request.url)
-            return Response(status, {}, json.dumps(document).encode())
+            return HttpResponse(status, {}, json.dumps(document).encode())
 
         asked = []
         monkeypatch.setattr(checkup, "send", send)
@@ -52,20 +52,20 @@ def test_a_key_is_checked_for_free(api, monkeypatch):
 @pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic"])
 def test_llama_cpp_tells_its_slots_and_its_window(api):
     with ScriptedProvider(None, api, slots=3, context=9000) as provider:
-        assert check(model(api, provider.base_url, "scripted")) == Server(3, 9000)
+        assert check(model(api, provider.base_url, "scripted")) == ServerLimits(3, 9000)
 
 
 def test_ollama_tells_its_window_and_its_models():
     with ScriptedProvider(None, "ollama", context=9000) as provider:
         mine = model("ollama", provider.base_url, "scripted")
-        assert (check(mine), check(replace(mine, context=4000))) == (Server(1, 9000), Server(1, 4000))
+        assert (check(mine), check(replace(mine, context=4000))) == (ServerLimits(1, 9000), ServerLimits(1, 4000))
         with pytest.raises(AccountError, match="serves `other`"):
             check(replace(mine, id="other"))
 
 
 def test_vllm_tells_its_window(answering):
     answering(200, {"data": [{"id": "other", "max_model_len": 1}, {"id": "mine", "max_model_len": 9000}]})
-    assert check(model("openai-chat", LOCAL, "mine")) == Server(None, 9000)
+    assert check(model("openai-chat", LOCAL, "mine")) == ServerLimits(None, 9000)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_only_a_maker_is_believed_that_a_model_is_unknown(answering, api, error)
     with pytest.raises(AccountError, match="serves `x`"):
         check(model(api, model_id="x"))
     assert asked[0].endswith("/models/x")
-    assert check(model(api, "https://example.com/v1")) == Server()
+    assert check(model(api, "https://example.com/v1")) == ServerLimits()
 
 
 def test_openrouter_is_asked_about_the_key(answering):
@@ -101,7 +101,7 @@ def test_openrouter_is_asked_about_the_key(answering):
 )
 def test_what_is_not_certain_passes(answering, api, status, document):
     answering(status, document)
-    assert {check(model(api)), check(model(api, LOCAL))} == {Server(1 if api == "ollama" else None)}
+    assert {check(model(api)), check(model(api, LOCAL))} == {ServerLimits(1 if api == "ollama" else None)}
 
 
 def test_silence_passes_and_a_closed_port_does_not(monkeypatch):
@@ -112,7 +112,7 @@ def test_silence_passes_and_a_closed_port_does_not(monkeypatch):
         with pytest.raises(AccountError, match="that the server is running"):
             check(mine)
         mute.listen()
-        assert check(mine) == Server()
+        assert check(mine) == ServerLimits()
         cancelled = threading.Event()
         cancelled.set()
         with pytest.raises(Cancelled):

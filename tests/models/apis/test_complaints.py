@@ -5,7 +5,7 @@ import pytest
 from ousast.models.apis import adapter_for
 from ousast.models.conversation import Finish
 from ousast.models.failures import AccountError, Busy, ContextOverflow, PassingFailure, ProviderError
-from ousast.models.transport import Response
+from ousast.models.transport import HttpResponse
 from tests.models.apis.wire import KEY, OPENROUTER, events, model, read, working_turn
 
 EXHAUSTED = {"status": "RESOURCE_EXHAUSTED"}
@@ -103,7 +103,7 @@ def test_a_busy_provider_names_its_delay(status, headers, content, delay):
 
 
 def test_openrouter_is_busy_when_its_upstream_is_down():
-    assert type(adapter_for(model("openai-chat", OPENROUTER)).read(Response(502)).result) is Busy
+    assert type(adapter_for(model("openai-chat", OPENROUTER)).read(HttpResponse(502)).result) is Busy
 
 
 @pytest.mark.parametrize(

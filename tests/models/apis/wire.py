@@ -7,7 +7,7 @@ from pathlib import Path
 from ousast.models.apis import adapter_for
 from ousast.models.conversation import Conversation, Reply, ToolSpec
 from ousast.models.model import Model
-from ousast.models.transport import Response, send
+from ousast.models.transport import HttpResponse, send
 
 KEY = "made-up-key-123"
 MAKERS = {
@@ -39,7 +39,7 @@ def body(model, conversation=None):
 
 def read(api, content, status=200, headers=None, broken=None):
     data = content if isinstance(content, bytes) else json.dumps(content).encode()
-    return adapter_for(model(api)).read(Response(status, headers or {}, data, broken))
+    return adapter_for(model(api)).read(HttpResponse(status, headers or {}, data, broken))
 
 
 def events(*documents):

@@ -1,0 +1,163 @@
+"""Agents side by side, each launched again until its iterations, the time or the money end."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from ousast.agents.probing import SessionContext, Station, probes_of
+from ousast.agents.session import Session, SessionEnd
+from ousast.cards.cards import Card, Cards
+from ousast.cards.closing import Closings
+from ousast.cards.strategy import Strategy
+from ousast.errors import Cancelled
+from ousast.findings.confirm import Finder
+from ousast.models.failures import BudgetExhausted, NoConnection, PassingFailure, ProviderError
+from ousast.models.jobs import ModelJob
+from ousast.models.launch import Client, Launch
+from ousast.models.ledger import LaunchBill, Ledger
+from ousast.models.prices import strength
+from ousast.runs.run import Run
+
+_FAILURES_IN_A_ROW = 3
+_COOLING_SECONDS = (15, 30, 60, 120, 300, 600, 900, 900)
+"""A provider that has answered before is given most of an hour to come back."""
+_REFUSALS_IN_A_ROW = 3
+_IDLE_SECONDS = 2.0
+_FAIR_TRIES = set(SessionEnd) - {SessionEnd.WALL}
+
+
+class StopReason(StrEnum):
+    """Of the agents' reasons to stop, the first here is the crew's."""
+
+    BUDGET = "budget"
+    WALL = "wall"
+    ITERATIONS = "iterations"
+    REFUSED = "refused"
+    PROVIDER = "provider"
+
+
+def sessions(ledger: Ledger) -> list[LaunchBill]:
+    """The last launch of each."""
+    units = ledger.units(with_unsettled=False)
+    return [unit for unit in units if unit.task == ModelJob.AGENTS and unit.ended and not unit.record.continued]
+
+
+def outcomes(ledger: Ledger) -> Counter[str]:
+    return Counter(unit.record.outcome for unit in sessions(ledger))
+
+
+class CardWriter(Protocol):
+    def deal(self) -> None: ...
+
+
+class _Blame:
+    """Tells a card that the provider chokes on from an outage, in which every card fails and nothing is billed."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._calls_at_failure: dict[str, int] = {}
+
+    def falls_on(self, card: Card, error: ProviderError) -> bool:
+        """A server error is a card's fault if it comes again after other calls have gone through."""
+        if isinstance(error, NoConnection) or not isinstance(error, PassingFailure):
+            return not isinstance(error, NoConnection)
+        calls = self._ledger.spent().calls
+        earlier, self._calls_at_failure[card.id] = self._calls_at_failure.get(card.id, calls), calls
+        return calls > earlier
+
+    def undecided(self) -> set[str]:
+        """The cards that have failed since a call last went through. Trying another says more."""
+        calls = self._ledger.spent().calls
+        return {card for card, then in list(self._calls_at_failure.items()) if then == calls}
+
+
+class AgentPool(NamedTuple):
+    station: Station
+    dealer: CardWriter
+    client: Client[Launch]
+    run: Run
+    ending: threading.Event
+    say: Callable[[str], None]
+    abort: Callable[[], None]
+    """Stops the other agents when one meets an error that ends the Run."""
+    is_fuzzing: Callable[[], bool]
+
+    def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> StopReason:
+        board, model = probes_of(self.station).board, self.client.routes.tasks[ModelJob.AGENTS].model
+        earlier, blame = sessions(self.run.ledger), _Blame(self.run.ledger)
+        Cards(board).start_run(resumed=bool(earlier))
+        Closings(board).reopen_for(model.name, strength(model.price))
+        # Those that came to their own end before the Run was interrupted are not paid for again.
+        done = Counter(unit.agent for unit in earlier if unit.record.outcome in _FAIR_TRIES)
+        names = [f"agent-{number + 1}" for number in range(agents)]
+        with ThreadPoolExecutor(agents) as pool:
+            working = [pool.submit(self._agent, name, done[name], iterations, pinned, blame) for name in names]
+            for agent in as_completed(working):
+                if error := agent.exception():
+                    self.abort()
+                    raise error
+        stop = min((agent.result() for agent in working), key=list(StopReason).index)
+        tally = outcomes(self.run.ledger)
+        return StopReason.PROVIDER if tally.keys() == {"error"} and not self._was_answered() else stop
+
+    def _agent(
+        self, name: str, launched: int, iterations: int | None, pinned: Strategy | None, blame: _Blame
+    ) -> StopReason:
+        cards = Cards(probes_of(self.station).board)
+        failures = refusals = 0
+        while iterations is None or launched < iterations:
+            if failures >= _FAILURES_IN_A_ROW and not self._cool_down(failures - _FAILURES_IN_A_ROW):
+                return StopReason.PROVIDER
+            if refusals == _REFUSALS_IN_A_ROW:
+                return StopReason.REFUSED
+            if self.ending.is_set():
+                return StopReason.WALL
+            self.dealer.deal()
+            card = cards.claim(name, pinned, blame.undecided())
+            if not card and (iterations or not (self.is_fuzzing() or cards.claims(1))):
+                break
+            if not card:
+                self.ending.wait(_IDLE_SECONDS)  # The fuzzer may yet open up new code.
+                continue
+            launched += 1
+            try:
+                ending = self._session(name, card, cards, blame)
+                failures, refusals = 0, refusals + 1 if ending is SessionEnd.REFUSED else 0
+            except BudgetExhausted:
+                return StopReason.BUDGET
+            except Cancelled:
+                return StopReason.WALL
+            except ProviderError as error:
+                self.say(f"{name}: {error}")
+                failures += 1
+        return StopReason.ITERATIONS
+
+    def _cool_down(self, times_before: int) -> bool:
+        """Whether there is hope left."""
+        if times_before == len(_COOLING_SECONDS) or not self._was_answered():
+            return False
+        self.ending.wait(_COOLING_SECONDS[times_before])
+        return True
+
+    def _was_answered(self) -> bool:
+        return any(unit.record.turns for unit in sessions(self.run.ledger))
+
+    def _session(self, name: str, card: Card, cards: Cards, blame: _Blame) -> SessionEnd:
+        counts_as_try = False
+        try:
+            context = SessionContext(self.station, Finder(name, self.run.id), card)
+            ending = Session(context, card, self.client, self.ending).work()
+            counts_as_try = ending in _FAIR_TRIES
+            if ending is SessionEnd.REFUSED:
+                cards.set_aside(card)
+        except ProviderError as error:
+            # A card that the provider chokes on must not take every agent's turn, nor an outage use up the board.
+            counts_as_try = blame.falls_on(card, error)
+            raise
+        finally:
+            cards.release(name, counts_as_try=counts_as_try)
+        self.say(f"{name} on {card.function} ({card.strategy}): {ending}")
+        return ending

@@ -1,0 +1,106 @@
+"""What a judge is shown: the findings and code that a question names, and the state of the board."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+
+from ousast.errors import UsageError
+from ousast.findings.results import Item, Results
+from ousast.report.findings import findings_text
+from ousast.source import reading
+from ousast.source.caps import Caps, Page, clip
+from ousast.source.index import Function, Index
+from ousast.workspace import Target
+
+_BOARD = "the board"
+_ROOM = Caps(lines=1000, bytes=16_000, width=400, tokens=7_000)
+"""A call reserves a token for each byte, and the question and the reply must fit under the ceiling too."""
+_MOST_NAMED = 6
+_CALLERS = 4
+_LINES_ABOVE_A_CALL = 6
+_UNNAMED_FINDINGS = 3
+_CUT = "[cut]"
+_FIELDS = ("status", "severity", "cwe", "reason", "frames", "evidence", "why", "review_why", "decision", "decision_why")
+_WORD = r"\w+(?:(?:::|[./:-])\w+)*"
+_SPELLED_AS_CODE = r"[_./:\d]|[a-z][A-Z]"
+_SHORTEST_PLAIN_NAME = 4
+
+
+def named_items(results: Results, text: str) -> list[Item]:
+    """The findings and leads whose ids, or the starts of them, are in the text."""
+    items = {}
+    for word in dict.fromkeys(re.findall(r"\b[0-9a-f]{4,}\b", text.lower())):
+        with suppress(UsageError):
+            item = results.find(word)
+            items[item.id] = item
+    return list(items.values())
+
+
+def digests(target: Target, results: Results, question: str) -> dict[str, str]:
+    """Each under its title."""
+    with closing(Index(target)) as index:
+        index.refresh()
+        items = named_items(results, question)[:_MOST_NAMED]
+        code = list(islice(_named_code(target, index, question), _MOST_NAMED))
+        if not items and not code:
+            items = results.findings[:_UNNAMED_FINDINGS]
+        sections = {item.id: _facts(results, item) for item in items}
+        functions = [function for ref, _ in code for function in index.definitions(ref)[:1]]
+        for item in items:
+            if item.file and item.line:
+                place = f"{item.file}:{item.line}"
+                code += _served(target, place)
+                functions += filter(None, [index.function_at(item.file, item.line)])
+        # A finding and a name may lead to the same function.
+        sections |= {ref: text for text, ref in {text: ref for ref, text in code}.items()}
+        for function in dict.fromkeys(functions):
+            if callers := _callers(target, index, function):
+                sections[f"callers of {function.name}"] = callers
+    return _fitted(sections | {_BOARD: "\n".join(findings_text(results, in_full=False))})
+
+
+def _named_code(target: Target, index: Index, question: str) -> Iterator[tuple[str, str]]:
+    """Words that look like code come first, since a plain one may be a function's name by chance."""
+
+    def is_code(word: str) -> bool:
+        return bool(re.search(_SPELLED_AS_CODE, word)) or f"`{word}" in question or f"{word}(" in question
+
+    names = set(index.names())
+    words = [word for word in dict.fromkeys(re.findall(_WORD, question)) if word in names or not word.isidentifier()]
+    for word in sorted(words, key=is_code, reverse=True):
+        if is_code(word) or (word in names and len(word) >= _SHORTEST_PLAIN_NAME):
+            yield from _served(target, word)
+
+
+def _served(target: Target, ref: str) -> Sequence[tuple[str, str]]:
+    try:
+        return [(ref, reading.read(target, ref))]
+    except UsageError:
+        return []
+
+
+def _facts(results: Results, item: Item) -> str:
+    fields = results.describe(item)
+    return "\n".join([item.title, *(f"{name}: {fields[name]}" for name in _FIELDS if fields.get(name))])
+
+
+def _callers(target: Target, index: Index, function: Function) -> str:
+    calls = index.callers(function)
+    shown = [
+        f"In {caller.name}, "
+        + reading.excerpt(target, caller.file, max(caller.first_line, line - _LINES_ABOVE_A_CALL), line)
+        for caller, _, line in calls[:_CALLERS]
+    ]
+    return "\n".join(shown + [f"[{len(calls) - _CALLERS} more calls]"] * (len(calls) > _CALLERS))
+
+
+def _fitted(sections: Mapping[str, str]) -> dict[str, str]:
+    """Each has an equal share of the room, and what a short one leaves goes to the longer ones."""
+    fitted, left = dict(sections), _ROOM.bytes
+    for done, title in enumerate(sorted(sections, key=lambda title: len(sections[title]))):
+        share = left // (len(sections) - done)
+        page = Page(_ROOM._replace(bytes=share, tokens=_ROOM.tokens * share // _ROOM.bytes), _CUT)
+        fitted[title] = page.filled(([clip(line, _ROOM.width)] for line in sections[title].split("\n")), _CUT)
+        left -= len(fitted[title].encode())
+    return fitted

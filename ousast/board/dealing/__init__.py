@@ -1,1 +1,0 @@
-"""Writes the cards: a source for each strategy, and what they share."""

@@ -1,0 +1,1 @@
+"""Work for agents: cards under leases, and the strategies that write them."""

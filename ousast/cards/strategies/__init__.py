@@ -1,0 +1,1 @@
+"""Each module here drafts the cards of one strategy."""

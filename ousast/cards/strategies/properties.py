@@ -1,0 +1,89 @@
+"""Cards for round trips: pairs of public functions of which one should undo the other."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from functools import partial
+
+from ousast.cards.brief import Brief
+from ousast.cards.draft import CardContext, CardDraft
+from ousast.cards.public import objects_of, show_contract, show_related
+from ousast.runners.native.added.interface import Interface
+from ousast.runners.native.drivers import api, naming
+
+_INVERSES = {
+    "parse": ("print", "serialize", "stringify", "dump", "emit", "write"),
+    "load": ("dump", "save", "serialize"),
+    "decode": ("encode",),
+    "decompress": ("compress",),
+    "uncompress": ("compress",),
+    "inflate": ("deflate",),
+    "deserialize": ("serialize",),
+    "unmarshal": ("marshal",),
+    "unpack": ("pack",),
+    "unescape": ("escape",),
+    "decrypt": ("encrypt",),
+}
+_ASSISTS = naming.Vocabulary("set get reset bound size params copy pending prime tune header dict")
+_RETIRED = re.compile(r"(?i)deprecated|obsolete")
+_LEAST_LIKENESS = 0.6
+_CARDS_PER_VERB = 2
+_ASK = (
+    "What {writer} writes, {reader} should read back unchanged. With add_driver, make that round trip on the input:"
+    " {includes}."
+)
+
+
+def drafts(context: CardContext) -> Iterator[CardDraft]:
+    interface = context.admission.interface
+    defined = {declared: function for function, declared in interface.by_definition.items()}
+    usable = [declared for declared in defined if not (_takes_a_file(declared) or _RETIRED.search(declared.doc))]
+    cards: Counter[tuple[str, str]] = Counter()
+    paired: set[api.ApiFunction] = set()
+    # Of pairs that fit equally well, that with the shortest names is the plain one.
+    pairs = sorted(_pairs(usable), key=lambda pair: (-pair[0], len(pair[2].name), pair[2].name, pair[3].name))
+    for likeness, verb, reader, writer in pairs:
+        if paired.isdisjoint((reader, writer)) and cards[verb, reader.header] < _CARDS_PER_VERB:
+            paired |= {reader, writer}
+            cards[verb, reader.header] += 1
+            includes = ", ".join(dict.fromkeys(f'#include "{one.include}"' for one in (reader, writer)))
+            ask = _ASK.format(writer=writer.name, reader=reader.name, includes=includes)
+            score = 10 * likeness / cards[verb, reader.header]
+            yield CardDraft(defined[writer], score, ask, partial(_show, interface, reader, writer), about=reader.name)
+
+
+def _pairs(functions: list[api.ApiFunction]) -> Iterator[tuple[float, str, api.ApiFunction, api.ApiFunction]]:
+    """How alike the names are apart from their verbs, the reader's verb, the reader and the writer."""
+    for verb, inverses in _INVERSES.items():
+        writers = [pair for inverse in inverses for pair in _with_verb(functions, inverse)]
+        for reader, stem in _with_verb(functions, verb):
+            for writer, other in writers:
+                shared = objects_of(reader) & objects_of(writer)
+                if shared or (not objects_of(reader) | objects_of(writer) and _takes_bytes(reader)):
+                    likeness = SequenceMatcher(None, stem, other).ratio()
+                    if likeness >= _LEAST_LIKENESS:
+                        yield likeness, verb, reader, writer
+
+
+def _with_verb(functions: list[api.ApiFunction], verb: str) -> Iterator[tuple[api.ApiFunction, str]]:
+    """Each with the rest of its name. A letter may follow the verb, as in `loads`, but not so as to make a noun."""
+    for function in functions:
+        words = naming.words(function.short_name)
+        said = [word for word in words if word.startswith(verb) and word[len(verb) :] in ("", "s", "b")]
+        if said and not any(function.short_name in kind for kind in (naming.MAKES, naming.DESTROYS, _ASSISTS)):
+            yield function, function.short_name.lower().replace(verb, "", 1)
+
+
+def _takes_bytes(function: api.ApiFunction) -> bool:
+    return any(one.type.is_bytes for one in function.parameters)
+
+
+def _takes_a_file(function: api.ApiFunction) -> bool:
+    return any(one.name in naming.PATH or one.name in naming.DESCRIPTOR for one in function.parameters)
+
+
+def _show(interface: Interface, reader: api.ApiFunction, writer: api.ApiFunction, brief: Brief) -> None:
+    show_contract(brief, interface, reader, callers=1)
+    show_contract(brief, interface, writer, callers=1)
+    show_related(brief, interface, reader, writer)

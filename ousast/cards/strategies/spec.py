@@ -1,0 +1,61 @@
+"""Cards that hold a documented limit, buffer contract or format against the code that implements it."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from ousast.cards.brief import Brief
+from ousast.cards.cards import Scope
+from ousast.cards.comments import comments, sentences
+from ousast.cards.draft import CardContext, CardDraft, named
+from ousast.cards.frontier import functions_behind
+from ousast.source.caps import clip
+from ousast.source.facts import Function
+
+_MOST_BEHIND = 4
+_LEAST_RISK = 4
+_SHOWN_SENTENCES = 3
+_SHOWN_LINES = 45
+_WIDTH = 280
+_LIMIT = re.compile(
+    r"(?i)\b(at most|no (more|longer|larger) than|up to \S+ (bytes|char|digits|entries)"
+    r"|max(imum|\.)? (of|length|size|number)"
+    r"|limited to|truncate[ds]|never (writes?|reads?|overflows?)|(not|never) exceed"
+    r"|(always|not|must|will)( be)? (nul+|zero).terminated"
+    r"|(need not|does not (need|have) to) be|in the range|between \d+ and \d+|\d+ (bytes|octets|digits|characters))\b"
+)
+_STANDARD = re.compile(
+    r"\b(RFC ?\d+|ISO[ /-]?(IEC )?\d+|[Ss]ection \d+\.\d|[Tt]he (spec|specification|standard(?! (lib|C|in|out|err))) )"
+)
+
+
+def drafts(context: CardContext) -> Iterator[CardDraft]:
+    codebase, public = context.codebase, context.admission.interface.by_definition
+    examined: set[Function] = set()
+    for function in codebase.product:
+        said = [(function.first_line, one) for one in _prose(public[function].doc)] if function in public else []
+        said += comments(codebase, function)
+        rules = {text: line for line, text in said if _LIMIT.search(text) or _STANDARD.search(text)}
+        if not rules:
+            continue
+        # A public function often only passes its arguments on.
+        near = functions_behind(function, codebase.callees, _MOST_BEHIND if function in public else 1)
+        worker = max(near, key=codebase.ranking.risk)
+        if (risk := codebase.ranking.risk(worker)) >= _LEAST_RISK and worker not in examined:
+            examined.add(worker)
+            quoted = "".join(f'\n  "{clip(text, _WIDTH)}"' for text in list(rules)[:_SHOWN_SENTENCES])
+            ask = f"Hold the code of {named(function)} against what is documented for it:{quoted}"
+            line = next(iter(rules.values()))
+            score = min(risk / 4, 8) + 2 * min(len(rules), _SHOWN_SENTENCES)
+            yield CardDraft(function, score, ask, partial(_show, function, line, worker), Scope.BROAD, line=line)
+
+
+def _prose(doc: str) -> list[str]:
+    """A public function's documentation comes mixed with its declarations."""
+    return [sentence for part in re.split(r"\) ?[;{]|\*/", doc) for sentence in sentences(part)]
+
+
+def _show(function: Function, line: int, worker: Function, brief: Brief) -> None:
+    brief.code(function, min(line + _SHOWN_LINES // 2, function.last_line))
+    if worker != function:
+        brief.code(worker, most=_SHOWN_LINES)

@@ -1,0 +1,1 @@
+"""Probes inputs, and confirms, grades and stores what they find."""

@@ -1,0 +1,139 @@
+"""Puts a crash on the board, with its bundle and its footprint."""
+
+import threading
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
+from ousast.findings.grading import harm
+from ousast.findings.pending import Pending
+from ousast.runners.native.build.manifest import DRIVERS, Origin
+from ousast.runners.native.diagnosis import Crash
+from ousast.runners.native.runner import Runner, Trial
+from ousast.sandbox.local import remove
+from ousast.storage import digest, write_atomically
+from ousast.weaknesses import is_out_of_bounds
+from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.findings.fix_tracker import FixTracker
+
+MILDER_INPUT = "milder-input"
+"""In a bundle, the input of the read that a write has outranked. A fix has to mend both."""
+
+
+class Finder(NamedTuple):
+    """Who brought an input, and how long they will wait for it to be minimised."""
+
+    name: str
+    run: str | None = None
+    minimising_seconds: float = 2.0
+
+
+class Filer:
+    def __init__(self, target: Target, runner: Runner, crashes: Crashes) -> None:
+        self._target = target
+        self._runner = runner
+        self._crashes = crashes
+        self.lock = threading.RLock()
+        self.epoch = digest(runner.key, repr((runner.settings.suppress, runner.settings.timeout)))[:16]
+
+    @cached_property
+    def tracer(self) -> "FixTracker":
+        from ousast.findings.fix_tracker import FixTracker  # Only a new bug or a new build pays for this import.
+
+        return FixTracker(self._target, self._runner, self._crashes)
+
+    def pending(self, trial: Trial, finder: Finder) -> AbstractContextManager[None]:
+        assert trial.crash
+        harness = trial.harness
+        pending = Pending(trial.crash.signature, harness.name, harness.origin, finder.name, finder.run, trial.data)
+        return pending.kept_in(self._crashes.pending)
+
+    def file(
+        self,
+        trial: Trial,
+        finder: Finder,
+        verdict: tuple[DriverVerdict, str] | None = None,
+        *,
+        over: FiledCrash | None = None,
+    ) -> None:
+        """The crash takes the place and the id of `over`, or else of the entry for the same bug."""
+        crash = trial.crash
+        assert crash
+        from ousast.findings.write_up import write_up  # Only a new bug pays for this import.
+
+        with self.lock, self.pending(trial, finder):
+            earlier = over or self._crashes.with_signature(crash.signature) or self._before_renaming(crash)
+            if earlier and earlier.harness != trial.harness.name:
+                remove(self._crashes.folder(earlier) / DRIVERS)
+            elif earlier and earlier.review and not verdict:
+                verdict = earlier.review, str(earlier.review_why)
+            entry = self._entry(trial, finder, *verdict or (None, None))
+            entry = entry._replace(id=earlier.id if earlier else self._crashes.id_for(crash.signature))
+            folder = self._crashes.folder(entry)
+            if earlier and earlier.is_finding and outranks(crash, earlier) and (folder / "input").exists():
+                write_atomically(folder / MILDER_INPUT, (folder / "input").read_bytes())
+            self._runner.write_bundle(folder, trial)
+            write_atomically(folder / "report.md", write_up(entry, trial, self._runner.tree))
+            self._crashes.save(entry)
+            self.tracer.record(entry, trial)
+            if earlier and self._crashes.folder(earlier) != folder:
+                remove(self._crashes.folder(earlier))
+
+    def withdraw(self, entry: FiledCrash) -> None:
+        self._crashes.delete(entry)
+        remove(self._crashes.folder(entry))
+
+    def _before_renaming(self, crash: Crash) -> FiledCrash | None:
+        """The entry whose statement this is, although its own input has not led to it in its new place."""
+        for entry in self._crashes.unreached():
+            if crash.site and is_alike(crash, entry):
+                change = self.tracer.change(entry)
+                if change.line and change.is_same_statement(crash.site):
+                    return entry
+        return None
+
+    def _entry(self, trial: Trial, finder: Finder, review: DriverVerdict | None, why: str | None) -> FiledCrash:
+        crash = trial.crash
+        assert crash
+        is_trusted = trial.harness.origin is not Origin.MODEL or review is DriverVerdict.SOUND
+        return FiledCrash(
+            id=crash.signature,
+            status=FindingStatus.REJECTED
+            if crash.reason
+            else FindingStatus.CONFIRMED
+            if is_trusted
+            else FindingStatus.UNVERIFIED,
+            reason=crash.reason,
+            kind=crash.kind,
+            access=crash.access,
+            function=crash.site and crash.site.function,
+            file=crash.site and crash.site.file,
+            line=crash.site and crash.site.line,
+            frames=crash.functions,
+            harness=trial.harness.name,
+            origin=trial.harness.origin,
+            review=review,
+            review_why=why,
+            found_by=finder.name,
+            run=finder.run,
+            sanitizers=" ".join(self._runner.sanitizers),
+            epoch=self.epoch,
+            signature=crash.signature,
+            crashed_runs=trial.rate.crashed if trial.rate else None,
+            runs=trial.rate.runs if trial.rate else None,
+        )
+
+
+def outranks(crash: Crash | FiledCrash, other: Crash | FiledCrash) -> bool:
+    return harm(crash.kind, crash.access) > harm(other.kind, other.access)
+
+
+def is_same_kind(crash: Crash, entry: FiledCrash) -> bool:
+    return crash.kind == entry.kind or (is_out_of_bounds(crash.kind) and is_out_of_bounds(entry.kind))
+
+
+def is_alike(crash: Crash, entry: FiledCrash) -> bool:
+    return is_same_kind(crash, entry) and crash.reason is entry.reason

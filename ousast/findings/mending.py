@@ -1,0 +1,149 @@
+"""What has become of a finding's code: where its statement lies today, and whether it was mended."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Protocol
+
+from ousast.findings.crashes import FiledCrash
+from ousast.findings.footprint import MOST_PIECES, Footprint, line_tokens
+from ousast.findings.write_up import surroundings
+from ousast.runners.native.symbols import Frame
+from ousast.source import access
+from ousast.source.catalog import Catalog, Piece
+from ousast.source.clauses import ClauseSet
+from ousast.source.tokens import Tokens
+
+_KEYWORDS = {"if", "else", "for", "while", "return", "sizeof", "const", "unsigned", "char", "int", "void", "size_t"}
+_REPORTED_LINE = re.compile(r"(?m)^([> ]) +\d+  (.*)$")
+
+
+class SiteChange(Protocol):
+    function: Piece | None
+    line: int | None
+    """Where the faulting statement lies today, if it is still there."""
+
+    def is_same_statement(self, site: Frame) -> bool:
+        """Whether the faulting statement has come to lie there."""
+
+    def is_rewritten(self) -> bool:
+        """Whether the faulting statement, or what its function does with the same variables, has changed."""
+
+    def is_mended(self, *, reached: bool | None) -> bool:
+        """Whether the change explains why the input is clean. `reached` is whether it still runs the statement."""
+
+
+class TracedChange:
+    """The change from a footprint to today's tree."""
+
+    def __init__(self, footprint: Footprint, catalog: Catalog, root: Path) -> None:
+        self._footprint = footprint
+        self._root = root
+        pieces = footprint.pieces
+        known = {piece.word for piece in pieces}
+        rivals = known | set(footprint.neighbours)
+        self._today = {old: new for old in pieces if (new := catalog.successor(old, known, rivals))}
+        former_names = {new.word: old.word for old, new in self._today.items() if new.word != old.word}
+        old_words = {token for piece in pieces for token in piece.tokens}
+        words = [token for piece in self._today.values() for token in piece.tokens]
+        added = catalog.mentioned(words, MOST_PIECES, but=old_words | former_names.keys())
+        self._before = ClauseSet(pieces, {})
+        self._after = ClauseSet([*self._today.values(), *added], former_names)
+        self.function = self._today.get(footprint.site)
+        self.line = self._find_statement()
+
+    def is_same_statement(self, site: Frame) -> bool:
+        if self.function and self.line:
+            return (site.file, site.line) == (self.function.file, self.line)
+        return self._after.respelled(_line_at(self._root, site)) == self._footprint.statement
+
+    def is_rewritten(self) -> bool:
+        if not self.function:
+            return True
+        words = {token for token in self._footprint.statement if token.isidentifier()} - _KEYWORDS
+
+        def concerned(version: ClauseSet, function: Piece) -> list[Tokens]:
+            return [version.form(clause) for clause in version.clauses(function) if not words.isdisjoint(clause)]
+
+        return concerned(self._before, self._footprint.site) != concerned(self._after, self.function)
+
+    def is_mended(self, *, reached: bool | None) -> bool:
+        if self.is_rewritten():
+            return True
+        footprint = self._footprint
+        if reached:
+            return self._has_changed(footprint.pieces) or self._selects_others([footprint.site])
+        if self._selects_others(footprint.pieces) or self._is_cut_off() or self._demands_more():
+            return False
+        if reached is None:
+            return self._has_changed(footprint.pieces)
+        is_guarded = bool(Counter(self._after.checks()) - Counter(self._before.checks()))
+        return is_guarded or self._has_changed([footprint.site, *footprint.stack, *footprint.history])
+
+    def _find_statement(self) -> int | None:
+        """Of several lines with the same text, it is the one of the same rank."""
+        site, statement = self._footprint.site, self._footprint.statement
+
+        def twins(version: ClauseSet, function: Piece) -> list[int]:
+            lines = enumerate(function.code.split("\n"), function.first_line)
+            return [at for at, line in lines if version.respelled(line_tokens(line, function.file)) == statement]
+
+        before, after = twins(self._before, site), twins(self._after, self.function) if self.function else []
+        return after[before.index(self._footprint.line)] if len(after) == len(before) else None
+
+    def _survivors(self, pieces: list[Piece]) -> list[tuple[Piece, Piece]]:
+        return [(old, self._today[old]) for old in pieces if old.kind == "function" and old in self._today]
+
+    def _has_changed(self, pieces: list[Piece]) -> bool:
+        return any(self._before.effect(old) != self._after.effect(new) for old, new in self._survivors(pieces))
+
+    def _selects_others(self, pieces: list[Piece]) -> bool:
+        """Whether a comparison for equality is with another constant now, as after a new version of a format."""
+        for old, new in self._survivors(pieces):
+            before, after = self._before.selectors(old), self._after.selectors(new)
+            if any(before[form] - after[form] and after[form] - before[form] for form in before.keys() & after.keys()):
+                return True
+        return False
+
+    def _demands_more(self) -> bool:
+        """Whether an input must now hold another particular value, as after a new header, and meets no new bound."""
+        is_pickier = bool(Counter(self._after.demands()) - Counter(self._before.demands()))
+        return is_pickier and self._after.bound_count() <= self._before.bound_count()
+
+    def _is_cut_off(self) -> bool:
+        """Whether a function of the stack is still there, but no longer called from any of this code."""
+        words = (old.word for old, _ in self._survivors(self._footprint.stack))
+        return any(self._before.is_mentioned(word) and not self._after.is_mentioned(word) for word in words)
+
+
+class ReportedChange:
+    """For a finding without a footprint, the change from the few lines that its report quotes."""
+
+    def __init__(self, entry: FiledCrash, report: str, catalog: Catalog, root: Path) -> None:
+        self._root = root
+        self._file = entry.file or ""
+        quoted = _REPORTED_LINE.findall(report.partition("\n## Where\n")[2].partition("\n## ")[0])
+        self._quoted = [line_tokens(text, self._file) for _, text in quoted]
+        self._statement = next((line_tokens(text, self._file) for mark, text in quoted if mark == ">"), None)
+        self._lines = access.own_lines(root, self._file)
+        fitting = (at for at, line in enumerate(self._lines, 1) if line_tokens(line, self._file) == self._statement)
+        self.line = min(fitting, key=lambda at: abs(at - (entry.line or 0)), default=None)
+        self.function = catalog.function_at(self._file, self.line) if self.line else None
+
+    def is_same_statement(self, site: Frame) -> bool:
+        if self.line:
+            return (site.file, site.line) == (self._file, self.line)
+        return _line_at(self._root, site) == self._statement
+
+    def is_rewritten(self) -> bool:
+        if not self.line:
+            return True
+        quoted = _REPORTED_LINE.findall("\n".join(surroundings(self._lines, self.line)))
+        return [line_tokens(text, self._file) for _, text in quoted] != self._quoted
+
+    def is_mended(self, *, reached: bool | None) -> bool:
+        return bool(reached) or self.is_rewritten()
+
+
+def _line_at(root: Path, site: Frame) -> Tokens:
+    return line_tokens("".join(access.own_lines(root, site.file)[site.line - 1 : site.line]), site.file)

@@ -1,0 +1,42 @@
+"""Runs one input many times, for the faults that show in only some runs."""
+
+import time
+from collections.abc import Iterator
+
+from ousast.runners.native.build.manifest import Harness, Origin
+from ousast.runners.native.runner import Runner, Trial
+from ousast.runners.rate import CONFIRMING_RUNS, SAMPLED_RUNS, Rate
+
+_FIRST_BATCH = 4
+_LONGEST_SECONDS = 30
+
+
+def can_be_sampled(harness: Harness) -> bool:
+    """A runner's testcase is a program, which may itself be what differs between runs."""
+    return harness.origin is not Origin.RUNNER
+
+
+def batches(runs: int) -> Iterator[int]:
+    """Growing numbers of runs that add up to so many, or to fewer if they are slow."""
+    deadline, done = time.monotonic() + _LONGEST_SECONDS, 0
+    while done < runs and time.monotonic() < deadline:
+        yield (size := min(max(done, _FIRST_BATCH), runs - done))
+        done += size
+
+
+def first_crash(runner: Runner, data: bytes, harness: Harness, runs: int = SAMPLED_RUNS) -> Trial | None:
+    for size in batches(runs if can_be_sampled(harness) else CONFIRMING_RUNS):
+        trials = (trial for trials in runner.run([data] * size, [harness]) for trial in trials)
+        if crashed := next((trial for trial in trials if trial.crash), None):
+            return crashed
+    return None
+
+
+def measure_rate(runner: Runner, trial: Trial) -> Rate:
+    """How often the trial's input crashes in the same way. Only an input that is not steady is run many times."""
+    crashed, runs = len(runner.repeat(trial, trial.data, CONFIRMING_RUNS)), CONFIRMING_RUNS
+    if crashed < runs and can_be_sampled(trial.harness):
+        for size in batches(SAMPLED_RUNS - runs):
+            crashed += len(runner.repeat(trial, trial.data, size))
+            runs += size
+    return Rate(crashed, runs)

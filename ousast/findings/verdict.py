@@ -1,0 +1,76 @@
+"""The answer to a probe."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from ousast.runners.native.execution import ProcessEnd
+from ousast.runners.native.runner import Trial
+from ousast.weaknesses import RejectReason
+
+
+class VerdictKind(StrEnum):
+    """An input's outcome over several harnesses is the first of these that any gave."""
+
+    CRASH = "crash"
+    REJECTED = "rejected"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    BUDGET = "budget"
+    MISSED = "missed"
+    CLEAN = "clean"
+
+
+class Verdict(NamedTuple):
+    verdict: VerdictKind
+    harness: str | None = None
+    kind: str | None = None
+    access: str | None = None
+    frames: Sequence[str] = ()
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    signature: str | None = None
+    reason: str | None = None
+    repeat: bool = False
+    reached: bool | None = None
+    closest: str | None = None
+    bundle: str | None = None
+    coverage: str | None = None
+    """With a wanted function: hit, missed or unavailable."""
+    new_edges: int | None = None
+    detail: str | None = None
+    """From a runner: the message of the failure, or the value that reached the sink."""
+
+    def describe(self, frames: int) -> str:
+        parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
+        if self.frames:
+            parts += [f"at {self.file}:{self.line} in", " < ".join(self.frames[:frames])]
+        if self.reached is not None:
+            parts.append(f"HIT {self.closest}" if self.reached else f"MISSED, closest: {self.closest or 'none'}")
+        elif self.coverage:
+            parts.append(f"(coverage {self.coverage})")
+        parts += [self.reason and f"({self.reason})", self.repeat and "(from memory)"]
+        parts.append(self.detail and f"- {self.detail}")
+        return " ".join(part for part in parts if isinstance(part, str))
+
+
+def with_reach(verdict: Verdict, reached: bool | None) -> Verdict:
+    """Only a clean run can become a miss: whatever went wrong is reported wherever it happened."""
+    if reached is False and verdict.verdict is VerdictKind.CLEAN:
+        verdict = verdict._replace(verdict=VerdictKind.MISSED)
+    return verdict._replace(reached=reached, coverage={True: "hit", False: "missed", None: "unavailable"}[reached])
+
+
+def verdict_on(trial: Trial) -> Verdict:
+    crash = trial.crash
+    if not crash and trial.execution.ending is ProcessEnd.KILLED:
+        why = trial.detail or "killed by a signal, with no sanitizer report"
+        return Verdict(VerdictKind.ERROR, trial.harness.name, reason=why)
+    if not crash:
+        return Verdict(VerdictKind.CLEAN, trial.harness.name, reached=trial.reached)
+    outcome = {None: VerdictKind.CRASH, RejectReason.HANG: VerdictKind.TIMEOUT}.get(crash.reason, VerdictKind.REJECTED)
+    verdict = Verdict(outcome, trial.harness.name, crash.kind, crash.access, crash.functions)
+    if crash.site:
+        verdict = verdict._replace(function=crash.site.function, file=crash.site.file, line=crash.site.line)
+    return verdict._replace(signature=crash.signature, reason=crash.reason, reached=trial.reached, detail=trial.detail)

@@ -1,0 +1,147 @@
+"""The tree before and after a patch, ready to run inputs. Neither touches the board."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ousast.errors import BuildFailed, CannotRun
+from ousast.fix import patch, results
+from ousast.fix.checks import Refuted, Unchecked
+from ousast.fix.patch import FileChanges
+from ousast.runners.native.added.store import DriverStore
+from ousast.runners.native.build.cache import Say, binary, current_build
+from ousast.runners.native.build.compiler import Compiler
+from ousast.runners.native.build.manifest import DRIVERS, TREE, Build, CompileUnit, Variant
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.testcases.runner import TestcaseRunner
+from ousast.runners.testcases.setup import RunnerSetup
+from ousast.runners.testcases.staging import BUILD_LIMITS, staged
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.parallel import in_parallel
+from ousast.settings.target import Language, TargetSettings
+from ousast.source import tree
+from ousast.workspace import Target
+
+Built = NativeRunner | TestcaseRunner
+
+# Preparing a tree for these never fails on a file that does not parse.
+_PARSERS = {
+    Language.PYTHON: ((".py",), """python3 -c 'import ast, sys; ast.parse(open(sys.argv[1], "rb").read())'"""),
+    Language.NODE: ((".js", ".cjs", ".mjs"), "node --check"),
+}
+
+
+def built(
+    target: Target, settings: TargetSettings, setup: RunnerSetup | None, sandbox: Sandbox, say: Say, held: ExitStack
+) -> Built:
+    if setup and setup.missing:
+        raise CannotRun(setup.missing)
+    if setup:
+        return TestcaseRunner(setup, held.enter_context(staged(target, setup, sandbox, say)), settings, sandbox)
+    runner = NativeRunner(held.enter_context(current_build(target, settings, sandbox, say)), settings, sandbox)
+    if (target.folder / DRIVERS).exists():
+        runner.harnesses += [harness for added in DriverStore(target, runner).restore() for harness in added.harnesses]
+    return runner
+
+
+def observable(before: NativeRunner, folder: Path) -> NativeRunner:
+    """The same build with drivers that show their results, or as it is if those do not compile."""
+    build = _copied(before.build, folder)
+    results.expose(build)
+    _keep_objects(before, build, build.manifest.library)
+    try:
+        return _linked(before, build)
+    except CannotRun:
+        return before
+
+
+def rebuilt(before: NativeRunner, changes: FileChanges, folder: Path) -> NativeRunner:
+    """With the drivers and the compiler calls of the old build, so that a patch can hide nothing by altering them."""
+    manifest = before.build.manifest
+    library = _library(manifest.library, changes)
+    build = _copied(before.build, folder)._replace(manifest=manifest._replace(library=library))
+    patch.write(changes, build.tree)
+    _keep_objects(before, build, untouched(build, changes))
+    if complaint := next(filter(None, in_parallel(_compiler(build, before.sandbox).compile, library)), None):
+        raise Refuted(complaint)
+    try:
+        return _linked(before, build)
+    except CannotRun as error:
+        raise Refuted(str(error)) from error
+
+
+def restaged(before: TestcaseRunner, copy: Target, held: ExitStack) -> Built:
+    try:
+        return built(copy, before.settings, before.setup, before.sandbox, lambda _: None, held)
+    except BuildFailed as error:
+        raise Refuted(str(error)) from error
+
+
+def check_syntax(after: TestcaseRunner, changes: FileChanges) -> None:
+    setup = after.setup
+    suffixes, parser = _PARSERS.get(setup.language, ((), ""))
+    paths = [path for path, change in changes.items() if path.endswith(suffixes) and change.new is not None]
+    for path in paths:
+        job = setup.job(f'{parser} "$FILE"', after.stage.inputs, {}, BUILD_LIMITS)._replace(env={"FILE": TREE + path})
+        with after.sandbox.run(job) as result:
+            if not result.ok:
+                raise Refuted(f"{path} does not parse:\n{result.complaint}")
+    if not (paths or setup.scripts.compile or after.settings.runner.build):
+        raise Unchecked(f"Nothing builds or parses these files. Set `build` under [runner] in {after.settings.file}.")
+
+
+def _copied(build: Build, folder: Path) -> Build:
+    for part in ("tree", "drivers", "runtime"):
+        shutil.copytree(build.folder / part, folder / part, symlinks=True)
+    return build._replace(folder=folder)
+
+
+def _compiler(build: Build, sandbox: Sandbox, variant: Variant = Variant.EXACT) -> Compiler:
+    return Compiler(build.folder, variant, build.manifest.sanitizers, sandbox)
+
+
+def _keep_objects(before: NativeRunner, build: Build, units: Sequence[CompileUnit]) -> None:
+    for variant in Variant:
+        old, new = (_compiler(one, before.sandbox, variant) for one in (before.build, build))
+        new.objects.mkdir(parents=True)
+        for name in map(old.object_name, units):
+            with suppress(FileNotFoundError):  # It is then compiled again.
+                shutil.copy(old.objects / name, new.objects / name)
+
+
+def untouched(build: Build, changes: FileChanges) -> list[CompileUnit]:
+    """None, unless the patch changes only sources that are compiled by themselves and that nothing else includes."""
+    library, changed = build.manifest.library, {TREE + path for path in changes}
+    if not changed <= {unit.file for unit in library if unit.file.endswith(tree.SOURCES)}:
+        return []
+    names = "|".join(re.escape(os.path.basename(path)) for path in changes)
+    # A name is spelled out in the directive, or in the macro or the flag that leads to it. Any file may be included.
+    directive = re.compile(os.fsencode(rf"#[ \t]*(?:include|import|embed|define)(?:.*\\\r?\n)*.*\b({names})\b"))
+    for _, entry in tree.walk(build.tree):
+        if entry.is_symlink():
+            if re.search(names, os.readlink(entry)):
+                return []
+        elif directive.search(Path(entry).read_bytes()):
+            return []
+    if any(re.search(names, flag) for unit in library for flag in unit.flags):
+        return []
+    return [unit for unit in library if unit.file not in changed]
+
+
+def _linked(model: NativeRunner, build: Build) -> NativeRunner:
+    for harness in model.harnesses:
+        binary(build, harness, Variant.EXACT, model.sandbox)
+    runner = NativeRunner(build, model.settings, model.sandbox)
+    runner.harnesses = model.harnesses
+    return runner
+
+
+def _library(units: Sequence[CompileUnit], changes: FileChanges) -> tuple[CompileUnit, ...]:
+    """A new source is compiled as the first of the old ones is."""
+    gone = {TREE + path for path, change in changes.items() if change.new is None}
+    added = [TREE + path for path, change in changes.items() if change.old is None and path.endswith(tree.SOURCES)]
+    flags = units[0].flags if units else ()
+    return (*(unit for unit in units if unit.file not in gone), *(CompileUnit(file, flags) for file in added))

@@ -1,0 +1,118 @@
+"""The tree's own tests. Only what passed before the patch counts."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.fix.checks import Refuted, Unchecked
+from ousast.runners.native.build.capture import RESET_TIMES
+from ousast.runners.native.build.systems import BUILD_FOLDER
+from ousast.runners.testcases.setup import RunnerSetup
+from ousast.runners.testcases.staging import BUILD_LIMITS
+from ousast.sandbox.job import Job
+from ousast.sandbox.local import Sandbox
+from ousast.sandbox.toolchain import locate
+from ousast.settings.target import Language, TargetSettings
+from ousast.source import access, tree
+
+_LIMITS = BUILD_LIMITS._replace(seconds=900, output_bytes=4 << 20)
+_WHOLE = "the command as a whole"
+_PASSES = (
+    r"Test +#\d+: (\S+) \.* +Passed",  # CTest
+    r"^ *\d+/\d+ (\S.*?) +OK +[\d.]+s$",  # Meson
+    r"^PASS(?:ED|:) (\S+)",  # pytest and Automake
+    r"^ *--- PASS: (\S+)",  # Go
+    r"^(\S.*?) \.\.\. ok$",  # Cargo and unittest
+    r"^ *ok \d+ (?:- )?([^#\n]+)$",  # TAP
+)
+_MAKE_GOAL = r"(?m)^(check|tests?) *:(?!=)"
+
+
+class SuiteCommand(NamedTuple):
+    script: str
+    programs: tuple[str, ...] = ()
+
+
+class SuiteResult(NamedTuple):
+    passed: set[str]
+    complaint: str
+
+
+class Suite:
+    def __init__(self, source: Path, settings: TargetSettings, setup: RunnerSetup | None, sandbox: Sandbox) -> None:
+        self._source = source
+        self._settings_file = settings.file
+        self._runner = setup
+        self._sandbox = sandbox
+        self._command = SuiteCommand(settings.test) if settings.test else _detected(source, setup)
+
+    def compare(self, patched: Path, changed: Iterable[str]) -> str:
+        before = self._before.passed
+        if not before:
+            raise Unchecked(
+                f"No test passes even without the patch. Set `test` in {self._settings_file}.\n{self._before.complaint}"
+            )
+        after = self._run(patched, [path for path in changed if path.endswith(tree.C_FAMILY)])
+        if broken := sorted(before - after.passed, key=lambda name: (name == _WHOLE, name)):
+            raise Refuted(f"This passed before, and no longer does: {', '.join(broken[:5])}.\n{after.complaint}")
+        named = len(before - {_WHOLE})
+        return f"The tests that passed before still do: {named}." if named else "The test command still succeeds."
+
+    @cached_property
+    def _before(self) -> SuiteResult:
+        return self._run(self._source, [])
+
+    def _run(self, source: Path, edited: Sequence[str]) -> SuiteResult:
+        if not self._command:
+            raise Unchecked(f"No tests were found. If the tree has some, set `test` in {self._settings_file}.")
+        # Or make would run a test program that was built before the patch.
+        touch = shlex.join(["touch", "-c", "--", *edited]) if edited else ""
+        script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{touch}\n{self._command.script}"
+        if self._runner:
+            job = self._runner.job(script, {"source": source}, {}, _LIMITS)
+        else:
+            programs = [*map(locate, self._command.programs)]
+            job = Job(["sh", "-c", script], {"source": source}, programs=programs, limits=_LIMITS)
+        with self._sandbox.run(job) as result:
+            names = {name for pattern in _PASSES for name in re.findall(pattern, result.output, re.MULTILINE)}
+            # A detected command may succeed for having found nothing to run.
+            idle = re.search(r"No tests (were found|defined)|^Ran 0 tests|^# tests 0$", result.output, re.MULTILINE)
+            return SuiteResult(names | ({_WHOLE} if result.ok and not idle else set()), result.complaint)
+
+
+def _detected(source: Path, setup: RunnerSetup | None) -> SuiteCommand | None:
+    def says(name: str, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, "\n".join(access.lines(source, name)))
+
+    def has(pattern: str) -> bool:
+        return any(re.search(pattern, path) for path, _ in tree.walk(source))
+
+    language, fresh = setup and setup.language, f"rm -rf {BUILD_FOLDER}"
+    if language is Language.PYTHON and has(r"(^|/)test\w*\.py$|_test\.py$"):
+        unittest = 'python3 -m unittest discover -v -s "$([ -d tests ] && echo tests || echo .)"'
+        return SuiteCommand(
+            f"if python3 -c 'import pytest' 2>/dev/null; then python3 -m pytest -qrA; else {unittest}; fi"
+        )
+    if language is Language.NODE and says("package.json", r'"test"\s*:\s*"(?!echo )'):
+        return SuiteCommand("npm test")
+    if language is Language.GO and has(r"_test\.go$"):
+        return SuiteCommand("go test -v ./...")
+    if language is Language.RUST and any(
+        says(path, r"#\[test]") for path, _ in tree.walk(source) if path[-3:] == ".rs"
+    ):
+        return SuiteCommand("cargo test --offline --workspace --no-fail-fast")
+    if says("CMakeLists.txt", r"(?i)enable_testing|include\s*\(\s*CTest|add_test|add_subdirectory\s*\(\s*tests?\b"):
+        configure = f"{fresh} && cmake -S . -B {BUILD_FOLDER} -DCMAKE_POLICY_VERSION_MINIMUM=3.5"
+        return SuiteCommand(
+            f'{configure} && cd {BUILD_FOLDER} && {{ make -k -j"$(nproc)"; ctest; }}', ("cmake", "make")
+        )
+    if says("meson.build", r"\btest\s*\(|subdir\s*\(\s*'tests?'"):
+        configure = f"{fresh} && meson setup {BUILD_FOLDER} --wrap-mode=nodownload"
+        return SuiteCommand(f"{configure} && meson test -C {BUILD_FOLDER}", ("meson", "ninja"))
+    if (source / "configure").is_file() and (goal := says("Makefile.in", _MAKE_GOAL)):
+        return SuiteCommand(f"chmod +x configure && ./configure && make -k {goal[1]}", ("make",))
+    goals = filter(None, (says(name, _MAKE_GOAL) for name in ("GNUmakefile", "makefile", "Makefile")))
+    return next((SuiteCommand(f"make -k {goal[1]}", ("make",)) for goal in goals), None)

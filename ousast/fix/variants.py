@@ -1,0 +1,99 @@
+"""The search for an input that still shows the bug, or shows one that the patch brought in."""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ousast.findings.crashes import FiledCrash
+from ousast.findings.sampling import first_crash
+from ousast.fix.builds import Built
+from ousast.fix.checks import Refuted, Unchecked, quoted
+from ousast.fix.finding import Finding
+from ousast.runners.corpus import Corpus
+from ousast.runners.native import seeds
+from ousast.runners.native.build.manifest import Harness
+from ousast.runners.native.diagnosis import Crash
+from ousast.runners.native.libfuzzer import STYLES, LibFuzzer
+from ousast.runners.native.runner import NativeRunner, Trial
+from ousast.weaknesses import EXHAUSTION, Fault, Injection, RejectReason
+
+_EDGES_FOR_A_SECOND = 200
+_LONGEST_FUZZING_SECONDS = 20
+_MOST_NEIGHBOURS = 200
+_MOST_POSITIONS = 64
+
+
+def fault(trial: Trial, runner: Built) -> Crash | None:
+    """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
+    if trial.crash and trial.crash.reason is RejectReason.ASSERTION:
+        trial = runner.without_assertions(trial)
+    harmful = isinstance(runner, NativeRunner) or not trial.crash or trial.crash.reason in (None, *EXHAUSTION)
+    return trial.crash if harmful else None
+
+
+def is_no_refusal(crash: Crash) -> bool:
+    """A comment or a name can excuse an injection without stopping it, and no one misspells a name on purpose."""
+    return crash.kind in (*Injection, Fault.UNDEFINED)
+
+
+def describe(crash: Crash) -> str:
+    return crash.kind + (f" in {crash.site.function} ({crash.site.file}:{crash.site.line})" if crash.site else "")
+
+
+def attack(finding: Finding, before: Built, after: Built, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
+    """Runs the inputs on the patched tree. A crash that the old tree has too, in another place, is not the patch's."""
+    trials = [trial for (trial,) in after.run(inputs, [harness])]
+    crashes = {trial.data: crash for trial in trials if (crash := fault(trial, after))}
+    for (old,) in before.run(list(crashes), [harness]):
+        is_in_doubt = old.execution.clean and isinstance(before, NativeRunner)  # The fault may show in only some runs.
+        again = first_crash(before, old.data, harness) if is_in_doubt else None
+        new, earlier = crashes[old.data], fault(again or old, before)
+        # A limit may be met on one run and not on the next, and a driver's own mistake is no one's bug.
+        if not earlier and new.reason not in (RejectReason.RECURSION, RejectReason.DRIVER):
+            raise Refuted(f"The input {quoted(old.data)} ran clean before, and now ends in {describe(new)}.")
+        if earlier and _is_variant(finding, earlier, new):
+            raise Refuted(f"The input {quoted(old.data)} still ends in {describe(new)}.")
+    return trials
+
+
+def search(
+    finding: Finding, before: NativeRunner, after: NativeRunner, harness: Harness, words: Sequence[bytes], folder: Path
+) -> str:
+    assert finding.reproducer is not None
+    nearby = _neighbours(finding.reproducer)
+    start = Corpus(folder)
+    start.share(finding.reproducer)
+    trials = attack(finding, before, after, harness, nearby)
+    edges = max((len(trial.execution.hits) for trial in trials), default=0)
+    seconds = min(1 + edges // _EDGES_FOR_A_SECOND, _LONGEST_FUZZING_SECONDS)
+    for trial in trials:
+        if trial.execution.clean:
+            start.share(trial.data)
+    style = STYLES[0] if len(finding.reproducer) < 512 else STYLES[-1]
+    stint = LibFuzzer(after.build, start, seeds.dictionary(words), after.sandbox).run(harness, style, seconds)
+    attack(finding, before, after, harness, [path.read_bytes() for path in start.suspects(harness).glob("[!.]*")])
+    if not stint.executions:
+        raise Unchecked(f"None among {len(nearby)} neighbours of the reproducer, but the fuzzer did not start.")
+    return f"None among {len(nearby)} neighbours of the reproducer and {stint.executions:,} fuzzed inputs."
+
+
+def _is_variant(finding: Finding, earlier: Crash, new: Crash) -> bool:
+    """An input that gets past the mended place may well go on to another bug."""
+    filed = finding.item.signature if isinstance(finding.item, FiledCrash) else None
+    is_another = new.signature in finding.known - {filed, finding.signature}
+    is_elsewhere = is_another or (new.reason and new.functions[:1] != earlier.functions[:1])
+    return earlier.signature == finding.signature and not is_elsewhere
+
+
+def _neighbours(data: bytes) -> list[bytes]:
+    """The same for every patch, so that a verdict can be repeated."""
+    chance = random.Random(data)
+
+    def edits() -> Iterator[bytes]:
+        for at in [len(data), *chance.sample(range(len(data)), min(len(data), _MOST_POSITIONS))]:
+            head, byte, tail = data[:at], data[at : at + 1], data[at + 1 :]
+            yield from (head, head + tail, head + byte * 2 + tail, head + b" " + byte + tail, data + data[at:])
+            yield from (head + bytes([(value + step) % 256]) + tail for value in byte for step in (1, -1, 128))
+
+    found = sorted(set(edits()) - {data})
+    return chance.sample(found, min(len(found), _MOST_NEIGHBOURS))

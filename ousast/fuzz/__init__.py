@@ -1,0 +1,1 @@
+"""One fuzzing campaign for all the runners of a tree."""

@@ -1,0 +1,136 @@
+"""How close two excerpts are: by their embeddings or, without any, by the words that they share."""
+
+import math
+import operator
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from ousast.errors import UsageError
+from ousast.learn.minilm import MiniLM
+from ousast.learn.store import Store
+from ousast.models.ceiling import Ceiling
+from ousast.models.config import Config
+from ousast.models.failures import ReplayMiss
+from ousast.models.jobs import ModelJob
+from ousast.models.launch import Client, Launch
+from ousast.models.routing import Assignment
+from ousast.storage import digest
+
+_BATCH = 16
+
+
+class Similarity(ABC):
+    name: str
+    assignments: Mapping[str, Assignment] = {}
+    """What it needs in the Routes of a Run."""
+
+    def prepare(self, client: Client[Launch], texts: Iterable[str]) -> None:  # noqa: B027
+        """Must have been given each text before that is compared."""
+
+    @abstractmethod
+    def closeness(self, text: str, others: Sequence[str]) -> list[float]: ...
+
+
+class Lexical(Similarity):
+    name = "shared words (no embeddings are configured)"
+
+    def __init__(self) -> None:
+        self._words = cache(_words)
+
+    def closeness(self, text: str, others: Sequence[str]) -> list[float]:
+        """A word counts for more the fewer of the others have it."""
+        shared = [self._words(text) & self._words(other) for other in others]
+        holders = Counter(word for words in shared for word in words)
+        weights = {word: math.log(1 + len(others) / count) for word, count in holders.items()}
+        return [
+            math.fsum(weights[word] for word in words) / math.sqrt(1 + len(self._words(other)))
+            for words, other in zip(shared, others, strict=True)
+        ]
+
+
+class _Embedded(Similarity):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._vectors: dict[str, Sequence[float]] = {}
+        self._lock = threading.Lock()
+
+    def prepare(self, client: Client[Launch], texts: Iterable[str]) -> None:
+        with self._lock:
+            missing = [text for text in dict.fromkeys(texts) if not self._load(text)]
+            for batch in batches(missing):
+                vectors = map(_unit, self._embed(client, batch))
+                self._store.keep_vectors(self._key(), dict(zip(batch, vectors, strict=True)))
+                # Read back, so that this run ranks by the same rounded numbers as every later one.
+                for text in batch:
+                    self._load(text)
+
+    def closeness(self, text: str, others: Sequence[str]) -> list[float]:
+        return [sum(map(operator.mul, self._vectors[text], self._vectors[other])) for other in others]
+
+    def _load(self, text: str) -> bool:
+        if text not in self._vectors and (vector := self._store.vector(self._key(), text)):
+            self._vectors[text] = vector
+        return text in self._vectors
+
+    @abstractmethod
+    def _key(self) -> str: ...
+
+    @abstractmethod
+    def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]: ...
+
+
+class _Local(_Embedded):
+    def __init__(self, store: Store, config: Config, name: str) -> None:
+        super().__init__(store)
+        self.name = f"local embeddings from {name}"
+        self._model = MiniLM(name, config.path.parent)
+
+    def _key(self) -> str:
+        return self._model.key
+
+    def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]:
+        return self._model.embed(texts)
+
+
+class _Provided(_Embedded):
+    def __init__(self, store: Store, config: Config, name: str) -> None:
+        super().__init__(store)
+        self._model = config.resolve(name)
+        if not self._model.api.startswith("openai"):
+            raise UsageError(f'{config.path}: `learn.embeddings` needs a model with `api = "openai-chat"`.')
+        self.name = f"embeddings from {name}"
+        self.assignments = {ModelJob.EMBED: Assignment(self._model, config.budgets.get(ModelJob.EMBED, Ceiling()))}
+
+    def _key(self) -> str:
+        return digest(self._model.provider, self._model.id)
+
+    def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]:
+        from ousast.models.client import MeteredClient  # Slow to import.
+        from ousast.models.embeddings import embed
+
+        if not isinstance(client, MeteredClient):
+            raise ReplayMiss(f"The replay missed: an excerpt has no stored embedding from `{self._model.name}`.")
+        return embed(client, texts)
+
+
+def similarity_for(config: Config, store: Store) -> Similarity:
+    if config.learn.embeddings:
+        return _Provided(store, config, config.learn.embeddings)
+    return _Local(store, config, config.learn.local_embeddings) if config.learn.local_embeddings else Lexical()
+
+
+def batches(texts: Sequence[str]) -> list[Sequence[str]]:
+    return [texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])", text))
+
+
+def _unit(vector: Sequence[float]) -> list[float]:
+    length = math.hypot(*vector) or 1.0
+    return [value / length for value in vector]

@@ -1,0 +1,94 @@
+"""One Run of a target as the disk has it, and what that Run left undone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ousast.errors import UsageError
+from ousast.findings.baseline import Baseline
+from ousast.findings.leads import Standing
+from ousast.findings.results import Results
+from ousast.models.jobs import PASSES, ModelJob
+from ousast.models.ledger import runs_folder
+from ousast.report.examination import Examination
+from ousast.report.journal import Journal
+from ousast.report.state import clock
+from ousast.report.summary import STOPS
+from ousast.runs.attribution import Attribution, attribution
+from ousast.runs.task import TaskStatus
+from ousast.storage import Database
+from ousast.workspace import Target
+
+_CUT_SHORT = {
+    "running": "is still under way",
+    "killed": "was killed",
+    "error": "ended in an error",
+    "interrupted": "was interrupted",
+    "provider": "was cut short by a failing provider",
+}
+_BUILDING = ("build", ModelJob.RECIPE, "fuzz")
+_NEED_A_BUILD = (*_BUILDING, ModelJob.AGENTS, ModelJob.VERIFY)
+
+
+class LatestRun(NamedTuple):
+    results: Results
+    journal: Journal | None = None
+    attribution: Attribution | None = None
+    """Both are None if there was no audit, or its folder is gone."""
+
+    @classmethod
+    def load(cls, target: Target, board: Database, run: str | None = None) -> "LatestRun":
+        """Return the Run with that id, or else the target's latest."""
+        run = run or Baseline.load(target).run
+        if not (run and (journal := Journal.load(runs_folder(target.workspace) / run))):
+            return cls(Results(target, board))
+        results = Results(target, board, None if journal.scope is None else set(journal.scope), journal.before)
+        try:
+            return cls(results, journal, attribution(target.workspace, run))
+        except UsageError:
+            return cls(results)
+
+    @property
+    def examination(self) -> Examination | None:
+        return self.journal.examination if self.journal else None
+
+    @property
+    def headline(self) -> str:
+        if not (self.journal and self.attribution):
+            return "No journal of an audit is kept."
+        run, status = self.attribution["run"], self.attribution["status"]
+        took = clock(self.journal.samples[-1].seconds)
+        if status in _CUT_SHORT:
+            return f"Run {run} {_CUT_SHORT[status]} after {took}."
+        return f"Run {run} ended after {took}: {STOPS[status]}."
+
+    def gaps(self) -> Iterator[str]:
+        """Yield sentences on what was asked for and not examined. They may quote the target."""
+        if examination := self.examination:
+            yield from filter(None, [examination.failure])
+            yield from (gap.what for gap in examination.gaps)
+        yield from self.other_gaps()
+
+    def other_gaps(self) -> Iterator[str]:
+        """Yield the gaps that no setting can accept: work that was cut short, and leads that a model left open."""
+        if not (self.journal and self.attribution):
+            yield "Without the journal of an audit, nothing says what was examined."
+            return
+        if (status := self.attribution["status"]) in _CUT_SHORT:
+            yield f"The run {_CUT_SHORT[status]}."
+        tasks = {task["task"]: task["status"] for task in self.attribution["tasks"]}
+        if self.examination:  # Its obstacles say what did not build, and a setting may accept that.
+            has_no_build = tasks.get("build") == TaskStatus.FAILED and not self.journal.harnesses
+            explained = [name for name in _BUILDING if tasks.get(name) == TaskStatus.FAILED]
+            for name in (*explained, *(_NEED_A_BUILD if has_no_build else ())):
+                tasks.pop(name, None)
+        if undone := [f"{name} ({state})" for name, state in tasks.items() if state != TaskStatus.DONE]:
+            yield f"Tasks not done: {', '.join(undone)}."
+        harnesses = self.journal.harnesses
+        if tasks.get("fuzz") == TaskStatus.DONE and harnesses and not any(harness.executions for harness in harnesses):
+            yield "No harness was fuzzed."
+        if not tasks.keys().isdisjoint(PASSES):
+            waiting = self.results.leads(Standing.UNREVIEWED)
+            if count := sum(not (lead.needs_sanitizer and ModelJob.AGENTS in tasks) for lead in waiting):
+                yield f"Leads left unreviewed: {count}."
+            if undecided := self.results.leads(Standing.UNDECIDED):
+                yield f"Leads that the model left undecided: {len(undecided)}. Settle each with `accept` or `dismiss`."

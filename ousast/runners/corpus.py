@@ -1,0 +1,51 @@
+"""Inputs worth keeping, named by their content. They outlast builds and audits."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.runners.native.build.manifest import Harness
+from ousast.storage import digest, write_atomically
+
+LARGEST_INPUT = 65_536
+
+
+class Corpus(NamedTuple):
+    folder: Path
+
+    @property
+    def shared(self) -> Path:
+        """Seeds, inputs that were probed, and finds that may help other harnesses too."""
+        return self.folder / "shared"
+
+    def own(self, harness: Harness) -> Path:
+        return self.folder / "by-harness" / harness.name
+
+    def suspects(self, harness: Harness) -> Path:
+        """Inputs at which the fuzzer saw a fault, until they have been replayed."""
+        return self.folder / "suspects" / harness.name
+
+    def share(self, data: bytes) -> None:
+        if len(data) <= LARGEST_INPUT:
+            add(self.shared, data)
+
+    def find(self, harness: Harness, name: str) -> bytes | None:
+        paths = (folder / name for folder in (self.own(harness), self.shared))
+        return next((path.read_bytes() for path in paths if path.exists()), None)
+
+    def discard(self, harness: Harness, data: bytes) -> None:
+        (self.own(harness) / digest(data)).unlink(missing_ok=True)
+
+    def banish(self, harness: Harness, data: bytes) -> None:
+        """For an input that stopped a fuzzer, and would stop it again as it loads the corpus."""
+        self.discard(harness, data)
+        (self.shared / digest(data)).unlink(missing_ok=True)
+
+
+def add(folder: Path, data: bytes) -> None:
+    path = folder / digest(data)
+    if not path.exists():
+        write_atomically(path, data)
+
+
+def members(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[0-9a-f]*"), key=lambda path: path.name)

@@ -1,0 +1,98 @@
+"""A driver as the compiler reads it, and whether that keeps to the public interface."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from ousast.errors import UsageError
+from ousast.runners.native.added.interface import Interface
+from ousast.runners.native.build.compiler import language_driver
+from ousast.runners.native.build.manifest import DRIVERS, CompileUnit
+from ousast.runners.native.drivers.api import ApiFunction
+from ousast.runners.native.drivers.preprocessed import stretches
+from ousast.runners.native.symbols import plain_name
+from ousast.source.facts import last_component
+from ousast.source.masking import mask
+
+_IN_TREE = re.compile(r"(?:^|/)tree/(.+)")
+_WORD = re.compile(r"\w+")
+# The first two would pass the driver's lines off as the library's; the others open up what a header keeps closed.
+_FORBIDDEN = re.compile(rb"(?m)^\s*(?:#|%:)\s*(line\b|\d+|define\s+(?:private|protected|\w+_IMPL(?:EMENTATION)?)\b)")
+_SHOWN_ERRORS = 4
+_SHOWN_HEADERS = 12
+
+
+class Reading(NamedTuple):
+    lines: dict[int, str]
+    """The driver's own, with macros expanded, and without comments or dead branches."""
+    files: set[str]
+    """Those of the tree that it brought in."""
+    included: set[str]
+    """Those of them that it names itself."""
+    declarations: str
+
+    def called(self, interface: Interface) -> list[ApiFunction]:
+        words = set(_WORD.findall(" ".join(self.lines.values())))
+        return [
+            function
+            for function in interface.functions
+            if last_component(function.symbol) in words and function.header in self.files
+        ]
+
+
+def read_driver(unit: CompileUnit, interface: Interface) -> Reading:
+    compiler = interface.compiler
+    command = [language_driver(unit.is_cpp), "-E", "-w", *unit.flags, unit.file, "-o", "text"]
+    with compiler.sandbox.run(compiler.job(command)) as result:
+        if not result.ok:
+            raise UsageError(f"It does not compile:\n{errors_in(result.output, unit)}\n{_offer(interface)}")
+        pieces = list(stretches(result.read("text") or b""))
+    if others := {file for file, _, _ in pieces if file.startswith(DRIVERS) and file != unit.file}:
+        raise UsageError(f"It includes another driver, {min(others)}.")
+    own = (line for file, first, lines in pieces if file == unit.file for line in enumerate(lines, first))
+    in_tree = {file: found[1] for file, _, _ in pieces if (found := _IN_TREE.search(file))}
+    declarations = dict.fromkeys(in_tree.values(), "")
+    for file, _, lines in pieces:
+        if file in in_tree:
+            declarations[in_tree[file]] += "\n".join(lines)
+    return Reading(
+        lines={number: line for number, line in own if line.strip()},
+        files={file for file, text in declarations.items() if text.strip()},
+        included={in_tree[then[0]] for first, then in pairwise(pieces) if first[0] == unit.file and then[0] in in_tree},
+        declarations="\n".join(declarations.values()),
+    )
+
+
+def check_directives(source: bytes) -> None:
+    if found := _FORBIDDEN.search(mask(re.sub(rb"\\[ \t\r]*\n", b"", source)).uncommented):
+        raise UsageError(f"A driver may not use `#{found[1].decode()}`.")
+
+
+def check_includes(reading: Reading, interface: Interface) -> None:
+    if private := (reading.included - interface.headers.keys()) | (reading.files - interface.visible):
+        raise UsageError(f"It includes {min(private)}, which is not a public header. {_offer(interface)}")
+
+
+def check_symbols(unit: CompileUnit, reading: Reading, interface: Interface) -> None:
+    """Of a compiled driver. A prototype of its own shows as a symbol that no header which it read declares."""
+    symbols = interface.compiler.symbols([unit])[unit]
+    words = set(_WORD.findall(reading.declarations))
+    functions = set(re.findall(r"(\w+)\s*\)?\s*[(<]", reading.declarations))
+    for name in map(plain_name, sorted(symbols.needed & interface.defined)):
+        is_function = "operator" not in name and interface.index.definitions(name)
+        if not set(_WORD.findall(name)) <= words or (is_function and _WORD.findall(name)[-1] not in functions):
+            raise UsageError(f"It uses {name}, which none of the public headers that it includes declares.")
+    for name in map(plain_name, sorted(symbols.defined & interface.defined)):
+        homes = {place.file for place in interface.index.places(name)}
+        if homes and not homes & reading.files and not name.startswith("std::"):
+            raise UsageError(f"It defines {name}, which would replace the library's own.")
+
+
+def errors_in(complaint: str, unit: CompileUnit) -> str:
+    lines = complaint.replace(f"{unit.file}:", "line ").splitlines()
+    telling = [line for line in lines if re.search(r"\berror:|undefined reference", line)] or lines[-_SHOWN_ERRORS:]
+    return "\n".join(line.strip()[:200] for line in telling[:_SHOWN_ERRORS])
+
+
+def _offer(interface: Interface) -> str:
+    return f"The public headers: {', '.join(list(interface.headers)[:_SHOWN_HEADERS])}."

@@ -1,0 +1,73 @@
+"""What a finished build offers to a driver: its public headers and functions, and how the tree uses them."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from ousast.runners.native.build.compiler import Compiler
+from ousast.runners.native.build.loose import HeaderLayout
+from ousast.runners.native.build.manifest import CompileUnit, Variant
+from ousast.runners.native.drivers.api import ApiFunction
+from ousast.runners.native.drivers.documentation import caveat
+from ousast.runners.native.drivers.generator import Generator
+from ousast.runners.native.runner import NativeRunner
+from ousast.source import facts, reading
+from ousast.source.caps import clip
+from ousast.source.ignoring import Ignored
+from ousast.source.native import NativeIndex
+from ousast.source.redaction import redact
+from ousast.source.tree import is_test
+from ousast.workspace import Target
+
+_LONGEST_DOC = 1200
+_LINES_BEFORE_CALL = 12
+_LINES_AFTER_CALL = 8
+
+
+class Interface:
+    def __init__(self, target: Target, runner: NativeRunner) -> None:
+        build = runner.build
+        self._target = target
+        self.index = NativeIndex(target)
+        self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, runner.sandbox)
+        library = self.compiler.symbols(build.manifest.library)
+        layout = HeaderLayout(build.tree, self.index)
+        headers, apis = Generator(self.compiler, layout, library, self.index, runner.settings).public_apis()
+        self.headers = {one.header.path: one.header.unit for one in headers}
+        self.visible = set(self.headers).union(*(one.includes for one in headers))
+        """The public headers, and those that they bring with them."""
+        self.functions = [function for api in apis for function in api.functions]
+        self.defined = {name for names in library.values() for name in names.defined}
+
+    @cached_property
+    def by_definition(self) -> dict[facts.Function, ApiFunction]:
+        """The public functions that may be given hostile input, by where the tree defines them."""
+        return {
+            found: function
+            for function in reversed(self.functions)
+            if not caveat(function)
+            for found in self.index.definitions(function.symbol)[:1]
+        }
+
+    def unit(self, file: str, source: str) -> CompileUnit:
+        """A driver is compiled like the first public header that it names."""
+        like = min(self.headers.items(), key=lambda header: os.path.basename(header[0]) not in source)[1]
+        flags = [flag for flag in like.flags if CompileUnit(file).is_cpp == like.is_cpp or not flag.startswith("-std=")]
+        folders = (os.path.normpath(f"tree/{os.path.dirname(path)}") for path in self.headers)
+        return CompileUnit(file, (*flags, *dict.fromkeys(f"-iquote{folder}" for folder in folders)))
+
+    def contract(self, function: ApiFunction, callers: int) -> Iterator[str]:
+        """Its declaration with its documentation, then real calls of it."""
+        # The documentation comes from the header and the definition, and git may ignore either.
+        files = {function.header, *(found.file for found in self.index.definitions(function.symbol)[:1])}
+        ignored = Ignored(self._target.source)
+        doc = "" if any(file in ignored for file in files) else redact(function.doc)
+        yield f"{function.name} ({function.header}:{function.line}): {clip(doc.strip(), _LONGEST_DOC)}"
+        calls = [call for found in self.index.definitions(function.symbol)[:1] for call in self.index.callers(found)]
+        # Tests and examples stand outside the library, as a driver does.
+        outside_first = sorted(calls, key=lambda call: not (is_test(call.caller.file) or call.caller.name == "main"))
+        for caller, line in islice({call.caller: call.line for call in outside_first}.items(), callers):
+            first = max(caller.first_line, line - _LINES_BEFORE_CALL)
+            last = min(caller.last_line, line + _LINES_AFTER_CALL)
+            yield f"A real caller:\n{reading.excerpt(self._target, caller.file, first, last)}"

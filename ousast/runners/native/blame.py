@@ -1,0 +1,62 @@
+"""Whether a crash is the harness's doing, and not the target's."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from ousast.runners.native.build.manifest import Build, Harness, Origin
+from ousast.runners.native.symbols import Frame
+from ousast.source.tree import is_test
+
+
+class FaultStacks(NamedTuple):
+    """Stacks are innermost first, and empty where the report has none."""
+
+    kind: str
+    stack: Sequence[Frame]
+    freed_at: Sequence[Frame]
+    allocated_at: Sequence[Frame]
+
+
+def is_drivers_fault(fault: FaultStacks, harness: Harness, build: Build) -> bool:
+    used = _in_target(fault.stack)
+    if not used:
+        return True
+    if harness.origin is Origin.TREE:
+        is_scaffolding = is_test(harness.unit.file) and bool(build.manifest.library)
+        return is_scaffolding and all(frame.path == harness.unit.file for frame in fault.stack if frame.in_target)
+    if harness.origin is Origin.MODEL and _is_careless(fault, harness):
+        return True
+    return _is_about_its_memory(fault, harness) or _used_what_it_released(fault, harness)
+
+
+def _in_target(stack: Sequence[Frame]) -> list[str]:
+    return [frame.function for frame in stack if frame.in_target]
+
+
+def _is_about_its_memory(fault: FaultStacks, harness: Harness) -> bool:
+    """It guessed the size of an output, or kept memory that the library takes over."""
+    allocators = {frame.function for frame in fault.allocated_at}
+    took_a_buffer = "ousast_block" in allocators and bool(_in_target(fault.freed_at))
+    took_a_local = fault.kind == "bad-free" and not allocators and _in_target(fault.stack)[-1] in harness.destructors
+    return "ousast_guessed_output" in allocators or took_a_buffer or took_a_local
+
+
+def _used_what_it_released(fault: FaultStacks, harness: Harness) -> bool:
+    used, releasing = _in_target(fault.stack), _in_target(fault.freed_at)
+    if not releasing or releasing[-1] == used[-1]:
+        return False
+    # A function that it took for harmless ran the destructor, so the destructor's first touch faults.
+    was_destroyed_for_it = len(used) == 1 and used[0] in harness.destructors and used[0] in releasing
+    return releasing[-1] in harness.destructors or was_destroyed_for_it
+
+
+def _is_careless(fault: FaultStacks, harness: Harness) -> bool:
+    """What no rule-made driver does: fault in its own code, or release an object twice with the same function."""
+    stacks = (fault.stack, fault.freed_at)
+    used, freed = ([frame for frame in stack if frame.in_target or frame.in_driver] for stack in stacks)
+    if used[0].in_driver or (freed and all(frame.in_driver for frame in freed)):
+        return True
+    releasing = next((callee.function for callee, caller in pairwise(freed) if caller.in_driver), "")
+    same_call = [frame for frame in used if frame.in_driver] == [frame for frame in freed if frame.in_driver]
+    return (releasing in harness.destructors or "::~" in releasing) and not same_call

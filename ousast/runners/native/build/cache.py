@@ -1,0 +1,89 @@
+"""Builds are keyed by all that goes into them, and made on demand."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ousast.runners.native.build.manifest import Build, Harness, Manifest, Variant
+from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.toolchain import locate
+from ousast.settings.target import TargetSettings
+from ousast.source import tree
+from ousast.source.facts import Function
+from ousast.storage import digest, locked, write_atomically
+from ousast.version import our_code
+from ousast.workspace import Target
+
+Say = Callable[[str], None]
+
+MADE_BY = ("runners/native", "runners/sanitizer_reports.py")
+"""The code of ousast that shapes a build and its verdicts. A change to it makes every cached build stale."""
+
+
+@contextmanager
+def current_build(
+    target: Target, settings: TargetSettings, sandbox: Sandbox, say: Say, changed: Collection[Function] = ()
+) -> Iterator[Build]:
+    """The build of the target as it is now. It is kept for as long as the block runs.
+
+    A build for functions that have `changed` has more drivers, and also serves whoever asks for none in particular.
+    """
+    builds, key = target.folder / "builds", _key(target, settings)
+    if changed:
+        folder = builds / f"{key}-{digest(*sorted(f'{one.file}:{one.name}' for one in changed))[:8]}"
+    else:
+        folder = next((path.parent for path in builds.glob(f"{key}-????????/manifest.json")), builds / key)
+    manifest = folder / "manifest.json"
+    with locked(folder.with_suffix(".in-use"), shared=True):
+        if not manifest.exists():
+            with locked(folder.with_name("building.lock")):
+                if not manifest.exists():
+                    from ousast.runners.native.build.builder import Builder  # A cached build needs none of it.
+
+                    remove(folder)
+                    write_atomically(manifest, Builder(target, settings, sandbox, folder, say).build(changed).dumps())
+                    prune(folder.parent)
+        yield Build(folder, Manifest.loads(manifest.read_text()))
+
+
+def binary(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -> Path:
+    path = build.binary_path(harness, variant)
+    if not path.exists():
+        from ousast.runners.native.build.linker import link_on_demand
+
+        with locked(build.folder / f"{variant}.lock"):
+            if not path.exists():
+                link_on_demand(build, harness, variant, sandbox)
+    return path
+
+
+def _key(target: Target, settings: TargetSettings) -> str:
+    compiler = os.stat(locate("clang"))
+    return digest(
+        tree.content_key(target.source, target.folder / "builds" / "hashes.json"),
+        repr((settings.build, settings.run, settings.flags, settings.exclude, settings.sanitizers)),
+        f"{compiler.st_size}:{compiler.st_mtime}",
+        *our_code(*MADE_BY),
+    )[:16]
+
+
+def unused(builds: Path) -> Iterator[Path]:
+    """Each stays unused until the next is asked for."""
+    for lock in sorted(builds.glob("*.in-use")):
+        with suppress(BlockingIOError), locked(lock, wait=False):
+            yield lock.with_suffix("")
+
+
+def discard(build: Path) -> None:
+    """It leaves its place first, so that a kill cannot leave half a build that looks whole."""
+    remove(ruin := build.with_suffix(".ruin"))
+    with suppress(FileNotFoundError):
+        build.rename(ruin)
+    remove(ruin)
+    build.with_suffix(".in-use").unlink(missing_ok=True)
+
+
+def prune(builds: Path) -> None:
+    for build in unused(builds):
+        discard(build)

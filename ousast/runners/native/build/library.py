@@ -1,0 +1,185 @@
+"""Finds the way of building that compiles the most of a tree."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast.errors import BuildFailed, CannotRun
+from ousast.runners.native.build import loose
+from ousast.runners.native.build.capture import Capture, capture, joined
+from ousast.runners.native.build.compiler import Compiler
+from ousast.runners.native.build.manifest import TREE, CompileUnit, Variant
+from ousast.runners.native.build.systems import BUILD_FOLDER, System, systems
+from ousast.sandbox.local import Sandbox, remove
+from ousast.sandbox.parallel import in_parallel
+from ousast.sandbox.toolchain import require
+from ousast.settings.target import TargetSettings
+from ousast.source import tree
+from ousast.source.facts import DRIVER_ENTRY
+from ousast.source.native import NativeIndex
+
+_LINKER_FLAGS = ("-l", "-L", "-Wl,")
+
+
+class Compiled(NamedTuple):
+    system: System
+    units: list[CompileUnit]
+    """Those of the tree's own build come first, so the linker prefers them."""
+    libraries: list[str]
+    complaints: dict[str, str]
+    """Why the build, or a source by its path, failed."""
+    complete: bool
+    own: Sequence[str] = ()
+    """The sources that the tree's own build compiles."""
+    left_out: Sequence[str] = ()
+    """The other sources, if that build works."""
+    guessed: Mapping[str, str] = {}
+    """Why each source that was compiled with guessed flags does not compile with those of the tree's own build."""
+
+
+def link_flags(settings: TargetSettings) -> list[str]:
+    return [flag for flag in _user_flags(settings) if flag.startswith(_LINKER_FLAGS)]
+
+
+def with_user_flags(unit: CompileUnit, settings: TargetSettings) -> CompileUnit:
+    flags = [flag for flag in _user_flags(settings) if not flag.startswith(_LINKER_FLAGS)]
+    return unit._replace(flags=(*unit.flags, *flags))
+
+
+def _user_flags(settings: TargetSettings) -> Iterator[str]:
+    # An -include with a bare name is left to the search path, since it may well be a system header.
+    flags = joined(settings.flags, lambda path: os.path.join(TREE, path))
+    return (re.sub(rf"^-include{TREE}(?=[^/]+$)", "-include", flag) for flag in flags)
+
+
+def compile_or_repair(compiler: Compiler, unit: CompileUnit) -> tuple[CompileUnit, str | None]:
+    complaint = compiler.compile(unit)
+    if complaint and "file not found" not in complaint:
+        for repaired in loose.repairs(unit):
+            if not compiler.compile(repaired):
+                return repaired, None
+    return unit, complaint
+
+
+class BuildSearch(NamedTuple):
+    folder: Path
+    """Holds `source`, `drivers` and `runtime`; gets the `tree` and the objects of the best attempt."""
+    original: Path
+    settings: TargetSettings
+    facts: NativeIndex
+    sandbox: Sandbox
+    say: Callable[[str], None]
+
+    def best(self) -> Compiled:
+        tried: list[Compiled] = []
+        for system in (*systems(self.folder / "source", self.settings), self._no_system()):
+            # If a system could not even configure the tree, having it build will not help.
+            if tried and tried[-1].system.name == system.name and system.name in tried[-1].complaints:
+                continue
+            self.say(f"Building with {system.name}")
+            tried.append(self._attempt(system, self.folder / f"attempt-{len(tried)}"))
+            if self.settings.build and (complaint := tried[0].complaints.get(system.name)):
+                raise BuildFailed(f"The `build` command failed:\n{complaint}")
+            if tried[-1].complete or self.settings.build:
+                break
+        ran = [number for number in range(len(tried)) if (self.folder / f"attempt-{number}" / "tree").exists()]
+        winner = max(ran, key=lambda number: (tried[number].complete, len(tried[number].units)))
+        for name in ("tree", Variant.EXACT):
+            (self.folder / f"attempt-{winner}" / name).rename(self.folder / name)
+        for attempt in self.folder.glob("attempt-*"):
+            remove(attempt)
+        failures = {
+            attempt.system.name: complaint
+            for attempt in tried
+            if (complaint := attempt.complaints.get(attempt.system.name))
+        }
+        best = tried[winner]
+        refused = {path: one.complaints[path] for one in tried for path in one.own if path in one.complaints}
+        guessed = {path: why for path, why in refused.items() if path not in best.own and path not in best.complaints}
+        return best._replace(complaints=failures | best.complaints, guessed=guessed)
+
+    def _no_system(self) -> System:
+        wanted = any(name == "config.h" for _, name in self.facts.includes())
+        shipped = any(os.path.basename(path) == "config.h" for path, _ in tree.walk(self.folder / "source"))
+        return System("loose sources", ": >config.h" if wanted and not shipped else "")
+
+    def _attempt(self, system: System, folder: Path) -> Compiled:
+        compiler = Compiler(folder, Variant.EXACT, self.settings.sanitizers, self.sandbox)
+        compiler.objects.mkdir(parents=True)
+        for name in ("drivers", "runtime"):
+            (folder / name).symlink_to(self.folder / name)
+        try:
+            captured = self._capture(system, folder / "tree")
+        except CannotRun as missing_tool:
+            if not system.programs:
+                raise
+            self.say(f"{system.name} cannot be used. {missing_tool}")
+            return Compiled(system, [], [], {system.name: str(missing_tool)}, complete=False)
+        layout = loose.HeaderLayout(folder / "tree", self.facts)
+        product = self._product(layout)
+        own = [unit for unit in captured.units if unit.file.removeprefix(TREE) in product]
+        covered = system.folder if own and not captured.complaint else None
+        others = self._left_out(layout, product, own, covered)
+        wanted = [with_user_flags(unit, self.settings) for unit in (*own, *others)]
+        results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
+        failed = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
+        # A source that another one includes need not compile by itself.
+        complaints = {path: complaint for path, complaint in failed.items() if not layout.is_included(path)}
+        if captured.complaint:
+            complaints[system.name] = captured.complaint
+        complete = bool(own) and not captured.complaint and not any(complaint for _, complaint in results[: len(own)])
+        complete &= system.generates or all(
+            layout.is_test(path) or self.settings.excludes(path) for path in captured.absent
+        )
+        units = [unit for unit, complaint in results if not complaint]
+        own_paths = [unit.file.removeprefix(TREE) for unit in own]
+        spoken_for = [path for path in product if covered is not None and path.startswith(covered)]
+        left_out = sorted(path for path in set(spoken_for).difference(own_paths) if path.endswith(tree.SOURCES))
+        return Compiled(system, units, captured.libraries, complaints, complete, own_paths, left_out)
+
+    def _capture(self, system: System, destination: Path) -> Capture:
+        """Tools are installed as the build shows that it needs them."""
+        captured = capture(system, self.folder / "source", self.original, destination, self.sandbox)
+        if not captured.lacking:
+            return captured
+        try:
+            require(*captured.lacking)
+        except CannotRun as refusal:
+            # What the build did before it failed is still the best guide to the tree's flags.
+            self.say(f"{system.name} needs {', '.join(captured.lacking)}. {refusal}")
+            return captured._replace(complaint=str(refusal))
+        remove(destination)
+        return self._capture(system._replace(programs=(*system.programs, *captured.lacking)), destination)
+
+    def _product(self, layout: loose.HeaderLayout) -> set[str]:
+        """The sources and headers to build: not the tests, unless there is nothing else."""
+        code = {path for path in layout.files if path.endswith(tree.SOURCES + tree.HEADERS)}
+        code -= {path for path in code if self.settings.excludes(path) or "/CMakeFiles/" in path}
+        return {path for path in code if not layout.is_test(path)} or code
+
+    def _left_out(
+        self, layout: loose.HeaderLayout, product: set[str], own: list[CompileUnit], covered: str | None
+    ) -> list[CompileUnit]:
+        """What the build did not compile: optional modules beside what it did, and all outside the part it covered."""
+        built = {unit.file.removeprefix(TREE) for unit in own}
+        folders = {os.path.dirname(path) for path in built}
+        candidates = [
+            path
+            for path in sorted(
+                product - built - layout.links,
+                key=lambda path: (layout.is_included(path), tree.is_vendored(path), path),
+            )
+            if not loose.is_for_other_platform(path) and f"/{BUILD_FOLDER}/" not in f"/{path}"
+        ]
+        sources = [
+            layout.unit(path, own)
+            for path in candidates
+            if path.endswith(tree.SOURCES)
+            and (covered is None or not path.startswith(covered) or os.path.dirname(path) in folders)
+        ]
+        entries = {function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)}
+        library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]
+        headers = [path for path in candidates if path.endswith(tree.HEADERS)]
+        return [*sources, *layout.implementations(headers, library)]

@@ -1,0 +1,118 @@
+"""From a built library to the sources of its drivers."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from ousast.runners.native.build.compiler import Compiler, Symbols
+from ousast.runners.native.build.library import with_user_flags
+from ousast.runners.native.build.linker import as_compiled
+from ousast.runners.native.build.loose import HeaderLayout
+from ousast.runners.native.build.manifest import DRIVERS, TREE, CompileUnit, Harness, Origin
+from ousast.runners.native.drivers import headers
+from ousast.runners.native.drivers.api import LibraryApi
+from ousast.runners.native.drivers.catalog import ApiCatalog
+from ousast.runners.native.drivers.documentation import caveat
+from ousast.runners.native.drivers.plans import DriverPlan, plans
+from ousast.runners.native.drivers.preprocessed import Preprocessed, preprocess
+from ousast.runners.native.drivers.script import without_optional_parts
+from ousast.runners.native.drivers.selection import best_plans, plans_for_change
+from ousast.runners.native.drivers.usage import ApiUsage
+from ousast.sandbox.parallel import in_parallel
+from ousast.settings.target import TargetSettings
+from ousast.source import tree
+from ousast.source.facts import Function
+from ousast.source.native import NativeIndex
+
+# A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
+_HEAVY_HEADER_BYTES = 800_000
+_MENDING_ROUNDS = 3
+
+
+class Generator:
+    def __init__(
+        self,
+        compiler: Compiler,
+        layout: HeaderLayout,
+        library: Mapping[CompileUnit, Symbols],
+        index: NativeIndex,
+        settings: TargetSettings,
+    ) -> None:
+        self._compiler = compiler
+        self._layout = layout
+        self._library = library
+        self._settings = settings
+        self._usage = ApiUsage(layout, index)
+        self.notes: list[str] = []
+
+    def public_apis(self) -> tuple[list[Preprocessed], list[LibraryApi]]:
+        """The public headers, and what they declare in C and in C++."""
+        included = [path for path in self._layout.files if not self._settings.excludes(path)]
+        paths = [path for path in included if path.endswith(tree.HEADERS) and path != "config.h"]
+        # Without any header, what the sources export is all the interface that there is.
+        paths = paths or [unit.file.removeprefix(TREE) for unit in self._library]
+        found, declared = headers.candidates(self._layout, list(self._library), paths)
+        readable = self._public_headers(found, declared)
+        return readable, [self._api(readable, cpp, declared) for cpp in (False, True)]
+
+    def write_drivers(self, changed: Collection[Function]) -> list[Harness]:
+        readable, apis = self.public_apis()
+        catalogs = [ApiCatalog(api, self._usage) for api in apis]
+        candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
+        heavy = {one.header.path for one in readable if one.size > _HEAVY_HEADER_BYTES}
+        chosen = list(best_plans(candidates, self._usage, heavy))
+        chosen += plans_for_change(candidates, chosen, self._usage, changed)
+        if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):
+            self.notes.append(f"Other drivers reach more than would those for {', '.join(left_out)}.")
+        units = {one.header.path: one.header.unit for one in readable}
+        return in_parallel(lambda pair: self._write(*pair, units[pair[1].entry.include]), _named(chosen))
+
+    def _public_headers(self, found: Sequence[headers.Header], declared: bool) -> list[Preprocessed]:
+        found = [header._replace(unit=with_user_flags(header.unit, self._settings)) for header in found]
+        results = in_parallel(lambda header: preprocess(header, self._compiler), found)
+        self.notes += [f"{one.path} cannot be included." for one, text in zip(found, results, strict=True) if not text]
+        readable = list(filter(None, results))
+        if declared or len(readable) < 2:
+            # The parts of an umbrella header often do not work without each other.
+            parts = {path for one in readable if one.is_umbrella for path in one.includes}
+            return [one for one in readable if one.header.path not in parts]
+        functions = [function for cpp in (False, True) for function in self._api(readable, cpp, declared).functions]
+        public = headers.outward_facing(functions, {one.header.path: one.includes for one in readable}, self._usage)
+        return [one for one in readable if one.header.path in public]
+
+    def _api(self, readable: Sequence[Preprocessed], cpp: bool, declared: bool) -> LibraryApi:
+        api = LibraryApi(cpp)
+        own = {one.header.path: one for one in readable if one.header.unit.is_cpp == cpp}
+        for header in own.values():
+            header.add_to(api)
+        # What an installed header includes must be installed with it.
+        brought = {path for one in own.values() for path in one.includes} if declared else set()
+        visible = own.keys() | {path for path in brought if not headers.says_private(path, self._layout)}
+        # A header that has no function of its own gathers those of others.
+        gathering = own.keys() - {function.header for function in api.declared.values()} if declared else set()
+        public = [one for one in api.declared.values() if one.header in visible or one.include in gathering]
+        api.functions = list(map(self._usage.completed, headers.existing(public, self._library)))
+        return api
+
+    def _write(self, name: str, plan: DriverPlan, like: CompileUnit) -> Harness:
+        unit = like._replace(file=DRIVERS + name + os.path.splitext(like.file)[1])
+        destructors = tuple(dict.fromkeys(plan.script.destructors))
+        harness = Harness(name, plan.entry.name, Origin.RULE, unit, (), caveat(plan.entry), destructors)
+        source = plan.script.render()
+        for _ in range(_MENDING_ROUNDS):
+            (self._compiler.folder / unit.file).write_bytes(os.fsencode(source))
+            complaint = self._compiler.compile(as_compiled(harness)) or ""
+            refused = map(int, re.findall(rf"{re.escape(unit.file)}:(\d+):\d+: error", complaint))
+            source, before = without_optional_parts(source, set(refused)), source
+            if source == before:
+                break
+        return harness
+
+
+def _named(chosen: Sequence[DriverPlan]) -> Iterator[tuple[str, DriverPlan]]:
+    taken = Counter[str]()
+    for plan in chosen:
+        name = plan.entry.name.replace("::", ".") + (f"-{plan.step.short_name}" if plan.step else "")
+        taken[name] += 1
+        yield name + (f"-{taken[name]}" if taken[name] > 1 else ""), plan

@@ -1,0 +1,181 @@
+"""What each parameter of a function is for."""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ousast.runners.native.drivers import naming
+from ousast.runners.native.drivers.api import ApiFunction, ApiParameter, TypeKind
+from ousast.runners.native.drivers.sizes import is_cursor, pair_sizes
+
+_CPP_TEXT = re.compile(r"std::(string|string_view|vector<(std::)?(char|unsigned char|uint8_t)>)")
+_CPP_STREAM = re.compile(r"std::([io])stream")
+_FILLS_A_BUFFER = re.compile(r"(?i)write.*(to|buf|mem)|to_|read|get")
+_NEEDS_TERMINATOR = re.compile(
+    r"(?i)\b(must|should|has to) (also )?(be|end)[^.]{0,30}\b(nul+|zero|0)\b\W*(term|byte|char)"
+    r"|\b(if|when) \w+ is (0|zero)[^.]{0,60}(strlen|terminated)"
+)
+
+
+class Role(Enum):
+    BUFFER = auto()
+    TERMINATED_BUFFER = auto()
+    STRING = auto()
+    CPP_TEXT = auto()
+    PATH = auto()
+    STREAM = auto()
+    DESCRIPTOR = auto()
+    READER = auto()
+    SIZE = auto()
+    END = auto()
+    OUTPUT = auto()
+    GUESSED_OUTPUT = auto()
+    """Room for output whose size the function is not told, or may not read."""
+    SINK = auto()
+    CALLBACK = auto()
+    USER_DATA = auto()
+    OUT = auto()
+    OBJECT = auto()
+    ARRAY = auto()
+    SETTING = auto()
+    NUMBER = auto()
+
+
+INPUTS = frozenset(list(Role)[: list(Role).index(Role.SIZE)])
+
+
+class Slot(NamedTuple):
+    role: Role
+    parameter: ApiParameter
+    measures: int | None = None
+    """For a size or an end: the position of its pointer."""
+
+
+def slots(function: ApiFunction) -> list[Slot] | None:
+    """None if some parameter cannot be given a value that is surely fair. Defaults that say little are left off."""
+    sizes = pair_sizes(function.parameters)
+    found: list[Slot] = []
+    if any(_may_count_elements(function, at) for at in sizes):
+        return None
+    for at, parameter in enumerate(function.parameters):
+        if at in sizes:
+            role: Role | None = Role.END if parameter.type.is_bytes else Role.SIZE
+        else:
+            role = _measured_role(function, at, sizes) if at in sizes.values() else _lone_role(function, parameter)
+        is_switch = parameter.type.kind in (TypeKind.BOOL, TypeKind.ENUM) or is_flags(parameter)
+        says_little = role in (Role.NUMBER, Role.SETTING, Role.STRING) and not is_switch and bool(found)
+        if parameter.optional and (not role or says_little):
+            return found if all(slot.measures is None or slot.measures < at for slot in found) else None
+        if not role:
+            return None
+        found.append(Slot(role, parameter, sizes.get(at)))
+    return found
+
+
+def is_flags(parameter: ApiParameter) -> bool:
+    return parameter.type.kind is TypeKind.INTEGER and f"{parameter.name} {parameter.type.name}" in naming.FLAGS
+
+
+def is_reader(callback: ApiParameter) -> bool:
+    """It is to fill a buffer and say how much it gave."""
+    signature = callback.type.pointee
+    buffers = [signature.parameters[at].type for at in pair_sizes(signature.parameters).values()]
+    reads = re.search(r"(?i)read|input|fill|source", callback.name + callback.type.name + signature.name)
+    counts = signature.inner and signature.inner.kind is TypeKind.INTEGER
+    return bool(reads and counts and len(buffers) == 1 and not buffers[0].pointee.const)
+
+
+def _may_count_elements(function: ApiFunction, position: int) -> bool:
+    """Beside a format or a type, a count need not be one of bytes."""
+    size = function.parameters[position]
+    is_count = size.name in naming.COUNT and "byte" not in size.name.lower()
+    kinds = (f"{one.name} {one.type.name}" for one in function.parameters if one.type.is_scalar and one is not size)
+    return is_count and any(re.search(r"(?i)format|fmt|type|width|elem", kind) for kind in kinds)
+
+
+def _measured_role(function: ApiFunction, position: int, sizes: dict[int, int]) -> Role:
+    parameters, name = function.parameters, function.short_name
+    pointer = parameters[position]
+    size = next(parameters[at] for at, measured in sizes.items() if measured == position)
+    if is_cursor(pointer) and name in naming.LOOKS_UP:
+        return Role.OUT
+    if is_cursor(pointer):
+        return Role.BUFFER if pointer.type.pointee.pointee.const else Role.GUESSED_OUTPUT
+    if not pointer.type.is_bytes:
+        return Role.ARRAY
+    others = [one for at, one in enumerate(parameters) if at != position and at not in sizes]
+    if not pointer.type.pointee.const and pointer.name not in naming.INPUT:
+        has_source = any(one.type.pointee.const and not one.type.is_callback for one in others)
+        has_object = function.owner or any(one.type.object.tag for one in others)
+        # Alone among the words for output, `write` mostly means writing the buffer to the object.
+        fills = (name in naming.WRITES and "write" not in name.lower()) or _FILLS_A_BUFFER.search(name)
+        if pointer.name in naming.OUTPUT or has_source or (fills and has_object and not function.result.object.tag):
+            return Role.OUTPUT if size.type.is_scalar else Role.GUESSED_OUTPUT
+    # If the size might be that of an output instead, the text might be taken for a string.
+    unmeasured = (one for at, one in enumerate(parameters) if at not in sizes and at not in sizes.values())
+    in_doubt = any(one.type.is_text and not one.type.pointee.const for one in unmeasured)
+    is_plainly_its_own = size.name in naming.INPUT or pointer.name.lower() in size.name.lower()
+    terminated = (in_doubt and not is_plainly_its_own) or _NEEDS_TERMINATOR.search(function.doc)
+    return Role.TERMINATED_BUFFER if pointer.type.is_text and terminated else Role.BUFFER
+
+
+def _lone_role(function: ApiFunction, parameter: ApiParameter) -> Role | None:
+    declared, name = parameter.type, parameter.name
+    if declared.is_scalar:
+        return Role.DESCRIPTOR if name in naming.DESCRIPTOR or name.endswith("FileHandle") else Role.NUMBER
+    if declared.is_callback:
+        return Role.READER if is_reader(parameter) else Role.CALLBACK
+    if declared.is_bytes:
+        return _bytes_role(function, parameter)
+    if declared.object.tag:
+        return _record_role(function, parameter)
+    pointee = declared.pointee
+    is_result = pointee.is_scalar or (pointee.kind is TypeKind.POINTER and name not in naming.INPUT and name != "argv")
+    is_single = name in naming.LENGTH or name in naming.FLAGS or name in naming.OUTPUT or name.endswith("us")
+    return Role.OUT if is_result and not pointee.const and (is_single or not name.endswith("s")) else None
+
+
+def _record_role(function: ApiFunction, parameter: ApiParameter) -> Role | None:
+    declared, name, verb = parameter.type, parameter.name, function.short_name
+    record = declared.object
+    if record.tag == "FILE":
+        has_other_source = any(
+            one.type.is_bytes or one.type.object.tag not in ("", "FILE") for one in function.parameters
+        )
+        reads = name in naming.INPUT or verb in naming.PARSES or verb in naming.INPUT
+        writes = name in naming.OUTPUT or verb in naming.WRITES or verb in naming.USES
+        return Role.SINK if name in naming.OUTPUT or (not reads and (writes or has_other_source)) else Role.STREAM
+    if stream := _CPP_STREAM.fullmatch(record.tag):
+        return Role.STREAM if stream[1] == "i" else Role.SINK
+    if not record.tag.startswith("std::"):
+        return Role.OBJECT
+    if declared.kind is not TypeKind.RECORD and not record.const and not record.tag.endswith("stream"):
+        return Role.OUT
+    if _CPP_TEXT.fullmatch(record.tag):
+        return Role.PATH if _is_path(function, name) else Role.CPP_TEXT
+    return None
+
+
+def _bytes_role(function: ApiFunction, parameter: ApiParameter) -> Role | None:
+    declared, name = parameter.type, parameter.name
+    others = [one.type for one in function.parameters if one is not parameter]
+    takes_callback = any(one.is_callback for one in others)
+    if declared.pointee.kind is TypeKind.VOID and (takes_callback or name in naming.USER_DATA):
+        is_passed_through = takes_callback or any(one.object.tag for one in others)
+        return Role.USER_DATA if is_passed_through or function.short_name in naming.MAKES else None
+    writable = not declared.pointee.const
+    has_source = any(one.pointee.const or one.object.tag for one in others)
+    if writable and (name in naming.OUTPUT or (has_source and name.lower() in ("buf", "buffer"))):
+        return Role.GUESSED_OUTPUT
+    if not declared.is_text or name in naming.FORMAT or name in naming.END:
+        return None
+    if _is_path(function, name):
+        return Role.PATH
+    if writable and has_source and function.short_name not in naming.PARSES and name not in ("title", "prefix"):
+        return Role.GUESSED_OUTPUT
+    return Role.SETTING if name in naming.SETTING else Role.STRING
+
+
+def _is_path(function: ApiFunction, name: str) -> bool:
+    opens = re.search(r"(?i)file|open|load|read|save|write", function.short_name)
+    return name in naming.PATH and bool(opens or "file" in name.lower())

@@ -1,0 +1,63 @@
+"""What a launcher wrote. It ran beside untrusted code, so anything but the expected shape counts as no report."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ousast.runners.native.build.manifest import TREE
+from ousast.runners.native.symbols import Frame
+from ousast.weaknesses import Injection, RejectReason
+
+_LONGEST_DETAIL = 400
+_REASONS = {
+    None: None,
+    "testcase": RejectReason.TESTCASE,
+    "private": RejectReason.PRIVATE,
+    "job": RejectReason.STATED_JOB,
+}
+
+LinesRun = Mapping[str, Sequence[int]]
+"""The numbers of the lines that ran, by their file's path in the tree."""
+
+
+class SinkHit(NamedTuple):
+    kind: str
+    frames: list[Frame]
+    """Only the target's, innermost first. Each is `in_target`."""
+    detail: str
+    reason: RejectReason | None
+    """Why it proves nothing."""
+
+
+class OracleReport(NamedTuple):
+    hit: SinkHit | None
+    reached: bool | None
+    """Whether the wanted function ran, if one was named."""
+    token: str = ""
+    """This and the rest are given only by a launcher that was told to be a witness."""
+    raised: Sequence[str] = ()
+    """The names of the exceptions that the watched line raised."""
+    is_tampered: bool = False
+
+
+def read_report(data: bytes) -> OracleReport:
+    try:
+        fields = json.loads(data)
+        reached = None if fields["reached"] is None else bool(fields["reached"])
+        report, told = OracleReport(_hit(fields["hit"]) if fields["hit"] else None, reached), fields.get("testimony")
+        if not told:
+            return report
+        raised = list(map(str, told["raised"]))
+        return report._replace(token=str(told["token"]), raised=raised, is_tampered=bool(told.get("is_tampered")))
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return OracleReport(None, None)
+
+
+def read_lines(fields: Any) -> LinesRun:
+    return {str(file): sorted(set(map(int, lines))) for file, lines in dict(fields).items()}
+
+
+def _hit(fields: dict[str, Any]) -> SinkHit:
+    frames = [Frame(str(function), f"{TREE}{file}", int(line), 0) for function, file, line in fields["frames"]]
+    reason = _REASONS[fields["reason"]] if frames else RejectReason.TESTCASE
+    return SinkHit(Injection(fields["kind"]).value, frames, str(fields["detail"])[:_LONGEST_DETAIL], reason)

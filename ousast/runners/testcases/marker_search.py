@@ -1,0 +1,140 @@
+"""A scout runs many testcases in one process of Python or Node, and tells which lines they came to."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ousast.runners import oracles
+from ousast.runners.oracles.reports import LinesRun, read_lines
+from ousast.runners.testcases.lines import LineLog, united
+from ousast.runners.testcases.setup import RunnerSetup
+from ousast.runners.testcases.staging import StagedTree
+from ousast.sandbox.job import Limits
+from ousast.sandbox.local import Sandbox
+from ousast.source.caps import clip
+
+_SECONDS_A_JOB = 45
+_MOST_PROOFS = 8
+_LONGEST_ERROR = 160
+_NO_LINES: LinesRun = {}
+# The modules and names that only Windows, macOS or a browser has.
+_FOREIGN_MODULE = (
+    r"msvcrt|winreg|winsound|nt|msilib|_(winapi|winreg|overlapped|msi|wmi|scproxy)"
+    r"|win32\w+|winerror|pywintypes|pythoncom|objc|AppKit|Foundation"
+)
+_FOREIGN_NAME = (
+    r"^(ImportError|AttributeError): .*'(windll|oledll|WinDLL|OleDLL|WINFUNCTYPE|WinError|getwindowsversion)'"
+    r"|^ReferenceError: (window|document|navigator|self) is not defined"
+)
+_ASKS_THE_PLATFORM = r"\b(sys\.platform|os\.name|platform\.system|process\.platform|os\.platform)\b"
+_REFUSES = r"\b(raise|assert|throw)\b"
+
+
+class RaisedError(NamedTuple):
+    error: str
+    missing: str = ""
+    """The module that was not found, if that is the error."""
+    file: str = ""
+    """With `line`, the innermost statement of the tree that it passed through."""
+    line: int = 0
+
+    def is_for_another_platform(self, lines_of: Callable[[str], Sequence[str]]) -> bool:
+        """The code lacks what only another platform has, or it asked which platform this is and refused."""
+        if self.missing:
+            return re.fullmatch(_FOREIGN_MODULE, self.missing.partition(".")[0]) is not None
+        if re.search(_FOREIGN_NAME, self.error):
+            return True
+        lines = lines_of(self.file)[max(self.line - 2, 0) : self.line] if self.file else []
+        return bool(lines and re.search(_REFUSES, lines[-1]) and re.search(_ASKS_THE_PLATFORM, "\n".join(lines)))
+
+
+class MarkerResult(NamedTuple):
+    """What came of one objective."""
+
+    problem: RaisedError | None = None
+    """Why its module does not load."""
+    proofs: Sequence[str] = ()
+    """Testcases that an oracle stopped. They are only hints until they are confirmed."""
+    tries: int = 0
+    stalls: int = 0
+    """How many of the tries did not end in time."""
+    failure: RaisedError | None = None
+    """The last exception that ended a try, unless an earlier one was for a missing module."""
+    loading: LinesRun = _NO_LINES
+    """What ran while its module was loaded."""
+    ran: LinesRun = _NO_LINES
+    """What ran during the tries."""
+    sinks: LinesRun = _NO_LINES
+    """Lines that are certain to have run during the tries. Each lead's is among them if it did."""
+    is_fatal: bool = False
+    """It ended the scout, which told nothing of it."""
+
+    def has_run(self, file: str, line: int) -> bool:
+        return line in self.sinks.get(file, ())
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any], hide_secrets: Callable[[str], str]) -> "MarkerResult":
+        """The fields come from the target's process, so any of them may be malformed and raise."""
+        return cls(
+            problem=_failure(fields["problem"], hide_secrets),
+            proofs=list(map(str, fields["proofs"][:_MOST_PROOFS])),
+            tries=int(fields["tries"]),
+            stalls=int(fields["stalls"]),
+            failure=_failure(fields["failure"], hide_secrets),
+            loading=read_lines(fields["loading"]),
+            ran=read_lines(fields["ran"]),
+            sinks=read_lines(fields["sinks"]),
+        )
+
+    @classmethod
+    def stored(cls, row: Sequence[Any]) -> "MarkerResult":
+        flat = cls(*row)
+        problem, failure = (RaisedError(*one) if one else None for one in (flat.problem, flat.failure))
+        return flat._replace(problem=problem, failure=failure)
+
+
+class MarkerSearch(NamedTuple):
+    setup: RunnerSetup
+    stage: StagedTree
+    sandbox: Sandbox
+    hide_secrets: Callable[[str], str]
+
+    @property
+    def launcher(self) -> oracles.Launcher:
+        return oracles.scout(self.setup.oracles, self.setup.scripts.run, "tree", "objectives.json", "log")
+
+    def send(self, objectives: Sequence[Mapping[str, object]]) -> dict[str, MarkerResult]:
+        """One job, for as many objectives as it lives to tell of. The answers are by each one's `id`."""
+        command, files = self.launcher
+        files |= {"objectives.json": json.dumps(objectives).encode()}
+        script = self.setup.scripts.wrapper + shlex.join(command)
+        with self.sandbox.run(self.setup.job(script, self.stage.inputs, files, Limits(_SECONDS_A_JOB))) as result:
+            answers = dict(_logged(result.read("log") or b"", self.hide_secrets))
+        self.note_lines(answers)
+        return answers
+
+    def measure(self, testcases: Sequence[bytes]) -> None:
+        """Runs them once more, only to note their lines. Tracing would change the run that they are judged by."""
+        sources = (testcase.decode(errors="replace") for testcase in testcases)
+        if testcases:
+            self.send([{"id": number, "testcases": [source], "sinks": []} for number, source in enumerate(sources)])
+
+    def note_lines(self, answers: Mapping[str, MarkerResult]) -> None:
+        LineLog(self.stage).add(united(lines for one in answers.values() for lines in (one.loading, one.ran)))
+
+
+def _logged(log: bytes, hide_secrets: Callable[[str], str]) -> Iterator[tuple[str, MarkerResult]]:
+    for line in log.splitlines():
+        with suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
+            fields = json.loads(line)
+            yield str(fields["id"]), MarkerResult.read(fields, hide_secrets)
+
+
+def _failure(fields: Mapping[str, Any] | None, hide_secrets: Callable[[str], str]) -> RaisedError | None:
+    if not fields:
+        return None
+    error, missing = (clip(hide_secrets(str(fields[name])).strip(), _LONGEST_ERROR) for name in ("error", "missing"))
+    return RaisedError(error, missing, str(fields["file"]), int(fields["line"]))
