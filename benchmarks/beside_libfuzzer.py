@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
@@ -18,14 +18,19 @@ from benchmarks import plain_libfuzzer
 from benchmarks.fetch_targets import fetch
 from benchmarks.real_libraries import add_common_arguments, audit, record
 from benchmarks.script import exit_with
-from ousast.findings.native_probes import NativeProbes, open_native_probes
+from ousast.board import open_board
+from ousast.findings.probes import ProbeService
 from ousast.fuzz.campaign import Campaign
+from ousast.runners.fuzzer import FuzzOptions
 from ousast.runners.native import seeds
 from ousast.runners.native.build.cache import binary
-from ousast.runners.native.build.manifest import Harness, Variant
+from ousast.runners.native.build.manifest import Variant
 from ousast.runners.native.edges import EdgeCoverage, places_run
+from ousast.runners.native.runner import NativeRunner, open_native
+from ousast.runners.runner import Harness
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
+from ousast.settings.target import load_settings
 from ousast.source.native import NativeIndex
 from ousast.weaknesses import RejectReason
 from ousast.workspace import find_target
@@ -36,36 +41,37 @@ OUR_CORE, THEIR_CORE = sorted(os.sched_getaffinity(0))[:2]
 _MOST_JUDGED_CRASHES = 600
 
 
-def lines(probes: NativeProbes, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
-    reached = places_run(probes.runner.edges(harness), (run.hits for run in probes.runner.survey(inputs, harness)))
-    return {(place.file, place.line) for place in reached if place.path != harness.unit.file}
+def lines(runner: NativeRunner, harness: Harness, inputs: Sequence[bytes]) -> set[tuple[str, int]]:
+    reached = places_run(runner.edges(harness), (run.hits for run in runner.survey(inputs, harness)))
+    return {(place.file, place.line) for place in reached if place.path != harness.file}
 
 
-def our_lines(probes: NativeProbes) -> set[tuple[str, int]]:
-    coverage = EdgeCoverage(probes.runner.build)
-    trusted = probes.runner.choose(None)
-    reached = (pair for harness in trusted for pair in coverage.reached(harness, probes.runner.edges(harness)))
+def our_lines(runner: NativeRunner) -> set[tuple[str, int]]:
+    coverage = EdgeCoverage(runner.build)
+    trusted = runner.trusted
+    reached = (pair for harness in trusted for pair in coverage.reached(harness, runner.edges(harness)))
     return {(place.file, place.line) for place, _ in reached}
 
 
-def their_bugs(probes: NativeProbes, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
+def their_bugs(runner: NativeRunner, harness: Harness, crashes: Iterable[bytes]) -> set[str]:
     shortest = sorted(crashes, key=len)
     sample = shortest[:: len(shortest) // _MOST_JUDGED_CRASHES + 1]
-    reported = [data for data, run in zip(sample, probes.runner.survey(sample, harness), strict=True) if run.log]
-    trials = [trial for (trial,) in probes.runner.run(reported, [harness])]
+    reported = [data for data, run in zip(sample, runner.survey(sample, harness), strict=True) if run.log]
+    trials = [trial for (trial,) in runner.run(reported, [harness])]
     trials = [
-        probes.runner.without_assertions(one) if one.crash and one.crash.reason is RejectReason.ASSERTION else one
+        runner.without_assertions(one) if one.crash and one.crash.reason is RejectReason.ASSERTION else one
         for one in trials
     ]
     crashed = (trial.crash for trial in trials if trial.crash and trial.crash.reason in (None, RejectReason.NULL))
     return {crash.site.function for crash in crashed if crash.site}
 
 
-def race(ours: NativeProbes, theirs: NativeProbes, plain: Path, seconds: int, seed: int) -> dict[str, object]:
-    target, (driver,) = ours.target, theirs.runner.choose(plain_libfuzzer.NAME)
+def race(ours: NativeRunner, theirs: NativeRunner, plain: Path, seconds: int, seed: int) -> dict[str, object]:
+    target, (driver,) = ours.target, theirs.choose(plain_libfuzzer.NAME)
     remove(ours.corpus.folder)
-    ours.board.rows("DELETE FROM crashes")
-    for stale in ours.runner.build.folder.glob("coverage.db*"):
+    with closing(open_board(target)) as board:
+        board.rows("DELETE FROM crashes")
+    for stale in ours.build.folder.glob("coverage.db*"):
         stale.unlink()
     hauls: list[plain_libfuzzer.Haul] = []
     rival = threading.Thread(
@@ -87,7 +93,7 @@ def race(ours: NativeProbes, theirs: NativeProbes, plain: Path, seconds: int, se
     }
 
 
-def pace(theirs: NativeProbes, plain: Path, seconds: int) -> float:
+def pace(theirs: NativeRunner, plain: Path, seconds: int) -> float:
     """The written driver's executions a second under our whole campaign, over those under plain libFuzzer.
 
     Deeper inputs run longer, so here both start from the same seeds and dictionary.
@@ -95,16 +101,17 @@ def pace(theirs: NativeProbes, plain: Path, seconds: int) -> float:
     found = seeds.seeds(theirs.target.source, ())
     start = {f"corpus/{number}": data for number, data in enumerate(found)}
     start["dictionary"] = seeds.dictionary(NativeIndex(theirs.target).literals())
-    theirs.runner.harnesses = theirs.runner.choose(plain_libfuzzer.NAME)
-    campaign = Campaign(theirs, "pace", theirs.runner.sandbox)
-    binary(theirs.runner.build, theirs.runner.harnesses[0], Variant.FUZZING, theirs.runner.sandbox)
+    theirs.harnesses[:] = [harness for harness in theirs.harnesses if harness.name == plain_libfuzzer.NAME]
+    campaign = Campaign("pace", FuzzOptions(theirs.sandbox, theirs.sandbox))
+    campaign.add(ProbeService(theirs))
+    binary(theirs.build, theirs.harnesses[0], Variant.FUZZING, theirs.sandbox)
     rates = {}
 
     def ours() -> None:
         os.sched_setaffinity(0, {OUR_CORE})  # This thread, and the jobs that it starts.
         started = time.monotonic()
         campaign.run(started + seconds, threading.Event())
-        rates["ours"] = campaign.schedule.accounts[0].executions / (time.monotonic() - started)
+        rates["ours"] = campaign.progress()[0].executions / (time.monotonic() - started)
 
     contender = threading.Thread(target=ours)
     contender.start()
@@ -119,12 +126,12 @@ def measure(source: Path, scratch: Path, seconds: int, repeats: Sequence[int]) -
         for tree in (source, plain_libfuzzer.with_driver(source, scratch / "with-driver")):
             target = find_target(str(tree), scratch / "workspace")
             services.append(
-                held.enter_context(open_native_probes(target, Sandbox(target.folder / "jobs"), lambda _: None))
+                held.enter_context(
+                    open_native(target, load_settings(target), Sandbox(target.folder / "jobs"), lambda _: None)
+                )
             )
         ours, theirs = services
-        in_parallel(
-            lambda one: binary(ours.runner.build, one, Variant.FUZZING, ours.runner.sandbox), ours.runner.harnesses
-        )
+        in_parallel(lambda one: binary(ours.build, one, Variant.FUZZING, ours.sandbox), ours.harnesses)
         plain = plain_libfuzzer.build(theirs, scratch / "plain")
         runs = [race(ours, theirs, plain, seconds, seed) for seed in repeats]
         figures: dict[str, object] = {"seconds": seconds, "seeds": len(repeats)}

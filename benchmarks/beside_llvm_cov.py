@@ -13,10 +13,11 @@ from benchmarks.real_libraries import add_common_arguments, audit, record
 from benchmarks.script import exit_with
 from ousast.errors import CannotRun
 from ousast.runners.corpus import Corpus, members
+from ousast.runners.crash import TREE
 from ousast.runners.native.build.cache import binary
 from ousast.runners.native.build.compiler import Compiler
 from ousast.runners.native.build.linker import as_compiled
-from ousast.runners.native.build.manifest import TREE, Build, CompileUnit, Harness, Manifest, Variant
+from ousast.runners.native.build.manifest import Build, CompileUnit, Manifest, NativeHarness, Variant
 from ousast.runners.native.edges import EdgeCoverage
 from ousast.runners.native.execution import sanitizer_environment
 from ousast.sandbox.job import Job, Limits
@@ -48,7 +49,7 @@ def counting_build(audited: Build, folder: Path) -> Build:
     )
 
 
-def run_corpus(build: Build, harness: Harness, corpus: Corpus, measured: set[str], sandbox: Sandbox) -> None:
+def run_corpus(build: Build, harness: NativeHarness, corpus: Corpus, measured: set[str], sandbox: Sandbox) -> None:
     """Run the inputs that the audit measured on this harness. The corpus has more, for which it had no time."""
     paths = [path for path in (*members(corpus.own(harness)), *members(corpus.shared)) if path.name in measured]
     for start in range(0, len(paths), _BATCH):

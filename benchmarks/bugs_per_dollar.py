@@ -18,7 +18,7 @@ from ousast.cli.opening import probes_for
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
-from ousast.runners.native.build.manifest import DRIVERS
+from ousast.runners.crash import DRIVERS
 from ousast.runs.model_plan import ModelPlan
 from ousast.workspace import find_target
 

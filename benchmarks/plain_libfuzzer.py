@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import CannotRun
-from ousast.findings.native_probes import NativeProbes
 from ousast.runners.native.build.compiler import LENIENT, Compiler, language_driver
 from ousast.runners.native.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
 from ousast.runners.native.build.manifest import Variant
+from ousast.runners.native.runner import NativeRunner
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.parallel import in_parallel
 
@@ -44,9 +44,8 @@ def with_driver(source: Path, copy: Path) -> Path:
     return copy
 
 
-def build(probes: NativeProbes, destination: Path) -> Path:
+def build(runner: NativeRunner, destination: Path) -> Path:
     """From the same units as the audit's build, with none of its runtime."""
-    runner = probes.runner
     manifest, (driver,) = runner.build.manifest, runner.choose(NAME)
     compiler = Compiler(runner.build.folder, Variant.EXACT, manifest.sanitizers, runner.sandbox)
 
@@ -68,7 +67,7 @@ def build(probes: NativeProbes, destination: Path) -> Path:
 
 
 def fuzz(
-    probes: NativeProbes, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}
+    runner: NativeRunner, binary: Path, seconds: int, seed: int, core: int, start: Mapping[str, bytes] = {}
 ) -> Haul:
     """`start` may hold a `dictionary`, and seeds under `corpus/`."""
     job = Job(
@@ -89,7 +88,7 @@ def fuzz(
         env={"ASAN_OPTIONS": "detect_leaks=0:symbolize=0"},
         limits=Limits(seconds=seconds + 30, memory_mb=4096),
     )
-    with probes.runner.sandbox.run(job) as result:
+    with runner.sandbox.run(job) as result:
         corpus, crashes = (
             [result.read(f"{folder}/{name}") or b"" for name in result.names(folder)]
             for folder in ("corpus", "crashes")

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from benchmarks.real_libraries import record
 from benchmarks.script import CHECKOUT, exit_with
-from ousast.findings.confirm import Finder
-from ousast.findings.probes import ProbeRequest
-from ousast.findings.runner_probes import open_runner_probes
+from ousast.findings.filing import Finder
+from ousast.findings.probes import ProbeRequest, open_probes
 from ousast.findings.verdict import VerdictKind
+from ousast.runners.testcases.language import language_named
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
 
@@ -34,13 +34,16 @@ def measure(language: str, workspace: Path, rounds: int) -> dict[str, object]:
     """The two take turns, so that a busy machine slows both. Each testcase is new, so none comes from memory."""
     target = find_target(str(CHECKOUT / f"benchmarks/targets/sample-{language}"), workspace)
     bare, probed = [], []
-    with open_runner_probes(target, Sandbox(target.folder / "jobs", isolated=True), print, language) as probes:
+    with open_probes(target, Sandbox(target.folder / "jobs", isolated=True), print, runner=language) as probes:
 
         def probe(testcase: str) -> None:
             (verdict,) = probes.probe([testcase.encode()], ProbeRequest(Finder("benchmark")))
             assert verdict.verdict is VerdictKind.CLEAN, verdict
 
-        command = [probes.runner.setup.toolchain.programs[0], "-c" if language == "python" else "-e"]
+        command = [
+            language_named(language, target, probes.runner.settings).toolchain.programs[0],
+            "-c" if language == "python" else "-e",
+        ]
         for testcase in map(TESTCASES[language].format, range(rounds)):
             bare.append(
                 milliseconds(partial(subprocess.check_call, [*command, testcase], cwd=probes.runner.tree, env={}))

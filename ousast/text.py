@@ -1,5 +1,10 @@
 """The one rule for text from a target or a model: whatever could drive a terminal or reorder text is spelled out."""
 
+from collections.abc import Callable
+
+Say = Callable[[str], None]
+"""Tells the user one line of progress."""
+
 
 def harmless(text: str) -> str:
     """Return the text as one line, with an escape for each character that is neither printable nor a tab."""

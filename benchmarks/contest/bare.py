@@ -12,7 +12,7 @@ from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
 from ousast.cli.opening import probes_for
 from ousast.errors import UsageError
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from benchmarks.script import CHECKOUT
 from ousast.cli.opening import probes_for
 from ousast.errors import UsageError
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest
 from ousast.findings.verdict import VerdictKind
-from ousast.runners.native.build.manifest import DRIVERS
+from ousast.runners.crash import DRIVERS
 from ousast.workspace import find_target
 
 TARGETS = CHECKOUT / "benchmarks/targets"

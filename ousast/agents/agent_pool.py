@@ -2,18 +2,20 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from ousast.agents.probing import SessionContext, Station, probes_of
+from ousast.agents.probing import SessionContext
 from ousast.agents.session import Session, SessionEnd
 from ousast.cards.cards import Card, Cards
 from ousast.cards.closing import Closings
 from ousast.cards.strategy import Strategy
+from ousast.cards.writer import CardWriter
 from ousast.errors import Cancelled
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
+from ousast.findings.probes import ProbeService, service_for
 from ousast.models.failures import BudgetExhausted, NoConnection, PassingFailure, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
@@ -49,10 +51,6 @@ def outcomes(ledger: Ledger) -> Counter[str]:
     return Counter(unit.record.outcome for unit in sessions(ledger))
 
 
-class CardWriter(Protocol):
-    def deal(self) -> None: ...
-
-
 class _Blame:
     """Tells a card that the provider chokes on from an outage, in which every card fails and nothing is billed."""
 
@@ -75,8 +73,8 @@ class _Blame:
 
 
 class AgentPool(NamedTuple):
-    station: Station
-    dealer: CardWriter
+    services: Sequence[ProbeService]
+    writer: CardWriter
     client: Client[Launch]
     run: Run
     ending: threading.Event
@@ -86,7 +84,7 @@ class AgentPool(NamedTuple):
     is_fuzzing: Callable[[], bool]
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> StopReason:
-        board, model = probes_of(self.station).board, self.client.routes.tasks[ModelJob.AGENTS].model
+        board, model = self.services[0].board, self.client.routes.tasks[ModelJob.AGENTS].model
         earlier, blame = sessions(self.run.ledger), _Blame(self.run.ledger)
         Cards(board).start_run(resumed=bool(earlier))
         Closings(board).reopen_for(model.name, strength(model.price))
@@ -106,7 +104,7 @@ class AgentPool(NamedTuple):
     def _agent(
         self, name: str, launched: int, iterations: int | None, pinned: Strategy | None, blame: _Blame
     ) -> StopReason:
-        cards = Cards(probes_of(self.station).board)
+        cards = Cards(self.services[0].board)
         failures = refusals = 0
         while iterations is None or launched < iterations:
             if failures >= _FAILURES_IN_A_ROW and not self._cool_down(failures - _FAILURES_IN_A_ROW):
@@ -115,7 +113,7 @@ class AgentPool(NamedTuple):
                 return StopReason.REFUSED
             if self.ending.is_set():
                 return StopReason.WALL
-            self.dealer.deal()
+            self.writer.deal()
             card = cards.claim(name, pinned, blame.undecided())
             if not card and (iterations or not (self.is_fuzzing() or cards.claims(1))):
                 break
@@ -148,7 +146,9 @@ class AgentPool(NamedTuple):
     def _session(self, name: str, card: Card, cards: Cards, blame: _Blame) -> SessionEnd:
         counts_as_try = False
         try:
-            context = SessionContext(self.station, Finder(name, self.run.id), card)
+            context = SessionContext(
+                service_for(self.services, card.harness, card.file), Finder(name, self.run.id), card
+            )
             ending = Session(context, card, self.client, self.ending).work()
             counts_as_try = ending in _FAIR_TRIES
             if ending is SessionEnd.REFUSED:

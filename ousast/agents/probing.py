@@ -10,9 +10,10 @@ from typing import Annotated
 from ousast.agents.shown import Shown
 from ousast.agents.tool_context import ToolContext
 from ousast.cards.cards import Card
-from ousast.cards.driver_admission import DriverAdmission
+from ousast.cards.driver_admission import admission_for
+from ousast.cards.probing import probe_for_card
 from ousast.errors import UsageError
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService
 from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE
@@ -36,19 +37,11 @@ _RESULT_WIDTH = 300
 _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close the card."
 
 
-Station = DriverAdmission | ProbeService
-"""Where an agent works. In C and C++ it may add drivers too, and under a runner it can only probe."""
-
-
-def probes_of(station: Station) -> ProbeService:
-    return station.probes if isinstance(station, DriverAdmission) else station
-
-
 class SessionContext(ToolContext):
-    def __init__(self, station: Station, finder: Finder, card: Card | None) -> None:
-        self.probes = probes_of(station)
+    def __init__(self, probes: ProbeService, finder: Finder, card: Card | None) -> None:
+        self.probes = probes
         super().__init__(self.probes.target, finder.name)
-        self.admission = station if isinstance(station, DriverAdmission) else None
+        self.admission = admission_for(probes)
         self.drivers_tried = 0
         self.board = self.probes.board
         self.finder = finder
@@ -91,10 +84,8 @@ def probe(
     gated = probes.runner.settings.kind is not TargetKind.NATIVE
     allowance = (GATED_LAUNCHES_PER_SESSION if gated else LAUNCHES_PER_SESSION) - context.launches_before
     may_launch = record.probes < allowance
-    request = ProbeRequest(
-        context.finder, harness or context.harness, want or context.aim, True, may_launch, context.card
-    )
-    verdicts = probes.probe(list(testcases.values()), request)
+    request = ProbeRequest(context.finder, harness or context.harness, want or context.aim, True, may_launch)
+    verdicts = probe_for_card(probes, list(testcases.values()), request, context.card)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not VerdictKind.BUDGET]:
         record.probes += not (gated and all(one.verdict is VerdictKind.MISSED for one in fresh))

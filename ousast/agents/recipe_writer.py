@@ -14,14 +14,16 @@ from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderErr
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.runners import secret_values
-from ousast.runners.native.build.cache import Say, current_build
-from ousast.runners.native.build.manifest import NOT_BUILT, TREE, Build
+from ousast.runners.crash import TREE
+from ousast.runners.native.build.cache import current_build
+from ousast.runners.native.build.manifest import NOT_BUILT, Build
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetSettings, advice, load_settings, save_learned
 from ousast.source import access, secrets, snapshot, tree, withheld
 from ousast.source.caps import harmless
 from ousast.source.ignoring import Ignored
 from ousast.storage import digest, write_atomically
+from ousast.text import Say
 from ousast.workspace import Target
 
 ROUNDS = 3

@@ -7,14 +7,16 @@ from typing import Annotated, Literal, NamedTuple
 from ousast.agents import prompts, toolbox
 from ousast.cards.driver_admission import DriverAdmission
 from ousast.findings.crashes import DriverVerdict, FiledCrash, FindingStatus
+from ousast.findings.probes import ProbeService
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
 from ousast.models.ledger import LaunchRecord
 from ousast.runners.native.added.inspection import read_driver
-from ousast.runners.native.build.manifest import Harness
+from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.native.drivers.api import ApiFunction
+from ousast.runners.native.runner import NativeRunner
 from ousast.source.caps import clip
 
 _POLL_SECONDS = 0.2
@@ -33,7 +35,8 @@ def decide(
 
 
 class Verifier(NamedTuple):
-    admission: DriverAdmission
+    probes: ProbeService
+    runner: NativeRunner
     client: Client[Launch]
     say: Callable[[str], None]
 
@@ -52,16 +55,16 @@ class Verifier(NamedTuple):
                 return not self._waiting()
             time.sleep(_POLL_SECONDS)
 
-    def _waiting(self) -> list[tuple[FiledCrash, Harness]]:
-        probes = self.admission.probes
-        harnesses = {harness.name: harness for harness in probes.runner.harnesses}
+    def _waiting(self) -> list[tuple[FiledCrash, NativeHarness]]:
+        probes = self.probes
+        harnesses = {harness.name: harness for harness in self.runner.harnesses}
         return [
             (entry, harnesses[entry.harness])
             for entry in probes.crashes.all()
             if entry.status is FindingStatus.UNVERIFIED and not entry.review and entry.harness in harnesses
         ]
 
-    def _check(self, entry: FiledCrash, harness: Harness) -> None:
+    def _check(self, entry: FiledCrash, harness: NativeHarness) -> None:
         conversation = prompts.opening("verify", [decide])
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
         with self.client.launch(ModelJob.VERIFY, "verifier", LaunchRecord(findings=[entry.id]), "decision") as launch:
@@ -71,18 +74,18 @@ class Verifier(NamedTuple):
                 return
             review, why = answer or (DriverVerdict.UNCLEAR, "The model gave no verdict.")
             launch.record.outcome = review
-        self.admission.probes.confirmer.settle(entry, review, why)
+        self.probes.confirmer.settle(entry, review, why)
         self.say(f"The driver behind {entry.title}: {review}")
 
     def _put_off(self, entry: FiledCrash, why: str) -> None:
         self.say(f"{entry.title} stays unverified until the next audit. {why}")
 
-    def _evidence(self, entry: FiledCrash, harness: Harness) -> Iterator[str]:
-        interface = self.admission.interface
+    def _evidence(self, entry: FiledCrash, harness: NativeHarness) -> Iterator[str]:
+        interface = self.runner.interface
         reading = read_driver(harness.unit, interface)
         expanded = "\n".join(f"{at} {line}" for at, line in reading.lines.items())
-        yield f"The driver, {harness.unit.file}:\n{self.admission.for_a_model(expanded)}"
-        report = (self.admission.probes.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
+        yield f"The driver, {harness.unit.file}:\n{DriverAdmission(self.probes, self.runner).for_a_model(expanded)}"
+        report = (self.probes.crashes.folder(entry) / "sanitizer.txt").read_text(errors="replace")
         yield "\n".join(["The report:", *report.partition("SUMMARY:")[0].strip().splitlines()[:_REPORT_LINES]])
 
         def is_off_the_stack(function: ApiFunction) -> bool:

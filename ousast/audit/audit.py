@@ -8,10 +8,9 @@ from ousast.agents.backends import folders
 from ousast.audit import cleaning
 from ousast.audit.context import AuditContext
 from ousast.audit.examining import examine
-from ousast.audit.native_tasks import NativeTasks
-from ousast.audit.plan import BUILD, CANDIDATES, FACTS, FUZZ, Plan
+from ousast.audit.plan import BUILD, CANDIDATES, FACTS, FUZZ, PROVE, Plan
 from ousast.audit.run_file import as_toml
-from ousast.audit.runner_plan import audited_language
+from ousast.audit.runner_tasks import RunnerTasks
 from ousast.board import forget_old_probes, open_board
 from ousast.cards.cards import Cards
 from ousast.coverage.native_survey import survey
@@ -68,8 +67,8 @@ def run_audit(
 
 
 def _join(address: str, target: Target, plan: Plan, sandbox: Sandbox, held: ExitStack) -> "Pool":
-    if FUZZ not in plan.tasks or audited_language(target):
-        raise UsageError("A cluster fuzzes C and C++, and this run has none to fuzz. Leave out --cluster.")
+    if FUZZ not in plan.tasks and PROVE not in plan.tasks:
+        raise UsageError("A cluster fuzzes and proves leads, and this run does neither. Leave out --cluster.")
     from ousast.sandbox.cluster.pool import Pool  # Dask is an extra.
 
     pool = held.enter_context(closing(Pool(address, isolated=sandbox.isolated)))
@@ -120,14 +119,8 @@ class _Audit:
             target, settings, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
         )
         self._novelty: Novelty | None = None
-        self._native = NativeTasks(self._context, before_fuzzing=self._compare_with_base)
-        self._work = {FACTS: self._facts, **self._native.tasks}
-        self._harnesses = self._native.harnesses
-        if BUILD in plan.tasks and (language := audited_language(target)):
-            from ousast.audit.runner_tasks import RunnerTasks  # A tree of C alone has no use for it.
-
-            running = RunnerTasks(self._context, language)
-            self._work, self._harnesses = self._work | running.tasks, running.harnesses
+        self._running = RunnerTasks(self._context, before_fuzzing=self._compare_with_base)
+        self._work = {FACTS: self._facts, **self._running.tasks}
         if CANDIDATES in plan.tasks:
             from ousast.audit.review_tasks import ReviewTasks  # A tree of C alone has no use for it.
 
@@ -148,7 +141,7 @@ class _Audit:
                 run.execute(self._tasks(), stop.abort)
             except OusastError:
                 # A run that never got going has nothing to resume, and must not use up the next one's time.
-                run.finish("error", resumable=bool(self._native.built or run.ledger.spent().calls))
+                run.finish("error", resumable=bool(self._running.services or run.ledger.spent().calls))
                 raise
         reason = self._stop_reason()
         state = self._examined(self._state()._replace(stop_reason=reason, sessions=agent_pool.outcomes(run.ledger)))
@@ -159,12 +152,12 @@ class _Audit:
 
     def _examined(self, state: AuditState) -> AuditState:
         """Return the state with its coverage and, with --since, the findings that the change answers for."""
-        context, probes = self._context, self._native.probes
+        context, runner = self._context, self._running.native
         native = None
-        if probes and context.product:
-            native = survey(context.product, probes, context.new_sandbox(), was_fuzzed=FUZZ in context.plan.tasks)
+        if runner and context.product:
+            native = survey(context.product, runner, context.new_sandbox(), was_fuzzed=FUZZ in context.plan.tasks)
         counted = None if context.stop.interrupted else self._compare_with_base()
-        examination = examine(context, state.results, native, self._native.unbuilt)
+        examination = examine(context, state.results, native, self._running.unbuilt)
         return state._replace(examination=examination, counted=counted)
 
     def _compare_with_base(self) -> set[str] | None:
@@ -174,12 +167,10 @@ class _Audit:
         """
         if not self._novelty:
             return None
-        probes, built = self._native.probes, self._native.built
-        if probes:
-            self._context.broken_by_change = self._novelty.newly_unbuilt(probes.runner.build.manifest)
-        return self._novelty.counted(
-            self._state().results, probes.runner if probes else None, built[1].suspects if built else {}
-        )
+        native, campaign = self._running.native, self._running.campaign
+        if native:
+            self._context.broken_by_change = self._novelty.newly_unbuilt(native.build.manifest)
+        return self._novelty.counted(self._state().results, native, campaign.suspects if campaign else {})
 
     def _tasks(self) -> list[Task]:
         plan, model_plan = self._context.plan, self._context.model_plan
@@ -194,9 +185,9 @@ class _Audit:
             return "replayed"
         if reason := next((reason for reason in _GRAVEST_FIRST if reason in context.stop_reasons), None):
             return reason
-        if (self._native.unbuilt or self._native.built) and context.stop.elapsed > context.stop.wall:
+        if (self._running.unbuilt or self._running.services) and context.stop.elapsed > context.stop.wall:
             return "wall"
-        return "unbuilt" if self._native.unbuilt and context.leads is None else "done"
+        return "unbuilt" if self._running.unbuilt and context.leads is None else "done"
 
     def _facts(self) -> TaskStatus:
         context = self._context
@@ -217,9 +208,8 @@ class _Audit:
         return TaskStatus.DONE
 
     def _state(self) -> AuditState:
-        context, built = self._context, self._native.built
-        probes = self._native.probes
-        notes, build_notes = (probes.notes, probes.runner.build.manifest.notes) if probes else ([], ())
+        context, native = self._context, self._running.native
+        notes, build_notes = (native.notes, native.build.manifest.notes) if native else ([], ())
         return AuditState(
             run=context.run.id,
             target=context.target,
@@ -227,8 +217,8 @@ class _Audit:
             stop_reason=None,
             elapsed=context.stop.elapsed,
             wall=context.stop.wall,
-            harnesses=self._harnesses(),
-            edges=built[0].probes.coverage.total() if built else None,
+            harnesses=self._running.harnesses(),
+            edges=native.edges_covered() if native and not self._running.unbuilt else None,
             results=Results(context.target, context.board, context.leads if context.plan.since else None),
             cards=Cards(context.board).tally(),
             notes=[*context.notes, *(note for note in notes if note not in build_notes)],

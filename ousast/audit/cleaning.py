@@ -12,8 +12,8 @@ from ousast.clone import CLONING
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ledger import runs_folder
 from ousast.models.replay import RecordedRun, Recording
-from ousast.runners.native.build.cache import discard, unused
-from ousast.runners.testcases.detection import CLEANED_BUILD, was_built_as_c
+from ousast.runners.build_folders import discard, unused
+from ousast.runners.registry import CLEANED_BUILD, was_built_as_c
 from ousast.runs.registry import Registry
 from ousast.sandbox.local import Sandbox, remove
 from ousast.storage import abandoned_drafts, abandoned_folders, is_draft, locked

@@ -67,6 +67,14 @@ class AuditContext:
         """Return a sandbox like the audit's own, which is cancelled apart from it."""
         return Sandbox(self.sandbox.scratch, isolated=self.sandbox.isolated)
 
+    def worker_sandbox(self) -> Sandbox:
+        """Return a new sandbox whose jobs run on the cluster, if there is one."""
+        if not self.cluster:
+            return self.new_sandbox()
+        from ousast.sandbox.cluster.remote import RemoteSandbox  # Dask is an extra.
+
+        return RemoteSandbox(self.sandbox.scratch, self.cluster)
+
     def agents_status(self, stop: agent_pool.StopReason) -> TaskStatus:
         """How the `agents` Task ended, whatever its agents worked on."""
         if stop is agent_pool.StopReason.PROVIDER:

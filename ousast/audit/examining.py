@@ -16,7 +16,6 @@ from ousast.coverage.product import NATIVE, TESTS, Product, ProductFile
 from ousast.findings.results import Results
 from ousast.report.examination import ENTERED_PERCENT, Examination
 from ousast.runners.measured import FileLines, LeadOutcome, LeadRun, Measured
-from ousast.settings.target import Language
 
 _NEXT_TO_NOTHING_PERCENT = 5
 _MARGIN = 0.8
@@ -78,7 +77,7 @@ class _Examiner:
         if self._unbuilt:
             yield self._unbuilt._replace(lines=self._c.lines)
         yield from (Obstacle(sentence, is_gap=True) for sentence in self._context.runner_gaps)
-        yield from self._passed_over()
+        yield from self._c_passed_over()
         change, broken = self._context.change, self._context.broken_by_change
         for obstacle in (*obstacles.unread(self._product), *(self._native.obstacles if self._native else ())):
             if not change:
@@ -90,25 +89,15 @@ class _Examiner:
         if self._changed:
             yield from self._changed.obstacles()
 
-    def _passed_over(self) -> Iterator[Obstacle]:
-        """Yield the language that could have been fuzzed, since an audit builds only one."""
-        context, go = self._context, self._coverage.counts(Language.GO)
-        if BUILD not in context.plan.tasks:
-            return
-        if self._c.lines and not (self._native or self._unbuilt):
-            language, lines, what = NATIVE, self._c.lines, "The C and C++ code was not built, since [runner] is set."
-            remedy = "Audit it in another workspace, without [runner]."
-        elif go.lines and (self._native or self._unbuilt) and (context.target.source / "go.mod").exists():
-            language, lines, what = Language.GO, go.lines, "The Go code was not fuzzed, since the C and C++ code was."
-            remedy = 'Audit it in another workspace, with `language = "go"` under [runner].'
-        else:
-            return
-        paths = [file.file for file in self._coverage.files if file.language == language]
-        # A command of the user's own may well run the C.
-        is_gap = context.settings.runner.language is not Language.CUSTOM
-        yield Obstacle(
-            what, remedy, lines, paths, is_gap and (not context.change or any(map(context.change.touches, paths)))
-        )
+    def _c_passed_over(self) -> Iterator[Obstacle]:
+        """Yield an obstacle if the C and C++ were not built because the settings name another runner."""
+        context, runner = self._context, self._context.settings.runner
+        if runner.is_given and BUILD in context.plan.tasks and self._c.lines and not (self._native or self._unbuilt):
+            what = "The C and C++ code was not built, since [runner] names a `language` or a `command`."
+            paths = [file.file for file in self._coverage.files if file.language == NATIVE]
+            is_asked_about = not context.change or any(map(context.change.touches, paths))
+            # A command of the user's own may well run the C.
+            yield Obstacle(what, "Remove that setting.", self._c.lines, paths, is_asked_about and not runner.command)
 
     def _uncounted(self) -> dict[str, list[str]]:
         """With --since, only the files that changed are worth naming."""

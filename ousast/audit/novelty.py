@@ -3,21 +3,22 @@
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cache, cached_property
 
 from ousast.audit.context import AuditContext
 from ousast.errors import CannotRun
 from ousast.findings.crashes import FiledCrash
 from ousast.findings.results import Results
+from ousast.runners.crash import DRIVERS, TREE, Crash, Frame
 from ousast.runners.native.build.builder import Builder
-from ousast.runners.native.build.manifest import DRIVERS, TREE, Build, CompileUnit, Harness, Manifest, Origin
-from ousast.runners.native.diagnosis import Crash
-from ousast.runners.native.runner import NativeRunner, Runner, Trial
-from ousast.runners.native.symbols import Frame
+from ousast.runners.native.build.manifest import Build, CompileUnit, Manifest, NativeHarness
+from ousast.runners.native.build.manifest import native as as_native
+from ousast.runners.native.runner import NativeRunner
 from ousast.runners.rate import tries_for
+from ousast.runners.runner import NATIVE, Harness, Origin, Runner, Trial
+from ousast.runners.testcases.language import language_named
 from ousast.runners.testcases.runner import TestcaseRunner
-from ousast.runners.testcases.setup import setup_for
 from ousast.runners.testcases.staging import staged
 from ousast.runs.units import Units
 from ousast.sandbox.local import Sandbox
@@ -70,7 +71,7 @@ class Novelty:
             return True
         stored = results.crashes.folder(entry) / "input"
         harness = next((one for one in native.harnesses if one.name == entry.harness), None) if native else None
-        if entry.unreached or not stored.exists() or not (harness or entry.origin is Origin.RUNNER):
+        if entry.unreached or not stored.exists() or not (harness or entry.runner != NATIVE):
             # Its input shows nothing on either side, so only its stack can tell.
             return not {bare_name(one.name) for one in edited}.isdisjoint(map(bare_name, entry.frames))
         return not self._shows_on_base(entry, stored.read_bytes(), native, harness)
@@ -85,27 +86,32 @@ class Novelty:
         files = (results.crashes.folder(entry) / "input" for entry in waiting.values())
         filed = [file.read_bytes() for file in files if file.exists()]
         by_stack: dict[tuple[str, str | None, tuple[Frame, ...]], list[Trial]] = defaultdict(list)
-        for harness, inputs in suspects.items() if waiting else ():
+        for harness, inputs in suspects.items():
+            if not (waiting and harness in native.harnesses):
+                continue
             for (trial,) in native.run([*filed, *sorted(inputs, key=len)], [harness]):
                 if (crash := trial.crash) and crash.signature in waiting:
                     by_stack[crash.signature, crash.access, tuple(crash.frames)].append(trial)
         for (signature, access, _), trials in by_stack.items():
             entry = waiting[signature]._replace(access=access)
-            if not any(self._shows_on_base(entry, trial.data, native, trial.harness) for trial in trials):
+            if not any(self._shows_on_base(entry, trial.data, native, as_native(trial.harness)) for trial in trials):
                 self._units.save(_NEW_WAYS, self._maker(native.key), {entry.id: True})
                 yield entry.id
 
     def _maker(self, *more: str) -> str:
-        return digest(self._change.base.commit, *more)
+        settings = self._context.settings
+        building = (settings.build, settings.run, settings.flags, settings.sanitizers, settings.runner)
+        return digest(self._change.base.commit, repr(building), *more)
 
     def _shows_on_base(
-        self, entry: FiledCrash, data: bytes, native: NativeRunner | None, harness: Harness | None
+        self, entry: FiledCrash, data: bytes, native: NativeRunner | None, harness: NativeHarness | None
     ) -> bool:
         driver = (native.build.folder / harness.unit.file).read_bytes() if native and harness else b""
         question = digest(entry.signature, str(entry.access), harness.name if harness else "", driver, data)
         if question in self._units.results(_OLD, self._maker()):
             return True
         runner: Runner
+        harnesses: Sequence[Harness]
         try:
             if native and harness:
                 runner, harnesses = self._native_base(native, harness)
@@ -128,7 +134,7 @@ class Novelty:
             return (site.function, crash.kind, crash.access) == (entry.function, entry.kind, entry.access)
         return (crash.signature, crash.access) == (entry.signature, entry.access)
 
-    def _native_base(self, native: NativeRunner, harness: Harness) -> tuple[NativeRunner, list[Harness]]:
+    def _native_base(self, native: NativeRunner, harness: NativeHarness) -> tuple[NativeRunner, list[NativeHarness]]:
         """Return the base's own library, and the harness as it is on the base."""
         if not self._library:
             raise CannotRun("The base does not build.")
@@ -141,13 +147,14 @@ class Novelty:
             same = [harness._replace(origin=Origin.TREE)]
         if not same:
             raise CannotRun("The base lacks this program.")
-        return NativeRunner(build, self._context.settings, self._sandbox), same
+        return NativeRunner(self._base, build, self._context.settings, self._sandbox), same
 
-    def _stage_base(self, language: str) -> TestcaseRunner:
-        if not (setup := setup_for(self._context.target, language)) or setup.missing:
-            raise CannotRun("The runner is gone.")
-        stage = self._context.held.enter_context(staged(self._base, setup, self._sandbox, _quietly))
-        return TestcaseRunner(setup, stage, self._context.settings, self._sandbox)
+    def _stage_base(self, name: str) -> Runner:
+        context = self._context
+        language = language_named(name, context.target, context.settings).on(self._base)
+        return TestcaseRunner(
+            language, context.held.enter_context(staged(language, self._sandbox, _quietly)), self._sandbox
+        )
 
     @cached_property
     def _library(self) -> tuple[Build, list[CompileUnit]] | None:

@@ -54,8 +54,10 @@ class ReviewTasks:
         cases = [case for case in cases if case not in excluded]
         leads.replace_all([*kept, *gone])
         context.notes += notes
+        workers = context.worker_sandbox()
+        context.stop.on_abort.append(workers.cancel)
         proving = ProverContext(
-            context.board, context.sandbox, context.held, context.run.id, context.stop.ending, context.say
+            context.board, context.sandbox, workers, context.held, context.run.id, context.stop.ending, context.say
         )
         self._prover = Prover(tree, cases, proving)
         context.measurers.append(self._prover.measured)

@@ -1,166 +1,240 @@
-"""The Tasks for a tree that has a runner: build, fuzz and agents."""
+"""The Tasks that build and run the target, for all its runners: build, recipe, fuzz, agents and verify."""
 
 import threading
-import time
-from collections import Counter
 from collections.abc import Callable
-from contextlib import closing, suppress
-from functools import partial
 
-from ousast.agents import agent_pool
+from ousast.agents import agent_pool, recipe_writer, verifier
+from ousast.agents.agent_pool import StopReason
 from ousast.agents.replaying import replay_agents
 from ousast.audit.context import AuditContext
-from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
-from ousast.cards.strategies.entries import EntryDealer
-from ousast.cards.strategy import Strategy
-from ousast.errors import BuildFailed, Cancelled, CannotRun
-from ousast.findings.confirm import Finder
-from ousast.findings.probes import ProbeRequest
-from ousast.findings.runner_probes import FUZZER, RunnerProbes, open_runner_probes
-from ousast.findings.verdict import VerdictKind
+from ousast.audit.plan import BUILD, CANDIDATES, FUZZ, audited_runners, can_fuzz
+from ousast.cards.writer import CardWriter
+from ousast.coverage.native import compiled_lines
+from ousast.coverage.obstacles import Obstacle, failed_build
+from ousast.errors import BuildFailed, CannotRun
+from ousast.findings.probes import ProbeService, nothing_to_run, open_probes
+from ousast.fuzz.campaign import Campaign
 from ousast.models.jobs import ModelJob
 from ousast.models.replay import ReplayClient
 from ousast.report.state import HarnessState
-from ousast.runners.measured import Measured
-from ousast.runners.testcases import advice
-from ousast.runners.testcases.fuzzing import Fuzzer, fuzzer_for
-from ousast.runners.testcases.lines import LineLog
+from ousast.runners.fuzzer import FuzzOptions
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import NATIVE
+from ousast.runners.testcases import advice as language_advice
 from ousast.runs.task import TaskStatus
 from ousast.sandbox.parallel import in_parallel
-from ousast.settings.target import Language
-from ousast.source.caps import harmless
-from ousast.source.index import Index
-from ousast.workspace import Target
+from ousast.settings.target import advice
+from ousast.source.facts import Function
+from ousast.source.tree import C_FAMILY
+from ousast.text import harmless
 
-_FIRST_STINT_SECONDS = 1
-_LONGEST_STINT_SECONDS = 256
-_SECONDS_TO_MEASURE = 2
-"""A stint ends this long before the wall, so that its corpus is kept and its lines are noted."""
+_POLL_SECONDS = 0.1
+_OUT_OF_TIME = Obstacle("The time ran out before the build was done.", "Raise --wall.", is_gap=True)
+_NO_HARNESS = Obstacle("No program, driver or public function could be given input.", is_gap=True)
 
 
 class RunnerTasks:
-    def __init__(self, context: AuditContext, language: Language) -> None:
+    def __init__(self, context: AuditContext, before_fuzzing: Callable[[], object]) -> None:
         self._context = context
-        self._language = language
-        self._fuzzing_sandbox = context.new_sandbox()
+        self._before_fuzzing = before_fuzzing
+        self._names = audited_runners(context.target, context.plan) if BUILD in context.plan.tasks else []
+        self._services: dict[str, ProbeService] = {}
+        self._fuzzing_sandbox, self._measuring_sandbox = context.worker_sandbox(), context.worker_sandbox()
         self._ending = threading.Event()
-        self._first_round = threading.Event()
-        self._executions = Counter[str]()
-        self._probes: RunnerProbes | None = None
+        self._recipe_writer = None
+        if context.client and ModelJob.RECIPE in context.plan.tasks and NATIVE in self._names:
+            self._recipe_writer = recipe_writer.RecipeWriter(
+                context.target, context.sandbox, context.client, context.say
+            )
+        self._trouble: recipe_writer.Trouble | None = None
+        self.native: NativeRunner | None = None
+        """The build of the C and C++, even if it has no harness."""
+        self.unbuilt: Obstacle | None = None
+        """Why there is no C or C++ to fuzz, if its build failed or gave no harness."""
+        self.campaign: Campaign | None = None
         self.tasks: dict[str, Callable[[], TaskStatus]] = {
             BUILD: self._build,
+            ModelJob.RECIPE: self._recipe,
             FUZZ: self._fuzz,
             ModelJob.AGENTS: self._agents,
+            ModelJob.VERIFY: self._verify,
         }
         context.stop.on_wind_down.append(self._wind_down)
+        context.stop.on_abort.append(self._measuring_sandbox.cancel)
+
+    @property
+    def services(self) -> list[ProbeService]:
+        """The probe service of each runner that has something to run."""
+        return [self._services[name] for name in self._names if name in self._services]
 
     def harnesses(self) -> list[HarnessState]:
-        return [HarnessState(name, name, 0, count) for name, count in list(self._executions.items())]
+        return [
+            HarnessState(one.harness.name, one.harness.entry, one.fuzzer.edges_reached(one.harness), one.executions)
+            for one in (self.campaign.progress() if self.campaign else ())
+        ]
 
     def _wind_down(self) -> None:
         self._ending.set()
         self._fuzzing_sandbox.cancel()
 
     def _build(self) -> TaskStatus:
-        context = self._context
-        context.stage = "building"
-        try:
-            opening = open_runner_probes(context.target, context.sandbox, context.say, self._language)
-            self._probes = context.held.enter_context(opening)
-        except CannotRun as error:
-            if CANDIDATES not in context.plan.tasks:
-                raise
-            context.runner_gaps.append(f"No testcase was run: {_with_remedy(error, context.target)}")
-            return TaskStatus.FAILED
-        context.measurers.append(partial(self._measured, LineLog(self._probes.runner.stage)))
-        return TaskStatus.DONE
+        if NATIVE in self._names:
+            self.unbuilt = _OUT_OF_TIME
+        if self._ending.is_set():
+            return TaskStatus.UNFINISHED
+        self._context.stage = "building"
+        options = FuzzOptions(self._fuzzing_sandbox, self._measuring_sandbox, self._changed_in_c(only_edited=True))
+        self.campaign = Campaign(self._context.run.id, options)
+        self._trouble = self._recipe_writer.trouble() if self._recipe_writer else None
+        opened = in_parallel(self._open, [name for name in self._names if not (name == NATIVE and self._trouble)])
+        return TaskStatus.DONE if all(opened) and not self._trouble else TaskStatus.FAILED
 
-    def _measured(self, log: LineLog) -> Measured:
-        with closing(Index(self._context.target)) as index:
-            return log.measured(index.functions)
+    def _recipe(self) -> TaskStatus:
+        if not (self._recipe_writer and self._trouble):
+            return TaskStatus.DONE if NATIVE in self._services else TaskStatus.UNFINISHED
+        self._context.stage = "looking for a recipe"
+        mended = self._recipe_writer.mend(self._trouble)
+        if self._trouble.fatal and not mended:
+            self._give_up(NATIVE, BuildFailed(self._trouble.complaint))
+            return TaskStatus.FAILED
+        return TaskStatus.DONE if self._open(NATIVE) and mended else TaskStatus.FAILED
+
+    def _open(self, name: str) -> bool:
+        """Build the target for one runner, and return whether there is now something to run."""
+        context, changed = self._context, self._changed_in_c()
+        try:
+            opening = open_probes(
+                context.target, context.sandbox, context.say, runner=name, needs_harness=False, changed=changed
+            )
+            probes = context.held.enter_context(opening)
+        except CannotRun as error:
+            self._give_up(name, error)
+            return False
+        runner = probes.runner
+        if isinstance(runner, NativeRunner) and not self._take_native(runner):
+            return False
+        probes.make_room = self._fuzzing_sandbox.paused
+        context.measurers.append(runner.lines_run)
+        self._services[name] = probes
+        if self.campaign and context.product and can_fuzz(name, context.target, runner.settings):
+            lines = sum(len(file.lines) for path, file in context.product.files.items() if runner.covers(path))
+            self.campaign.add(probes, lines)
+        return True
+
+    def _take_native(self, runner: NativeRunner) -> bool:
+        """Return whether the build has a harness, or an agent could write one for it."""
+        context = self._context
+        compiled_lines(runner.build, context.sandbox)  # It is needed at the end, and must come out of the wall.
+        self.native, self.unbuilt = runner, None
+        if not (runner.harnesses or (ModelJob.AGENTS in context.plan.tasks and runner.interface.functions)):
+            self._say_in_full(nothing_to_run(runner))
+            self.unbuilt = _NO_HARNESS
+        return not self.unbuilt
+
+    def _changed_in_c(self, *, only_edited: bool = False) -> list[Function]:
+        """Return the functions that --since asks about. `only_edited` leaves out their callers, if any were edited."""
+        change = self._context.change
+        changed = [function for function in self._context.changed or () if function.file.endswith(C_FAMILY)]
+        edited = [function for function in changed if change and function in change.edited]
+        return edited if only_edited and edited else changed
+
+    def _give_up(self, name: str, error: CannotRun) -> None:
+        """The audit goes on with the other languages, and ends with a summary that says what was not examined."""
+        context = self._context
+        is_broken_c = name == NATIVE and isinstance(error, BuildFailed)
+        if not (is_broken_c or CANDIDATES in context.plan.tasks):
+            raise error
+        if name != NATIVE:
+            context.runner_gaps.append(f"No {name} testcase was run: {self._with_remedy(error)}")
+            return
+        self._say_in_full(error)
+        context.details.append(f"The C and C++ code was not examined: {' '.join(str(error).split())}")
+        self.unbuilt = failed_build(str(error).replace(advice(context.target), "").strip())
+
+    def _with_remedy(self, error: CannotRun) -> str:
+        """A compiler's complaint names no remedy, unless it is about a dependency."""
+        text, settings_file = harmless(" ".join(str(error).split())), self._context.target.settings_file
+        if isinstance(error, BuildFailed) and language_advice.INSTALL not in text:
+            return f"{text.rstrip('.')}. Mend that, or set `build` or `env` under [runner] in {settings_file}."
+        return text
+
+    def _say_in_full(self, error: CannotRun) -> None:
+        for line in str(error).splitlines():
+            self._context.say(line)
 
     def _fuzz(self) -> TaskStatus:
-        context = self._context
-        try:
-            if not (self._probes and (make := fuzzer_for(self._probes.runner.setup))):
-                return TaskStatus.UNFINISHED
-            return self._fuzz_with(self._probes, make(self._probes.runner, self._fuzzing_sandbox))
-        except CannotRun as error:
-            context.runner_gaps.append(f"Nothing was fuzzed: {_with_remedy(error, context.target)}")
-            return TaskStatus.FAILED
-        finally:
-            self._first_round.set()
-
-    def _fuzz_with(self, probes: RunnerProbes, fuzzer: Fuzzer) -> TaskStatus:
-        """It is done only if each entry point has had a stint."""
-        context, entries = self._context, None
+        context, campaign, stop = self._context, self.campaign, self._context.stop
+        if not (campaign and campaign.is_busy):
+            return TaskStatus.UNFINISHED
+        self._before_fuzzing()
         context.stage = "fuzzing"
-        with suppress(Cancelled):
-            entries = fuzzer.prepare()
-            context.say(f"Fuzzing {len(entries)} functions")
-            self._fuzz_while_it_pays(probes, fuzzer, entries)
-        context.runner_gaps += fuzzer.gaps.values()
-        untried = set(entries or ()) - self._executions.keys()
-        if (entries is None or untried) and not context.stop.interrupted:
-            left = f"{len(untried)} of the functions had been fuzzed" if untried else "the fuzzers were built"
-            context.notes.append(f"Time ran out before {left}. Raise --wall.")
-        if fuzzer.gaps:
+        campaign.run(stop.started + stop.wall - min(2.0, stop.wall / 30), self._ending, context.say)
+
+        gaps = [*(f"A fuzzer was not built: {self._with_remedy(error)}" for error in campaign.unbuilt), *campaign.gaps]
+        context.runner_gaps += gaps
+        context.notes += campaign.notes
+        if campaign.was_cut_short:
+            context.stop_reasons.append(StopReason.WALL)
+        if campaign.left_untried and not stop.interrupted:
+            context.notes.append(f"Time ran out before {campaign.left_untried}. Raise --wall.")
+        if gaps:
             return TaskStatus.FAILED
-        return TaskStatus.UNFINISHED if entries is None or untried or context.stop.interrupted else TaskStatus.DONE
-
-    def _fuzz_while_it_pays(self, probes: RunnerProbes, fuzzer: Fuzzer, entries: list[str]) -> None:
-        """An entry point gets twice the time for as long as its last stint reached new code."""
-        context, seconds = self._context, _FIRST_STINT_SECONDS
-        request = ProbeRequest(Finder(FUZZER, context.run.id), confirm=True)
-
-        def still_pays(entry: str) -> bool:
-            if (left := context.stop.started + context.stop.wall - time.monotonic() - _SECONDS_TO_MEASURE) < 1:
-                context.stop_reasons.append(agent_pool.StopReason.WALL)
-                return False
-            stint = fuzzer.run(entry, int(min(seconds, left)))
-            self._executions[entry] += stint.executions
-            for verdict in probes.probe(stint.suspects, request):
-                if verdict.verdict is VerdictKind.ERROR:
-                    fuzzer.note_unconfirmed(entry, str(verdict.reason))
-            return stint.has_grown
-
-        while entries:
-            entries = [entry for entry, pays in zip(entries, in_parallel(still_pays, entries), strict=True) if pays]
-            seconds = min(2 * seconds, _LONGEST_STINT_SECONDS)
-            self._first_round.set()
+        return TaskStatus.UNFINISHED if campaign.left_untried or stop.interrupted else TaskStatus.DONE
 
     def _agents(self) -> TaskStatus:
-        context, probes = self._context, self._probes
-        if not (probes and context.model_plan and context.client):
+        context, services, model_plan = self._context, self.services, self._context.model_plan
+        if not (services and model_plan and context.client):
             return TaskStatus.UNFINISHED
         if isinstance(context.client, ReplayClient):
-            replay_agents(probes, context.client, context.run.id, self._ending)
+            context.stage = "replaying"
+            replay_agents(services, context.client, context.run.id, self._ending)
             return TaskStatus.DONE
-        if FUZZ in context.plan.tasks:
-            self._first_round.wait()  # Shallow bugs never cost a token.
-        model_plan, stop = context.model_plan, context.stop
-        if model_plan.strategy not in (None, Strategy.BOUNDARY, Strategy.SARIF):
-            context.notes.append(f"A runner has no {model_plan.strategy} cards, only `boundary` and `sarif` ones.")
-        if not probes.runner.setup.has_oracles:
-            context.notes.append(
-                f"The lines that agents' testcases run are not measured by the {self._language} runner."
-            )
-        context.stage = "agents at work"
-        dealer = EntryDealer(probes, context.changed)
-        team = agent_pool.AgentPool(
-            probes, dealer, context.client, context.run, self._ending, context.say, stop.abort, lambda: False
+
+        writer = CardWriter(services, model_plan.strategy, context.changed)
+        context.notes += writer.notes
+        had_begun = bool(
+            agent_pool.sessions(context.run.ledger)
+        )  # Then a resumed Run has waited for the fuzzer before.
+        while self._is_fuzzing() and not self._fuzzer_has_had_its_turn(had_begun):
+            if self._ending.wait(_POLL_SECONDS):
+                return TaskStatus.UNFINISHED
+        context.stage = "fuzzing, agents at work" if self._is_fuzzing() else "agents at work"
+        pool = agent_pool.AgentPool(
+            services,
+            writer,
+            context.client,
+            context.run,
+            self._ending,
+            context.say,
+            context.stop.abort,
+            self._is_fuzzing,
         )
-        reason = team.work(model_plan.agents, model_plan.iterations, model_plan.strategy)
-        if model_plan.iterations or reason is not agent_pool.StopReason.ITERATIONS:
+        reason = pool.work(model_plan.agents, model_plan.iterations, model_plan.strategy)
+        if model_plan.iterations or reason is not StopReason.ITERATIONS:
             context.stop_reasons.append(reason)
-        if model_plan.iterations:
+        if model_plan.iterations or not self._is_fuzzing():
             self._wind_down()
+        elif reason is not StopReason.WALL:
+            context.stage = "fuzzing"
+            context.say(f"The agents have stopped ({reason}); fuzzing goes on")
         return context.agents_status(reason)
 
+    def _verify(self) -> TaskStatus:
+        context = self._context
+        if not (self.native and NATIVE in self._services and context.client):
+            return TaskStatus.UNFINISHED
+        checker = verifier.Verifier(self._services[NATIVE], self.native, context.client, context.say)
+        checked_all = checker.work(lambda: not context.run.more_may_come(ModelJob.VERIFY))
+        return TaskStatus.DONE if checked_all and not context.stop.interrupted else TaskStatus.UNFINISHED
 
-def _with_remedy(error: CannotRun, target: Target) -> str:
-    """A compiler's complaint names no remedy, unless it is about a dependency."""
-    text = harmless(" ".join(str(error).split()))
-    if isinstance(error, BuildFailed) and advice.INSTALL not in text:
-        return f"{text.rstrip('.')}. Mend that, or set `build` or `env` under [runner] in {target.settings_file}."
-    return text
+    def _is_fuzzing(self) -> bool:
+        return FUZZ in self._context.plan.tasks and self.campaign is not None and self.campaign.is_busy
+
+    def _fuzzer_has_had_its_turn(self, had_begun: bool) -> bool:
+        """Agents wait for the fuzzer, so that shallow bugs never cost a token."""
+        native, stop = self._services.get(NATIVE), self._context.stop
+        if native and native.in_service() and not native.runner.edges_covered():
+            return False  # The cards of C are written from its coverage.
+        return (
+            had_begun or stop.elapsed > stop.wall / 4 or (self.campaign is not None and self.campaign.has_levelled_off)
+        )

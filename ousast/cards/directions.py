@@ -5,8 +5,9 @@ from itertools import pairwise
 from ousast.cards.brief import CALL_OR_MACRO, WHOLE_FUNCTION_LINES, Brief, spelled
 from ousast.cards.draft import CardContext
 from ousast.cards.routes import CallRoute, way_in
-from ousast.runners.native.build.manifest import TREE, Origin
+from ousast.runners.crash import TREE
 from ousast.runners.native.libfuzzer import has_knobs
+from ousast.runners.runner import Origin
 from ousast.source.caps import clip
 from ousast.source.guards import Guard
 
@@ -23,7 +24,7 @@ _KNOBS_EXPLAINED = (
 
 class Directions:
     def __init__(self, context: CardContext, route: CallRoute) -> None:
-        self._probes = context.admission.probes
+        self._runner = context.admission.runner
         self._codebase = codebase = context.codebase
         self._route = route
         self._way_in = way_in(codebase, context.frontier, route)
@@ -38,7 +39,7 @@ class Directions:
         brief.say("Path: " + clip(" > ".join(step.name for step in (*self._way_in, *self._beyond)), _LONGEST_PATH))
         heading = f"Guards in {self._gate.name} before line {self._route.line}:"
         brief.listing(heading, (f"  {guard.line} {guard.text}" for guard in self._guards), _GUARD_TOKENS)
-        if (data := self._probes.corpus.find(harness, name)) is not None:
+        if (data := self._runner.corpus.find(harness, name)) is not None:
             brief.say(f"This input gets as far as line {reached} of {self._gate.name}: {spelled(data)}")
 
     def show_gate(self, brief: Brief) -> None:
@@ -56,7 +57,7 @@ class Directions:
                 brief.definitions(_named_in(self._codebase.guards(caller, line, callee.name)))
 
     def _feeding(self, brief: Brief) -> None:
-        harness, build = self._route.approach.harness, self._probes.runner.build
+        harness, build = self._route.approach.harness, self._runner.build
         file, opening = harness.unit.file.removeprefix(TREE), f"Harness {harness.name}:"
         if harness.origin is Origin.PROGRAM:
             brief.say(f"{opening} runs `{' '.join(harness.arguments)} <input` ({file}), where `input` is the testcase.")

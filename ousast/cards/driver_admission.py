@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from ousast.errors import UsageError
-from ousast.findings.native_probes import NativeProbes
+from ousast.findings.probes import ProbeService
 from ousast.runners import corpus, secret_values
+from ousast.runners.crash import Frame
 from ousast.runners.native.added.interface import Interface
-from ousast.runners.native.added.store import DriverStore, name_of
+from ousast.runners.native.added.store import name_of
 from ousast.runners.native.added.vetting import vet
-from ousast.runners.native.build.manifest import Harness, Origin
+from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.native.edges import places_run
 from ousast.runners.native.execution import Execution
+from ousast.runners.native.runner import NativeRunner
 from ousast.runners.native.screening import TRIVIAL
-from ousast.runners.native.symbols import Frame
+from ousast.runners.runner import Origin
 from ousast.source import withheld
 from ousast.storage import digest, locked
 from ousast.weaknesses import PROPERTY_PREFIX, RejectReason
@@ -27,20 +28,21 @@ _PROPERTY = re.compile(rf"\b{PROPERTY_PREFIX}\w+(?=\s*\()")
 
 
 class DriverAdmission:
-    def __init__(self, probes: NativeProbes) -> None:
+    def __init__(self, probes: ProbeService, runner: NativeRunner) -> None:
         self.probes = probes
-        self._coverage = probes.coverage
-        self._store = DriverStore(probes.target, probes.runner)
+        self.runner = runner
+        self._coverage = runner.coverage
+        self._store = runner.added_drivers
 
-    @cached_property
+    @property
     def interface(self) -> Interface:
-        return Interface(self.probes.target, self.probes.runner)
+        return self.runner.interface
 
-    def add(self, source: bytes) -> tuple[Harness, str]:
+    def add(self, source: bytes) -> tuple[NativeHarness, str]:
         """The harness, and a line for the driver's author. A refusal is a UsageError."""
         if len(source) > LARGEST_DRIVER:
             raise UsageError(f"A driver may have at most {LARGEST_DRIVER} bytes.")
-        runner, name = self.probes.runner, name_of(source)
+        runner, name = self.runner, name_of(source)
         with locked(self._store.lock), self.probes.make_room():
             if known := next((harness for harness in runner.harnesses if harness.name == name), None):
                 return known, f"It is already the harness {name}."
@@ -53,30 +55,30 @@ class DriverAdmission:
 
     def for_a_model(self, text: str) -> str:
         """Return what the compiler made of a driver, without the secrets of ignored headers and of flags."""
-        build = self.probes.runner.build
+        build = self.runner.build
         flags = (flag for unit in build.manifest.library for flag in unit.flags)
         return withheld.for_a_model(text, build.tree, secret_values.in_flags(flags, build.tree))
 
-    def _vet(self, name: str, source: bytes) -> Harness:
+    def _vet(self, name: str, source: bytes) -> NativeHarness:
         try:
-            return vet(name, source, self.probes.runner.build, self.interface)
+            return vet(name, source, self.runner.build, self.interface)
         except UsageError as complaint:
             raise UsageError(self.for_a_model(str(complaint))) from None
 
-    def _gain(self, harness: Harness) -> str:
+    def _gain(self, harness: NativeHarness) -> str:
         """What is new about it. If something is, its coverage is recorded."""
-        probes, runner = self.probes, self.probes.runner
-        inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(probes.corpus.shared)[:_SAMPLED_INPUTS])]
+        runner = self.runner
+        inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(runner.corpus.shared)[:_SAMPLED_INPUTS])]
         executions = runner.survey(inputs, harness)
         gain = self._novelty(harness, self._places(harness, executions), inputs)
         # Measured at once, so that no card asks for this driver again. The fuzzer takes up the inputs that crashed.
         clean = {data: execution.hits for data, execution in zip(inputs, executions, strict=True) if execution.clean}
         for data in clean.keys() & TRIVIAL:
-            corpus.add(probes.corpus.own(harness), data)
+            corpus.add(runner.corpus.own(harness), data)
         self._coverage.record(harness, {digest(data): hits for data, hits in clean.items()})
         return gain
 
-    def _novelty(self, harness: Harness, own: set[Frame], inputs: Sequence[bytes]) -> str:
+    def _novelty(self, harness: NativeHarness, own: set[Frame], inputs: Sequence[bytes]) -> str:
         """The edges of different binaries cannot be compared, but their places in the source can."""
         rivals = {rival: self._reach(rival, inputs) for rival in self._rivals()}
         if gained := own.difference(*rivals.values()):
@@ -88,16 +90,16 @@ class DriverAdmission:
             return "no other harness runs these functions together"
         raise UsageError("It reaches no code that the other harnesses do not, and combines none in a new way.")
 
-    def _reach(self, harness: Harness, inputs: Sequence[bytes]) -> set[Frame]:
-        runner = self.probes.runner
+    def _reach(self, harness: NativeHarness, inputs: Sequence[bytes]) -> set[Frame]:
+        runner = self.runner
         if not self._coverage.edges(harness):
             return self._places(harness, runner.survey(inputs, harness))
         return {place for place, _ in self._coverage.reached(harness, runner.edges(harness))}
 
-    def _properties(self, harness: Harness) -> set[str]:
-        return set(_PROPERTY.findall((self.probes.runner.build.folder / harness.unit.file).read_text(errors="replace")))
+    def _properties(self, harness: NativeHarness) -> set[str]:
+        return set(_PROPERTY.findall((self.runner.build.folder / harness.unit.file).read_text(errors="replace")))
 
-    def _rivals(self) -> Sequence[Harness]:
+    def _rivals(self) -> Sequence[NativeHarness]:
         """A driver that was found at fault must not stand in the way of its mended version."""
         blamed = {
             entry.harness
@@ -106,12 +108,17 @@ class DriverAdmission:
         }
         return [
             harness
-            for harness in self.probes.runner.harnesses
+            for harness in self.runner.harnesses
             if not harness.caveat and not (harness.origin is Origin.MODEL and harness.name in blamed)
         ]
 
-    def _places(self, harness: Harness, executions: Iterable[Execution]) -> set[Frame]:
-        return places_run(self.probes.runner.edges(harness), (execution.hits for execution in executions))
+    def _places(self, harness: NativeHarness, executions: Iterable[Execution]) -> set[Frame]:
+        return places_run(self.runner.edges(harness), (execution.hits for execution in executions))
+
+
+def admission_for(probes: ProbeService) -> DriverAdmission | None:
+    """Return None if this service's runner takes no drivers."""
+    return DriverAdmission(probes, probes.runner) if isinstance(probes.runner, NativeRunner) else None
 
 
 def _functions(places: Iterable[Frame]) -> set[str]:

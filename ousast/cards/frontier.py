@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol
 
-from ousast.runners.native.build.manifest import Harness
+from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.native.edges import EdgeCoverage
 from ousast.runners.native.runner import NativeRunner
 from ousast.source import access
@@ -40,7 +40,7 @@ class CoverageGap(NamedTuple):
 class Approach(NamedTuple):
     """How near a harness has come to some line, and the name in the corpus of an input that did it."""
 
-    harness: Harness
+    harness: NativeHarness
     line: int
     input: str
 
@@ -74,7 +74,7 @@ class Frontier:
         coverage: EdgeCoverage,
         index: CallLookup,
         ranking: Ranking,
-        added: Sequence[Harness] = (),
+        added: Sequence[NativeHarness] = (),
     ) -> None:
         self._index = index
         self._ranking = ranking
@@ -82,7 +82,7 @@ class Frontier:
         function_at = cache(index.function_at)
         self._blocks: dict[Function, dict[int, bool]] = defaultdict(dict)
         """Whether each has run, by its first line."""
-        self._inputs: dict[Function, dict[Harness, dict[int, str]]] = defaultdict(dict)
+        self._inputs: dict[Function, dict[NativeHarness, dict[int, str]]] = defaultdict(dict)
         harnesses = (*runner.trusted, *added)
         for harness in {one.binary: one for one in harnesses}.values():
             for place in set(filter(None, runner.edges(harness))):
@@ -111,7 +111,7 @@ class Frontier:
     def is_built(self, function: Function) -> bool:
         return function in self._blocks
 
-    def enters(self, harness: Harness, function: Function) -> bool:
+    def enters(self, harness: NativeHarness, function: Function) -> bool:
         return harness in self._inputs.get(function, ())
 
     def approaches(self, function: Function, line: int) -> list[Approach]:

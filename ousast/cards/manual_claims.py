@@ -1,4 +1,4 @@
-"""Cards for someone who works them outside an audit, where no dealer is running."""
+"""Cards for someone who works them outside an audit, where nothing keeps the cards up to date."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,14 +21,11 @@ def claim(
 ) -> Card | None:
     if (card := cards.claim(agent, pinned)) or not (target.folder / "corpus").exists():
         return card
-    # Claiming a card that is already there needs none of these.
-    from ousast.cards.driver_admission import DriverAdmission
-    from ousast.cards.writer import CardWriter
-    from ousast.findings.native_probes import NativeProbes
+    from ousast.cards.writer import CardWriter  # Claiming a card that is already there does not need it.
 
     with open_probes() as probes:
-        if isinstance(probes, NativeProbes) and probes.edges_covered():
-            CardWriter(DriverAdmission(probes)).deal()
+        if probes.runner.edges_covered():
+            CardWriter([probes]).deal()
     return cards.claim(agent, pinned)
 
 
@@ -43,9 +40,9 @@ def at_work(probes: "ProbeService", agent: str) -> Iterator[Card | None]:
     """The agent's card. New coverage puts the open ones out of date, so the next claim then deals afresh."""
     cards = Cards(probes.board)
     card = cards.held_by(agent)
-    edges = card and probes.edges_covered()
+    edges = card and probes.runner.edges_covered()
     yield card
     if card:
         cards.renew(agent)
-        if probes.edges_covered() != edges:
+        if probes.runner.edges_covered() != edges:
             cards.deal([])

@@ -25,7 +25,9 @@ def unreached(target: Target, index: NativeIndex, ranking: Ranking, sandbox: San
         coverage = EdgeCoverage(build)
         if not coverage.total():
             return {}
-        shares = Frontier(NativeRunner(build, load_settings(target), sandbox), coverage, index, ranking).unreached()
+        shares = Frontier(
+            NativeRunner(target, build, load_settings(target), sandbox), coverage, index, ranking
+        ).unreached()
         same, _, _ = filecmp.cmpfiles(build.tree, target.source, {function.file for function in shares}, shallow=False)
     unchanged = set(same)
     return {function: share for function, share in shares.items() if function.file in unchanged}

@@ -1,7 +1,7 @@
 """Keeps the board stocked with the best cards that each strategy has left."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from ousast.cards.cards import Card, Cards, Scope
 from ousast.cards.codebase import Codebase
 from ousast.cards.directions import Directions
 from ousast.cards.draft import CardContext, CardDraft
-from ousast.cards.driver_admission import DriverAdmission
+from ousast.cards.driver_admission import DriverAdmission, admission_for
 from ousast.cards.frontier import Frontier
 from ousast.cards.routes import CallRoute, routes
 from ousast.cards.strategies import (
@@ -25,8 +25,11 @@ from ousast.cards.strategies import (
     spec,
     variants,
 )
+from ousast.cards.strategies.entries import EntryCards
 from ousast.cards.strategy import Strategy
-from ousast.runners.native.build.manifest import Origin
+from ousast.findings.probes import ProbeService
+from ousast.runners.native.build.manifest import native
+from ousast.runners.runner import Origin
 from ousast.source.facts import Function
 from ousast.storage import digest
 
@@ -62,44 +65,64 @@ _SHARE_IDS = (Strategy.FRONTIER, Strategy.BOUNDARY)
 
 
 class CardWriter:
+    """It keeps the open cards of all the runners up to date."""
+
     def __init__(
-        self, admission: DriverAdmission, pinned: Strategy | None = None, only: Set[Function] | None = None
+        self, services: Sequence[ProbeService], pinned: Strategy | None = None, only: Set[Function] | None = None
     ) -> None:
+        self._cards = Cards(services[0].board)
+        self._lock = threading.Lock()
+        self._native = [_NativeCards(one, pinned, only) for one in map(admission_for, services) if one]
+        self._entries = [EntryCards(probes, only) for probes in services if not probes.runner.takes_drivers]
+        self.notes = [note for entries in self._entries for note in entries.notes(None if self._native else pinned)]
+        self._dealt_for: object = None
+
+    def deal(self) -> None:
+        """Write the cards anew if coverage or findings have grown, or cards have been used up."""
+        with self._lock:
+            progress = [*(one.progress() for one in self._native), *(one.progress() for one in self._entries)]
+            if (progress, self._cards.left()) != self._dealt_for:
+                cards = [card for one in self._native for card in one.cards()]
+                self._cards.deal([*cards, *(card for one in self._entries for card in one.cards())])
+                self._dealt_for = progress, self._cards.left()
+
+
+class _NativeCards:
+    def __init__(self, admission: DriverAdmission, pinned: Strategy | None, only: Set[Function] | None) -> None:
         self._only = only
         self._admission = admission
         self._probes = probes = admission.probes
         self._strategies = [pinned] if pinned else list(Strategy)
         self._codebase = Codebase(probes.target, probes.runner.sandbox)
         self._cards = Cards(probes.board)
-        self._lock = threading.Lock()
         self._drafts: dict[Strategy, list[CardDraft]] = {}
         self._briefs: dict[tuple[str, str, str], str] = {}
         self._context: CardContext | None = None
         self._progress: object = None
-        self._left: object = None
 
-    def deal(self) -> None:
-        """Bring the open cards up to date, if coverage or findings have grown or cards have been used up."""
-        with self._lock:
-            context = self._current_context()
-            if context is not self._context or self._cards.left() != self._left:
-                hands = (islice(self._cards_of(one, context), _SOURCES[one].open_cards) for one in self._strategies)
-                self._cards.deal(cards := [card for hand in hands for card in hand])
-                dealt = {card.id for card in cards}
-                self._briefs = {key: brief for key, brief in self._briefs.items() if key[0] in dealt}
-                self._context, self._left = context, self._cards.left()
+    def progress(self) -> object:
+        self._context = self._current_context()
+        return self._progress
+
+    def cards(self) -> list[Card]:
+        context = self._context or self._current_context()
+        best = (islice(self._cards_of(one, context), _SOURCES[one].open_cards) for one in self._strategies)
+        cards = [card for of_strategy in best for card in of_strategy]
+        dealt = {card.id for card in cards}
+        self._briefs = {key: brief for key, brief in self._briefs.items() if key[0] in dealt}
+        return cards
 
     def _current_context(self) -> CardContext:
-        probes = self._probes
+        probes, runner = self._probes, self._admission.runner
         findings = [entry for entry in probes.crashes.all() if entry.is_finding]
-        added = [one for one in probes.in_service() if one.origin is Origin.MODEL and not one.caveat]
-        progress = (probes.coverage.total(), [*map(probes.coverage.edges, added)], [entry.id for entry in findings])
+        added = [native(one) for one in probes.in_service() if one.origin is Origin.MODEL and not one.caveat]
+        progress = (runner.coverage.total(), [*map(runner.coverage.edges, added)], [entry.id for entry in findings])
         if self._context and progress == self._progress:
             return self._context
         self._progress = progress
         self._briefs.clear()
         self._drafts = {one: known for one, known in self._drafts.items() if not _SOURCES[one].is_live}
-        frontier = Frontier(probes.runner, probes.coverage, self._codebase, self._codebase.ranking, added)
+        frontier = Frontier(runner, runner.coverage, self._codebase, self._codebase.ranking, added)
         return CardContext(self._admission, self._codebase, frontier, findings)
 
     def _cards_of(self, strategy: Strategy, context: CardContext) -> Iterator[Card]:

@@ -8,9 +8,8 @@ from typing import Annotated, Literal
 from ousast.agents.backends import selection
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import forecast
-from ousast.audit.plan import FUZZ, Plan, sarif_files, tasks_for
+from ousast.audit.plan import FUZZ, Plan, sarif_files, standard_tasks
 from ousast.audit.run_file import RunFile
-from ousast.audit.runner_plan import with_runner
 from ousast.cards.strategy import strategy_named
 from ousast.cli.options import (
     CallsOption,
@@ -86,11 +85,12 @@ def audit(
     ceiling, reports = Ceiling(max_usd, max_tokens, max_calls), sarif_files([sarif] if sarif else [])
     wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
     chosen = with_settings(find_target(target, workspace, update=not (replay or dry_run)), settings)
-    plan = Plan(tasks_for(chosen, has_sarif=bool(reports)), length, since, reports)
     uses_a_model = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
     had_agents = recorded and any(unit.task == ModelJob.AGENTS for unit in recorded.units)
-    plan = with_runner(plan, chosen, uses_a_model=uses_a_model, insists=bool(iterations or pinned or had_agents))
+    insists = bool(iterations or pinned or had_agents)
+    tasks = standard_tasks(chosen, has_sarif=bool(reports), uses_a_model=uses_a_model, insists_on_agents=insists)
+    plan = Plan(tasks, length, since, reports)
     scorer = open_scorer(chosen.workspace, models) if uses_a_model and ModelJob.SCORE in plan.tasks else None
     plan = plan.without([] if scorer else [ModelJob.SCORE])
     if recorded:

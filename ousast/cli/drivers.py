@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from ousast.cards.driver_admission import LARGEST_DRIVER, DriverAdmission
+from ousast.cards.driver_admission import LARGEST_DRIVER, admission_for
+from ousast.cli.opening import probes_for
 from ousast.cli.options import SandboxOption, SettingsOption, TargetOption, WorkspaceOption
-from ousast.cli.output import print_lines, warn
+from ousast.cli.output import print_lines
 from ousast.cli.targets import target_to_run
-from ousast.findings.native_probes import open_native_probes
 from ousast.intake import opened
-from ousast.sandbox.local import Sandbox
+from ousast.runners.runner import NATIVE
 
 
 def add_driver(
@@ -24,8 +24,9 @@ def add_driver(
     with opened(file) as stream:
         source = stream.read(LARGEST_DRIVER + 1)
     chosen = target_to_run(target, workspace, settings)
-    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
-    with open_native_probes(chosen, jobs, warn, may_be_bare=True) as probes:
-        _, said = DriverAdmission(probes).add(source)
+    with probes_for(chosen, sandbox, runner=NATIVE, needs_harness=False) as probes:
+        admission = admission_for(probes)
+        assert admission
+        _, said = admission.add(source)
     print_lines([said, "Audits fuzz it from now on, and `probe --harness` runs it."])
     return 0

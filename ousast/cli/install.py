@@ -4,8 +4,10 @@ from ousast.cli.options import SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun
-from ousast.runners.testcases.detection import languages_in
+from ousast.runners.registry import languages_in
 from ousast.runners.testcases.installing import install as fetch
+from ousast.runners.testcases.language import language_named
+from ousast.settings.target import load_settings
 
 
 def install(*, target: TargetOption = None, settings: SettingsOption = None, workspace: WorkspaceOption = None) -> int:
@@ -15,7 +17,7 @@ def install(*, target: TargetOption = None, settings: SettingsOption = None, wor
         print_lines(["The tree has no Python, JavaScript, Go, Rust or Java."])
     for language in languages:
         try:
-            said = fetch(chosen, language)
+            said = fetch(language_named(language, chosen, load_settings(chosen)))
         except CannotRun as error:
             said, status = str(error).splitlines(), error.exit_status
         print_lines(f"{language}: {line}" for line in said)

@@ -20,7 +20,7 @@ def mcp(
     """Serve the agents' tools to an agent of your own, over MCP on stdin and stdout."""
     chosen = target_to_run(target, workspace, settings)
     context = ToolContext(chosen, agent, isolated=sandbox != "none")
-    ExternalAgent(context, lambda: probes_for(chosen, sandbox, may_be_bare=True)).serve(sys.stdin.buffer, _write)
+    ExternalAgent(context, lambda: probes_for(chosen, sandbox, needs_harness=False)).serve(sys.stdin.buffer, _write)
     return 0
 
 

@@ -9,7 +9,7 @@ from ousast.workspace import Target
 
 
 def probes_for(
-    target: Target, sandbox: str, *, language: str | None = None, may_be_bare: bool = False
+    target: Target, sandbox: str, *, runner: str | None = None, needs_harness: bool = True
 ) -> AbstractContextManager[ProbeService]:
     jobs = Sandbox(target.folder / "jobs", isolated=sandbox != "none")
-    return open_probes(target, jobs, warn, language=language, may_be_bare=may_be_bare)
+    return open_probes(target, jobs, warn, runner=runner, needs_harness=needs_harness)

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
+from ousast.cards.cards import Card
 from ousast.cards.closing import Closings
 from ousast.cards.manual_claims import at_work
+from ousast.cards.probing import probe_for_card
 from ousast.cli.opening import probes_for
 from ousast.cli.options import (
     DEFAULT_AGENT,
@@ -19,12 +21,11 @@ from ousast.cli.options import (
 from ousast.cli.output import print_json, print_lines
 from ousast.cli.targets import target_to_run
 from ousast.errors import CannotRun, UsageError
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService
 from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE, read_bytes
-from ousast.runners.testcases.detection import language_of_scripts, languages_in
-from ousast.settings.target import Language
+from ousast.runners.registry import LANGUAGES, languages_in, runner_for_scripts
 
 _SHOWN_FRAMES = 6
 _FILES_AT_ONCE = 32
@@ -49,33 +50,31 @@ def probe(
             raise UsageError(f"The testcase {path} is not a file.")
     outcomes: set[VerdictKind] = set()
     chosen = target_to_run(target, workspace, settings)
-    named = harness if harness in tuple(Language) and harness in languages_in(chosen.source) else None
-    language = named if harness else language_of_scripts(chosen, testcases)
-    with probes_for(chosen, sandbox, language=language) as probes, at_work(probes, agent) as card:
-        request = ProbeRequest(
-            Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm, card=card
-        )
+    named = harness if harness in LANGUAGES and harness in languages_in(chosen.source) else None
+    runner = named if harness else runner_for_scripts(chosen, testcases)
+    with probes_for(chosen, sandbox, runner=runner) as probes, at_work(probes, agent) as card:
+        request = ProbeRequest(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
-            outcomes |= _try(probes, testcases[start : start + _FILES_AT_ONCE], request, agent, json)
+            outcomes |= _try(probes, testcases[start : start + _FILES_AT_ONCE], request, card, agent, json)
     if VerdictKind.CRASH in outcomes:
         return 1
     return CannotRun.exit_status if VerdictKind.ERROR in outcomes else 0
 
 
 def _try(
-    probes: ProbeService, paths: Sequence[Path], request: ProbeRequest, agent: str, json: bool
+    probes: ProbeService, paths: Sequence[Path], request: ProbeRequest, card: Card | None, agent: str, json: bool
 ) -> set[VerdictKind]:
     known = probes.crashes.finding_ids()
-    verdicts = probes.probe([read_bytes(path, TESTCASE) for path in paths], request)
+    verdicts = probe_for_card(probes, [read_bytes(path, TESTCASE) for path in paths], request, card)
     for path, verdict in zip(paths, verdicts, strict=True):
         if json:
             print_json({"testcase": path, **verdict._asdict()})
         else:
             print_lines(_lines(path, verdict, is_known=verdict.signature in known))
         if request.confirm and verdict.verdict is VerdictKind.CRASH:
-            card = Closings(probes.board).credit(agent, probes.crashes.get(str(verdict.signature)), verdict.frames)
-            if card and not json:
-                print_lines([f"  closes card {card.id}"])
+            closed = Closings(probes.board).credit(agent, probes.crashes.get(str(verdict.signature)), verdict.frames)
+            if closed and not json:
+                print_lines([f"  closes card {closed.id}"])
     return {verdict.verdict for verdict in verdicts}
 
 

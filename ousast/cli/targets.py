@@ -5,6 +5,7 @@ from pathlib import Path
 from ousast.board import open_board
 from ousast.cli.output import warn
 from ousast.errors import UsageError
+from ousast.runners.registry import chosen_runner
 from ousast.settings import named
 from ousast.settings.target import load_settings
 from ousast.workspace import Target, find_target
@@ -14,7 +15,7 @@ def with_settings(target: Target, settings: Path | None) -> Target:
     if settings is None:
         return target
     target = target._replace(settings=named.read(settings, target))
-    load_settings(target)  # A mistake in the file stops the command before it has done anything.
+    chosen_runner(target, load_settings(target))  # A mistake in the file stops the command before it has done anything.
     return target
 
 

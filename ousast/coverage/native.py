@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from ousast.coverage.product import ProductFile
+from ousast.runners.crash import DRIVERS, TREE
 from ousast.runners.native.build.compiler import Compiler, language_driver, sanitizer_flags
-from ousast.runners.native.build.manifest import DRIVERS, TREE, Build, CompileUnit, Harness, Variant
+from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
 from ousast.runners.native.drivers.preprocessed import stretches
 from ousast.runners.native.edges import EdgeCoverage, edge_numbers
 from ousast.runners.native.runner import NativeRunner
@@ -69,7 +70,7 @@ def lines_on_this_platform(file: ProductFile, compiled: Sequence[int]) -> list[i
     return sorted(set(file.lines).difference(*dropped))
 
 
-def blocks_of(harnesses: Iterable[Harness], runner: NativeRunner, coverage: EdgeCoverage) -> Blocks:
+def blocks_of(harnesses: Iterable[NativeHarness], runner: NativeRunner, coverage: EdgeCoverage) -> Blocks:
     """Return the blocks in the binaries of these harnesses, and which of them the harnesses have hit."""
     hits: dict[str, int] = defaultdict(int)
     for harness in (fuzzed := [one for one in harnesses if coverage.edges(one)]):

@@ -11,11 +11,12 @@ from ousast.coverage.native import blocks_of, compiled_lines, lines_on_this_plat
 from ousast.coverage.obstacles import Obstacle
 from ousast.coverage.product import NATIVE, Product
 from ousast.coverage.stuck import StuckHarnesses
-from ousast.findings.native_probes import NativeProbes
+from ousast.runners.crash import TREE
 from ousast.runners.measured import FileLines, Measured
 from ousast.runners.native.build.loose import is_for_other_platform
-from ousast.runners.native.build.manifest import TREE, Manifest, Origin
+from ousast.runners.native.build.manifest import Manifest
 from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
 from ousast.source.survey import Survey
@@ -45,27 +46,26 @@ class NativeSurvey(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def survey(product: Product, probes: NativeProbes, sandbox: Sandbox, *, was_fuzzed: bool) -> NativeSurvey:
+def survey(product: Product, built: NativeRunner, sandbox: Sandbox, *, was_fuzzed: bool) -> NativeSurvey:
     """`sandbox` must still take jobs, as those of the audit may not."""
-    build = probes.runner.build
-    runner = NativeRunner(build, probes.runner.settings, sandbox)
-    runner.harnesses = probes.runner.harnesses
+    build = built.build
+    runner = NativeRunner(built.target, build, built.settings, sandbox, built.harnesses)
     files = {path: file for path, file in product.files.items() if file.language == NATIVE}
     own_drivers = (one.unit.file.removeprefix(TREE) for one in runner.harnesses if one.origin is Origin.TREE)
     drivers = sorted(files.keys() & own_drivers) if build.manifest.library else []
     files = {path: file for path, file in files.items() if path not in drivers}
-    compiled, blocks = compiled_lines(build, sandbox), blocks_of(runner.harnesses, runner, probes.coverage)
+    compiled, blocks = compiled_lines(build, sandbox), blocks_of(runner.harnesses, runner, runner.coverage)
     measured = {}
     for path in files.keys() & (compiled.keys() | blocks.keys()):
         lines = lines_on_this_platform(files[path], compiled[path]) if path in compiled else files[path].lines
         measured[path] = FileLines(set(lines), lines_run(files[path].functions, lines, blocks.get(path, {})))
-    with closing(Survey(probes.target)) as index:
+    with closing(Survey(runner.target)) as index:
         included = {os.path.basename(name) for file, name in index.includes() if file in compiled}
         absent = sorted(files.keys() - measured.keys())
         elsewhere = [path for path in absent if _is_for_elsewhere(path, build.manifest, included)]
         sizes = {path: len(files[path].lines) for path in set(absent).difference(elsewhere)}
         functions = [one for path, lines in measured.items() for one in by_function(files[path], lines)]
-        harnesses = StuckHarnesses(probes, runner, index, measured, functions)
+        harnesses = StuckHarnesses(runner, index, measured, functions)
         found = list(obstacles.unbuilt(build.manifest, sizes, files, harnesses.lines_behind))
         found += harnesses.obstacles() if was_fuzzed else ()
     return NativeSurvey(measured, elsewhere, drivers, found)

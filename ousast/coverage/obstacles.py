@@ -7,7 +7,8 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import NamedTuple
 
 from ousast.coverage.product import Product
-from ousast.runners.native.build.manifest import Dropped, Harness, Manifest, Origin, gist
+from ousast.runners.native.build.manifest import Dropped, Manifest, NativeHarness, gist
+from ousast.runners.runner import Origin
 from ousast.source.caps import clip
 from ousast.source.tree import SOURCES
 
@@ -116,7 +117,7 @@ def command_line_remedy(program: str) -> str:
     return f'Give it the options that it needs, as in `run = "{program} OPTIONS {{}}"`.'
 
 
-def _remedy_for_harness(harness: Harness, why: str) -> str:
+def _remedy_for_harness(harness: NativeHarness, why: str) -> str:
     if "undefined reference" in why or (harness.origin is not Origin.RULE and "error" in why):
         return _remedy(why)
     return command_line_remedy(harness.name) if harness.origin is Origin.PROGRAM else ADD_A_DRIVER

@@ -11,11 +11,12 @@ from ousast.coverage import obstacles
 from ousast.coverage.figures import FunctionCoverage
 from ousast.coverage.native import blocks_of, lines_in
 from ousast.coverage.obstacles import ADD_A_DRIVER, Obstacle, command_line_remedy, some_of
-from ousast.findings.native_probes import NativeProbes
+from ousast.runners.crash import TREE
 from ousast.runners.measured import Measured
-from ousast.runners.native.build.manifest import TREE, Dropped, Harness, Origin, Variant
+from ousast.runners.native.build.manifest import Dropped, NativeHarness, Variant
 from ousast.runners.native.execution import printed
 from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import Origin
 from ousast.source import access
 from ousast.source.caps import clip
 from ousast.source.facts import Function
@@ -45,14 +46,12 @@ class _Barrier(NamedTuple):
 class StuckHarnesses:
     def __init__(
         self,
-        probes: NativeProbes,
         runner: NativeRunner,
         index: Survey,
         measured: Measured,
         functions: Iterable[FunctionCoverage],
     ) -> None:
-        """`prober` has a sandbox that still takes jobs. `functions` are those of the product that were built."""
-        self._probes = probes
+        """`runner` has a sandbox that still takes jobs. `functions` are those of the product that were built."""
         self._runner = runner
         self._index = index
         self._measured = measured
@@ -64,15 +63,15 @@ class StuckHarnesses:
 
     def obstacles(self) -> Iterator[Obstacle]:
         served: set[Function] = set()
-        unfuzzed: list[Harness] = []
-        stuck: dict[_Barrier, list[tuple[int, Harness]]] = defaultdict(list)
+        unfuzzed: list[NativeHarness] = []
+        stuck: dict[_Barrier, list[tuple[int, NativeHarness]]] = defaultdict(list)
         for harness in self._runner.harnesses:
             entered = self._entered(harness)
             behind = self._graph.behind([*entered, *self._entries(harness)])
             served |= behind
             missed, ran = self._missed(behind), self._ran(behind)
             is_stuck = missed >= _FEWEST_LINES and ran < _STUCK_BELOW * (missed + ran)
-            if not self._probes.coverage.measured(harness):
+            if not self._runner.coverage.measured(harness):
                 unfuzzed.append(harness)
             elif not entered and missed:
                 yield Obstacle(
@@ -103,13 +102,13 @@ class StuckHarnesses:
         """Return how many lines never ran of the built code that these files lead to."""
         return self._missed(self._graph.behind(one for one in self._graph.functions if one.file in paths))
 
-    def _entries(self, harness: Harness) -> list[Function]:
+    def _entries(self, harness: NativeHarness) -> list[Function]:
         """A program's `main` is the one in its own file."""
         named = (function for function in self._index.definitions(harness.entry) if function in self._functions)
         return [one for one in named if not harness.unit.file.startswith(TREE) or TREE + one.file == harness.unit.file]
 
-    def _entered(self, harness: Harness) -> set[Function]:
-        blocks = blocks_of([harness], self._runner, self._probes.coverage)
+    def _entered(self, harness: NativeHarness) -> set[Function]:
+        blocks = blocks_of([harness], self._runner, self._runner.coverage)
         hit = ((file, line) for file, starts in blocks.items() for line, ran in starts.items() if ran)
         return set(filter(None, (self._function_at(*place) for place in hit)))
 
@@ -156,7 +155,7 @@ class StuckHarnesses:
     def _code(self, file: str, line: int) -> str:
         return " ".join("".join(self._text(file)[line - 1 : line]).split())
 
-    def _stuck(self, barrier: _Barrier, group: list[tuple[int, Harness]]) -> Obstacle:
+    def _stuck(self, barrier: _Barrier, group: list[tuple[int, NativeHarness]]) -> Obstacle:
         missed, harness = group[0]
         last = self._code(barrier.file, barrier.last_run)
         if barrier.is_final:
@@ -173,16 +172,16 @@ class StuckHarnesses:
         kind = "program" if harness.origin is Origin.PROGRAM else "harness"
         return Obstacle(f"The {kind} {harness.name}{others} {where}{prints}.", remedy, missed)
 
-    def _printed(self, harness: Harness, barrier: _Barrier) -> str:
+    def _printed(self, harness: NativeHarness, barrier: _Barrier) -> str:
         """Return the first line that it prints for the input that came nearest to the barrier."""
-        reached = self._probes.coverage.reached(harness, self._runner.edges(harness))
+        reached = self._runner.coverage.reached(harness, self._runner.edges(harness))
         near = {at.line: how.input for at, how in reached if at.file == barrier.file and at.line <= barrier.last_run}
-        data = self._probes.corpus.find(harness, near[max(near)]) if near else None
+        data = self._runner.corpus.find(harness, near[max(near)]) if near else None
         binary = self._runner.build.binary_path(harness, Variant.EXACT)
         output = printed(binary, harness, data or b"", _PRINTING_SECONDS, self._runner.sandbox)
         return next((" ".join(line.split()) for line in output.splitlines() if re.search(r"[A-Za-z]{2}", line)), "")
 
-    def _unfuzzed(self, harnesses: list[Harness]) -> Iterator[Obstacle]:
+    def _unfuzzed(self, harnesses: list[NativeHarness]) -> Iterator[Obstacle]:
         entries = [entry for harness in harnesses for entry in self._entries(harness)]
         if missed := self._missed(self._graph.behind(entries)):
             what = f"The time ran out before these harnesses had run: {some_of([one.name for one in harnesses])}."

@@ -5,16 +5,13 @@ import time
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
 from ousast.findings.filing import Filer, Finder, outranks
 from ousast.findings.grading import harm
+from ousast.findings.minimise import minimised
 from ousast.findings.pending import Pending, abandoned
 from ousast.findings.sampling import can_be_sampled, first_crash, measure_rate
-from ousast.runners.native.build.manifest import Harness, Origin
-from ousast.runners.native.diagnosis import blame_signature
-from ousast.runners.native.runner import Runner, Trial
+from ousast.runners.crash import blame_signature
+from ousast.runners.runner import Harness, Origin, Runner, Trial, runner_name
 from ousast.sandbox.local import remove
 from ousast.weaknesses import RejectReason
-from ousast.workspace import Target
-
-__all__ = ["Confirmer", "Finder"]
 
 # What the fuzzer saw may be no more than its own wreckage, so looking for it in vain gets only this much time.
 _SECONDS_IN_VAIN = 5
@@ -22,10 +19,10 @@ _SHARE_IN_VAIN = 0.05
 
 
 class Confirmer:
-    def __init__(self, target: Target, runner: Runner, crashes: Crashes) -> None:
+    def __init__(self, runner: Runner, crashes: Crashes) -> None:
         self._runner = runner
         self._crashes = crashes
-        self._filer = Filer(target, runner, crashes)
+        self._filer = Filer(runner, crashes)
         self._opened = time.monotonic()
         self._seconds_in_vain = 0.0
         self.epoch = self._filer.epoch
@@ -37,7 +34,7 @@ class Confirmer:
         if trial.crash and not trial.crash.reason and self.misuse(trial.harness):
             trial = _as_misuse(trial)
         if trial.crash and trial.crash.reason:
-            entry = self.standing(trial.crash.signature)
+            entry = self.open_entry(trial.crash.signature)
             if not entry or (entry.unreached and entry.reason):
                 self._filer.file(trial, finder)
         return trial
@@ -53,16 +50,17 @@ class Confirmer:
         if trial.crash and not trial.crash.reason and not self._is_known(trial):
             self.confirm(trial, finder)
 
-    def investigate(self, data: bytes, harness: Harness, finder: Finder, *, insist: bool = True) -> None:
+    def investigate(self, data: bytes, harness: Harness, finder: Finder, *, insist: bool = True) -> Trial:
         """Admit an input that was seen to crash. To `insist` is to run a clean one again: its fault may be rare."""
-        ((trial,),) = self._runner.run([data], [harness])
+        ((trial,),) = self._runner.run([data], [harness], is_ours=finder.is_ours)
         started = time.monotonic()
         allowance = _SECONDS_IN_VAIN + _SHARE_IN_VAIN * (started - self._opened)
-        if insist and trial.execution.clean and self._seconds_in_vain < allowance:
+        if insist and trial.is_clean and self._seconds_in_vain < allowance:
             trial = first_crash(self._runner, data, harness) or trial
             if not trial.crash:
                 self._seconds_in_vain += time.monotonic() - started
         self.admit(trial, finder)
+        return trial
 
     def settle(self, entry: FiledCrash, review: DriverVerdict, why: str) -> None:
         """File an unverified crash anew, under the verdict on its driver."""
@@ -87,7 +85,7 @@ class Confirmer:
                 ):
                     self._filer.withdraw(other)
 
-    def standing(self, signature: str) -> FiledCrash | None:
+    def open_entry(self, signature: str) -> FiledCrash | None:
         entry = self._crashes.with_signature(signature)
         return entry if entry and entry.status is not FindingStatus.FIXED else None
 
@@ -114,13 +112,11 @@ class Confirmer:
     def recheck(self, *, hangs: bool) -> None:
         """Replay what was filed against other builds, and mark as fixed what was mended. Hangs are slow to replay."""
         for path, pending in abandoned(self._crashes.pending):
-            if self._runner.answers_for(Origin(pending.origin), pending.harness):
+            if runner_name(pending.origin, pending.harness) == self._runner.name:
                 self._finish_filing(pending)
                 path.unlink(missing_ok=True)
         for entry in self._crashes.unchecked_in(self.epoch):
-            is_due = self._runner.answers_for(entry.origin, entry.harness) and (
-                hangs or entry.reason is not RejectReason.HANG
-            )
+            is_due = entry.runner == self._runner.name and (hangs or entry.reason is not RejectReason.HANG)
             if is_due and self._crashes.get(entry.id) == entry:
                 self._recheck(entry)
 
@@ -130,7 +126,7 @@ class Confirmer:
 
     def _confirm(self, trial: Trial, finder: Finder) -> Trial:
         assert trial.crash
-        entry = self.standing(trial.crash.signature)
+        entry = self.open_entry(trial.crash.signature)
         if self._is_known(trial) and not (entry and entry.rate):
             return trial
         rate = measure_rate(self._runner, trial)
@@ -143,9 +139,9 @@ class Confirmer:
             self._confirm_through_model(trial, finder)
         elif self._file_if_better(trial, finder) and not trial.rate:
             # Filed before it is minimised too, so that an interruption loses nothing.
-            smallest = self._runner.minimised(trial, finder.minimising_seconds)
+            smallest = minimised(self._runner, trial, finder.minimising_seconds)
             with self._filer.lock:
-                if not ((filed := self.standing(trial.crash.signature)) and outranks(filed, trial.crash)):
+                if not ((filed := self.open_entry(trial.crash.signature)) and outranks(filed, trial.crash)):
                     self._filer.file(smallest, finder)
         return trial
 
@@ -153,14 +149,14 @@ class Confirmer:
         """An input that always shows the fault also replaces one that only sometimes does."""
         assert trial.crash
         with self._filer.lock:
-            entry = self.standing(trial.crash.signature)
+            entry = self.open_entry(trial.crash.signature)
             is_steadier = entry and entry.rate and not trial.rate and not outranks(entry, trial.crash)
             if is_better := bool(is_steadier or not self._is_known(trial)):
                 self._filer.file(trial, finder)
         return is_better
 
     def _finish_filing(self, pending: Pending) -> None:
-        if entry := self.standing(pending.signature):
+        if entry := self.open_entry(pending.signature):
             self._recheck(entry)  # Its bundle may be partly that of a smaller input.
         own = [harness for harness in self._runner.harnesses if harness.name == pending.harness]
         for harness in own or self._runner.trusted:
@@ -176,7 +172,7 @@ class Confirmer:
 
     def _confirm_through_model(self, trial: Trial, finder: Finder) -> None:
         """The fair harnesses get the input before it is filed, so that no check is paid for that they make needless."""
-        smallest = trial if trial.rate else self._runner.minimised(trial, finder.minimising_seconds)
+        smallest = trial if trial.rate else minimised(self._runner, trial, finder.minimising_seconds)
         for trials in self._runner.run(list({trial.data, smallest.data}), self._runner.trusted):
             for trusted in trials:
                 self.admit(trusted, finder)

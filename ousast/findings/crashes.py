@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.findings.grading import Severity, grade
-from ousast.runners.native.build.manifest import Origin
 from ousast.runners.rate import Rate
+from ousast.runners.runner import Origin, runner_name
 from ousast.storage import Database, digest
 from ousast.weaknesses import DENIAL_OF_SERVICE, RejectReason
 from ousast.workspace import Target
@@ -56,6 +56,10 @@ class FiledCrash(NamedTuple):
     """Both counts are None unless the fault shows in only some runs."""
     unreached: bool = False
     """Its input has stopped showing the fault, although the faulty code was not mended."""
+
+    @property
+    def runner(self) -> str:
+        return runner_name(self.origin, self.harness)
 
     @property
     def rate(self) -> Rate | None:
@@ -120,6 +124,9 @@ class Crashes:
         """The most severe first."""
         order = list(Severity)
         return sorted(self._select("ORDER BY rowid"), key=lambda one: order.index(one.severity))
+
+    def count(self) -> int:
+        return int(self._board.row("SELECT count(*) FROM crashes")[0])
 
     def finding_ids(self) -> set[str]:
         query = "SELECT id FROM crashes WHERE status IN (?, ?)"

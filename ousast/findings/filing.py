@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
 from ousast.findings.grading import harm
 from ousast.findings.pending import Pending
-from ousast.runners.native.build.manifest import DRIVERS, Origin
-from ousast.runners.native.diagnosis import Crash
-from ousast.runners.native.runner import Runner, Trial
+from ousast.runners.crash import DRIVERS, Crash
+from ousast.runners.runner import Origin, Runner, Trial
 from ousast.sandbox.local import remove
 from ousast.storage import digest, write_atomically
 from ousast.weaknesses import is_out_of_bounds
-from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.findings.fix_tracker import FixTracker
 
+FUZZER, PROVER = "fuzzer", "prove"
 MILDER_INPUT = "milder-input"
 """In a bundle, the input of the read that a write has outranked. A fix has to mend both."""
 
@@ -30,10 +29,14 @@ class Finder(NamedTuple):
     run: str | None = None
     minimising_seconds: float = 2.0
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether ousast wrote the input itself, so that its crash cannot be forged."""
+        return self.name in (FUZZER, PROVER)
+
 
 class Filer:
-    def __init__(self, target: Target, runner: Runner, crashes: Crashes) -> None:
-        self._target = target
+    def __init__(self, runner: Runner, crashes: Crashes) -> None:
         self._runner = runner
         self._crashes = crashes
         self.lock = threading.RLock()
@@ -43,7 +46,7 @@ class Filer:
     def tracer(self) -> "FixTracker":
         from ousast.findings.fix_tracker import FixTracker  # Only a new bug or a new build pays for this import.
 
-        return FixTracker(self._target, self._runner, self._crashes)
+        return FixTracker(self._runner, self._crashes)
 
     def pending(self, trial: Trial, finder: Finder) -> AbstractContextManager[None]:
         assert trial.crash
@@ -62,7 +65,9 @@ class Filer:
         """The crash takes the place and the id of `over`, or else of the entry for the same bug."""
         crash = trial.crash
         assert crash
-        from ousast.findings.write_up import write_up  # Only a new bug pays for this import.
+        # Only a new bug pays for these imports.
+        from ousast.findings.bundle import write_bundle
+        from ousast.findings.write_up import write_up
 
         with self.lock, self.pending(trial, finder):
             earlier = over or self._crashes.with_signature(crash.signature) or self._before_renaming(crash)
@@ -75,7 +80,7 @@ class Filer:
             folder = self._crashes.folder(entry)
             if earlier and earlier.is_finding and outranks(crash, earlier) and (folder / "input").exists():
                 write_atomically(folder / MILDER_INPUT, (folder / "input").read_bytes())
-            self._runner.write_bundle(folder, trial)
+            write_bundle(folder, trial, self._runner.reproducer(trial))
             write_atomically(folder / "report.md", write_up(entry, trial, self._runner.tree))
             self._crashes.save(entry)
             self.tracer.record(entry, trial)

@@ -7,17 +7,17 @@ from ousast.findings.crashes import Crashes, FiledCrash
 from ousast.findings.footprint import Footprint, footprint_of
 from ousast.findings.mending import ReportedChange, SiteChange, TracedChange
 from ousast.runners.native.edges import places_run
-from ousast.runners.native.runner import NativeRunner, Runner, Trial
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import Runner, Trial
 from ousast.source import access
 from ousast.source.catalog import Catalog
 from ousast.source.index import Index
 from ousast.source.native import NativeIndex
-from ousast.workspace import Target
 
 
 class FixTracker:
-    def __init__(self, target: Target, runner: Runner, crashes: Crashes) -> None:
-        self._target = target
+    def __init__(self, runner: Runner, crashes: Crashes) -> None:
+        self._target = runner.target
         self._runner = runner
         self._crashes = crashes
         self._changes: dict[str, SiteChange] = {}
@@ -47,7 +47,7 @@ class FixTracker:
         if not blocks:
             return False  # The linker has dropped the function, since nothing calls it.
         block = max((start for start in blocks if start <= line), default=min(blocks))
-        ran = places_run(edges, [trials[0].execution.hits])
+        ran = places_run(edges, [trials[0].hits])
         return change.is_mended(reached=any((place.file, place.line) == (function.file, block) for place in ran))
 
     def _is_as_built(self, trial: Trial) -> bool:
@@ -69,6 +69,6 @@ class FixTracker:
             return Catalog(index, self._runner.tree)
 
     def _harness_code(self, trial: Trial) -> str:
-        if isinstance(self._runner, NativeRunner):
-            return "\n".join(access.own_lines(self._runner.build.folder, trial.harness.unit.file))
+        if trial.harness.file:
+            return "\n".join(access.own_lines(self._runner.tree.parent, trial.harness.file))
         return trial.data.decode(errors="replace")

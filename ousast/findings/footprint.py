@@ -5,9 +5,8 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ousast.runners.native.build.manifest import Origin
-from ousast.runners.native.runner import Trial
-from ousast.runners.native.symbols import Frame
+from ousast.runners.crash import Frame
+from ousast.runners.runner import Origin, Trial
 from ousast.source.catalog import Catalog, Piece
 from ousast.source.facts import DRIVER_ENTRY
 from ousast.source.tokens import Tokens, tokens_of
@@ -55,7 +54,7 @@ def footprint_of(trial: Trial, catalog: Catalog, harness_code: str) -> Footprint
     crash, harness = trial.crash, trial.harness
     if not (crash and crash.site and (site := catalog.function_at(crash.site.file, crash.site.line))):
         return None
-    driver = harness.unit.file.partition("/")[2] if harness.origin is Origin.TREE else None
+    driver = harness.file.partition("/")[2] if harness.origin is Origin.TREE else None
 
     def is_product(piece: Piece) -> bool:
         is_harness = piece.file != site.file and (piece.file == driver or catalog.is_test(piece.file))
@@ -67,5 +66,5 @@ def footprint_of(trial: Trial, catalog: Catalog, harness_code: str) -> Footprint
 
     stack, history = functions(crash.frames), functions(crash.history)
     words = [token for piece in (site, *stack, *history) for token in piece.tokens]
-    used = catalog.mentioned([*words, *tokens_of(harness_code, harness.unit.file)], MOST_PIECES)
+    used = catalog.mentioned([*words, *tokens_of(harness_code, harness.file or crash.site.file)], MOST_PIECES)
     return Footprint(site, crash.site.line, stack, history, list(filter(is_product, used)), catalog.words_in(site.file))

@@ -8,7 +8,7 @@ from typing import Protocol
 from ousast.findings.crashes import FiledCrash
 from ousast.findings.footprint import MOST_PIECES, Footprint, line_tokens
 from ousast.findings.write_up import surroundings
-from ousast.runners.native.symbols import Frame
+from ousast.runners.crash import Frame
 from ousast.source import access
 from ousast.source.catalog import Catalog, Piece
 from ousast.source.clauses import ClauseSet

@@ -1,27 +1,30 @@
-"""Probing with a memory: the same input on the same build is never run twice."""
+"""Runs inputs on any runner and remembers the verdicts, so that no input is run twice on the same build."""
 
 import json
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from ousast.board import open_board
-from ousast.cards.cards import Card
-from ousast.cards.closing import Closings
-from ousast.errors import UsageError
-from ousast.findings.confirm import Confirmer, Finder
+from ousast.errors import CannotRun, UsageError
+from ousast.findings.confirm import Confirmer
 from ousast.findings.crashes import Crashes
-from ousast.findings.verdict import Verdict, VerdictKind, verdict_on
-from ousast.runners.native.build.cache import Say
-from ousast.runners.native.build.manifest import Harness
-from ousast.runners.native.runner import Runner, Trial
-from ousast.runners.testcases.detection import language_for
+from ousast.findings.filing import Finder
+from ousast.findings.sampling import first_crash
+from ousast.findings.verdict import Verdict, VerdictKind, verdict_on, with_reach
+from ousast.runners.opening import open_runner
+from ousast.runners.rate import tries_for
+from ousast.runners.registry import main_runner
+from ousast.runners.runner import Harness, Runner, Trace, Trial
 from ousast.sandbox.local import Sandbox
-from ousast.settings.target import load_settings
+from ousast.settings.target import advice, load_settings
+from ousast.source.facts import Function
 from ousast.storage import digest
+from ousast.text import Say
 from ousast.workspace import Target
+
+_SHOWN_NOTES = 8
 
 
 class ProbeRequest(NamedTuple):
@@ -30,142 +33,182 @@ class ProbeRequest(NamedTuple):
     want: str | None = None
     confirm: bool = False
     may_launch: bool = True
-    card: Card | None = None
+    """If it is False, only remembered verdicts are given."""
+    card: str | None = None
+    """The id of the card that the probe is for. It goes into the log."""
+    watch: str | None = None
+    """A function to watch when nothing is wanted, so that `reaches` can answer later."""
 
 
-class ProbeAnswer(NamedTuple):
+class _Answer(NamedTuple):
     verdict: Verdict
     hits: bytes
 
 
-Gauge = Callable[[Verdict, bytes, Sequence[ProbeAnswer]], Verdict]
-"""Adds to the verdict on an input whether it reached what was wanted."""
-
-
+@contextmanager
 def open_probes(
-    target: Target, sandbox: Sandbox, say: Say, *, language: str | None = None, may_be_bare: bool = False
-) -> AbstractContextManager["ProbeService"]:
-    """`language` names a runner, for a tree that has several. Each kind of probe service loads only its own code."""
-    if language := language or language_for(target, load_settings(target)):
-        from ousast.findings.runner_probes import open_runner_probes
+    target: Target,
+    sandbox: Sandbox,
+    say: Say,
+    *,
+    runner: str | None = None,
+    needs_harness: bool = True,
+    changed: Collection[Function] = (),
+) -> Iterator["ProbeService"]:
+    """Build the target for the runner of this name, or for its main one. Whoever can add a driver needs no harness."""
+    settings = load_settings(target)
+    with open_runner(runner or main_runner(target, settings), target, settings, sandbox, say, changed) as opened:
+        if needs_harness and not opened.harnesses:
+            raise nothing_to_run(opened)
+        probes = ProbeService(opened)
+        probes.confirmer.recheck(hangs=False)
+        yield probes
 
-        return open_runner_probes(target, sandbox, say, language)
-    from ousast.findings.native_probes import open_native_probes
 
-    return open_native_probes(target, sandbox, say, may_be_bare=may_be_bare)
+def nothing_to_run(runner: Runner) -> CannotRun:
+    cause = "The tree has no program, libFuzzer driver or public function that input could be given to."
+    return CannotRun("\n".join([cause, *runner.notes[:_SHOWN_NOTES], advice(runner.target)]))
 
 
-class ProbeService(ABC):
-    def __init__(self, target: Target, runner: Runner) -> None:
-        self.target = target
+def service_for(services: Sequence["ProbeService"], harness: str | None, file: str = "") -> "ProbeService":
+    """Return the service whose runner is for this file and has this harness, or the one that fits best."""
+
+    def fit(probes: ProbeService) -> tuple[bool, bool]:
+        return probes.runner.covers(file), any(one.name == harness for one in probes.runner.harnesses)
+
+    return max(services, key=fit)
+
+
+class ProbeService:
+    def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self.board = open_board(target)
-        self.crashes = Crashes(target, self.board)
-        self.confirmer = Confirmer(target, runner, self.crashes)
+        self.target = runner.target
+        self.board = open_board(self.target)
+        self.crashes = Crashes(self.target, self.board)
+        self.confirmer = Confirmer(runner, self.crashes)
         self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
-        """Frees the processors for a probe that someone is waiting for."""
+        """It frees the processors for a probe that someone is waiting for."""
 
-    def edges_covered(self) -> int:
-        return 0
+    def in_service(self) -> list[Harness]:
+        """Return the harnesses, without the drivers that were judged to misuse the API."""
+        return [harness for harness in self.runner.harnesses if not self.confirmer.misuse(harness)]
 
     def probe(self, inputs: Sequence[bytes], request: ProbeRequest) -> list[Verdict]:
         harnesses = self.runner.choose(request.harness)
-        measure = self._gauge(request.want, harnesses) if request.want else None
+        measure = self.runner.reach_meter(request.want, harnesses) if request.want else None
         answers = {data: self._recall(data, harnesses, request) for data in inputs}
         fresh = [data for data, known in answers.items() if not known and request.may_launch]
         for data, trials in zip(fresh, self._run(fresh, harnesses, request), strict=True):
-            answers[data] = self._settle(data, trials, harnesses, request)
+            answers[data] = self._judge(data, trials, harnesses, request)
+
         verdicts = []
         for data in inputs:
-            verdict = self._foremost([answer.verdict for answer in answers[data]] or [Verdict(VerdictKind.BUDGET)])
+            verdict = self._worst([answer.verdict for answer in answers[data]] or [Verdict(VerdictKind.BUDGET)])
             verdict = verdict._replace(reached=None)
-            verdicts.append(measure(verdict, data, answers[data]) if measure and answers[data] else verdict)
-            answers[data] = [ProbeAnswer(known._replace(repeat=True), hits) for known, hits in answers[data]]
+            if measure and answers[data]:
+                verdict = with_reach(verdict, measure(data, self._traces(answers[data], request)))
+            verdicts.append(verdict)
+            answers[data] = [_Answer(known._replace(repeat=True), hits) for known, hits in answers[data]]
         self._log(inputs, verdicts, request)
-        if card := request.card:
-            is_measured = request.want == card.aim and any(one.reached is not None for one in verdicts)
-            if any(one.reached for one in verdicts) if is_measured else self._reaches_card(answers, request):
-                Closings(self.board).note_reached(card)
         return verdicts
 
-    @abstractmethod
-    def _run(
-        self, inputs: Sequence[bytes], harnesses: Sequence[Harness], request: ProbeRequest
-    ) -> list[list[Trial]]: ...
-
-    @abstractmethod
-    def _gauge(self, want: str, harnesses: Sequence[Harness]) -> Gauge: ...
-
-    def _key(self, data: bytes, request: ProbeRequest) -> str:
-        return digest(data)
-
-    def _reaches_card(self, answers: Mapping[bytes, Sequence[ProbeAnswer]], request: ProbeRequest) -> bool:
-        assert request.card
-        with suppress(UsageError):  # The card's code may be gone.
-            measure = self._gauge(request.card.aim, self.runner.choose(request.harness))
-            verdicts = [measure(known[0].verdict, data, known) for data, known in answers.items() if known]
-            return any(verdict.reached for verdict in verdicts)
+    def reaches(self, aim: str, inputs: Sequence[bytes], request: ProbeRequest) -> bool:
+        """Return whether any of these inputs, which were probed with this request, got to a function or FILE:LINE."""
+        harnesses = self.runner.choose(request.harness)
+        with suppress(UsageError):  # That code may be gone.
+            measure = self.runner.reach_meter(aim, harnesses)
+            known = {data: self._remembered(data, harnesses, request) for data in inputs}
+            reaches = [measure(data, self._traces(answers, request)) for data, answers in known.items() if answers]
+            return any(reach.reached or reach.is_likely for reach in reaches)
         return False
 
-    def _recall(self, data: bytes, harnesses: Sequence[Harness], request: ProbeRequest) -> list[ProbeAnswer]:
-        key = self._key(data, request)
+    def _watched(self, request: ProbeRequest) -> str | None:
+        return self.runner.watchable(request.want or request.watch)
+
+    def _key(self, data: bytes, request: ProbeRequest) -> str:
+        """A run that watches one function answers for no other."""
+        return digest(data, self._watched(request) or "")
+
+    def _traces(self, answers: Sequence[_Answer], request: ProbeRequest) -> list[Trace]:
+        watched = self._watched(request)
+        return [Trace(str(one.harness), hits, one.frames, watched, one.reached) for one, hits in answers]
+
+    def _run(self, inputs: Sequence[bytes], harnesses: Sequence[Harness], request: ProbeRequest) -> list[list[Trial]]:
+        finder = request.finder
+        with self.make_room():
+            first_runs = self.runner.run(inputs, harnesses, watch=self._watched(request), is_ours=finder.is_ours)
+            results = [list(map(self._retried_if_unsteady, trials)) for trials in first_runs]
+        self.runner.learn_from(results, in_audit=bool(finder.run) and not finder.is_ours)
+        return results
+
+    def _retried_if_unsteady(self, trial: Trial) -> Trial:
+        """One clean run is no answer for the input of a finding that shows in only some runs."""
+        for entry in self.crashes.unsteady() if trial.is_clean else ():
+            stored = self.crashes.folder(entry) / "input"
+            if entry.harness == trial.harness.name and stored.exists() and stored.read_bytes() == trial.data:
+                return first_crash(self.runner, trial.data, trial.harness, tries_for(entry.rate)) or trial
+        return trial
+
+    def _remembered(self, data: bytes, harnesses: Sequence[Harness], request: ProbeRequest) -> list[_Answer]:
+        """Return what is stored for this input, or nothing unless all the harnesses have tried it."""
         query = "SELECT harness, verdict, hits FROM tried WHERE epoch = ? AND input = ?"
-        rows = {name: rest for name, *rest in self.board.rows(query, self.confirmer.epoch, key)}
+        rows = {name: rest for name, *rest in self.board.rows(query, self.confirmer.epoch, self._key(data, request))}
         answers = []
         for fields, hits in (rows[harness.name] for harness in harnesses if harness.name in rows):
             verdict = Verdict(*json.loads(fields))
-            answers.append(
-                ProbeAnswer(verdict._replace(verdict=VerdictKind(verdict.verdict), repeat=True), zlib.decompress(hits))
-            )
+            verdict = verdict._replace(verdict=VerdictKind(verdict.verdict), repeat=True)
+            answers.append(_Answer(verdict, zlib.decompress(hits)))
+        return answers if len(answers) == len(harnesses) or _all_of(harnesses) in rows else []
+
+    def _recall(self, data: bytes, harnesses: Sequence[Harness], request: ProbeRequest) -> list[_Answer]:
+        """Return the remembered answers, unless one is a crash that has to be judged or filed anew."""
+        answers = self._remembered(data, harnesses, request)
         crashes = [answer.verdict for answer in answers if answer.verdict.verdict is VerdictKind.CRASH]
         if crashes and self.confirmer.misuse(harnesses[0]):
             return []
-        known = (
+        filed = (
             self.confirmer.is_known(str(one.signature), str(one.kind), one.access, harnesses[0]) for one in crashes
         )
-        if request.confirm and not all(known):
-            return []
-        return answers if len(answers) == len(harnesses) or _all_of(harnesses) in rows else []
+        return [] if request.confirm and not all(filed) else answers
 
-    def _settle(
+    def _judge(
         self, data: bytes, trials: Sequence[Trial], harnesses: Sequence[Harness], request: ProbeRequest
-    ) -> list[ProbeAnswer]:
+    ) -> list[_Answer]:
         answers = []
-        key = self._key(data, request)
         confirmed: set[tuple[str, str, str | None]] = set()
-        for trial in trials:
-            hits = trial.execution.hits
-            trial = self.confirmer.judge(trial, request.finder)
+        for first_run in trials:
+            trial = self.confirmer.judge(first_run, request.finder)
             crash = trial.crash
             fault = (crash.signature, crash.kind, crash.access) if crash and not crash.reason else None
             if request.confirm and fault and fault not in confirmed:
                 trial = self.confirmer.confirm(trial, request.finder)
                 if trial.crash and not trial.crash.reason:
                     confirmed.add(fault)
-            answers.append(ProbeAnswer(verdict_on(trial), hits))
+            answers.append(_Answer(verdict_on(trial), first_run.hits))
+        epoch, key = self.confirmer.epoch, self._key(data, request)
         rows = [
-            (self.confirmer.epoch, key, verdict.harness, json.dumps(verdict), zlib.compress(hits, 1))
+            (epoch, key, verdict.harness, json.dumps(verdict), zlib.compress(hits, 1))
             for verdict, hits in answers
             if verdict.verdict is not VerdictKind.ERROR
         ]
         if len(rows) == len(trials) < len(harnesses):
-            rows.append((self.confirmer.epoch, key, _all_of(harnesses), "", b""))
+            rows.append((epoch, key, _all_of(harnesses), "", b""))
         self.board.many("INSERT OR REPLACE INTO tried VALUES (?, ?, ?, ?, ?)", rows)
         return answers
 
-    def _foremost(self, verdicts: Sequence[Verdict]) -> Verdict:
-        """The worst of them, with the id of its finding in place of a signature that a renaming has changed."""
+    def _worst(self, verdicts: Sequence[Verdict]) -> Verdict:
+        """Return the worst verdict, with its finding's id in place of a signature that a renaming has changed."""
         verdict = max(verdicts, key=_gravity)
         if verdict.verdict is VerdictKind.CLEAN and len(verdicts) > 1:
             return verdict._replace(harness=None)
         if not verdict.signature:
             return verdict
-        entry = self.confirmer.standing(verdict.signature)
+        entry = self.confirmer.open_entry(verdict.signature)
         verdict = verdict._replace(signature=self.crashes.id_for(verdict.signature))
         return verdict._replace(bundle=str(self.crashes.folder(entry))) if entry else verdict
 
     def _log(self, inputs: Sequence[bytes], verdicts: Sequence[Verdict], request: ProbeRequest) -> None:
-        asker = (request.finder.name, request.card and request.card.id)
+        asker = (request.finder.name, request.card)
         rows = [
             (verdict.verdict, repr(data[:40]), verdict.harness, verdict.function or verdict.closest, *asker)
             for data, verdict in zip(inputs, verdicts, strict=True)
@@ -179,5 +222,5 @@ def _gravity(verdict: Verdict) -> tuple[int, bool]:
 
 
 def _all_of(harnesses: Sequence[Harness]) -> str:
-    """Stands in a row that says these were all tried, although a hang left some without an answer."""
+    """Return the name of a row which says that all of these were tried, although a hang left some without an answer."""
     return digest(*(harness.name for harness in harnesses))

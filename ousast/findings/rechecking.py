@@ -6,9 +6,8 @@ from typing import NamedTuple
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.findings.filing import MILDER_INPUT, Filer, Finder, is_alike, is_same_kind, outranks
 from ousast.findings.sampling import first_crash, measure_rate
-from ousast.runners.native.build.manifest import Harness
-from ousast.runners.native.runner import Runner, Trial
 from ousast.runners.rate import CONFIRMING_RUNS, SAMPLED_RUNS, tries_for
+from ousast.runners.runner import Harness, Runner, Trial
 from ousast.source.facts import bare_name
 from ousast.weaknesses import EXHAUSTION, PROPERTY_VIOLATION, RejectReason
 
@@ -46,7 +45,7 @@ class Rechecker(NamedTuple):
         paths = [self.crashes.folder(entry) / name for name in ("input", MILDER_INPUT)]
         inputs = [path.read_bytes() for path in paths if path.exists()]
         trials = [trial for trials in self.runner.run(inputs, own or self.runner.trusted) for trial in trials]
-        if entry.status is not FindingStatus.FIXED and trials and all(trial.execution.clean for trial in trials):
+        if entry.status is not FindingStatus.FIXED and trials and all(trial.is_clean for trial in trials):
             is_unsteady = entry.rate or entry.reason is RejectReason.FLAKY
             runs = max(tries_for(entry.rate), SAMPLED_RUNS) if is_unsteady else CONFIRMING_RUNS
             for harness in own or (self.runner.trusted if is_unsteady else []):
@@ -122,4 +121,4 @@ class Rechecker(NamedTuple):
 
 def _is_clean(trial: Trial) -> bool:
     """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
-    return trial.execution.clean or bool(trial.crash and trial.crash.reason is RejectReason.DELIBERATE)
+    return trial.is_clean or bool(trial.crash and trial.crash.reason is RejectReason.DELIBERATE)

@@ -3,17 +3,16 @@
 import time
 from collections.abc import Iterator
 
-from ousast.runners.native.build.manifest import Harness, Origin
-from ousast.runners.native.runner import Runner, Trial
 from ousast.runners.rate import CONFIRMING_RUNS, SAMPLED_RUNS, Rate
+from ousast.runners.runner import Delivery, Harness, Runner, Trial, is_same_crash
 
 _FIRST_BATCH = 4
 _LONGEST_SECONDS = 30
 
 
 def can_be_sampled(harness: Harness) -> bool:
-    """A runner's testcase is a program, which may itself be what differs between runs."""
-    return harness.origin is not Origin.RUNNER
+    """A script is not sampled, since it may itself be what differs between runs."""
+    return harness.delivery is not Delivery.SCRIPT
 
 
 def batches(runs: int) -> Iterator[int]:
@@ -32,11 +31,16 @@ def first_crash(runner: Runner, data: bytes, harness: Harness, runs: int = SAMPL
     return None
 
 
+def repeats(runner: Runner, trial: Trial, data: bytes, times: int) -> list[Trial]:
+    """Run `data` so many times, and return the runs that crashed as the trial did."""
+    return [again for again in runner.rerun(trial, [data] * times) if is_same_crash(trial, again)]
+
+
 def measure_rate(runner: Runner, trial: Trial) -> Rate:
     """How often the trial's input crashes in the same way. Only an input that is not steady is run many times."""
-    crashed, runs = len(runner.repeat(trial, trial.data, CONFIRMING_RUNS)), CONFIRMING_RUNS
+    crashed, runs = len(repeats(runner, trial, trial.data, CONFIRMING_RUNS)), CONFIRMING_RUNS
     if crashed < runs and can_be_sampled(trial.harness):
         for size in batches(SAMPLED_RUNS - runs):
-            crashed += len(runner.repeat(trial, trial.data, size))
+            crashed += len(repeats(runner, trial, trial.data, size))
             runs += size
     return Rate(crashed, runs)

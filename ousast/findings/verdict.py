@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.runners.native.execution import ProcessEnd
-from ousast.runners.native.runner import Trial
+from ousast.runners.runner import Reach, Trial
 from ousast.weaknesses import RejectReason
 
 
@@ -55,18 +54,18 @@ class Verdict(NamedTuple):
         return " ".join(part for part in parts if isinstance(part, str))
 
 
-def with_reach(verdict: Verdict, reached: bool | None) -> Verdict:
-    """Only a clean run can become a miss: whatever went wrong is reported wherever it happened."""
-    if reached is False and verdict.verdict is VerdictKind.CLEAN:
+def with_reach(verdict: Verdict, reach: Reach) -> Verdict:
+    """Only a clean run can become a miss. Whatever went wrong is reported, wherever it happened."""
+    if reach.reached is False and verdict.verdict is VerdictKind.CLEAN:
         verdict = verdict._replace(verdict=VerdictKind.MISSED)
-    return verdict._replace(reached=reached, coverage={True: "hit", False: "missed", None: "unavailable"}[reached])
+    coverage = {True: "hit", False: "missed", None: "unavailable"}[reach.reached]
+    return verdict._replace(reached=reach.reached, closest=reach.closest, new_edges=reach.new_edges, coverage=coverage)
 
 
 def verdict_on(trial: Trial) -> Verdict:
     crash = trial.crash
-    if not crash and trial.execution.ending is ProcessEnd.KILLED:
-        why = trial.detail or "killed by a signal, with no sanitizer report"
-        return Verdict(VerdictKind.ERROR, trial.harness.name, reason=why)
+    if trial.error:
+        return Verdict(VerdictKind.ERROR, trial.harness.name, reason=trial.error)
     if not crash:
         return Verdict(VerdictKind.CLEAN, trial.harness.name, reached=trial.reached)
     outcome = {None: VerdictKind.CRASH, RejectReason.HANG: VerdictKind.TIMEOUT}.get(crash.reason, VerdictKind.REJECTED)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from ousast.findings.crashes import FiledCrash, FindingStatus
 from ousast.findings.grading import grade
-from ousast.runners.native.build.manifest import Origin, Variant
-from ousast.runners.native.runner import Trial
+from ousast.runners.crash import TREE
 from ousast.runners.rate import CONFIRMING_RUNS, Rate
-from ousast.settings.target import Language
+from ousast.runners.runner import COMMAND, NATIVE, Origin, Trial
 from ousast.source import access, redaction
 from ousast.source.caps import clip, harmless
 
@@ -27,10 +26,11 @@ def write_up(entry: FiledCrash, trial: Trial, tree: Path) -> str:
     cwe, severity = grade(entry.kind, entry.access)
     word = "Reproduced" if entry.status is FindingStatus.UNVERIFIED else "Confirmed"
     standing = f"{word} in {entry.rate or Rate(CONFIRMING_RUNS, CONFIRMING_RUNS)} runs. Severity {severity}, {cwe}."
-    way = f"the {trial.harness.origin if trial.harness.origin is Origin.PROGRAM else 'driver'}"
-    way += f" {code(trial.harness.unit.file.removeprefix('tree/'))}"
-    if trial.harness.origin is Origin.RUNNER:
-        way = f"the {trial.harness.name} runner"
+    harness, way = trial.harness, f"the {trial.harness.name} runner"
+    if harness.file:
+        way = (
+            f"the {'program' if harness.origin is Origin.PROGRAM else 'driver'} {code(harness.file.removeprefix(TREE))}"
+        )
     stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:_SHOWN_FRAMES]]
     sections = [
         f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {code(entry.function or entry.harness)}",
@@ -39,7 +39,7 @@ def write_up(entry: FiledCrash, trial: Trial, tree: Path) -> str:
         code(trial.detail) if trial.detail else "",
         f"**Unverified.** {UNVERIFIED}" if entry.status is FindingStatus.UNVERIFIED else "",
         f"A model's check of the driver: {entry.review}. {code(entry.review_why)}" if entry.review_why else "",
-        "It shows with assertions off (`-DNDEBUG`)." if trial.variant is Variant.UNCHECKED else "",
+        "It shows with assertions off (`-DNDEBUG`)." if trial.assertions_off else "",
         *(["## Where", block(_where(root, entry.file, entry.line))] if entry.file and entry.line else []),
         *(["## Stack", block("\n".join(map(harmless, stack)))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
@@ -54,7 +54,7 @@ def write_up(entry: FiledCrash, trial: Trial, tree: Path) -> str:
 
 
 def shown_input(entry: FiledCrash, data: bytes) -> str:
-    if entry.origin is Origin.RUNNER and entry.harness != Language.CUSTOM:
+    if entry.runner not in (NATIVE, COMMAND):
         return first_lines(data.decode(errors="replace"))
     return repr(data[:_SHOWN_INPUT_BYTES]) + (" ..." if data[_SHOWN_INPUT_BYTES:] else "")
 

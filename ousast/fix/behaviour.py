@@ -14,13 +14,15 @@ from ousast.findings.sampling import batches
 from ousast.fix.checks import Refuted, Unchecked, quoted
 from ousast.fix.patch import FileChanges
 from ousast.runners.corpus import Corpus, members
+from ousast.runners.crash import TREE, Frame
 from ousast.runners.native.build.cache import binary
-from ousast.runners.native.build.manifest import TREE, Harness, Origin, Variant
+from ousast.runners.native.build.manifest import NativeHarness, Variant, native
 from ousast.runners.native.diagnosis import Diagnosis
 from ousast.runners.native.execution import SANITIZER_OPTIONS, edge_addresses, sanitizer_environment
-from ousast.runners.native.runner import NativeRunner, Trial
-from ousast.runners.native.symbols import Frame, symbolize
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.native.symbols import symbolize
 from ousast.runners.rate import SAMPLED_RUNS
+from ousast.runners.runner import Harness, Origin, Trial
 from ousast.sandbox.job import Job, Limits
 
 _INPUTS_FOR_THE_FIRST = 400
@@ -48,13 +50,13 @@ class Conduct(NamedTuple):
 
 
 class CleanRun(NamedTuple):
-    harness: Harness
+    harness: NativeHarness
     conduct: dict[bytes, Conduct]
     reached: set[Frame]
 
 
 class Behaviour:
-    def __init__(self, before: NativeRunner, corpus: Corpus, first: Sequence[Harness]) -> None:
+    def __init__(self, before: NativeRunner, corpus: Corpus, first: Sequence[NativeHarness]) -> None:
         self._before = before
         self._corpus = corpus
         self._harnesses = list(dict.fromkeys([*first, *before.trusted]))[:_MOST_HARNESSES]
@@ -90,15 +92,15 @@ class Behaviour:
         sizes = [_INPUTS_FOR_THE_FIRST, *[_INPUTS_FOR_OTHERS] * _MOST_HARNESSES]
         return [self._sample(harness, size) for harness, size in zip(self._harnesses, sizes, strict=False)]
 
-    def _sample(self, harness: Harness, size: int) -> CleanRun:
+    def _sample(self, harness: NativeHarness, size: int) -> CleanRun:
         """An input is run twice, since one that depends on the clock or on addresses can show nothing."""
         observer = self._observer
         paths = {path.name: path for path in (*members(self._corpus.shared), *members(self._corpus.own(harness)))}
         inputs = [paths[name].read_bytes() for name in sorted(paths)[:size]]
-        first = [trial for trial in observer.run(inputs, harness) if trial.execution.clean]
+        first = [trial for trial in observer.run(inputs, harness) if trial.is_clean]
         second = observer.run([trial.data for trial in first], harness)
         pairs = zip(first, second, observer.conduct(first), observer.conduct(second), strict=True)
-        steady = [(one, old) for one, two, old, new in pairs if one.execution == two.execution and old == new]
+        steady = [(one, old) for one, two, old, new in pairs if one == two and old == new]
         conduct = {trial.data: old for trial, old in steady}
         return CleanRun(harness, conduct, observer.reached([trial for trial, _ in steady]))
 
@@ -114,23 +116,23 @@ class _Observer:
     def conduct(self, trials: Sequence[Trial]) -> Iterator[Conduct]:
         printed = self._printed(trials[:_MOST_PRINTS]) if trials and trials[0].harness.origin is Origin.PROGRAM else {}
         for trial in trials:
-            way = (edge for edge in self._passed(trial) if edge.place.path == trial.harness.unit.file)
+            way = (edge for edge in self._passed(trial) if edge.place.path == trial.harness.file)
             yield Conduct(frozenset(way), printed.get(trial.data))
 
     def reached(self, trials: Sequence[Trial]) -> set[Frame]:
         return {place for trial in trials for place, _ in self._passed(trial) if place.in_target}
 
     def _passed(self, trial: Trial) -> Iterator[Edge]:
-        runner, name = self._runner, trial.harness.binary
+        runner, name = self._runner, native(trial.harness).binary
         if name not in self._edges:
-            path = binary(runner.build, trial.harness, Variant.EXACT, runner.sandbox)
+            path = binary(runner.build, native(trial.harness), Variant.EXACT, runner.sandbox)
             addresses, cache = edge_addresses(path, runner.sandbox), Diagnosis(runner.build, (), runner.sandbox).cache
             frames = symbolize(path, addresses, cache, runner.sandbox)
             self._edges[name] = list(_numbered([next(iter(frames[address]), None) for address in addresses]))
-        return filter(None, compress(self._edges[name], trial.execution.hits))
+        return filter(None, compress(self._edges[name], trial.hits))
 
     def _printed(self, trials: Sequence[Trial]) -> dict[bytes, bytes | None]:
-        runner, harness = self._runner, trials[0].harness
+        runner, harness = self._runner, native(trials[0].harness)
         files = {f"inputs.{number}": trial.data for number, trial in enumerate(trials)}
         job = Job(
             ["sh", "-c", _PRINT_EACH, "sh", str(runner.settings.timeout), harness.name],
@@ -151,7 +153,7 @@ def _numbered(places: Sequence[Frame | None]) -> Iterator[Edge | None]:
 
 
 def _difference(trial: Trial, old: Conduct, new: Conduct) -> str | None:
-    if not trial.execution.clean:
+    if not trial.is_clean:
         return f"ran clean before, and now ends in {trial.crash.kind if trial.crash else 'a signal'}"
     if old.printed is not None and new.printed is not None and old.printed != new.printed:
         return f"printed {quoted(old.printed)}, and now prints {quoted(new.printed)}"

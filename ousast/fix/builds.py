@@ -11,40 +11,17 @@ from ousast.errors import BuildFailed, CannotRun
 from ousast.fix import patch, results
 from ousast.fix.checks import Refuted, Unchecked
 from ousast.fix.patch import FileChanges
-from ousast.runners.native.added.store import DriverStore
-from ousast.runners.native.build.cache import Say, binary, current_build
+from ousast.runners.crash import TREE
+from ousast.runners.native.build.cache import binary
 from ousast.runners.native.build.compiler import Compiler
-from ousast.runners.native.build.manifest import DRIVERS, TREE, Build, CompileUnit, Variant
+from ousast.runners.native.build.manifest import Build, CompileUnit, Variant
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.testcases.runner import TestcaseRunner
-from ousast.runners.testcases.setup import RunnerSetup
 from ousast.runners.testcases.staging import BUILD_LIMITS, staged
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
-from ousast.settings.target import Language, TargetSettings
 from ousast.source import tree
 from ousast.workspace import Target
-
-Built = NativeRunner | TestcaseRunner
-
-# Preparing a tree for these never fails on a file that does not parse.
-_PARSERS = {
-    Language.PYTHON: ((".py",), """python3 -c 'import ast, sys; ast.parse(open(sys.argv[1], "rb").read())'"""),
-    Language.NODE: ((".js", ".cjs", ".mjs"), "node --check"),
-}
-
-
-def built(
-    target: Target, settings: TargetSettings, setup: RunnerSetup | None, sandbox: Sandbox, say: Say, held: ExitStack
-) -> Built:
-    if setup and setup.missing:
-        raise CannotRun(setup.missing)
-    if setup:
-        return TestcaseRunner(setup, held.enter_context(staged(target, setup, sandbox, say)), settings, sandbox)
-    runner = NativeRunner(held.enter_context(current_build(target, settings, sandbox, say)), settings, sandbox)
-    if (target.folder / DRIVERS).exists():
-        runner.harnesses += [harness for added in DriverStore(target, runner).restore() for harness in added.harnesses]
-    return runner
 
 
 def observable(before: NativeRunner, folder: Path) -> NativeRunner:
@@ -73,23 +50,28 @@ def rebuilt(before: NativeRunner, changes: FileChanges, folder: Path) -> NativeR
         raise Refuted(str(error)) from error
 
 
-def restaged(before: TestcaseRunner, copy: Target, held: ExitStack) -> Built:
+def restaged(before: TestcaseRunner, copy: Target, held: ExitStack) -> TestcaseRunner:
+    """Build the patched copy with the scripts and the dependencies of the old tree."""
+    language = before.language.on(copy)
     try:
-        return built(copy, before.settings, before.setup, before.sandbox, lambda _: None, held)
+        return TestcaseRunner(
+            language, held.enter_context(staged(language, before.sandbox, lambda _: None)), before.sandbox
+        )
     except BuildFailed as error:
         raise Refuted(str(error)) from error
 
 
 def check_syntax(after: TestcaseRunner, changes: FileChanges) -> None:
-    setup = after.setup
-    suffixes, parser = _PARSERS.get(setup.language, ((), ""))
-    paths = [path for path, change in changes.items() if path.endswith(suffixes) and change.new is not None]
+    language, parser = after.language, after.language.syntax_check
+    paths = [path for path, change in changes.items() if parser and language.covers(path) and change.new is not None]
     for path in paths:
-        job = setup.job(f'{parser} "$FILE"', after.stage.inputs, {}, BUILD_LIMITS)._replace(env={"FILE": TREE + path})
+        job = language.job(f'{parser} "$FILE"', after.stage.inputs, {}, BUILD_LIMITS)._replace(
+            env={"FILE": TREE + path}
+        )
         with after.sandbox.run(job) as result:
             if not result.ok:
                 raise Refuted(f"{path} does not parse:\n{result.complaint}")
-    if not (paths or setup.scripts.compile or after.settings.runner.build):
+    if not (paths or language.scripts.compile or after.settings.runner.build):
         raise Unchecked(f"Nothing builds or parses these files. Set `build` under [runner] in {after.settings.file}.")
 
 
@@ -134,9 +116,7 @@ def untouched(build: Build, changes: FileChanges) -> list[CompileUnit]:
 def _linked(model: NativeRunner, build: Build) -> NativeRunner:
     for harness in model.harnesses:
         binary(build, harness, Variant.EXACT, model.sandbox)
-    runner = NativeRunner(build, model.settings, model.sandbox)
-    runner.harnesses = model.harnesses
-    return runner
+    return NativeRunner(model.target, build, model.settings, model.sandbox, model.harnesses)
 
 
 def _library(units: Sequence[CompileUnit], changes: FileChanges) -> tuple[CompileUnit, ...]:

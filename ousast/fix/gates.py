@@ -9,24 +9,25 @@ from ousast.errors import CannotRun
 from ousast.findings.crashes import FiledCrash
 from ousast.fix import builds, patch, scope, variants
 from ousast.fix.behaviour import Behaviour
-from ousast.fix.builds import Built
 from ousast.fix.checks import Check, CheckResult, Gate, Refuted, Unchecked
 from ousast.fix.finding import Finding
 from ousast.fix.patch import FileChanges
 from ousast.fix.suite import Suite
 from ousast.runners.corpus import Corpus
-from ousast.runners.native.build.cache import Say
-from ousast.runners.native.build.manifest import TREE, Harness, Origin
-from ousast.runners.native.execution import ProcessEnd
-from ousast.runners.native.runner import NativeRunner, Trial
-from ousast.runners.testcases.detection import language_of_file
+from ousast.runners.crash import TREE
+from ousast.runners.native.build.manifest import native
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.opening import open_runner
+from ousast.runners.registry import language_of_file, main_runner
+from ousast.runners.runner import COMMAND, NATIVE, Harness, Origin, Runner, Trial
+from ousast.runners.testcases.language import language_named
 from ousast.runners.testcases.runner import TestcaseRunner
-from ousast.runners.testcases.setup import RunnerSetup, setup_for
 from ousast.runners.testcases.staging import copy_tree
 from ousast.sandbox.local import Sandbox
-from ousast.settings.target import Language, load_settings
+from ousast.settings.target import TargetSettings, load_settings
 from ousast.source import tree
 from ousast.source.index import Index
+from ousast.text import Say
 from ousast.workspace import Target, Workspace
 
 _NO_REPRODUCER = "This lead was never reproduced, so nothing can show that the patch removes the flaw."
@@ -49,12 +50,15 @@ class Gates:
         self.held = held
         self.source = self.scratch() / "source"
         copy_tree(target.source, self.source)
-        settings, setup = load_settings(target), self._runner()
-        self.suite = Suite(self.source, settings, setup, sandbox)
-        self.before: Built | None = None
+        settings = load_settings(target)
+        name = self._runner_name(settings)
+        self.suite = Suite(
+            self.source, settings, None if name == NATIVE else language_named(name, target, settings), sandbox
+        )
+        self.before: Runner | None = None
         self.unbuilt = ""
         try:
-            self.before = builds.built(target, settings, setup, sandbox, say, held)
+            self.before = held.enter_context(open_runner(name, target, settings, sandbox, say))
         except CannotRun as error:
             if finding.reproducer is not None:
                 raise
@@ -63,20 +67,20 @@ class Gates:
         self.behaviour = None
         if isinstance(self.before, NativeRunner):
             self.before = builds.observable(self.before, self.scratch())
-            first = [self.harness] if self.harness else []
+            first = [native(self.harness)] if self.harness else []
             self.behaviour = Behaviour(self.before, Corpus(target.folder / "corpus"), first)
 
     def scratch(self) -> Path:
         return self.held.enter_context(self.sandbox.scratch_folder())
 
-    def _runner(self) -> RunnerSetup | None:
+    def _runner_name(self, settings: TargetSettings) -> str:
         item = self.finding.item
         if isinstance(item, FiledCrash):
-            return setup_for(self.target, item.harness) if item.origin is Origin.RUNNER else None
+            return item.runner
         if item.file.endswith(tree.C_FAMILY):
-            return None
-        own = setup_for(self.target)
-        return own if own and own.language is Language.CUSTOM else setup_for(self.target, language_of_file(item.file))
+            return NATIVE
+        main = main_runner(self.target, settings)
+        return main if main == COMMAND else language_of_file(item.file) or main
 
     def _harness(self) -> Harness | None:
         """A clean run after the patch means something only if the run before it crashes."""
@@ -101,7 +105,7 @@ class PatchUnderTest:
         self._folder = gates.scratch()
         self._copy = Target(Workspace(self._folder), gates.target.name, self._folder / "source")
         self._changes: FileChanges = {}
-        self._after: Built | None = None
+        self._after: Runner | None = None
 
     @property
     def failure(self) -> Check | None:
@@ -150,7 +154,7 @@ class PatchUnderTest:
         gates = self._gates
         changes = patch.changes_of(self.text, gates.source, gates.sandbox)
         harnesses = gates.before.harnesses if gates.before else []
-        drivers = {one.unit.file.removeprefix(TREE) for one in harnesses if one.origin is Origin.TREE}
+        drivers = {one.file.removeprefix(TREE) for one in harnesses if one.origin is Origin.TREE}
         self._changes = scope.without_tests(changes, drivers, gates.finding.item.file)
         scope.check_mends_code(self._changes)
         copy_tree(gates.source, self._copy.source)
@@ -168,23 +172,23 @@ class PatchUnderTest:
             if not isinstance(item, FiledCrash) and not item.file.endswith(tree.C_FAMILY):
                 raise Unchecked(f"The C and C++ build, but nothing builds or parses {item.file}.")
             return "With the drivers and flags of the old build."
-        self._after = builds.restaged(before, self._copy, self._gates.held)
-        assert isinstance(self._after, TestcaseRunner)
-        builds.check_syntax(self._after, self._changes)
-        return f"For the {before.setup.language} runner."
+        assert isinstance(before, TestcaseRunner)
+        self._after = after = builds.restaged(before, self._copy, self._gates.held)
+        builds.check_syntax(after, self._changes)
+        return f"For the {before.name} runner."
 
     def _reproduce(self) -> str:
         reproducer, harness = self._gates.finding.reproducer, self._gates.harness
         if reproducer is None or not (self._after and harness):
             raise Unchecked(_NO_REPRODUCER)
         trials = [trial for (trial,) in self._after.run([reproducer] * self._gates.finding.tries, [harness])]
-        trial = min(trials, key=lambda one: one.execution.clean)
+        trial = min(trials, key=lambda one: one.is_clean)
         if crash := variants.fault(trial, self._after):
             raise Refuted(f"The reproducer ends in {variants.describe(crash)}.")
         if trial.crash and variants.is_no_refusal(trial.crash):
             raise Refuted(f"The reproducer ends in {variants.describe(trial.crash)}: {trial.detail}")
-        if trial.execution.ending is not ProcessEnd.EXITED:
-            raise Refuted(f"The reproducer does not run to its end: {trial.detail or 'a signal stops it'}.")
+        if trial.error:
+            raise Refuted(f"The reproducer does not run to its end: {trial.error}.")
         return f"It is turned away: {trial.detail or trial.crash.kind}" if trial.crash else "It runs clean."
 
     def _compare(self) -> str:

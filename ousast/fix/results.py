@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from ousast.runners.native.build.manifest import Build, Origin
+from ousast.runners.native.build.manifest import Build
+from ousast.runners.runner import Origin
 
 # A branch for each bit of a remainder puts an integer into the edge counters, which every replay reports anyway.
 _MACROS = r"""

@@ -7,15 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.errors import CannotRun
 from ousast.fix.checks import Refuted, Unchecked
 from ousast.runners.native.build.capture import RESET_TIMES
 from ousast.runners.native.build.systems import BUILD_FOLDER
-from ousast.runners.testcases.setup import RunnerSetup
+from ousast.runners.testcases.language import Language
 from ousast.runners.testcases.staging import BUILD_LIMITS
 from ousast.sandbox.job import Job
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
-from ousast.settings.target import Language, TargetSettings
+from ousast.settings.target import TargetSettings
 from ousast.source import access, tree
 
 _LIMITS = BUILD_LIMITS._replace(seconds=900, output_bytes=4 << 20)
@@ -42,12 +43,12 @@ class SuiteResult(NamedTuple):
 
 
 class Suite:
-    def __init__(self, source: Path, settings: TargetSettings, setup: RunnerSetup | None, sandbox: Sandbox) -> None:
+    def __init__(self, source: Path, settings: TargetSettings, language: Language | None, sandbox: Sandbox) -> None:
         self._source = source
         self._settings_file = settings.file
-        self._runner = setup
+        self._language = language
         self._sandbox = sandbox
-        self._command = SuiteCommand(settings.test) if settings.test else _detected(source, setup)
+        self._command = SuiteCommand(settings.test) if settings.test else _detected(source, language)
 
     def compare(self, patched: Path, changed: Iterable[str]) -> str:
         before = self._before.passed
@@ -71,8 +72,11 @@ class Suite:
         # Or make would run a test program that was built before the patch.
         touch = shlex.join(["touch", "-c", "--", *edited]) if edited else ""
         script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{touch}\n{self._command.script}"
-        if self._runner:
-            job = self._runner.job(script, {"source": source}, {}, _LIMITS)
+        if self._language:
+            try:
+                job = self._language.job(script, {"source": source}, {}, _LIMITS)
+            except CannotRun as error:
+                raise Unchecked(str(error)) from error
         else:
             programs = [*map(locate, self._command.programs)]
             job = Job(["sh", "-c", script], {"source": source}, programs=programs, limits=_LIMITS)
@@ -83,27 +87,13 @@ class Suite:
             return SuiteResult(names | ({_WHOLE} if result.ok and not idle else set()), result.complaint)
 
 
-def _detected(source: Path, setup: RunnerSetup | None) -> SuiteCommand | None:
+def _detected(source: Path, language: Language | None) -> SuiteCommand | None:
     def says(name: str, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, "\n".join(access.lines(source, name)))
 
-    def has(pattern: str) -> bool:
-        return any(re.search(pattern, path) for path, _ in tree.walk(source))
-
-    language, fresh = setup and setup.language, f"rm -rf {BUILD_FOLDER}"
-    if language is Language.PYTHON and has(r"(^|/)test\w*\.py$|_test\.py$"):
-        unittest = 'python3 -m unittest discover -v -s "$([ -d tests ] && echo tests || echo .)"'
-        return SuiteCommand(
-            f"if python3 -c 'import pytest' 2>/dev/null; then python3 -m pytest -qrA; else {unittest}; fi"
-        )
-    if language is Language.NODE and says("package.json", r'"test"\s*:\s*"(?!echo )'):
-        return SuiteCommand("npm test")
-    if language is Language.GO and has(r"_test\.go$"):
-        return SuiteCommand("go test -v ./...")
-    if language is Language.RUST and any(
-        says(path, r"#\[test]") for path, _ in tree.walk(source) if path[-3:] == ".rs"
-    ):
-        return SuiteCommand("cargo test --offline --workspace --no-fail-fast")
+    if language and (command := language.test_command(source)):
+        return SuiteCommand(command)
+    fresh = f"rm -rf {BUILD_FOLDER}"
     if says("CMakeLists.txt", r"(?i)enable_testing|include\s*\(\s*CTest|add_test|add_subdirectory\s*\(\s*tests?\b"):
         configure = f"{fresh} && cmake -S . -B {BUILD_FOLDER} -DCMAKE_POLICY_VERSION_MINIMUM=3.5"
         return SuiteCommand(

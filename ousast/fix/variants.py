@@ -6,15 +6,15 @@ from pathlib import Path
 
 from ousast.findings.crashes import FiledCrash
 from ousast.findings.sampling import first_crash
-from ousast.fix.builds import Built
 from ousast.fix.checks import Refuted, Unchecked, quoted
 from ousast.fix.finding import Finding
 from ousast.runners.corpus import Corpus
+from ousast.runners.crash import Crash
 from ousast.runners.native import seeds
-from ousast.runners.native.build.manifest import Harness
-from ousast.runners.native.diagnosis import Crash
+from ousast.runners.native.build.manifest import native
 from ousast.runners.native.libfuzzer import STYLES, LibFuzzer
-from ousast.runners.native.runner import NativeRunner, Trial
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import Harness, Runner, Trial
 from ousast.weaknesses import EXHAUSTION, Fault, Injection, RejectReason
 
 _EDGES_FOR_A_SECOND = 200
@@ -23,7 +23,7 @@ _MOST_NEIGHBOURS = 200
 _MOST_POSITIONS = 64
 
 
-def fault(trial: Trial, runner: Built) -> Crash | None:
+def fault(trial: Trial, runner: Runner) -> Crash | None:
     """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
     if trial.crash and trial.crash.reason is RejectReason.ASSERTION:
         trial = runner.without_assertions(trial)
@@ -40,12 +40,12 @@ def describe(crash: Crash) -> str:
     return crash.kind + (f" in {crash.site.function} ({crash.site.file}:{crash.site.line})" if crash.site else "")
 
 
-def attack(finding: Finding, before: Built, after: Built, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
+def attack(finding: Finding, before: Runner, after: Runner, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
     """Runs the inputs on the patched tree. A crash that the old tree has too, in another place, is not the patch's."""
     trials = [trial for (trial,) in after.run(inputs, [harness])]
     crashes = {trial.data: crash for trial in trials if (crash := fault(trial, after))}
     for (old,) in before.run(list(crashes), [harness]):
-        is_in_doubt = old.execution.clean and isinstance(before, NativeRunner)  # The fault may show in only some runs.
+        is_in_doubt = old.is_clean and isinstance(before, NativeRunner)  # The fault may show in only some runs.
         again = first_crash(before, old.data, harness) if is_in_doubt else None
         new, earlier = crashes[old.data], fault(again or old, before)
         # A limit may be met on one run and not on the next, and a driver's own mistake is no one's bug.
@@ -64,17 +64,17 @@ def search(
     start = Corpus(folder)
     start.share(finding.reproducer)
     trials = attack(finding, before, after, harness, nearby)
-    edges = max((len(trial.execution.hits) for trial in trials), default=0)
+    edges = max((len(trial.hits) for trial in trials), default=0)
     seconds = min(1 + edges // _EDGES_FOR_A_SECOND, _LONGEST_FUZZING_SECONDS)
     for trial in trials:
-        if trial.execution.clean:
+        if trial.is_clean:
             start.share(trial.data)
     style = STYLES[0] if len(finding.reproducer) < 512 else STYLES[-1]
-    stint = LibFuzzer(after.build, start, seeds.dictionary(words), after.sandbox).run(harness, style, seconds)
+    fuzzed = LibFuzzer(after.build, start, seeds.dictionary(words), after.sandbox).run(native(harness), style, seconds)
     attack(finding, before, after, harness, [path.read_bytes() for path in start.suspects(harness).glob("[!.]*")])
-    if not stint.executions:
+    if not fuzzed.executions:
         raise Unchecked(f"None among {len(nearby)} neighbours of the reproducer, but the fuzzer did not start.")
-    return f"None among {len(nearby)} neighbours of the reproducer and {stint.executions:,} fuzzed inputs."
+    return f"None among {len(nearby)} neighbours of the reproducer and {fuzzed.executions:,} fuzzed inputs."
 
 
 def _is_variant(finding: Finding, earlier: Crash, new: Crash) -> bool:

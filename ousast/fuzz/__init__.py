@@ -1,1 +1,1 @@
-"""One fuzzing campaign for all the runners of a tree."""
+"""Fuzzes all the runners of a tree together. `campaign` keeps the cores busy, and `schedule` decides who is next."""

@@ -1,20 +1,18 @@
-"""Shares fuzzing time between harnesses, and between the styles in which each can be fuzzed."""
+"""Shares fuzzing time between runners, between a runner's harnesses, and between the styles of fuzzing each."""
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ousast.runners.native.build.manifest import Harness, Origin
-from ousast.runners.native.edges import EdgeCoverage, edge_numbers
-from ousast.runners.native.libfuzzer import STYLES, FuzzResult, Style
-from ousast.runners.native.symbols import Frame
+from ousast.runners.fuzzer import Fuzzer, FuzzResult, Style
+from ousast.runners.runner import Delivery, Harness
 
-_FIRST_STINT_SECONDS = 0.3
-_LONGEST_STINT_SECONDS = 120
-_STINTS_IN_A_SHARE = 10
+_LONGEST_TURN_SECONDS = 120
+_TURNS_IN_A_CAMPAIGN = 10
+"""A turn lasts at most the time so far divided by this, so that every harness and style gets one soon enough."""
 _QUIET_SECONDS = 5
 # Harnesses with the same edges can still differ in what a sanitizer sees, such as a missing terminator.
 _WORTH_OF_A_SHARED_EDGE = 0.05
@@ -25,9 +23,11 @@ _WEIGHT_OF_ENTERING = 4
 
 @dataclass
 class Effort:
+    """The time that a runner, a harness or a style has had. Whichever has cost least for its weight is next."""
+
     seconds: float = 0
     barren_seconds: float = 0
-    """Since it last reached something new."""
+    """The time since it last reached something new."""
 
     @property
     def cost(self) -> float:
@@ -38,135 +38,138 @@ class Effort:
         self.barren_seconds = max(0, self.barren_seconds + seconds)
 
 
-@dataclass
-class HarnessTime:
+@dataclass(eq=False)
+class HarnessProgress:
+    fuzzer: Fuzzer
     harness: Harness
     executions: int = 0
-    stints: int = 0
+    turns: int = 0
+    running: int = 0
     effort: Effort = field(default_factory=Effort)
-    by_style: dict[Style, Effort] = field(default_factory=lambda: {style: Effort() for style in STYLES})
+    by_style: dict[Style, Effort] = field(default_factory=lambda: defaultdict(Effort))
     edges: int = 0
-    """What it reaches, numbered so that different binaries can be compared."""
+    enters_change: bool = False
+    is_flat: bool = False
+    """Whether its latest turn reached no new code."""
 
 
-@dataclass(frozen=True)
-class FuzzTurn:
-    account: HarnessTime
+class FuzzTurn(NamedTuple):
+    progress: HarnessProgress
     style: Style
     seconds: float
 
 
-class Focus(NamedTuple):
-    """The code that a change has touched."""
-
-    harnesses: Set[str] = frozenset()
-    """The names of those that may lead to it, going by the calls in the source."""
-    lines: Set[tuple[str, int]] = frozenset()
-
-
 class Schedule:
-    """Every harness gets a short try. After that, time goes by the edges only it reaches, and by recent gains."""
+    """Every harness gets a short try. After that, time goes by the edges that only it reaches, and by recent gains."""
 
-    def __init__(
-        self,
-        harnesses: Sequence[Harness],
-        coverage: EdgeCoverage,
-        places: Callable[[Harness], Sequence[Frame | None]],
-        focus: Focus,
-    ) -> None:
-        self.accounts = [HarnessTime(one) for one in sorted(harnesses, key=lambda one: one.name not in focus.harnesses)]
-        self._focus = focus
-        self._changed_edges = 0
-        self._coverage = coverage
-        self._places = places
-        self._numbers: dict[tuple[Frame | None, int], int] = {}
-        self._renumbering: dict[str, list[int]] = {}
-        self._lock = threading.Lock()
+    def __init__(self) -> None:
+        self._weights: dict[Fuzzer, float] = {}
+        self._efforts = defaultdict[Fuzzer, Effort](Effort)
+        self._progress: dict[Fuzzer, dict[Harness, HarnessProgress]] = {}
+        self._lock = threading.RLock()
         self._started = self._last_gain = time.monotonic()
 
-    def take(self, harnesses: Sequence[Harness], seconds_left: float) -> FuzzTurn:
-        """A turn for one of these, which may have been added since the start."""
+    def add(self, fuzzer: Fuzzer, lines: int) -> None:
+        """A runner's share grows with the root of its lines of code, so that a small language is not starved."""
         with self._lock:
-            known = {account.harness for account in self.accounts}
-            self.accounts += [HarnessTime(harness) for harness in harnesses if harness not in known]
-            weights = self._weights()
-            in_service = (account for account in self.accounts if account.harness in harnesses)
-            account = min(in_service, key=lambda one: one.effort.cost / weights[one.harness])
-            style = min(STYLES, key=lambda style: account.by_style[style].cost / style.share)
-            # Short enough that all styles get a turn, and long enough to be worth loading the corpus.
-            share = (time.monotonic() - self._started) / _STINTS_IN_A_SHARE + 1
-            seconds = min(2 * account.effort.seconds, share, _LONGEST_STINT_SECONDS, seconds_left)
-            turn = FuzzTurn(account, style, max(_FIRST_STINT_SECONDS, seconds))
-            # Charged now, so that the other workers see it.
-            account.effort.charge(turn.seconds)
-            account.by_style[style].charge(turn.seconds)
+            self._weights[fuzzer], self._progress[fuzzer] = max(lines, 1) ** 0.5, {}
+            self._started = self._last_gain = time.monotonic()
+
+    @property
+    def runs_to_the_wall(self) -> bool:
+        return not all(fuzzer.ends_when_flat for fuzzer in self._weights)
+
+    def progress(self, fuzzer: Fuzzer, harnesses: Sequence[Harness]) -> list[HarnessProgress]:
+        """Return the progress of these harnesses, which may be new. Those that lead to a change come first."""
+        with self._lock:
+            known = self._progress[fuzzer]
+            known |= {harness: HarnessProgress(fuzzer, harness) for harness in harnesses if harness not in known}
+            return sorted(map(known.__getitem__, harnesses), key=lambda one: not fuzzer.leads_to_change(one.harness))
+
+    def next_turn(self, offered: Mapping[Fuzzer, Sequence[Harness]], seconds_left: float) -> FuzzTurn | None:
+        """Return a turn for one of these harnesses, or None if none can use one now."""
+        with self._lock:
+            ready = {one: list(self._ready(one, harnesses, seconds_left)) for one, harnesses in offered.items()}
+            if not (fuzzers := [fuzzer for fuzzer in ready if ready[fuzzer]]):
+                return None
+            fuzzer = min(fuzzers, key=lambda one: self._efforts[one].cost / self._runner_weight(one, ready[one]))
+            weights = _harness_weights(list(self._progress[fuzzer].values()))
+            progress = min(ready[fuzzer], key=lambda one: one.effort.cost / weights[one])
+            style = min(fuzzer.styles, key=lambda one: progress.by_style[one].cost / one.share)
+
+            seconds = min(2 * progress.effort.seconds, _LONGEST_TURN_SECONDS, seconds_left - fuzzer.wrap_up_seconds)
+            if self.runs_to_the_wall:
+                seconds = min(seconds, (time.monotonic() - self._started) / _TURNS_IN_A_CAMPAIGN + 1)
+            turn = FuzzTurn(progress, style, max(fuzzer.shortest_turn, seconds))
+            progress.running += 1
+            for effort in self._efforts_of(turn):
+                effort.charge(turn.seconds)  # It is charged now, so that the next choice takes it into account.
             return turn
 
-    def settle(self, turn: FuzzTurn, stint: FuzzResult, *, found_a_bug: bool) -> None:
-        account = turn.account
-        edges = self._comparable_edges(account.harness)
+    def settle(self, turn: FuzzTurn, result: FuzzResult, *, found_a_bug: bool) -> None:
+        progress = turn.progress
         with self._lock:
-            new = edges
-            for other in self.accounts:
-                new &= ~other.edges if not other.harness.caveat else -1
-            account.edges |= edges
-            account.executions += stint.executions
-            account.stints += 1
-            # A fuzzer that died early gets back most of its time; not all, in case it cannot live at all.
-            refund = max(0.0, turn.seconds - 2 * stint.seconds - _FIRST_STINT_SECONDS)
-            for effort in (account.effort, account.by_style[turn.style]):
+            new_edges = result.edges
+            for other in self._progress[progress.fuzzer].values():
+                if not other.harness.caveat:
+                    new_edges &= ~other.edges
+            progress.edges |= result.edges
+            progress.enters_change |= result.enters_change
+            progress.executions += result.executions
+            progress.turns += 1
+            progress.running -= 1
+            progress.is_flat = not (new_edges or result.has_grown)
+            # A fuzzer that died early gets most of its time back. It does not get all, in case it cannot live at all.
+            refund = max(0.0, turn.seconds - 2 * result.seconds - progress.fuzzer.shortest_turn)
+            for effort in self._efforts_of(turn):
                 effort.charge(-refund)
-                if (new or found_a_bug) and not account.harness.caveat:
+                if (found_a_bug or not progress.is_flat) and not progress.harness.caveat:
                     effort.barren_seconds = 0
                     self._last_gain = time.monotonic()
 
-    def levelled_off(self) -> bool:
-        quiet = time.monotonic() - self._last_gain
-        all_tried = all(account.stints for account in self.accounts)
-        return all_tried and quiet > max(_QUIET_SECONDS, self._last_gain - self._started)
+    def has_been_quiet(self) -> bool:
+        """Return whether nothing has been gained for as long as it took to get to the last gain."""
+        return time.monotonic() - self._last_gain > max(_QUIET_SECONDS, self._last_gain - self._started)
 
-    def _comparable_edges(self, harness: Harness) -> int:
-        if harness.binary not in self._renumbering:
-            places, seen = self._places(harness), Counter[Frame | None]()
-            with self._lock:
-                numbers = []
-                for place in places:
-                    seen[place] += place is not None
-                    numbers.append(self._numbers.setdefault((place, seen[place]), len(self._numbers)))
-                    if place and (place.file, place.line) in self._focus.lines:
-                        self._changed_edges |= 1 << numbers[-1]
-                self._renumbering[harness.binary] = numbers
-        numbers = self._renumbering[harness.binary]
-        bits = bytearray(len(self._numbers) // 8 + 1)
-        for number in (numbers[edge] for edge in edge_numbers(self._coverage.edges(harness))):
-            bits[number // 8] |= 1 << number % 8
-        return int.from_bytes(bits, "little")
+    def _ready(self, fuzzer: Fuzzer, harnesses: Sequence[Harness], seconds_left: float) -> Iterator[HarnessProgress]:
+        if fuzzer.wrap_up_seconds and seconds_left < fuzzer.shortest_turn + fuzzer.wrap_up_seconds:
+            return
+        for progress in self.progress(fuzzer, harnesses):
+            is_busy = fuzzer.ends_when_flat and progress.running
+            if not is_busy and (self.runs_to_the_wall or not progress.is_flat):
+                yield progress
 
-    def _weights(self) -> dict[Harness, float]:
-        """Each edge is credited to one harness: a driver before a program, then the widest and quickest."""
-        waiting = [account for account in self.accounts if not account.harness.caveat]
-        weights = {account.harness: 1.0 for account in self.accounts}
-        credited = 0
+    def _runner_weight(self, fuzzer: Fuzzer, ready: Sequence[HarnessProgress]) -> float:
+        """A runner gets a full share until each of its harnesses has had its first try."""
+        return self._weights[fuzzer] if all(one.effort.seconds for one in ready) else max(self._weights.values())
 
-        def claim(account: HarnessTime) -> tuple[bool, float]:
-            pace = account.executions / max(account.effort.seconds, _FIRST_STINT_SECONDS)
-            return account.harness.origin is not Origin.PROGRAM, (account.edges & ~credited).bit_count() * pace**0.25
+    def _efforts_of(self, turn: FuzzTurn) -> tuple[Effort, ...]:
+        return self._efforts[turn.progress.fuzzer], turn.progress.effort, turn.progress.by_style[turn.style]
 
-        while waiting:
-            account = max(waiting, key=claim)
-            waiting.remove(account)
-            weights[account.harness] += (
-                account.edges & ~credited
-            ).bit_count() + _WORTH_OF_A_SHARED_EDGE * account.edges.bit_count()
-            credited |= account.edges
-        return self._favouring_the_change(weights)
 
-    def _favouring_the_change(self, weights: dict[Harness, float]) -> dict[Harness, float]:
-        """However small a changed function is, the harnesses that lead to it outweigh all the others."""
-        favoured = {
-            account.harness: _WEIGHT_OF_ENTERING if account.edges & self._changed_edges else 1
-            for account in self.accounts
-            if account.harness.name in self._focus.harnesses or account.edges & self._changed_edges
-        }
-        bonus = _SHARES_FOR_A_CHANGE * sum(weights.values()) / (sum(favoured.values()) or 1)
-        return {harness: weight + bonus * favoured.get(harness, 0) for harness, weight in weights.items()}
+def _harness_weights(harnesses: Sequence[HarnessProgress]) -> dict[HarnessProgress, float]:
+    """Each edge is credited to one harness: a driver before a program, and then the widest and quickest."""
+    weights = dict.fromkeys(harnesses, 1.0)
+    waiting = [progress for progress in harnesses if progress.edges and not progress.harness.caveat]
+    credited = 0
+
+    def claim(progress: HarnessProgress) -> tuple[bool, float]:
+        pace = progress.executions / max(progress.effort.seconds, progress.fuzzer.shortest_turn)
+        return progress.harness.delivery is not Delivery.FILE, (progress.edges & ~credited).bit_count() * pace**0.25
+
+    while waiting:
+        waiting.remove(best := max(waiting, key=claim))
+        weights[best] += (best.edges & ~credited).bit_count() + _WORTH_OF_A_SHARED_EDGE * best.edges.bit_count()
+        credited |= best.edges
+    return _favouring_the_change(weights)
+
+
+def _favouring_the_change(weights: dict[HarnessProgress, float]) -> dict[HarnessProgress, float]:
+    """However small a changed function is, the harnesses that lead to it outweigh all the others."""
+    favoured = {
+        progress: _WEIGHT_OF_ENTERING if progress.enters_change else 1
+        for progress in weights
+        if progress.enters_change or progress.fuzzer.leads_to_change(progress.harness)
+    }
+    bonus = _SHARES_FOR_A_CHANGE * sum(weights.values()) / (sum(favoured.values()) or 1)
+    return {progress: weight + bonus * favoured.get(progress, 0) for progress, weight in weights.items()}

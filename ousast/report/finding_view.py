@@ -8,7 +8,7 @@ from ousast.findings.crashes import FiledCrash, FindingStatus
 from ousast.findings.leads import Lead, Standing
 from ousast.findings.results import Item, Results
 from ousast.findings.write_up import UNVERIFIED, first_lines, shown_input, surroundings
-from ousast.runners.native.build.manifest import DRIVERS
+from ousast.runners.crash import DRIVERS
 from ousast.source import access
 from ousast.source.caps import clip
 

@@ -34,6 +34,8 @@ class Job(NamedTuple):
     limits: Limits = Limits()
     folders: Sequence[str] = ()
     """Toolchains and dependencies that it sees, read-only, at their own absolute paths."""
+    is_portable: bool = False
+    """Whether it may run on a cluster's worker although it names programs or folders."""
 
 
 class KillReason(StrEnum):

@@ -59,7 +59,7 @@ TEMPLATE = """\
 
 # Python, Node, Go, Rust and Java need no settings: a testcase is a small program that uses the tree.
 # [runner]
-# Which of them, in a tree that has several: "python", "node", "go", "rust" or "java".
+# Build and run only this one of the tree's languages: "python", "node", "go", "rust" or "java".
 # language = "python"
 # A virtual environment, node_modules, a Go module cache, vendored crates or a folder of jars. It is only read.
 # environment = "~/venvs/shop"
@@ -90,20 +90,10 @@ class TargetKind(StrEnum):
     BROWSER = "browser"
 
 
-class Language(StrEnum):
-    """The runners, by the names that their harnesses have too."""
-
-    PYTHON = "python"
-    NODE = "node"
-    GO = "go"
-    RUST = "rust"
-    JAVA = "java"
-    CUSTOM = "custom"
-
-
 class RunnerSettings(NamedTuple):
     is_given: bool
-    language: Language | None
+    language: str | None
+    """The runners' registry checks this name."""
     command: tuple[str, ...]
     env: tuple[tuple[str, str], ...]
     crash: tuple[str, ...]
@@ -217,9 +207,7 @@ def _recipe(table: Table, target: Target) -> TargetSettings:
 def _runner(table: Table, source: Path, *, is_given: bool) -> RunnerSettings:
     table.allow(RunnerSettings._fields[1:])
     command, language, env = _words(table, "command"), table.get("language", str), table.table("env")
-    if language is not None and language not in tuple(Language):
-        raise table.error("language", f"cannot be `{language}`. {suggestion(language, tuple(Language))}")
-    if command and language not in (None, Language.CUSTOM):
+    if command and language not in (None, "custom"):
         raise table.error("language", "cannot be set together with `command`.")
     for name in env.values:
         if not (name.isascii() and name.isidentifier()):
@@ -236,7 +224,7 @@ def _runner(table: Table, source: Path, *, is_given: bool) -> RunnerSettings:
             raise table.error("environment", f"names {source / folder}, which is not a folder.")
     return RunnerSettings(
         is_given=is_given,
-        language=Language.CUSTOM if command else Language(language) if language else None,
+        language=language,
         command=command,
         env=tuple((name, env.require(name, str)) for name in env.values),
         crash=_one_or_more(table, "crash"),

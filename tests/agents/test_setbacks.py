@@ -71,6 +71,7 @@ def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, mon
 def work(tmp_path, monkeypatch):
     """One agent on the cards `bad` and `good`, whose sessions each ask once. Returns the tries of both."""
     monkeypatch.setattr(agent_pool, "SessionContext", lambda *_: None)
+    monkeypatch.setattr(agent_pool, "service_for", lambda *_: None)
     with closing(Database(tmp_path / "board.db", MIGRATIONS)) as board:
         scores = {"bad": 2.0, "good": 1.0}
         Cards(board).deal([Card(name, "frontier", name, "parse.c", "main", scores[name], "") for name in scores])
@@ -80,8 +81,8 @@ def work(tmp_path, monkeypatch):
                 return SimpleNamespace(work=lambda: rig.ask(rig.conversation(card.id)) and ending)
 
             monkeypatch.setattr(agent_pool, "Session", session)
-            probes, dealer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
-            team = agent_pool.AgentPool(probes, dealer, rig.client, rig.run, threading.Event(), print, print, bool)
+            probes, writer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
+            team = agent_pool.AgentPool([probes], writer, rig.client, rig.run, threading.Event(), print, print, bool)
             team.work(1, iterations, None)
             return [tries for (tries,) in board.rows("SELECT attempts FROM cards ORDER BY id")]
 

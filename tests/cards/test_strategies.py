@@ -9,10 +9,9 @@ import pytest
 from benchmarks.scripted_provider import Call, Say, ScriptedProvider
 from ousast.cards.cards import Cards
 from ousast.cards.closing import Closings
-from ousast.cards.driver_admission import DriverAdmission
 from ousast.cards.strategy import Strategy
 from ousast.cards.writer import CardWriter
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, open_probes
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest
@@ -127,12 +126,12 @@ def dealt(new_user):
     with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
         for harness in probes.runner.choose("note_parse") + probes.runner.choose("note_scan"):
             for data in (b"xy", b"N\0"):
-                probes.corpus.share(data)
-                probes.coverage.record(harness, {digest(data): probes.runner.survey([data], harness)[0].hits})
+                probes.runner.corpus.share(data)
+                probes.runner.coverage.record(harness, {digest(data): probes.runner.survey([data], harness)[0].hits})
         probes.probe([b"L " + b"a" * 32], ProbeRequest(Finder("user"), "note_parse", confirm=True))
-        dealer = CardWriter(DriverAdmission(probes))
-        dealer.deal()
-        yield SimpleNamespace(user=user, tree=tree, probes=probes, dealer=dealer)
+        writer = CardWriter([probes])
+        writer.deal()
+        yield SimpleNamespace(user=user, tree=tree, probes=probes, writer=writer)
 
 
 def briefs(dealt, strategy):
@@ -165,7 +164,7 @@ def test_there_is_no_card_without_evidence(dealt):
 
 
 def test_a_peer_that_cannot_be_read_is_a_note(dealt):
-    assert [note[:6] for note in dealt.probes.notes if "target.toml" in note] == ["Peer 2", "Peer 3", "Peer 4"]
+    assert [note[:6] for note in dealt.probes.runner.notes if "target.toml" in note] == ["Peer 2", "Peer 3", "Peer 4"]
 
 
 def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(dealt):
@@ -174,7 +173,7 @@ def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(dea
         seen += [card] * (card.function == "read_name")
         Closings(dealt.probes.board).close("blocked", "blocked", "This harness is in the way.")
         cards.start_run()
-        dealt.dealer.deal()
+        dealt.writer.deal()
     first, second = seen
     assert (first.id, first.score) == (second.id, 2 * second.score)
     assert {first.harness, second.harness} == {"note_parse", "note_scan"}
@@ -184,7 +183,7 @@ def test_a_threat_model_is_capped_and_changes_no_build(dealt):
     probes = dealt.probes
     other = dealt.user.settings('threat = "Another."\npeers = ["elsewhere"]')
     with other, open_probes(probes.target, probes.runner.sandbox, print) as again:
-        assert again.triage.epoch == probes.confirmer.epoch
+        assert again.confirmer.epoch == probes.confirmer.epoch
     with dealt.user.settings(f'threat = "{"x" * 501}"'):
         assert "at most 500" in dealt.user.run("probe", dealt.user.testcase("a"), status=2).stderr
 

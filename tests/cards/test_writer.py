@@ -2,7 +2,6 @@ import pytest
 
 from ousast.cards.cards import Cards
 from ousast.cards.closing import Closings
-from ousast.cards.driver_admission import DriverAdmission
 from ousast.cards.strategy import Strategy
 from ousast.cards.writer import CardWriter
 from ousast.findings.probes import open_probes
@@ -47,14 +46,14 @@ def deal_after(user):
     """Takes an input for the fuzzer's only new find, and returns the open cards, the best first."""
     target = find_target(str(user.tree({"tool.c": PROGRAM})), user.workspace)
     with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
-        coverage, cards = probes.coverage, Cards(probes.board)
-        dealer = CardWriter(DriverAdmission(probes))
+        coverage, cards = probes.runner.coverage, Cards(probes.board)
+        writer = CardWriter([probes])
 
         def deal(data):
             (execution,) = probes.runner.survey([data], probes.runner.harnesses[0])
-            probes.corpus.share(data)
+            probes.runner.corpus.share(data)
             coverage.record(execution.harness, {digest(data): execution.hits})
-            dealer.deal()
+            writer.deal()
             claimed = list(filter(None, (cards.claim(f"agent-{number}") for number in range(9))))
             cards.start_run()
             return claimed
@@ -91,10 +90,10 @@ def test_a_closed_card_comes_back_when_a_callee_changes(user):
         target = find_target(str(user.tree({"tool.c": program})), user.workspace)
         with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
             (execution,) = probes.runner.survey([b"xy"], probes.runner.harnesses[0])
-            probes.coverage.record(execution.harness, {"xy": execution.hits})
+            probes.runner.coverage.record(execution.harness, {"xy": execution.hits})
             closed = {}
             for _ in range(2):
-                CardWriter(DriverAdmission(probes), Strategy.FRONTIER).deal()
+                CardWriter([probes], Strategy.FRONTIER).deal()
                 while card := Cards(probes.board).claim("user"):
                     assert card.strategy == "frontier"
                     assert card.function not in closed

@@ -8,7 +8,7 @@ from pathlib import Path
 from ousast import board
 from ousast.clone import CLONING
 from ousast.models.replay import Recording
-from ousast.runners.native.build.cache import discard, unused
+from ousast.runners.build_folders import discard, unused
 from ousast.runs.run import Run
 from ousast.sandbox.local import Sandbox
 from ousast.storage import claimed_folder, locked

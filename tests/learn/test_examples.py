@@ -11,7 +11,7 @@ from ousast.findings.decisions import Decision, Decisions
 from ousast.learn.excerpts import Excerpt
 from ousast.learn.store import Store
 from ousast.learn.truth.imports import from_file
-from ousast.runners.native.build.manifest import Origin
+from ousast.runners.runner import Origin
 from ousast.workspace import Workspace, find_target
 
 FLAWED = "int pick(int *table, int at) {\n    return table[at];\n}\n"

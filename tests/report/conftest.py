@@ -5,7 +5,7 @@ import pytest
 from ousast.board import open_board
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.findings.leads import Citation, Lead, Leads, Standing
-from ousast.runners.native.build.manifest import Origin
+from ousast.runners.runner import Origin
 from ousast.workspace import find_target
 
 

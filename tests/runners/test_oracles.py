@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from ousast.runners.oracles import OracleReport, launch, read_report
+from ousast.runners.oracles.reports import OracleReport, read_oracle_report
+from ousast.runners.testcases.language import language_class
 from ousast.weaknesses import RejectReason
 
 PYTHON = """\
@@ -218,11 +219,11 @@ READERS = {
 def test_both_launchers_read_shell_and_sql_alike(user, language, command):
     asked = [("command-injection", script.replace("M", "ousastmarker")) for script in SHELL]
     asked += [("sql-injection", statement.replace("X", "ousastmarker(0)")) for statement in SQL]
-    folder = user.tree(launch(language, command[0], "tree", "testcase", "report", None).files)
+    folder = user.tree(language_class(language).oracle.launcher(command[0], "launch").files)
     said = subprocess.check_output([*command, READERS[language]], input=json.dumps(asked).encode(), cwd=folder)
     assert dict(zip(SHELL | SQL, json.loads(said), strict=True)) == SHELL | SQL
 
 
 @pytest.mark.parametrize("hit", [1, {}, {"kind": "other", "frames": [], "detail": ""}, {"frames": [[1]]}])
 def test_a_report_of_another_shape_is_none(hit):
-    assert read_report(json.dumps({"hit": hit, "reached": None}).encode()) == OracleReport(None, None)
+    assert read_oracle_report(json.dumps({"hit": hit, "reached": None}).encode()) == OracleReport(None, None)

@@ -16,10 +16,8 @@ from ousast.cards import manual_claims
 from ousast.cards.briefing import briefing
 from ousast.cards.cards import Card
 from ousast.cards.closing import Closings
-from ousast.cards.driver_admission import DriverAdmission
 from ousast.errors import OusastError
-from ousast.findings.confirm import Finder
-from ousast.findings.native_probes import NativeProbes
+from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeService
 from ousast.models.conversation import ToolCall, ToolSpec
 from ousast.models.ledger import LaunchRecord
@@ -90,8 +88,7 @@ class ExternalAgent:
 
     def _answer_at(self, probes: ProbeService, card: Card | None, call: ToolCall) -> str:
         agent = self._context.agent
-        station = DriverAdmission(probes) if isinstance(probes, NativeProbes) else probes
-        context, effort = SessionContext(station, Finder(agent), card), self._efforts[card.id if card else None]
+        context, effort = SessionContext(probes, Finder(agent), card), self._efforts[card.id if card else None]
         effort.record.harness = effort.record.harness or context.harness
         context.begin(effort.record)
         context.drivers_tried = effort.drivers_tried

@@ -7,7 +7,7 @@ from ousast.cards.draft import CardContext, CardDraft, named
 from ousast.cards.strategies import fixes
 from ousast.clone import Remote
 from ousast.errors import CannotRun, UsageError
-from ousast.findings.native_probes import NativeProbes
+from ousast.findings.probes import ProbeService
 from ousast.source.caps import clip
 from ousast.source.history import Fix, fixes_in
 from ousast.storage import digest, locked
@@ -35,11 +35,11 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
                 yield fixes.draft(fix, match, score * recency, ask)
 
 
-def _fixes_of(probes: NativeProbes, number: int, peer: str) -> list[Fix]:
+def _fixes_of(probes: ProbeService, number: int, peer: str) -> list[Fix]:
     """A peer is known by its number in messages, since a URL may hold a password."""
 
     def note(trouble: object) -> None:
-        probes.notes.append(
+        probes.runner.notes.append(
             f"Peer {number} in {probes.target.settings_file.name}: {clip(' '.join(str(trouble).split()), _WIDTH)}"
         )
 

@@ -10,7 +10,7 @@ from ousast.findings.decisions import Decision, Decisions, code_of
 from ousast.learn.examples import Example, Source
 from ousast.learn.excerpts import Excerpt
 from ousast.learn.families import family_of
-from ousast.runners.native.build.manifest import Origin
+from ousast.runners.runner import Origin
 from ousast.source import access
 from ousast.source.index import Index
 from ousast.workspace import Target

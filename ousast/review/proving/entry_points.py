@@ -1,7 +1,6 @@
 """What a scout is sent to try: for each entry point that reaches a lead, the markers of that lead's kind."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,15 +9,15 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from ousast.review.case import Case, Tree
-from ousast.runners.oracles import Language
 from ousast.runners.oracles.markers import MARKERS, POLLUTING_JSON
+from ousast.runners.registry import language_of_file
+from ousast.runners.testcases.language import language_class
 from ousast.source.facts import Function
 from ousast.source.leads.entries import ways_in
 from ousast.source.polyglot.model import ANY_METHOD, Route
 from ousast.storage import digest
 from ousast.weaknesses import Injection
 
-_LANGUAGES: dict[str, Language] = {".py": "python", ".js": "node", ".cjs": "node", ".mjs": "node"}
 _ENTRIES_A_LEAD, _MOST_FIELDS, _MOST_REQUESTS = 4, 12, 400
 _PLACEHOLDER = re.compile(r"<(?:\w+:)?(\w+)>|\{(\w+)(?::\w+)?\}|:(\w+)\??|(\*)\w*")
 _FIELD = re.compile(r"""["'](\w+)["']|\.(\w+)\b(?![(.\[])|[({,]\s*(\w+)(?=\s*[:=,})])""")
@@ -45,9 +44,14 @@ class EntryPoint(NamedTuple):
         return str(self.orders["file"])
 
 
-def language_of(case: Case) -> Language | None:
-    """None if no oracle could prove it."""
-    return _LANGUAGES.get(os.path.splitext(case.lead.file)[1]) if case.lead.kind in MARKERS else None
+def has_oracle(language: str) -> bool:
+    return language_class(language).oracle is not None
+
+
+def language_of(case: Case) -> str | None:
+    """Return the runner whose oracle could prove this lead, if there is one."""
+    language = language_of_file(case.lead.file)
+    return language if language and case.lead.kind in MARKERS and has_oracle(language) else None
 
 
 def sinks_of(cases: Sequence[Case]) -> list[tuple[str, int]]:

@@ -7,20 +7,19 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from ousast.errors import Cancelled, CannotRun
-from ousast.findings.confirm import Finder
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
+from ousast.findings.filing import PROVER, Finder
 from ousast.findings.leads import Leads, Standing
-from ousast.findings.probes import ProbeRequest
-from ousast.findings.runner_probes import SCOUT, RunnerProbes, open_runner_probes
+from ousast.findings.probes import ProbeRequest, ProbeService, open_probes
 from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.review.case import Case, Tree
-from ousast.review.proving import explaining, scouting
-from ousast.review.proving.entry_points import EntryPoint, language_of, objectives
+from ousast.review.proving import explaining, searching
+from ousast.review.proving.entry_points import EntryPoint, has_oracle, language_of, objectives
+from ousast.runners import registry
 from ousast.runners.measured import LeadOutcome, LeadRun, Measured
-from ousast.runners.oracles import Language
 from ousast.runners.oracles.markers import MARKER
-from ousast.runners.testcases.lines import LineLog
-from ousast.runners.testcases.marker_search import MarkerResult
+from ousast.runners.testcases.marker_search import MarkerResult, MarkerSearch
+from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.runs.units import Units
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import last_component
@@ -34,6 +33,8 @@ _MOST_NOTES = 5
 class ProverContext(NamedTuple):
     board: Database
     sandbox: Sandbox
+    workers: Sandbox
+    """The marker search runs here, which may be on a cluster."""
     held: ExitStack
     run: str
     ending: threading.Event
@@ -47,8 +48,8 @@ class Prover:
         self._cases = [case for case in cases if language_of(case)]
         self._context = context
         self._crashes = Crashes(tree.target, context.board)
-        self._services: dict[Language, RunnerProbes] = {}
-        self._scouts: dict[Language, scouting.Scouting] = {}
+        self._services: dict[str, ProbeService] = {}
+        self._searches: dict[str, searching.CachedSearch] = {}
         self._runnable: set[Case] = set()
         self._runs: dict[Case, LeadRun] = {}
         self._shown: dict[Case, str] = {}
@@ -59,12 +60,12 @@ class Prover:
         """Whether there was time for all of them."""
         is_done = True
         self._runs |= dict.fromkeys(cases, explaining.OUT_OF_TIME)
-        for language in ("python", "node"):
+        for language in filter(has_oracle, registry.LANGUAGES):
             own = [case for case in cases if language_of(case) == language]
             try:
                 # Opening a probe service also finds out which of its findings are fixed.
                 if own or any(entry.harness == language for entry in self._crashes.all()):
-                    is_done &= self._scout(language, own)
+                    is_done &= self._search(language, own)
             except Cancelled:
                 return False
             except CannotRun as error:
@@ -78,15 +79,14 @@ class Prover:
 
     def lead_runs(self, cases: Sequence[Case]) -> dict[str, LeadRun]:
         """Whether each lead's own line ran, by the lead's id. A proven lead has run, and is no exception here."""
-        hunted = (case for scouts in self._scouts.values() for case in scouts.run_by_hunts(cases))
+        hunted = (case for search in self._searches.values() for case in search.run_by_hunts(cases))
         runs = self._runs | dict.fromkeys([*self.proven(), *hunted], LeadRun(LeadOutcome.RAN_CLEAN))
         traced = LeadRun(LeadOutcome.TRACED_ONLY)
         return {case.lead.id: runs.get(case, explaining.NOT_TRIED) if language_of(case) else traced for case in cases}
 
     def measured(self) -> Measured:
         """The lines that ran in Python and Node, in this audit or in an earlier one of the same code."""
-        logs = (LineLog(service.runner.stage) for service in self._services.values())
-        return {file: lines for log in logs for file, lines in log.measured(self.tree.index.functions).items()}
+        return {file: lines for one in self._services.values() for file, lines in one.runner.lines_run().items()}
 
     def can_run(self, case: Case) -> bool:
         return case in self._runnable
@@ -97,7 +97,7 @@ class Prover:
         (verdict,) = self._confirm(language, [testcase], HUNTER)
         unrun = [case for case in cases if self._runs.get(case, explaining.NOT_TRIED).outcome is LeadOutcome.NEVER_RAN]
         if unrun and MARKER in testcase and verdict.verdict is VerdictKind.CLEAN:
-            self._scouts[language].follow(testcase, unrun)
+            self._searches[language].follow(testcase, unrun)
         return verdict, [case for case in cases if verdict.verdict is VerdictKind.CRASH and _is_about(verdict, case)]
 
     def proven(self) -> dict[Case, FiledCrash]:
@@ -110,14 +110,17 @@ class Prover:
         proven = self.proven().items()
         Leads(self._context.board).save(case.lead._replace(standing=Standing.PROVEN, why=by.id) for case, by in proven)
 
-    def _scout(self, language: Language, cases: Sequence[Case]) -> bool:
+    def _search(self, language: str, cases: Sequence[Case]) -> bool:
         target, context = self.tree.target, self._context
         planned = list(objectives(self.tree, cases))
         context.sandbox.check()
-        opening = open_runner_probes(target, context.sandbox, context.say, language)
+        opening = open_probes(target, context.sandbox, context.say, runner=language)
         runner = self._services.setdefault(language, context.held.enter_context(opening)).runner
-        scouts = self._scouts[language] = scouting.Scouting(runner.scouts, Units.of(target))
-        outcomes = scouts.outcomes(planned, context.ending.is_set)
+        assert isinstance(runner, TestcaseRunner)
+        search = self._searches[language] = searching.CachedSearch(
+            MarkerSearch(runner.executor, context.workers), Units.of(target)
+        )
+        outcomes = search.outcomes(planned, context.ending.is_set)
         tried = defaultdict(list)
         for objective in planned:
             outcome = outcomes.get(objective.id)
@@ -143,8 +146,8 @@ class Prover:
                     by_cause[problem.error][objective.file] = run
         self.notes += [_note(*runs.values()) for runs in by_cause.values()][:_MOST_NOTES]
 
-    def _take(self, language: Language, objective: EntryPoint, proofs: Sequence[str]) -> None:
-        for verdict in self._confirm(language, proofs, SCOUT):
+    def _take(self, language: str, objective: EntryPoint, proofs: Sequence[str]) -> None:
+        for verdict in self._confirm(language, proofs, PROVER):
             for case in objective.cases:
                 if (verdict.verdict, verdict.kind, objective.entry) == (
                     VerdictKind.CRASH,
@@ -153,7 +156,7 @@ class Prover:
                 ):
                     self._shown[case] = str(verdict.signature)
 
-    def _confirm(self, language: Language, testcases: Sequence[str], finder: str) -> list[Verdict]:
+    def _confirm(self, language: str, testcases: Sequence[str], finder: str) -> list[Verdict]:
         request = ProbeRequest(Finder(finder, self._context.run), confirm=True)
         with self._lock:
             return self._services[language].probe([one.encode(errors="replace") for one in testcases], request)

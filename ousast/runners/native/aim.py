@@ -1,31 +1,29 @@
 """Whether an input reached the function that it was meant for, how near it came, and what was new on its way."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ousast.errors import UsageError
-from ousast.runners.native.build.manifest import Harness
+from ousast.runners.crash import Frame
+from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.native.edges import EdgeCoverage, edge_numbers, edge_set, places_run
-from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import Reach, Trace
 from ousast.source.facts import Function, split_line
 from ousast.source.native import NativeIndex
+from ousast.storage import digest
 from ousast.workspace import Target
-
-
-class Measurement(NamedTuple):
-    reached: bool | None
-    """None if the function has no counters, or the run left none."""
-    closest: str | None
-    """The wanted function, or else the nearest of its callers that ran."""
-    new_edges: int | None
 
 
 class Aim:
     def __init__(
-        self, target: Target, runner: NativeRunner, coverage: EdgeCoverage, harnesses: Sequence[Harness], wanted: str
+        self,
+        target: Target,
+        edges: Callable[[NativeHarness], list[Frame | None]],
+        coverage: EdgeCoverage,
+        harnesses: Sequence[NativeHarness],
+        wanted: str,
     ) -> None:
         """`wanted` is a function, or FILE:LINE for one of its lines."""
-        self._runner = runner
+        self._edges = edges
         self._coverage = coverage
         self._harnesses = harnesses
         self._index = NativeIndex(target)
@@ -37,13 +35,14 @@ class Aim:
         watching = {binary for binary, harness in binaries.items() if self._has_counters_in_wanted(harness)}
         self._watching = {harness for harness in harnesses if harness.binary in watching}
 
-    def measure(self, name: str, hits_by_harness: Mapping[str | None, bytes]) -> Measurement:
-        """Also journals the edges that the input, which the corpus knows by `name`, is the first to reach."""
+    def measure(self, data: bytes, traces: Sequence[Trace]) -> Reach:
+        """This also journals the edges that the input is the first to reach."""
+        name, hits_by_harness = digest(data), {trace.harness: trace.hits for trace in traces}
         counted = {harness: hits for harness in self._harnesses if (hits := hits_by_harness.get(harness.name))}
         lines: dict[str, set[int]] = {}
         new: dict[str, set[int]] = {}
         for harness, hits in counted.items():
-            places = self._runner.edges(harness)
+            places = self._edges(harness)
             edges = edge_set(hits[: len(places)])
             for place in places_run(places, [hits]):
                 lines.setdefault(place.file, set()).add(place.line)
@@ -56,20 +55,20 @@ class Aim:
         if closest and closest in self._wanted:
             if self._line and self._block(closest, counted) not in lines[closest.file]:
                 before = (line for line in lines[closest.file] if closest.first_line <= line < self._line)
-                return Measurement(False, f"{closest.name}:{max(before, default=closest.first_line)}", new_edges)
-            return Measurement(True, f"{closest.name}:{self._line}" if self._line else closest.name, new_edges)
+                return Reach(False, f"{closest.name}:{max(before, default=closest.first_line)}", new_edges)
+            return Reach(True, f"{closest.name}:{self._line}" if self._line else closest.name, new_edges)
         if self._watching and counted.keys() >= self._watching:
-            return Measurement(False, closest.name if closest else None, new_edges)
-        return Measurement(None, None, new_edges)
+            return Reach(False, closest.name if closest else None, new_edges)
+        return Reach(None, None, new_edges)
 
-    def _block(self, function: Function, harnesses: Iterable[Harness]) -> int:
+    def _block(self, function: Function, harnesses: Iterable[NativeHarness]) -> int:
         """The line at which the wanted line's block begins."""
-        places = (place for harness in harnesses for place in self._runner.edges(harness) if place)
+        places = (place for harness in harnesses for place in self._edges(harness) if place)
         starts = {place.line for place in places if place.file == function.file and place.line >= function.first_line}
         return max((start for start in starts if start <= (self._line or 0)), default=min(starts))
 
-    def _has_counters_in_wanted(self, harness: Harness) -> bool:
-        places = filter(None, self._runner.edges(harness))
+    def _has_counters_in_wanted(self, harness: NativeHarness) -> bool:
+        places = filter(None, self._edges(harness))
         return any(
             place.file == function.file and function.first_line <= place.line <= function.last_line
             for place in places

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ousast.runners.native.build.manifest import Build, Harness, Origin
-from ousast.runners.native.symbols import Frame
+from ousast.runners.crash import Frame
+from ousast.runners.native.build.manifest import Build, NativeHarness
+from ousast.runners.runner import Origin
 from ousast.source.tree import is_test
 
 
@@ -18,7 +19,7 @@ class FaultStacks(NamedTuple):
     allocated_at: Sequence[Frame]
 
 
-def is_drivers_fault(fault: FaultStacks, harness: Harness, build: Build) -> bool:
+def is_drivers_fault(fault: FaultStacks, harness: NativeHarness, build: Build) -> bool:
     used = _in_target(fault.stack)
     if not used:
         return True
@@ -34,7 +35,7 @@ def _in_target(stack: Sequence[Frame]) -> list[str]:
     return [frame.function for frame in stack if frame.in_target]
 
 
-def _is_about_its_memory(fault: FaultStacks, harness: Harness) -> bool:
+def _is_about_its_memory(fault: FaultStacks, harness: NativeHarness) -> bool:
     """It guessed the size of an output, or kept memory that the library takes over."""
     allocators = {frame.function for frame in fault.allocated_at}
     took_a_buffer = "ousast_block" in allocators and bool(_in_target(fault.freed_at))
@@ -42,7 +43,7 @@ def _is_about_its_memory(fault: FaultStacks, harness: Harness) -> bool:
     return "ousast_guessed_output" in allocators or took_a_buffer or took_a_local
 
 
-def _used_what_it_released(fault: FaultStacks, harness: Harness) -> bool:
+def _used_what_it_released(fault: FaultStacks, harness: NativeHarness) -> bool:
     used, releasing = _in_target(fault.stack), _in_target(fault.freed_at)
     if not releasing or releasing[-1] == used[-1]:
         return False
@@ -51,7 +52,7 @@ def _used_what_it_released(fault: FaultStacks, harness: Harness) -> bool:
     return releasing[-1] in harness.destructors or was_destroyed_for_it
 
 
-def _is_careless(fault: FaultStacks, harness: Harness) -> bool:
+def _is_careless(fault: FaultStacks, harness: NativeHarness) -> bool:
     """What no rule-made driver does: fault in its own code, or release an object twice with the same function."""
     stacks = (fault.stack, fault.freed_at)
     used, freed = ([frame for frame in stack if frame.in_target or frame.in_driver] for stack in stacks)

@@ -1,69 +1,35 @@
 """Turns an execution that went wrong into a crash: what kind, whose statement, and whether it is worth filing."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from ousast.runners import sanitizer_reports
+from ousast.runners.crash import (
+    Crash,
+    Frame,
+    blame_signature,
+    head_and_tail,
+    is_suppressed,
+    limit_passed,
+    low_value,
+    recursing,
+    signature_of,
+)
 from ousast.runners.native.blame import FaultStacks, is_drivers_fault
-from ousast.runners.native.build.manifest import Build, Harness, Origin
+from ousast.runners.native.build.manifest import Build, NativeHarness
 from ousast.runners.native.execution import Execution, ProcessEnd
-from ousast.runners.native.symbols import SCHEMA, Frame, symbolize
+from ousast.runners.native.symbols import SCHEMA, symbolize
+from ousast.runners.runner import Origin
 from ousast.sandbox.job import KillReason
 from ousast.sandbox.local import Sandbox
-from ousast.settings.target import matches
 from ousast.source.caps import harmless
 from ousast.source.facts import last_component
 from ousast.storage import Database, digest
 from ousast.weaknesses import PROPERTY_PREFIX, PROPERTY_VIOLATION, RejectReason, is_out_of_bounds
 
 _STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"
-_KEPT_LOG_CHARACTERS = 12_000
-_KEPT_FRAMES = 24
-_RECURSION_DEPTH = 32
-
-_ALLOCATION_FAILURES = {"allocation-size-too-big", "out-of-memory", "calloc-overflow", "reallocarray-overflow"}
-_LIMITS = {
-    KillReason.TIME: ("timeout", RejectReason.HANG),
-    KillReason.PROCESSES: ("process-limit", RejectReason.PROCESSES),
-    KillReason.DISK: ("disk-limit", RejectReason.DISK),
-}
-
-
-class Crash(NamedTuple):
-    kind: str
-    access: str | None
-    frames: tuple[Frame, ...]
-    """In the target's own code, innermost first."""
-    site: Frame | None
-    """The statement at fault."""
-    signature: str
-    reason: RejectReason | None
-    log: str
-    """Symbolized; only its head and tail if it is long."""
-    history: tuple[Frame, ...] = ()
-    """Where the target's own code freed and allocated the memory."""
-
-    @property
-    def functions(self) -> list[str]:
-        return [frame.function for frame in self.frames[:_KEPT_FRAMES]]
-
-
-def blame_signature(harness: str, reason: RejectReason) -> str:
-    """One for all the crashes that are laid at a harness's door for this reason."""
-    return digest(harness, reason)[:12]
-
-
-def limit_passed(stop: KillReason | None) -> tuple[str, RejectReason]:
-    """The kind and the reason of the crash of a job that was stopped so."""
-    return _LIMITS.get(stop or KillReason.MEMORY, ("out-of-memory", RejectReason.MEMORY))
-
-
-def is_suppressed(site: Frame | None, patterns: tuple[str, ...]) -> bool:
-    return bool(site and (matches(site.function, patterns) or matches(site.file, patterns)))
 
 
 class Diagnosis:
@@ -90,7 +56,11 @@ class Diagnosis:
         return self._excused(crash, harness)._replace(log=_symbolized(log, places))
 
     def _from_report(
-        self, report: sanitizer_reports.SanitizerReport, harness: Harness, stack: list[Frame], *history: list[Frame]
+        self,
+        report: sanitizer_reports.SanitizerReport,
+        harness: NativeHarness,
+        stack: list[Frame],
+        *history: list[Frame],
     ) -> Crash:
         if violation := _violation(report, harness, stack):
             return violation
@@ -127,7 +97,7 @@ class Diagnosis:
             self.cache.rows("INSERT OR REPLACE INTO statements VALUES (?, ?, ?)", json.dumps(frame), *row)
         return row[0], json.loads(row[1])
 
-    def _excused(self, crash: Crash, harness: Harness) -> Crash:
+    def _excused(self, crash: Crash, harness: NativeHarness) -> Crash:
         """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
         if is_suppressed(crash.site, self._suppress):
             return crash._replace(reason=RejectReason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12])
@@ -139,7 +109,9 @@ class Diagnosis:
         return crash
 
 
-def _violation(report: sanitizer_reports.SanitizerReport, harness: Harness, stack: Sequence[Frame]) -> Crash | None:
+def _violation(
+    report: sanitizer_reports.SanitizerReport, harness: NativeHarness, stack: Sequence[Frame]
+) -> Crash | None:
     """The same property of the same entry point is one finding, whichever driver states it."""
     site = next((frame for frame in stack if frame.in_target or frame.in_driver), None)
     if not (site and site.in_driver and report.kind == "ABRT" and harness.origin is Origin.MODEL):
@@ -148,26 +120,6 @@ def _violation(report: sanitizer_reports.SanitizerReport, harness: Harness, stac
     signature = digest(PROPERTY_VIOLATION, name, harness.entry)[:12]
     crash = Crash(PROPERTY_VIOLATION, None, (site,), site, signature, None, "")
     return crash if name.startswith(PROPERTY_PREFIX) else None
-
-
-def low_value(report: sanitizer_reports.SanitizerReport) -> RejectReason | None:
-    if report.near_zero or report.kind == "null-pointer-use":
-        return RejectReason.NULL
-    if report.kind in ("ABRT", "ILL", "TRAP"):
-        return RejectReason.ASSERTION
-    if report.kind in _ALLOCATION_FAILURES:
-        return RejectReason.MEMORY
-    # A shallow stack overflows only if the input sets the size of a frame, which can jump past the guard page.
-    if report.kind == "stack-overflow" and len(report.stack) > _RECURSION_DEPTH:
-        return RejectReason.RECURSION
-    return None
-
-
-def recursing(frames: Sequence[Frame]) -> Frame | None:
-    """The same function, wherever in its cycle the stack ran out."""
-    counts = Counter(frame.function for frame in frames)
-    cycle = [frame for frame in frames if counts[frame.function] + 1 >= max(counts.values())]
-    return min(cycle, key=lambda frame: (frame.path, frame.line), default=None)
 
 
 def _from_limit(execution: Execution, samples: list[list[Frame]]) -> Crash:
@@ -180,18 +132,6 @@ def _from_limit(execution: Execution, samples: list[list[Frame]]) -> Crash:
     return Crash(
         kind, None, frames, site, signature_of(reason, site, "" if site else execution.harness.binary), reason, ""
     )
-
-
-def signature_of(family: str, site: Frame | None, statement: str) -> str:
-    return digest(family, *((site.file, site.function) if site else ()), statement)[:12]
-
-
-def head_and_tail(log: str) -> str:
-    if len(log) <= 2 * _KEPT_LOG_CHARACTERS:
-        return log
-    head = log[:_KEPT_LOG_CHARACTERS].rpartition("\n")[0]
-    tail = log[-_KEPT_LOG_CHARACTERS:].partition("\n")[2]
-    return f"{head}\n[{len(log) - len(head) - len(tail)} characters left out]\n{tail}"
 
 
 def _symbolized(log: str, places: dict[int, list[Frame]]) -> str:

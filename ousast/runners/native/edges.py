@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ousast.runners.native.build.manifest import Build, Harness
-from ousast.runners.native.symbols import Frame
+from ousast.runners.crash import Frame
+from ousast.runners.native.build.manifest import Build, NativeHarness
 from ousast.storage import Database
 
 _SCHEMA = """
@@ -17,7 +17,7 @@ CREATE TABLE measured (harness TEXT, input TEXT, PRIMARY KEY (harness, input)) W
 _TO_BIT = bytes([0, *[1] * 255])
 
 
-class Reach(NamedTuple):
+class FirstInput(NamedTuple):
     """A harness, and the name in the corpus of an input that gets there through it."""
 
     harness: str
@@ -51,22 +51,22 @@ class EdgeCoverage:
             numbers = set(map(int, edges.split(",")))
             self._edges[name] = edge_set(bytes(number in numbers for number in range(max(numbers) + 1)))
 
-    def edges(self, harness: Harness) -> int:
+    def edges(self, harness: NativeHarness) -> int:
         return self._edges[harness.name]
 
     def total(self) -> int:
         """Edges of the binary that reaches the most: those of different binaries cannot be told apart."""
         return max((self.union(binary).bit_count() for binary in set(self._binaries.values())), default=0)
 
-    def measured(self, harness: Harness) -> set[str]:
+    def measured(self, harness: NativeHarness) -> set[str]:
         return {name for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)}
 
-    def forget(self, harness: Harness, inputs: Iterable[str]) -> None:
+    def forget(self, harness: NativeHarness, inputs: Iterable[str]) -> None:
         """That these were measured. Most of what a fuzzer finds leaves the corpus again, and would pile up here."""
         rows = ((harness.name, name) for name in inputs)
         self._database.many("DELETE FROM measured WHERE harness = ? AND input = ?", rows)
 
-    def record(self, harness: Harness, hits_by_input: dict[str, bytes]) -> list[str]:
+    def record(self, harness: NativeHarness, hits_by_input: dict[str, bytes]) -> list[str]:
         """Returns the inputs that reached an edge which no harness of that binary had."""
         pioneers = []
         with self._lock, self._database.transaction():
@@ -84,10 +84,10 @@ class EdgeCoverage:
             self._database.many("INSERT OR IGNORE INTO measured VALUES (?, ?)", measured)
         return pioneers
 
-    def reached(self, harness: Harness, places: Sequence[Frame | None]) -> Iterator[tuple[Frame, Reach]]:
+    def reached(self, harness: NativeHarness, places: Sequence[Frame | None]) -> Iterator[tuple[Frame, FirstInput]]:
         for edge, name in self._database.rows("SELECT edge, input FROM journal WHERE harness = ?", harness.name):
             if edge < len(places) and (place := places[edge]):
-                yield place, Reach(harness.name, name)
+                yield place, FirstInput(harness.name, name)
 
     def union(self, binary: str) -> int:
         union = 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import CannotRun
-from ousast.runners.native.build.manifest import Harness
+from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.sanitizer_reports import addresses, without_aftermath
 from ousast.sandbox.job import Job, JobResult, KillReason, Limits
 from ousast.sandbox.local import Sandbox
@@ -38,7 +38,7 @@ class ProcessEnd(StrEnum):
 
 
 class Execution(NamedTuple):
-    harness: Harness
+    harness: NativeHarness
     ending: ProcessEnd
     log: str
     """All that the sanitizers wrote to their own channel."""
@@ -58,7 +58,7 @@ def sanitizer_environment(options: str) -> dict[str, str]:
 
 def execute(
     binary: Path,
-    harnesses: Sequence[Harness],
+    harnesses: Sequence[NativeHarness],
     inputs: Sequence[bytes],
     seconds: float,
     sandbox: Sandbox,
@@ -93,7 +93,7 @@ def _with_a_stack(execution: Execution, binary: Path, data: bytes, seconds: floa
         return _executions(result, [execution.harness], 1)[0][0]
 
 
-def printed(binary: Path, harness: Harness, data: bytes, seconds: float, sandbox: Sandbox) -> str:
+def printed(binary: Path, harness: NativeHarness, data: bytes, seconds: float, sandbox: Sandbox) -> str:
     """Return what the harness writes to stdout and stderr for this input."""
     with sandbox.run(_job(binary, [harness], [data], seconds)) as result:
         return result.output
@@ -104,7 +104,7 @@ def edge_addresses(binary: Path, sandbox: Sandbox) -> Sequence[int]:
         return memoryview(result.read("pcs") or b"").cast("Q")[::2].tolist()
 
 
-def _job(binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], seconds: float) -> Job:
+def _job(binary: Path, harnesses: Sequence[NativeHarness], inputs: Sequence[bytes], seconds: float) -> Job:
     ends = accumulate(map(len, inputs))
     parts = (f"{end - len(data)}:{len(data)}" for end, data in zip(ends, inputs, strict=True))
     return Job(
@@ -120,7 +120,7 @@ def _job(binary: Path, harnesses: Sequence[Harness], inputs: Sequence[bytes], se
     )
 
 
-def _executions(result: JobResult, harnesses: Sequence[Harness], inputs: int) -> list[list[Execution]]:
+def _executions(result: JobResult, harnesses: Sequence[NativeHarness], inputs: int) -> list[list[Execution]]:
     lines = (result.read("outcomes") or b"").decode(errors="replace").splitlines()
     said = dict(line.partition(" ")[::2] for line in lines)
     # The target can write here too, so only an unbroken run of the cases that were given counts.

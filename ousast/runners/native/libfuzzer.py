@@ -1,13 +1,15 @@
-"""One stint of libFuzzer on one harness."""
+"""Runs libFuzzer on one harness for one turn."""
 
 import re
 from typing import NamedTuple
 
 from ousast.runners import corpus
 from ousast.runners.corpus import Corpus
+from ousast.runners.fuzzer import FuzzResult, Style
 from ousast.runners.native.build.cache import binary
-from ousast.runners.native.build.manifest import Build, Harness, Origin, Variant
+from ousast.runners.native.build.manifest import Build, NativeHarness, Variant
 from ousast.runners.native.execution import KEEP_HANDLERS, sanitizer_environment
+from ousast.runners.runner import Origin
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest, write_atomically
@@ -24,14 +26,6 @@ _PROGRESS = re.compile(r"^(?:#|stat::number_of_executed_units: )(\d+)", re.MULTI
 _LONGEST_MERGE_SECONDS = 120
 
 
-class Style(NamedTuple):
-    options: tuple[str, ...]
-    share: int
-    """Of the time, as long as no style gains more than the others."""
-    floods: bool = False
-    """It finds so many inputs interesting that keeping them would slow every later stint."""
-
-
 # Short inputs run many times faster, and cutting the corpus short finds reads past the end.
 STYLES = (
     Style(("-max_len=1024", "-len_control=50"), 2),
@@ -41,18 +35,13 @@ STYLES = (
 )
 
 
-class FuzzResult(NamedTuple):
-    executions: int
-    seconds: float
-
-
 class LibFuzzer(NamedTuple):
     build: Build
     corpus: Corpus
     dictionary: bytes
     sandbox: Sandbox
 
-    def run(self, harness: Harness, style: Style, seconds: float) -> FuzzResult:
+    def run(self, harness: NativeHarness, style: Style, seconds: float) -> FuzzResult:
         """Leaves new inputs and suspects in the corpus, also when it is cancelled."""
         job = self._job(harness, seconds, *_FUZZING, *style.options, "new", "own", "shared")
         with self.sandbox.run(job, salvage=True) as result:
@@ -65,7 +54,7 @@ class LibFuzzer(NamedTuple):
                 write_atomically(self.corpus.suspects(harness) / name.partition("-")[0].lstrip("."), data)
             return FuzzResult(max(map(int, _PROGRESS.findall(result.output)), default=0), result.seconds)
 
-    def compact(self, harness: Harness) -> None:
+    def compact(self, harness: NativeHarness) -> None:
         """Delete the inputs that add nothing to the smaller ones, so that a night's corpus still loads quickly."""
         before = corpus.members(self.corpus.own(harness))
         with self.sandbox.run(self._job(harness, _LONGEST_MERGE_SECONDS, "-merge=1", "new", "own")) as result:
@@ -75,7 +64,7 @@ class LibFuzzer(NamedTuple):
                 if path.name not in needed:
                     path.unlink(missing_ok=True)
 
-    def _job(self, harness: Harness, seconds: float, *arguments: str) -> Job:
+    def _job(self, harness: NativeHarness, seconds: float, *arguments: str) -> Job:
         folders = {"own": self.corpus.own(harness), "shared": self.corpus.shared}
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
@@ -91,6 +80,6 @@ class LibFuzzer(NamedTuple):
         )
 
 
-def has_knobs(build: Build, harness: Harness) -> bool:
+def has_knobs(build: Build, harness: NativeHarness) -> bool:
     source = (build.folder / harness.unit.file).read_bytes() if harness.origin is Origin.RULE else b""
     return re.search(rb"ousast_flags\(|ousast_choice\(\d+, (?!1\))", source) is not None

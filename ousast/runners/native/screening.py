@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from ousast.errors import CannotRun
 from ousast.runners import sanitizer_reports
-from ousast.runners.native.build.manifest import Build, Harness, Origin, Variant
+from ousast.runners.native.build.manifest import Build, NativeHarness, Variant
 from ousast.runners.native.execution import Execution, execute
+from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 
@@ -13,13 +14,13 @@ TRIVIAL = (b"", b"a", b"0\n", b"{}", bytes(64), bytes(range(1, 128)) + b"\0")
 _SECONDS = 1.0
 
 
-def screen(build: Build, harnesses: Sequence[Harness], sandbox: Sandbox) -> dict[Harness, str]:
+def screen(build: Build, harnesses: Sequence[NativeHarness], sandbox: Sandbox) -> dict[NativeHarness, str]:
     """Why each harness that fails should be dropped."""
     flaws = in_parallel(lambda harness: _flaw(build, harness, sandbox), harnesses)
     return {harness: flaw for harness, flaw in zip(harnesses, flaws, strict=True) if flaw}
 
 
-def _flaw(build: Build, harness: Harness, sandbox: Sandbox) -> str | None:
+def _flaw(build: Build, harness: NativeHarness, sandbox: Sandbox) -> str | None:
     binary = build.binary_path(harness, Variant.EXACT)
     try:
         executions = [execution for (execution,) in execute(binary, [harness], TRIVIAL, _SECONDS, sandbox)]

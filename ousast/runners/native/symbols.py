@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ousast.errors import CannotRun
-from ousast.runners.native.build.manifest import DRIVERS, TREE
+from ousast.runners.crash import DRIVERS, TREE, Frame
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
@@ -19,26 +19,6 @@ from ousast.storage import Database
 SCHEMA = "CREATE TABLE places (binary TEXT, address INT, frames TEXT, PRIMARY KEY (binary, address))"
 
 _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
-
-
-class Frame(NamedTuple):
-    function: str
-    path: str
-    """Relative to the build's folder for the target's code and for drivers."""
-    line: int
-    column: int
-
-    @property
-    def file(self) -> str:
-        return self.path.removeprefix(TREE)
-
-    @property
-    def in_target(self) -> bool:
-        return self.path.startswith(TREE)
-
-    @property
-    def in_driver(self) -> bool:
-        return self.path.startswith(DRIVERS)
 
 
 def symbolize(binary: Path, wanted: Iterable[int], memory: Database, sandbox: Sandbox) -> dict[int, list[Frame]]:

@@ -1,6 +1,4 @@
-"""Sink oracles: launchers that run a testcase and watch whether its marker changes the meaning of a dangerous call."""
+"""What the sink oracles of Python and Node share: their markers, their rules, and the reports that they write.
 
-from ousast.runners.oracles.launchers import WITNESS, Language, Launcher, launch, scout
-from ousast.runners.oracles.reports import OracleReport, SinkHit, read_report
-
-__all__ = ["WITNESS", "Language", "Launcher", "OracleReport", "SinkHit", "launch", "read_report", "scout"]
+An oracle runs inside the testcase's process, and watches whether a marker changes the meaning of a dangerous call.
+"""

@@ -4,8 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ousast.runners.native.build.manifest import TREE
-from ousast.runners.native.symbols import Frame
+from ousast.runners.crash import TREE, Frame
 from ousast.weaknesses import Injection, RejectReason
 
 _LONGEST_DETAIL = 400
@@ -40,7 +39,7 @@ class OracleReport(NamedTuple):
     is_tampered: bool = False
 
 
-def read_report(data: bytes) -> OracleReport:
+def read_oracle_report(data: bytes) -> OracleReport:
     try:
         fields = json.loads(data)
         reached = None if fields["reached"] is None else bool(fields["reached"])

@@ -3,10 +3,6 @@
 from pathlib import Path
 
 INSTALL = "`ousast install`"
-LACKS_A_DEPENDENCY = (
-    r"GOPROXY=off|missing go\.sum|no required module|no matching package|--offline|package \S+ does not exist"
-)
-"""What a compiler says then."""
 
 
 def for_a_dependency(settings: Path) -> str:

@@ -1,103 +1,141 @@
-"""Whether a failure is real. A testcase may only have printed it, or have rigged the code that it blames.
+"""Checks that a failure is real. A testcase may only have printed it, or have rigged the code that it blames.
 
 The testcase runs again on a copy of the tree in which the blamed line was moved by a secret distance. A real failure
-moves with it, and a made-up one stays where its author saw the line.
+moves with the line, and a made-up one stays where its author saw it.
 """
 
+import codecs
 import json
 import os
 import re
 import secrets
-from typing import TYPE_CHECKING
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from ousast.errors import BuildFailed
-from ousast.runners.native.diagnosis import Crash
-from ousast.runners.native.execution import ProcessEnd
-from ousast.runners.native.runner import CONFIRMING_RUNS, Trial
-from ousast.runners.oracles.python.conduct import rewiring
+from ousast.runners.crash import Crash
+from ousast.runners.oracles.launcher import WITNESS
 from ousast.runners.oracles.reports import OracleReport
-from ousast.runners.testcases.detection import language_of_file
-from ousast.runners.testcases.moving import with_line_moved
-from ousast.runners.testcases.rules import RULES
-from ousast.runners.testcases.tracebacks import read_failure
-from ousast.settings.target import Language
+from ousast.runners.rate import CONFIRMING_RUNS
+from ousast.runners.registry import language_of_file
+from ousast.runners.runner import Delivery, Trial
+from ousast.runners.testcases.execution import Executor
+from ousast.runners.testcases.language import Language
+from ousast.runners.testcases.staging import BUILD_LIMITS, StagedTree
+from ousast.runners.testcases.tracebacks import readable
+from ousast.sandbox.local import remove
 from ousast.source.tree import C_FAMILY
 from ousast.weaknesses import Fault, Injection
-
-if TYPE_CHECKING:
-    from ousast.runners.testcases.runner import TestcaseRunner
 
 _DISTANCES = range(100, 10_000)
 _PATIENCE = 3
 """A watched run is slower, so it gets this many times the usual limit."""
+_COPY = "cp -R source/. tree && cp -Rp earlier/. built && chmod -R u+w tree built || exit"
 
 
-def doubt(runner: "TestcaseRunner", trial: Trial) -> str | None:
-    """Why the trial's crash proves nothing, if it does not. It raises BuildFailed if that cannot be told."""
+def doubt(executor: Executor, trial: Trial) -> str | None:
+    """Return why the trial's crash proves nothing, or None if it is real. Raise BuildFailed if that cannot be told."""
     assert trial.crash
-    language, text = runner.setup.language, trial.data.decode(errors="replace")
-    if language is Language.CUSTOM:
-        return "the input holds the traceback that was printed" if _is_echoed(trial, text) else None
-    if trick := _trick(language, trial.data):
+    language, text = executor.language, trial.data.decode(errors="replace")
+    if language.delivery is not Delivery.SCRIPT:
+        return "the input holds the traceback that was printed" if _is_echoed(language, trial.crash, text) else None
+    if trick := language.rigging(trial.data):
         return f"it uses `{trick}`, with which a testcase can rig a failure"
     if trial.crash.frames:
-        return _doubt_once_moved(runner, trial.data, trial.crash)
-    is_spelled_out = any(re.search(pattern, text, re.MULTILINE) for pattern in runner.settings.runner.crash)
+        return _doubt_once_moved(executor, trial.data, trial.crash)
+    is_spelled_out = any(re.search(pattern, text, re.MULTILINE) for pattern in language.settings.runner.crash)
     return "it holds the very text that counts as a crash" if is_spelled_out else None
 
 
-def _is_echoed(trial: Trial, text: str) -> bool:
-    assert trial.crash
-    site, failure = trial.crash.site, read_failure(Language.CUSTOM, text)
+def _is_echoed(language: Language, crash: Crash, text: str) -> bool:
+    site, failure = crash.site, language.read_traceback(readable(text))
     return bool(site and failure and any(one.line == site.line and site.file in one.path for one in failure.stack))
 
 
-def _trick(language: Language, testcase: bytes) -> str | None:
-    if language is Language.PYTHON:
-        return rewiring(testcase)
-    found = re.search(RULES[language].rigging, testcase.decode(errors="replace"))
-    return found[0] if found else None
-
-
-def _doubt_once_moved(runner: "TestcaseRunner", testcase: bytes, crash: Crash) -> str | None:
+def _doubt_once_moved(executor: Executor, testcase: bytes, crash: Crash) -> str | None:
+    language = executor.language
     # A generated parser's frames name its grammar, and moving a line of that changes nothing.
     in_code = (one for one in crash.frames if language_of_file(one.file) or one.file.endswith(C_FAMILY))
     blamed, distance = next(in_code, crash.frames[0]), secrets.choice(_DISTANCES)
     place, token = (blamed.file, blamed.line + distance), os.urandom(16).hex()
-    orders = json.dumps({"token": token, "file": place[0], "line": place[1]}).encode()
-    with with_line_moved(runner.setup, runner.stage, runner.sandbox, blamed.file, blamed.line, distance) as stage:
-        moved = runner.on(stage, runner.settings._replace(timeout=_PATIENCE * runner.settings.timeout))
-        runs = moved.witnessed(testcase, 1, orders)
+    launch = language.launch(testcase)
+    if language.oracle:
+        launch.files[WITNESS] = json.dumps({"token": token, "file": place[0], "line": place[1]}).encode()
+    with _with_line_moved(executor, blamed.file, blamed.line, distance) as stage:
+        moved = Executor(language, stage, executor.sandbox, _PATIENCE * language.settings.timeout)
+        runs = moved.launch(testcase, launch, 1)
         first = runs[0][0]
-        if not first.crash and first.execution.ending is ProcessEnd.KILLED:
-            raise BuildFailed(str(first.detail))
+        if first.error:
+            raise BuildFailed(first.error)
         # A race does not show in every run, nor always at the same place.
         if not _has_failed_at(first, crash.kind, place) and (crash.kind == Fault.RACE or not first.crash):
-            runs = moved.witnessed(testcase, CONFIRMING_RUNS, orders)
+            runs = moved.launch(testcase, launch, CONFIRMING_RUNS)
     for again, report in runs:
         if _has_failed_at(again, crash.kind, place):
-            language = runner.setup.language
-            return _doubt_of_launcher(again, report, token, language, blamed.file) if runner.setup.has_oracles else None
+            return _doubt_of_oracle(again, report, token, language.covers(blamed.file)) if language.oracle else None
     return "the failure did not follow the line that it blames when that was moved"
 
 
 def _has_failed_at(trial: Trial, kind: str, place: tuple[str, int]) -> bool:
-    return bool(
-        trial.crash and trial.crash.kind == kind and place in ((one.file, one.line) for one in trial.crash.frames)
-    )
+    crash = trial.crash
+    return bool(crash and crash.kind == kind and place in ((one.file, one.line) for one in crash.frames))
 
 
-def _doubt_of_launcher(trial: Trial, report: OracleReport, token: str, language: Language, file: str) -> str | None:
-    """Python's and Node's launchers watch the moved line themselves, and sign their report with the token."""
+def _doubt_of_oracle(trial: Trial, report: OracleReport, token: str, can_watch_the_line: bool) -> str | None:
+    """An oracle watches the moved line itself, and signs its report with the token."""
     assert trial.crash
     if report.is_tampered:
         return "it changes what it imported, or evaluates code"
     if trial.crash.kind in tuple(Injection):
         return None if report.token == token else "the launcher did not write that report"
     is_exception = trial.crash.kind in tuple(Fault) and trial.crash.kind != Fault.DECLARED
-    if not is_exception or language_of_file(file) is not language:
-        return None
     printed = re.split(r"[:\s]", trial.detail or "")[0]
-    return (
-        None if report.token == token and printed in report.raised else f"the line that it blames raised no {printed}"
-    )
+    if is_exception and can_watch_the_line and not (report.token == token and printed in report.raised):
+        return f"the line that it blames raised no {printed}"
+    return None
+
+
+@contextmanager
+def _with_line_moved(executor: Executor, file: str, line: int, by: int) -> Iterator[StagedTree]:
+    """Yield a private copy of the staged tree that has `by` empty lines above that line."""
+    stage = executor.stage
+    copy = StagedTree(stage.folder / "moved" / os.urandom(8).hex())
+    edited = (stage.tree / file).resolve()
+
+    def duplicate(source: str, destination: str) -> None:
+        if source == str(edited):
+            Path(destination).write_bytes(_moved(edited.read_bytes(), line, by))
+            return
+        try:
+            os.link(source, destination)
+        except OSError:  # Not every file system has hard links.
+            shutil.copy2(source, destination)
+
+    try:
+        for name, folder in stage.inputs.items():
+            shutil.copytree(folder.resolve(), copy.inputs[name], symlinks=True, copy_function=duplicate)
+        yield _rebuilt(executor, copy) if file.endswith(executor.language.scripts.compiled_ahead) else copy
+    finally:
+        remove(copy.folder)
+
+
+def _rebuilt(executor: Executor, copy: StagedTree) -> StagedTree:
+    """The user's own build command is left out, since it might undo the edit."""
+    built, inputs = StagedTree(copy.folder / "again"), {"source": copy.tree, "earlier": copy.inputs["built"]}
+    job = executor.language.job(f"{_COPY}\n{executor.language.own_scripts().build}", inputs, {}, BUILD_LIMITS)
+    with executor.sandbox.run(job) as result:
+        if not (result.ok and all(result.keep(name, folder) for name, folder in built.inputs.items())):
+            raise BuildFailed(result.complaint)
+    return built
+
+
+def _moved(source: bytes, line: int, by: int) -> bytes:
+    mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
+    lines = source.removeprefix(mark).splitlines(keepends=True)
+    above = min(line - 1, len(lines))
+    while above and lines[above - 1].rstrip(b"\r\n").endswith(b"\\"):
+        above -= 1  # An empty line would cut a continued one short.
+    ending = b"\r" if above and lines[above - 1].endswith(b"\r") else b"\n"
+    return b"".join([mark, *lines[:above], ending * by, *lines[above:]])

@@ -1,4 +1,4 @@
-"""A scout runs many testcases in one process of Python or Node, and tells which lines they came to."""
+"""Runs many testcases in one process of Python or Node, to find those that reach a sink and the lines that ran."""
 
 import json
 import re
@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ousast.runners import oracles
+from ousast.runners.oracles.launcher import Launcher
 from ousast.runners.oracles.reports import LinesRun, read_lines
-from ousast.runners.testcases.lines import LineLog, united
-from ousast.runners.testcases.setup import RunnerSetup
-from ousast.runners.testcases.staging import StagedTree
+from ousast.runners.testcases.execution import Executor
+from ousast.runners.testcases.staging import united
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import clip
@@ -52,7 +51,7 @@ class RaisedError(NamedTuple):
 
 
 class MarkerResult(NamedTuple):
-    """What came of one objective."""
+    """What came of trying the markers on one entry point."""
 
     problem: RaisedError | None = None
     """Why its module does not load."""
@@ -70,7 +69,7 @@ class MarkerResult(NamedTuple):
     sinks: LinesRun = _NO_LINES
     """Lines that are certain to have run during the tries. Each lead's is among them if it did."""
     is_fatal: bool = False
-    """It ended the scout, which told nothing of it."""
+    """Whether it ended the process before anything was logged."""
 
     def has_run(self, file: str, line: int) -> bool:
         return line in self.sinks.get(file, ())
@@ -97,33 +96,35 @@ class MarkerResult(NamedTuple):
 
 
 class MarkerSearch(NamedTuple):
-    setup: RunnerSetup
-    stage: StagedTree
+    executor: Executor
     sandbox: Sandbox
-    hide_secrets: Callable[[str], str]
+    """It may be on a cluster. What a search finds is only a hint until it is confirmed on this machine."""
 
     @property
-    def launcher(self) -> oracles.Launcher:
-        return oracles.scout(self.setup.oracles, self.setup.scripts.run, "tree", "objectives.json", "log")
+    def launcher(self) -> Launcher:
+        language = self.executor.language
+        assert language.oracle
+        return language.oracle.launcher(language.scripts.run, "search", "tree", "entry-points.json", "log")
 
-    def send(self, objectives: Sequence[Mapping[str, object]]) -> dict[str, MarkerResult]:
-        """One job, for as many objectives as it lives to tell of. The answers are by each one's `id`."""
-        command, files = self.launcher
-        files |= {"objectives.json": json.dumps(objectives).encode()}
-        script = self.setup.scripts.wrapper + shlex.join(command)
-        with self.sandbox.run(self.setup.job(script, self.stage.inputs, files, Limits(_SECONDS_A_JOB))) as result:
-            answers = dict(_logged(result.read("log") or b"", self.hide_secrets))
-        self.note_lines(answers)
+    def send(self, entry_points: Sequence[Mapping[str, object]]) -> dict[str, MarkerResult]:
+        """Run one job, and return a result for each entry point that it got through, by that one's `id`."""
+        language, (command, files) = self.executor.language, self.launcher
+        files |= {"entry-points.json": json.dumps(entry_points).encode()}
+        script = language.scripts.wrapper + shlex.join(command)
+        job = language.job(script, self.executor.stage.inputs, files, Limits(_SECONDS_A_JOB))
+        with self.sandbox.run(job._replace(is_portable=True)) as result:
+            answers = dict(_logged(result.read("log") or b"", self.executor.hide_secrets))
+        self.log_lines(answers)
         return answers
 
     def measure(self, testcases: Sequence[bytes]) -> None:
-        """Runs them once more, only to note their lines. Tracing would change the run that they are judged by."""
+        """Run testcases once more, only to log their lines. Tracing would change the run that they are judged by."""
         sources = (testcase.decode(errors="replace") for testcase in testcases)
         if testcases:
             self.send([{"id": number, "testcases": [source], "sinks": []} for number, source in enumerate(sources)])
 
-    def note_lines(self, answers: Mapping[str, MarkerResult]) -> None:
-        LineLog(self.stage).add(united(lines for one in answers.values() for lines in (one.loading, one.ran)))
+    def log_lines(self, answers: Mapping[str, MarkerResult]) -> None:
+        self.executor.stage.log_lines(united(lines for one in answers.values() for lines in (one.loading, one.ran)))
 
 
 def _logged(log: bytes, hide_secrets: Callable[[str], str]) -> Iterator[tuple[str, MarkerResult]]:

@@ -5,21 +5,20 @@ import re
 from functools import cache, cached_property
 from pathlib import Path
 
-from ousast.runners.native.build.manifest import DRIVERS, TREE
-from ousast.runners.native.symbols import Frame
+from ousast.runners.crash import DRIVERS, TREE, Frame
+from ousast.runners.testcases.language import Language
 from ousast.source import access, tree
 
-_DEPENDENCY = r"(^|/)(node_modules|(site|dist)-packages|vendor|registry/src|dependencies)/|@v\d"
-_RUNTIME = (
-    r"^(<|node:|ousast_launcher/|/rustc/|/usr/src/rustc)|/lib/python3|/library/(core|std|alloc)/|^/.*/src/.*\.(go|s)$"
-)
+_DEPENDENCY = r"(^|/)(vendor|dependencies)/"
+_RUNTIME = r"^(<|ousast_launcher/)"
 _COMMENT = ("//", "/*", "*", "#", "@")
 
 
 class Places:
-    def __init__(self, root: Path, testcase: str) -> None:
+    def __init__(self, root: Path, language: Language) -> None:
         self._root = root
-        self._testcase = testcase
+        self._testcase = language.scripts.testcase
+        self._rules = language.rules
         self.lines = cache(lambda file: access.own_lines(root, file))
 
     def own(self, frame: Frame, job_folder: str) -> Frame | None:
@@ -30,14 +29,18 @@ class Places:
         is_in_tree = path.startswith(TREE) or (self._root / path.lstrip("/")).is_file()
         if Path(path).stem == Path(self._testcase).stem and not is_in_tree:
             return frame._replace(path=DRIVERS + self._testcase)
-        if path.endswith("_test.go"):
+        if re.search(self._rules.test_paths, path):
             return frame._replace(path=DRIVERS + path)
-        if re.search(_DEPENDENCY, path.removeprefix(TREE)):
+        if re.search(f"{_DEPENDENCY}|{self._rules.dependency_paths}", path.removeprefix(TREE)):
             return frame._replace(path=path.removeprefix(TREE))
-        file = self._java_files.get(path) if path.endswith(".java") else path.removeprefix(TREE)
+        file = self._by_path_ending.get(path) if re.search(self._rules.partial_paths, path) else path.removeprefix(TREE)
         if file and not file.startswith(("/", "<")) and 0 < frame.line <= len(self.lines(file)):
             return frame._replace(path=TREE + file)
-        return None if re.search(_RUNTIME, path) else frame._replace(path=path.removeprefix(TREE))
+        return (
+            None
+            if re.search(f"{_RUNTIME}|{self._rules.runtime_paths}", path)
+            else frame._replace(path=path.removeprefix(TREE))
+        )
 
     def statement(self, frame: Frame) -> str:
         return " ".join("".join(self.lines(frame.file)[frame.line - 1 : frame.line]).split())
@@ -66,7 +69,7 @@ class Places:
         return next((at for at in reversed(range(len(lines))) if pattern.search(lines[at][:300])), None)
 
     @cached_property
-    def _java_files(self) -> dict[str, str]:
-        """By each ending of its path, since a Java frame names only a package and a file."""
-        files = [path.split("/") for path, _ in tree.walk(self._root) if path.endswith(".java")]
+    def _by_path_ending(self) -> dict[str, str]:
+        """The files under each ending of their paths, since a Java frame names only a package and a file."""
+        files = [path.split("/") for path, _ in tree.walk(self._root) if re.search(self._rules.partial_paths, path)]
         return {"/".join(parts[start:]): "/".join(parts) for parts in files for start in range(len(parts))}

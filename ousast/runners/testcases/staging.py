@@ -1,30 +1,38 @@
-"""The copy of a tree that testcases see: built once for each content, and without secrets or ignored files."""
+"""Builds the copy of a tree that testcases see. It is built once for each content, and holds no secrets."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import BuildFailed
-from ousast.runners.native.build.cache import Say, prune
+from ousast.runners.build_folders import prune
+from ousast.runners.measured import Measured
+from ousast.runners.oracles.reports import LinesRun
+from ousast.runners.registry import is_left_out
 from ousast.runners.testcases import advice
-from ousast.runners.testcases.detection import is_left_out
-from ousast.runners.testcases.setup import RunnerSetup
+from ousast.runners.testcases.language import Language
 from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox, remove
-from ousast.source import tree
+from ousast.source import access, tree
+from ousast.source.facts import Function
 from ousast.source.ignoring import Ignored
 from ousast.source.redaction import redact
 from ousast.source.snapshot import copy_without_secrets, withdraw_code, withdraw_data
-from ousast.storage import digest, locked
-from ousast.workspace import Target
+from ousast.storage import digest, locked, write_atomically
+from ousast.text import Say
 
 BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=8192)
 
 
 class StagedTree(NamedTuple):
+    """A built copy of the tree, with a log of the lines that have run in it."""
+
     folder: Path
 
     @property
@@ -35,20 +43,56 @@ class StagedTree(NamedTuple):
     def inputs(self) -> dict[str, Path]:
         return {"tree": self.tree, "built": self.folder / "built"}
 
+    def log_lines(self, reached: LinesRun, code: LinesRun | None = None) -> None:
+        """`code` has the lines that can run, if the language's own tool says which those are."""
+        if reached or code:
+            text = json.dumps([reached, code or {}], sort_keys=True)
+            write_atomically(self.folder / "lines" / f"{digest(text)}.json", text)
+
+    def lines_run(self, language: Language, functions: Callable[[], Iterable[Function]]) -> Measured:
+        """Only the lines inside functions count, and a file of which nothing was logged is left out."""
+        entries = [json.loads(path.read_text()) for path in self.folder.glob("lines/*.json")]
+        reached, code = (united(entry[part] for entry in entries) for part in (0, 1))
+
+        @cache
+        def in_functions() -> LinesRun:
+            return united({one.file: range(one.first_line, one.last_line + 1)} for one in functions())
+
+        def runnable(file: str) -> set[int]:
+            return set(code[file] if file in code else in_functions().get(file, ()))
+
+        files = {
+            file: language.lines_of(
+                access.own_lines(self.tree, file), set(reached.get(file, ())), partial(runnable, file)
+            )
+            for file in {*reached, *code}
+        }
+        return {file: lines for file, lines in files.items() if lines.code}
+
+
+def united(parts: Iterable[LinesRun]) -> LinesRun:
+    files: dict[str, set[int]] = defaultdict(set)
+    for part in parts:
+        for file, lines in part.items():
+            files[file].update(lines)
+    return {file: sorted(lines) for file, lines in files.items()}
+
 
 @contextmanager
-def staged(target: Target, setup: RunnerSetup, sandbox: Sandbox, say: Say) -> Iterator[StagedTree]:
-    """The target as it is now. It is kept for as long as the block runs."""
-    home = target.folder / "runners" / setup.language
-    stamps = (str(os.stat(path).st_mtime_ns) for paths in setup.toolchain for path in paths if os.path.exists(path))
+def staged(language: Language, sandbox: Sandbox, say: Say) -> Iterator[StagedTree]:
+    """Yield the build of the target as it is now. It is kept for as long as the block runs."""
+    target, toolchain = language.target, language.toolchain
+    home = target.folder / "runners" / language.name
+    stamps = (str(os.stat(path).st_mtime_ns) for paths in toolchain for path in paths if os.path.exists(path))
     content = tree.content_key(target.source, home / "hashes.json", is_left_out)
-    stage = StagedTree(home / digest(content, Ignored(target.source).key(), repr(setup), *stamps)[:16])
+    key = digest(content, Ignored(target.source).key(), repr((language.scripts, toolchain)), *stamps)
+    stage = StagedTree(home / key[:16])
     with locked(stage.folder.with_suffix(".in-use"), shared=True):
         if not stage.tree.exists():
             with locked(home / "building.lock"):
                 if not stage.tree.exists():
-                    say(f"Preparing {target.name} for the {setup.language} runner")
-                    _build(target, setup, sandbox, stage)
+                    say(f"Preparing {target.name} for the {language.name} runner")
+                    _build(language, sandbox, stage)
                     prune(home)
         yield stage
 
@@ -57,19 +101,19 @@ def copy_tree(source: Path, destination: Path) -> None:
     copy_without_secrets(source, destination, is_left_out)
 
 
-def _build(target: Target, setup: RunnerSetup, sandbox: Sandbox, stage: StagedTree) -> None:
+def _build(language: Language, sandbox: Sandbox, stage: StagedTree) -> None:
     remove(stage.folder)
-    copy_tree(target.source, copy := stage.folder / "source")
-    withdraw_code(copy)  # Before the build, which would compile the secrets into what it leaves.
-    script = f"mkdir built && cp -R source/. tree && chmod -R u+w tree || exit\n{setup.scripts.build}"
+    copy_tree(language.target.source, copy := stage.folder / "source")
+    withdraw_code(copy)  # This comes before the build, which would compile the secrets into what it leaves.
+    script = f"mkdir built && cp -R source/. tree && chmod -R u+w tree || exit\n{language.scripts.build}"
     earlier = next(stage.folder.parent.glob("*/built"), None)
     inputs = {"source": copy} | ({"earlier": earlier} if earlier else {})
-    with sandbox.run(setup.job(script, inputs, {}, BUILD_LIMITS)) as result:
+    with sandbox.run(language.job(script, inputs, {}, BUILD_LIMITS)) as result:
         remove(copy)
         if not (result.ok and result.keep("built", stage.folder / "built") and result.keep("tree", copy)):
-            complaint = f"The {setup.language} build failed:\n{redact(result.complaint)}"
-            if re.search(advice.LACKS_A_DEPENDENCY, result.output):
-                complaint += f"\nA dependency seems to be missing. {advice.for_a_dependency(target.settings_file)}"
+            complaint = f"The {language.name} build failed:\n{redact(result.complaint)}"
+            if re.search(language.rules.missing_at_build, result.output):
+                complaint += f"\nA dependency seems to be missing. {advice.for_a_dependency(language.settings.file)}"
             raise BuildFailed(complaint)
     withdraw_data(copy)
-    copy.rename(stage.tree)  # Last, since it is the sign that the build is done.
+    copy.rename(stage.tree)  # This comes last, since it is the sign that the build is done.

@@ -1,6 +1,6 @@
 import pytest
 
-from ousast.runners.minimiser import minimise
+from ousast.findings.minimise import minimise
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import pytest
 
 from ousast.agents.probing import SessionContext, probe
-from ousast.cards.driver_admission import DriverAdmission
-from ousast.findings.confirm import Finder
+from ousast.findings.filing import Finder
 from ousast.findings.probes import open_probes
 from ousast.models.ledger import LaunchRecord
 from ousast.sandbox.local import Sandbox
@@ -61,7 +60,7 @@ def test_a_function_that_ran_256_times_was_reached(user):
 def test_behind_a_gate_a_miss_is_free_and_a_crash_still_shows(user, kind, allowance, miss):
     target, record = find_target(None, user.workspace), LaunchRecord(harness="shell")
     with user.settings(f'kind = "{kind}"'), open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
-        context = SessionContext(DriverAdmission(probes), Finder("agent"), None)
+        context = SessionContext(probes, Finder("agent"), None)
         context.begin(record)
 
         def cost(text, want, says):

@@ -4,9 +4,9 @@ import venv
 
 import pytest
 
-from ousast.runners.testcases import declared
-from ousast.runners.testcases.rules import RULES
-from ousast.settings.target import Language
+from ousast.runners.go.language import Go
+from ousast.runners.node.language import dependencies
+from ousast.runners.python.dependencies import requirements
 
 SHOP = '''\
 import json
@@ -73,8 +73,8 @@ def test_a_bundle_shows_no_secret_to_its_testcase(user):
 
 
 def test_a_bounds_hint_in_go_is_deliberate():
-    assert re.search(RULES[Language.GO].deliberate, "_ = b[7] // early check")
-    assert not re.search(RULES[Language.GO].deliberate, "first, _ = b[7], b[0]")
+    assert re.search(Go.rules.deliberate, "_ = b[7] // early check")
+    assert not re.search(Go.rules.deliberate, "first, _ = b[7], b[0]")
 
 
 def test_python_imports_from_the_named_virtual_environment(user):
@@ -189,8 +189,8 @@ def test_install_takes_only_names_and_versions_from_the_tree(user):
     }
     lines = [*places, "b[c]>=1.0; python_version < '4'  # why"]
     tree = user.tree({"requirements.txt": "\n".join(lines), "package.json": json.dumps({"dependencies": modules})})
-    assert declared.python_requirements(tree) == (["b[c]>=1.0; python_version < '4'"], places)
-    assert declared.node_dependencies(tree)[0] == {"a": "^1.2"}
+    assert requirements(tree) == (["b[c]>=1.0; python_version < '4'"], places)
+    assert dependencies(tree)[0] == {"a": "^1.2"}
     user.tree({"requirements.txt": "\n".join(places), "a.py": ""})
     said = user.run("ousast", "install", "--target", tree).stdout
     assert ("nothing to fetch" in said, said.count("passed over")) == (True, len(places))

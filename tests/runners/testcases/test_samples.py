@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from benchmarks.scripted_provider import Call, ScriptedProvider
-from ousast.runners.testcases.lines import LineLog
+from ousast.runners.go.language import Go
 from ousast.runners.testcases.staging import StagedTree
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
@@ -69,7 +69,7 @@ def test_go_is_fuzzed_for_free_and_a_probe_shows_its_race(user):
     assert all(part in note for part in ("The package tally", "undefined: helper", "`exclude`"))
     assert statuses(user)["fuzz"] == "failed"
     (stage,) = user.workspace.glob("output/*/runners/go/*/lines")
-    code, reached = LineLog(StagedTree(stage.parent)).measured(list)["frame/frame.go"]
+    code, reached = StagedTree(stage.parent).lines_run(Go(None, None), list)["frame/frame.go"]
     assert {13, 14, 18} <= reached
     assert {39, 40} <= code - reached
 

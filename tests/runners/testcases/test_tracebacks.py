@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from ousast.runners.testcases.tracebacks import mentioned_places, read_failure, sanitizer_stack
-from ousast.settings.target import Language
+from ousast.runners.testcases.language import language_class
+from ousast.runners.testcases.tracebacks import mentioned_places, readable, sanitizer_stack
 
 
 def python(stack):
@@ -48,6 +48,10 @@ PRINTERS = {
 }
 
 
+def read_failure(language, output):
+    return language_class(language).read_traceback(readable(output))
+
+
 def made_up(chance, language):
     def word():
         return "".join(chance.choices("abcxyz_", k=chance.randint(1, 9)))
@@ -64,9 +68,9 @@ def test_a_stack_is_read_back_by_its_own_reader_and_under_a_custom_command(langu
     chance = random.Random(language)
     for _ in range(60):
         stack = made_up(chance, language)
-        for reader in (Language(language), Language.CUSTOM):
+        for reader in (language, "custom"):
             failure = read_failure(reader, "starting up\n" + PRINTERS[language][0](stack))
-            assert (failure.language, failure.message[-4:]) == (language, "boom")
+            assert (failure.rules, failure.message[-4:]) == (language_class(language).rules, "boom")
             assert [frame[:3] for frame in failure.stack] == stack
 
 
@@ -80,7 +84,7 @@ def test_damaged_output_raises_nothing(language):
             text[at : at + chance.randint(0, 30)] = chance.choice(
                 ["", "\n", "(", "9" * 5000, ":", "WARNING: DATA RACE"]
             )
-        read_failure(Language.CUSTOM, "".join(text))
+        read_failure("custom", "".join(text))
         mentioned_places("".join(text))
         sanitizer_stack("".join(text))
 
@@ -92,6 +96,6 @@ def test_a_race_has_two_accesses_and_the_places_where_their_goroutines_began():
         "Goroutine 8 (running) created at:",
     ]
     report = "\n".join(f"{head}\n  a/b.(*T).F{at}()\n      /t.go:{at + 1} +0x1\n" for at, head in enumerate(parts))
-    failure = read_failure(Language.GO, f"==================\nWARNING: DATA RACE\n{report}==================\n")
+    failure = read_failure("go", f"==================\nWARNING: DATA RACE\n{report}==================\n")
     stacks = (failure.stack, failure.rival, failure.spawners)
     assert [[frame.function for frame in stack] for stack in stacks] == [["T.F0"], ["T.F1"], ["T.F2"]]

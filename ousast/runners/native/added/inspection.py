@@ -5,9 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ousast.errors import UsageError
+from ousast.runners.crash import DRIVERS
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.build.compiler import language_driver
-from ousast.runners.native.build.manifest import DRIVERS, CompileUnit
+from ousast.runners.native.build.manifest import CompileUnit
 from ousast.runners.native.drivers.api import ApiFunction
 from ousast.runners.native.drivers.preprocessed import stretches
 from ousast.runners.native.symbols import plain_name

@@ -7,11 +7,12 @@ from itertools import islice
 
 from ousast.runners.native.build.compiler import Compiler
 from ousast.runners.native.build.loose import HeaderLayout
-from ousast.runners.native.build.manifest import CompileUnit, Variant
+from ousast.runners.native.build.manifest import Build, CompileUnit, Variant
 from ousast.runners.native.drivers.api import ApiFunction
 from ousast.runners.native.drivers.documentation import caveat
 from ousast.runners.native.drivers.generator import Generator
-from ousast.runners.native.runner import NativeRunner
+from ousast.sandbox.local import Sandbox
+from ousast.settings.target import TargetSettings
 from ousast.source import facts, reading
 from ousast.source.caps import clip
 from ousast.source.ignoring import Ignored
@@ -26,14 +27,13 @@ _LINES_AFTER_CALL = 8
 
 
 class Interface:
-    def __init__(self, target: Target, runner: NativeRunner) -> None:
-        build = runner.build
+    def __init__(self, target: Target, build: Build, settings: TargetSettings, sandbox: Sandbox) -> None:
         self._target = target
         self.index = NativeIndex(target)
-        self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, runner.sandbox)
+        self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, sandbox)
         library = self.compiler.symbols(build.manifest.library)
         layout = HeaderLayout(build.tree, self.index)
-        headers, apis = Generator(self.compiler, layout, library, self.index, runner.settings).public_apis()
+        headers, apis = Generator(self.compiler, layout, library, self.index, settings).public_apis()
         self.headers = {one.header.path: one.header.unit for one in headers}
         self.visible = set(self.headers).union(*(one.includes for one in headers))
         """The public headers, and those that they bring with them."""

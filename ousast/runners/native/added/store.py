@@ -1,14 +1,17 @@
 """Added drivers are kept as source in the target's folder, and vetted once for each build."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.errors import UsageError
-from ousast.runners.native.build.manifest import DRIVERS, Harness, Manifest
-from ousast.runners.native.runner import NativeRunner
+from ousast.runners.crash import DRIVERS
+from ousast.runners.native.build.manifest import Build, Manifest, NativeHarness
 from ousast.storage import digest, locked, write_atomically
 from ousast.workspace import Target
+
+if TYPE_CHECKING:
+    from ousast.runners.native.added.interface import Interface
 
 
 def name_of(source: bytes) -> str:
@@ -18,42 +21,42 @@ def name_of(source: bytes) -> str:
 
 class DriverStore(NamedTuple):
     target: Target
-    runner: NativeRunner
+    build: Build
 
     @property
     def lock(self) -> Path:
-        return self.runner.build.folder / "vetting.lock"
+        return self.build.folder / "vetting.lock"
 
-    def keep(self, harness: Harness, source: bytes) -> None:
+    def keep(self, harness: NativeHarness, source: bytes) -> None:
         self._record(harness.name, (harness,), ())
         write_atomically(self.target.folder / harness.unit.file, source)
 
-    def restore(self) -> Iterator[Manifest]:
+    def restore(self, interface: Callable[[], "Interface"]) -> Iterator[Manifest]:
         """What each driver adds to the build: its harness, or a note on why it no longer fits."""
         sources = {name_of(source): source for source in map(Path.read_bytes, self._files())}
         if not all(self._record_path(name).exists() for name in sources):
             with locked(self.lock):
-                self._vet({name: source for name, source in sources.items() if not self._record_path(name).exists()})
+                self._vet(
+                    {name: source for name, source in sources.items() if not self._record_path(name).exists()},
+                    interface(),
+                )
         return (Manifest.loads(self._record_path(name).read_text()) for name in sources)
 
     def _files(self) -> list[Path]:
         return sorted(path for path in (self.target.folder / DRIVERS).iterdir() if path.suffix in (".c", ".cpp"))
 
-    def _vet(self, sources: dict[str, bytes]) -> None:
-        # Only the first command on a new build pays for these imports.
-        from ousast.runners.native.added.interface import Interface
-        from ousast.runners.native.added.vetting import vet
+    def _vet(self, sources: dict[str, bytes], interface: "Interface") -> None:
+        from ousast.runners.native.added.vetting import vet  # Only the first command on a new build pays for it.
 
-        interface = Interface(self.target, self.runner)
         for name, source in sources.items():
             try:
-                self._record(name, (vet(name, source, self.runner.build, interface),), ())
+                self._record(name, (vet(name, source, self.build, interface),), ())
             except UsageError as why:
                 self._record(name, (), (f"The harness {name} was dropped: {' '.join(str(why).split())}",))
 
-    def _record(self, name: str, harnesses: tuple[Harness, ...], notes: tuple[str, ...]) -> None:
-        addition = self.runner.build.manifest._replace(library=(), harnesses=harnesses, notes=notes)
+    def _record(self, name: str, harnesses: tuple[NativeHarness, ...], notes: tuple[str, ...]) -> None:
+        addition = self.build.manifest._replace(library=(), harnesses=harnesses, notes=notes)
         write_atomically(self._record_path(name), addition.dumps())
 
     def _record_path(self, name: str) -> Path:
-        return self.runner.build.folder / "added" / f"{name}.json"
+        return self.build.folder / "added" / f"{name}.json"

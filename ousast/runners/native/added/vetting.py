@@ -4,19 +4,21 @@ import os
 import re
 
 from ousast.errors import CannotRun, UsageError
+from ousast.runners.crash import DRIVERS
 from ousast.runners.native.added import inspection
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.build.linker import Linker
-from ousast.runners.native.build.manifest import DRIVERS, Build, CompileUnit, Harness, Origin, Variant
+from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
 from ousast.runners.native.drivers import naming
 from ousast.runners.native.drivers.documentation import caveat
 from ousast.runners.native.screening import screen
+from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.facts import DRIVER_ENTRY
 from ousast.storage import write_atomically
 
 
-def vet(name: str, source: bytes, build: Build, interface: Interface) -> Harness:
+def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeHarness:
     """Raises UsageError, in words for the driver's author."""
     if not interface.headers:
         raise UsageError("The tree has no public header that a driver could include.")
@@ -30,7 +32,7 @@ def vet(name: str, source: bytes, build: Build, interface: Interface) -> Harness
     inspection.check_symbols(unit, reading, interface)
     if not (called := reading.called(interface)):
         raise UsageError("It calls no public function of the library.")
-    harness = Harness(
+    harness = NativeHarness(
         name,
         max(called, key=lambda function: function.short_name in naming.PARSES).name,
         Origin.MODEL,

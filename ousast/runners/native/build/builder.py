@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import BuildFailed, CannotRun, UsageError
+from ousast.runners.crash import TREE
 from ousast.runners.native.build import privacy
 from ousast.runners.native.build.compiler import Compiler, Symbols
 from ousast.runners.native.build.library import BuildSearch, Compiled, compile_or_repair, link_flags, with_user_flags
@@ -16,18 +17,17 @@ from ousast.runners.native.build.linker import Linker
 from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.build.manifest import (
     NOT_BUILT,
-    TREE,
     Build,
     CompileUnit,
     Dropped,
-    Harness,
     Manifest,
-    Origin,
+    NativeHarness,
     Variant,
     gist,
 )
 from ousast.runners.native.drivers.generator import Generator
 from ousast.runners.native.screening import screen
+from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings, advice
@@ -136,17 +136,17 @@ class Builder:
 
     def _own_harnesses(
         self, symbols: dict[CompileUnit, Symbols], layout: HeaderLayout, changed: Collection[Function]
-    ) -> list[Harness]:
+    ) -> list[NativeHarness]:
         drivers, programs = [], []
         for unit, names in symbols.items():
             path = Path(unit.file)
             name = path.parent.name if path.stem == "main" and path.parent.name not in ("tree", "src") else path.stem
             if DRIVER_ENTRY in names.defined:
-                drivers.append(Harness(name, DRIVER_ENTRY, Origin.TREE, unit))
+                drivers.append(NativeHarness(name, DRIVER_ENTRY, Origin.TREE, unit))
             elif "main" in names.defined and not tree.is_vendored(unit.file):
                 takes_file = _uses_arguments(layout.text(unit.file.removeprefix(TREE)))
                 arguments = (name, "input") if takes_file else (name,)
-                program = Harness(name, "main", Origin.PROGRAM, unit, arguments)
+                program = NativeHarness(name, "main", Origin.PROGRAM, unit, arguments)
                 # In a small tree, the reading may well be done in another file.
                 if takes_file or names.needed & _READS_STDIN or len(symbols) < _SMALL_TREE_UNITS or self._settings.run:
                     programs.append(program)
@@ -160,11 +160,11 @@ class Builder:
             self._drop(program, f"only {_MOST_PROGRAMS} programs of a tree are fuzzed")
         return [*programs[:_MOST_PROGRAMS], *drivers]
 
-    def _drop(self, harness: Harness, why: str) -> None:
+    def _drop(self, harness: NativeHarness, why: str) -> None:
         self._notes.append(f"The harness {harness.name} was dropped: {why}")
         self._dropped.append(Dropped(harness, why))
 
-    def _chosen_program(self, programs: Sequence[Harness]) -> Harness:
+    def _chosen_program(self, programs: Sequence[NativeHarness]) -> NativeHarness:
         command, *words = self._settings.run
         name = os.path.basename(command)
         named = [program for program in programs if program.name == name]
@@ -179,10 +179,10 @@ class Builder:
         arguments = (name, *(word.replace("{}", "input") for word in words))
         return (named or programs)[0]._replace(arguments=arguments)
 
-    def _usable(self, manifest: Manifest, candidates: list[Harness]) -> list[Harness]:
+    def _usable(self, manifest: Manifest, candidates: list[NativeHarness]) -> list[NativeHarness]:
         linker = Linker(Build(self._folder, manifest), Variant.EXACT, self._sandbox)
         failures = linker.prepare(candidates)
-        groups: dict[str, list[Harness]] = {}
+        groups: dict[str, list[NativeHarness]] = {}
         for harness in candidates:
             if harness not in failures:
                 groups.setdefault(harness.binary, []).append(harness)
@@ -209,8 +209,8 @@ def _uses_arguments(source: str) -> bool:
     return len(mentions) > 1
 
 
-def _with_unique_names(harnesses: Sequence[Harness]) -> list[Harness]:
-    named: dict[str, Harness] = {}
+def _with_unique_names(harnesses: Sequence[NativeHarness]) -> list[NativeHarness]:
+    named: dict[str, NativeHarness] = {}
     for harness in harnesses:
         name = re.sub(r"[^\w.-]", "_", harness.name, flags=re.ASCII).lstrip(".-") or "program"
         while name in named:

@@ -1,23 +1,24 @@
 """Builds are keyed by all that goes into them, and made on demand."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from ousast.runners.native.build.manifest import Build, Harness, Manifest, Variant
+from ousast.runners.build_folders import prune
+from ousast.runners.native.build.manifest import Build, Manifest, NativeHarness, Variant
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.toolchain import locate
 from ousast.settings.target import TargetSettings
 from ousast.source import tree
 from ousast.source.facts import Function
 from ousast.storage import digest, locked, write_atomically
+from ousast.text import Say
 from ousast.version import our_code
 from ousast.workspace import Target
 
-Say = Callable[[str], None]
-
-MADE_BY = ("runners/native", "runners/sanitizer_reports.py")
+_SHARED_MODULES = ("crash", "measured", "rate", "runner", "sanitizer_reports", "secret_values")
+MADE_BY = ("runners/native", *(f"runners/{name}.py" for name in _SHARED_MODULES))
 """The code of ousast that shapes a build and its verdicts. A change to it makes every cached build stale."""
 
 
@@ -47,7 +48,7 @@ def current_build(
         yield Build(folder, Manifest.loads(manifest.read_text()))
 
 
-def binary(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -> Path:
+def binary(build: Build, harness: NativeHarness, variant: Variant, sandbox: Sandbox) -> Path:
     path = build.binary_path(harness, variant)
     if not path.exists():
         from ousast.runners.native.build.linker import link_on_demand
@@ -66,24 +67,3 @@ def _key(target: Target, settings: TargetSettings) -> str:
         f"{compiler.st_size}:{compiler.st_mtime}",
         *our_code(*MADE_BY),
     )[:16]
-
-
-def unused(builds: Path) -> Iterator[Path]:
-    """Each stays unused until the next is asked for."""
-    for lock in sorted(builds.glob("*.in-use")):
-        with suppress(BlockingIOError), locked(lock, wait=False):
-            yield lock.with_suffix("")
-
-
-def discard(build: Path) -> None:
-    """It leaves its place first, so that a kill cannot leave half a build that looks whole."""
-    remove(ruin := build.with_suffix(".ruin"))
-    with suppress(FileNotFoundError):
-        build.rename(ruin)
-    remove(ruin)
-    build.with_suffix(".in-use").unlink(missing_ok=True)
-
-
-def prune(builds: Path) -> None:
-    for build in unused(builds):
-        discard(build)

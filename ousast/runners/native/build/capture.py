@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.runners.crash import TREE
 from ousast.runners.native.build.compiler import BUILD_LIMITS, language_driver
-from ousast.runners.native.build.manifest import TREE, CompileUnit
+from ousast.runners.native.build.manifest import CompileUnit
 from ousast.runners.native.build.systems import System
 from ousast.sandbox.job import Job, JobResult
 from ousast.sandbox.local import Sandbox

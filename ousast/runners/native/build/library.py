@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import BuildFailed, CannotRun
+from ousast.runners.crash import TREE
 from ousast.runners.native.build import loose
 from ousast.runners.native.build.capture import Capture, capture, joined
 from ousast.runners.native.build.compiler import Compiler
-from ousast.runners.native.build.manifest import TREE, CompileUnit, Variant
+from ousast.runners.native.build.manifest import CompileUnit, Variant
 from ousast.runners.native.build.systems import BUILD_FOLDER, System, systems
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel

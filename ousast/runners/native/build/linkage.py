@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ousast.runners.crash import TREE
 from ousast.runners.native.build.compiler import Compiler, Symbols
 from ousast.runners.native.build.loose import HeaderLayout
-from ousast.runners.native.build.manifest import TREE, CompileUnit
+from ousast.runners.native.build.manifest import CompileUnit
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.native import NativeIndex
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ousast.errors import CannotRun
 from ousast.runners.native.build.compiler import Compiler, language_driver, sanitizer_flags
-from ousast.runners.native.build.manifest import Build, CompileUnit, Harness, Origin, Variant
+from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
+from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.facts import DRIVER_ENTRY
@@ -19,7 +20,7 @@ SYSTEM_LIBRARIES = ("-lm", "-lpthread", "-ldl")
 _ACCESS_CHECKS = [f"__asan_report_{way}{width}" for way in ("load", "store") for width in (1, 2, 4, 8, 16, "_n")]
 
 
-def link_on_demand(build: Build, harness: Harness, variant: Variant, sandbox: Sandbox) -> None:
+def link_on_demand(build: Build, harness: NativeHarness, variant: Variant, sandbox: Sandbox) -> None:
     linker = Linker(build, variant, sandbox)
     companions = [other for other in build.manifest.harnesses if other.binary == harness.binary]
     if complaint := linker.link(companions or [harness]):
@@ -33,7 +34,7 @@ class Linker:
         self._sandbox = sandbox
         self._compiler = Compiler(build.folder, variant, build.manifest.sanitizers, sandbox)
 
-    def prepare(self, harnesses: Sequence[Harness]) -> dict[Harness, str]:
+    def prepare(self, harnesses: Sequence[NativeHarness]) -> dict[NativeHarness, str]:
         """Compile all that linking these needs. Returns the complaint for each that does not compile."""
         units = [as_compiled(harness) for harness in harnesses]
         library = self._build.manifest.library
@@ -43,7 +44,7 @@ class Linker:
         ours = complaints[len(library) + 1 :]
         return {harness: complaint for harness, complaint in zip(harnesses, ours, strict=True) if complaint}
 
-    def link(self, harnesses: Sequence[Harness]) -> str | None:
+    def link(self, harnesses: Sequence[NativeHarness]) -> str | None:
         """Make the binary that these harnesses share. Returns the complaint if that fails."""
         if failed := self.prepare(harnesses):
             return next(iter(failed.values()))
@@ -73,7 +74,7 @@ class Linker:
     def _main(self) -> CompileUnit:
         return CompileUnit("runtime/keep_going.c" if self._variant is Variant.FUZZING else "runtime/replay.c")
 
-    def _objects(self, harness: Harness) -> list[str]:
+    def _objects(self, harness: NativeHarness) -> list[str]:
         own = self._compiler.object_name(as_compiled(harness))
         if harness.origin is not Origin.PROGRAM:
             return [own]
@@ -95,18 +96,18 @@ class Linker:
                 raise CannotRun(f"{command[0]} failed:\n{result.complaint}")
 
 
-def as_compiled(harness: Harness) -> CompileUnit:
+def as_compiled(harness: NativeHarness) -> CompileUnit:
     """Drivers that share a binary each get their own name for the entry point."""
     if harness.origin is not Origin.RULE:
         return harness.unit
     return harness.unit._replace(flags=(*harness.unit.flags, f"-D{DRIVER_ENTRY}={_symbol(harness)}"))
 
 
-def _symbol(harness: Harness) -> str:
+def _symbol(harness: NativeHarness) -> str:
     return f"ousast_driver_{digest(harness.name)[:12]}" if harness.origin is Origin.RULE else f"__real_{DRIVER_ENTRY}"
 
 
-def _table(harnesses: Sequence[Harness]) -> bytes:
+def _table(harnesses: Sequence[NativeHarness]) -> bytes:
     declarations = "".join(f"int {_symbol(harness)}(const uint8_t *, size_t);\n" for harness in harnesses)
     rows = "".join(f"{{{json.dumps(harness.name)}, {_symbol(harness)}}}, " for harness in harnesses)
     return f'#include "harness.h"\n{declarations}const struct harness ousast_harnesses[] = {{{rows}{{0}}}};\n'.encode()

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ousast.runners.native.build.manifest import TREE, CompileUnit
+from ousast.runners.crash import TREE
+from ousast.runners.native.build.manifest import CompileUnit
 from ousast.source import tree
 from ousast.source.native import NativeIndex
 

@@ -11,10 +11,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ousast.runners.crash import TREE
+from ousast.runners.runner import Delivery, Harness, Origin
 from ousast.source.tree import CPP_SOURCES
 
-TREE = "tree/"
-DRIVERS = "drivers/"
 NOT_BUILT = " did not build: "
 """In a note, between a source or a build system and its error."""
 
@@ -30,15 +30,7 @@ class CompileUnit(NamedTuple):
         return "-xc++" in self.flags or (self.file.endswith(CPP_SOURCES) and "-xc" not in self.flags)
 
 
-class Origin(StrEnum):
-    PROGRAM = "program"
-    TREE = "tree"
-    RULE = "rule"
-    MODEL = "model"
-    RUNNER = "runner"
-
-
-class Harness(NamedTuple):
+class NativeHarness(NamedTuple):
     name: str
     entry: str
     origin: Origin
@@ -51,15 +43,29 @@ class Harness(NamedTuple):
     """The functions with which a driver releases the library's objects."""
 
     @property
+    def delivery(self) -> Delivery:
+        return Delivery.FILE if self.origin is Origin.PROGRAM else Delivery.CALL
+
+    @property
+    def file(self) -> str:
+        return self.unit.file
+
+    @property
     def binary(self) -> str:
         """Rule-made drivers share one binary: it is linked once, and their edges can be compared."""
         return "drivers" if self.origin is Origin.RULE else f"{self.origin}-{self.name}"
 
 
+def native(harness: Harness) -> NativeHarness:
+    """Narrow the type of a harness that is known to be one of C or C++."""
+    assert isinstance(harness, NativeHarness)
+    return harness
+
+
 class Dropped(NamedTuple):
     """A harness that the build has no use for."""
 
-    harness: Harness
+    harness: NativeHarness
     why: str
 
 
@@ -79,7 +85,7 @@ class Manifest(NamedTuple):
     library: tuple[CompileUnit, ...]
     link_flags: tuple[str, ...]
     sanitizers: tuple[str, ...]
-    harnesses: tuple[Harness, ...]
+    harnesses: tuple[NativeHarness, ...]
     notes: tuple[str, ...]
     """What was left out, and why."""
     failures: Mapping[str, str] = {}
@@ -102,9 +108,9 @@ class Manifest(NamedTuple):
         def unit(row: Any) -> CompileUnit:
             return CompileUnit(row[0], tuple(row[1]))
 
-        def harness(name: str, entry: str, origin: str, row: Any, *rest: Any) -> Harness:
+        def harness(name: str, entry: str, origin: str, row: Any, *rest: Any) -> NativeHarness:
             arguments, caveat, destructors = rest
-            return Harness(name, entry, Origin(origin), unit(row), tuple(arguments), caveat, tuple(destructors))
+            return NativeHarness(name, entry, Origin(origin), unit(row), tuple(arguments), caveat, tuple(destructors))
 
         stored = cls(**json.loads(text))
         return stored._replace(
@@ -126,7 +132,7 @@ class Build(NamedTuple):
     def tree(self) -> Path:
         return self.folder / TREE
 
-    def binary_path(self, harness: Harness, variant: Variant) -> Path:
+    def binary_path(self, harness: NativeHarness, variant: Variant) -> Path:
         return self.folder / variant / "binaries" / harness.binary
 
 

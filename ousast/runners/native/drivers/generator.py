@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from ousast.runners.crash import DRIVERS, TREE
 from ousast.runners.native.build.compiler import Compiler, Symbols
 from ousast.runners.native.build.library import with_user_flags
 from ousast.runners.native.build.linker import as_compiled
 from ousast.runners.native.build.loose import HeaderLayout
-from ousast.runners.native.build.manifest import DRIVERS, TREE, CompileUnit, Harness, Origin
+from ousast.runners.native.build.manifest import CompileUnit, NativeHarness
 from ousast.runners.native.drivers import headers
 from ousast.runners.native.drivers.api import LibraryApi
 from ousast.runners.native.drivers.catalog import ApiCatalog
@@ -19,6 +20,7 @@ from ousast.runners.native.drivers.preprocessed import Preprocessed, preprocess
 from ousast.runners.native.drivers.script import without_optional_parts
 from ousast.runners.native.drivers.selection import best_plans, plans_for_change
 from ousast.runners.native.drivers.usage import ApiUsage
+from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings
 from ousast.source import tree
@@ -56,7 +58,7 @@ class Generator:
         readable = self._public_headers(found, declared)
         return readable, [self._api(readable, cpp, declared) for cpp in (False, True)]
 
-    def write_drivers(self, changed: Collection[Function]) -> list[Harness]:
+    def write_drivers(self, changed: Collection[Function]) -> list[NativeHarness]:
         readable, apis = self.public_apis()
         catalogs = [ApiCatalog(api, self._usage) for api in apis]
         candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
@@ -95,10 +97,10 @@ class Generator:
         api.functions = list(map(self._usage.completed, headers.existing(public, self._library)))
         return api
 
-    def _write(self, name: str, plan: DriverPlan, like: CompileUnit) -> Harness:
+    def _write(self, name: str, plan: DriverPlan, like: CompileUnit) -> NativeHarness:
         unit = like._replace(file=DRIVERS + name + os.path.splitext(like.file)[1])
         destructors = tuple(dict.fromkeys(plan.script.destructors))
-        harness = Harness(name, plan.entry.name, Origin.RULE, unit, (), caveat(plan.entry), destructors)
+        harness = NativeHarness(name, plan.entry.name, Origin.RULE, unit, (), caveat(plan.entry), destructors)
         source = plan.script.render()
         for _ in range(_MENDING_ROUNDS):
             (self._compiler.folder / unit.file).write_bytes(os.fsencode(source))

@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ousast.runners.crash import DRIVERS
 from ousast.runners.native.build.compiler import Symbols
 from ousast.runners.native.build.loose import HeaderLayout, is_for_other_platform
-from ousast.runners.native.build.manifest import DRIVERS, CompileUnit
+from ousast.runners.native.build.manifest import CompileUnit
 from ousast.runners.native.build.systems import BUILD_FOLDER
 from ousast.runners.native.drivers.api import ApiFunction
 from ousast.runners.native.drivers.usage import ApiUsage

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from ousast.runners.crash import TREE
 from ousast.runners.native.build.compiler import Compiler, language_driver
-from ousast.runners.native.build.manifest import TREE
 from ousast.runners.native.drivers.api import ApiFunction, LibraryApi
 from ousast.runners.native.drivers.declarations import Place, read_declarations
 from ousast.runners.native.drivers.headers import Header

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ousast.runners.native.build.manifest import TREE
+from ousast.runners.crash import TREE
 from ousast.runners.native.drivers.api import ApiFunction, Type
 
 _OPTIONAL = "/* optional */"

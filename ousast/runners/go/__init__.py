@@ -1,0 +1,1 @@
+"""The runner for Go: its language, and its own fuzzer."""

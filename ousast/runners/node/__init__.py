@@ -1,0 +1,1 @@
+"""The runner for Node: its language, and its oracle."""

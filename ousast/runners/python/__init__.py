@@ -1,0 +1,1 @@
+"""The runner for Python: its language, its oracle, and Atheris as its fuzzer."""

@@ -1,0 +1,110 @@
+"""Turns a failure into a crash: what kind, whose statement, and whether it is worth filing."""
+
+import re
+from collections.abc import Sequence
+
+from ousast.runners.crash import Crash, Frame, blame_signature, is_suppressed, low_value, recursing, signature_of
+from ousast.runners.oracles.markers import MARKER
+from ousast.runners.runner import Delivery
+from ousast.runners.sanitizer_reports import SanitizerReport
+from ousast.runners.testcases.language import Language
+from ousast.runners.testcases.places import Places
+from ousast.runners.testcases.tracebacks import RACE, Traceback
+from ousast.storage import digest
+from ousast.weaknesses import Fault, RejectReason
+
+_PROMISES_SAFETY = r"\bsync\.(RW)?Mutex\b|\batomic\.|(?i:(?<!not )safe for concurrent|(?<!not )(thread|goroutine)-safe)"
+
+
+class FailureClassifier:
+    def __init__(self, language: Language, places: Places) -> None:
+        self._language = language
+        self._places = places
+
+    def failure(self, failure: Traceback, testcase: str, *, is_declared: bool) -> Crash:
+        """Its frames are placed already. It `is_declared` if the user's own pattern calls it a crash."""
+        rules, message = failure.rules, failure.message
+        fault = next((fault for pattern, fault in rules.faults.items() if re.search(pattern, message)), None)
+        name = failure.name
+        frames = [frame for frame in failure.stack if frame.in_target]
+        if limit := next((reason for pattern, reason in rules.limits.items() if re.search(pattern, message)), None):
+            return self.crash(name, frames, limit, recursing(frames))
+        if message == RACE:
+            return self._race(failure)
+        reason = _foreign(failure.stack) or self._intended(failure, frames, name)
+        if not (reason or is_declared):
+            reason = self._provoked(failure, frames, fault, testcase) or (None if fault else RejectReason.EXCEPTION)
+        # A testcase that carries the marker asks about a sink, and its text is nonsense to any parser on the way.
+        if not (reason or is_declared) and MARKER in testcase:
+            reason = RejectReason.EXCEPTION
+        return self.crash(fault or (name if reason else Fault.DECLARED), frames, reason)
+
+    def memory_error(self, report: SanitizerReport, frames: Sequence[Frame]) -> Crash:
+        """In a C extension, or under a command that was built with a sanitizer."""
+        reason = low_value(report)
+        if not (frames or self._language.delivery is not Delivery.SCRIPT):
+            reason = RejectReason.TESTCASE
+        return self.crash(report.kind, frames, reason)._replace(access=report.access)
+
+    def declared(self, pattern: str, frames: Sequence[Frame]) -> Crash:
+        """Without a place, the pattern is all that tells two such crashes apart."""
+        crash = self.crash(Fault.DECLARED, frames, None)
+        return crash._replace(signature=digest(crash.signature, pattern)[:12])
+
+    def crash(
+        self, kind: str, frames: Sequence[Frame], reason: RejectReason | None, site: Frame | None = None
+    ) -> Crash:
+        """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
+        site = site or next(iter(frames), None)
+        signature = signature_of(kind, site, self._places.statement(site) if site else self._language.name)
+        if is_suppressed(site, self._language.settings.suppress):
+            reason = RejectReason.SUPPRESSED
+        if reason is RejectReason.TESTCASE:
+            signature = blame_signature(self._language.name, reason)
+        elif reason:
+            signature = digest(signature, reason)[:12]
+        return Crash(kind, None, tuple(frames), site, signature, reason, "")
+
+    def _intended(self, failure: Traceback, frames: Sequence[Frame], name: str) -> RejectReason | None:
+        rules = failure.rules
+        documented = rules.documented.replace("{name}", re.escape(name))
+        if re.search(rules.deliberate, self._places.statement(frames[0])):
+            return RejectReason.DELIBERATE
+        is_contract = re.search(documented, self._places.documentation(frames[-1]))
+        return RejectReason.DELIBERATE if is_contract or re.match(r"(\w+\.)?Must[A-Z]", frames[-1].function) else None
+
+    def _provoked(
+        self, failure: Traceback, frames: Sequence[Frame], fault: Fault | None, testcase: str
+    ) -> RejectReason | None:
+        """Whether the testcase broke the rules that any caller must keep. The input of a custom command cannot."""
+        rules, entry = failure.rules, frames[-1]
+        if self._language.delivery is not Delivery.SCRIPT:
+            return None
+        # Node gives a timer's callback the name of its own private slot.
+        is_private = re.match(r"_(?!_|onTimeout$|onImmediate$)", entry.function.rpartition(".")[2])
+        indexes = re.findall(r"\[(\w+)\]", self._places.statement(frames[0])) if len(frames) == 1 else []
+        parameters = re.findall(r"\w+", self._places.head(entry).partition("(")[2])
+        is_at_fault = (
+            is_private
+            or re.search(rules.wrong_type, failure.message)
+            or (fault is Fault.NULL and re.search(rules.null, testcase))
+            or (fault is Fault.INDEX and any(index in parameters for index in indexes if not index.isdigit()))
+        )
+        return RejectReason.TESTCASE if is_at_fault else None
+
+    def _race(self, failure: Traceback) -> Crash:
+        """Anything races if it is shared carelessly, so the target must have started a goroutine or promised safety."""
+        stacks = [[frame for frame in stack if frame.in_target] for stack in (failure.stack, failure.rival)]
+        # Either access may be the one that is seen second.
+        frames = min(stacks, key=lambda stack: [(frame.path, frame.line) for frame in stack[:1]])
+        reason = _foreign(failure.stack) or _foreign(failure.rival)
+        if not (reason or any(frame.in_target for frame in failure.spawners)):
+            is_promised = re.search(_PROMISES_SAFETY, "\n".join(self._places.lines(frames[0].file)))
+            reason = None if is_promised else RejectReason.TESTCASE
+        return self.crash(Fault.RACE, frames, reason)
+
+
+def _foreign(stack: Sequence[Frame]) -> RejectReason | None:
+    if not any(frame.in_target for frame in stack) or stack[0].in_driver:
+        return RejectReason.TESTCASE
+    return None if stack[0].in_target else RejectReason.DEPENDENCY

@@ -1,0 +1,90 @@
+"""What the fuzzers of these languages share. Each suspect becomes a testcase, and is judged like any other."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from ousast.runners.fuzzer import Fuzzer, FuzzOptions, FuzzResult, Investigate, Style, Suspect
+from ousast.runners.runner import Delivery, Harness
+from ousast.runners.testcases import advice
+from ousast.runners.testcases.execution import LanguageHarness
+from ousast.runners.testcases.runner import TestcaseRunner
+from ousast.sandbox.job import JobResult, Limits
+from ousast.source.caps import clip, harmless
+from ousast.storage import digest
+
+FOUND = "found"
+"""The folder in which a driver leaves one suspect for each place that failed."""
+
+_MOST_SUSPECTS = 16
+_LARGEST_SUSPECT = 1 << 20
+_GRACE_SECONDS = 20
+
+Entry = TypeVar("Entry")
+
+
+class TestcaseFuzzer(Fuzzer, Generic[Entry]):
+    """It calls each of the tree's entry points directly, and keeps a corpus for each that outlasts the audit."""
+
+    shortest_turn = 1
+    wrap_up_seconds = 2
+    ends_when_flat = True
+
+    def __init__(self, runner: TestcaseRunner, options: FuzzOptions) -> None:
+        super().__init__()
+        self._runner = runner
+        self._options = options
+        self._lines = runner.executor.places.lines
+        self._entries: dict[str, Entry] = {}
+
+    @abstractmethod
+    def _build_entries(self) -> dict[str, Entry]:
+        """Return the entry points that can be fuzzed, by name, once their drivers are built."""
+
+    @abstractmethod
+    def _fuzz_entry(self, name: str, entry: Entry, seconds: int) -> tuple[FuzzResult, dict[str, bytes]]:
+        """Also return a testcase for each place that failed."""
+
+    @property
+    def harnesses(self) -> Sequence[Harness]:
+        return [LanguageHarness(name, name, Delivery.CALL) for name in self._entries]
+
+    def prepare(self, investigate: Investigate) -> None:
+        self._entries = self._build_entries()
+
+    def fuzz(self, harness: Harness, style: Style, seconds: float, investigate: Investigate) -> FuzzResult:
+        name = harness.name
+        result, testcases = self._fuzz_entry(name, self._entries[name], int(seconds))
+        for place, testcase in testcases.items():
+            trial = investigate(Suspect(testcase, self._runner.executor.harness, (name, place)))
+            if trial and trial.error:  # A suspect that could not be run must not pass for clean.
+                cause, remedy = trial.error.rstrip("."), advice.for_a_failure(self._runner.settings.file)
+                self.gaps[name] = f"An input that crashed {harmless(name)} could not be confirmed: {cause}. {remedy}"
+        return result
+
+    def _note_gap(self, what: str, complaint: str, *, lacks_a_dependency: bool = False) -> None:
+        remedy = advice.for_a_dependency if lacks_a_dependency else advice.for_a_failure
+        cause = clip(" ".join(self._runner.executor.hide_secrets(complaint).split()), 300).rstrip(".")
+        self.gaps[what] = f"{harmless(what)} was not fuzzed: {cause}. {remedy(self._runner.settings.file)}"
+
+    @contextmanager
+    def _turn(
+        self, name: str, seconds: int, script: str, inputs: Mapping[str, Path], files: Mapping[str, bytes]
+    ) -> Iterator[JobResult]:
+        """Run a script that finds the entry point's inputs in `corpus`, and may add to them."""
+        corpus = self._runner.stage.folder.parent / "corpus" / digest(name)[:16]
+        corpus.mkdir(parents=True, exist_ok=True)
+        script = f"mkdir {FOUND} && cp -R earlier/. corpus && {script}"
+        job = self._runner.language.job(script, {**inputs, "earlier": corpus}, files, Limits(seconds + _GRACE_SECONDS))
+        with self._options.fuzzing.run(job._replace(is_portable=True)) as result:
+            yield result
+            if (grown := result.path("corpus")) and grown.is_dir():
+                corpus.rename(result.folder / os.urandom(8).hex())  # Deleting it here would leave time for a kill.
+                result.keep("corpus", corpus)
+
+
+def files_in(result: JobResult, folder: str, most: int = _MOST_SUSPECTS) -> dict[str, bytes]:
+    return {name: result.read(f"{folder}/{name}", _LARGEST_SUSPECT) or b"" for name in result.names(folder)[:most]}
