@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from ousast.agents import prompts, toolbox
+from ousast.agents.converse import ConversationEnd, converse
 from ousast.errors import BuildFailed, CannotRun, UsageError
-from ousast.models.conversation import UNANSWERED, Conversation, Finish
+from ousast.models.conversation import UNANSWERED, Conversation, Finish, Reply
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
@@ -103,33 +104,36 @@ class RecipeWriter(NamedTuple):
         return self.target.folder / "recipe-rounds"
 
     def _work(self, launch: Launch, conversation: Conversation, own: TargetSettings, rounds: list[Path]) -> bool:
-        record = launch.record
-        record.turn_soft_cap, record.outcome = ROUNDS, "failed"
-        for mark in rounds:
-            self.say(f"Asking {launch.ticket.model.name} for a recipe")
-            reply = launch.ask(conversation)
-            if reply.finish is not Finish.STOP:  # That says nothing about the tree, so the next audit asks again.
-                record.outcome = reply.finish
-                self.say(f"{ModelJob.RECIPE}: {UNANSWERED[reply.finish]}")
-                return False
-            if not reply.tool_calls:
-                record.outcome = "gave_up"
-                for unused in (one for one in rounds if not one.exists()):
-                    write_atomically(unused, record.outcome)
-                return False
+        record, asking = launch.record, f"Asking {launch.ticket.model.name} for a recipe"
+
+        def try_proposal(reply: Reply) -> list[str]:
             try:
                 proposal = toolbox.sole_call(propose, reply)
                 self._try(own._replace(build=proposal.build, flags=own.flags or proposal.flags))
             except (CannotRun, UsageError) as error:
-                write_atomically(mark, complaint := self._for_model(str(error)))
-                for call in reply.tool_calls:
-                    conversation.add_tool_result(call, complaint)
-            else:
-                self.say(f"The recipe works, and is saved in {save_learned(self.target, *proposal)}")
-                record.outcome = "built"
-                return True
-        record.turn_capped = True
-        return False
+                write_atomically(rounds[record.turns - 1], complaint := self._for_model(str(error)))
+                if record.turns < len(rounds):
+                    self.say(asking)
+                return [complaint] * len(reply.tool_calls)
+            self.say(f"The recipe works, and is saved in {save_learned(self.target, *proposal)}")
+            record.outcome = "built"
+            return ["Built."]
+
+        record.turn_soft_cap = ROUNDS
+        self.say(asking)
+        match converse(
+            launch, conversation, try_proposal, turns=len(rounds), is_done=lambda: record.outcome == "built"
+        ):
+            case ConversationEnd.OUT_OF_TURNS:
+                record.outcome = "failed"
+            case ConversationEnd.NO_CALL:
+                record.outcome = "gave_up"
+                for unused in (mark for mark in rounds if not mark.exists()):
+                    write_atomically(unused, record.outcome)
+            case ConversationEnd.REFUSED | ConversationEnd.CUT_OFF:
+                # This says nothing about the tree, so no round is marked and the next audit asks again.
+                self.say(f"{ModelJob.RECIPE}: {UNANSWERED[Finish(record.outcome)]}")
+        return record.outcome == "built"
 
     def _try(self, settings: TargetSettings) -> None:
         """A recipe could make any tree build, and give it any bug, by putting other code in its place."""

@@ -2,15 +2,17 @@
 
 import threading
 from enum import StrEnum
+from functools import partial
 
 from ousast.agents import prompts, toolbox
+from ousast.agents.converse import ConversationEnd, converse
 from ousast.agents.driving import add_driver
 from ousast.agents.handover import Handover
 from ousast.agents.probing import SessionContext
 from ousast.cards.briefing import briefing
 from ousast.cards.cards import Card
 from ousast.cards.closing import Closings
-from ousast.models.conversation import Conversation, Finish, Reply
+from ousast.models.conversation import Conversation, Reply
 from ousast.models.failures import ContextOverflow
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
@@ -38,7 +40,12 @@ class SessionEnd(StrEnum):
     WALL = "wall"
 
 
-_ENDINGS = {Finish.REFUSED: SessionEnd.REFUSED, Finish.CUT_OFF: SessionEnd.CUT_OFF}
+_ENDINGS = {
+    ConversationEnd.NO_CALL: SessionEnd.UNFINISHED,
+    ConversationEnd.REFUSED: SessionEnd.REFUSED,
+    ConversationEnd.CUT_OFF: SessionEnd.CUT_OFF,
+    ConversationEnd.STOPPED: SessionEnd.WALL,
+}
 
 
 def new_conversation(*, for_runner: bool = False) -> Conversation:
@@ -57,6 +64,8 @@ class Session:
         self._contexts_left = MOST_CONTEXTS
         self._results: set[int] = set()
         self._idle_turns = 0
+        self._last_turn = TURN_CAP
+        self._ending: SessionEnd | None = None
 
     def work(self) -> SessionEnd:
         """Each context is a launch of its own."""
@@ -76,27 +85,36 @@ class Session:
             handover = handover.after(conversation, launch, context.shown)
 
     def _converse(self, launch: Launch, conversation: Conversation) -> SessionEnd:
-        record, last_turn = launch.record, TURN_CAP
-        while record.turns < last_turn:
-            if self._stop.is_set():
-                return SessionEnd.WALL
-            try:
-                reply = launch.ask(conversation)
-            except ContextOverflow:
-                return SessionEnd.OVERFLOW
-            if not reply.tool_calls:
-                return _ENDINGS.get(reply.finish, SessionEnd.UNFINISHED)
-            results = self._run_tools(reply)
-            if ending := self._ending(launch):
-                return ending
-            if self._contexts_left and record.turns + 1 < last_turn and launch.fresh_context_pays(conversation):
-                last_turn = record.turns + 1
-            remarks = [_NUDGE] * (self._idle_turns == IDLE_TURNS // 2) + [_LAST_TURN] * (record.turns + 1 == last_turn)
-            toolbox.hand_back(conversation, reply, results, remarks)
-        record.turn_capped = record.turns == TURN_CAP
-        return SessionEnd.ROLLED_OVER if self._contexts_left else SessionEnd.UNFINISHED
+        self._last_turn, self._ending = TURN_CAP, None
+        try:
+            end = converse(
+                launch,
+                conversation,
+                partial(self._run_tools, launch),
+                turns=TURN_CAP,
+                is_done=lambda: self._ending is not None or self._last_turn <= launch.record.turns < TURN_CAP,
+                remark=lambda _: self._remark(launch, conversation),
+                stop=self._stop,
+            )
+        except ContextOverflow:
+            return SessionEnd.OVERFLOW
+        out_of_turns = SessionEnd.ROLLED_OVER if self._contexts_left else SessionEnd.UNFINISHED
+        return self._ending or _ENDINGS.get(end, out_of_turns)
 
-    def _run_tools(self, reply: Reply) -> list[str]:
+    def _remark(self, launch: Launch, conversation: Conversation) -> str:
+        """Nudge an idle model, and announce the context's last turn. That comes early if a fresh context is cheaper."""
+        if self._ending:
+            return ""
+        next_turn, remarks = launch.record.turns + 1, []
+        if self._contexts_left and next_turn < self._last_turn and launch.fresh_context_pays(conversation):
+            self._last_turn = next_turn
+        if self._idle_turns == IDLE_TURNS // 2:
+            remarks.append(_NUDGE)
+        if next_turn == self._last_turn:
+            remarks.append(_LAST_TURN)
+        return "\n".join(remarks)
+
+    def _run_tools(self, launch: Launch, reply: Reply) -> list[str]:
         context = self._context
         context.cards.renew(context.agent)
         probing_before = context.record.probe_seconds
@@ -104,9 +122,11 @@ class Session:
         news = set(map(hash, results)) - self._results
         self._results |= news
         self._idle_turns = 0 if news or context.record.probe_seconds > probing_before else self._idle_turns + 1
+        self._ending = self._settle(launch)
         return results
 
-    def _ending(self, launch: Launch) -> SessionEnd | None:
+    def _settle(self, launch: Launch) -> SessionEnd | None:
+        """Credit the last turn's crashes or sign the closed card, and return why the session ends, if it does."""
         context, model = self._context, launch.ticket.model
         for verdict in context.found:
             self._closings.credit(context.agent, context.probes.crashes.get(str(verdict.signature)), verdict.frames)

@@ -67,7 +67,9 @@ def answer_all(context: ToolContext, reply: Reply, tools: Mapping[str, Callable[
     return results + [not_run] * (len(reply.tool_calls) - len(results))
 
 
-def hand_back(conversation: Conversation, reply: Reply, results: list[str], remarks: Sequence[str]) -> None:
+def hand_back(
+    conversation: Conversation, reply: Reply, results: list[str], remarks: Sequence[str]
+) -> None:  # TEMPORARY
     """The remarks ride on the last result, since some APIs want nothing between results and the next reply."""
     remarked = [*results[:-1], *("\n".join([last, *remarks]) for last in results[-1:])]
     for call, result in zip(reply.tool_calls, remarked, strict=True):
