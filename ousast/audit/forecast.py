@@ -19,7 +19,7 @@ from ousast.models.meter_file import load_meter
 from ousast.models.model import Model
 from ousast.models.routing import Routes
 from ousast.models.usage import Bill, Tokens, prompt_tokens, total
-from ousast.runs.launches import Row, past_launches
+from ousast.runs.attribution import Row, past_launches
 from ousast.runs.model_plan import ModelPlan
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target

@@ -1,13 +1,16 @@
-"""Where a Run's tokens and dollars went: by Task, by model and in all."""
+"""Reads the ledger back: where one Run's tokens and dollars went, and every launch of a workspace."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from ousast.models.ledger import LaunchBill, Ledger
-from ousast.models.usage import Bill, total
-from ousast.runs.registry import TaskState, find_run
+import orjson
+
+from ousast import formats
+from ousast.models.ledger import LaunchBill, Ledger, index_file, runs_folder
+from ousast.models.usage import Bill, Tokens, prompt_tokens, total
+from ousast.runs.registry import Registry, TaskState, find_run
 from ousast.runs.task import TaskStatus
 from ousast.storage import write_atomically
 from ousast.workspace import Workspace
@@ -17,7 +20,7 @@ class Figures(TypedDict):
     calls: int
     prompt: int
     cache_hit: int | None
-    """A part of `prompt`."""
+    """The number of tokens in `prompt` that the provider read from its cache."""
     output: int
     usd: float | None
     estimated: bool
@@ -34,14 +37,18 @@ class TaskRow(Figures):
 
 
 class UnitRow(TaskRow):
+    """A unit row holds the figures of one launch."""
+
     launch: int
     agent: int | str
 
 
 class Attribution(TypedDict):
+    """An attribution divides a Run's spend by Task and by model. `plane status` prints it."""
+
     run: str
     status: str
-    """`running`, `killed`, or the reason why the Run stopped."""
+    """The status is `running`, `killed`, or the reason why the Run stopped."""
     tasks: list[TaskRow]
     models: list[ModelRow]
     total: Figures
@@ -49,14 +56,14 @@ class Attribution(TypedDict):
 
 
 def attribution(workspace: Workspace, run_name: str, *, units: bool = False) -> Attribution:
-    """Also written to attribution.json in the Run's folder. `units` adds a row per launch."""
+    """Return a Run's attribution, and save it as attribution.json in its folder. `units` adds a row per launch."""
     with find_run(workspace, run_name) as (registry, run), closing(Ledger(workspace, run.id)) as ledger:
         live = run.stop_reason is None and registry.is_live(run.id)
         # A live Run's open calls will be settled; those of a dead one keep their reservations.
         launches = ledger.units(with_unsettled=not live)
         tasks = {task.name: task for task in registry.tasks(run.id)}
         folder = registry.folder(run.id)
-    for unit in launches:  # Spend that names no planned Task still has to appear.
+    for unit in launches:  # A launch may name a Task that was never planned, and its spend must still appear.
         tasks.setdefault(unit.task, TaskState(unit.task, unit.model, TaskStatus.RUNNING))
     result: Attribution = {
         "run": run.id,
@@ -70,7 +77,9 @@ def attribution(workspace: Workspace, run_name: str, *, units: bool = False) -> 
     }
     if units:
         result["units"] = [_unit_row(unit, live) for unit in launches]
-    write_atomically(folder / "attribution.json", json.dumps(result, indent=2) + "\n")
+    write_atomically(
+        folder / "attribution.json", orjson.dumps(result, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    )
     return result
 
 
@@ -104,3 +113,67 @@ def figures(bill: Bill) -> Figures:
         "usd": bill.usd,
         "estimated": bill.estimated,
     }
+
+
+class Row(NamedTuple):
+    """A row is one launch, as logs/index.jsonl records it."""
+
+    run: str
+    task: str
+    agent: str
+    model: str
+    card: str | None
+    findings: tuple[str, ...]
+    testcases: int
+    continued: bool
+    bill: Bill
+
+
+class Launches(NamedTuple):
+    rows: list[Row]
+    unreadable: int
+    """The number of lines in logs/index.jsonl that cannot be read, such as a line that a kill cut short."""
+
+
+def past_launches(workspace: Workspace) -> Launches:
+    """Return every launch of the workspace's Runs."""
+    index, rows, unreadable = index_file(workspace), [], 0
+    if index.exists():
+        with index.open(encoding="utf-8-sig", errors="replace") as lines:
+            for line in filter(str.strip, lines):
+                try:
+                    fields = json.loads(line)  # orjson refuses lone surrogates, which would lose a row's spend.
+                    formats.refuse_newer(index, fields.get("format"), formats.LEDGER_ROW)
+                    rows.append(_row(fields))
+                except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+                    unreadable += 1
+    return Launches([*rows, *map(_row, _still_open(workspace))], unreadable)
+
+
+def _still_open(workspace: Workspace) -> Iterator[Mapping[str, Any]]:
+    """Yield a row for each launch that a live or killed Run has not closed, since it has spent money too."""
+    if not runs_folder(workspace).is_dir():
+        return
+    with closing(Registry(workspace)) as registry:
+        for run in (run for run in registry.runs() if run.may_lack_rows):
+            with closing(Ledger(workspace, run.id)) as ledger:
+                yield from ledger.open_rows()
+
+
+def _row(fields: Mapping[str, Any]) -> Row:
+    counts = map(fields["tokens"].get, Tokens._fields)
+    fresh, cached, written, output, reasoning = [None if count is None else int(count) for count in counts]
+    tokens = Tokens(fresh or 0, cached, written, output or 0, reasoning)
+    usd, saved = [None if money is None else float(money) for money in map(fields.get, ("usd", "cache_saved_usd"))]
+    is_inexact = bool(fields.get("estimated")) or fresh is None or output is None
+    return Row(
+        run=str(fields["run"]),
+        task=str(fields["task"]),
+        agent=str(fields["agent"]),
+        model=str(fields["model"]),
+        card=str(fields["card"]) if fields.get("card") else None,
+        findings=tuple(map(str, fields.get("findings") or ())),
+        testcases=int(fields.get("testcases") or 0),
+        continued=bool(fields.get("continued")),
+        bill=Bill(int(fields["calls"]), prompt_tokens(tokens), tokens, usd, is_inexact, None if usd is None else saved),
+    )

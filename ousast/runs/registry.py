@@ -1,4 +1,4 @@
-"""The workspace's record of its Runs and their Tasks."""
+"""The database in which a workspace records its Runs and their Tasks."""
 
 import itertools
 import time
@@ -31,12 +31,12 @@ class RunState(NamedTuple):
     id: str
     elapsed: float = 0.0
     stop_reason: str | None = None
-    """None while the Run is live, and after a kill."""
+    """The stop reason is None while the Run is live, and also after it was killed."""
     resumable: bool = True
 
     @property
     def may_lack_rows(self) -> bool:
-        """The error may have been a full disk."""
+        """Whether some launches may be missing from logs/index.jsonl. An error may have been a full disk."""
         return self.stop_reason in (None, "error")
 
 
@@ -58,7 +58,10 @@ class Registry:
         return self._database.transaction()
 
     def hold(self, run: str) -> AbstractContextManager[None]:
-        """Raises BlockingIOError if the Run is live. Take it `exclusively`, since `is_live` takes it too."""
+        """Lock a Run for this process, or raise BlockingIOError if it is live.
+
+        Call this inside `exclusively`, since `is_live` takes the same lock for a moment.
+        """
         return locked(self.folder(run) / ".lock", wait=False)
 
     def is_live(self, run: str) -> bool:
@@ -69,7 +72,7 @@ class Registry:
             return True
 
     def runs(self, key: str | None = None) -> list[RunState]:
-        """Most recently opened first. Deleting a Run's folder forgets it."""
+        """Return the Runs, the most recently opened first. A Run whose folder was deleted is left out."""
         rows = self._database.rows(
             "SELECT id, elapsed, stop_reason, resumable FROM runs WHERE key = coalesce(?, key) ORDER BY attempt DESC",
             None if key is None else digest(key),
@@ -84,6 +87,7 @@ class Registry:
         return RunState(run)
 
     def begin_attempt(self, run: str) -> None:
+        """Make this Run the latest, and mark the Tasks that an earlier attempt left running as unfinished."""
         self._database.rows(
             "UPDATE runs SET attempt = (SELECT max(attempt) + 1 FROM runs), stop_reason = NULL WHERE id = ?",
             run,
@@ -116,7 +120,7 @@ class Registry:
 
 @contextmanager
 def find_run(workspace: Workspace, name: str) -> Iterator[tuple[Registry, RunState]]:
-    """The Run of this name, or `latest`. A workspace without Runs is left untouched."""
+    """Open the registry and find a Run by its id, or `latest`. In a workspace without Runs, nothing is created."""
     none_yet = UsageError(f"There is no run in {workspace.root}. Start one with `ousast audit`, or give --workspace.")
     if not runs_folder(workspace).is_dir():
         raise none_yet

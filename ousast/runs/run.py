@@ -1,4 +1,4 @@
-"""A Run: Tasks with one ledger and one clock, which outlive the process that started them."""
+"""A Run is a graph of Tasks with one ledger and one clock, both of which outlive the process that started it."""
 
 import sqlite3
 import threading
@@ -22,10 +22,10 @@ SAVE_SECONDS = 2.0
 
 
 class Run:
-    """Resumes the latest Run with this key if it was interrupted or killed, or else starts a new one.
+    """Opening a Run resumes the latest Run with this key, if that can be resumed, or else starts a new Run.
 
-    A Run that is resumed on other code, as `code_key` tells, keeps its spend and gets a fresh clock.
-    Leaving a `with` block without `finish` leaves the Run resumable.
+    `code_key` identifies the audited code. A Run that is resumed on other code keeps its spend and gets a fresh clock.
+    Leaving the `with` block without calling `finish` leaves the Run resumable.
     """
 
     def __init__(self, workspace: Workspace, key: str, code_key: str = "") -> None:
@@ -63,11 +63,15 @@ class Run:
         self._clock = threading.Thread(target=self._keep_time, name="run-clock", daemon=True)
         self._clock.start()
 
-    def execute(self, tasks: Sequence[Task], on_failure: Callable[[], None]) -> None:
-        """Run each Task in its own thread once those before it have ended, and wait for all of them.
+    @property
+    def announcement(self) -> str:
+        return f"{'Resuming' if self.resumed else 'Starting'} run {self.id}"
 
-        When one raises, nothing further starts, `on_failure` is called so that the rest can be stopped,
-        and the error is raised after they have ended. Cancelled only leaves its Task unfinished.
+    def execute(self, tasks: Sequence[Task], on_failure: Callable[[], None]) -> None:
+        """Run each Task in its own thread once the Tasks before it have ended, and wait for all of them.
+
+        When a Task raises, nothing further starts, `on_failure` is called to stop the other Tasks, and the error is
+        raised after they have ended. A Task that raises Cancelled is merely unfinished.
         """
         self._graph = Graph(tasks)
         self._registry.plan(self.id, tasks)
@@ -100,15 +104,18 @@ class Run:
 
     def _keep_time(self) -> None:
         while not self._finished.wait(SAVE_SECONDS):
-            with suppress(sqlite3.Error):  # A full disk is for the Tasks to report.
+            with suppress(sqlite3.Error):  # If the disk is full, the Tasks will report it.
                 self._registry.save(RunState(self.id, self._elapsed()))
 
 
 def _settle_dead_runs(workspace: Workspace, registry: Registry) -> None:
-    """Their launches get their rows although they may never be resumed. A torn row can be that of any Run."""
+    """Write the missing ledger rows of killed Runs, which may never be resumed.
+
+    A torn line in logs/index.jsonl could belong to any Run, so then all Runs are checked.
+    """
     was_torn = drop_torn_line(index_file(workspace))
     for run in (run for run in registry.runs() if was_torn or run.may_lack_rows):
-        # One that is live looks after itself, and one that is damaged must not block all later ones.
+        # A live Run writes its own rows, and a damaged Run must not block all later Runs.
         with (
             suppress(BlockingIOError, CannotRun, sqlite3.DatabaseError),
             registry.hold(run.id),

@@ -1,4 +1,4 @@
-"""Tasks, and the running of a graph of them."""
+"""Runs a graph of Tasks, each in a thread of its own."""
 
 import queue
 import threading
@@ -22,15 +22,19 @@ class TaskStatus(StrEnum):
 
 
 class Task(NamedTuple):
+    """A Task is one named step of a Run."""
+
     name: str
     work: Callable[[], TaskStatus]
     after: tuple[str, ...] = ()
+    """The Tasks that must end before this Task starts."""
     model: str | None = None
     follows: tuple[str, ...] = ()
-    """It runs beside these, and works on what they produce until they have ended."""
+    """The Tasks that run at the same time as this Task, which works on their output until they have ended."""
 
 
 def check_order(waits_for: Mapping[str, Sequence[str]]) -> None:
+    """Raise UsageError if a Task waits for an unknown Task, or if Tasks wait for each other."""
     for name, others in waits_for.items():
         if unknown := set(others) - waits_for.keys():
             raise UsageError(f"The task `{name}` comes after `{min(unknown)}`, which is not a task of this run.")
@@ -41,7 +45,7 @@ def check_order(waits_for: Mapping[str, Sequence[str]]) -> None:
 
 
 class Graph:
-    """Tasks in an order that can be run. Refuses any other before anything starts."""
+    """A graph runs Tasks in the order of their dependencies. It refuses an impossible order before any starts."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = {task.name: task for task in tasks}
@@ -65,19 +69,22 @@ class Graph:
                 if error := self._collect(note):
                     raise error
         except BaseException:
-            self._unended &= self._running  # The others will never start.
+            self._unended &= self._running  # A Task that has not started by now never will.
             on_failure()
             while self._running:
-                with suppress(Exception):  # On a full disk nothing can be noted, but the rest must still be waited for.
+                with suppress(Exception):  # On a full disk `note` fails, but every Task must still be waited for.
                     self._collect(note)
             raise
 
     def more_may_come(self, name: str) -> bool:
-        """Whether a Task that this one follows has yet to end."""
+        """Return whether the named Task follows a Task that has yet to end."""
         return not self._unended.isdisjoint(self._tasks[name].follows)
 
     def _collect(self, note: Callable[[str, TaskStatus], None]) -> BaseException | None:
-        """Wait for a Task to end, but briefly: a signal that lands on another thread would not wake us."""
+        """Wait for a Task to end, and return its error if it has one.
+
+        The wait is short, since a signal that lands on another thread would not wake this thread.
+        """
         try:
             name, status, error = self._ended.get(timeout=POLL_SECONDS)
         except queue.Empty:

@@ -1,4 +1,4 @@
-"""The finished units of a target's Tasks. Each is saved as it ends, and any later Run may reuse it."""
+"""Saves each unit of a Task's work as it ends, so that any later Run on the same target can reuse it."""
 
 import json
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ _MIGRATIONS = (
 
 
 class Units(NamedTuple):
+    """A unit is a small piece of work, such as the review of one file. Its key is a digest of its content."""
+
     database: Database
 
     @classmethod
@@ -23,7 +25,10 @@ class Units(NamedTuple):
         return cls(Database(target.folder / "units.db", _MIGRATIONS))
 
     def results(self, task: str, maker: str | None) -> dict[str, Any]:
-        """By content. `maker` names the code, the prompts and the model that must have made them; None takes any."""
+        """Return the saved results of a Task, by the keys of their content.
+
+        `maker` identifies the code, the prompts and the model that must have made a result. None accepts any maker.
+        """
         query = "SELECT content, result FROM units WHERE task = ? AND maker = coalesce(?, maker)"
         return {content: json.loads(result) for content, result in self.database.rows(query, task, maker)}
 
@@ -32,7 +37,7 @@ class Units(NamedTuple):
         self.database.many("INSERT OR REPLACE INTO units VALUES (?, ?, ?, ?)", rows)
 
     def failures(self, unit: str) -> int:
-        """How often a model came to its own end without finishing it."""
+        """Return how often a model stopped of its own accord without finishing this unit."""
         return int((self.database.row("SELECT count FROM failures WHERE unit = ?", unit) or [0])[0])
 
     def note_failure(self, unit: str) -> None:

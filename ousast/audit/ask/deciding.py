@@ -1,36 +1,143 @@
-"""The mode `decide`: one pass of a judge over digests."""
+"""The mode `decide`: a model answers one question from summaries of the findings and the code that it names."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import islice
 from typing import NamedTuple
 
-from ousast.audit.ask.digests import digests
-from ousast.audit.questions import Receipt, run_questions
+from ousast.audit.ask.questions import run_questions
 from ousast.board import open_board
-from ousast.findings.results import Results
+from ousast.errors import UsageError
+from ousast.findings.results import Item, Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import Routes, route
+from ousast.report.findings import findings_text
+from ousast.runs.model_run import Receipt
+from ousast.source import reading
+from ousast.source.caps import Caps, Page, clip
+from ousast.source.index import Function, Index
+from ousast.text import Say
 from ousast.workspace import Target
 
 UNDER_TOKENS = 30_000
+
+_BOARD = "the board"
+_ROOM = Caps(lines=1000, bytes=16_000, width=400, tokens=7_000)
+"""The room for all summaries. A call reserves a token for each byte, and the question and the reply must fit too."""
+_MOST_NAMED = 6
+_CALLERS = 4
+_LINES_ABOVE_A_CALL = 6
+_UNNAMED_FINDINGS = 3
+_CUT = "[cut]"
+_FIELDS = ("status", "severity", "cwe", "reason", "frames", "evidence", "why", "review_why", "decision", "decision_why")
+_WORD = r"\w+(?:(?:::|[./:-])\w+)*"
+_SPELLED_AS_CODE = r"[_./:\d]|[a-z][A-Z]"
+_SHORTEST_PLAIN_NAME = 4
 
 
 class Judgment(NamedTuple):
     answer: str | None
     shown: list[str]
-    """The titles of the digests."""
+    """The titles of the summaries that the model was shown."""
     receipt: Receipt
 
 
 def deciding_routes(config: Config, model: str, asked: Ceiling) -> Routes:
-    """The user may lower the ceiling, but not raise it."""
+    """Return the routes of this mode. The user may lower its ceiling in tokens, but not raise it."""
     tokens = UNDER_TOKENS - 1 if asked.tokens is None else min(asked.tokens, UNDER_TOKENS - 1)
     return route(config, model, asked._replace(tokens=tokens), [ModelJob.DECIDE])
 
 
-def decide(target: Target, question: str, routes: Routes, say: Callable[[str], None]) -> Judgment:
-    shown, answers = digests(target, Results(target, open_board(target)), question), list[str]()
-    text = "\n\n".join([*(f"== {title}\n{digest}" for title, digest in shown.items()), f"Question: {question}"])
+def decide(target: Target, question: str, routes: Routes, say: Say) -> Judgment:
+    shown, answers = _summaries(target, Results(target, open_board(target)), question), list[str]()
+    text = "\n\n".join([*(f"== {title}\n{summary}" for title, summary in shown.items()), f"Question: {question}"])
     receipt = run_questions(target, routes, ModelJob.DECIDE, lambda ask: answers.append(ask(text)), say)
     return Judgment(next(iter(answers), None), list(shown), receipt)
+
+
+def named_items(results: Results, text: str) -> list[Item]:
+    """Return the findings and leads that the text names by an id, or by the start of an id."""
+    items = {}
+    for word in dict.fromkeys(re.findall(r"\b[0-9a-f]{4,}\b", text.lower())):
+        with suppress(UsageError):
+            item = results.find(word)
+            items[item.id] = item
+    return list(items.values())
+
+
+def _summaries(target: Target, results: Results, question: str) -> dict[str, str]:
+    """Return what the model is shown, by title: the named findings and code, their callers, and all findings."""
+    with closing(Index(target)) as index:
+        index.refresh()
+        items = named_items(results, question)[:_MOST_NAMED]
+        code = list(islice(_named_code(target, index, question), _MOST_NAMED))
+        if not items and not code:
+            items = results.findings[:_UNNAMED_FINDINGS]
+        sections = {item.id: _facts(results, item) for item in items}
+        functions = [function for ref, _ in code for function in index.definitions(ref)[:1]]
+        for item in items:
+            if item.file and item.line:
+                place = f"{item.file}:{item.line}"
+                code += _read_code(target, place)
+                functions += filter(None, [index.function_at(item.file, item.line)])
+        # A finding and a name may lead to the same function, which is shown only once.
+        sections |= {ref: text for text, ref in {text: ref for ref, text in code}.items()}
+        for function in dict.fromkeys(functions):
+            if callers := _callers(target, index, function):
+                sections[f"callers of {function.name}"] = callers
+    return _fitted(sections | {_BOARD: "\n".join(findings_text(results, in_full=False))})
+
+
+def _named_code(target: Target, index: Index, question: str) -> Iterator[tuple[str, str]]:
+    """Yield each name in the question that refers to code, with that code.
+
+    Words that look like code come first, since a plain word may be a function's name by chance.
+    """
+
+    def is_code(word: str) -> bool:
+        return bool(re.search(_SPELLED_AS_CODE, word)) or f"`{word}" in question or f"{word}(" in question
+
+    names = set(index.names())
+    words = [word for word in dict.fromkeys(re.findall(_WORD, question)) if word in names or not word.isidentifier()]
+    for word in sorted(words, key=is_code, reverse=True):
+        if is_code(word) or (word in names and len(word) >= _SHORTEST_PLAIN_NAME):
+            yield from _read_code(target, word)
+
+
+def _read_code(target: Target, ref: str) -> Sequence[tuple[str, str]]:
+    """Return the reference with its code as a list of one pair, or an empty list if it cannot be read."""
+    try:
+        return [(ref, reading.read(target, ref))]
+    except UsageError:
+        return []
+
+
+def _facts(results: Results, item: Item) -> str:
+    fields = results.describe(item)
+    return "\n".join([item.title, *(f"{name}: {fields[name]}" for name in _FIELDS if fields.get(name))])
+
+
+def _callers(target: Target, index: Index, function: Function) -> str:
+    calls = index.callers(function)
+    shown = [
+        f"In {caller.name}, "
+        + reading.excerpt(target, caller.file, max(caller.first_line, line - _LINES_ABOVE_A_CALL), line)
+        for caller, _, line in calls[:_CALLERS]
+    ]
+    if len(calls) > _CALLERS:
+        shown.append(f"[{len(calls) - _CALLERS} more calls]")
+    return "\n".join(shown)
+
+
+def _fitted(sections: Mapping[str, str]) -> dict[str, str]:
+    """Cut the sections to fit the room. Each gets an equal share, and long sections get what short ones leave."""
+    fitted, left = dict(sections), _ROOM.bytes
+    for done, title in enumerate(sorted(sections, key=lambda title: len(sections[title]))):
+        share = left // (len(sections) - done)
+        page = Page(_ROOM._replace(bytes=share, tokens=_ROOM.tokens * share // _ROOM.bytes), _CUT)
+        fitted[title] = page.filled(([clip(line, _ROOM.width)] for line in sections[title].split("\n")), _CUT)
+        left -= len(fitted[title].encode())
+    return fitted

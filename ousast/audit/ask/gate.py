@@ -1,4 +1,7 @@
-"""Sorts a request by its wording. No model is asked, as that would spend before the size of the job is known."""
+"""Picks the mode of `ousast ask` from a request's wording.
+
+No model is asked, since that would spend money before the size of the job is known.
+"""
 
 import re
 from typing import Literal
@@ -6,7 +9,7 @@ from typing import Literal
 Mode = Literal["decide", "patch", "build"]
 
 BRANCHES: dict[Mode, int] = {"patch": 2, "build": 4}
-"""Of a fix."""
+"""The number of branches that a fix gets in each mode."""
 
 _COURTESY = r"^(?:\W|(?:please|now|just|ok|okay|kindly|let's|go)\b)+"
 # What follows the verb tells an order from a remark that starts with a noun, such as "audit results look odd".
@@ -28,7 +31,7 @@ _HEDGED = r"\b(?:not|never|later|maybe|if|unless)\b|n['\u2019]t\b"
 
 
 def smallest_mode(text: str) -> Mode | None:
-    """None, if the wording leaves it open."""
+    """Return the smallest mode that can serve the request, or None if the wording leaves that open."""
     words = _plain(text)
     if favour := re.match(_FAVOUR, words):
         wish = words[favour.end() :]

@@ -1,0 +1,95 @@
+"""Opens a Run together with its model client. `fix`, `ask`, `learn` and `tokens bulk-read` all start here."""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from ousast.models.jobs import ModelJob
+from ousast.models.launch import Client, Launch
+from ousast.models.ledger import Spend
+from ousast.models.live import LiveClient
+from ousast.runs.limits import Stopper
+from ousast.runs.model_plan import ModelPlan
+from ousast.runs.run import Run
+from ousast.runs.task import Task, TaskStatus
+from ousast.text import Say
+from ousast.workspace import Target
+
+OpenClient = Callable[[Target, Run, Say], AbstractContextManager[Client[Launch]]]
+
+
+class Receipt(NamedTuple):
+    """A receipt says how a Run ended, and what it cost."""
+
+    run: str
+    model: str
+    stop_reason: str
+    """The stop reason is `done`, or else the stopper's `reason`."""
+    complaint: str | None
+    spend: Spend
+
+    @property
+    def status(self) -> TaskStatus:
+        return TaskStatus.DONE if self.stop_reason == TaskStatus.DONE else TaskStatus.UNFINISHED
+
+    def as_json(self) -> dict[str, object]:
+        fields = self._asdict()
+        del fields["spend"]
+        return fields | self.spend._asdict()
+
+
+class ModelRun(NamedTuple):
+    """A model run is an open Run whose Tasks each do one job of a model."""
+
+    run: Run
+    model_plan: ModelPlan
+    client: Client[Launch]
+    stopper: Stopper
+
+    def execute(self, steps: Mapping[ModelJob, Callable[[], bool]]) -> None:
+        """Run the steps as Tasks, one after another. Each step returns whether it finished its work."""
+        models = self.model_plan.names
+        tasks: list[Task] = []
+        for job, step in steps.items():
+            after = (tasks[-1].name,) if tasks else ()
+            tasks.append(Task(job, partial(_status_of, step), after, models.get(job)))
+        self.run.execute(tasks, self.stopper.abort)
+
+    def finish(self, *, resumable: bool = False) -> Receipt:
+        reason = self.stopper.reason or TaskStatus.DONE.value
+        spend = self.run.ledger.spent()
+        self.run.finish(reason, resumable)
+        return Receipt(self.run.id, self.model_plan.model.name, reason, self.stopper.complaint, spend)
+
+
+@contextmanager
+def open_model_run(
+    target: Target, model_plan: ModelPlan, say: Say, *, key: str | None = None, open_client: OpenClient | None = None
+) -> Iterator[ModelRun]:
+    """Start a Run, or resume the Run that has this key, and tell the user which it is.
+
+    A Run without a key starts silently and is never resumed, so no earlier spend counts against its ceiling.
+    `open_client` replaces the client that the plan would open.
+    """
+    with (
+        Run(target.workspace, key or uuid.uuid4().hex) as run,
+        (open_client or model_plan.client)(target, run, say) as client,
+    ):
+        if key:
+            say(f"{run.announcement}: {model_plan}")
+        stopper = Stopper()
+        stop_calls_with(stopper, client)
+        yield ModelRun(run, model_plan, client, stopper)
+
+
+def stop_calls_with(stopper: Stopper, client: Client[Launch]) -> None:
+    """Make the client stop waiting when the Run winds down, and cancel its calls when the Run is aborted."""
+    if isinstance(client, LiveClient):
+        stopper.on_wind_down.append(client.stop_waiting)
+        stopper.on_abort.append(client.cancel)
+
+
+def _status_of(step: Callable[[], bool]) -> TaskStatus:
+    return TaskStatus.DONE if step() else TaskStatus.UNFINISHED
