@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from ousast.learn import prompt
 from ousast.learn.examiner import Answered, Examiner
 from ousast.learn.examples import Example
-from ousast.learn.program import CompiledProgram, ProgramScore
+from ousast.learn.program import CompiledProgram, ProgramScore, instructions, write_prefix
 from ousast.learn.splits import Split
 from ousast.models.config import SAMPLE_COUNTS
-from ousast.models.jobs import ModelJob
 from ousast.storage import digest
 
 _DEMONSTRATION_SETS = 2
 _DEMONSTRATIONS_OF_EACH_LABEL = 2
-_TIMING_SAMPLES = range(max(SAMPLE_COUNTS), 2 * max(SAMPLE_COUNTS))
-"""Numbers that nothing else uses, so that these five are bought in one go."""
+_CACHE_TEST_SAMPLES = range(max(SAMPLE_COUNTS), 2 * max(SAMPLE_COUNTS))
+"""The samples that measure the provider's cache. Nothing else uses these numbers, so all are paid for in a row."""
 
 
-class _Tried(NamedTuple):
-    trial: ProgramScore
+class _Option(NamedTuple):
+    """An option is one instruction with one set of demonstrations, and the answers that it got."""
+
+    score: ProgramScore
     prefix: str
     demonstrations: Sequence[Example]
     answers: list[Answered]
@@ -32,18 +32,19 @@ class ProgramCompiler(NamedTuple):
     contrasts: int
 
     def compile(self) -> CompiledProgram | None:
-        """None unless every trial was finished, since trials of different sizes cannot be compared."""
+        """Return the best program, or None if any option was cut short, since the scores could not be compared then."""
         sets = dict.fromkeys(_demonstrations(self.split.teaching, draw) for draw in range(_DEMONSTRATION_SETS))
-        tried = [self._try(name, text, shown) for (name, text), shown in product(prompt.instructions().items(), sets)]
-        if self.examiner.stop_reason:
+        options = [self._try(name, text, shown) for (name, text), shown in product(instructions().items(), sets)]
+        stopper = self.examiner.stopper
+        if stopper.reason:
             return None
-        if all(one.trial.no_vote == one.trial.asked for one in tried):
-            self.examiner.stop_reason = "refused"
-            self.examiner.complaint = "The model refused every question, or never answered with a call of the tool."
+        if all(option.score.no_vote == option.score.asked for option in options):
+            stopper.reason = "refused"
+            stopper.complaint = "The model refused every question, or never answered with a call of the tool."
             return None
-        best = max(tried, key=lambda one: (one.trial.right, -len(one.prefix)))
-        repeated = self._ask(best.prefix, self.split.held_apart[:1], _TIMING_SAMPLES)
-        return self._program(best, tried, repeated[0]) if repeated else None
+        best = max(options, key=lambda option: (option.score.right, -len(option.prefix)))
+        repeated = self._ask(best.prefix, self.split.held_apart[:1], _CACHE_TEST_SAMPLES)
+        return self._program(best, options, repeated[0]) if repeated else None
 
     def _ask(self, prefix: str, examples: Sequence[Example], samples: range) -> list[Answered]:
         def ask(example: Example) -> Answered:
@@ -51,23 +52,23 @@ class ProgramCompiler(NamedTuple):
 
         return self.examiner.each(ask, examples)
 
-    def _try(self, name: str, instruction: str, shown: Sequence[Example]) -> _Tried:
-        prefix = prompt.prefix(instruction, shown)
+    def _try(self, name: str, instruction: str, shown: Sequence[Example]) -> _Option:
+        prefix = write_prefix(instruction, shown)
         answers = self._ask(prefix, self.split.held_apart, range(1))
         right = sum(answer.score == answer.example.flawed for answer in answers)
         no_vote = sum(answer.score is None for answer in answers)
-        return _Tried(
-            ProgramScore(name, [one.id for one in shown], right, no_vote, len(answers)), prefix, shown, answers
+        return _Option(
+            ProgramScore(name, [example.id for example in shown], right, no_vote, len(answers)), prefix, shown, answers
         )
 
-    def _program(self, best: _Tried, tried: list[_Tried], repeated: Answered) -> CompiledProgram:
+    def _program(self, best: _Option, options: list[_Option], repeated: Answered) -> CompiledProgram:
         seen = [*self.split.teaching, *self.split.held_apart]
-        answers = [repeated, *(answer for one in tried for answer in one.answers)]
+        answers = [repeated, *(answer for option in options for answer in option.answers)]
         return CompiledProgram(
-            model=self.examiner.client.routes.tasks[ModelJob.LEARN].model.name,
+            model=self.examiner.model_name,
             prefix=best.prefix,
-            chosen=best.trial,
-            trials=[one.trial for one in tried],
+            chosen=best.score,
+            trials=[option.score for option in options],
             repeat_hit_share=self._repeat_hit_share(repeated),
             contrasts=self.contrasts,
             similarity=self.examiner.similarity.name,
@@ -79,15 +80,18 @@ class ProgramCompiler(NamedTuple):
         )
 
     def _repeat_hit_share(self, repeated: Answered) -> float | None:
-        receipts = self.examiner.receipts(repeated.ballots[1:])
-        known = [(one.cached, one.prompt) for one in receipts if one and one.prompt and one.cached is not None]
-        if len(known) < len(receipts):
+        costs = self.examiner.past_costs(repeated.ballots[1:])
+        known = [(cost.cached, cost.prompt) for cost in costs if cost and cost.prompt and cost.cached is not None]
+        if len(known) < len(costs):
             return None
         return round(sum(cached for cached, _ in known) / sum(whole for _, whole in known), 4)
 
 
 def _demonstrations(examples: Sequence[Example], draw: int) -> tuple[Example, ...]:
-    """As many flawed as safe, from as many families as there are, and mixed so that their order teaches nothing."""
+    """Choose equally many flawed and safe examples, from different families where possible.
+
+    They are returned in the order of their ids, so that their order says nothing about their labels.
+    """
     shuffled = sorted(examples, key=lambda example: digest(str(draw), example.id))
     chosen: list[Example] = []
     for flawed in (True, False) * _DEMONSTRATIONS_OF_EACH_LABEL:

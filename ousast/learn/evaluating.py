@@ -8,18 +8,18 @@ from typing import NamedTuple, NotRequired, TypedDict
 from ousast.errors import UsageError
 from ousast.learn.examiner import Answered, Examiner
 from ousast.learn.examples import Example
-from ousast.learn.lookalikes import Lookalikes
 from ousast.learn.measures import FEWEST_OF_EACH_LABEL, FEWEST_REPOSITORIES, MEASURES, Bootstrap, Scored, calibration
 from ousast.learn.program import CompiledProgram
-from ousast.learn.splits import held_out
+from ousast.learn.scoring import SampledVerdict
+from ousast.learn.splits import Lookalikes, held_out
 from ousast.learn.store import Store
-from ousast.learn.voting import SampledVerdict
-from ousast.models.jobs import ModelJob
 
 Estimates = dict[str, dict[str, float | None]]
 
 
 class Arm(NamedTuple):
+    """An arm is a program with the settings under which it is measured. A comparison has two arms, A and B."""
+
     program: CompiledProgram
     k: int
     contrasts: int
@@ -34,21 +34,21 @@ class ArmResult(TypedDict):
     refused: int
     malformed: int
     usd_per_candidate: float | None
-    """What its replies cost when they were bought, in this run or an earlier one."""
+    """What the arm's replies cost when they were paid for, in this Run or in an earlier Run."""
 
 
 class Evaluation(TypedDict):
     candidates: int
     asked: int
     scored: int
-    """Those that got a vote in every arm. Only they are measured."""
+    """The number of candidates that got a vote in every arm. Only these candidates are measured."""
     flawed: int
     repositories: int
     resampled_by: str | None
     arms: list[ArmResult]
     notes: list[str]
     difference: NotRequired[Estimates]
-    """B less A."""
+    """Arm B's measures minus arm A's."""
     verdict: NotRequired[str]
 
 
@@ -68,12 +68,12 @@ class Evaluator:
         return self._measure(examiner, self._ask(examiner))
 
     def _ask(self, examiner: Examiner) -> list[list[Answered]]:
-        """Each candidate goes through all the arms before the next, so that a budget stop leaves whole pairs."""
+        """Put each candidate to all the arms before the next candidate, so that a budget stop leaves whole pairs."""
 
         def through_all_arms(candidate: Example) -> list[Answered]:
-            pool = self._strangers_to(candidate)
+            pool = self._retrievable_for(candidate)
             return [
-                examiner.ask(one.program.prefix, candidate, pool, one.contrasts, range(one.k)) for one in self._arms
+                examiner.ask(arm.program.prefix, candidate, pool, arm.contrasts, range(arm.k)) for arm in self._arms
             ]
 
         return examiner.each(through_all_arms, self._candidates)
@@ -81,7 +81,7 @@ class Evaluator:
     def _measure(self, examiner: Examiner, asked: list[list[Answered]]) -> Evaluation:
         voted = [answers for answers in asked if all(answer.score is not None for answer in answers)]
         examples = [answers[0].example for answers in voted]
-        bootstrap = Bootstrap([one.repository for one in examples], [one.flawed for one in examples])
+        bootstrap = Bootstrap([example.repository for example in examples], [example.flawed for example in examples])
         scored = [[(row[at].score or 0.0, row[at].example.flawed) for row in voted] for at in range(len(self._arms))]
         evaluation = Evaluation(
             candidates=len(self._candidates),
@@ -99,11 +99,11 @@ class Evaluator:
         if len(self._arms) == 2:
             evaluation["difference"] = _estimates(bootstrap, scored[1], scored[0])
             evaluation["verdict"] = _verdict(evaluation["difference"], is_whole=len(asked) == len(self._candidates))
-        evaluation["notes"] = self._notes(evaluation, examiner.client.routes.tasks[ModelJob.LEARN].model.name)
+        evaluation["notes"] = self._notes(evaluation, examiner.model_name)
         return evaluation
 
-    def _strangers_to(self, candidate: Example) -> list[Example]:
-        """All that its prompt may draw on: nothing that its repository holds, and no near copy of itself."""
+    def _retrievable_for(self, candidate: Example) -> list[Example]:
+        """Return the examples that a candidate's prompt may show: no code of its repository, and no lookalike."""
         own = {example.excerpt.text for example in self.examples if example.repository == candidate.repository}
         barred = own | self._alike.of(candidate.excerpt.text)
         return [example for example in self.examples if example.excerpt.text not in barred]
@@ -111,16 +111,19 @@ class Evaluator:
     def _notes(self, evaluation: Evaluation, model: str) -> list[str]:
         unit, others = evaluation["resampled_by"], {arm.program.model for arm in self._arms} - {model}
         aucs = [arm["measures"]["auc"] for arm in evaluation["arms"]]
-        notes = {
-            f"Too little data for intervals: they take {FEWEST_OF_EACH_LABEL} candidates of each label.": not unit,
-            f"With fewer than {FEWEST_REPOSITORIES} repositories, candidates are resampled instead. The intervals"
-            " say nothing about other repositories, and are too narrow if candidates are related.": unit == "candidate",
-            "An interval without width means that the sample shows no variation, not that there is none.": (
-                unit and any(auc["low"] == auc["high"] for auc in aucs)
-            ),
-            f"Compiled for {', '.join(sorted(others))}, but run on {model}.": others,
-        }
-        return [note for note, applies in notes.items() if applies]
+        notes = []
+        if not unit:
+            notes.append(f"Too little data for intervals: they take {FEWEST_OF_EACH_LABEL} candidates of each label.")
+        if unit == "candidate":
+            notes.append(
+                f"With fewer than {FEWEST_REPOSITORIES} repositories, candidates are resampled instead. The intervals"
+                " say nothing about other repositories, and are too narrow if candidates are related."
+            )
+        if unit and any(auc["low"] == auc["high"] for auc in aucs):
+            notes.append("An interval without width means that the sample shows no variation, not that there is none.")
+        if others:
+            notes.append(f"Compiled for {', '.join(sorted(others))}, but run on {model}.")
+        return notes
 
 
 def _arm_result(
@@ -128,13 +131,13 @@ def _arm_result(
 ) -> ArmResult:
     ballots = [ballot for answer in answers for ballot in answer.ballots]
     votes = Counter(ballot.vote for ballot in ballots)
-    costs = [receipt.usd for receipt in examiner.receipts(ballots) if receipt and receipt.usd is not None]
+    costs = [cost.usd for cost in examiner.past_costs(ballots) if cost and cost.usd is not None]
     return ArmResult(
         program=arm.program.id,
         k=arm.k,
         contrasts=arm.contrasts,
         measures=_estimates(bootstrap, scored),
-        calibration=[one._asdict() for one in calibration(scored)],
+        calibration=[row._asdict() for row in calibration(scored)],
         refused=votes[SampledVerdict.REFUSED],
         malformed=votes[SampledVerdict.MALFORMED],
         usd_per_candidate=round(sum(costs) / len(answers), 9) if answers and len(costs) == len(ballots) else None,
@@ -146,7 +149,10 @@ def _estimates(bootstrap: Bootstrap, scored: list[Scored], baseline: list[Scored
 
 
 def _verdict(difference: Estimates, *, is_whole: bool) -> str:
-    """By the AUC alone: scores are there to order the hunts, and one of four measures would differ by luck."""
+    """Say which arm is better, by the AUC alone.
+
+    The scores only serve to order leads, which the AUC measures. Of four measures, one would often differ by luck.
+    """
     low, high = difference["auc"]["low"], difference["auc"]["high"]
     if not is_whole:
         return "unfinished"

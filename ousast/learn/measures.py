@@ -1,4 +1,4 @@
-"""How well scores match labels, and how much of that may be chance."""
+"""Measures how well scores match labels, and how much of the match may be chance."""
 
 import random
 from collections import Counter
@@ -15,6 +15,7 @@ _TAIL = 0.025
 _BINS = 5
 
 Scored = tuple[float, bool]
+"""A candidate's score, and whether the candidate is in fact flawed."""
 Measure = Callable[[Sequence[Scored]], float | None]
 
 
@@ -31,9 +32,9 @@ class Bin(NamedTuple):
 
 
 def auc(scored: Sequence[Scored]) -> float | None:
-    """The chance that a flawed candidate is ranked above a safe one. A tie counts half."""
+    """Return the chance that a flawed candidate is ranked above a safe candidate. A tie counts half."""
     flawed, safe = (Counter(score for score, label in scored if label is wanted) for wanted in (True, False))
-    wins = sum(flawed[a] * safe[b] * ((a > b) + (a == b) / 2) for a in flawed for b in safe)
+    wins = sum(flawed[a] * safe[b] * (1 if a > b else 0.5) for a in flawed for b in safe if a >= b)
     return wins / (flawed.total() * safe.total()) if flawed and safe else None
 
 
@@ -53,6 +54,7 @@ MEASURES: Mapping[str, Measure] = {measure.__name__: measure for measure in (auc
 
 
 def calibration(scored: Sequence[Scored]) -> list[Bin]:
+    """Group the candidates by score, and return the share of each group that is flawed."""
     bins: dict[int, list[Scored]] = {}
     for score, flawed in sorted(scored):
         bins.setdefault(round(score * _BINS), []).append((score, flawed))
@@ -60,12 +62,12 @@ def calibration(scored: Sequence[Scored]) -> list[Bin]:
 
 
 class Bootstrap:
-    """Draws the same resamples for every measure and every arm, which is what makes a comparison paired."""
+    """A bootstrap uses the same resamples for every measure and every arm, which makes a comparison paired."""
 
     def __init__(self, repositories: Sequence[str], labels: Sequence[bool]) -> None:
         self._all = range(len(labels))
         self.unit: str | None = None
-        """What is resampled. None if there is too little data for intervals."""
+        """What is resampled, `repository` or `candidate`. It is None if there is too little data for intervals."""
         self._resamples: list[list[int]] = []
         if min(labels.count(True), labels.count(False)) < FEWEST_OF_EACH_LABEL:
             return
@@ -78,7 +80,7 @@ class Bootstrap:
     def estimate(
         self, measure: Measure, scored: Sequence[Scored], baseline: Sequence[Scored] | None = None
     ) -> Interval:
-        """With its 95% interval. Given a baseline, the difference from that."""
+        """Return the measure with its 95% interval, or its difference from the baseline if a baseline is given."""
 
         def on(sample: Sequence[int]) -> float | None:
             value = measure([scored[at] for at in sample])

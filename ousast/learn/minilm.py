@@ -1,4 +1,4 @@
-"""A sentence encoder such as MiniLM, run on this machine. Its libraries are an extra, so they load on first use."""
+"""Runs a sentence encoder such as MiniLM on this machine. Its libraries are optional, and load on first use."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,12 +13,12 @@ from ousast.storage import digest
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _LONGEST_INPUT = 256
-"""MiniLM was trained on no more tokens."""
+"""MiniLM was trained on inputs of at most this many tokens."""
 
 
 class MiniLM:
     def __init__(self, name: str, relative_to: Path) -> None:
-        """`name` is a folder, or a hub name that has been downloaded."""
+        """Find the model. `name` is a folder, or the hub name of a model that has been downloaded."""
         folder = relative_to / Path(name).expanduser()
         folder = folder if folder.is_dir() else _snapshot(name, download=False)
         weights = next((folder / path for path in _WEIGHTS if (folder / path).is_file()), None)
@@ -32,7 +32,7 @@ class MiniLM:
         return digest(self._weights.read_bytes(), (self._folder / _TOKENIZER).read_bytes())
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        """One text at a time, so that a vector does not depend on the others in its batch."""
+        """Embed the texts one at a time, so that a vector does not depend on the other texts in its batch."""
         session, tokenizer = self._loaded
         vectors = []
         for text in texts:
@@ -61,7 +61,7 @@ def _snapshot(name: str, *, download: bool) -> Path:
     hub = _library("huggingface_hub")
     try:
         return Path(hub.snapshot_download(name, allow_patterns=[_TOKENIZER, *_WEIGHTS], local_files_only=not download))
-    except Exception as error:  # Its failures come from three libraries.
+    except Exception as error:  # The hub client raises the errors of three libraries.
         if download:
             raise CannotRun(f"`{name}` could not be downloaded: {error}") from error
         raise UsageError(

@@ -1,16 +1,29 @@
-"""What compiling leaves behind: the fixed start of every prompt, and a record of how it was chosen."""
+"""A compiled program, and the prompts that are written from it.
+
+A prompt starts with the program's fixed prefix, which a provider can cache. Retrieved examples follow, and the
+candidate comes last.
+"""
 
 import json
+from collections.abc import Callable, Iterable, Sequence
+from importlib.resources import files
+from itertools import islice
 from typing import NamedTuple
 
 from ousast.errors import CannotRun
+from ousast.learn.examples import Example, Excerpt
 from ousast.storage import digest
 
 FORMAT = 1
 
+_NEAREST_OF_EACH_LABEL = 2
+
+Closeness = Callable[[str, Sequence[str]], list[float]]
+"""Says how close a text is to each of some other texts."""
+
 
 class ProgramScore(NamedTuple):
-    """How one instruction with one set of demonstrations did on the held-apart examples."""
+    """A score says how well one instruction with one set of demonstrations did on the held-apart examples."""
 
     instruction: str
     demonstrations: list[str]
@@ -20,20 +33,23 @@ class ProgramScore(NamedTuple):
 
 
 class CompiledProgram(NamedTuple):
+    """A program is the fixed start of every prompt, with a record of how it was chosen."""
+
     model: str
     prefix: str
     chosen: ProgramScore
     trials: list[ProgramScore]
+    """The scores of all the programs that compiling tried."""
     repeat_hit_share: float | None
-    """Of the prompt tokens of samples 2 to 5, those that the provider read from its cache. None if it did not say."""
+    """The share of prompt tokens that the provider's cache served in samples 2 to 5, or None if it did not say."""
     contrasts: int
     similarity: str
     repositories: list[str]
-    """Those that compiling saw."""
+    """The repositories that compiling saw."""
     examples: list[str]
     excerpts: list[str]
     shown_excerpts: list[str]
-    """Those in the prefix."""
+    """The hashes of the excerpts that the prefix shows."""
     responses: list[str]
 
     @property
@@ -42,7 +58,7 @@ class CompiledProgram(NamedTuple):
 
     @property
     def k(self) -> int:
-        """Further samples are worth their price as far as the provider's cache pays for their prompts."""
+        """The number of samples for each candidate. More are taken where the provider's cache makes them cheap."""
         share = self.repeat_hit_share or 0.0
         return 5 if share >= 0.8 else 3 if share >= 0.5 else 1
 
@@ -54,9 +70,66 @@ class CompiledProgram(NamedTuple):
         fields = json.loads(text)
         if fields.pop("format") > FORMAT:
             raise CannotRun("The program was compiled by a newer ousast. Upgrade, or run `ousast learn compile`.")
-        trials = [*map(ProgramScore._make, fields["trials"])]
-        return cls(**fields | {"chosen": ProgramScore(*fields["chosen"]), "trials": trials})
+        scores = [*map(ProgramScore._make, fields["trials"])]
+        return cls(**fields | {"chosen": ProgramScore(*fields["chosen"]), "trials": scores})
 
     def as_json(self) -> dict[str, object]:
-        trials = [trial._asdict() for trial in self.trials]
-        return {"id": self.id, "k": self.k, **self._asdict(), "chosen": self.chosen._asdict(), "trials": trials}
+        scores = [score._asdict() for score in self.trials]
+        return {"id": self.id, "k": self.k, **self._asdict(), "chosen": self.chosen._asdict(), "trials": scores}
+
+
+class Question(NamedTuple):
+    """A question is a candidate without its label, so that the label cannot slip into the prompt."""
+
+    repository: str
+    family: str
+    excerpt: Excerpt
+
+
+def instructions() -> dict[str, str]:
+    """Return the instructions that compiling chooses from, by name."""
+    folder = files("ousast") / "prompts/learn"
+    task = (folder / "task.md").read_text()
+    methods = sorted((folder / "methods").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".md"): f"{task}\n{file.read_text()}".strip() for file in methods}
+
+
+def write_prefix(instruction: str, demonstrations: Iterable[Example]) -> str:
+    return "\n\n".join([instruction, *(_shown("Demonstration", example) for example in demonstrations)])
+
+
+def write_question(
+    prefix: str, candidate: Question, pool: Sequence[Example], closeness: Closeness, contrasts: int
+) -> str:
+    """Return the part of a prompt after the prefix.
+
+    It shows the nearest flawed and safe examples of the candidate's family, then the nearest examples of other
+    families, and then the candidate.
+    """
+    unique = list({example.id: example for example in pool}.values())
+    scores = closeness(candidate.excerpt.text, [example.excerpt.text for example in unique])
+    ranked = [unique[at] for at in sorted(range(len(unique)), key=lambda at: -scores[at])]
+
+    def nearest(examples: Iterable[Example], count: int) -> list[Example]:
+        return list(islice((example for example in examples if _shown("Demonstration", example) not in prefix), count))
+
+    def shown(title: str, example: Example) -> str:
+        if example.repository == candidate.repository:
+            title += " from the same repository"
+        return _shown(title, example)
+
+    same_family = [example for example in ranked if example.family == candidate.family]
+    flawed = nearest((example for example in same_family if example.flawed), _NEAREST_OF_EACH_LABEL)
+    safe = nearest((example for example in same_family if not example.flawed), _NEAREST_OF_EACH_LABEL)
+    others = nearest((example for example in ranked if example.family != candidate.family), contrasts)
+    return "\n\n".join(
+        [
+            *(shown("Example", example) for example in sorted(flawed + safe, key=same_family.index)),
+            *(shown("Contrast", example) for example in others),
+            f"## Candidate: {candidate.family}\n{candidate.excerpt.shown()}",
+        ]
+    )
+
+
+def _shown(title: str, example: Example) -> str:
+    return f"## {title}: {example.family}\n{example.excerpt.shown()}\nKnown to be {example.label}."

@@ -1,33 +1,100 @@
-"""The decision engine as the review funnel sees it."""
+"""Scores a lead from 0 to 1 by sampling a model's verdict on it. An audit reviews high scores first."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Annotated, Literal, NamedTuple
 
-from ousast.learn import prompt
-from ousast.learn.excerpts import Excerpt
+from ousast.learn.examples import Excerpt
 from ousast.learn.families import family_of
-from ousast.learn.program import CompiledProgram
+from ousast.learn.program import CompiledProgram, Question, write_question
 from ousast.learn.similarity import Lexical, similarity_for
 from ousast.learn.store import Store
-from ousast.learn.voting import poll, score_of
 from ousast.models.config import Config
-from ousast.models.failures import ProviderError
+from ousast.models.conversation import Conversation, Finish, Reply, encode
+from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.launch import Client, Launch
+from ousast.models.ledger import LaunchRecord
+from ousast.models.responses import request_key
 from ousast.storage import digest
 from ousast.workspace import Target, Workspace
 
 
+class SampledVerdict(StrEnum):
+    FLAWED = "flawed"
+    SAFE = "safe"
+    REFUSED = "refused"
+    MALFORMED = "malformed"
+    FAILED = "failed"
+    """The provider gave no reply, so asking again may help."""
+
+
+NO_VOTES = (SampledVerdict.REFUSED, SampledVerdict.MALFORMED, SampledVerdict.FAILED)
+
+
+class Ballot(NamedTuple):
+    """A ballot is one sample of the model's verdict."""
+
+    vote: SampledVerdict
+    request: str
+    response: str
+    """The digest of the request with its reply, or the error message if there was no reply."""
+
+
+def decide(
+    why: Annotated[str, "The deciding fact, in one sentence."],
+    verdict: Annotated[Literal["flawed", "safe"], "On the candidate."],
+) -> SampledVerdict:
+    """Give your verdict."""
+    return SampledVerdict(verdict)
+
+
+def poll(client: Client[Launch], job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[Ballot]:
+    """Ask the question once for each sample, in turn, so that later samples find the prompt in the provider's cache."""
+    return [_ballot(client, job, prefix, question, sample) for sample in samples]
+
+
+def score_of(ballots: Sequence[Ballot]) -> float | None:
+    """Return the share of the votes that say `flawed`, or None if no ballot holds a vote."""
+    votes = [ballot.vote for ballot in ballots if ballot.vote not in NO_VOTES]
+    return votes.count(SampledVerdict.FLAWED) / len(votes) if votes else None
+
+
+def _ballot(client: Client[Launch], job: ModelJob, prefix: str, question: str, sample: int) -> Ballot:
+    from ousast.agents import toolbox  # It is slow to import.
+
+    conversation = Conversation(prefix, [toolbox.specification(decide)])
+    conversation.add_user(question)
+    request = request_key(client.routes.tasks[job].model, conversation, sample)
+    try:
+        with client.launch(job, job, LaunchRecord(card=request), "decision", sample=sample) as launch:
+            vote, reply = toolbox.ask_once(launch, conversation, decide, SampledVerdict.MALFORMED)
+    except (ProviderError, ContextOverflow) as error:
+        return Ballot(SampledVerdict.FAILED, request, str(error))
+    vote = vote or (SampledVerdict.REFUSED if reply.finish is Finish.REFUSED else SampledVerdict.MALFORMED)
+    return Ballot(vote, request, digest(request, _as_kept(reply)))
+
+
+def _as_kept(reply: Reply) -> str:
+    return encode(reply) if reply.finish is Finish.STOP else reply.finish
+
+
 class Subject(NamedTuple):
+    """A subject is the code of a lead that is to be scored."""
+
     repository: Target
     kind: str
     cwe: str
     code: str
     line_offset: int
-    """Of the line in question, from the first line of `code`."""
+    """The line that the lead is about, counted from 0 within `code`."""
 
 
 class Scorer:
-    """Unlike an evaluation, it draws on the subject's own repository too: that history says the most."""
+    """A scorer scores an audit's leads with a compiled program. Threads may share it.
+
+    Unlike an evaluation, it also retrieves examples from the subject's own repository, since those say the most.
+    """
 
     def __init__(self, store: Store, program: CompiledProgram, config: Config) -> None:
         self._prefix = program.prefix
@@ -38,27 +105,27 @@ class Scorer:
         self._similarity = similarity_for(config, store)
         self._lexical = Lexical()
         self.assignments = self._similarity.assignments
-        """What the Run's Routes need beside `ModelJob.SCORE`, unless it works through an agent CLI."""
+        """The models that the Run needs besides that of `ModelJob.SCORE`, unless it works through an agent CLI."""
         settings = f"{self._k} {self._contrasts} {self._similarity.name}"
         self.key = digest(program.id, settings, *(example.id for example in self._examples))
-        """Changes with the program, the settings and the examples."""
+        """The key changes whenever the program, the settings or the examples do."""
 
     def score(self, client: Client[Launch], subject: Subject) -> float | None:
-        """From 0 to 1, or None if no sample gave a vote. Threads may share a Scorer."""
+        """Return a score from 0 to 1, or None if no sample gave a vote."""
         name, excerpt = subject.repository.name, Excerpt.of(subject.code, subject.line_offset)
-        candidate = prompt.Question(self._names.get(name, name), family_of(subject.kind, subject.cwe), excerpt)
+        candidate = Question(self._names.get(name, name), family_of(subject.kind, subject.cwe), excerpt)
         cannot_embed = self.assignments and client.routes.tasks[ModelJob.SCORE].model.cli
         similarity = self._lexical if cannot_embed else self._similarity
         try:
             similarity.prepare(client, [excerpt.text, *(example.excerpt.text for example in self._examples)])
         except ProviderError:
             return None
-        question = prompt.question(self._prefix, candidate, self._examples, similarity, self._contrasts)
+        question = write_question(self._prefix, candidate, self._examples, similarity.closeness, self._contrasts)
         return score_of(poll(client, ModelJob.SCORE, self._prefix, question, range(self._k)))
 
 
 def open_scorer(workspace: Workspace, config: Config) -> Scorer | None:
-    """With the latest program. None until one has been compiled."""
+    """Return a scorer with the latest program, or None if no program has been compiled."""
     if not Store.path(workspace).exists():
         return None
     store = Store(workspace)

@@ -1,4 +1,4 @@
-"""How close two excerpts are: by their embeddings or, without any, by the words that they share."""
+"""Measures how close two excerpts are, by their embeddings or else by the words that they share."""
 
 import math
 import operator
@@ -26,10 +26,10 @@ _BATCH = 16
 class Similarity(ABC):
     name: str
     assignments: Mapping[str, Assignment] = {}
-    """What it needs in the Routes of a Run."""
+    """The models that a Run needs in order to compute this similarity."""
 
     def prepare(self, client: Client[Launch], texts: Iterable[str]) -> None:  # noqa: B027
-        """Must have been given each text before that is compared."""
+        """Do the slow or paid work for these texts. `closeness` may only be given texts that were prepared."""
 
     @abstractmethod
     def closeness(self, text: str, others: Sequence[str]) -> list[float]: ...
@@ -42,7 +42,7 @@ class Lexical(Similarity):
         self._words = cache(_words)
 
     def closeness(self, text: str, others: Sequence[str]) -> list[float]:
-        """A word counts for more the fewer of the others have it."""
+        """Weigh each shared word by its rarity among the other texts."""
         shared = [self._words(text) & self._words(other) for other in others]
         holders = Counter(word for words in shared for word in words)
         weights = {word: math.log(1 + len(others) / count) for word, count in holders.items()}
@@ -64,7 +64,7 @@ class _Embedded(Similarity):
             for batch in batches(missing):
                 vectors = map(_unit, self._embed(client, batch))
                 self._store.keep_vectors(self._key(), dict(zip(batch, vectors, strict=True)))
-                # Read back, so that this run ranks by the same rounded numbers as every later one.
+                # The store rounds the vectors. Reading them back makes this run rank as every later run will.
                 for text in batch:
                     self._load(text)
 
@@ -84,6 +84,8 @@ class _Embedded(Similarity):
 
 
 class _Local(_Embedded):
+    """This similarity embeds with an encoder that runs on this machine."""
+
     def __init__(self, store: Store, config: Config, name: str) -> None:
         super().__init__(store)
         self.name = f"local embeddings from {name}"
@@ -97,6 +99,8 @@ class _Local(_Embedded):
 
 
 class _Provided(_Embedded):
+    """This similarity embeds through a provider's API."""
+
     def __init__(self, store: Store, config: Config, name: str) -> None:
         super().__init__(store)
         self._model = config.resolve(name)
@@ -109,7 +113,7 @@ class _Provided(_Embedded):
         return digest(self._model.provider, self._model.id)
 
     def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]:
-        from ousast.models.client import MeteredClient  # Slow to import.
+        from ousast.models.client import MeteredClient  # It is slow to import.
         from ousast.models.embeddings import embed
 
         if not isinstance(client, MeteredClient):

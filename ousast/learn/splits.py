@@ -1,25 +1,55 @@
-"""Which examples a program may learn from, which it is chosen on, and which may test it."""
+"""Divides the examples into those that a program learns from, is chosen on, and is evaluated on."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.learn.examples import Example, has_both_labels
-from ousast.learn.lookalikes import Lookalikes
 from ousast.learn.program import CompiledProgram
 from ousast.learn.store import Store
 from ousast.storage import digest
 
+_NGRAM_TOKENS = 4
+_SHARED = 0.7
+"""Two excerpts are lookalikes if they share at least this much of the shorter excerpt's n-grams."""
+
+
+class Lookalikes:
+    """Lookalikes are excerpts that differ only by small edits, such as vendored copies or the two sides of a fix."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._sizes: dict[str, int] = {}
+        self._holders: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for text in set(texts):
+            ngrams = _ngrams(text)
+            self._sizes[text] = len(ngrams)
+            for ngram in ngrams:
+                self._holders[ngram].append(text)
+
+    def of(self, text: str) -> set[str]:
+        """Return the known texts that are lookalikes of this text."""
+        ngrams = _ngrams(text)
+        shared = Counter(chain.from_iterable(self._holders.get(ngram, ()) for ngram in ngrams))
+        return {other for other, count in shared.items() if count >= _SHARED * min(len(ngrams), self._sizes[other])}
+
+
+def _ngrams(text: str) -> set[tuple[str, ...]]:
+    tokens = re.findall(r"\w+|\S", text)
+    return {tuple(tokens[start : start + _NGRAM_TOKENS]) for start in range(max(1, len(tokens) - _NGRAM_TOKENS + 1))}
+
 
 class Split(NamedTuple):
     teaching: list[Example]
-    """Demonstrations and retrieved examples come from these."""
+    """The examples from which demonstrations and retrieved examples are taken."""
     held_apart: list[Example]
+    """The examples on which the best program is chosen."""
 
 
 def split_for_compiling(examples: Sequence[Example], limit: int) -> Split:
-    """Takes about half of the repositories, and leaves the others for evaluation."""
+    """Split the examples of about half of the repositories, and leave the other repositories for evaluation."""
     seen = _first_half(examples, _repository, fewest=2)
     teaching = _first_half(seen, _repository)
     if len(teaching) == len(seen):
@@ -36,12 +66,14 @@ def split_for_compiling(examples: Sequence[Example], limit: int) -> Split:
 
 
 def held_out(store: Store, examples: Sequence[Example], programs: Sequence[CompiledProgram]) -> Iterator[Example]:
-    """Those of which none of the programs has seen the repository, the code or a near copy. Each comes once."""
+    """Yield each example once, unless one of the programs has seen its repository, its code or a lookalike."""
     seen_names = [name for program in programs for name in program.repositories]
     names = store.identities(*seen_names)
     shown = Lookalikes(store.excerpts([text for program in programs for text in program.shown_excerpts]))
     # A repository that holds a copy of a demonstration would meet its own code in the prefix.
-    seen = {names[name] for name in seen_names} | {one.repository for one in examples if shown.of(one.excerpt.text)}
+    seen = {names[name] for name in seen_names} | {
+        example.repository for example in examples if shown.of(example.excerpt.text)
+    }
     alike = Lookalikes(store.excerpts([text for program in programs for text in program.excerpts]))
     unseen = {example.id: example for example in examples if example.repository not in seen}
     return (example for example in _in_turns(unseen.values()) if not alike.of(example.excerpt.text))
@@ -52,7 +84,10 @@ def _repository(example: Example) -> str:
 
 
 def _first_half(examples: Sequence[Example], group_of: Callable[[Example], str], fewest: int = 1) -> list[Example]:
-    """Whole groups, in an order that more examples hardly change, and more than half if a label is still missing."""
+    """Return the examples of half of the groups, or of more groups if both labels are not yet among them.
+
+    The groups are ordered by a hash of their names, so that new examples hardly change the choice.
+    """
     groups, taken = _grouped(examples, group_of), list[Example]()
     wanted = max(len(groups) // 2, min(fewest, len(groups) - 1))
     for count, group in enumerate(groups, 1):
@@ -63,7 +98,7 @@ def _first_half(examples: Sequence[Example], group_of: Callable[[Example], str],
 
 
 def _in_turns(examples: Iterable[Example]) -> Iterator[Example]:
-    """One from each repository at a time, so that a limit or a budget leaves a sample of them all."""
+    """Yield one example from each repository in turn, so that a limit or a budget leaves a sample of all of them."""
     return filter(None, chain.from_iterable(zip_longest(*_grouped(examples, _repository))))
 
 

@@ -1,16 +1,15 @@
-"""What the engine keeps in the workspace. Excerpts, embeddings and programs go by the hash of their content."""
+"""The database of examples, embeddings and programs. Excerpts and programs are keyed by a hash of their content."""
 
-import json
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import orjson
+
 from ousast.errors import UsageError
-from ousast.learn.examples import Example, Source, reconciled
-from ousast.learn.excerpts import Excerpt
+from ousast.learn.examples import Example, Excerpt, Source, identities, reconciled
 from ousast.learn.program import CompiledProgram
-from ousast.learn.repositories import identities
 from ousast.models.ledger import LaunchBill
 from ousast.storage import Database, digest, write_atomically
 from ousast.workspace import Workspace
@@ -33,7 +32,7 @@ _BY_AGE = {"latest": 0, "previous": 1}
 
 
 class PastCost(NamedTuple):
-    """What a request cost when it was bought, which the response cache does not keep."""
+    """A past cost is what a request cost when it was paid for. The response cache does not keep that."""
 
     outcome: str
     prompt: int
@@ -55,7 +54,7 @@ class Store:
         self._database.close()
 
     def replace(self, batch: str, examples: Sequence[Example]) -> None:
-        """A batch is what comes and goes together: a board, a commit or a file."""
+        """Replace a batch, which is all the examples from one target's board, one commit or one file."""
         with self._database.transaction():
             self._database.rows("DELETE FROM examples WHERE batch = ?", batch)
             for repository, family, flawed, source, (text, line), origin in examples:
@@ -64,15 +63,16 @@ class Store:
                 self._database.rows("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
     def batches(self) -> dict[str, int]:
+        """Return the number of examples in each batch."""
         return dict(self._database.rows("SELECT batch, count(*) FROM examples GROUP BY batch"))
 
     def batch(self, name: str) -> list[Example]:
         return self._select("WHERE batch = ?", name)
 
     def examples(self) -> list[Example]:
-        """Each under the one name of its repository."""
+        """Return the reconciled examples. A repository that has several names appears under only one."""
         names = self.identities()
-        return reconciled(one._replace(repository=names[one.repository]) for one in self._select(""))
+        return reconciled(example._replace(repository=names[example.repository]) for example in self._select(""))
 
     def mark(self, repository: str, marks: Iterable[str]) -> None:
         self._database.many("INSERT OR IGNORE INTO marks VALUES (?, ?)", ((repository, mark) for mark in marks))
@@ -86,7 +86,7 @@ class Store:
 
     def excerpts(self, hashes: Sequence[str]) -> list[str]:
         query = "SELECT text FROM excerpts WHERE hash IN (SELECT value FROM json_each(?))"
-        return [text for (text,) in self._database.rows(query, json.dumps(hashes))]
+        return [text for (text,) in self._database.rows(query, orjson.dumps(hashes).decode())]
 
     def vector(self, model: str, text: str) -> Sequence[float] | None:
         row = self._database.row("SELECT vector FROM embeddings WHERE model = ? AND excerpt = ?", model, digest(text))
@@ -96,12 +96,14 @@ class Store:
         rows = ((model, digest(text), array("f", vector).tobytes()) for text, vector in vectors.items())
         self._database.many("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?)", rows)
 
-    def receipt(self, request: str) -> PastCost | None:
+    def past_cost(self, request: str) -> PastCost | None:
         row = self._database.row("SELECT outcome, prompt, cached, usd FROM receipts WHERE request = ?", request)
         return PastCost(*row) if row else None
 
-    def keep_receipts(self, units: Iterable[LaunchBill]) -> None:
-        """Of the launches that got a reply from their provider. Each has its request's key for a card."""
+    receipt = past_cost  # TEMPORARY
+
+    def keep_costs(self, units: Iterable[LaunchBill]) -> None:
+        """Save the cost of each launch that got a reply from its provider. Its `card` holds the key of its request."""
         rows = (
             (unit.record.card, unit.record.outcome, unit.bill.prompt, unit.bill.tokens.cached_input, unit.bill.usd)
             for unit in units
@@ -113,11 +115,12 @@ class Store:
         self._database.rows("INSERT OR REPLACE INTO programs VALUES (?, ?)", program.id, program.as_text())
 
     def programs(self) -> list[CompiledProgram]:
-        """The latest first."""
+        """Return the compiled programs, the latest first."""
         rows = self._database.rows("SELECT program FROM programs ORDER BY rowid DESC")
         return [CompiledProgram.from_text(text) for (text,) in rows]
 
     def program(self, name: str) -> CompiledProgram:
+        """Return the program that is named by `latest`, `previous` or the start of an id."""
         if not (programs := self.programs()):
             raise UsageError("No program has been compiled in this workspace. Run `ousast learn compile`.")
         found = programs[_BY_AGE[name] :][:1] if name in _BY_AGE else [p for p in programs if p.id.startswith(name)]

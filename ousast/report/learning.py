@@ -1,4 +1,4 @@
-"""Programs and their evaluations as text."""
+"""Writes the compiled programs and the evaluations of `ousast learn` as text."""
 
 from collections.abc import Iterator
 
@@ -15,10 +15,10 @@ def program_line(program: CompiledProgram) -> str:
 
 
 def compiled_lines(program: CompiledProgram) -> Iterator[str]:
-    rows = [
-        ["*" * (trial == program.chosen), trial.instruction, *map(str, (trial.right, trial.no_vote, trial.asked))]
-        for trial in program.trials
-    ]
+    rows = []
+    for score in program.trials:
+        mark = "*" if score == program.chosen else ""
+        rows.append([mark, score.instruction, str(score.right), str(score.no_vote), str(score.asked)])
     share = "not reported" if program.repeat_hit_share is None else f"{program.repeat_hit_share:.0%}"
     yield from aligned([["", "instruction", "right", "no vote", "asked"], *rows], 2)
     yield "The winner was picked on these counts, so they flatter it. `ousast learn evaluate` measures it."
@@ -27,9 +27,10 @@ def compiled_lines(program: CompiledProgram) -> Iterator[str]:
 
 
 def evaluation_lines(result: Evaluation, *, is_partial: bool) -> Iterator[str]:
-    mark, arms = "≥" * is_partial, dict(zip("AB", result["arms"], strict=False))
+    heading, mark = ("Partial: ", "≥") if is_partial else ("", "")
+    arms = dict(zip("AB", result["arms"], strict=False))
     yield (
-        f"{'Partial: ' * is_partial}{mark}{result['scored']} of {result['candidates']} held-out candidates scored,"
+        f"{heading}{mark}{result['scored']} of {result['candidates']} held-out candidates scored,"
         f" {mark}{result['flawed']} of them flawed, from {mark}{result['repositories']} repositories"
     )
     for letter, arm in arms.items():
@@ -45,8 +46,8 @@ def evaluation_lines(result: Evaluation, *, is_partial: bool) -> Iterator[str]:
 def _arm_lines(title: str, arm: ArmResult, mark: str) -> Iterator[str]:
     yield f"{title}: {arm['program'][:12]}, k={arm['k']}, contrasts={arm['contrasts']}"
     yield from _estimate_lines(arm["measures"])
-    for one in arm["calibration"]:
-        yield f"  scored about {one['mean_score']:.1f}: {one['candidates']}, of which {one['flawed_share']:.0%} flawed"
+    for row in arm["calibration"]:
+        yield f"  scored about {row['mean_score']:.1f}: {row['candidates']}, of which {row['flawed_share']:.0%} flawed"
     yield f"  samples without a vote: {mark}{arm['refused']} refused, {mark}{arm['malformed']} malformed"
     yield f"  cost per candidate: {dollars(arm['usd_per_candidate'], '$')}"
 
@@ -54,4 +55,5 @@ def _arm_lines(title: str, arm: ArmResult, mark: str) -> Iterator[str]:
 def _estimate_lines(estimates: Estimates) -> Iterator[str]:
     for name, figures in estimates.items():
         value, low, high = ("n/a" if figure is None else f"{figure:.2f}" for figure in figures.values())
-        yield f"  {name:<10}{value:>5}" + f"  ({low} to {high})" * (figures["low"] is not None)
+        interval = "" if figures["low"] is None else f"  ({low} to {high})"
+        yield f"  {name:<10}{value:>5}{interval}"

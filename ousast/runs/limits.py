@@ -51,7 +51,7 @@ class Stopper:
         self.interrupted = False
         self.reason: str | None = None
         """Why a model's work was left undone: `budget`, `provider` or `refused`. It is None while none was."""
-        self.complaint: str | None = None
+        self.complaint = ""
         """The message that explains `reason` to the user."""
         self.on_wind_down: list[Callable[[], None]] = []
         self.on_abort: list[Callable[[], None]] = []

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -20,14 +21,15 @@ from ousast.workspace import Target
 OpenClient = Callable[[Target, Run, Say], AbstractContextManager[Client[Launch]]]
 
 
-class Receipt(NamedTuple):
+@dataclass(frozen=True)
+class Receipt:
     """A receipt says how a Run ended, and what it cost."""
 
     run: str
     model: str
     stop_reason: str
     """The stop reason is `done`, or else the stopper's `reason`."""
-    complaint: str | None
+    complaint: str
     spend: Spend
 
     @property
@@ -35,9 +37,8 @@ class Receipt(NamedTuple):
         return TaskStatus.DONE if self.stop_reason == TaskStatus.DONE else TaskStatus.UNFINISHED
 
     def as_json(self) -> dict[str, object]:
-        fields = self._asdict()
-        del fields["spend"]
-        return fields | self.spend._asdict()
+        ending = {"stop_reason": self.stop_reason, "complaint": self.complaint or None}
+        return {"run": self.run, "model": self.model, **ending, **self.spend._asdict()}
 
 
 class ModelRun(NamedTuple):

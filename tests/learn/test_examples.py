@@ -8,9 +8,9 @@ from ousast.board import open_board
 from ousast.errors import UsageError
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
 from ousast.findings.decisions import Decision, Decisions
-from ousast.learn.excerpts import Excerpt
+from ousast.learn.examples import Excerpt
+from ousast.learn.label_files import from_file
 from ousast.learn.store import Store
-from ousast.learn.truth.imports import from_file
 from ousast.runners.runner import Origin
 from ousast.workspace import Workspace, find_target
 

@@ -1,4 +1,4 @@
-"""Examples from a fix commit: each function that it mends is flawed before it, and safe after it."""
+"""Makes examples from a fix commit. Each function that the commit mends is flawed before it, and safe after it."""
 
 import os
 import re
@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.findings.decisions import code_of
-from ousast.learn.examples import Example, Source
-from ousast.learn.excerpts import Excerpt
+from ousast.learn.examples import Example, Excerpt, Source
 from ousast.learn.families import UNSPECIFIED, family_named_in
 from ousast.sandbox.local import Sandbox
 from ousast.source import access, git, history, secrets, tree
@@ -23,7 +22,7 @@ from ousast.storage import write_atomically
 from ousast.workspace import Target, Workspace
 
 MOST_FUNCTIONS = 3
-"""Of a commit that changes more, nobody can tell which function held the flaw."""
+"""If a commit changes more functions than this, nobody can tell which function held the flaw."""
 
 _WHOLE_FILES = 'git diff-tree -r -p --unified=1000000 --diff-filter=M --no-prefix "$1^" "$1" >answer'
 _SAYS_SECURITY = rf"{history.SAYS_SECURITY}|injection|traversal|\b(XSS|SSRF|RCE)\b|open redirect|prototype pollution"
@@ -51,7 +50,7 @@ def commit_named(target: Target, sandbox: Sandbox, rev: str) -> Commit:
 
 
 def security_commits(target: Target, sandbox: Sandbox) -> tuple[list[Commit], str]:
-    """The newest whose messages speak of security, and what went wrong, if anything."""
+    """Return the newest commits whose messages speak of security, and git's complaint if it had any."""
     titles, complaint = git.run(target.source, sandbox, _SECURITY_COMMITS, _SAYS_SECURITY)
     return [_commit(harmless(title)) for title in titles.decode(errors="replace").split("\n") if title], complaint
 
@@ -59,9 +58,9 @@ def security_commits(target: Target, sandbox: Sandbox) -> tuple[list[Commit], st
 def from_fix(
     target: Target, sandbox: Sandbox, commit: Commit, family: str | None = None, function: str | None = None
 ) -> list[Example]:
-    """Raises UsageError if the commit does not point at a flawed function."""
+    """Return two examples for each mended function. Raise UsageError if the commit points at no clear function."""
     changed = _mended(git.run(target.source, sandbox, _WHOLE_FILES, commit.hash)[0])
-    mended = [one for one in changed if function in (None, one.function, bare_name(one.function))]
+    mended = [change for change in changed if function in (None, change.function, bare_name(change.function))]
     if not mended:
         which = f"no function named `{function}`" if function else "no function outside tests"
         raise UsageError(f"Commit {commit.hash} changes {which}.")
@@ -72,9 +71,9 @@ def from_fix(
         )
     family = family or family_named_in(commit.subject) or UNSPECIFIED
     return [
-        Example(target.name, family, flawed, Source.FIX, excerpt, harmless(f"{one.file} {one.function}"))
-        for one in mended
-        for flawed, excerpt in ((True, one.before), (False, one.after))
+        Example(target.name, family, flawed, Source.FIX, excerpt, harmless(f"{change.file} {change.function}"))
+        for change in mended
+        for flawed, excerpt in ((True, change.before), (False, change.after))
     ]
 
 
@@ -84,7 +83,10 @@ def _commit(title: str) -> Commit:
 
 
 def _mended(diff: bytes) -> list[_Mended]:
-    """Both sides are written out and indexed, so that this works for every language that the index reads."""
+    """Return the functions that a diff of whole files changes.
+
+    Both sides are written out and indexed, so that this works for every language that the index reads.
+    """
     files = {os.fsdecode(path): rows.split(b"\n") for path, rows in _FILE_DIFF.findall(diff)}
     files = {file: rows for file, rows in files.items() if not (tree.is_test(file) or secrets.is_secret(file))}
     with TemporaryDirectory(prefix="ousast-fix-") as folder:
@@ -96,11 +98,11 @@ def _mended(diff: bytes) -> list[_Mended]:
                 write_atomically(sides.source / _copy(number, side, file), b"\n".join(kept))
         with closing(Index(sides)) as index:
             index.refresh()
-            return [one for at, file in enumerate(files) for one in _in_file(sides, index, at, file, files[file])]
+            return [change for at, file in enumerate(files) for change in _in_file(sides, index, at, file, files[file])]
 
 
 def _copy(number: int, side: str, file: str) -> str:
-    """A commit can name any path, so only the last part of it is used."""
+    """Return the path for one side of a file. Only its base name is used, since a commit can name any path."""
     return f"{number}/{side}/copy-{os.path.basename(file)}"
 
 
@@ -119,9 +121,10 @@ def _in_file(sides: Target, index: Index, number: int, file: str, rows: list[byt
 
 
 def _places_of_changes(rows: list[bytes]) -> Iterator[tuple[int, int]]:
-    """For each change, a line before and its counterpart after.
+    """Yield a line number before the commit and its counterpart after the commit, for each change.
 
-    An added check is stood for by its neighbours: a mark on the check itself would give the label away.
+    For lines that were only added or removed, their neighbours are yielded. Marking an added check itself would give
+    the label away.
     """
     old = new = 1
     for is_change, stretch in groupby((row[:1] for row in rows if row[:1] != b"\\"), lambda sign: sign in (b"+", b"-")):

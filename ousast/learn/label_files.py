@@ -1,4 +1,4 @@
-"""Examples from a file of the user's: JSON lines, or a table as a spreadsheet saves it."""
+"""Reads examples from a user's file of labelled code: JSON lines, or a table as a spreadsheet saves it."""
 
 import codecs
 import csv
@@ -11,10 +11,8 @@ from pathlib import Path
 
 from ousast import intake
 from ousast.errors import UsageError
-from ousast.learn.examples import Example, Source
-from ousast.learn.excerpts import Excerpt
+from ousast.learn.examples import Example, Excerpt, Source, short_name
 from ousast.learn.families import family_of
-from ousast.learn.repositories import short_name
 from ousast.settings.table import nearest
 from ousast.source.access import holds_private_key
 from ousast.source.caps import clip
@@ -29,7 +27,7 @@ _LABELS = {
 _HEADER_WITHIN_LINES = 20
 _MOST_COLUMNS_COMPARED = 200
 
-Row = tuple[int, Mapping[str, object]]
+_Row = tuple[int, Mapping[str, object]]
 
 
 class _Mistake(Exception):
@@ -38,7 +36,7 @@ class _Mistake(Exception):
 
 
 def from_file(path: Path) -> list[Example]:
-    """All of its rows, or none."""
+    """Return an example for each row, or raise UsageError if any row has a mistake."""
     try:
         text = _read(path)
         rows = _json_lines(text) if re.match(r"\s*(\{|\[\s*\{)", text) else _table(text)
@@ -56,7 +54,7 @@ def _read(path: Path) -> str:
     return intake.as_text(content, path, "utf-16" if is_wide else "utf-8-sig")
 
 
-def _json_lines(text: str) -> Iterator[Row]:
+def _json_lines(text: str) -> Iterator[_Row]:
     for line, record in enumerate(text.split("\n"), 1):
         if not record.strip():
             continue
@@ -70,7 +68,7 @@ def _json_lines(text: str) -> Iterator[Row]:
         yield line, dict(zip(columns, fields.values(), strict=True))
 
 
-def _table(text: str) -> Iterator[Row]:
+def _table(text: str) -> Iterator[_Row]:
     lines = io.StringIO(text).readlines()
     header_line, delimiter, columns = _header(lines)
     csv.field_size_limit(len(text) + 1)
@@ -87,7 +85,7 @@ def _table(text: str) -> Iterator[Row]:
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """Its line, its delimiter and its columns. A title may stand above it."""
+    """Find the header, and return its line number, its delimiter and its columns. A title may stand above it."""
     almost = None
     for line, text in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
         for delimiter in ",;\t|":
@@ -103,7 +101,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _check_names(line: int, columns: list[str]) -> None:
-    """Columns that are not ours are ignored, so a misspelt one would be lost in silence."""
+    """Refuse repeated, misspelt and missing columns. Unknown columns are ignored, so a typo would go unnoticed."""
     if twice := next((name for name, count in Counter(columns).items() if name and count > 1), None):
         raise _Mistake(line, f"two columns are named `{clip(twice, 40)}`.")
     lacking = tuple(name for name in _COLUMNS if name not in columns)
@@ -116,7 +114,7 @@ def _check_names(line: int, columns: list[str]) -> None:
 
 @lru_cache(_MOST_COLUMNS_COMPARED)
 def _meant(name: str, lacking: tuple[str, ...]) -> str | None:
-    """A typo, and not a word of its own, as `link` is beside `line`."""
+    """Return the column of which this name is a typo. A different word, such as `link` beside `line`, is no typo."""
     return next((column for column in lacking if sorted(column) == sorted(name)), None) or nearest(name, lacking, 0.8)
 
 
@@ -137,7 +135,7 @@ def _example(line: int, fields: Mapping[str, object], path: Path) -> Example:
 
     code, label, marked = cell("code"), _whole(cell("label")), _whole(cell("line"))
     if label not in _LABELS:
-        # `unsafe` is close to `safe` in spelling alone.
+        # The threshold is just high enough that `safe` is never suggested for `unsafe`.
         close = nearest(label, _LABELS, 0.81)
         hint = f"Did you mean `{close}`?" if close else "Write flawed or safe."
         raise _Mistake(line, f"`label` is `{clip(label, 40)}`. {hint}")
@@ -157,5 +155,5 @@ def _example(line: int, fields: Mapping[str, object], path: Path) -> Example:
 
 
 def _whole(cell: str) -> str:
-    """Spreadsheets and data frames write 1 as 1.0."""
+    """Strip a zero fraction from a cell, since spreadsheets and data frames write 1 as 1.0."""
     return re.sub(r"[.,]0+$", "", cell.strip().lower())

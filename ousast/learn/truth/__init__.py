@@ -1,1 +1,0 @@
-"""The only sources of examples. A model's verdict is never one."""
