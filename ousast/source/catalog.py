@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ousast.source import access
 from ousast.source.facts import Kind, Place, bare_name
-from ousast.source.native import NativeIndex
+from ousast.source.index import Index
+from ousast.source.native import CFacts
 from ousast.source.tokens import Tokens, renaming, tokens_of
 
 
@@ -35,7 +36,7 @@ class Piece(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, index: NativeIndex, root: Path) -> None:
+    def __init__(self, index: Index | CFacts, root: Path) -> None:
         """The index must be fresh. `root` is its tree, or a copy of that."""
         files = index.files()
         self._lines = cache(partial(access.own_lines, root))

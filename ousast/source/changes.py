@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.sandbox.local import Sandbox
-from ousast.source import access
+from ousast.source import access, tree
 from ousast.source.base_tree import BaseTree
 from ousast.source.facts import Function, last_component
 from ousast.source.index import Index
 from ousast.source.polyglot.files import in_foreign_folder, language_of
 from ousast.source.polyglot.imports import ImportLayout
-from ousast.source.store import NativeFiles
 from ousast.source.versions import VALUE_KINDS, FileVersion, Outline, parsed_versions
 from ousast.workspace import Target
 
@@ -65,7 +64,7 @@ def change_since(target: Target, sandbox: Sandbox, index: Index, rev: str) -> Ch
 
 
 def _was_deleted(root: Path, file: str) -> bool:
-    is_code = NativeFiles().holds(file) or (language_of(file) is not None and not in_foreign_folder(root, file))
+    is_code = file.endswith(tree.C_FAMILY) or (language_of(file) is not None and not in_foreign_folder(root, file))
     return is_code and not os.path.lexists(root / file)
 
 
@@ -80,7 +79,7 @@ def _version_now(root: Path, file: str, functions: list[Function], index: Index)
 def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callable[[str], str]) -> Iterator[Function]:
     """Yield the functions that use a value which the file `home` defines."""
     if not language_of(home):
-        yield from index.users(name)
+        yield from index.c.users(name)
         return
     word = re.compile(rf"(?<![\w$]){re.escape(last_component(name))}(?![\w$])")
     module = os.path.basename(ImportLayout.key(home))

@@ -46,55 +46,11 @@ class Place(NamedTuple):
     last_line: int
 
 
-class Definition(NamedTuple):
-    """A definition as a span of bytes in one file."""
-
-    name: str
-    kind: Kind
-    start: int
-    end: int
-    body: slice | None = None
-    """A function's block, a global's initialiser or a macro's replacement."""
-    static: bool = False
-    """For a macro: it stands for `static`."""
-    first_word: str = ""
-    """Of a function, since it may be such a macro, defined in another file."""
-
-
-class Use(NamedTuple):
-    name: str
-    line: int
-    called: bool
-
-
 class Sink(NamedTuple):
     line: int
     operation: Operation
     unchecked: str
     """The input that decides its size or place and was not compared before, if there is one."""
-
-
-class Symbol(NamedTuple):
-    name: str
-    kind: Kind
-    first_line: int
-    last_line: int
-    static: bool
-    first_word: str
-    uses: list[Use]
-    sinks: list[Sink]
-    takes_bytes: bool
-
-
-class FileFacts(NamedTuple):
-    symbols: list[Symbol]
-    includes: list[str]
-    literals: dict[bytes, int]
-    """Each with its rank; 0 is the most promising."""
-    declared: list[str]
-    """The names of the functions that a header declares."""
-    cut_short: bool
-    """Some definition was too long to be parsed to its end."""
 
 
 def last_component(name: str) -> str:

@@ -7,16 +7,11 @@ from ousast.source import tree
 from ousast.source.facts import Function
 from ousast.source.index import Index
 from ousast.source.polyglot.files import language_of
-from ousast.source.survey import Survey
 
 
-class WholeSurvey(Index, Survey):
-    """Of every language."""
-
-
-def listing(root: Path, index: WholeSurvey) -> dict[str, object]:
-    with index.unchanging():
-        files, functions, sinks = index.files(), index.functions(), index.sinks()
+def listing(root: Path, index: Index) -> dict[str, object]:
+    with index.c.unchanging():
+        files, functions, sinks = index.files(), index.functions(), index.c.sinks()
         calls: dict[Function, list[dict[str, object]]] = defaultdict(list)
         for call in index.all_calls():
             calls[call.caller].append({"callee": call.callee, "line": call.line})
@@ -40,3 +35,6 @@ def listing(root: Path, index: WholeSurvey) -> dict[str, object]:
             for function in functions
         ],
     }
+
+
+WholeSurvey = Index  # TEMPORARY

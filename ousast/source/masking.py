@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ousast.source.facts import Definition
+from ousast.source.c.model import Definition
 
 _COMMENT_OR_LITERAL = re.compile(
     rb"""//(?>(?:[^\n\\]++|\\\r?\n?)*)

@@ -1,19 +1,19 @@
-"""Questions about a tree's C and C++. Answers are as of the last `refresh`, in a fixed order."""
+"""The fact reader for C and C++."""
 
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
-from ousast.errors import Cancelled
-from ousast.source import store, tree
-from ousast.source.caps import harmless
-from ousast.source.facts import Call, File, Function, Place, last_component, split_line
-from ousast.storage import Database, locked
-from ousast.workspace import Target
+from ousast.source import tree
+from ousast.source.facts import Call, File, Function, Place, Sink, last_component, split_line
+from ousast.source.store import MIGRATIONS, Checkpoint, FactReader
+from ousast.storage import Database, digest
+from ousast.text import harmless
 
-_LOCK_POLL_SECONDS = 0.02
+if TYPE_CHECKING:
+    from ousast.source.c.model import FileFacts
+
 _FUNCTION = "s.name, f.path, s.first_line, s.last_line, s.static"
 _SYMBOLS = "symbols s JOIN files f ON f.id = s.file"
 _BEST_FIRST = "f.vendored, instr('function type global constant macro', s.kind), f.path, s.id"
@@ -39,34 +39,41 @@ _CALLS = f"""
     AND {{indirect}}
     ORDER BY 2, 8, 9, 10, 6
 """
+# A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
+_RESOLVE_STATIC_MACROS = """
+    WITH static_macros AS (
+        SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING avg(says_static) > 0.8
+    )
+    UPDATE symbols SET static = NOT static
+    WHERE kind = 'function' AND static != (says_static OR first_word IN static_macros)
+"""
 
 
-class NativeIndex:
-    """Threads may share one, and any number of processes may each have their own."""
+class CFacts(FactReader["FileFacts"]):
+    """Answers questions about C and C++ alone. Building and fuzzing use it, and so never parse another language."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._database = Database(target.folder / "facts.db", store.MIGRATIONS)
+    _table = "files"
 
-    def refresh(self, stopping: Callable[[], bool] = bool) -> None:
-        """Raises Cancelled soon after `stopping` says so, and keeps what has been parsed."""
-        self._synchronise(store.NativeFiles(), stopping)
+    def reads(self, path: str) -> bool:
+        return path.endswith(tree.C_FAMILY)
 
     def refresh_for(self, *files: str) -> None:
-        """Refresh only if one of them has changed, which takes one query and one stat to tell."""
-        if self._stale(store.NativeFiles(), files):
-            self._synchronise(store.NativeFiles())
+        """Refresh all C and C++ files, but only if one of these has changed."""
+        if self._stale(files):
+            self.refresh()
 
-    def close(self) -> None:
-        self._database.close()
+    def content_key(self) -> str:
+        """Return a key that changes whenever the facts about C and C++ do."""
+        rows = self.database.rows("SELECT path, content FROM files ORDER BY path")
+        return digest(*MIGRATIONS, *(part for row in rows for part in row))
 
     def files(self) -> list[File]:
-        rows = self._database.rows("SELECT path, test, vendored, cut_short, refusal FROM files ORDER BY path")
+        rows = self.database.rows("SELECT path, test, vendored, cut_short, refusal FROM files ORDER BY path")
         return [File(os.fsdecode(row[0]), bool(row[1]), bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def test_files(self) -> Callable[[str], bool]:
         """Return a test for whether a path is a test or an example. A file that is not indexed goes by its name."""
-        known = {os.fsdecode(path): bool(test) for path, test in self._database.rows("SELECT path, test FROM files")}
+        known = {os.fsdecode(path): bool(test) for path, test in self.database.rows("SELECT path, test FROM files")}
         return lambda path: known[path] if path in known else tree.is_test(path)
 
     def functions(self) -> list[Function]:
@@ -79,14 +86,14 @@ class NativeIndex:
     def places(self, name: str) -> list[Place]:
         """Like `definitions`, for names of every kind. It refreshes after a miss or a stale hit."""
         rows = self._named(name)
-        if not rows or not self._unchanged(os.fsdecode(rows[0][1]), rows[0][6]):
-            self._synchronise(store.NativeFiles())
+        if not rows or not self._is_unchanged(os.fsdecode(rows[0][1]), rows[0][6]):
+            self.refresh()
             rows = self._named(name)
         return [Place(row[0], row[5], os.fsdecode(row[1]), row[2], row[3]) for row in rows]
 
     def places_in(self, file: str) -> list[Place]:
         query = f"SELECT s.name, s.kind, s.first_line, s.last_line FROM {_SYMBOLS} WHERE f.path = ? ORDER BY 3, s.id"
-        return [Place(name, kind, file, *lines) for name, kind, *lines in self._database.rows(query, os.fsencode(file))]
+        return [Place(name, kind, file, *lines) for name, kind, *lines in self.database.rows(query, os.fsencode(file))]
 
     def functions_meant(self, ref: str) -> list[Function]:
         """By a name, or by FILE:LINE."""
@@ -95,7 +102,7 @@ class NativeIndex:
 
     def names(self) -> list[str]:
         """Every defined name, without its qualifiers."""
-        return [name for (name,) in self._database.rows("SELECT DISTINCT short FROM symbols ORDER BY 1")]
+        return [name for (name,) in self.database.rows("SELECT DISTINCT short FROM symbols ORDER BY 1")]
 
     def function_at(self, file: str, line: int) -> Function | None:
         clause = "AND f.path = ? AND s.first_line <= ?2 AND s.last_line >= ?2 ORDER BY s.first_line DESC, s.id"
@@ -106,16 +113,24 @@ class NativeIndex:
         mine = "f.path = ?1 AND s.first_line = ?2 AND s.name = ?3"
         return self._calls(mine, mine, os.fsencode(function.file), function.first_line, function.name)
 
+    def callees(self, function: Function) -> list[Function]:
+        named = (found for call in self.calls(function) for found in self.definitions(call.callee))
+        return list(dict.fromkeys(found for found in named if found.file == function.file or not found.static))
+
     def all_calls(self) -> list[Call]:
         return self._calls("1", "1")
 
     def callers(self, function: Function) -> list[Call]:
         """The calls that may mean this function. Those of methods are matched by name, not by type."""
         calls = self._calls("u.short = ?1", "v.short = ?1", last_component(function.name))
-        shadowed = {rival.file for rival in NativeIndex.definitions(self, function.name) if rival.static}
+        shadowed = {rival.file for rival in self.definitions(function.name) if rival.static}
         reach = self._includers(function.file) if function.static else {call.caller.file for call in calls}
         files = (reach - shadowed) | {function.file}
         return [call for call in calls if call.caller.file in files and _fits(function.name, call.callee)]
+
+    def callers_of_deleted(self, file: str, name: str) -> list[Function]:
+        calls = [] if self.definitions(name) else self.callers(Function(name, file, 0, 0, False))
+        return [call.caller for call in calls]
 
     def users(self, name: str) -> list[Function]:
         """Return the functions that use a macro, a constant or a variable, also through other macros."""
@@ -129,7 +144,7 @@ class NativeIndex:
 
     def includes(self) -> list[tuple[str, str]]:
         query = "SELECT path, name FROM includes JOIN files ON id = file ORDER BY path, position"
-        return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self._database.rows(query)]
+        return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self.database.rows(query)]
 
     def literals(self) -> list[bytes]:
         """A fuzzing dictionary from the product's code: compared values first, then those in tables."""
@@ -137,48 +152,53 @@ class NativeIndex:
             SELECT value FROM literals JOIN files ON id = file WHERE NOT test
             GROUP BY value ORDER BY min(vendored), min(rank), value
         """
-        return [value for (value,) in self._database.rows(query)]
+        return [value for (value,) in self.database.rows(query)]
 
-    def _synchronise(self, kind: store.FileKind[Any], stopping: Callable[[], bool] = bool) -> None:
-        with self._writing(stopping) as checkpoint:
-            kind.synchronise(self._database, self._target.source, checkpoint)
+    def sinks(self) -> dict[Function, list[Sink]]:
+        by_owner = defaultdict(list)
+        with self.unchanging():
+            for row in self.database.rows("SELECT owner, line, operation, unchecked FROM sinks ORDER BY 1, position"):
+                by_owner[row[0]].append(Sink._make(row[1:]))
+            owners = self._functions("AND s.id IN (SELECT owner FROM sinks) ORDER BY s.id")
+        return dict(zip(owners, by_owner.values(), strict=True))
 
-    @contextmanager
-    def _writing(self, stopping: Callable[[], bool] = bool) -> Iterator[Callable[[], None]]:
-        def checkpoint() -> None:
-            if stopping():
-                raise Cancelled("Stopped.")
+    def _parser(self) -> Callable[[str, bytes], "FileFacts"]:
+        from ousast.source.parsing import parse_file
 
-        with ExitStack() as held:
-            while True:
-                try:
-                    held.enter_context(locked(self._target.folder / "facts.lock", wait=False))
-                    break
-                except BlockingIOError:
-                    checkpoint()
-                    time.sleep(_LOCK_POLL_SECONDS)
-            yield checkpoint
+        return parse_file
 
-    def _stale(self, kind: store.FileKind[Any], files: Iterable[str]) -> list[str]:
-        query = f"SELECT stamp FROM {kind.table} WHERE path = ?"
-        rows = {file: self._database.row(query, os.fsencode(file)) for file in files if kind.holds(file)}
-        return [file for file, row in rows.items() if not row or not self._unchanged(file, row[0])]
+    def _synchronise(self, checkpoint: Checkpoint) -> None:
+        super()._synchronise(checkpoint)
+        # A trigger adds this row whenever a file changes, so it outlasts a refresh that was stopped before this step.
+        if self.database.row("SELECT 1 FROM unresolved"):
+            from ousast.source.roles import mark_tests  # An index that is up to date does not need this import.
+
+            with self.database.transaction():
+                self.database.rows(_RESOLVE_STATIC_MACROS)
+                mark_tests(self.database, self._root)
+                self.database.rows("DELETE FROM unresolved")
+
+    def _insert(self, path: str, stamp: str, content_key: str, refusal: str, facts: "FileFacts") -> None:
+        roles = tree.is_test(path), tree.is_vendored(path)
+        row = os.fsencode(path), stamp, content_key, *roles, refusal, facts.cut_short
+        [file] = self.database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
+        _insert_symbols(self.database, file, facts)
 
     def _functions(self, clause: str, *values: object) -> list[Function]:
         query = f"SELECT {_FUNCTION} FROM {_SYMBOLS} WHERE s.kind = 'function' {clause}"
-        return list(map(_function, self._database.rows(query, *values)))
+        return list(map(_function, self.database.rows(query, *values)))
 
     def _named(self, name: str, condition: str = "1") -> list[Any]:
         query = f"""
             SELECT {_FUNCTION}, s.kind, f.stamp, f.test FROM {_SYMBOLS}
             WHERE s.short = ? AND {condition} ORDER BY {_BEST_FIRST}
         """
-        found = self._database.rows(query, harmless(last_component(name)))
+        found = self.database.rows(query, harmless(last_component(name)))
         rows = [row for row in found if _fits(row[0], name)]
         return sorted(rows, key=lambda row: (row[7], row[0] != name))
 
     def _calls(self, direct: str, indirect: str, *values: object) -> list[Call]:
-        rows = self._database.rows(_CALLS.format(direct=direct, indirect=indirect), *values)
+        rows = self.database.rows(_CALLS.format(direct=direct, indirect=indirect), *values)
         return list(dict.fromkeys(Call(_function(row), row[5], row[6]) for row in rows))
 
     def _includers(self, file: str) -> set[str]:
@@ -187,17 +207,11 @@ class NativeIndex:
         found: set[str] = set()
         waiting = [file]
         while waiting:
-            rows = self._database.rows(query, os.fsencode(os.path.basename(waiting.pop())))
+            rows = self.database.rows(query, os.fsencode(os.path.basename(waiting.pop())))
             fresh = {os.fsdecode(path) for (path,) in rows} - found
             found |= fresh
             waiting += fresh
         return found
-
-    def _unchanged(self, file: str, stamp: str) -> bool:
-        try:
-            return tree.stamp(os.lstat(self._target.source / file)) == stamp
-        except OSError:
-            return False
 
 
 def _function(row: Iterable[Any]) -> Function:
@@ -208,3 +222,37 @@ def _function(row: Iterable[Any]) -> Function:
 def _fits(defined: str, wanted: str) -> bool:
     """A definition's name may be the shorter one, when `using` or a macro supplies its namespace."""
     return f"::{defined}".endswith(f"::{wanted}") or ("::" in defined and wanted.endswith(f"::{defined}"))
+
+
+def _insert_symbols(database: Database, file: int, facts: "FileFacts") -> None:
+    [free_id] = database.row("SELECT coalesce(max(id), 0) + 1 FROM symbols")
+    symbols = list(enumerate(facts.symbols, free_id))
+    database.many(
+        "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (number, file, name, last_component(name), kind, first, last, static, first_word, static, takes_bytes)
+            for number, (name, kind, first, last, static, first_word, _, _, takes_bytes) in symbols
+        ),
+    )
+    database.many(
+        "INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?)",
+        (
+            (number, position, name, last_component(name), line, called)
+            for number, symbol in symbols
+            for position, (name, line, called) in enumerate(symbol.uses)
+        ),
+    )
+    database.many(
+        "INSERT INTO sinks VALUES (?, ?, ?, ?, ?)",
+        ((number, position, *sink) for number, symbol in symbols for position, sink in enumerate(symbol.sinks)),
+    )
+    database.many("INSERT INTO declared VALUES (?, ?)", ((file, name) for name in facts.declared))
+    included = enumerate(map(os.fsencode, facts.includes))
+    database.many(
+        "INSERT INTO includes VALUES (?, ?, ?, ?)",
+        ((file, position, name, os.path.basename(name)) for position, name in included),
+    )
+    database.many("INSERT INTO literals VALUES (?, ?, ?)", ((file, *item) for item in facts.literals.items()))
+
+
+NativeIndex = CFacts  # TEMPORARY

@@ -8,7 +8,8 @@ import re
 from typing import NamedTuple
 
 from ousast.source import heads
-from ousast.source.facts import Definition, Kind, last_component
+from ousast.source.c.model import Definition
+from ousast.source.facts import Kind, last_component
 from ousast.source.masking import Masked
 
 _LONGEST_HEAD = 4096

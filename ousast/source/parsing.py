@@ -9,8 +9,9 @@ from functools import lru_cache
 from tree_sitter import Node
 
 from ousast.source import literals
+from ousast.source.c.model import Definition, FileFacts, Symbol, Use
 from ousast.source.c_grammar import HEAD, Dialect, captures, dialect_of
-from ousast.source.facts import Definition, FileFacts, Sink, Symbol, Use
+from ousast.source.facts import Sink
 from ousast.source.masking import Masked, mask
 from ousast.source.outline import outline
 from ousast.source.redaction import holds_private_key, holds_token, is_secret_setting

@@ -9,8 +9,8 @@ from ousast.source import tree
 from ousast.source.facts import Function, Operation, Sink
 from ousast.source.history import past_fixes
 from ousast.source.memo import remembered
+from ousast.source.native import CFacts
 from ousast.source.reach import distances
-from ousast.source.survey import Survey
 from ousast.workspace import Target
 
 _AT_ENTRY, _LESS_PER_CALL, _FAR_FROM_ENTRY = 20, 2, 10
@@ -43,7 +43,7 @@ def danger(sinks: list[Sink]) -> float:
 class Ranking:
     """As of the index's last refresh."""
 
-    def __init__(self, target: Target, index: Survey, sandbox: Sandbox) -> None:
+    def __init__(self, target: Target, index: CFacts, sandbox: Sandbox) -> None:
         self._target = target
         self._index = index
         self._is_test = index.test_files()
@@ -72,7 +72,7 @@ class Ranking:
         with self._index.unchanging():
             functions = self._index.functions()
             key = self._index.content_key()
-            ways = remembered(self._target.folder / "reach.json", key, lambda: distances(self._index.graph()))
+            ways = remembered(self._target.folder / "reach.json", key, lambda: distances(self._index))
         weights = {file: self.weight(file) for file in {function.file for function in functions}}
         rows = []
         for function, way in zip(functions, ways, strict=True):

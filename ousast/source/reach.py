@@ -1,18 +1,36 @@
 """What each function of C and C++ leads to, and how many calls it lies from a place where input comes in."""
 
+import os
 from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
 
 from ousast.source.facts import DRIVER_ENTRY, Function
-from ousast.source.survey import Node, Survey
+from ousast.source.native import CFacts
+from ousast.source.tree import SOURCES
 
 _MAINS = ("main", "wmain")
 
 
+class _Node(NamedTuple):
+    """A function, or a macro or table through which one may be called. Names are without their qualifiers."""
+
+    name: str
+    file: int
+    uses: list[str]
+    in_header: bool
+    is_function: bool
+    static: bool
+    in_test: bool
+    takes_bytes: bool
+    declared: bool
+    """In a header of the product."""
+
+
 class CallGraph:
-    def __init__(self, index: Survey) -> None:
-        with index.unchanging():
-            self._nodes, self.functions = index.graph(), index.functions()
+    def __init__(self, facts: CFacts) -> None:
+        with facts.unchanging():
+            self._nodes, self.functions = _nodes(facts), facts.functions()
         numbers = (number for number, node in enumerate(self._nodes) if node.is_function)
         self._by_number = dict(zip(numbers, self.functions, strict=True))
         self._numbers = {function: number for number, function in self._by_number.items()}
@@ -32,7 +50,22 @@ class CallGraph:
         return {self._by_number[number] for number in seen if number in self._by_number}
 
 
-def _by_name(nodes: Sequence[Node]) -> tuple[dict[tuple[int, str], list[int]], dict[str, list[int]]]:
+def _nodes(facts: CFacts) -> list[_Node]:
+    """Its functions come in the order of `functions`."""
+    query = """
+        SELECT short, f.id, (SELECT group_concat(short, ' ') FROM uses WHERE owner = s.id), path,
+            kind = 'function', static, test, takes_bytes,
+            short IN (SELECT name FROM declared JOIN files ON id = file WHERE NOT test)
+        FROM symbols s JOIN files f ON f.id = s.file
+        WHERE kind IN ('function', 'macro', 'global') ORDER BY path, s.id
+    """
+    return [
+        _Node(name, file, (uses or "").split(), not os.fsdecode(path).endswith(SOURCES), *flags)
+        for name, file, uses, path, *flags in facts.database.rows(query)
+    ]
+
+
+def _by_name(nodes: Sequence[_Node]) -> tuple[dict[tuple[int, str], list[int]], dict[str, list[int]]]:
     """Return the numbers of the nodes by their file and name, and by name alone for those that other files can use."""
     in_file: dict[tuple[int, str], list[int]] = defaultdict(list)
     shared: dict[str, list[int]] = defaultdict(list)
@@ -43,8 +76,9 @@ def _by_name(nodes: Sequence[Node]) -> tuple[dict[tuple[int, str], list[int]], d
     return in_file, shared
 
 
-def distances(nodes: Sequence[Node]) -> list[tuple[int, str] | None]:
+def distances(facts: CFacts) -> list[tuple[int, str] | None]:
     """For each function among the nodes: its distance and the entry point's name, or None if there is no way."""
+    nodes = _nodes(facts)
     in_file, shared = _by_name(nodes)
     used = {name for node in nodes if not node.in_test for name in node.uses}
     found = {number: (0, node.name) for number, node in enumerate(nodes) if _is_entry(node, used)}
@@ -61,7 +95,7 @@ def distances(nodes: Sequence[Node]) -> list[tuple[int, str] | None]:
     return [found.get(number) for number, node in enumerate(nodes) if node.is_function]
 
 
-def _is_entry(node: Node, used: set[str]) -> bool:
+def _is_entry(node: _Node, used: set[str]) -> bool:
     # A library of headers alone may make even its interface static. Its helpers are those that it uses itself.
     offered = node.declared and (not node.static or (node.in_header and node.name not in used))
     in_product = not node.in_test and (node.name in _MAINS or (offered and node.takes_bytes))

@@ -1,15 +1,16 @@
-"""The tables of facts.db, and how they are kept in step with the tree. Paths are stored as bytes."""
+"""The tables of facts.db, and the base class that keeps them in step with the tree. Paths are stored as bytes."""
 
 import os
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import Generic, TypeVar
 
+from ousast.errors import Cancelled
 from ousast.source import access, tree
-from ousast.source.facts import FileFacts, last_component
-from ousast.storage import Database, digest
+from ousast.storage import Database, digest, locked
+from ousast.workspace import Target
 
 # After a change to what parsing C yields, add a migration that deletes from `files`.
 MIGRATIONS = [
@@ -76,159 +77,138 @@ MIGRATIONS = [
     "DELETE FROM files; DELETE FROM modules",  # A bare CR now ends a line, and a token keeps literals out.
 ]
 
-# A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
-_RESOLVE_STATIC_MACROS = """
-    WITH static_macros AS (
-        SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING avg(says_static) > 0.8
-    )
-    UPDATE symbols SET static = NOT static
-    WHERE kind = 'function' AND static != (says_static OR first_word IN static_macros)
-"""
-
+_LOCK_POLL_SECONDS = 0.02
 
 Facts = TypeVar("Facts")
+Checkpoint = Callable[[], None]
+"""A function that long work calls often, and that raises Cancelled if the work should stop."""
 
 
-class State(NamedTuple):
-    stamp: str
-    content: str
-    refusal: str
-    """Why the file is not parsed, if it is not."""
+class FactReader(ABC, Generic[Facts]):
+    """Parses the files of some languages into facts.db. A subclass adds the queries for those languages.
 
+    Queries answer as of the last refresh, in a fixed order. Threads may share a reader, and any number of processes
+    may each have their own.
+    """
 
-class FileKind(ABC, Generic[Facts]):
-    """The files of one kind, and the table that lists them."""
+    _table: str
+    """The table that lists this reader's files."""
+    _may_stall = False
+    """Whether the parser can hang on odd input. Such a parser is never run in this process."""
 
-    table: str
-    may_stall = False
-    """Its parser is then never run in this process."""
-
-    @abstractmethod
-    def holds(self, path: str) -> bool: ...
-
-    @abstractmethod
-    def parser(self) -> Callable[[str, bytes], Facts]:
-        """It is loaded only when there is something to parse."""
+    def __init__(self, target: Target, database: Database | None = None) -> None:
+        self.database = database or Database(target.folder / "facts.db", MIGRATIONS)
+        self._root = target.source
+        self._lock_file = target.folder / "facts.lock"
 
     @abstractmethod
-    def insert(self, database: Database, path: str, state: State, facts: Facts) -> None: ...
+    def reads(self, path: str) -> bool:
+        """Return whether the file is in one of this reader's languages."""
 
-    def skips(self, folder: os.DirEntry[str]) -> bool:
+    @abstractmethod
+    def _parser(self) -> Callable[[str, bytes], Facts]:
+        """Import and return the parser. It is slow to load, so this is called only when a file must be parsed."""
+
+    @abstractmethod
+    def _insert(self, path: str, stamp: str, content_key: str, refusal: str, facts: Facts) -> None:
+        """Store one file's facts. `refusal` says why the file was not parsed, and is empty if it was."""
+
+    def _skips(self, folder: os.DirEntry[str]) -> bool:
         return False
 
-    def refusal(self, path: str, source: bytes) -> str:
+    def _why_not_parsed(self, path: str, source: bytes) -> str:
         return ""
 
-    def synchronise(self, database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
-        """Parse the files whose content changed and forget those that are gone.
+    def refresh(self, stopping: Callable[[], bool] = bool) -> None:
+        """Parse the files that changed, and forget those that are gone.
 
-        `checkpoint` is called often, and may raise. What was stored by then is kept.
+        Soon after `stopping` returns true this raises Cancelled, and keeps what has been parsed so far.
         """
-        stamps = {}
-        for path, entry in tree.walk(root, skips=self.skips):
-            checkpoint()
-            if self.holds(path) and not entry.is_symlink():
-                stamps[path] = tree.stamp(entry.stat(follow_symlinks=False))
-        known = (os.fsdecode(path) for (path,) in database.rows(f"SELECT path FROM {self.table}"))
-        if gone := [[os.fsencode(path)] for path in known if path not in stamps]:
-            database.many(f"DELETE FROM {self.table} WHERE path = ?", gone)
-        self.update(database, root, stamps, checkpoint)
+        with self._writing(stopping) as checkpoint:
+            self._synchronise(checkpoint)
 
-    def update(self, database: Database, root: Path, stamps: dict[str, str], checkpoint: Callable[[], None]) -> None:
-        """Like `synchronise`, for the files with these stamps alone."""
-        rows = database.rows(f"SELECT path, stamp, content FROM {self.table}")
-        known = {os.fsdecode(row[0]): row[1:] for row in rows}
-        forget = f"DELETE FROM {self.table} WHERE path = ?"
+    def unchanging(self) -> AbstractContextManager[None]:
+        """Return a context in which all answers agree with each other, even if another process wants to refresh."""
+        return self.database.transaction()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _synchronise(self, checkpoint: Checkpoint) -> None:
+        stamps = {}
+        for path, entry in tree.walk(self._root, skips=self._skips):
+            checkpoint()
+            if self.reads(path) and not entry.is_symlink():
+                stamps[path] = tree.stamp(entry.stat(follow_symlinks=False))
+        known = (os.fsdecode(path) for (path,) in self.database.rows(f"SELECT path FROM {self._table}"))
+        if gone := [[os.fsencode(path)] for path in known if path not in stamps]:
+            self.database.many(f"DELETE FROM {self._table} WHERE path = ?", gone)
+        self._update(stamps, checkpoint)
+
+    def _update(self, stamps: dict[str, str], checkpoint: Checkpoint) -> None:
+        """Parse those of the files in `stamps` whose content has changed."""
+        database, table = self.database, self._table
+        known = {os.fsdecode(row[0]): row[1:] for row in database.rows(f"SELECT path, stamp, content FROM {table}")}
         touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
-        states: dict[str, State] = {}
+        if not touched:
+            return
+        from ousast.source.batches import parse_files  # This is too slow to load for an index that is up to date.
+
+        keys_and_refusals = {}
 
         def changed() -> Iterator[tuple[str, bytes]]:
             for path in touched:
                 checkpoint()
-                source, refusal = self._source(root, path)
-                content = digest(source, refusal)
-                if path in known and known[path][1] == content:
-                    database.rows(f"UPDATE {self.table} SET stamp = ? WHERE path = ?", stamps[path], os.fsencode(path))
+                source, refusal = self._source_or_refusal(path)
+                content_key = digest(source, refusal)
+                if path in known and known[path][1] == content_key:
+                    database.rows(f"UPDATE {table} SET stamp = ? WHERE path = ?", stamps[path], os.fsencode(path))
                 else:
-                    states[path] = State(stamps[path], content, refusal)
+                    keys_and_refusals[path] = content_key, refusal
                     yield path, source
 
-        if touched:
-            from ousast.source.batches import parse_files  # Too slow to load for an index that is up to date.
+        with closing(parse_files(self._parser(), changed(), checkpoint, may_stall=self._may_stall)) as batches:
+            for batch in batches:
+                checkpoint()
+                with database.transaction():
+                    for path, facts in batch.items():
+                        database.rows(f"DELETE FROM {table} WHERE path = ?", os.fsencode(path))
+                        self._insert(path, stamps[path], *keys_and_refusals[path], facts)
 
-            with closing(parse_files(self.parser(), changed(), checkpoint, may_stall=self.may_stall)) as batches:
-                for batch in batches:
-                    checkpoint()
-                    with database.transaction():
-                        for path, facts in batch.items():
-                            database.rows(forget, os.fsencode(path))
-                            self.insert(database, path, states[path], facts)
-
-    def _source(self, root: Path, path: str) -> tuple[bytes, str]:
-        """The content, or else why it is not parsed."""
+    def _source_or_refusal(self, path: str) -> tuple[bytes, str]:
         try:
-            source = access.load_for_parsing(root, path)
+            source = access.load_for_parsing(self._root, path)
         except access.Refused as refusal:
             return b"", refusal.reason
-        reason = self.refusal(path, source)
+        reason = self._why_not_parsed(path, source)
         return b"" if reason else source, reason
 
+    @contextmanager
+    def _writing(self, stopping: Callable[[], bool] = bool) -> Iterator[Checkpoint]:
+        """Wait until no other process is refreshing the index, and hold the lock during the block."""
 
-class NativeFiles(FileKind[FileFacts]):
-    table = "files"
+        def checkpoint() -> None:
+            if stopping():
+                raise Cancelled("Stopped.")
 
-    def holds(self, path: str) -> bool:
-        return path.endswith(tree.C_FAMILY)
+        with ExitStack() as held:
+            while True:
+                try:
+                    held.enter_context(locked(self._lock_file, wait=False))
+                    break
+                except BlockingIOError:
+                    checkpoint()
+                    time.sleep(_LOCK_POLL_SECONDS)
+            yield checkpoint
 
-    def parser(self) -> Callable[[str, bytes], FileFacts]:
-        from ousast.source.parsing import parse_file
+    def _stale(self, files: Iterable[str]) -> list[str]:
+        """Return the files of this reader's languages that are new or changed, with one query and one stat each."""
+        query = f"SELECT stamp FROM {self._table} WHERE path = ?"
+        rows = {file: self.database.row(query, os.fsencode(file)) for file in files if self.reads(file)}
+        return [file for file, row in rows.items() if not row or not self._is_unchanged(file, row[0])]
 
-        return parse_file
-
-    def synchronise(self, database: Database, root: Path, checkpoint: Callable[[], None]) -> None:
-        super().synchronise(database, root, checkpoint)
-        # The mark outlasts a refresh that was stopped before it got here.
-        if database.row("SELECT 1 FROM unresolved"):
-            from ousast.source.roles import mark_tests  # An index that is up to date has no use for it.
-
-            with database.transaction():
-                database.rows(_RESOLVE_STATIC_MACROS)
-                mark_tests(database, root)
-                database.rows("DELETE FROM unresolved")
-
-    def insert(self, database: Database, path: str, state: State, facts: FileFacts) -> None:
-        stamp, content, refusal = state
-        row = os.fsencode(path), stamp, content, tree.is_test(path), tree.is_vendored(path), refusal, facts.cut_short
-        [file] = database.row("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
-        _insert_symbols(database, file, facts)
-
-
-def _insert_symbols(database: Database, file: int, facts: FileFacts) -> None:
-    [free_id] = database.row("SELECT coalesce(max(id), 0) + 1 FROM symbols")
-    symbols = list(enumerate(facts.symbols, free_id))
-    database.many(
-        "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            (number, file, name, last_component(name), kind, first, last, static, first_word, static, takes_bytes)
-            for number, (name, kind, first, last, static, first_word, _, _, takes_bytes) in symbols
-        ),
-    )
-    database.many(
-        "INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?)",
-        (
-            (number, position, name, last_component(name), line, called)
-            for number, symbol in symbols
-            for position, (name, line, called) in enumerate(symbol.uses)
-        ),
-    )
-    database.many(
-        "INSERT INTO sinks VALUES (?, ?, ?, ?, ?)",
-        ((number, position, *sink) for number, symbol in symbols for position, sink in enumerate(symbol.sinks)),
-    )
-    database.many("INSERT INTO declared VALUES (?, ?)", ((file, name) for name in facts.declared))
-    included = enumerate(map(os.fsencode, facts.includes))
-    database.many(
-        "INSERT INTO includes VALUES (?, ?, ?, ?)",
-        ((file, position, name, os.path.basename(name)) for position, name in included),
-    )
-    database.many("INSERT INTO literals VALUES (?, ?, ?)", ((file, *item) for item in facts.literals.items()))
+    def _is_unchanged(self, file: str, stamp: str) -> bool:
+        try:
+            return tree.stamp(os.lstat(self._root / file)) == stamp
+        except OSError:
+            return False

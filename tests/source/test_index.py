@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ousast.source import batches, parsing
 from ousast.source.index import Function, Index
-from ousast.source.native import NativeIndex
+from ousast.source.native import CFacts
 
 
 def callers(index, function):
@@ -55,7 +55,7 @@ def test_a_static_function_is_called_from_where_it_is_compiled(index_of):
     assert callers(index, private) == [("a", 3)]
     assert callers(index, public) == [("b", 2)]
     assert callers(index, *index.definitions("tiny")) == [("a", 3)]
-    assert index.includes() == [("a.c", "lib/inline.h"), ("lib/inline.h", "stdio.h")]
+    assert index.c.includes() == [("a.c", "lib/inline.h"), ("lib/inline.h", "stdio.h")]
 
 
 def test_addresses_tables_and_macros_count_as_calls(index_of):
@@ -83,7 +83,7 @@ def test_literals(index_of):
         }
     """
     index = index_of({"a.c": source, "tests/t.c": 'char *t = "only-in-tests";'})
-    assert index.literals() == [b"\x89PNG\r\n\x1a", b"\xca\xfe", b"\xfe\xca", b"begin", b"<a>"]
+    assert index.c.literals() == [b"\x89PNG\r\n\x1a", b"\xca\xfe", b"\xfe\xca", b"begin", b"<a>"]
 
 
 def test_awkward_files(target_of):
@@ -124,7 +124,7 @@ def test_workers_and_threads_agree_and_import_nothing_from_the_tree(target_of, m
     monkeypatch.chdir(target.source)
 
     def callees(_):
-        index = NativeIndex(target)
+        index = CFacts(target)
         index.refresh()
         return [(call.caller.name, call.callee) for call in index.all_calls()]
 

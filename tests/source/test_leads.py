@@ -4,10 +4,10 @@ from ousast.source import overview, reading, searching
 from ousast.source.index import Index
 from ousast.source.leads import FAMILIES, Family, candidates
 from ousast.source.leads.entries import entry_points, ways_in
-from ousast.source.listing import WholeSurvey, listing
+from ousast.source.listing import listing
+from ousast.source.native import CFacts
 from ousast.source.polyglot.extraction import extract
-from ousast.source.polyglot.tables import Modules
-from ousast.source.survey import Survey
+from ousast.source.polyglot.tables import PolyglotFacts
 
 FLAW = "import os\ndef run(name):\n    os.system('ls ' + name)\n"
 ROUTES = """const { save } = require("./store");
@@ -91,9 +91,9 @@ def test_leads_and_their_entry_points_are_kept_until_any_file_changes(audit):
 
 
 def test_leads_are_not_kept_from_a_parse_that_stalled(audit, monkeypatch):
-    insert, stalled = Modules.insert, extract("a.py", b"")._replace(cut_short=True)
+    insert, stalled = PolyglotFacts._insert, extract("a.py", b"")._replace(cut_short=True)
     with monkeypatch.context() as patched:
-        patched.setattr(Modules, "insert", lambda *arguments: insert(*arguments[:-1], stalled))
+        patched.setattr(PolyglotFacts, "_insert", lambda *arguments: insert(*arguments[:-1], stalled))
         target, index, found = audit({"a.py": FLAW})
     index.close()
     (target.folder / "facts.db").unlink()
@@ -154,20 +154,20 @@ def test_what_is_not_the_product_gives_no_candidates(audit, private_key):
     files = dict.fromkeys([*others, "src/a.py"], FLAW) | {"env/pyvenv.cfg": "", "b.js": "eval(req.body);" * 999}
     target, _, found = audit(files | {"keyed.py": f"{FLAW}KEY = '''{private_key}'''"})
     assert [one.function.file for one in found] == ["src/a.py"]
-    reasons = {row["path"]: row["reason"] for row in listing(target.source, WholeSurvey(target))["not_parsed"]}
+    reasons = {row["path"]: row["reason"] for row in listing(target.source, Index(target))["not_parsed"]}
     assert (reasons["b.js"], reasons["dist/a.py"]) == ("is minified", "is installed or built")
 
 
-def test_the_survey_of_a_mixed_tree_holds_only_c(audit):
+def test_the_c_reader_of_a_mixed_tree_holds_only_c(audit):
     target, *_ = audit({"a.py": FLAW, "a.c": "int run() { }"})
-    assert [function.file for function in Survey(target).functions()] == ["a.c"]
-    assert Survey(target).function_at("a.py", 2) is None
+    assert [function.file for function in CFacts(target).functions()] == ["a.c"]
+    assert CFacts(target).function_at("a.py", 2) is None
 
 
 def test_only_an_edited_file_is_parsed_again(audit, monkeypatch):
     target, index, _ = audit({"a.py": FLAW, "b.py": FLAW})
-    parsed, insert = [], Modules.insert
-    monkeypatch.setattr(Modules, "insert", lambda *given: parsed.append(given[2]) or insert(*given))
+    parsed, insert = [], PolyglotFacts._insert
+    monkeypatch.setattr(PolyglotFacts, "_insert", lambda *given: parsed.append(given[1]) or insert(*given))
     (target.source / "b.py").write_text("def run(): pass\n")
     index.refresh()
     assert parsed == ["b.py"]

@@ -137,7 +137,7 @@ def test_bulk_read_refuses_an_ignored_file(user):
 
 
 def test_a_secret_macro_is_no_word_for_the_fuzzer(index_of):
-    assert index_of({"a.h": '#define DB_PASSWORD "needle"\n#define MAGIC "%PDF"\n'}).literals() == [b"%PDF"]
+    assert index_of({"a.h": '#define DB_PASSWORD "needle"\n#define MAGIC "%PDF"\n'}).c.literals() == [b"%PDF"]
 
 
 def test_a_copy_keeps_the_ignored_files_without_which_code_would_not_load(user):

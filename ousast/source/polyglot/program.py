@@ -80,7 +80,7 @@ class Program:
         callees, certainty = self.meanings(caller, call.callee, call.receiver_type)
         return [Link(caller, call, callee, certainty) for callee in callees if call.called or certainty > _GUESSED]
 
-    def calling_in_vain(self, name: str) -> list[Ref]:
+    def unresolved_callers(self, name: str) -> list[Ref]:
         """The routines that call this name and reach no routine. One such as `get` is likely a library's."""
         return [
             caller
