@@ -1,6 +1,5 @@
-"""The Runs that users start.
+"""Plans an audit and starts its Tasks.
 
-Start at `audit.py`: it runs a `Plan` of Tasks (`plan`, `runner_plan`, `run_file`) on the models of a `ModelPlan`. The
-Tasks are in `native_tasks`, `runner_tasks` and `review_tasks`, and share an `AuditContext`. The other Runs are
-`fixing`, `learning`, and `questions`, which serves `asking` and `bulk_reading`.
+Start at `audit`, which runs the Tasks that `plan` chose. They are in `runner_tasks` and `review_tasks`, and share a
+`context`. At the end, `examining` works out what was left unexamined.
 """

@@ -1,4 +1,4 @@
-"""An audit is a Run of the Tasks in its plan."""
+"""Runs an audit: opens its Run, starts the Tasks of its plan, and gathers what they found."""
 
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
@@ -77,7 +77,10 @@ def _join(address: str, target: Target, plan: Plan, sandbox: Sandbox, held: Exit
 
 
 def _key(target: Target, plan: Plan, model_plan: ModelPlan | None) -> str:
-    """What must be the same for a Run to be resumed. Budgets are no part of it, so that they can be raised."""
+    """Return a key of all that must be the same for a Run to be resumed.
+
+    Budgets are left out, so they can be raised.
+    """
     if plan.file:
         return digest("plane", target.name, str(plan.file))
     kind = "replay" if model_plan and model_plan.replaying else "audit"

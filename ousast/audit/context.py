@@ -1,4 +1,4 @@
-"""What all the Tasks of one audit share."""
+"""The state that all the Tasks of one audit share."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -41,26 +41,29 @@ class AuditContext:
     client: Client[Launch] | None
     cluster: "Pool | None"
     product: Product | None = None
-    """None until the source has been read."""
+    """The tree's product code. It is None until the source has been read."""
     change: "Change | None" = None
-    """What --since asks about."""
+    """The code that has changed since the revision of --since."""
     broken_by_change: set[str] = field(default_factory=set)
-    """The sources that built on the base and do not now, although they are the same."""
+    """The unchanged source files that built before the change and no longer do."""
     runner_gaps: list[str] = field(default_factory=list)
-    """A sentence with its remedy for each part of the code that the audit's runner could not build or fuzz."""
+    """A sentence with its remedy for each part of the code that a runner could not build or fuzz."""
     leads: set[str] | None = None
-    """The ids of those that this Run is about, once they are known."""
+    """The ids of the leads that this Run is about, once they are known."""
     stage: str = "starting"
     stop_reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
-    """Notes for --json alone, since the summary has obstacles in their place."""
+    """Notes that only --json shows. The summary names obstacles instead."""
     measurers: list[Callable[[], Measured]] = field(default_factory=list)
-    """Each says, once the Tasks have ended, which lines ran in one language."""
+    """Each of these functions returns the lines that ran in one language.
+
+    They are called after the Tasks have ended.
+    """
 
     @property
     def changed(self) -> set[Function] | None:
-        """With --since: the only functions that a model is paid to look at."""
+        """With --since, these are the only functions that a model is paid to look at."""
         return set(self.change.affected) if self.change else None
 
     def new_sandbox(self) -> Sandbox:
@@ -76,7 +79,7 @@ class AuditContext:
         return RemoteSandbox(self.sandbox.scratch, self.cluster)
 
     def agents_status(self, stop: agent_pool.StopReason) -> TaskStatus:
-        """How the `agents` Task ended, whatever its agents worked on."""
+        """Return the status of the `agents` Task, given why its agents stopped."""
         if stop is agent_pool.StopReason.PROVIDER:
             return TaskStatus.FAILED
         outcomes = agent_pool.outcomes(self.run.ledger)

@@ -27,7 +27,7 @@ _ELSEWHERE = "code for other platforms or configurations"
 def examine(
     context: AuditContext, results: Results, native: NativeSurvey | None, unbuilt: Obstacle | None
 ) -> Examination:
-    """`native` is None if no C or C++ was built. `unbuilt` says why there was none to fuzz, if some was wanted."""
+    """Return what the audit examined. `native` is None if no C or C++ was built, and `unbuilt` then says why."""
     if not context.product:
         return Examination(failure="Nothing was examined: the run ended before the source had been read.")
     return _Examiner(context, context.product, native, unbuilt).examination(results)
@@ -100,7 +100,10 @@ class _Examiner:
             yield Obstacle(what, "Remove that setting.", self._c.lines, paths, is_asked_about and not runner.command)
 
     def _uncounted(self) -> dict[str, list[str]]:
-        """With --since, only the files that changed are worth naming."""
+        """Return the files that do not count as product code, by their role.
+
+        With --since, only changed files are named.
+        """
         change, by_role = self._context.change, defaultdict[str, list[str]](list)
         for role, paths in (*self._product.uncounted.items(), *self._set_aside.items()):
             by_role[role] += [path for path in paths if not change or (not path.endswith("/") and change.touches(path))]
@@ -157,7 +160,7 @@ def _lines_of(file: ProductFile, measured: Measured) -> FileLines:
 
 
 def _leads_not_run(results: Results, context: AuditContext) -> Iterator[Obstacle]:
-    """A lead that a review or the user has judged needs no run."""
+    """Yield an obstacle for each group of leads that never ran. A lead that has been judged needs no run."""
     groups: dict[LeadRun, list[str]] = defaultdict(list)
     change = context.change
     for lead in Results(context.target, context.board).unjudged:

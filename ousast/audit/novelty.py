@@ -32,7 +32,7 @@ from ousast.workspace import Target, Workspace
 _OLD, _NEW_WAYS = "shown on base", "reached anew"
 
 Suspects = Mapping[Harness, Set[bytes]]
-"""The inputs at which this run's fuzzers saw a fault, also a known one."""
+"""The inputs at which this Run's fuzzers saw a fault, including faults that were already known."""
 
 
 class Novelty:
@@ -128,14 +128,14 @@ class Novelty:
         return shows
 
     def _is_same(self, crash: Crash, entry: FiledCrash) -> bool:
-        """A signature holds the file's name, so the crash in a file that has moved since is known by its function."""
+        """Return whether a crash on the base is the entry's bug. If its file has moved since, the function decides."""
         site = crash.site
         if site and not os.path.lexists(self._context.target.source / site.file):
             return (site.function, crash.kind, crash.access) == (entry.function, entry.kind, entry.access)
         return (crash.signature, crash.access) == (entry.signature, entry.access)
 
     def _native_base(self, native: NativeRunner, harness: NativeHarness) -> tuple[NativeRunner, list[NativeHarness]]:
-        """Return the base's own library, and the harness as it is on the base."""
+        """Return a runner for the code before the change, and this harness as it is there."""
         if not self._library:
             raise CannotRun("The base does not build.")
         build, units = self._library
@@ -177,4 +177,4 @@ class Novelty:
 
 
 def _quietly(_: str) -> None:
-    """The steps of the base's build would read as those of the audit's own."""
+    """Say nothing, since the steps of the base's build would be mistaken for those of the audit's own."""

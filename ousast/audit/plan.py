@@ -1,4 +1,4 @@
-"""Which Tasks a Run has, and in what order."""
+"""Decides which Tasks an audit has, in what order they run, and which runners they work on."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -21,11 +21,11 @@ FACTS, BUILD, FUZZ, CANDIDATES, PROVE = "facts", "build", "fuzz", "candidates", 
 
 class Order(NamedTuple):
     needs: str | None = None
-    """It cannot run without this Task."""
+    """The Task without which this one cannot run."""
     after: tuple[str, ...] = ()
-    """It also waits for these, if the Run has them."""
+    """The Tasks that this one also waits for, if the Run has them."""
     follows: tuple[str, ...] = ()
-    """It runs beside these, on what they produce."""
+    """The Tasks that this one runs beside, working on what they produce."""
 
 
 _SCREENED = (PROVE, ModelJob.TRIAGE, ModelJob.SCORE)
@@ -48,12 +48,12 @@ ORDERS: dict[str, Order] = {
 
 class Plan(NamedTuple):
     tasks: Mapping[str, tuple[str, ...]]
-    """Each with the Tasks that it waits for beyond those that it must."""
+    """The name of each Task, with any Tasks that it waits for beyond the standard ones."""
     wall: float
     since: str | None = None
     sarif: tuple[Path, ...] = ()
     file: Path | None = None
-    """The Run file that it was read from."""
+    """The Run file that the plan was read from, if any."""
 
     def after(self, task: str) -> tuple[str, ...]:
         order = ORDERS[task]
@@ -127,7 +127,7 @@ def can_fuzz(runner: str, target: Target, settings: TargetSettings) -> bool:
 class _Census(NamedTuple):
     has_c: bool
     has_own_c: bool
-    """Whether some of it lies outside tests and vendored code."""
+    """Whether some C or C++ lies outside tests and vendored code."""
     other_files: int
 
 
@@ -170,7 +170,7 @@ def _is_product(path: str) -> bool:
 
 
 def sarif_files(paths: Iterable[Path]) -> tuple[Path, ...]:
-    """A folder stands for the SARIF files in it. Each is checked before a Run starts, but a pipe can be read once."""
+    """Return the SARIF files at these paths, looking inside folders. Each is checked now, unless it is a pipe."""
     files: list[Path] = []
     for path in paths:
         found = sorted(path.glob("*.sarif*")) if os.path.isdir(path) else [path]

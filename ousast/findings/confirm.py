@@ -1,4 +1,4 @@
-"""Confirms crashes and files them. A model has a say only on the drivers that models write."""
+"""Confirms crashes by running them again, and files them. A model only ever judges a driver that a model wrote."""
 
 import time
 
@@ -28,7 +28,7 @@ class Confirmer:
         self.epoch = self._filer.epoch
 
     def judge(self, trial: Trial, finder: Finder) -> Trial:
-        """Look behind an assertion, and put a low-value crash in the rejected index."""
+        """Check whether a failed assertion hides a memory bug, and put a low-value crash in the rejected index."""
         if trial.crash and trial.crash.reason is RejectReason.ASSERTION:
             trial = self._runner.without_assertions(trial)
         if trial.crash and not trial.crash.reason and self.misuse(trial.harness):
@@ -40,18 +40,24 @@ class Confirmer:
         return trial
 
     def confirm(self, trial: Trial, finder: Finder) -> Trial:
-        """Run a crash again, and file it unless its bug is known. One that never shows again comes back rejected."""
+        """Run a crash again, and file it unless its bug is known.
+
+        A crash that never shows again is returned as rejected.
+        """
         with self._filer.pending(trial, finder):
             return self._confirm(trial, finder)
 
     def admit(self, trial: Trial, finder: Finder) -> None:
-        """For inputs whose verdict no one waits for: a known bug costs nothing more."""
+        """Judge and confirm a crash whose verdict no one waits for. A known bug is not run again."""
         trial = self.judge(trial, finder)
         if trial.crash and not trial.crash.reason and not self._is_known(trial):
             self.confirm(trial, finder)
 
     def investigate(self, data: bytes, harness: Harness, finder: Finder, *, insist: bool = True) -> Trial:
-        """Admit an input that was seen to crash. To `insist` is to run a clean one again: its fault may be rare."""
+        """Run an input that was seen to crash, file its crash, and return the trial.
+
+        With `insist`, an input that runs clean is tried many more times, since its fault may be rare.
+        """
         ((trial,),) = self._runner.run([data], [harness], is_ours=finder.is_ours)
         started = time.monotonic()
         allowance = _SECONDS_IN_VAIN + _SHARE_IN_VAIN * (started - self._opened)
@@ -63,7 +69,7 @@ class Confirmer:
         return trial
 
     def settle(self, entry: FiledCrash, review: DriverVerdict, why: str) -> None:
-        """File an unverified crash anew, under the verdict on its driver."""
+        """File an unverified crash again, now that a model has judged the driver that it came through."""
         finder = Finder(entry.found_by, entry.run)
         data = (self._crashes.folder(entry) / "input").read_bytes()
         ((trial,),) = self._runner.run([data], self._runner.choose(entry.harness))
@@ -72,7 +78,7 @@ class Confirmer:
         trial = self.judge(trial._replace(rate=entry.rate), finder)
         with self._filer.lock:
             if self._crashes.get(entry.id) != entry:
-                return  # A fair harness has confirmed it meanwhile.
+                return  # A trusted harness has confirmed it meanwhile.
             self._crashes.save(entry._replace(review=review, review_why=why))
             if not trial.crash or trial.crash.signature != entry.signature:
                 return
@@ -90,10 +96,11 @@ class Confirmer:
         return entry if entry and entry.status is not FindingStatus.FIXED else None
 
     def is_known(self, signature: str, kind: str, access: str | None, harness: Harness) -> bool:
-        """Whether that crash through this harness is no news.
+        """Return whether this crash is already filed.
 
-        It is news if it does more harm than the filed one, or as much where that one's input has stopped working.
-        Through a fair harness an unverified crash is news, and a model's driver replaces no confirmed one.
+        A crash counts as new if it does more harm than the filed one, or the same harm when the filed input has stopped
+        working. An unverified crash counts as new when a trusted harness hits it. A crash through a model's driver
+        never replaces a confirmed one.
         """
         entry = self._crashes.with_signature(signature)
         if not (entry and entry.is_finding):
@@ -105,12 +112,15 @@ class Confirmer:
         return shown < filed or (shown == filed and not entry.unreached)
 
     def misuse(self, harness: Harness) -> FiledCrash | None:
-        """The rejection in which this harness was judged to misuse the API."""
+        """Return the rejected entry in which this harness was judged to misuse the API, if there is one."""
         is_judged = harness.origin is Origin.MODEL
         return self._crashes.get(blame_signature(harness.name, RejectReason.MISUSE)) if is_judged else None
 
     def recheck(self, *, hangs: bool) -> None:
-        """Replay what was filed against other builds, and mark as fixed what was mended. Hangs are slow to replay."""
+        """Run the inputs that were filed against other builds, and mark the mended bugs as fixed.
+
+        Hangs are slow to run, so the caller chooses whether they are included.
+        """
         for path, pending in abandoned(self._crashes.pending):
             if runner_name(pending.origin, pending.harness) == self._runner.name:
                 self._finish_filing(pending)
@@ -146,7 +156,7 @@ class Confirmer:
         return trial
 
     def _file_if_better(self, trial: Trial, finder: Finder) -> bool:
-        """An input that always shows the fault also replaces one that only sometimes does."""
+        """File the crash if it is new, or if its input always crashes and the filed one only sometimes does."""
         assert trial.crash
         with self._filer.lock:
             entry = self.open_entry(trial.crash.signature)
@@ -171,7 +181,10 @@ class Confirmer:
         Rechecker(self._runner, self._crashes, self._filer, self.judge, self.admit).recheck(entry)
 
     def _confirm_through_model(self, trial: Trial, finder: Finder) -> None:
-        """The fair harnesses get the input before it is filed, so that no check is paid for that they make needless."""
+        """Try the input on the trusted harnesses first.
+
+        If one shows the crash too, no model has to judge the driver.
+        """
         smallest = trial if trial.rate else minimised(self._runner, trial, finder.minimising_seconds)
         for trials in self._runner.run(list({trial.data, smallest.data}), self._runner.trusted):
             for trusted in trials:

@@ -1,4 +1,4 @@
-"""Puts a crash on the board, with its bundle and its footprint."""
+"""Stores a confirmed or rejected crash, with its bundle and a record of the code that it came through."""
 
 import threading
 from contextlib import AbstractContextManager
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 FUZZER, PROVER = "fuzzer", "prove"
 MILDER_INPUT = "milder-input"
-"""In a bundle, the input of the read that a write has outranked. A fix has to mend both."""
+"""This file of a bundle keeps the input of a bad read after a bad write has replaced it. A fix has to mend both."""
 
 
 class Finder(NamedTuple):
-    """Who brought an input, and how long they will wait for it to be minimised."""
+    """A finder is whoever brought an input. It also says how long they will wait for the input to be minimised."""
 
     name: str
     run: str | None = None
@@ -62,7 +62,7 @@ class Filer:
         *,
         over: FiledCrash | None = None,
     ) -> None:
-        """The crash takes the place and the id of `over`, or else of the entry for the same bug."""
+        """Store the crash. It takes the place and the id of `over`, or else of the earlier entry for the same bug."""
         crash = trial.crash
         assert crash
         # Only a new bug pays for these imports.
@@ -92,7 +92,7 @@ class Filer:
         remove(self._crashes.folder(entry))
 
     def _before_renaming(self, crash: Crash) -> FiledCrash | None:
-        """The entry whose statement this is, although its own input has not led to it in its new place."""
+        """Return the entry that was filed for this same statement before its function or file was renamed."""
         for entry in self._crashes.unreached():
             if crash.site and is_alike(crash, entry):
                 change = self.tracer.change(entry)

@@ -1,4 +1,4 @@
-"""Keeps the footprint of each crash, and compares it with the tree that is being run."""
+"""Records the code that each crash came through, and later compares it with the tree to tell whether it was mended."""
 
 from contextlib import closing
 from functools import cached_property
@@ -23,7 +23,7 @@ class FixTracker:
         self._changes: dict[str, SiteChange] = {}
 
     def record(self, entry: FiledCrash, trial: Trial) -> None:
-        """A runner's rejections are too many to be worth a footprint, which takes an index of the whole tree."""
+        """Save the crash's footprint. That needs an index of the whole tree, so most rejected crashes get none."""
         self._changes.pop(entry.id, None)
         is_worth_it = entry.is_finding or (entry.denial_of_service and isinstance(self._runner, NativeRunner))
         is_wanted = is_worth_it and entry.line and self._is_as_built(trial)
@@ -36,7 +36,10 @@ class FixTracker:
         return self._changes[entry.id]
 
     def is_mended(self, entry: FiledCrash, trials: list[Trial]) -> bool:
-        """Whether the faulty code has changed. The trials are those of its input, none of which showed the fault."""
+        """Return whether the faulty code has changed.
+
+        `trials` are runs of its input, none of which showed the fault.
+        """
         change = self.change(entry)
         if change.is_rewritten() or not trials:
             return change.is_rewritten()
@@ -51,7 +54,7 @@ class FixTracker:
         return change.is_mended(reached=any((place.file, place.line) == (function.file, block) for place in ran))
 
     def _is_as_built(self, trial: Trial) -> bool:
-        """The index is of the user's tree, so it says nothing of a file that was edited since the build."""
+        """Return whether the files on the stack are unchanged since the build. The index knows only the user's tree."""
         files = {frame.file for frame in trial.crash.frames} if trial.crash else ()
         return all(access.lines(self._runner.tree, file) == access.lines(self._target.source, file) for file in files)
 

@@ -40,7 +40,7 @@ def minimise(data: bytes, still_crash: Check, seconds: float) -> bytes:
 
 
 class _Shrinker:
-    """A launch costs as much as several inputs, so cuts are tried in batches."""
+    """Starting a job costs as much as running several inputs, so the shrinker tries its cuts in batches."""
 
     def __init__(self, data: bytes, still_crash: Check, deadline: float) -> None:
         self.data = data
@@ -51,7 +51,7 @@ class _Shrinker:
         return time.monotonic() < self._deadline
 
     def cut_the_end(self) -> None:
-        """Most inputs need only their start, which a few rounds of guesses find."""
+        """Find the shortest start of the input that still crashes. Most inputs need only their start."""
         too_short = 0 if self._take_shortest([self.data[:-1]]) else len(self.data)
         while len(self.data) - too_short > 1 and self.has_time():
             step = -(-(len(self.data) - too_short) // 8)
@@ -60,7 +60,10 @@ class _Shrinker:
             too_short = max(length for length in (too_short, *lengths) if length < len(self.data))
 
     def cut_between_delimiters(self) -> None:
-        """In text, what stands between two like marks can often go where a block of fixed size cannot."""
+        """Cut out the text between two equal delimiters.
+
+        That often works where cutting a block of fixed size does not.
+        """
         while self.has_time():
             marks: dict[bytes, list[int]] = {}
             for mark in _DELIMITER.finditer(self.data):

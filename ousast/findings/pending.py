@@ -1,4 +1,4 @@
-"""Crashes on their way to the board. Each is on disk until it is filed, so that a kill in between loses none."""
+"""Keeps each crash on disk until it has been filed, so that a kill in between loses none."""
 
 import json
 import os
@@ -20,7 +20,7 @@ class Pending(NamedTuple):
 
     @contextmanager
     def kept_in(self, folder: Path) -> Iterator[None]:
-        """Until the block has come to its end without an error."""
+        """Keep this crash in the folder until the block has ended without an error."""
         path = folder / os.urandom(8).hex()
         with locked(path):
             path.write_bytes(json.dumps(self[:-1]).encode() + b"\n" + self.data)
@@ -29,7 +29,7 @@ class Pending(NamedTuple):
 
 
 def abandoned(folder: Path) -> Iterator[tuple[Path, Pending]]:
-    """Those that no process is working on. Delete the path of one that has been dealt with."""
+    """Yield the pending crashes that no process is working on. The caller deletes each file once it is filed."""
     for path in sorted(folder.glob("*")):
         with suppress(BlockingIOError), locked(path, wait=False):
             try:

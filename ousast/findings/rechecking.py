@@ -25,7 +25,7 @@ class Rechecker(NamedTuple):
         if not (can_show and (self.crashes.folder(entry) / "input").exists()):
             return self._save(entry)
         own = [harness for harness in self.runner.harnesses if harness.name == entry.harness]
-        trials = self._replay(entry, own)
+        trials = self._run_again(entry, own)
         # A renamed entry has to take its new signature before `judge` can file that as news.
         if renamed := next((trial for trial in trials if self._is_renamed(trial, entry)), None):
             assert renamed.crash
@@ -40,8 +40,8 @@ class Rechecker(NamedTuple):
             return self._save(entry)
         return self._settle(entry, trials if own else [], crashed, is_clean=all(map(_is_clean, trials)))
 
-    def _replay(self, entry: FiledCrash, own: list[Harness]) -> list[Trial]:
-        """One clean run does not show that a fault is gone, since it may show in only some."""
+    def _run_again(self, entry: FiledCrash, own: list[Harness]) -> list[Trial]:
+        """Run the entry's inputs. A clean one is run several times, since its fault may show in only some runs."""
         paths = [self.crashes.folder(entry) / name for name in ("input", MILDER_INPUT)]
         inputs = [path.read_bytes() for path in paths if path.exists()]
         trials = [trial for trials in self.runner.run(inputs, own or self.runner.trusted) for trial in trials]
@@ -68,7 +68,10 @@ class Rechecker(NamedTuple):
         return change.is_same_statement(crash.site)
 
     def _refile(self, entry: FiledCrash, same: list[Trial], finder: Finder) -> None:
-        """A write stays a write while its code is as it was, whatever its input has become able to show."""
+        """File the entry again on the new build.
+
+        A bad write is not downgraded to a read unless its code has changed.
+        """
         trial = next((one for one in same if one.crash and not outranks(entry, one.crash)), same[0])
         assert trial.crash
         is_milder = entry.is_finding and outranks(entry, trial.crash)
@@ -80,7 +83,7 @@ class Rechecker(NamedTuple):
         return self.filer.file(trial, finder, over=entry)
 
     def _settle(self, entry: FiledCrash, own: list[Trial], crashed: list[Trial], *, is_clean: bool) -> None:
-        """For an entry whose input no longer shows it. `own` are the trials in the harness that it came through."""
+        """Decide whether an entry whose input no longer crashes is fixed. `own` are the trials on its own harness."""
         if any(self._is_superseded(trial, entry) for trial in crashed):
             return self.filer.withdraw(entry)
         # Without a place in the tree, a clean run is all the evidence that there can be.
@@ -91,7 +94,7 @@ class Rechecker(NamedTuple):
         return self._save((self._relocated(entry) if is_placed else entry)._replace(unreached=not is_mended))
 
     def _relocated(self, entry: FiledCrash) -> FiledCrash:
-        """The entry in the place where its statement lies today, which no crash has told."""
+        """Return the entry with the place where its statement lies today, as found from the source alone."""
         change = self.filer.tracer.change(entry)
         if not (change.function and change.line and entry.function):
             return entry
@@ -100,7 +103,7 @@ class Rechecker(NamedTuple):
         return entry._replace(function=name, file=change.function.file, line=change.line)
 
     def _is_superseded(self, trial: Trial, entry: FiledCrash) -> bool:
-        """Whether the same bug is filed under a new signature, as after an edit of its statement or a new excuse."""
+        """Return whether the same bug is now filed under another signature, as after an edit of its statement."""
         crash = trial.crash
         assert crash
         if not (crash.site and entry.function):
@@ -114,11 +117,11 @@ class Rechecker(NamedTuple):
         return change.is_same_statement(crash.site) or change.is_rewritten()
 
     def _save(self, entry: FiledCrash) -> None:
-        """Unless the entry was filed anew meanwhile."""
+        """Save the entry as checked on this build, unless it was filed again meanwhile."""
         if (current := self.crashes.get(entry.id)) and current.epoch != self.filer.epoch:
             self.crashes.save(entry._replace(epoch=self.filer.epoch))
 
 
 def _is_clean(trial: Trial) -> bool:
-    """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
+    """An exception that is raised on purpose counts as clean, since that is how a fix turns an input away."""
     return trial.is_clean or bool(trial.crash and trial.crash.reason is RejectReason.DELIBERATE)

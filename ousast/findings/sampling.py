@@ -16,7 +16,7 @@ def can_be_sampled(harness: Harness) -> bool:
 
 
 def batches(runs: int) -> Iterator[int]:
-    """Growing numbers of runs that add up to so many, or to fewer if they are slow."""
+    """Yield growing batch sizes that add up to `runs`. It stops early if the runs are slow."""
     deadline, done = time.monotonic() + _LONGEST_SECONDS, 0
     while done < runs and time.monotonic() < deadline:
         yield (size := min(max(done, _FIRST_BATCH), runs - done))
@@ -37,7 +37,10 @@ def repeats(runner: Runner, trial: Trial, data: bytes, times: int) -> list[Trial
 
 
 def measure_rate(runner: Runner, trial: Trial) -> Rate:
-    """How often the trial's input crashes in the same way. Only an input that is not steady is run many times."""
+    """Count how often the trial's input crashes in the same way.
+
+    Only an input that sometimes passes is run many times.
+    """
     crashed, runs = len(repeats(runner, trial, trial.data, CONFIRMING_RUNS)), CONFIRMING_RUNS
     if crashed < runs and can_be_sampled(trial.harness):
         for size in batches(SAMPLED_RUNS - runs):

@@ -1,4 +1,4 @@
-"""The answer to a probe."""
+"""A verdict is the answer to a probe."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -9,7 +9,7 @@ from ousast.weaknesses import RejectReason
 
 
 class VerdictKind(StrEnum):
-    """An input's outcome over several harnesses is the first of these that any gave."""
+    """When several harnesses give different verdicts on an input, the one that is listed first here wins."""
 
     CRASH = "crash"
     REJECTED = "rejected"
@@ -36,10 +36,10 @@ class Verdict(NamedTuple):
     closest: str | None = None
     bundle: str | None = None
     coverage: str | None = None
-    """With a wanted function: hit, missed or unavailable."""
+    """If a function was wanted, this is `hit`, `missed` or `unavailable`."""
     new_edges: int | None = None
     detail: str | None = None
-    """From a runner: the message of the failure, or the value that reached the sink."""
+    """The message of the failure, or the value that reached the sink. C and C++ have neither."""
 
     def describe(self, frames: int) -> str:
         parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]

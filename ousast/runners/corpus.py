@@ -1,4 +1,4 @@
-"""Inputs worth keeping, named by their content. They outlast builds and audits."""
+"""The corpus holds the inputs that are worth keeping, named by their content. It outlasts builds and audits."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +14,14 @@ class Corpus(NamedTuple):
 
     @property
     def shared(self) -> Path:
-        """Seeds, inputs that were probed, and finds that may help other harnesses too."""
+        """The folder of seeds, probed inputs, and finds that may help other harnesses too."""
         return self.folder / "shared"
 
     def own(self, harness: Harness) -> Path:
         return self.folder / "by-harness" / harness.name
 
     def suspects(self, harness: Harness) -> Path:
-        """Inputs at which the fuzzer saw a fault, until they have been replayed."""
+        """Return the folder in which suspects wait until they have been investigated."""
         return self.folder / "suspects" / harness.name
 
     def share(self, data: bytes) -> None:
@@ -36,7 +36,7 @@ class Corpus(NamedTuple):
         (self.own(harness) / digest(data)).unlink(missing_ok=True)
 
     def banish(self, harness: Harness, data: bytes) -> None:
-        """For an input that stopped a fuzzer, and would stop it again as it loads the corpus."""
+        """Delete an input that stopped a fuzzer, and would stop it again as it loads the corpus."""
         self.discard(harness, data)
         (self.shared / digest(data)).unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""What running a tree has shown of its lines and its leads, in a form that is the same for every language."""
+"""Types for which lines and which leads have run. They are the same for every language."""
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
@@ -9,27 +9,27 @@ class FileLines(NamedTuple):
     code: Set[int]
     """The numbers of the lines that can run."""
     reached: Set[int]
-    """Those among them that did."""
+    """The numbers of the lines that did run."""
 
 
 Measured = Mapping[str, FileLines]
-"""By the file's path in the tree. A file that was never built or loaded may be missing."""
+"""The lines of each file, by its path in the tree. A file that was never built or loaded may be missing."""
 
 
 class LeadOutcome(StrEnum):
-    """What came of running a lead that was not proven."""
+    """The result of trying to run a lead that was not proven."""
 
     RAN_CLEAN = "ran clean"
     NEVER_RAN = "never ran"
     TRACED_ONLY = "traced, not run"
-    """No oracle can prove its kind, or none exists for its language."""
+    """The lead was not run, because no oracle exists for its weakness or its language."""
 
 
 class LeadRun(NamedTuple):
     outcome: LeadOutcome
     why: str = ""
-    """Why it never ran, as the end of a sentence."""
+    """Why the lead never ran, as the end of a sentence."""
     advice: str = ""
-    """A sentence on what would make it run."""
+    """A sentence that says what would make the lead run."""
     is_unloadable: bool = False
     """Whether the cause is a module that does not import."""

@@ -1,11 +1,11 @@
-"""How often an input shows its fault, and how many clean runs it takes to believe that it no longer does."""
+"""Works out how many runs it takes to see a fault that shows only sometimes."""
 
 import math
 from typing import NamedTuple
 
 CONFIRMING_RUNS = 5
 SAMPLED_RUNS = 64
-"""So many runs miss a fault that shows in one run of eight once in 5000 times."""
+"""A fault that shows in one run out of eight gets through this many runs unseen only once in 5000 times."""
 
 _CHANCE_OF_A_MISS = 0.001
 _MOST_TRIES = 1000
@@ -27,7 +27,7 @@ class Rate(NamedTuple):
 
 
 def tries_for(rate: Rate | None) -> int:
-    """Enough runs to see a fault again, even if its true rate is a third of the measured one."""
+    """Return enough runs to see a fault again, even if its true rate is a third of the measured one."""
     if not rate:
         return 1
     return min(math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(1 - rate.share / 3)), _MOST_TRIES)

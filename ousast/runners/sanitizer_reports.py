@@ -16,7 +16,7 @@ _NEAR_ZERO = 0x1000
 
 
 class SanitizerReport(NamedTuple):
-    """Stacks hold addresses in the harness's binary, innermost first."""
+    """Each stack in a report is a list of addresses in the harness's binary, innermost first."""
 
     kind: str
     access: str | None
@@ -36,7 +36,7 @@ def stacks(text: str) -> list[tuple[int, ...]]:
 
 
 def read_report(log: str) -> SanitizerReport | None:
-    """The report of a memory fault that ended the process, or else the first one."""
+    """Return the report of the memory fault that ended the process, or else the first report in the log."""
     headlines = list(_HEADLINE.finditer(log))
     ends = [*(headline.start() for headline in headlines[1:]), len(log)]
     reports = [_report(headline, log[headline.start() : end]) for headline, end in zip(headlines, ends, strict=False)]
@@ -45,7 +45,10 @@ def read_report(log: str) -> SanitizerReport | None:
 
 
 def without_aftermath(log: str) -> str:
-    """A run goes on after a bad read in a library call. Of what follows, only a bad write by that same call counts."""
+    """Cut the log after its first fault.
+
+    A run goes on after a bad read in a library call, and only a bad write by that same call is worth keeping.
+    """
     faults = [headline for headline in _HEADLINE.finditer(log) if headline[1] == "Address"]
     if len(faults) < 2:
         return log

@@ -1,4 +1,4 @@
-"""The secrets among compiler flags, `[runner] env` and build commands, and how a bundle does without them."""
+"""Finds the secrets in compiler flags, `[runner] env` and build commands, and keeps them out of bundles."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from ousast.source import redaction, withheld
 from ousast.storage import write_atomically
 
 STAND_INS = "stand-ins"
-"""The folder of a bundle with a file for each secret. reproduce.sh puts the real values there if it finds them."""
+"""This folder of a bundle has a placeholder for each secret. reproduce.sh swaps in the real values if it can."""
 _REAL_VALUES = "secret-values"
 
 _DEFINE = r"(?s)-D(\w+)=\"?(.+?)\"?"
@@ -29,7 +29,7 @@ Setting = tuple[str, str]
 
 class SecretValues(NamedTuple):
     names: Mapping[str, str]
-    """The name of each value."""
+    """The name of the setting that holds each secret value."""
 
     def write(self, bundle: Path) -> None:
         """Put the stand-ins in the bundle, and the real values in the target's folder, which is not passed on."""
@@ -52,7 +52,7 @@ class SecretValues(NamedTuple):
 
     @property
     def as_printed(self) -> list[str]:
-        """The values, and the passwords of those that are URLs, which a program may print alone."""
+        """The values as a program may print them. That includes the password of a URL by itself."""
         return [part for value in self.names for part in (value, *redaction.passwords_in(value))]
 
     def is_in(self, text: str) -> bool:
@@ -77,7 +77,10 @@ def assigned_in(command: str) -> list[Setting]:
 
 
 def among(settings: Iterable[Setting], tree: Path | None = None) -> SecretValues:
-    """Pick the secrets. Given the tree, a value is also judged by whether the served files spell it out."""
+    """Return the secret ones among these settings.
+
+    Given the tree, it also checks whether its files spell a value out.
+    """
     settings = list(settings)
     named = {value for name, value in settings if redaction.is_secret_setting(name, value)}
     words = {value: _telling_words(value) for _, value in settings}
@@ -113,7 +116,7 @@ def _without_tokens(value: str) -> str:
 
 
 def _stand_in(value: str) -> str:
-    """Keep the shape of a URL or a number, and otherwise the length, on which an overflow may depend."""
+    """Return a placeholder with the shape of the URL or number, or else its length, on which an overflow may depend."""
     if "://" in value and (masked := _without_tokens(value)) != value:
         return masked
     if number := re.fullmatch(_NUMBER, value):

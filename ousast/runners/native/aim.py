@@ -1,4 +1,4 @@
-"""Whether an input reached the function that it was meant for, how near it came, and what was new on its way."""
+"""Measures whether an input reached the function that it was meant for, and if not, how near it came."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -36,7 +36,7 @@ class Aim:
         self._watching = {harness for harness in harnesses if harness.binary in watching}
 
     def measure(self, data: bytes, traces: Sequence[Trace]) -> Reach:
-        """This also journals the edges that the input is the first to reach."""
+        """Return how near the input came. The edges that it was the first to reach are also journalled."""
         name, hits_by_harness = digest(data), {trace.harness: trace.hits for trace in traces}
         counted = {harness: hits for harness in self._harnesses if (hits := hits_by_harness.get(harness.name))}
         lines: dict[str, set[int]] = {}
@@ -62,7 +62,7 @@ class Aim:
         return Reach(None, None, new_edges)
 
     def _block(self, function: Function, harnesses: Iterable[NativeHarness]) -> int:
-        """The line at which the wanted line's block begins."""
+        """Return the first line of the block that holds the wanted line."""
         places = (place for harness in harnesses for place in self._edges(harness) if place)
         starts = {place.line for place in places if place.file == function.file and place.line >= function.first_line}
         return max((start for start in starts if start <= (self._line or 0)), default=min(starts))

@@ -1,4 +1,4 @@
-"""Whether a crash is the harness's doing, and not the target's."""
+"""Decides whether a crash is the driver's fault rather than the target's."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,7 +11,7 @@ from ousast.source.tree import is_test
 
 
 class FaultStacks(NamedTuple):
-    """Stacks are innermost first, and empty where the report has none."""
+    """Each stack is innermost first, and is empty if the report does not have it."""
 
     kind: str
     stack: Sequence[Frame]
@@ -36,7 +36,7 @@ def _in_target(stack: Sequence[Frame]) -> list[str]:
 
 
 def _is_about_its_memory(fault: FaultStacks, harness: NativeHarness) -> bool:
-    """It guessed the size of an output, or kept memory that the library takes over."""
+    """Return whether the driver guessed the size of an output, or kept memory that the library had taken over."""
     allocators = {frame.function for frame in fault.allocated_at}
     took_a_buffer = "ousast_block" in allocators and bool(_in_target(fault.freed_at))
     took_a_local = fault.kind == "bad-free" and not allocators and _in_target(fault.stack)[-1] in harness.destructors
@@ -53,7 +53,10 @@ def _used_what_it_released(fault: FaultStacks, harness: NativeHarness) -> bool:
 
 
 def _is_careless(fault: FaultStacks, harness: NativeHarness) -> bool:
-    """What no rule-made driver does: fault in its own code, or release an object twice with the same function."""
+    """Return whether the driver faulted in its own code, or released an object twice.
+
+    A generated driver does neither.
+    """
     stacks = (fault.stack, fault.freed_at)
     used, freed = ([frame for frame in stack if frame.in_target or frame.in_driver] for stack in stacks)
     if used[0].in_driver or (freed and all(frame.in_driver for frame in freed)):

@@ -1,4 +1,4 @@
-"""Turns an execution that went wrong into a crash: what kind, whose statement, and whether it is worth filing."""
+"""Turns a sanitizer's report into a crash: its kind, the statement at fault, and whether it is worth filing."""
 
 import json
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class Diagnosis:
         self.cache = Database(build.folder / "symbols.db", [f"{SCHEMA}; {_STATEMENTS}"])
 
     def crash(self, execution: Execution, binary: Path) -> Crash | None:
-        """None if nothing went wrong that a sanitizer or a limit could name."""
+        """Return the execution's crash, or None if no sanitizer reported anything and no limit was passed."""
         report = sanitizer_reports.read_report(execution.log)
         if not report and execution.ending in (ProcessEnd.EXITED, ProcessEnd.KILLED):
             return None
@@ -80,7 +80,7 @@ class Diagnosis:
         return Crash(report.kind, report.access, frames, site, signature, reason, "", owners)
 
     def _at_fault(self, frames: Sequence[Frame], access: str) -> tuple[Frame | None, str]:
-        """The innermost statement that did more than obey its caller."""
+        """Return the innermost frame whose statement did more than obey its caller, with that statement's key."""
         for frame in frames:
             key, blames_caller = self._statement(frame)
             if access not in blames_caller or frame is frames[-1]:
@@ -98,7 +98,10 @@ class Diagnosis:
         return row[0], json.loads(row[1])
 
     def _excused(self, crash: Crash, harness: NativeHarness) -> Crash:
-        """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
+        """Reject a crash that is suppressed or is the driver's fault.
+
+        It gets a signature of its own, so that it cannot hide a real crash at the same statement.
+        """
         if is_suppressed(crash.site, self._suppress):
             return crash._replace(reason=RejectReason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12])
         if harness.caveat or crash.reason is RejectReason.DRIVER:
@@ -112,7 +115,7 @@ class Diagnosis:
 def _violation(
     report: sanitizer_reports.SanitizerReport, harness: NativeHarness, stack: Sequence[Frame]
 ) -> Crash | None:
-    """The same property of the same entry point is one finding, whichever driver states it."""
+    """Return the crash if a driver's property check failed. One property of one entry point is one finding."""
     site = next((frame for frame in stack if frame.in_target or frame.in_driver), None)
     if not (site and site.in_driver and report.kind == "ABRT" and harness.origin is Origin.MODEL):
         return None

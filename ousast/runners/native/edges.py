@@ -1,4 +1,4 @@
-"""Which edges the inputs of an audit have reached, and with which input first."""
+"""Journals which edges have been reached, and which input reached each one first."""
 
 import re
 import threading
@@ -18,14 +18,14 @@ _TO_BIT = bytes([0, *[1] * 255])
 
 
 class FirstInput(NamedTuple):
-    """A harness, and the name in the corpus of an input that gets there through it."""
+    """A harness, and the name in the corpus of the first input that reached some edge through it."""
 
     harness: str
     input: str
 
 
 def edge_set(hits: bytes) -> int:
-    """A set as a number, with a byte for each edge, so that a union costs next to nothing."""
+    """Return the edges that were hit as one big number with a byte for each, so that a union is nearly free."""
     return int.from_bytes(hits.translate(_TO_BIT), "little")
 
 
@@ -34,7 +34,7 @@ def edge_numbers(edges: int) -> Iterator[int]:
 
 
 def places_run(places: Sequence[Frame | None], runs: Iterable[bytes]) -> set[Frame]:
-    """Where in the source the edges lie that any of these runs hit."""
+    """Return the place in the source of each edge that any of these runs hit."""
     edges = 0
     for hits in runs:
         edges |= edge_set(hits[: len(places)])
@@ -55,20 +55,20 @@ class EdgeCoverage:
         return self._edges[harness.name]
 
     def total(self) -> int:
-        """Edges of the binary that reaches the most: those of different binaries cannot be told apart."""
+        """Return the most edges reached in any one binary. Edges of different binaries cannot be added up."""
         return max((self.union(binary).bit_count() for binary in set(self._binaries.values())), default=0)
 
     def measured(self, harness: NativeHarness) -> set[str]:
         return {name for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)}
 
     def forget(self, harness: NativeHarness, inputs: Iterable[str]) -> None:
-        """That these were measured. Most of what a fuzzer finds leaves the corpus again, and would pile up here."""
+        """Forget that these inputs were measured. Most finds leave the corpus again, and would pile up here."""
         rows = ((harness.name, name) for name in inputs)
         self._database.many("DELETE FROM measured WHERE harness = ? AND input = ?", rows)
 
     def record(self, harness: NativeHarness, hits_by_input: dict[str, bytes]) -> list[str]:
-        """Returns the inputs that reached an edge which no harness of that binary had."""
-        pioneers = []
+        """Journal these runs, and return the inputs that were the first to reach some edge of that binary."""
+        widening = []
         with self._lock, self._database.transaction():
             self._binaries[harness.name] = harness.binary
             union = self.union(harness.binary)
@@ -78,11 +78,11 @@ class EdgeCoverage:
                     self._database.many("INSERT OR IGNORE INTO journal VALUES (?, ?, ?)", rows)
                     self._edges[harness.name] |= new
                     if new & ~union:
-                        pioneers.append(name)
+                        widening.append(name)
                         union |= new
             measured = ((harness.name, name) for name in hits_by_input)
             self._database.many("INSERT OR IGNORE INTO measured VALUES (?, ?)", measured)
-        return pioneers
+        return widening
 
     def reached(self, harness: NativeHarness, places: Sequence[Frame | None]) -> Iterator[tuple[Frame, FirstInput]]:
         for edge, name in self._database.rows("SELECT edge, input FROM journal WHERE harness = ?", harness.name):

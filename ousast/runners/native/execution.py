@@ -34,7 +34,7 @@ class ProcessEnd(StrEnum):
     KILLED = "killed"
     HUNG = "hung"
     EXHAUSTED = "exhausted"
-    """It passed the job's limit on memory, processes or disk."""
+    """The process passed the job's limit on memory, processes or disk."""
 
 
 class Execution(NamedTuple):
@@ -45,7 +45,7 @@ class Execution(NamedTuple):
     hits: bytes
     """A counter for each edge of the binary."""
     stopped: KillReason | None = None
-    """The limit that it passed, if it is exhausted."""
+    """The limit that the process passed, if it ended as EXHAUSTED."""
 
     @property
     def clean(self) -> bool:
@@ -65,11 +65,13 @@ def execute(
     *,
     survey: bool = False,
 ) -> Iterator[list[Execution]]:
-    """For each input its executions, one per harness. After a hang, those that take long are left out.
+    """Yield the executions of each input, one for each harness. After a hang, other slow harnesses are skipped.
 
-    A `survey` shares processes between inputs: only the union of the hits up to each input is right, and
-    what goes wrong in it must be run again. Copies of one input are there to show whether runs differ, so each
-    starts the program anew, with addresses and random seeds of its own.
+    In a `survey`, inputs share processes. Only the union of the hits so far is then right, and an input that goes wrong
+    has to be run again by itself.
+
+    Copies of one input are there to show whether runs differ, so each copy starts the program anew, with its own
+    addresses and random seeds.
     """
     mode = {"OUSAST_AFRESH": "1"} if len(inputs) > 1 and len(set(inputs)) == 1 else {}
     done = 0
@@ -84,7 +86,10 @@ def execute(
 
 
 def _with_a_stack(execution: Execution, binary: Path, data: bytes, seconds: float, sandbox: Sandbox) -> Execution:
-    """After a call through a wild pointer only the frame pointers lead back, to the caller's caller."""
+    """Run the input again if its report has no stack.
+
+    After a call through a wild pointer, only frame pointers give one.
+    """
     if "SEGV" not in execution.log or addresses(execution.log):
         return execution
     job = _job(binary, [execution.harness], [data], seconds)

@@ -42,7 +42,7 @@ class LibFuzzer(NamedTuple):
     sandbox: Sandbox
 
     def run(self, harness: NativeHarness, style: Style, seconds: float) -> FuzzResult:
-        """Leaves new inputs and suspects in the corpus, also when it is cancelled."""
+        """Fuzz for so many seconds. New inputs and suspects are left in the corpus, even if the job is cancelled."""
         job = self._job(harness, seconds, *_FUZZING, *style.options, "new", "own", "shared")
         with self.sandbox.run(job, salvage=True) as result:
             for name in result.names("new"):

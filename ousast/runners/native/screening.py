@@ -1,4 +1,4 @@
-"""A driver that cannot survive trivial input is wrong about its API."""
+"""Tries each new driver on trivial inputs. One that cannot survive them is using its API wrongly."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _SECONDS = 1.0
 
 
 def screen(build: Build, harnesses: Sequence[NativeHarness], sandbox: Sandbox) -> dict[NativeHarness, str]:
-    """Why each harness that fails should be dropped."""
+    """Return the harnesses that should be dropped, each with the reason."""
     flaws = in_parallel(lambda harness: _flaw(build, harness, sandbox), harnesses)
     return {harness: flaw for harness, flaw in zip(harnesses, flaws, strict=True) if flaw}
 

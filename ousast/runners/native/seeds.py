@@ -1,4 +1,4 @@
-"""What fuzzing starts from: the tree's own test data, and its literals as a dictionary."""
+"""Gathers what fuzzing starts from: the tree's test data as seeds, and its literals as a dictionary."""
 
 import os
 import re
@@ -32,9 +32,9 @@ _File = tuple[str, Path]
 
 
 def seeds(source: Path, named: Iterable[str]) -> Iterator[bytes]:
-    """What the user named, and a varied choice of the data and the long strings among the tests.
+    """Return the seeds that the user named, and a varied choice of the data files and long strings in the tests.
 
-    Cards show inputs to a model, so no secret in the tree is a seed, and an ignored file only if it was named.
+    Cards show inputs to a model. So a secret is never a seed, and an ignored file is one only if the user named it.
     """
     ignored = Ignored(source)
     for name in named:
@@ -87,7 +87,7 @@ def _data_files(files: Iterable[_File]) -> Iterator[bytes]:
 
 
 def dictionary(literals: Iterable[bytes]) -> bytes:
-    """In libFuzzer's format, which refuses an empty file and words past 64 bytes."""
+    """Return the words as a libFuzzer dictionary. libFuzzer refuses an empty file, and words longer than 64 bytes."""
     words = islice((word for word in chain([b"\0"], literals) if 0 < len(word) <= 64), _MOST_WORDS)
     return "".join('"\\x' + word.hex(" ").replace(" ", "\\x") + '"\n' for word in words).encode()
 

@@ -1,4 +1,4 @@
-"""The statement at a place in the source: a key for it that survives edits elsewhere, and whether it is to blame."""
+"""Finds the statement at a place in the source, gives it a key that survives edits, and says if it is to blame."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _BRANCH = re.compile(r"\b(if|switch)\b|\?")
 class Statement(NamedTuple):
     key: str
     blames_caller: tuple[str, ...]
-    """The accesses (READ, WRITE, or empty if unknown) in which it only does what its caller asked."""
+    """The kinds of access (READ, WRITE, or empty if unknown) for which the caller is to blame, not this statement."""
 
 
 def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
@@ -55,7 +55,7 @@ def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
 
 
 def _statements(root: Node) -> Iterator[Node]:
-    """Simple statements, and the conditions of compound ones, in source order."""
+    """Find the simple statements and the conditions of compound ones, in source order."""
     waiting = [root]
     while waiting:
         node = waiting.pop()
@@ -71,7 +71,7 @@ def _text(node: Node) -> str:
 
 
 def _copy_arguments(statement: str) -> tuple[str, str, str] | None:
-    """Destination, source and length; the last is empty for the string functions that take none."""
+    """Return a copy's destination, source and length. The length is empty for string functions that take none."""
     if not (call := _COPY.search(_CAST.sub("", statement))):
         return None
     destination, source, length, *_ = (part.strip() for part in f"{call[1]},,".split(",", 3))
@@ -79,13 +79,13 @@ def _copy_arguments(statement: str) -> tuple[str, str, str] | None:
 
 
 def _terminates(statement: Node, earlier: Node) -> bool:
-    """`text[size] = 0` after a copy of `size` bytes to `text` is that copy's last byte, and the same bug."""
+    """Return whether this is `text[size] = 0` after a copy of `size` bytes to `text`, which makes it the same bug."""
     store, copy = _TERMINATOR.fullmatch(_text(statement)), _copy_arguments(_text(earlier))
     return bool(store and copy and (store[1], store[2]) == (copy[0], copy[2]))
 
 
 class _Helper(NamedTuple):
-    """A function that may be no more than a copy, a load or a release on its caller's behalf."""
+    """A helper is a function that may do nothing but copy, load or release on its caller's behalf."""
 
     parameters: set[str]
     body: str
@@ -117,7 +117,7 @@ class _Helper(NamedTuple):
         return tuple(access for access, obeys in (("WRITE", writes), ("READ", reads), ("", writes)) if obeys)
 
     def _is_passed_on(self, expression: str) -> bool:
-        """A sum of parameters that the function has not set, or of plain aliases of them."""
+        """Return whether the expression only adds up unchanged parameters of the function, or plain aliases of them."""
         names = {name.strip() for name in expression.split("+")}
         assignments = re.findall(r"\* ?(\w+) ?= ?\(?(\w+)\)? ?[;,]", self.body)
         aliases = {alias for alias, name in assignments if name in self.parameters}

@@ -1,4 +1,4 @@
-"""Addresses to source lines. Starting the symbolizer is the slow part of a crash, so each answer is kept."""
+"""Turns addresses into source lines. Starting the symbolizer is slow, so each answer is cached."""
 
 import json
 import os
@@ -22,7 +22,7 @@ _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
 
 
 def symbolize(binary: Path, wanted: Iterable[int], memory: Database, sandbox: Sandbox) -> dict[int, list[Frame]]:
-    """The frames at each address: several where a function was inlined, innermost first."""
+    """Return the frames at each address, innermost first. There are several where a function was inlined."""
     key = "/".join(binary.parts[-3:])
     addresses = sorted(set(wanted))
     query = "SELECT address, frames FROM places WHERE binary = ? AND address IN (SELECT value FROM json_each(?))"
@@ -76,7 +76,7 @@ def _in_tree(root: Path, named: str) -> str:
 
 
 def plain_name(demangled: str) -> str:
-    """`int ns::Box<char>::get(int) const` is `ns::Box::get`."""
+    """Shorten a name such as `int ns::Box<char>::get(int) const` to `ns::Box::get`."""
     name, operator, _ = re.split(r"(\boperator(?:\(\)|[^\w\s(][^\w(]*))|$", demangled, maxsplit=1)
     name = name.replace("(anonymous namespace)::", "")
     while _BRACKETED.search(name):

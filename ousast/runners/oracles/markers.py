@@ -1,4 +1,4 @@
-"""The harmless values that the free tries give. No command, function, module or host has the marker's name."""
+"""The harmless values that a marker search sends. No real command, function, module or host has the marker's name."""
 
 from ousast.weaknesses import Injection
 

@@ -1,4 +1,4 @@
-"""What a launcher wrote. It ran beside untrusted code, so anything but the expected shape counts as no report."""
+"""Reads what an oracle wrote. It ran beside untrusted code, so a report of any other shape is ignored."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,10 +22,10 @@ LinesRun = Mapping[str, Sequence[int]]
 class SinkHit(NamedTuple):
     kind: str
     frames: list[Frame]
-    """Only the target's, innermost first. Each is `in_target`."""
+    """The frames in the target's own code, innermost first."""
     detail: str
     reason: RejectReason | None
-    """Why it proves nothing."""
+    """Why this hit proves nothing, if that is so."""
 
 
 class OracleReport(NamedTuple):
@@ -33,7 +33,7 @@ class OracleReport(NamedTuple):
     reached: bool | None
     """Whether the wanted function ran, if one was named."""
     token: str = ""
-    """This and the rest are given only by a launcher that was told to be a witness."""
+    """This field and the next two are filled in only when the oracle was asked to watch a line."""
     raised: Sequence[str] = ()
     """The names of the exceptions that the watched line raised."""
     is_tampered: bool = False

@@ -1,4 +1,4 @@
-"""Turns a failure into a crash: what kind, whose statement, and whether it is worth filing."""
+"""Turns a traceback into a crash: its kind, the statement at fault, and whether it is worth filing."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ class FailureClassifier:
         self._places = places
 
     def failure(self, failure: Traceback, testcase: str, *, is_declared: bool) -> Crash:
-        """Its frames are placed already. It `is_declared` if the user's own pattern calls it a crash."""
+        """Classify a traceback whose paths `Places` has resolved.
+
+        `is_declared` means that a `crash` pattern matched.
+        """
         rules, message = failure.rules, failure.message
         fault = next((fault for pattern, fault in rules.faults.items() if re.search(pattern, message)), None)
         name = failure.name
@@ -40,21 +43,21 @@ class FailureClassifier:
         return self.crash(fault or (name if reason else Fault.DECLARED), frames, reason)
 
     def memory_error(self, report: SanitizerReport, frames: Sequence[Frame]) -> Crash:
-        """In a C extension, or under a command that was built with a sanitizer."""
+        """Classify a sanitizer's report, which comes from a C extension or from the user's own command."""
         reason = low_value(report)
         if not (frames or self._language.delivery is not Delivery.SCRIPT):
             reason = RejectReason.TESTCASE
         return self.crash(report.kind, frames, reason)._replace(access=report.access)
 
     def declared(self, pattern: str, frames: Sequence[Frame]) -> Crash:
-        """Without a place, the pattern is all that tells two such crashes apart."""
+        """Return the crash for output that matched a `crash` pattern. The pattern is part of its signature."""
         crash = self.crash(Fault.DECLARED, frames, None)
         return crash._replace(signature=digest(crash.signature, pattern)[:12])
 
     def crash(
         self, kind: str, frames: Sequence[Frame], reason: RejectReason | None, site: Frame | None = None
     ) -> Crash:
-        """An excused crash gets a signature of its own, so that it hides no fair way to the same statement."""
+        """A rejected crash gets a signature of its own, so that it cannot hide a real crash at the same statement."""
         site = site or next(iter(frames), None)
         signature = signature_of(kind, site, self._places.statement(site) if site else self._language.name)
         if is_suppressed(site, self._language.settings.suppress):
@@ -76,7 +79,10 @@ class FailureClassifier:
     def _provoked(
         self, failure: Traceback, frames: Sequence[Frame], fault: Fault | None, testcase: str
     ) -> RejectReason | None:
-        """Whether the testcase broke the rules that any caller must keep. The input of a custom command cannot."""
+        """Return a reason to reject the crash if the testcase broke a rule that any caller must keep.
+
+        Data cannot do that.
+        """
         rules, entry = failure.rules, frames[-1]
         if self._language.delivery is not Delivery.SCRIPT:
             return None
@@ -93,7 +99,7 @@ class FailureClassifier:
         return RejectReason.TESTCASE if is_at_fault else None
 
     def _race(self, failure: Traceback) -> Crash:
-        """Anything races if it is shared carelessly, so the target must have started a goroutine or promised safety."""
+        """Classify a data race. It counts only if the target started the goroutine or promises to be thread-safe."""
         stacks = [[frame for frame in stack if frame.in_target] for stack in (failure.stack, failure.rival)]
         # Either access may be the one that is seen second.
         frames = min(stacks, key=lambda stack: [(frame.path, frame.line) for frame in stack[:1]])

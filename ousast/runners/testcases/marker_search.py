@@ -37,11 +37,11 @@ class RaisedError(NamedTuple):
     missing: str = ""
     """The module that was not found, if that is the error."""
     file: str = ""
-    """With `line`, the innermost statement of the tree that it passed through."""
+    """This and `line` give the innermost statement of the tree that the error passed through."""
     line: int = 0
 
     def is_for_another_platform(self, lines_of: Callable[[str], Sequence[str]]) -> bool:
-        """The code lacks what only another platform has, or it asked which platform this is and refused."""
+        """Return whether the code needs something that only another platform has, or refused to run on this one."""
         if self.missing:
             return re.fullmatch(_FOREIGN_MODULE, self.missing.partition(".")[0]) is not None
         if re.search(_FOREIGN_NAME, self.error):
@@ -54,7 +54,7 @@ class MarkerResult(NamedTuple):
     """What came of trying the markers on one entry point."""
 
     problem: RaisedError | None = None
-    """Why its module does not load."""
+    """The error with which the entry point's module failed to load."""
     proofs: Sequence[str] = ()
     """Testcases that an oracle stopped. They are only hints until they are confirmed."""
     tries: int = 0
@@ -63,13 +63,13 @@ class MarkerResult(NamedTuple):
     failure: RaisedError | None = None
     """The last exception that ended a try, unless an earlier one was for a missing module."""
     loading: LinesRun = _NO_LINES
-    """What ran while its module was loaded."""
+    """The lines that ran while the module was being loaded."""
     ran: LinesRun = _NO_LINES
-    """What ran during the tries."""
+    """The lines that ran during the tries."""
     sinks: LinesRun = _NO_LINES
     """Lines that are certain to have run during the tries. Each lead's is among them if it did."""
     is_fatal: bool = False
-    """Whether it ended the process before anything was logged."""
+    """Whether this entry point ended the process before anything was logged."""
 
     def has_run(self, file: str, line: int) -> bool:
         return line in self.sinks.get(file, ())

@@ -1,4 +1,4 @@
-"""Whose code a frame is in, and what the source says there."""
+"""Says whether a frame is in the target, the testcase or a dependency, and reads the source around it."""
 
 import os
 import re
@@ -22,7 +22,7 @@ class Places:
         self.lines = cache(lambda file: access.own_lines(root, file))
 
     def own(self, frame: Frame, job_folder: str) -> Frame | None:
-        """The frame with a path that tells the target from the testcase and from a dependency. None in a runtime."""
+        """Return the frame with a path that shows whose code it is in, or None if it is in the language's runtime."""
         path = os.path.normpath(frame.path)
         for prefix, short in ((f"{self._root}/", TREE), (f"{job_folder}/", "")):
             path = short + path.removeprefix(prefix) if path.startswith(prefix) else path
@@ -46,12 +46,12 @@ class Places:
         return " ".join("".join(self.lines(frame.file)[frame.line - 1 : frame.line]).split())
 
     def head(self, frame: Frame) -> str:
-        """The line that defines the frame's function."""
+        """Return the line that defines the frame's function."""
         start = self._definition(frame)
         return "" if start is None else self.lines(frame.file)[start]
 
     def documentation(self, frame: Frame) -> str:
-        """The comment above the frame's function, and its docstring."""
+        """Return the comment above the frame's function, and its docstring."""
         lines, start = self.lines(frame.file), self._definition(frame)
         if start is None:
             return ""

@@ -69,7 +69,7 @@ def _script(language: Language, launch: TestcaseLaunch, trial: Trial, emptied: l
 
 
 def _still_there(trial: Trial) -> str:
-    """A fix may well refuse the input with another exception, so only the same complaint counts."""
+    """Return a shell test for the same failure. A fix may well refuse the input with another exception."""
     assert trial.crash
     if trial.crash.kind in tuple(Injection):
         return f"[ $status = {int(not trial.crash.reason)} ] && grep -qsF {trial.crash.kind} {REPORT}"

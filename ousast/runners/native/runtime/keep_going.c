@@ -3,7 +3,7 @@
  * The linker's --wrap sends libFuzzer's calls, and AddressSanitizer's verdicts on loads and stores, through
  * here. At a fault the input is saved as crashes/SITE and the execution is abandoned, before the bad access
  * happens. Abandoning can leave the library in a state that causes crashes of its own, so nothing saved here
- * counts until it has been replayed in a fresh process.
+ * counts until it has been run again in a fresh process.
  */
 #define _GNU_SOURCE
 #include "harness.h"
@@ -43,7 +43,7 @@ static void save_input(const char *name) {
 }
 
 /* Keeps the shortest input for each stack. Shared libraries move between runs, so their frames do not count.
- * One call can both read and write out of bounds, and a replay stops at an execution's first fault, so a write and
+ * One call can both read and write out of bounds, and the exact build stops at an execution's first fault, so a write and
  * a first fault each count as a site of their own. */
 static void save_crash(int site_frames, int is_write) {
     static size_t shortest[SITES];

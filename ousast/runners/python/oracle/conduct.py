@@ -1,4 +1,4 @@
-"""What a testcase's own text shows: the values that it gives, and whether it plays fair."""
+"""Reads a testcase's own text, for the values that it passes and for tricks that could forge a finding."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def literals(source: bytes) -> list[str]:
 
 
 def tampers(trial: Testcase) -> bool:
-    """It names a sink, reaches for something private, or changes what it imported."""
+    """Return whether the testcase names a sink, reaches for something private, or changes what it imported."""
     nodes = list(ast.walk(ast.parse(trial.source)))
     imported = _bindings(nodes)
     if any(_is_forbidden(name) for name in imported.values()):
@@ -44,7 +44,7 @@ def tampers(trial: Testcase) -> bool:
 
 
 def rewiring(source: bytes) -> str | None:
-    """The first name by which it changes what it imported, makes code, or reaches into the launcher.
+    """Return the first name by which the testcase changes what it imported, makes code, or reaches into the oracle.
 
     A crash is held only to this part of the rules, since naming a sink cannot cause one.
     """
@@ -69,12 +69,12 @@ def rewiring(source: bytes) -> str | None:
 
 
 def _assigns_true(node: ast.AST) -> bool:
-    """A switch such as `app.testing = True` is how a testcase gets a framework to let an exception through."""
+    """Setting a switch such as `app.testing = True` is allowed, since it makes a framework let exceptions through."""
     return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and node.value.value is True
 
 
 def _bindings(nodes: list[ast.AST]) -> dict[str, str]:
-    """The dotted name behind each name that was imported, or that was given to something imported."""
+    """Return the dotted name behind each variable that holds something imported."""
     imported = dict(_imports(nodes))
     for node in nodes:
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and _meaning(node.value, imported):
@@ -106,7 +106,7 @@ def _misbehaves(node: ast.AST, imported: dict[str, str], is_called: bool) -> boo
 
 
 def _meaning(node: ast.AST, imported: dict[str, str]) -> str:
-    """The dotted name of something that was imported, or else nothing."""
+    """Return the dotted name of the imported thing that this expression stands for, if it stands for one."""
     if isinstance(node, (ast.Attribute, ast.Subscript)):
         base = _meaning(node.value, imported)
         return f"{base}.{node.attr}" if base and isinstance(node, ast.Attribute) else base

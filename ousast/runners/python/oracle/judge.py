@@ -1,4 +1,4 @@
-"""Whether a dangerous call that holds the marker proves a bug in the target."""
+"""Decides whether a dangerous call that holds the marker proves a bug in the target."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def judge(trial: Testcase, kind: str, text: str) -> SinkCall | None:
 
 
 def _up_to_the_testcase(trial: Testcase) -> list[FrameType]:
-    """Innermost first. What a callback of the testcase does is not the doing of the code that called it."""
+    """Find the frames up to the testcase's, innermost first. The target is not to blame for a testcase's callback."""
     stack = []
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_filename == trial.path:
@@ -85,9 +85,10 @@ def _carriers_of(entry: FrameType) -> Iterator[tuple[str, str]]:
 
 
 def _carriers(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]:
-    """Each text that holds the marker, with the name of its parameter, key or field."""
+    """Find each text that holds the marker, with the name of the parameter, key or field that carries it."""
     if isinstance(value, (str, bytes, os.PathLike)):
-        yield from [(name, os.fsdecode(value))] * (MARKER in os.fsdecode(value))
+        if MARKER in os.fsdecode(value):
+            yield name, os.fsdecode(value)
     elif depth and isinstance(value, (list, tuple, set)):
         for item in value:
             yield from _carriers(name, item, depth - 1)
@@ -97,7 +98,7 @@ def _carriers(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]
 
 
 def _is_whole(kind: str, text: str, given: list[str]) -> bool:
-    """The caller chose all of the value, and the target put it into no context of its own."""
+    """Return whether the caller chose the whole value, and the target added nothing to it."""
     if kind == "server-side-request-forgery":
         return any(fits(RULES["whole_address"], value) for value in given)
     if kind == "path-traversal" and text.lstrip("/").startswith("../"):
@@ -107,7 +108,7 @@ def _is_whole(kind: str, text: str, given: list[str]) -> bool:
 
 
 def _is_in_callers_folder(path: str, entry: FrameType, names: list[str], texts: list[str]) -> bool:
-    """One who gives the folder too has chosen the whole path, unless it asks for a file by name."""
+    """A caller who also gives the folder has chosen the whole path, unless the parameter asks for a file's name."""
     folders = (folder for text in texts for folder in (text, os.path.join(os.getcwd(), text)))
     is_by_name = any(fits(RULES["file_by_name"], f"{entry.f_code.co_name} {name}") for name in names)
     return path.startswith(tuple(folders)) and not is_by_name

@@ -52,7 +52,7 @@ class OracleRun:
             sys.setprofile(None)
 
     def _stop(self, hit: SinkCall) -> None:
-        """Leaving at once is the only stop that the target cannot catch."""
+        """End the process at once, since the target could catch any exception."""
         import json
 
         try:

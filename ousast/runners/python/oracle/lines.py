@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .trial import Testcase
 
 _IS_FUNCTION = 1
-"""The flag CO_OPTIMIZED, which the body of a module or of a class lacks."""
+"""This is the flag CO_OPTIMIZED. Functions have it, and the bodies of modules and classes do not."""
 
 
 class Lines:
@@ -30,7 +30,7 @@ class Lines:
         sys.settrace(self._enter)
 
     def take(self) -> dict[str, list[int]]:
-        """The lines that ran since the last call, by their file's path in the tree."""
+        """Return the lines that ran since the last call, by their file's path in the tree."""
         seen, self._seen = self._seen, {}
         files: dict[str, set[int]] = {}
         for code, lines in list(seen.values()):

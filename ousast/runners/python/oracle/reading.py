@@ -1,4 +1,4 @@
-"""Whether the marker has changed what a command, a statement, a path or an address means."""
+"""Decides whether the marker has changed the meaning of a command, a statement, a path or an address."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def fits(pattern: str, text: str) -> bool:
 
 
 def shell_script(argv: list[str]) -> str:
-    """What a shell is told to run, if the program is one."""
+    """Return the script that this command line gives to a shell, if its program is a shell."""
     scripts = [argv[place + 1] for place, word in enumerate(argv[:-1]) if re.fullmatch("-[a-z]*c", word)]
     return scripts[0] if scripts and fits(RULES["shell"], argv[0]) else ""
 
@@ -43,7 +43,10 @@ def _climb(path: str) -> int:
 
 
 def _reads_as_syntax(start: str, text: str) -> bool:
-    """Runs a grammar of the rules. In each state the first pattern that fits acts, or else a character is skipped."""
+    """Scan the text with a grammar from rules.json, and return whether the marker lands where it is read as syntax.
+
+    In each state, the first pattern that fits is applied. If none fits, one character is skipped.
+    """
     states, position = [start], 0
     while position < len(text):
         for pattern, action in RULES["grammars"][states[-1]]:

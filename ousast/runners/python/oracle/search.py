@@ -21,7 +21,7 @@ _MOST_STALLS = 2
 
 
 class Stopped(BaseException):
-    """In place of a dangerous call, or of more waiting."""
+    """This is raised instead of making a dangerous call, or when a try has taken too long."""
 
 
 class Search:
@@ -36,7 +36,7 @@ class Search:
         signal.signal(signal.SIGALRM, self._stall)
 
     def run(self, entry_point: dict[str, Any]) -> None:
-        """An entry point names a `file` to load, and either brings its `testcases` or has them written."""
+        """Try one entry point. It names a `file` to load, and either brings its `testcases` or has them written."""
         module = module_name(self._tree.tree, entry_point["file"]) if "file" in entry_point else ""
         problem = module and (self._import(module.partition(".")[0]) or self._import(module))
         loading = self._lines.take()
@@ -58,7 +58,7 @@ class Search:
         os.write(self._log, f"{json.dumps(line)}\n".encode())
 
     def _import(self, module: str) -> dict[str, object] | None:
-        """What is wrong, if anything. A package that fails is tried once."""
+        """Import the module, and return its error if it fails. A package that fails is tried only once."""
         if module not in self._broken:
             signal.alarm(_SECONDS_TO_IMPORT)
             try:

@@ -1,4 +1,4 @@
-"""For testcases: one request to a Flask or FastAPI application, a blueprint or a router, with no socket."""
+"""Lets a testcase send one request to a Flask or FastAPI application, blueprint or router, without a socket."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from urllib.parse import unquote
 
 _PARTS = ("Blueprint", "APIRouter")
 _homes: dict[int, tuple[Any, Any]] = {}
-"""Each part with its application, which takes far longer to make than a request does. A router has no hash."""
+"""The application made for each blueprint or router, since making one is slow.
+
+A router has no hash, so ids are keys.
+"""
 
 
 def is_servable(value: object) -> bool:
@@ -47,6 +50,6 @@ async def _over_asgi(app: Any, method: str, url: str, body: bytes, content_type:
         return messages.pop() if messages else {"type": "http.disconnect"}
 
     async def send(_: object) -> None:
-        """The answer does not matter."""
+        """Drop the response, since only the calls made on the way matter."""
 
     await app({**scope, "headers": headers}, receive, send)

@@ -29,7 +29,7 @@ _HANDLERS = "except NameError:\n    raise\nexcept Exception as error:\n    print
 
 
 def module_name(tree: str, file: str) -> str:
-    """From the deepest folder of the import path that holds it."""
+    """Return the name by which the file is imported, from the deepest folder of the import path that holds it."""
     path = os.path.splitext(tree + file)[0]
     root = max((folder for folder in sys.path if path.startswith(folder + os.sep)), key=len)
     return re.sub(r"\.__init__$", "", path[len(root) + 1 :].replace(os.sep, "."))
@@ -47,12 +47,13 @@ def testcases(module: str, entry_point: dict[str, Any]) -> Iterator[str]:
     for call in calls:
         helpers = [name for name in ("asyncio", "pathlib", "sqlite3") if f"{name}." in call]
         imports = "".join(f"import {name}\n" for name in (*helpers, module))
-        imports += f"from {__package__}.serving import request\n" * bool(entry_point["requests"])
+        if entry_point["requests"]:
+            imports += f"from {__package__}.serving import request\n"
         yield f"{imports}\ntry:\n    {call}\n{_HANDLERS}"
 
 
 def _public_home(module: str, name: str) -> str:
-    """The outermost package that offers it, since the module itself may be private."""
+    """Return the outermost package that offers this name, since the module that defines it may be private."""
     parts = module.split(".")
     homes = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
     return next(home for home in homes if getattr(sys.modules[home], name, None) is getattr(sys.modules[module], name))
@@ -87,7 +88,7 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 
 
 def _marked(parameters: list[inspect.Parameter], markers: list[str]) -> Iterator[str]:
-    """Argument lists with a marker in one place."""
+    """Yield argument lists that each have a marker in one place."""
     for parameter in parameters[:_MOST_PARAMETERS]:
         hint = str(parameter.annotation).lower()
         if re.search(_TEXT, hint) and not isinstance(parameter.default, (bool, int, float)):
@@ -100,7 +101,7 @@ def _arguments(parameters: list[inspect.Parameter], chosen: dict[str, str]) -> s
     needed = (one for one in parameters if one.name in chosen or one.default is one.empty)
     by_position = any(one.kind in (one.POSITIONAL_ONLY, one.VAR_POSITIONAL) for one in parameters)
     return ", ".join(
-        f"{one.name}=" * (one.kind is one.KEYWORD_ONLY or not by_position) + chosen.get(one.name, _filler(one))
+        (f"{one.name}=" if one.kind is one.KEYWORD_ONLY or not by_position else "") + chosen.get(one.name, _filler(one))
         for one in needed
     )
 

@@ -1,4 +1,4 @@
-"""A testcase, and the tree that it calls."""
+"""Runs a testcase against the tree, and tells the tree's own files from all others."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Testcase:
         self.source = source
 
     def owns(self, file: str) -> bool:
-        """Whether the file is the target's own code."""
+        """Return whether the file is the target's own code."""
         return file.startswith(self.tree) and not any(part in file[len(self.tree) - 1 :] for part in _DEPENDENCIES)
 
     def run(self) -> None:
@@ -26,7 +26,7 @@ class Testcase:
 
 
 def enter(tree: str) -> str:
-    """Makes the tree's packages importable, ahead of any installed copy, and gives the prefix of its files."""
+    """Make the tree's packages importable, ahead of any installed copy, and return the prefix of its files' paths."""
     root = os.path.abspath(tree)
     folders = [os.path.join(root, name) for name in ("src", "lib")]
     sys.path[:1] = [root, *(one for one in folders if os.path.isdir(one) and not os.path.exists(f"{one}/__init__.py"))]

@@ -1,4 +1,4 @@
-"""Sees the dangerous calls: through the interpreter's audit events where it has them, or else by wrapping."""
+"""Watches for dangerous calls, through the interpreter's audit events where there are some, and else by wrapping."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Watch:
                 self._stop(hit)
 
     def note_spelling(self, tidied: object, spelled: object) -> None:
-        """A tidied path no longer shows which folder it has left."""
+        """Remember how a path was first spelled. Once normalised, it no longer shows which folder it has left."""
         if f"../{MARKER}" in _as_text(spelled):
             self._spellings[_as_text(tidied)] = _as_text(spelled)
 
@@ -80,7 +80,7 @@ class Watch:
         self._path(destination)
 
     def _compile(self, source: object, _: object) -> None:
-        """Parsing alone, as for `literal_eval`, does no harm. The text is kept for the `exec` that may follow."""
+        """Keep compiled text for the `exec` that may follow. Parsing alone, as for `literal_eval`, does no harm."""
         if f"{MARKER}(0)" in _as_text(source) and not (self.trial and source == self.trial.source):
             self._compiled = _as_text(source)
 
@@ -105,13 +105,16 @@ def _as_text(value: object) -> str:
 
 
 def _names_marker(code: object) -> bool:
-    """Mako makes a local variable of each name in a template."""
+    """Return whether the code names the marker.
+
+    Local variables count, since Mako makes one of each name in a template.
+    """
     names = (*getattr(code, "co_names", ()), *getattr(code, "co_varnames", ()))
     return MARKER in names or any(map(_names_marker, getattr(code, "co_consts", ())))
 
 
 def _frames_of(*packages: str) -> list[FrameType]:
-    """Innermost first."""
+    """Return the frames of the current stack that are in these packages, innermost first."""
     import traceback
 
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))

@@ -1,4 +1,4 @@
-"""For the run that checks a crash: sees which exceptions one line of the target really raises."""
+"""Records which exceptions one line of the target really raises, for the run that checks a crash for forgery."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The dangerous calls that raise no audit event. Each library is wrapped as it is imported."""
+"""Wraps the dangerous calls that raise no audit event. Each library is wrapped as it is imported."""
 
 from __future__ import annotations
 
@@ -11,14 +11,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from importlib.machinery import ModuleSpec
-    from typing import Any
+    from typing import Any, Protocol
 
-    from .watch import Watch
+    class Watcher(Protocol):
+        def see(self, kind: str, text: object) -> None: ...
+
+        def note_spelling(self, tidied: object, spelled: object) -> None: ...
+
+        def climbs(self, path: object) -> bool: ...
+
 
 _STATEMENTS = ("execute", "executemany", "executescript")
 
 
-def wrap_libraries(watch: Watch) -> None:
+def wrap_libraries(watch: Watcher) -> None:
     for name in ("normpath", "realpath"):
         setattr(os.path, name, _noting_spellings(watch, getattr(os.path, name)))
     _let_escapes_exist(watch)
@@ -26,7 +32,7 @@ def wrap_libraries(watch: Watch) -> None:
 
 
 class _OnImport:
-    def __init__(self, watch: Watch, wrappers: dict[str, Callable[[Watch, Any], None]]) -> None:
+    def __init__(self, watch: Watcher, wrappers: dict[str, Callable[[Watcher, Any], None]]) -> None:
         self._watch = watch
         self._wrappers = wrappers
 
@@ -55,7 +61,7 @@ class _Wrapping:
         self._wrap(module)
 
 
-def _noting_spellings(watch: Watch, tidy: Callable[..., Any]) -> Callable[..., Any]:
+def _noting_spellings(watch: Watcher, tidy: Callable[..., Any]) -> Callable[..., Any]:
     def noting(path: Any, **options: Any) -> Any:
         tidied = tidy(path, **options)
         watch.note_spelling(tidied, path)
@@ -64,8 +70,8 @@ def _noting_spellings(watch: Watch, tidy: Callable[..., Any]) -> Callable[..., A
     return noting
 
 
-def _let_escapes_exist(watch: Watch) -> None:
-    """Code often asks whether a file is there before it opens it, and the marker names none."""
+def _let_escapes_exist(watch: Watcher) -> None:
+    """Make a path with the marker seem to exist, since code often checks that before it opens a file."""
 
     def stat(path: Any, **options: Any) -> os.stat_result:
         return real_stat(__file__ if watch.climbs(path) else path, **options)
@@ -75,8 +81,8 @@ def _let_escapes_exist(watch: Watch) -> None:
         abilities.add(stat)
 
 
-def _sqlite(watch: Watch, module: Any) -> None:
-    """Its classes are written in C and cannot be changed, so connections are made from subclasses."""
+def _sqlite(watch: Watcher, module: Any) -> None:
+    """sqlite3's classes are written in C and cannot be changed, so connections are made from subclasses."""
 
     def checking(method: Callable[..., Any]) -> Callable[..., Any]:
         def checked(self: object, statement: str, *values: object) -> Any:
@@ -97,7 +103,7 @@ def _sqlite(watch: Watch, module: Any) -> None:
     real_connect, module.connect = module.connect, connect
 
 
-def _jinja(watch: Watch, module: Any) -> None:
+def _jinja(watch: Watcher, module: Any) -> None:
     def compile_checked(environment: Any, source: Any, *arguments: object, **options: object) -> Any:
         is_suspect = isinstance(source, str) and f"{MARKER}(0)" in source and not environment.sandboxed
         if is_suspect and any(token[1:] == ("name", MARKER) for token in environment.lex(source)):
