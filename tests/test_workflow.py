@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ousast.cli.main import _prepare
 
-MANUAL = (Path(__file__).parent.parent / "docs/ci.md").read_text()
+MANUAL = (Path(__file__).parent.parent / "docs/guides/pull-request.md").read_text()
 WORKFLOW = re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1]
 
 
