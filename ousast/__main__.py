@@ -1,5 +1,7 @@
 """Where the `ousast` command starts."""
 
+import gc
+import os
 import sys
 
 
@@ -10,9 +12,14 @@ def main() -> int:
         from ousast.cli.guard import guard
 
         return guard()
+    gc.disable()  # Imports make many objects and almost no garbage. The front end enables the collector again.
     from ousast.cli import main as front_end
 
-    return front_end.main()
+    status = front_end.main()
+    if words[:1] in (["peek"], ["search"]):
+        # These two have flushed and closed everything by now, and Python's own shutdown is a tenth of their time.
+        os._exit(status)
+    return status
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """The versions of stored state that is not SQLite. What bears none is of version 1."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ousast.errors import CannotRun
 from ousast.storage import write_atomically
+from ousast.version import VERSION
 
 WORKSPACE = 1
 """Of the layout, and of all that has no room for a version of its own, such as a corpus or a finding's folder."""
@@ -37,3 +39,16 @@ def load(path: Path, version: int) -> dict[str, Any]:
         raise ValueError("it is not a JSON object")
     refuse_newer(path, fields.pop("format", 1), version)
     return fields
+
+
+def remembered(path: Path, key: str, work_out: Callable[[], object]) -> Any:
+    """The answer as JSON gives it back, whether or not it was kept."""
+    import json
+
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        version, kept_key, answer = json.loads(path.read_bytes())
+        if (version, kept_key) == (VERSION, key):
+            return answer
+    text = json.dumps([VERSION, key, work_out()])
+    write_atomically(path, text)
+    return json.loads(text)[-1]

@@ -118,7 +118,7 @@ class Database:
     """
 
     def __init__(self, path: Path, migrations: Sequence[str]) -> None:
-        import sqlite3
+        import _sqlite3 as sqlite3  # The package around this module adds only date adapters, which are slow to load.
 
         path.parent.mkdir(parents=True, exist_ok=True)
         self._lock = RLock()
@@ -130,9 +130,8 @@ class Database:
             self._connection.execute(f"PRAGMA journal_size_limit = {_LARGEST_IDLE_LOG}")
         except sqlite3.DatabaseError as error:
             self._connection.close()
-            require_room(
-                path.parent
-            )  # SQLite has several names for it, and no caller may take it for the target's fault.
+            # SQLite reports a full disk under several names, and no caller may mistake it for a fault of the target.
+            require_room(path.parent)
             raise CannotRun(f"{path} cannot be opened: {error}.") from error
 
     def rows(self, sql: str, *values: object) -> list[Any]:

@@ -8,6 +8,7 @@ import pytest
 
 from ousast import workspace
 from ousast.storage import locked
+from ousast.workspace import registration
 
 LICENCE = {"LICENSE": "Permission is hereby granted to everyone.\n", "vendor/lib.php": "<?php function shared() {}\n"}
 SHOP = {
@@ -32,8 +33,8 @@ def dismissed(user, source, **where):
 
 def test_two_new_folders_of_one_name_get_a_target_each(user, monkeypatch):
     sources = [user.tree(SHOP, f"{owner}/app") for owner in ("ann", "bob")]
-    both_have_looked, set_up = threading.Barrier(2), workspace._set_up
-    monkeypatch.setattr(workspace, "_set_up", lambda place: (both_have_looked.wait(), set_up(place)))
+    both_have_looked, set_up = threading.Barrier(2), registration.set_up
+    monkeypatch.setattr(registration, "set_up", lambda place: (both_have_looked.wait(), set_up(place)))
     with ThreadPoolExecutor() as threads:
         targets = list(threads.map(lambda source: workspace.find_target(str(source), user.workspace), sources))
     known = workspace.Workspace(user.workspace).targets()

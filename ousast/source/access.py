@@ -9,10 +9,11 @@ import stat
 from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import redaction, secrets, tree
-from ousast.source.caps import LARGEST_FILE, READ, clip, harmless
+from ousast.source import secrets, tree
+from ousast.source.caps import LARGEST_FILE, READ, clip
 from ousast.source.ignoring import Ignored
-from ousast.source.redaction import holds_private_key as holds_private_key
+from ousast.source.secrets import holds_private_key as holds_private_key  # TEMPORARY
+from ousast.text import harmless
 
 _ONLY_LF_ENDS_A_LINE = (".go", ".rs", ".rb")
 
@@ -51,15 +52,16 @@ def confine(root: Path, path: str) -> str:
     real = os.path.relpath(os.path.realpath(root / path), real_root)
     if real.partition("/")[0] == "..":
         raise Refused(path, "is outside the target")
-    is_named_secret = secrets.is_secret(real) or secrets.is_secret(os.path.relpath(root / path, root))
-    if is_named_secret and not (root / real).is_dir():  # A folder such as `credentials` may be a package.
+    if (root / real).is_dir():  # A folder such as `credentials` may be a package. Each file in it is judged itself.
+        return real
+    if secrets.is_secret(real) or secrets.is_secret(os.path.relpath(root / path, root)):
         raise Refused(path, "may hold secrets, and is not served")
     return real
 
 
 def load(root: Path, path: str) -> bytes:
     """Return a text file as a model may see it: with plain line ends, and with stray secrets masked."""
-    return redaction.masked(path, with_plain_line_ends(path, load_exact(root, path)))
+    return secrets.masked(path, with_plain_line_ends(path, load_exact(root, path)))
 
 
 def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
@@ -75,9 +77,9 @@ def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
 
 def why_secret(path: str, content: bytes) -> str:
     """Return what marks the content as secret, if anything. Code with a token in it is masked instead."""
-    if holds_private_key(content):
+    if secrets.holds_private_key(content):
         return "holds a private key"
-    if not secrets.is_code(path) and redaction.holds_token(content) and not secrets.is_build_file(path):
+    if not tree.is_code(path) and secrets.holds_token(content) and not tree.is_build_file(path):
         return "holds an access token"
     return ""
 
@@ -117,7 +119,7 @@ def with_plain_line_ends(path: str, content: bytes) -> bytes:
     if b"\r" not in content:
         return content
     content = content.replace(b"\r\n", b"\n")
-    cr_ends_a_line = (secrets.is_code(path) or b"\n" not in content) and not path.endswith(_ONLY_LF_ENDS_A_LINE)
+    cr_ends_a_line = (tree.is_code(path) or b"\n" not in content) and not path.endswith(_ONLY_LF_ENDS_A_LINE)
     return content.replace(b"\r", b"\n") if cr_ends_a_line else content
 
 

@@ -19,19 +19,20 @@ SEARCH = Caps(lines=100, bytes=6_000, width=160, tokens=1_500)
 LARGEST_FILE = 32 << 20
 
 # Roughly where a byte-pair tokenizer cuts. Counting syllables charges words little and random letters much.
-_PIECE = re.compile(
+_PIECE = (
     rb"[ _]?(?:[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiou]{1,2}[cdlmnprstx]{0,2}|[A-Z][AEIOU][A-Z]|[A-Z]{1,2}"
     rb"|[a-z]{1,2})|\d{1,3}| ?(?:->|[=!<>]=|&&|\|\||/\*|\*/|//|\)[;,)]|[!-/:-@\[-`{-~])\n?"
     rb"| {1,16}(?= )|\t{1,4}|[\0-\xff]"
 )
-_ENCODED_DATA = re.compile(rb"[A-Za-z0-9]{32}")
+_ENCODED_DATA = rb"[A-Za-z0-9]{32}"
 _EXTRA_FOR_ENCODED_DATA = 6
+_MOST_TOKENS_PER_BYTE = 1 + _EXTRA_FOR_ENCODED_DATA / 32
 
 
 def estimate_tokens(text: str) -> int:
     """On the high side for code, data and any script, without the start-up cost of a vocabulary."""
     data = text.encode()
-    return len(_PIECE.findall(data)) + _EXTRA_FOR_ENCODED_DATA * len(_ENCODED_DATA.findall(data))
+    return len(re.findall(_PIECE, data)) + _EXTRA_FOR_ENCODED_DATA * len(re.findall(_ENCODED_DATA, data))
 
 
 def clip(text: str, width: int) -> str:
@@ -50,17 +51,25 @@ class Page:
         self.lines: list[str] = []
         self._caps = caps
         self._bytes = len(longest_footer.encode())
-        self._tokens = estimate_tokens(longest_footer)
+        self._tokens = 0
+        self._uncounted = [longest_footer]
 
     def add(self, *lines: str) -> bool:
         """Take all of the lines or, if they do not fit, none."""
         text = "".join(f"{line}\n" for line in lines)
-        size, tokens = self._bytes + len(text.encode()), self._tokens + estimate_tokens(text)
-        count = len(self.lines) + len(lines)
-        if count >= self._caps.lines or size > self._caps.bytes or tokens > self._caps.tokens:
+        size = self._bytes + len(text.encode())
+        if len(self.lines) + len(lines) >= self._caps.lines or size > self._caps.bytes:
             return False
+        # Most answers are too short to reach the cap on tokens, and are spared the counting.
+        if size * _MOST_TOKENS_PER_BYTE <= self._caps.tokens:
+            self._uncounted.append(text)
+        else:
+            tokens = self._tokens + sum(map(estimate_tokens, [*self._uncounted, text]))
+            if tokens > self._caps.tokens:
+                return False
+            self._tokens, self._uncounted = tokens, []
         self.lines += lines
-        self._bytes, self._tokens = size, tokens
+        self._bytes = size
         return True
 
     def text(self, footer: str = "") -> str:

@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
-from ousast.source.catalog import Piece
-from ousast.source.tokens import Tokens, is_literal
+from ousast.source.catalog import Piece, Tokens, is_literal
 
 _ENDS = {";", "{", "}", "&&", "||", "and", "or", "?"}
 _ORDERING = {"<", ">", "<=", ">="}

@@ -5,7 +5,6 @@ Git itself would have to run as a job, since a repository's config can start pro
 
 import os
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -16,7 +15,7 @@ from ousast.source import tree
 _LARGEST_TEXT = 1 << 20
 _DEEPEST_INCLUDE = 3
 _SETTING = r'(?im)^[ \t]*(?:\[[^\]\n]*\][ \t]*)?(excludesfile|path)[ \t]*=[ \t]*(?:"([^"\n]*)"|([^#;\n]*))'
-_HEADER = struct.Struct(">4sII")
+_HEADER_BYTES = 12
 _STAT_BYTES = 40
 _EXTENDED = 0x4000
 _PREFIX_COMPRESSED = 4
@@ -80,15 +79,15 @@ def _excludes_named_in(config: Path, depth: int = 0) -> Iterator[Path]:
 
 @lru_cache(maxsize=16)
 def _paths_in(stamped_indexes: tuple[tuple[Path, str], ...], hash_bytes: int) -> frozenset[str]:
-    with suppress(struct.error, IndexError):
+    with suppress(IndexError):
         return frozenset(path for file, _ in stamped_indexes for path in _entries(file.read_bytes(), hash_bytes))
     return frozenset()
 
 
 def _entries(index: bytes, hash_bytes: int) -> Iterator[str]:
     """Yield each path of an index of version 2 to 4, as gitformat-index(5) lays it out."""
-    _, version, count = _HEADER.unpack_from(index)
-    start, name = _HEADER.size, b""
+    version, count = int.from_bytes(index[4:8]), int.from_bytes(index[8:_HEADER_BYTES])
+    start, name = _HEADER_BYTES, b""
     for _ in range(count):
         at = start + _STAT_BYTES + hash_bytes + 2
         if int.from_bytes(index[at - 2 : at]) & _EXTENDED:

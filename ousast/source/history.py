@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import UsageError
+from ousast.formats import remembered
 from ousast.sandbox.job import MEGABYTE
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, redaction, secrets, tree
-from ousast.source.caps import show
+from ousast.source import access, git, secrets, tree
+from ousast.source.caps import READ, Page, clip, show
 from ousast.source.ignoring import Ignored
-from ousast.source.literals import string_value
-from ousast.source.masking import mask
-from ousast.source.memo import remembered
+from ousast.source.masking import mask, string_value
 from ousast.source.outline import outline
 from ousast.storage import digest
 from ousast.workspace import Target
@@ -31,6 +30,7 @@ _LONGEST_PATH = 4096
 _LARGEST_PATCH = MEGABYTE
 _CONTEXT_LINES = 3
 _LONGEST_DIFF = 40
+_CUT = "[cut; the rest has start={}]"
 SAYS_SECURITY = (
     r"CVE-[0-9]|GHSA-|security|vulnerab|(over|under)[- ]?(flow|run|read)|out[- ]of[- ]bound|\bOOB\b|off[- ]by[- ]one"
     r"|use[- ]after[- ]free|\bUAF\b|double[- ]free|memory corruption|null[- ](pointer[- ]|ptr[- ])?deref"
@@ -81,8 +81,8 @@ def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
 
 
 def _without_secrets(fix: Fix, ignored: Ignored) -> Fix:
-    diff = "" if fix.file in ignored else os.fsdecode(redaction.masked(fix.file, os.fsencode(fix.diff)))
-    return fix._replace(commit=redaction.redact(fix.commit), diff=diff)
+    diff = "" if fix.file in ignored else os.fsdecode(secrets.masked(fix.file, os.fsencode(fix.diff)))
+    return fix._replace(commit=secrets.redact(fix.commit), diff=diff)
 
 
 def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -> str:
@@ -95,6 +95,19 @@ def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -
     return _shown(target.source, os.fsencode(text))
 
 
+def show_patch(target: Target, sandbox: Sandbox, rev: str, path: str | None, start: str | None) -> str:
+    lines = patch(target, sandbox, rev, path).split("\n")
+    start = start or "1"
+    first = int(start) if start.isdecimal() and len(start) < 10 else 0
+    if not 1 <= first <= len(lines):
+        raise UsageError(f"`start` must be a line of the patch, from 1 to {len(lines)}.")
+    page = Page(READ, _CUT.format(len(lines)))
+    for number, line in enumerate(lines[first - 1 :], first):
+        if not page.add(clip(line.rstrip("\r"), READ.width)):
+            return page.text(_CUT.format(number))
+    return page.text()
+
+
 def _read_patch(repository: Path, sandbox: Sandbox, commit: str, path: str | None) -> str:
     text, complaint = git.run(repository, sandbox, _PATCH, commit, "--", *filter(None, [path]))
     if not text:
@@ -105,7 +118,7 @@ def _read_patch(repository: Path, sandbox: Sandbox, commit: str, path: str | Non
 def _shown(repository: Path, text: bytes) -> str:
     """Leave out what is secret today, which a file may have become since the commit was read."""
     subject, *files = re.split(rb"(?m)^(?=diff --git )", text)
-    lines, ignored = [os.fsencode(redaction.redact(os.fsdecode(subject.strip())))], Ignored(repository)
+    lines, ignored = [os.fsencode(secrets.redact(os.fsdecode(subject.strip())))], Ignored(repository)
     for diff in files:
         # With no renames and no prefixes, the heading names one file twice.
         names = diff.partition(b"\n")[0].removeprefix(b"diff --git ")
@@ -113,7 +126,7 @@ def _shown(repository: Path, text: bytes) -> str:
         if file in ignored or _is_secret(repository, file, diff):
             lines.append(b"[a file that may hold secrets is left out]")
         else:
-            lines += redaction.masked(file, diff).splitlines()
+            lines += secrets.masked(file, diff).splitlines()
     if len(text) == _LARGEST_PATCH:
         lines.append(b"[the patch is too long; name a path for the rest]")
     return "\n".join(show(line, _LINE_WIDTH) for line in lines)
@@ -138,7 +151,7 @@ def _read_history(repository: Path, sandbox: Sandbox) -> History:
         title = show(commit.partition(b"\n")[0], _SUBJECT_WIDTH)
         touched = {
             (file, name): Fix(
-                title, file, name, "" if secrets.is_secret(file) or access.holds_private_key(whole) else diff
+                title, file, name, "" if secrets.is_secret(file) or secrets.holds_private_key(whole) else diff
             )
             for path, whole in _FILE_PATCH.findall(commit)
             for file in [_unquoted(path)]

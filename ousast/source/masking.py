@@ -17,6 +17,8 @@ _COMMENT_OR_LITERAL = re.compile(
 _DIRECTIVE = re.compile(rb"(?m)^[ \t\f]*+#[ \t]*(\w*)((?>(?:[^\n\\]++|\\\r?\n?)*))")
 _MACRO_HEAD = re.compile(rb"[\s\\]*(\w+)(?:\([^)]*\))?")
 _INCLUDED = re.compile(rb'\s*["<]([^">\n]+)')
+_ESCAPE = re.compile(rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]+)|(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|\r?\n|(.))")
+_NAMED_ESCAPES = bytes.maketrans(b"abefnrtv", b"\a\b\x1b\f\n\r\t\v")
 _SPACES_BUT_NEWLINES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
@@ -61,6 +63,19 @@ def mask(source: bytes, focus: int = -1) -> Masked:
         elif word == b"include" and (name := _INCLUDED.match(uncommented, *directive.span(2))):
             includes.append(name[1])
     return Masked(bytes(code), bytes(skeleton), uncommented, macros, includes)
+
+
+def string_value(literal: bytes) -> bytes:
+    return _ESCAPE.sub(_unescape, literal.partition(b'"')[2][:-1])
+
+
+def _unescape(escape: re.Match[bytes]) -> bytes:
+    octal, hexadecimal, code_point, other = escape.groups(b"")
+    if octal or hexadecimal:
+        return bytes([int(octal or hexadecimal, 8 if octal else 16) & 0xFF])
+    if code_point:
+        return chr(min(int(code_point[1:], 16), 0x10FFFF)).encode(errors="replace")
+    return other.translate(_NAMED_ESCAPES)
 
 
 def _without_comments(source: bytes) -> tuple[bytes, bytearray]:

@@ -1,15 +1,18 @@
 """A function's callers and a file's outline, within the caps."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import groupby
+from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import access
+from ousast.source import access, tree
 from ousast.source.caps import SEARCH, Page, clip
-from ousast.source.facts import split_line
-from ousast.source.index import Call, Function, Index
+from ousast.source.facts import Call, Function, split_line
+from ousast.source.index import Index
+from ousast.source.polyglot.files import language_of
 from ousast.workspace import Target
 
 _MORE_CALLERS = "[cut; for the rest, search for the name in one path]"
@@ -66,3 +69,31 @@ def _call_sites(target: Target, calls: list[Call]) -> Iterator[list[str]]:
             for line in dict.fromkeys(call.line for call in own):
                 yield [*headings, f"  {line} {clip(''.join(source[line - 1 : line]).strip(), SEARCH.width)}"]
                 headings = []
+
+
+def listing(root: Path, index: Index) -> dict[str, object]:
+    with index.c.unchanging():
+        files, functions, sinks = index.files(), index.functions(), index.c.sinks()
+        calls: dict[Function, list[dict[str, object]]] = defaultdict(list)
+        for call in index.all_calls():
+            calls[call.caller].append({"callee": call.callee, "line": call.line})
+    not_parsed = {file.path: file.refusal for file in files if file.refusal}
+    indexed = {file.path for file in files}
+    for path, entry in tree.walk(root, passed_over=not_parsed):
+        if entry.is_symlink():
+            not_parsed[path] = "is a symbolic link"
+        elif path not in indexed:
+            not_parsed[path] = "is installed or built" if language_of(path) else "is in no known language"
+    return {
+        "files": [
+            {"path": file.path, "test": file.test, "vendored": file.vendored, "cut_short": file.cut_short}
+            for file in files
+            if not file.refusal
+        ],
+        "not_parsed": [{"path": path, "reason": reason} for path, reason in sorted(not_parsed.items())],
+        "functions": [
+            function._asdict()
+            | {"calls": calls[function], "sinks": [sink._asdict() for sink in sinks.get(function, [])]}
+            for function in functions
+        ],
+    }

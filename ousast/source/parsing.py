@@ -8,13 +8,12 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
-from ousast.source import literals
 from ousast.source.c.model import Definition, FileFacts, Symbol, Use
 from ousast.source.c_grammar import HEAD, Dialect, captures, dialect_of
 from ousast.source.facts import Sink
-from ousast.source.masking import Masked, mask
+from ousast.source.masking import Masked, mask, string_value
 from ousast.source.outline import outline
-from ousast.source.redaction import holds_private_key, holds_token, is_secret_setting
+from ousast.source.secrets import holds_private_key, holds_token, is_secret_setting
 from ousast.source.sinks import find_sinks
 from ousast.source.tree import HEADERS
 
@@ -30,6 +29,13 @@ _BYTES_OR_TEXT = re.compile(
     rb"|\b(?:w?string(?:_view)?|istream)\b|\b(?:span|vector)\s*+<[\w\s:]{0,24}(?:char|byte|int8)"
 )
 _APPLIED = re.compile(rb"\b([A-Za-z_]\w*+)\s*+\)?\s*+\(")
+
+# The ranks of the entries of a fuzzing dictionary, best first.
+_COMPARED, _TABULATED, _OTHER = range(3)
+_SIZES = range(2, 41)
+_FORMAT = re.compile(rb"%[-+#0]*[\d*]*(\.[\d*]+)?(hh?|ll?|[zjtL])?[diuoxXfegcsp]")
+_MESSAGE = re.compile(rb"[A-Za-z]{2}[,:]? +[A-Za-z']{2}|[a-z]{3}(: |[.!]?\n)$")
+_INTEGER = re.compile(rb"(0[xX][0-9a-fA-F]{3,16}|[1-9]\d{4,18})[uUlL]*")
 
 
 def parse_file(file: str, source: bytes) -> FileFacts:
@@ -108,16 +114,16 @@ class _Body:
 
     def dictionary(self) -> Iterator[tuple[int, bytes]]:
         compared = {at for at, _ in self._texts("compared")}
-        usual = literals.OTHER if self._kind == "function" else literals.TABULATED
+        usual = _OTHER if self._kind == "function" else _TABULATED
         for at, text in self._texts("string"):
-            rank = literals.COMPARED if at in compared else usual
-            yield from ((rank, entry) for entry in literals.string_entries(text, rank))
+            rank = _COMPARED if at in compared else usual
+            yield from ((rank, entry) for entry in _string_entries(text, rank))
         numbers = self._texts("number")
         is_named_number = self._kind != "function" and len(numbers) == 1
         for at, text in numbers:
             if at in compared or is_named_number:
-                rank = literals.COMPARED if at in compared else usual
-                yield from ((rank, entry) for entry in literals.number_entries(text))
+                rank = _COMPARED if at in compared else usual
+                yield from ((rank, entry) for entry in _number_entries(text))
 
     def _texts(self, capture: str) -> list[tuple[int, bytes]]:
         nodes: list[Node] = self._captures.get(capture, [])
@@ -126,3 +132,20 @@ class _Body:
             for start, end in sorted(node.byte_range for node in nodes)
             if self._wrapper <= start < end
         ]
+
+
+def _string_entries(literal: bytes, rank: int) -> list[bytes]:
+    value = string_value(literal)
+    prose = rank != _COMPARED and (_FORMAT.search(value) or _MESSAGE.search(value))
+    return [value] if len(value) in _SIZES and not prose else []
+
+
+def _number_entries(literal: bytes) -> list[bytes]:
+    """In both byte orders, since the source does not say which one the format has."""
+    digits = _INTEGER.fullmatch(literal.replace(b"'", b""))
+    value = int(digits[1], 0) if digits else 0
+    is_mask_or_size = "0" not in f"{value:b}".rstrip("0")
+    if value < 256 or is_mask_or_size:
+        return []
+    size = next(size for size in (2, 4, 8) if value < 256**size)
+    return [value.to_bytes(size, "little"), value.to_bytes(size, "big")]

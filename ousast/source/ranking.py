@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from ousast.formats import remembered
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
 from ousast.source.facts import Function, Operation, Sink
 from ousast.source.history import past_fixes
-from ousast.source.memo import remembered
 from ousast.source.native import CFacts
 from ousast.source.reach import distances
 from ousast.workspace import Target

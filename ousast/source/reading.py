@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from ousast.errors import UsageError
-from ousast.source import access, redaction
+from ousast.source import access, secrets
 from ousast.source.caps import READ, Page, clip, show
 from ousast.workspace import Target
 
@@ -161,7 +161,7 @@ def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, n
     header = [f"{path}:{first}-{last} {clip(name, READ.width)}".rstrip()]
     clipped = ""
     for number, raw in enumerate(islice(io.BytesIO(content), first - 1, last), first):
-        if not (line := show(redaction.masked(file, raw[:_MASKED_BYTES].rstrip()), width)):
+        if not (line := show(secrets.masked(file, raw[:_MASKED_BYTES].rstrip()), width)):
             continue
         if not page.add(*header, f"{number} {line}"):
             return _CUT.format(path, number, last)

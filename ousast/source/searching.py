@@ -8,7 +8,7 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import access, redaction, ripgrep
+from ousast.source import access, ripgrep, secrets
 from ousast.source.caps import SEARCH, Page, clip, show
 from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
@@ -70,7 +70,7 @@ def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator
                 continue
             has_bare_cr = b"\r" in content and content.count(b"\r") > content.count(b"\r\n")
             in_file = _hits_in_copy(path, content, pattern, fixed) if has_bare_cr else own
-            yield from (hit for hit in in_file if redaction.masked(file, hit.text) == hit.text)
+            yield from (hit for hit in in_file if secrets.masked(file, hit.text) == hit.text)
 
 
 def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[ripgrep.SearchHit]:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ousast.source import access, redaction, secrets, tree
+from ousast.source import access, secrets, tree
 from ousast.source.caps import LARGEST_FILE
 from ousast.source.ignoring import Ignored, origin_of, record_origin
 
@@ -57,10 +57,10 @@ def withdraw_code(copy: Path) -> None:
     Generated code is named by the code that imports it, and stays.
     """
     files, ignored = _files(copy), Ignored(copy)
-    code = {path for path in files if secrets.is_code(path)}
+    code = {path for path in files if tree.is_code(path)}
     doubtful = {path for path in code if path in ignored and not re.search(_NEEDED_TO_LOAD, path)}
     unused = doubtful.copy()
-    users = {path for path in files if secrets.is_code(path) or secrets.is_build_file(path)} - doubtful
+    users = {path for path in files if tree.is_code(path) or tree.is_build_file(path)} - doubtful
     while unused and users:
         names = {os.fsdecode(name) for path in users for name in set(re.findall(_NAME, _content(copy / path)))}
         users = {path for path in unused if _import_name(path) in names or path.endswith(tree.SOURCES)}
@@ -72,7 +72,7 @@ def withdraw_code(copy: Path) -> None:
             _mask(copy, path, ignored=path in ignored)
 
 
-def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[str], bool] = secrets.is_code) -> None:
+def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[str], bool] = tree.is_code) -> None:
     """Delete the user's ignored or secret files other than code, and mask the secrets in the rest.
 
     What a build has made stays, unless it is a copy of such a file. So does what the compiler or the loader will ask
@@ -81,7 +81,7 @@ def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[st
     files, ignored, origin = _files(copy), Ignored(copy), origin_of(copy)
     own = {path for path in files if not is_code(path) and os.path.lexists(origin / path)}
     doubtful = {path for path in own if path in ignored and not re.search(_NEEDED_TO_LOAD, path)}
-    settings = {path for path in own if secrets.holds_settings(path) or secrets.is_build_file(path)}
+    settings = {path for path in own if secrets.holds_settings(path) or tree.is_build_file(path)}
     included = _included(copy, files, doubtful | settings, flags)
     twins, private = _by_name(own - doubtful), []
     for path in own - included:
@@ -108,7 +108,7 @@ def is_intact(copy: Path, path: str) -> bool:
     original = origin_of(copy) / path
     if _are_equal(original, copy / path):
         return True
-    masked = redaction.masked(path, _content(original), ignored=path in Ignored(copy))
+    masked = secrets.masked(path, _content(original), ignored=path in Ignored(copy))
     return bool(masked) and masked == _content(copy / path)
 
 
@@ -200,6 +200,6 @@ def _delete(file: Path) -> None:
 
 def _mask(copy: Path, path: str, *, ignored: bool = False) -> None:
     content = _content(file := copy / path)
-    if (masked := redaction.masked(path, content, ignored=ignored)) != content:
+    if (masked := secrets.masked(path, content, ignored=ignored)) != content:
         file.chmod(file.stat().st_mode | 0o200)
         file.write_bytes(masked)

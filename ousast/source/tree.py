@@ -17,6 +17,28 @@ C_FAMILY = (*SOURCES, *HEADERS, ".inc", ".inl", ".ipp", ".tcc")
 
 SOURCE_FOLDERS = ("src", "lib", "app", "internal", "pkg")
 
+# A reproducer gives this pattern to `find`, so it uses only POSIX syntax. It is matched without regard to case.
+BUILD_FILE = (
+    r"(^|/)((gnu)?makefile(\.(am|in))?|configure(\.ac)?|cmakelists\.txt|meson\.build|[^/]*\.(mk|cmake|gradle)"
+    r"|(package|tsconfig)\.json|(cargo|pyproject)\.toml|setup\.cfg|pom\.xml)$"
+)
+
+_CODE = (
+    *C_FAMILY,
+    *(".py", ".pyi", ".pyx", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".vue", ".go", ".rs"),
+    *(".java", ".kt", ".kts", ".scala", ".cs", ".rb", ".php", ".pl", ".pm", ".lua", ".swift", ".m", ".mm", ".s", ".S"),
+)
+_BUILD_SCRIPT = r"(^|/)(CMakeLists\.txt|meson\.build|(GNU)?[Mm]akefile(\.am|\.in)?)$"
+_OTHER_SYSTEMS = r"win(32|64|ce)|msdos|os2|vms|amiga|qnx"
+_OTHER_SYSTEMS_FOLDER = rf"(?i)(^|/)({_OTHER_SYSTEMS}|win(dows)?|msvc\w*|os400|plan9|bcb\d*)/"
+_OTHER_SYSTEMS_WORD = (
+    rf"(?i)(^|[/_.-])({_OTHER_SYSTEMS}|winnt|w32|msvc|mingw|cygwin|darwin|macosx?|osx|(free|net|open)bsd"
+    r"|solaris|sunos|aix|hpux|irix|beos|haiku|zos)[/_.-]"
+)
+_POSSIBLE_PLATFORM = (
+    r"(?i)(^|[/_.-])(win(dows)?|dos|mac|ios|bsd|android|arm(64)?|aarch64|neon|mips(64)?|powerpc|ppc(64)?|s390x?|sparc"
+    r"|riscv(64)?|loongarch(64)?|x86(_64)?)[/_.-]"
+)
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
 _TEST = (
     r"(?i)(^|/)((\w+[_-])?tests?([_-]\w+)?|testing|testsuite|unit_?tests?|regress(ion)?|examples?|samples?|demos?|docs?"
@@ -27,6 +49,36 @@ _VENDORED = (
     r"(?i)(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(al)?s?|deps|contrib|node_modules"
     r"|subprojects)/"
 )
+
+
+def is_code(path: str) -> bool:
+    """Return whether the path is named like source code in any language, even one that the index cannot parse."""
+    return path.endswith(_CODE)
+
+
+def is_build_file(path: str) -> bool:
+    """Return whether a build tool of any language reads this file, as with a Makefile or a package's manifest."""
+    return re.search(BUILD_FILE, path, re.IGNORECASE) is not None
+
+
+def is_build_script(path: str) -> bool:
+    """Return whether this is a build file of Make, CMake or Meson, which says what is built and installed."""
+    return re.search(_BUILD_SCRIPT, path) is not None
+
+
+def is_in_other_systems_folder(path: str) -> bool:
+    """Return whether the path lies in a folder such as win32/, whose code is not even worth trying to compile."""
+    return re.search(_OTHER_SYSTEMS_FOLDER, path) is not None
+
+
+def names_other_system(path: str) -> bool:
+    """Return whether the path names an operating system other than Linux. Such a file may still compile here."""
+    return is_in_other_systems_folder(path) or re.search(_OTHER_SYSTEMS_WORD, path) is not None
+
+
+def may_name_platform(path: str) -> bool:
+    """Return whether the path holds a word such as `mac` or `arm`, which is too ambiguous to count by itself."""
+    return re.search(_POSSIBLE_PLATFORM, path) is not None
 
 
 def is_test(path: str) -> bool:

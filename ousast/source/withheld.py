@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.source import access, redaction, ripgrep, secrets
+from ousast.source import access, ripgrep, secrets, tree
 from ousast.source.ignoring import Ignored, origin_of
 
 _WORD = r"[A-Za-z0-9_]{6,200}"
@@ -40,16 +40,16 @@ def homes_of(words: Iterable[str], root: Path) -> Homes:
             for file, own in groupby(hits, lambda hit: hit.path):
                 path, text = os.path.relpath(file, root), b"\n".join(hit.text for hit in own)
                 found = {word for word in batch if os.fsencode(word) in text}
-                visible = b"" if access.why_not_served(root, path, ignored) else redaction.masked(path, text)
+                visible = b"" if access.why_not_served(root, path, ignored) else secrets.masked(path, text)
                 served = {word for word in found if os.fsencode(word) in visible}
                 homes.served.update(served)
-                homes.code.update(served if secrets.is_code(path) else ())
+                homes.code.update(served if tree.is_code(path) else ())
                 homes.withheld.update(found - served)
     return homes
 
 
 def for_a_model(output: str, root: Path, values: Iterable[str] = ()) -> str:
     """Return a job's output without the given values, and without the words that only withheld files hold."""
-    output = redaction.redact(output, values)
+    output = secrets.redact(output, values)
     homes = homes_of(telling_words(output), root)
-    return redaction.redact(output, homes.withheld - homes.served)
+    return secrets.redact(output, homes.withheld - homes.served)

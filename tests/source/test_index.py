@@ -2,7 +2,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from ousast.source import batches, parsing
-from ousast.source.index import Function, Index
+from ousast.source.facts import Function
+from ousast.source.index import Index
 from ousast.source.native import CFacts
 
 

@@ -4,8 +4,8 @@ from ousast.source import overview, reading, searching
 from ousast.source.index import Index
 from ousast.source.leads import FAMILIES, Family, candidates
 from ousast.source.leads.entries import entry_points, ways_in
-from ousast.source.listing import listing
 from ousast.source.native import CFacts
+from ousast.source.overview import listing
 from ousast.source.polyglot.extraction import extract
 from ousast.source.polyglot.tables import PolyglotFacts
 

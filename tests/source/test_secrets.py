@@ -10,9 +10,8 @@ from ousast.errors import UsageError
 from ousast.runners.native.seeds import seeds
 from ousast.source import snapshot
 from ousast.source.reading import read
-from ousast.source.redaction import masked, redact
 from ousast.source.searching import search
-from ousast.source.secrets import is_secret
+from ousast.source.secrets import is_secret, masked, redact
 
 TOKEN = "ghp_" + "needle" * 6  # Assembled here so that secret scanners pass this file.
 

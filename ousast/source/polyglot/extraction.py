@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from ousast.source.caps import clip
-from ousast.source.polyglot import routes, values
+from ousast.source.polyglot import values
 from ousast.source.polyglot.files import language_of
 from ousast.source.polyglot.flow import Flow
-from ousast.source.polyglot.frame import RoutineState
 from ousast.source.polyglot.model import (
+    ANY_METHOD,
     MODULE_CODE,
     SELF,
     Declaration,
@@ -24,8 +24,9 @@ from ousast.source.polyglot.model import (
     last_name,
     pack,
 )
-from ousast.source.polyglot.rules import rules_of
+from ousast.source.polyglot.rules import Rules, rules_of
 from ousast.source.polyglot.syntax import Syntax
+from ousast.source.polyglot.values import RoutineState
 
 _LONGEST_NAME = 100
 _LONGEST_BODY = 20_000
@@ -33,7 +34,10 @@ _GUARDED_START = 1200
 _BEFORE_BRACKET = 160
 _TYPE_NAME = re.compile(r"(?<![@\w])[A-Z]\w*")
 _QUOTED = re.compile(r"""(["'`])([^"'`\n]{1,60})\1""")
-
+_METHOD = re.compile(r"(?i)(?<![a-z])(get|post|put|patch|delete|on)(?![a-z])|^(?:http)?(get|post|put|patch|delete)")
+_LISTED_METHODS = re.compile(r"(?i)methods?\s*[=:][^)]{0,80}?(post|put|patch|delete)")
+_FIRST_STRING = re.compile(r"""\(\s*(?:\w+\s*[=:]\s*)?r?["']([^"'\n]*)""")
+_WORD = re.compile(r"[A-Za-z_]\w*")
 _GARBLED_LINES = 3
 
 
@@ -100,7 +104,7 @@ class _Reader(Flow):
             bases = _TYPE_NAME.findall(header.rpartition(f" {name}")[2])
             self.declarations.append(Declaration(prefix + name, "type", *syntax.span(node), bases))
             self.frame.prefix += f"{name}::"
-        self._class = _Class(name, header, outer.guards + routes.guards(self.rules, [header]), self.frame.number)
+        self._class = _Class(name, header, outer.guards + _guard_words(self.rules, [header]), self.frame.number)
         self.visit(syntax.part(node, "body"))
         self._class, self.frame.prefix = outer, prefix
         return ()
@@ -123,7 +127,7 @@ class _Reader(Flow):
             and self.rules["exported"].search(f"{owner}|{offered}|{name}|{header}") is not None
         )
         full_name = f"{owner}::{name}" if owners else self.frame.prefix + name
-        if route := routes.declared(self.rules, self._class.header if is_method else "", header, name):
+        if route := _declared_route(self.rules, self._class.header if is_method else "", header, name):
             self._route(route, node, len(self.routines), [header])
         self._routine(node, full_name, owner, exported, "" if name == "exports" else f"{full_name}::")
         return ()
@@ -132,7 +136,7 @@ class _Reader(Flow):
         syntax, callee = self.syntax, self.syntax.callee(call)
         callbacks = [node for node in arguments if syntax.role(node) == "function"]
         if self.rules.fits("middleware", callee):
-            self._class.guards.extend(routes.guards(self.rules, [syntax.text(call)]))
+            self._class.guards.extend(_guard_words(self.rules, [syntax.text(call)]))
         if arguments and (route := self._registration(call, callee, arguments[0])):
             others = [syntax.text(node) for node in arguments[1:] if node not in callbacks[-1:]]
             if callbacks:
@@ -156,7 +160,7 @@ class _Reader(Flow):
         if self.frame.number:
             return
         if self._class.name:
-            self._class.guards.extend(routes.guards(self.rules, [self.syntax.text(node)]))
+            self._class.guards.extend(_guard_words(self.rules, [self.syntax.text(node)]))
         is_function = self.routines[-1].name == name
         if name.isidentifier() and not is_function and name not in self._imports:
             self.declarations.append(Declaration(self.frame.prefix + name, "global", *self.syntax.span(node)))
@@ -165,7 +169,7 @@ class _Reader(Flow):
         if not self.rules.fits("registers", last_name(callee)):
             return None
         start = max(call.start_byte, first.start_byte - _BEFORE_BRACKET)
-        return routes.registered(self.rules, self.syntax.between(start, first.end_byte, 2 * _BEFORE_BRACKET))
+        return _registered_route(self.rules, self.syntax.between(start, first.end_byte, 2 * _BEFORE_BRACKET))
 
     def _handler(self, node: Node) -> str:
         """The function that an argument names, also through a wrapper such as `login_required(view)`."""
@@ -176,7 +180,7 @@ class _Reader(Flow):
     def _route(self, route: tuple[str, str], node: Node, handler: int | str, texts: list[str]) -> None:
         if isinstance(handler, int):
             texts = [*texts, self.syntax.text(self.syntax.part(node, "body"), _GUARDED_START)]
-        guards = sorted({*self._class.guards, *routes.guards(self.rules, texts)})
+        guards = sorted({*self._class.guards, *_guard_words(self.rules, texts)})
         self.routes.append(Route(*route, self.syntax.span(node)[0], handler, self.frame.number, guards))
 
     def _unnamed(self, node: Node, name: str) -> None:
@@ -227,3 +231,30 @@ class _Reader(Flow):
         else:
             variables.values[name] = [Taint("parameter", name, self.frame.number, position, variable=name)]
         variables.types[name] = next(reversed(_TYPE_NAME.findall(declaration.partition("=")[0])), "")
+
+
+def _declared_route(rules: Rules, class_header: str, header: str, name: str) -> tuple[str, str] | None:
+    """The method and the path of a function that a decorator, or a framework's convention, makes a route."""
+    if decorator := rules["decorated"].search(header):
+        listed, path = _LISTED_METHODS.search(header), _FIRST_STRING.match(header, decorator.end())
+        return _method(listed[1] if listed else decorator["method"]), path[1] if path else ""
+    if rules["conventional"].search(f"{' '.join(class_header.split())}\n{' '.join(header.split())}"):
+        return _method(name), ""
+    return None
+
+
+def _registered_route(rules: Rules, opening: str) -> tuple[str, str] | None:
+    """The same for a call, from its text up to the end of its first argument."""
+    for pattern in rules.registrations:
+        if found := pattern.search(opening):
+            return _method(found["method"]), found["path"]
+    return None
+
+
+def _guard_words(rules: Rules, texts: Iterable[str]) -> list[str]:
+    return sorted({word for text in texts for word in _WORD.findall(text) if rules.fits("guard", word)})
+
+
+def _method(word: str) -> str:
+    found = _METHOD.search(word)
+    return (found[1] or found[2]).upper() if found else ANY_METHOD

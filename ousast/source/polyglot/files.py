@@ -45,7 +45,8 @@ def endings() -> dict[str, str]:
 
 
 def language_of(path: str) -> str | None:
-    return endings().get(os.path.splitext(path)[1])
+    # The first test spares a search in C the reading of every language's file.
+    return None if path.endswith(tree.C_FAMILY) else endings().get(os.path.splitext(path)[1])
 
 
 def is_foreign(folder: os.DirEntry[str] | Path) -> bool:
@@ -59,12 +60,12 @@ def is_foreign(folder: os.DirEntry[str] | Path) -> bool:
     return re.fullmatch(_INSTALLED, folder.name) is not None or os.path.exists(f"{os.fspath(folder)}/pyvenv.cfg")
 
 
-def is_code(path: str) -> bool:
+def has_parser(path: str) -> bool:
     return language_of(path) is not None or path.endswith(tree.C_FAMILY)
 
 
 def holds_code(folder: Path) -> bool:
-    return folder.is_dir() and any(is_code(path) for path, _ in tree.walk(folder))
+    return folder.is_dir() and any(has_parser(path) for path, _ in tree.walk(folder))
 
 
 def in_foreign_folder(root: Path, path: str) -> bool:
@@ -88,3 +89,6 @@ def why_not_parsed(path: str, source: bytes) -> str:
     if re.search(_SERVED_AS_IS, path) and (re.search(_LIBRARIES, path) or re.match(_LIBRARY_BANNER, source[:1000])):
         return _COPIED
     return ""
+
+
+is_code = has_parser  # TEMPORARY

@@ -8,9 +8,9 @@ from functools import partial
 from tree_sitter import Node
 
 from ousast.source.polyglot import values
-from ousast.source.polyglot.frame import Arguments, RoutineState, sanitised
 from ousast.source.polyglot.model import SELF, Invocation, Taint, Value, last_name
 from ousast.source.polyglot.syntax import DEEPEST, Syntax
+from ousast.source.polyglot.values import Arguments, RoutineState, sanitised
 
 TEXT = "<text>"
 """What the rules call the making of a text from parts."""

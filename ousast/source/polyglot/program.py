@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from ousast.source.caps import harmless
 from ousast.source.facts import Function, last_component
 from ousast.source.polyglot.imports import ImportLayout
 from ousast.source.polyglot.model import SELF, Invocation, Module, Routine, calls_of, decode, last_name, unpack_calls
 from ousast.source.polyglot.rules import Rules, rules_of
 from ousast.storage import Database
+from ousast.text import harmless
 
 _LIKELY, _GUESSED = 0.9, 0.6
 _MOST_MEANINGS = 3

@@ -1,0 +1,171 @@
+"""The folders of a workspace and of its targets, and the checks that keep them private and safe to write in."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ousast import formats
+from ousast.errors import UsageError
+from ousast.storage import digest, write_atomically
+
+_PRIVATE_FOLDER = 0o700
+_OUR_LOGS = ("runs", "index.jsonl", "meter.json", "responses.sqlite", "learn.sqlite")
+
+
+class Workspace(NamedTuple):
+    root: Path
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def output(self) -> Path:
+        return self.root / "output"
+
+    @property
+    def format_file(self) -> Path:
+        return self.output / ".format"
+
+    @property
+    def naming_lock(self) -> Path:
+        """It is held from the choice of a target's name until the name is recorded."""
+        return self.output / ".naming.lock"
+
+    def targets(self) -> dict[str, "Target"]:
+        return {
+            folder.name: Target(self, folder.name, Path(os.fsdecode((folder / "source").read_bytes())))
+            for folder in self.target_folders()
+        }
+
+    def target_folders(self) -> list[Path]:
+        """Return the folders of `output` that belong to a target. Each has a file `source` with its tree's path."""
+        folders = (self.output / name for name in names_in(self.output))
+        return [folder for folder in folders if os.path.isfile(folder / "source")]
+
+
+class NamedSettings(NamedTuple):
+    """The file of `--settings`. It is read once, since it may be a pipe."""
+
+    path: Path
+    text: str
+
+
+class Target(NamedTuple):
+    workspace: Workspace
+    name: str
+    source: Path
+    settings: NamedSettings | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.output / self.name
+
+    @property
+    def own_settings_file(self) -> Path:
+        return self.folder / "target.toml"
+
+    @property
+    def settings_file(self) -> Path:
+        """The file that advice should tell the user to edit."""
+        return self.settings.path if self.settings else self.own_settings_file
+
+    @property
+    def repository(self) -> Path | None:
+        """The root of the git work tree that holds the source."""
+        return repository_of(self.source)
+
+    @property
+    def url(self) -> str | None:
+        """Where the source was cloned from, if we cloned it."""
+        pointer = self.folder / "url"
+        return os.fsdecode(pointer.read_bytes()) if pointer.is_file() else None
+
+    @property
+    def audit_lock(self) -> Path:
+        return self.folder / "audit.lock"
+
+    @property
+    def landmarks_file(self) -> Path:
+        return self.folder / "landmarks.json"
+
+
+def target_at(workspace: Workspace, source: Path) -> Target | None:
+    return next((target for target in workspace.targets().values() if target.source == source), None)
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), None)
+
+
+def user_folder(variable: str, default: str) -> Path:
+    """Our folder under one of the XDG base directories, whose specification ignores relative values."""
+    base = os.environ.get(variable, "")
+    return (Path(base) if os.path.isabs(base) else Path.home() / default) / "ousast"
+
+
+def state_folder() -> Path:
+    return user_folder("XDG_STATE_HOME", ".local/state")
+
+
+def private_workspace(source: Path) -> Workspace:
+    name = f"{plain_name(source.name)}-{digest(str(source))[:12]}"
+    return Workspace(state_folder() / name)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", name).strip(".-")[:60] or "target"
+
+
+def names_in(folder: Path) -> list[str]:
+    """Return the sorted names in a folder, or none if it cannot be listed. A glob would be slower to start."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def set_up(workspace: Workspace) -> None:
+    """Make the workspace's folders, which are private to the user and keep themselves out of git."""
+    for folder in (workspace.logs, workspace.output):
+        folder.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
+    keep_private(workspace)
+    if not workspace.format_file.exists():
+        write_atomically(workspace.format_file, f"{formats.WORKSPACE}\n")
+    for folder in (workspace.logs, workspace.output):
+        if not (folder / ".gitignore").exists():
+            write_atomically(folder / ".gitignore", "*\n")
+
+
+def keep_private(workspace: Workspace) -> None:
+    """Close what ousast made to other users. A `logs` or `output` that was there before may be the user's own."""
+    for path in (*workspace.target_folders(), *(workspace.logs / name for name in _OUR_LOGS)):
+        with suppress(OSError):  # It is missing, or it belongs to another user.
+            if (mode := path.lstat().st_mode) & 0o077 and not path.is_symlink():
+                path.chmod(mode & _PRIVATE_FOLDER)
+
+
+def refuse_links(target: Target) -> None:
+    """We make none, and would write and delete through one."""
+    children = target.folder.iterdir() if target.folder.is_dir() else ()
+    if link := next((path for path in (target.folder, *children) if path.is_symlink()), None):
+        raise UsageError(f"{link} is a link that ousast did not make. Remove it, or choose another --workspace.")
+
+
+def checked(target: Target) -> Target:
+    # We record resolved paths only, so any other was put there by someone else, such as an audited tree.
+    if not target.source.is_dir() or target.source.resolve() != target.source:
+        raise UsageError(f"The source of `{target.name}` is not at {target.source}. Give its path with --target.")
+    refuse_links(target)
+    refuse_inside(target.workspace, target.folder, target.source)
+    return target
+
+
+def refuse_inside(workspace: Workspace, folder: Path, source: Path) -> None:
+    if folder.is_relative_to(source):
+        raise UsageError(
+            f"The workspace {workspace.root} lies inside the target, which is never written or trusted. "
+            "Give the target's path with --target, and no --workspace or one outside it."
+        )
