@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -18,6 +18,7 @@ from ousast.source.caps import READ, Page, clip, show
 from ousast.source.ignoring import Ignored
 from ousast.source.masking import mask, string_value
 from ousast.source.outline import outline
+from ousast.source.polyglot.files import endings, why_not_parsed
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -36,6 +37,11 @@ SAYS_SECURITY = (
     r"|use[- ]after[- ]free|\bUAF\b|double[- ]free|memory corruption|null[- ](pointer[- ]|ptr[- ])?deref"
     r"|segfault|segmentation fault|\b[AM]San\b|(address|memory) ?sanitizer|oss-fuzz|denial of service"
 )
+_SAYS_SECURITY_OUTSIDE_C = (
+    rf"{SAYS_SECURITY}|(command|shell|SQL|code|template|header) injection|(path|directory) traversal"
+    r"|\b(XSS|SSRF|XXE|RCE)\b|prototype pollution|\bpanic|out[- ]of[- ]range|nil[- ](pointer|deref)"
+    r"|NullPointerException|data race"
+)
 _PLAIN = "--no-show-signature --no-notes --no-color --abbrev=10 --no-renames --no-ext-diff --no-textconv --no-prefix"
 _PATCH = (
     f'git --literal-pathspecs log --no-walk {_PLAIN} --format="commit %h %s" --patch --unified={_CONTEXT_LINES}'
@@ -49,6 +55,9 @@ _PATCHES = (
     f' -- "$@" | head -c {git.MOST_BYTES} >answer'
 )
 _FILE_PATCH = re.compile(rb"(?m)^\+\+\+ ([^\t\n]+)\t?\n@@.*\n((?>(?:[-+ \\].*\n)*))")
+
+_Span = tuple[str, int, int]
+"""The name, the first line and the last line of a function."""
 
 
 class Fix(NamedTuple):
@@ -67,15 +76,17 @@ class History(NamedTuple):
     """Why some or all may be missing."""
 
 
-def past_fixes(target: Target, sandbox: Sandbox) -> History:
-    return fixes_in(target.source, target.folder / "fixes.json", sandbox)
+def past_fixes(target: Target, sandbox: Sandbox, *, in_c: bool = True) -> History:
+    return fixes_in(target.source, target.folder / "fixes.json", sandbox, in_c=in_c)
 
 
-def fixes_in(repository: Path, memo: Path, sandbox: Sandbox) -> History:
+def fixes_in(repository: Path, memo: Path, sandbox: Sandbox, *, in_c: bool = True) -> History:
+    """Return the security fixes in a repository's C and C++, or else those in all its other languages."""
+    memo = memo if in_c else memo.with_suffix(".outside-c.json")
     head, complaint = git.resolve(repository, sandbox, "HEAD")
     if not head:
         return History([], complaint)
-    rows, gap = remembered(memo, digest(head, *Fix._fields), lambda: _read_history(repository, sandbox))
+    rows, gap = remembered(memo, digest(head, *Fix._fields), lambda: _read_history(repository, sandbox, in_c))
     ignored = Ignored(repository)
     return History([_without_secrets(Fix(*row), ignored) for row in rows], gap)
 
@@ -144,34 +155,64 @@ def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
     return secrets.is_secret(file) or bool(access.why_secret(file, diff))
 
 
-def _read_history(repository: Path, sandbox: Sandbox) -> History:
-    log, gap = git.run(repository, sandbox, _PATCHES, SAYS_SECURITY, *(f"*{ending}" for ending in tree.C_FAMILY))
-    fixes: list[Fix] = []
-    for commit in re.split(rb"(?m)^commit ", log)[1:]:
-        title = show(commit.partition(b"\n")[0], _SUBJECT_WIDTH)
-        touched = {
-            (file, name): Fix(
-                title, file, name, "" if secrets.is_secret(file) or secrets.holds_private_key(whole) else diff
-            )
-            for path, whole in _FILE_PATCH.findall(commit)
-            for file in [_unquoted(path)]
-            for name, diff in _touched(whole)
-        }
-        if len(touched) <= _MOST_FUNCTIONS:
-            fixes += touched.values()
+def _read_history(repository: Path, sandbox: Sandbox, in_c: bool) -> History:
+    words, file_endings = (SAYS_SECURITY, tree.C_FAMILY) if in_c else (_SAYS_SECURITY_OUTSIDE_C, tuple(endings()))
+    log, gap = git.run(repository, sandbox, _PATCHES, words, *(f"*{ending}" for ending in file_endings))
+    commits = re.split(rb"(?m)^commit ", log)[1:]
+    patches = [
+        (number, _unquoted(path), whole)
+        for number, commit in enumerate(commits)
+        for path, whole in _FILE_PATCH.findall(commit)
+    ]
+    sources = [(file, _after(whole)) for _, file, whole in patches]
+    spans = [_spans_in_c(source) for _, source in sources] if in_c else _spans_outside_c(sources)
+    touched: list[dict[tuple[str, str], Fix]] = [{} for _ in commits]
+    for (number, file, whole), functions in zip(patches, spans, strict=True):
+        title = show(commits[number].partition(b"\n")[0], _SUBJECT_WIDTH)
+        is_secret = secrets.is_secret(file) or secrets.holds_private_key(whole)
+        for name, diff in _touched(whole, functions):
+            touched[number][file, name] = Fix(title, file, name, "" if is_secret else diff)
+    fixes = [fix for of_commit in touched if len(of_commit) <= _MOST_FUNCTIONS for fix in of_commit.values()]
     return History(fixes, "only the newest fixes were read" if len(log) == git.MOST_BYTES else gap)
 
 
-def _touched(whole: bytes) -> Iterator[tuple[str, str]]:
-    """The name and the diff of each function that a patch with the whole file as context changes."""
+def _after(whole: bytes) -> bytes:
+    """Return the file that a patch leaves, given the patch with the whole file as context."""
+    return b"".join(row[1:] + b"\n" for row in whole.split(b"\n") if row.startswith((b" ", b"+")))
+
+
+def _spans_in_c(source: bytes) -> list[_Span]:
+    starts = [0, *accumulate(len(line) + 1 for line in source.split(b"\n"))]
+    return [
+        (found.name, bisect_right(starts, found.start), bisect_right(starts, found.end - 1))
+        for found in outline(source, mask(source))
+        if found.kind == "function"
+    ]
+
+
+def _spans_outside_c(sources: Sequence[tuple[str, bytes]]) -> list[list[_Span]]:
+    """Return the functions of each source. Workers parse them, since some text stalls these parsers."""
+    from ousast.source.batches import parse_files  # Showing a patch and ranking C need no parser.
+    from ousast.source.polyglot.extraction import extract
+
+    # The number tells apart the versions of one file.
+    names = [f"{number}{os.path.splitext(file)[1]}" for number, (file, _) in enumerate(sources)]
+    wanted = ((name, one[1]) for name, one in zip(names, sources, strict=True) if not why_not_parsed(*one))
+    spans = {
+        name: [(one.name, one.first_line, one.last_line) for one in module.routines[1:]]
+        for batch in parse_files(extract, wanted, lambda: None, may_stall=True)
+        for name, module in batch.items()
+    }
+    return [spans.get(name, []) for name in names]
+
+
+def _touched(whole: bytes, functions: Sequence[_Span]) -> Iterator[tuple[str, str]]:
+    """Yield the name and the diff of each function that a patch with the whole file as context changes."""
     rows = whole.split(b"\n")
     kept = [number for number, row in enumerate(rows) if row.startswith((b" ", b"+"))]
-    lines = [rows[number][1:] + b"\n" for number in kept]
-    source, starts = b"".join(lines), [0, *accumulate(map(len, lines))]
-    for found in outline(source, mask(source)):
-        first, last = (kept[bisect_right(starts, offset) - 1] for offset in (found.start, found.end - 1))
-        if found.kind == "function" and (diff := _near_changes(rows[first : last + 1])):
-            yield found.name, diff
+    for name, first, last in functions:
+        if last <= len(kept) and (diff := _near_changes(rows[kept[first - 1] : kept[last - 1] + 1])):
+            yield name, diff
 
 
 def _near_changes(rows: list[bytes]) -> str:
