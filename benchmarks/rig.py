@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.scripted_provider import MODEL, Json
-from ousast.models.ceiling import Ceiling
-from ousast.models.client import MeteredClient, MeteredLaunch
+from ousast.models.billing import Ceiling
+from ousast.models.client import Client, Launch
 from ousast.models.config import load_config
 from ousast.models.conversation import Conversation, Reply, ToolSpec
 from ousast.models.jobs import ModelJob
@@ -24,7 +24,7 @@ READ = ToolSpec("read", "Read code.", {"type": "object", "properties": {"ref": {
 class Rig(NamedTuple):
     workspace: Workspace
     run: Run
-    client: MeteredClient
+    client: Client
     said: list[str]
 
     @staticmethod
@@ -33,7 +33,7 @@ class Rig(NamedTuple):
         conversation.add_user(text)
         return conversation
 
-    def launch(self, agent: str = "agent-1", task: ModelJob = ModelJob.AGENTS) -> AbstractContextManager[MeteredLaunch]:
+    def launch(self, agent: str = "agent-1", task: ModelJob = ModelJob.AGENTS) -> AbstractContextManager[Launch]:
         return self.client.launch(task, agent)
 
     def ask(self, conversation: Conversation | None = None, task: ModelJob = ModelJob.AGENTS) -> Reply:
@@ -52,5 +52,4 @@ def open_rig(folder: Path, config: Path, ceiling: Ceiling) -> Iterator[Rig]:
     with ExitStack() as held:
         run = held.enter_context(Run(workspace, "rig"))
         client = held.enter_context(model_plan.client(Target(workspace, "rig", folder), run, said.append))
-        assert isinstance(client, MeteredClient)
         yield Rig(workspace, run, client, said)

@@ -45,7 +45,7 @@ def measure(api: str) -> dict[str, float]:
             (call,) = launch.ask(conversation).tool_calls
             while len(seconds) < TIMED_TURNS:
                 result, started = next(results), time.process_time()
-                launch.fresh_context_pays(conversation)
+                launch.responder.fresh_context_pays(conversation)
                 conversation.add_tool_result(call, result)
                 (call,) = launch.ask(conversation).tool_calls
                 if tokens >= CONTEXT_TOKENS:

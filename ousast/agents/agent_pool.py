@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from enum import StrEnum
 from typing import NamedTuple
 
-from ousast.agents.probing import SessionContext
-from ousast.agents.session import Session, SessionEnd
+from ousast.agents import toolbox
+from ousast.agents.probing import SessionContext, add_driver, probe
+from ousast.agents.session import Session, SessionEnd, new_conversation
 from ousast.cards.cards import Card, Cards
 from ousast.cards.closing import Closings
 from ousast.cards.strategy import Strategy
@@ -16,11 +17,12 @@ from ousast.cards.writer import CardWriter
 from ousast.errors import Cancelled
 from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeService, service_for
+from ousast.models.billing import strength
+from ousast.models.client import Client
 from ousast.models.failures import BudgetExhausted, NoConnection, PassingFailure, ProviderError
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
-from ousast.models.ledger import LaunchBill, Ledger
-from ousast.models.prices import strength
+from ousast.models.ledger import LaunchBill, LaunchRecord, Ledger
+from ousast.models.replay import RecordingResponder, RecordingSource
 from ousast.runs.run import Run
 
 _FAILURES_IN_A_ROW = 3
@@ -75,7 +77,7 @@ class _Blame:
 class AgentPool(NamedTuple):
     services: Sequence[ProbeService]
     writer: CardWriter
-    client: Client[Launch]
+    client: Client
     run: Run
     ending: threading.Event
     say: Callable[[str], None]
@@ -161,3 +163,27 @@ class AgentPool(NamedTuple):
             cards.release(name, counts_as_try=counts_as_try)
         self.say(f"{name} on {card.function} ({card.strategy}): {ending}")
         return ending
+
+
+_REPEATED = (probe.__name__, add_driver.__name__)
+"""The other tools only read, or change cards, which a replay leaves as they are."""
+
+
+def replay_agents(services: Sequence[ProbeService], client: Client, run: str, ending: threading.Event) -> None:
+    """Repeat the recorded agents' probes and drivers, so that the crashes which they found are confirmed again."""
+    assert isinstance(client.source, RecordingSource)
+    for unit in client.source.unused(ModelJob.AGENTS):
+        recorded, agent = unit.record, str(unit.agent)
+        record = LaunchRecord(card=recorded.card, harness=recorded.harness, continued=recorded.continued)
+        with client.launch(ModelJob.AGENTS, agent, record) as launch:
+            context = SessionContext(service_for(services, recorded.harness), Finder(agent, run), None)
+            conversation = new_conversation(for_runner=not context.admission)
+            context.begin(record)
+            assert isinstance(launch.responder, RecordingResponder)
+            for _ in launch.responder.turns:
+                if ending.is_set():
+                    raise Cancelled("The replay was stopped.")
+                for call in launch.ask(conversation).tool_calls[: toolbox.MOST_CALLS_IN_A_TURN]:
+                    if call.name in _REPEATED:
+                        toolbox.answer(context, call)
+            record.outcome, record.turn_capped = recorded.outcome, recorded.turn_capped

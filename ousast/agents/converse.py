@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 from enum import Enum, auto
 
+from ousast.models.client import Launch
 from ousast.models.conversation import Conversation, Finish, Reply
-from ousast.models.launch import Launch
 
 
 class ConversationEnd(Enum):

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Annotated
 
 from ousast.agents.shown import Shown
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.tools import ToolContext
 from ousast.cards.cards import Card
 from ousast.cards.driver_admission import admission_for
 from ousast.cards.probing import probe_for_card
@@ -141,3 +141,18 @@ def _summary(names: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
 def _listed(names: Sequence[str]) -> str:
     others = names[_SHOWN_NAMES:]
     return ", ".join(names[:_SHOWN_NAMES]) + (f" and {len(others)} more" if others else "")
+
+
+DRIVERS_PER_SESSION = 8
+
+
+def add_driver(context: SessionContext, source: Annotated[str, "C or C++, with public headers only."]) -> str:
+    """Add a libFuzzer driver. It is kept and fuzzed if it reaches new code."""
+    if not context.admission:
+        raise UsageError("Only C and C++ take drivers. Here a testcase is a program of its own.")
+    if context.drivers_tried == DRIVERS_PER_SESSION:
+        raise UsageError(f"A session may try {DRIVERS_PER_SESSION} drivers. Wrap up.")
+    context.drivers_tried += 1
+    harness, said = context.admission.add(source.encode())
+    context.harness = harness.name
+    return said

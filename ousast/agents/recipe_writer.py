@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from ousast.agents import prompts, toolbox
+from ousast.agents import toolbox
 from ousast.agents.converse import ConversationEnd, converse
 from ousast.errors import BuildFailed, CannotRun, UsageError
+from ousast.models.client import Client, Launch
 from ousast.models.conversation import UNANSWERED, Conversation, Finish, Reply
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.runners import secret_values
 from ousast.runners.crash import TREE
 from ousast.runners.native.build.cache import current_build
@@ -67,7 +67,7 @@ def propose(
 class RecipeWriter(NamedTuple):
     target: Target
     sandbox: Sandbox
-    client: Client[Launch]
+    client: Client
     say: Say
 
     def trouble(self) -> Trouble | None:
@@ -89,7 +89,7 @@ class RecipeWriter(NamedTuple):
         if not (rounds := [mark for mark in marks if not mark.exists()]):
             self.say(f"A model has already tried to build this tree. To try again, delete {self._marks}")
             return False
-        conversation = prompts.opening("recipe", [propose])
+        conversation = toolbox.opening("recipe", [propose])
         conversation.add_user("\n\n".join(self._briefing(own, trouble)))
         try:
             with self.client.launch(ModelJob.RECIPE, "mechanic") as launch:

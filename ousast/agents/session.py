@@ -1,23 +1,25 @@
 """One agent works one card, in as many contexts as that takes."""
 
 import threading
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import partial
+from typing import NamedTuple
 
-from ousast.agents import prompts, toolbox
+from ousast.agents import toolbox
 from ousast.agents.converse import ConversationEnd, converse
-from ousast.agents.driving import add_driver
-from ousast.agents.handover import Handover
-from ousast.agents.probing import SessionContext
+from ousast.agents.probing import SessionContext, add_driver
+from ousast.agents.shown import Shown
 from ousast.cards.briefing import briefing
 from ousast.cards.cards import Card
 from ousast.cards.closing import Closings
-from ousast.models.conversation import Conversation, Reply
+from ousast.models.billing import strength
+from ousast.models.client import Client, Launch
+from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.failures import ContextOverflow
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.models.ledger import LaunchRecord
-from ousast.models.prices import strength
+from ousast.source.caps import clip
 
 TURN_CAP = 128
 MOST_CONTEXTS = 4
@@ -50,12 +52,12 @@ _ENDINGS = {
 
 def new_conversation(*, for_runner: bool = False) -> Conversation:
     if for_runner:
-        return prompts.opening("system-runner", [tool for tool in toolbox.TOOLS.values() if tool is not add_driver])
-    return prompts.opening("system", toolbox.TOOLS.values())
+        return toolbox.opening("system-runner", [tool for tool in toolbox.TOOLS.values() if tool is not add_driver])
+    return toolbox.opening("system", toolbox.TOOLS.values())
 
 
 class Session:
-    def __init__(self, context: SessionContext, card: Card, client: Client[Launch], stop: threading.Event) -> None:
+    def __init__(self, context: SessionContext, card: Card, client: Client, stop: threading.Event) -> None:
         self._context = context
         self._card = card
         self._client = client
@@ -106,7 +108,7 @@ class Session:
         if self._ending:
             return ""
         next_turn, remarks = launch.record.turns + 1, []
-        if self._contexts_left and next_turn < self._last_turn and launch.fresh_context_pays(conversation):
+        if self._contexts_left and next_turn < self._last_turn and launch.responder.fresh_context_pays(conversation):
             self._last_turn = next_turn
         if self._idle_turns == IDLE_TURNS // 2:
             remarks.append(_NUDGE)
@@ -136,3 +138,45 @@ class Session:
             self._closings.sign(self._card, model.name, strength(model.price))
             return SessionEnd.CLOSED
         return SessionEnd.STALLED if self._idle_turns == IDLE_TURNS else None
+
+
+_MOST_RANGES = 24
+_LAST_WORDS = 600
+
+
+class Handover(NamedTuple):
+    ranges: Sequence[str] = ()
+    last_words: str = ""
+    newest: Sequence[Message] = ()
+    """The last turns, word for word."""
+    card_share: float = 1.0
+    is_later: bool = False
+
+    def seed(self, conversation: Conversation, briefing: str, shown: Shown) -> None:
+        """A card is written in the order of need, so its end is what can be spared."""
+        card = f"{briefing}\n"[: int(len(briefing) * self.card_share) + 1].rpartition("\n")[0]
+        conversation.add_user(f"{card}\n\n{self._summary()}" if self.is_later else card)
+        for message in self.newest:
+            conversation.add(message)
+        for message in conversation.messages:
+            if not isinstance(message, Reply):
+                shown.take(message.text)
+
+    def after(self, conversation: Conversation, launch: Launch, shown: Shown) -> "Handover":
+        if not launch.record.turns:  # Not even the seed fitted.
+            return self._replace(newest=()) if self.newest else self._replace(card_share=self.card_share / 2)
+        said = [message.text for message in conversation.messages if isinstance(message, Reply) and message.text]
+        return self._replace(
+            ranges=[*dict.fromkeys([*self.ranges, *shown.ranges()])][-_MOST_RANGES:],
+            last_words=said[-1] if said else self.last_words,
+            newest=launch.responder.turns_to_keep(conversation),
+            is_later=True,
+        )
+
+    def _summary(self) -> str:
+        lines = [
+            "You have worked on this card already, in a context that was closed. Go on from there.",
+            self.ranges and f"You read {', '.join(self.ranges)}. Read again only what you need.",
+            self.last_words and f"You last said: {clip(' '.join(self.last_words.split()), _LAST_WORDS)}",
+        ]
+        return "\n".join(line for line in lines if isinstance(line, str) and line)

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.resources import files
 from typing import Any, TypeVar
 
 from ousast.agents import tools
-from ousast.agents.driving import add_driver
-from ousast.agents.probing import probe
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.probing import add_driver, probe
+from ousast.agents.tools import ToolContext
 from ousast.declaration import Parameter, parameters
 from ousast.errors import UsageError
+from ousast.models.client import Launch
 from ousast.models.conversation import Conversation, Finish, Reply, ToolCall, ToolSpec
-from ousast.models.launch import Launch
 
 T = TypeVar("T")
 
@@ -114,3 +114,9 @@ def _check(parameter: Parameter, value: object) -> None:
         raise UsageError(f"`{parameter.name}` is not valid Unicode. For raw bytes, probe with a script.")
     if parameter.choices and value not in parameter.choices:
         raise UsageError(f"`{parameter.name}` must be one of {', '.join(parameter.choices)}.")
+
+
+def opening(prompt: str, tools: Iterable[Callable[..., object]], *addenda: str) -> Conversation:
+    """The part that is the same in every launch, and so is cached."""
+    texts = ((files("ousast") / f"prompts/{name}.md").read_text() for name in (prompt, *addenda))
+    return Conversation("\n".join(texts), [*map(specification, tools)])

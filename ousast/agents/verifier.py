@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from ousast.agents import prompts, toolbox
+from ousast.agents import toolbox
 from ousast.cards.driver_admission import DriverAdmission
 from ousast.findings.crashes import DriverVerdict, FiledCrash, FindingStatus
 from ousast.findings.probes import ProbeService
+from ousast.models.client import Client
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.models.ledger import LaunchRecord
 from ousast.runners.native.added.inspection import read_driver
 from ousast.runners.native.build.manifest import NativeHarness
@@ -37,7 +37,7 @@ def decide(
 class Verifier(NamedTuple):
     probes: ProbeService
     runner: NativeRunner
-    client: Client[Launch]
+    client: Client
     say: Callable[[str], None]
 
     def work(self, all_are_filed: Callable[[], bool]) -> bool:
@@ -65,7 +65,7 @@ class Verifier(NamedTuple):
         ]
 
     def _check(self, entry: FiledCrash, harness: NativeHarness) -> None:
-        conversation = prompts.opening("verify", [decide])
+        conversation = toolbox.opening("verify", [decide])
         conversation.add_user("\n\n".join(self._evidence(entry, harness)))
         with self.client.launch(ModelJob.VERIFY, "verifier", LaunchRecord(findings=[entry.id]), "decision") as launch:
             answer, reply = toolbox.ask_once(launch, conversation, decide, DriverVerdict.UNCLEAR)

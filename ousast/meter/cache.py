@@ -1,12 +1,77 @@
-"""What a provider's prompt cache will do with the next prompt, and what that is worth."""
+"""How each provider caches prompts. docs/meter.md gives the source of every row."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
-from ousast.meter.cache_rules import CacheRules, Mode, rules_for
+from ousast.meter.base import Count
+from ousast.meter.families import ModelKey, family_of, plain_id
 from ousast.meter.usage import Usage
 
-__all__ = ["Boundary", "CacheRules", "Mode", "Planner", "Prediction", "rollover_pays", "rules_for", "savings"]
+_MINUTE = 60.0
+
+
+class Mode(StrEnum):
+    BREAKPOINTS = "breakpoints"
+    """A hit ends where an earlier request put a mark, and writing is billed."""
+    REQUESTS = "requests"
+    """A hit ends where an earlier request ended."""
+    PREFIX = "prefix"
+    """A hit ends where the prompt stops matching, rounded down to a block."""
+
+
+class CacheRules(NamedTuple):
+    mode: Mode
+    minimum: int
+    """Nothing shorter is cached, in tokens."""
+    lifetime: float
+    """In seconds since the last use."""
+    block: int = 1
+    lookback: int | None = None
+    """How many boundaries a mark searches backwards for an earlier one."""
+
+
+_UNKNOWN_SERVER = CacheRules(Mode.PREFIX, 0, 5 * _MINUTE)
+_ANTHROPIC = CacheRules(Mode.BREAKPOINTS, 1024, 5 * _MINUTE, lookback=20)
+
+# The first row of the model's family whose pattern is found in its id.
+_HOSTED = (
+    ("claude", r"haiku-4-5|opus-4-[5-9]", _ANTHROPIC._replace(minimum=4096)),
+    ("claude", r"sonnet-5(?!-\d\b)", _ANTHROPIC),
+    ("claude", r"[a-z]-[5-9]\b", _ANTHROPIC._replace(minimum=512)),
+    ("claude", r"", _ANTHROPIC),
+    ("openai", r"gpt-oss", _UNKNOWN_SERVER),
+    ("openai", r"gpt-(?:5-[6-9]|[6-9])\b", CacheRules(Mode.BREAKPOINTS, 1024, 30 * _MINUTE)),
+    ("openai", r"", CacheRules(Mode.PREFIX, 1024, 5 * _MINUTE, block=128)),
+    ("gemini", r"gemini-2-5", CacheRules(Mode.PREFIX, 2048, 5 * _MINUTE, block=128)),
+    ("gemini", r"gemini", CacheRules(Mode.PREFIX, 4096, 5 * _MINUTE, block=128)),
+    ("deepseek", r"", CacheRules(Mode.REQUESTS, 0, 60 * _MINUTE, block=64)),
+)
+_MAKERS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com", "api.deepseek.com")
+_OPENROUTER, _OPENROUTER_STICKS = "openrouter.ai", 10 * _MINUTE
+
+
+@lru_cache(maxsize=256)
+def rules_for(key: ModelKey) -> CacheRules:
+    if key.provider in _MAKERS:
+        return _makers_rules(key.model)
+    if key.provider != _OPENROUTER:
+        return _UNKNOWN_SERVER
+    rules = _makers_rules(key.model)
+    # Others serve DeepSeek's open weights too, with caches of their own.
+    if rules.mode is Mode.REQUESTS and key.upstream.lower() not in ("", "deepseek"):
+        return _UNKNOWN_SERVER
+    return rules._replace(lifetime=min(rules.lifetime, _OPENROUTER_STICKS))
+
+
+def _makers_rules(model: str) -> CacheRules:
+    family, name = family_of(model).name, plain_id(model)
+    rows = (rules for maker, pattern, rules in _HOSTED if maker == family and re.search(pattern, name))
+    return next(rows, _UNKNOWN_SERVER)
+
 
 Boundary = tuple[bytes, int]
 """The fingerprint of a message, and the prompt's tokens up to its end. The first is the system text with the tools."""
@@ -106,3 +171,15 @@ def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: CacheRa
     total = first.read + first.write + first.fresh
     now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input
     return now + max(turns - 1, 0) * total * (rates.cached_input if total >= rules.minimum else rates.input)
+
+
+def first_kept(head: Count, units: Sequence[Count], step: int, limit: int, upper: Callable[[Count], int]) -> int | None:
+    """The index of the oldest unit to send after `head`. None if even the newest alone would pass `limit`.
+
+    A unit is what must stay together, such as a tool call and its result.
+    """
+    prompts = [*accumulate(reversed(units), Count.plus, initial=head)][::-1]
+    steps = range(0, max(len(units), 1), step)
+    # When no whole step is left to drop, losing the cache is better than sending nothing.
+    starts = (*steps, *range(steps[-1] + 1, len(units)))
+    return next((start for start in starts if upper(prompts[start]) <= limit), None)

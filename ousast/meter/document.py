@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from ousast.intake import Malformed, parse_json
 from ousast.meter.calibration import MOST_WANDER, Calibration, Learner
+from ousast.meter.families import ModelKey, family_of
 from ousast.meter.fit import Fit, Vector
-from ousast.meter.key import ModelKey
-from ousast.meter.priors import family_of
 
 VERSION = 1
 

@@ -7,12 +7,10 @@ from threading import Lock
 from typing import NamedTuple
 
 from ousast.meter.base import Count
-from ousast.meter.cache_rules import rules_for
-from ousast.meter.cached_part import CachedPart, with_cached_part
-from ousast.meter.calibration import Calibration
-from ousast.meter.forms import GROWTH, WHOLE
-from ousast.meter.key import ModelKey
-from ousast.meter.priors import UNKNOWN, family_of
+from ousast.meter.cache import rules_for
+from ousast.meter.calibration import CachedPart, Calibration, with_cached_part
+from ousast.meter.families import UNKNOWN, ModelKey, family_of
+from ousast.meter.fit import GROWTH, WHOLE
 
 __all__ = ["CachedPart", "Estimate", "Meter", "ModelKey", "Seen"]
 

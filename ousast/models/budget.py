@@ -8,12 +8,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ousast.errors import Cancelled, OusastError
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import MILLION, Bill, Ceiling, Rates, Spender, Tokens, dearest
 from ousast.models.failures import BudgetExhausted
 from ousast.models.model import Model
-from ousast.models.prices import MILLION, Rates, dearest
 from ousast.models.routing import Routes
-from ousast.models.usage import Bill, Spender, Tokens
 
 OUTPUT_FLOOR = 512
 """A reply with less room than this is too likely to be cut off to be worth its prompt."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, TieredPrices
 
-from ousast.models.family import cache_write_rate, is_recent_gpt
-from ousast.models.prices import Price, Rates
+from ousast.models.billing import Price, Rates
+from ousast.models.model import cache_write_rate, is_recent_gpt
 
 
 class Endpoint(NamedTuple):

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from ousast.models.apis import adapter_for
 from ousast.models.apis.api import Api
 from ousast.models.apis.complaints import Complaint
-from ousast.models.apis.draft import MISSHAPEN
-from ousast.models.apis.events import parse
+from ousast.models.apis.draft import MISSHAPEN, parse
 from ousast.models.failures import AccountError
 from ousast.models.model import Model
 from ousast.models.transport import HttpRequest, HttpResponse, send

@@ -1,102 +1,210 @@
-"""The metered client: every model call is reserved, sent, settled and recorded here."""
+"""The client through which every model is asked, and the launch: one conversation that ends in one ledger row.
 
-from collections.abc import Callable, Sequence
-from functools import partial
+A client is given a `ReplySource`, which is what answers: an API (`api_source`), agent CLIs (`agents.backends.source`),
+or, under `--replay`, a recording or the response cache (`replay`).
+"""
 
-from ousast.meter.meter import Meter
-from ousast.models.adapter import Answer
-from ousast.models.apis import adapter_for
-from ousast.models.conversation import Conversation, Message, Reply
-from ousast.models.failures import AccountError, ContextOverflow
-from ousast.models.gauge import Gauge
-from ousast.models.launch import Ticket
-from ousast.models.ledger import Ledger
-from ousast.models.live import CallAttempt, LiveClient, LiveLaunch
-from ousast.models.prices import bill_for
-from ousast.models.replay import Recording
-from ousast.models.responses import Responses
+import itertools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import (
+    Generic,  # TEMPORARY
+    Literal,
+    NamedTuple,
+)
+
+from typing_extensions import TypeVar  # TEMPORARY
+
+from ousast.errors import Cancelled, OusastError
+from ousast.models.budget import Budget
+from ousast.models.conversation import Conversation, Finish, Message, Reply
+from ousast.models.failures import BudgetExhausted, StrayCall
+from ousast.models.jobs import ModelJob
+from ousast.models.ledger import LaunchRecord, Ledger
+from ousast.models.model import Model
+from ousast.models.pacing import Pacer
+from ousast.models.responses import Recording, Responses, request_key
 from ousast.models.routing import Routes
-from ousast.models.transport import HttpRequest, HttpResponse, send
+
+_CANCELLED = "The model call was cancelled."
+
+_L = TypeVar("_L", default="Launch", covariant=True, bound="Launch")  # TEMPORARY
+LaunchKind = Literal["launch", "decision"]
+"""A decision is a launch of one question and its answer."""
 
 
-class MeteredClient(LiveClient["MeteredLaunch"]):
+class Ticket(NamedTuple):
+    """A ticket names a launch in the ledger, and says which model the launch asks."""
+
+    number: int
+    task: str
+    model: Model
+    record: LaunchRecord
+
+
+class Responder(ABC):
+    """A responder gets the replies of one launch."""
+
+    @abstractmethod
+    def reply_to(self, conversation: Conversation) -> Reply:
+        """Return the next reply. A responder that spends reserves each request in the client's budget first."""
+
+    def fresh_context_pays(self, conversation: Conversation) -> bool:
+        """Return whether starting again from the first message would cost less than continuing this conversation."""
+        return False
+
+    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
+        """Return the latest messages with which a fresh context should begin."""
+        return ()
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the launch holds, and book what it still owes."""
+
+
+class ReplySource(ABC):
+    """A reply source gives each launch of a client its responder."""
+
+    @abstractmethod
+    def responder(self, client: "Client", ticket: Ticket) -> Responder: ...
+
+    def model_for(self, task: str, record: LaunchRecord) -> Model | None:
+        """Return the model that this launch must ask, or None to let the Task's models take turns."""
+        return None
+
+
+class ReplyStore(NamedTuple):
+    """A reply store keeps what a client pays for, so that no reply is bought twice and the Run can be replayed."""
+
+    responses: Responses
+    recording: Recording
+
+
+class Client(
+    Generic[_L],  # TEMPORARY
+):
+    """A client opens the launches of one Run. All the Run's threads share it."""
+
     def __init__(
         self,
         routes: Routes,
         ledger: Ledger,
-        responses: Responses,
-        recording: Recording,
-        meter: Meter,
+        source: ReplySource,
         say: Callable[[str], None],
+        store: ReplyStore | None = None,
     ) -> None:
-        super().__init__(routes, ledger, responses, recording, say)
-        self._meter = meter
-        self._adapters = {model.name: adapter_for(model) for model in routes.models}
+        """A source that spends nothing needs no `store`."""
+        self.routes = routes
+        self.ledger = ledger
+        self.source = source
+        self.say = say
+        self.store = store
+        self.budget = Budget(routes, ledger.settled, say)
+        self.cancelled = threading.Event()
+        self._pacers = {(model.backend, model.name): Pacer(say) for model in routes.models}
+        self._next_models = {task: itertools.cycle(assignment.models) for task, assignment in routes.tasks.items()}
 
-    def buy(self, ticket: Ticket, conversation: Conversation, gauge: Gauge) -> Reply:
-        prefix = conversation.fingerprints[0] if gauge.prefix_can_be_cached() else None
-        return self.insist(ticket.model, prefix, partial(self._call, ticket, conversation, gauge))
-
-    def exchange(
+    @contextmanager
+    def launch(
         self,
-        ticket: Ticket,
-        prompt_bound: int,
-        request_for: Callable[[int], HttpRequest],
-        read: Callable[[HttpResponse], Answer],
-        on_answer: Callable[[], None],
-        output: int | None = None,
-    ) -> tuple[Answer, bool]:
-        """One paid request, and whether it proved free. `request_for` is given the output limit."""
-        with self.budget.reserve(ticket.task, prompt_bound, output=output) as worst:
-            request = request_for(worst.tokens.output)
-            call = self.ledger.reserve(ticket.number, ticket.record, worst)
+        task: ModelJob,
+        agent: str,
+        record: LaunchRecord | None = None,
+        kind: LaunchKind = "launch",
+        sample: int | None = None,
+    ) -> Iterator["Launch"]:
+        """Open a launch, and write its ledger row when the block ends, however it ends.
+
+        A request that was sent before under the same `sample` is answered from the cache. Without a `sample`, a
+        decision is sample 0, and any other launch is a new sample each time.
+        """
+        if task not in self.routes.tasks:
+            raise StrayCall(f"The task `{task}` has no model and a budget of zero, yet it tried to make a call.")
+        record = record or LaunchRecord()
+        model = self.source.model_for(task, record) or next(self._next_models[task])
+        record.via_cli, record.sample = model.cli is not None, sample or 0
+        number = self.ledger.open_launch(task, agent, kind, model.backend, model.name)
+        launch = Launch(self, Ticket(number, task, model, record), is_new_sample=kind == "launch" and sample is None)
+        cut_short = False
+        try:
+            yield launch
+        except BaseException as error:
+            record.outcome = _outcome(error)
+            cut_short = record.outcome != "error" or not isinstance(error, OusastError)
+            raise
+        finally:
             try:
-                headers = self._adapters[ticket.model.name].headers()
-                response = send(request, headers, self.cancelled, on_answer=on_answer)
-                answer = read(response)
-            except BaseException:
-                self.ledger.settle(call, worst, None)
-                raise
-            if response.free:
-                self.ledger.release(call)
-            else:
-                bill = bill_for(ticket.model.price, answer.usage) or worst
-                self.ledger.settle(call, bill, answer.served_model)
-            if isinstance(answer.result, AccountError):
-                self.budget.close(answer.result)
-        return answer, response.free
+                launch.end(cut_short=cut_short)
+            finally:
+                self.ledger.close_launch(number, record)
 
-    def _begin(self, ticket: Ticket) -> "MeteredLaunch":
-        return MeteredLaunch(ticket, self, Gauge(ticket.model, self._adapters[ticket.model.name], self._meter))
+    def pacer(self, model: Model) -> Pacer:
+        return self._pacers[model.backend, model.name]
 
-    def _call(
-        self, ticket: Ticket, conversation: Conversation, gauge: Gauge, on_answer: Callable[[], None]
-    ) -> CallAttempt:
-        adapter = self._adapters[ticket.model.name]
-        request_for = partial(adapter.request, conversation)
-        answer, free = self.exchange(ticket, gauge.sure_bound(conversation), request_for, adapter.read, on_answer)
-        if isinstance(answer.result, Reply):
-            gauge.learn(answer.result, answer.usage, answer.upstream)
-        return CallAttempt(answer.result, free)
+    def stop_waiting(self) -> None:
+        """Let calls still go out, but make a call raise Cancelled if it would have to wait out a pause."""
+        for pacer in self._pacers.values():
+            pacer.stop_waiting()
+
+    def cancel(self) -> None:
+        """Make every waiting, running and later call raise Cancelled."""
+        self.cancelled.set()
+        self.budget.close(Cancelled(_CANCELLED))
+        self.stop_waiting()
 
 
-class MeteredLaunch(LiveLaunch):
-    def __init__(self, ticket: Ticket, client: MeteredClient, gauge: Gauge) -> None:
-        super().__init__(ticket, client)
-        self._gauge = gauge
+class Launch:
+    """A launch is one conversation with one model."""
+
+    def __init__(self, client: Client, ticket: Ticket, *, is_new_sample: bool) -> None:
+        self.ticket = ticket
+        self.record = ticket.record
+        self.responder = client.source.responder(client, ticket)
         self._client = client
+        self._is_new_sample = is_new_sample
+        self._first_request: str | None = None
+        self._messages_recorded = 0
 
-    def fresh_context_pays(self, conversation: Conversation) -> bool:
-        return self._gauge.fresh_context_pays(conversation)
+    def ask(self, conversation: Conversation) -> Reply:
+        """Get the next reply and append it. A failure leaves the conversation as it was."""
+        if store := self._client.store:
+            reply = self._cached_or_bought(conversation, store)
+        elif self._client.cancelled.is_set():  # A source that spends nothing never meets the closed budget.
+            raise Cancelled(_CANCELLED)
+        else:
+            reply = self.responder.reply_to(conversation)
+        conversation.add(reply)
+        self.record.turns += 1
+        return reply
 
-    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
-        return self._gauge.turns_to_keep(conversation)
+    def end(self, *, cut_short: bool) -> None:
+        """Close the launch. If the budget, an interruption or a full disk cut it short, its sample can be resumed."""
+        self.responder.close()
+        if (store := self._client.store) and self._first_request and not cut_short:
+            store.responses.end_sample(self._first_request, self.record.sample)
 
-    def _reply_to(self, conversation: Conversation) -> Reply:
-        self._gauge.follow(conversation)
-        return super()._reply_to(conversation)
+    def _cached_or_bought(self, conversation: Conversation, store: ReplyStore) -> Reply:
+        model, record, responses = self.ticket.model, self.record, store.responses
+        if self._is_new_sample and not self._first_request:
+            self._first_request = request_key(model, conversation, 0)
+            record.sample = responses.take_sample(self._first_request)
+        key = request_key(model, conversation, record.sample)
+        if reply := responses.get(key):
+            record.reused_calls += 1
+        else:
+            reply = self.responder.reply_to(conversation)
+        if reply.finish is Finish.STOP:
+            responses.keep(key, reply)
+            store.recording.add(self.ticket.number, record.sample, conversation.messages[self._messages_recorded :])
+            self._messages_recorded = len(conversation.messages) + 1
+        return reply
 
-    def _buy(self, conversation: Conversation) -> Reply:
-        if self._gauge.window_is_full():
-            raise ContextOverflow(f"The conversation has outgrown the window of `{self.ticket.model.name}`.")
-        return self._client.buy(self.ticket, conversation, self._gauge)
+
+def _outcome(error: BaseException) -> str:
+    if isinstance(error, BudgetExhausted):
+        return "budget"
+    return "interrupted" if isinstance(error, Cancelled | KeyboardInterrupt | SystemExit) else "error"
+
+
+MeteredClient = Client  # TEMPORARY

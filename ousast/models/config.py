@@ -9,11 +9,9 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ousast.errors import UsageError
-from ousast.models.ceiling import Ceiling
-from ousast.models.family import cache_write_rate
+from ousast.models.billing import Ceiling, Price, Rates
 from ousast.models.jobs import ModelJob, Tier
-from ousast.models.model import Model
-from ousast.models.prices import Price, Rates
+from ousast.models.model import Model, cache_write_rate
 from ousast.settings.table import Table, nearest, suggestion
 from ousast.workspace import user_folder
 

@@ -1,6 +1,7 @@
 """The record of spend: a journal of every call, and one row per launch in logs/index.jsonl."""
 
 import json
+import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ousast import formats
-from ousast.models import index
-from ousast.models.usage import Bill, Spender, total
-from ousast.storage import Database, require_room
+from ousast.models.billing import Bill, Spender, total
+from ousast.storage import Database, locked, require_room
 from ousast.workspace import Workspace
 
 MIGRATIONS = (
@@ -155,7 +155,7 @@ class Ledger:
 
     def close_launch(self, launch: int, record: LaunchRecord) -> None:
         self._save(launch, record)
-        index.append(self._index, self._row(launch, record))
+        append(self._index, self._row(launch, record))
         self._mark_written(launch)
 
     def has_orphans(self) -> bool:
@@ -169,7 +169,7 @@ class Ledger:
         """
         self._journal.rows("UPDATE calls SET settled = 1 WHERE NOT settled")
         launches = self._journal.rows("SELECT id, has_row FROM launches")
-        written = index.launches_of(self._index, self._run) if launches else set()
+        written = _launches_in(self._index, self._run) if launches else set()
         for launch, had_row in launches:
             if launch not in written:
                 record = json.loads(self._journal.row("SELECT record FROM launches WHERE id = ?", launch)[0])
@@ -228,3 +228,48 @@ class Ledger:
 
 def _sum(bills: str) -> Bill:
     return total(json.loads(bills))
+
+
+_LONGEST_ROW = 1 << 20
+
+
+def append(index: Path, row: Mapping[str, Any]) -> None:
+    """A row that does not fit on the disk leaves nothing of itself."""
+    with locked(index), index.open("a+b", buffering=0) as file:
+        size = file.tell()
+        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        left = b"\n" * torn + json.dumps(row).encode() + b"\n"
+        try:
+            while left:
+                left = left[file.write(left) :]
+        except OSError:
+            file.truncate(size)
+            raise
+
+
+def drop_torn_line(index: Path) -> bool:
+    """Whether the file ended in a piece of a row."""
+    if not index.exists():
+        return False
+    with locked(index), index.open("r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - _LONGEST_ROW))
+        piece = file.read().rpartition(b"\n")[2]
+        if is_torn := bool(piece) and not _parsed(piece):
+            file.truncate(size - len(piece))
+        return is_torn
+
+
+def _launches_in(index: Path, run: str) -> set[int]:
+    if not index.exists():
+        return set()
+    with index.open("rb") as lines:
+        rows = map(_parsed, filter(lambda line: run.encode() in line, lines))
+        return {row["launch"] for row in rows if row.get("run") == run and isinstance(row.get("launch"), int)}
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        return row if isinstance(row := json.loads(line), dict) else {}
+    except (ValueError, RecursionError):
+        return {}

@@ -4,11 +4,12 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 from ousast.errors import UsageError
-from ousast.models.family import is_claude
-from ousast.models.prices import Price
+from ousast.models.billing import Price
+from ousast.text import well_formed
 
 PRIVATE_DOMAINS = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
 
@@ -68,3 +69,55 @@ def _is_private(host: str) -> bool:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return "." not in host or host.endswith(PRIVATE_DOMAINS)
+
+
+CACHE_WRITE_PREMIUM = 1.25
+
+
+def is_claude(model_id: str) -> bool:
+    return "claude" in model_id.lower()
+
+
+def is_recent_gpt(model_id: str) -> bool:
+    """From 5.6 on, GPT caches at breakpoints, and takes tools together with reasoning only through Responses."""
+    version = re.search(r"(?:^|/)gpt-(\d)(?:\.(\d{1,3}))?(?!\d)", model_id.lower())
+    return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+
+
+def cache_write_rate(model_id: str, fresh: float, stated: float | None) -> float | None:
+    """Where a maker charges extra for writes, a price that is silent on them must not understate the bill."""
+    if stated is None and (is_claude(model_id) or is_recent_gpt(model_id)):
+        return fresh * CACHE_WRITE_PREMIUM
+    return stated
+
+
+SHORTEST_SECRET = 8
+"""Local servers take placeholders such as `none`; hiding those in replies would garble code."""
+HIDDEN = "[key]"
+_LONGEST_QUOTE = 300
+
+
+class Key:
+    def __init__(self, value: str | None) -> None:
+        self._value = value
+
+    def header(self, name: str, prefix: str = "") -> dict[str, str]:
+        return {name: prefix + self._value} if self._value else {}
+
+    def scrub(self, value: Any) -> Any:
+        """A JSON value from the server, with every text in it well-formed and without the key."""
+        if isinstance(value, dict):
+            return {self.scrub(name): self.scrub(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.scrub(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if self._value and len(self._value) >= SHORTEST_SECRET:
+            value = value.replace(self._value, HIDDEN)
+        return well_formed(value)
+
+    def quote(self, text: str) -> str:
+        """A server's words as one short line that is safe to print."""
+        if self._value:
+            text = text.replace(self._value, HIDDEN)
+        return "".join(filter(str.isprintable, " ".join(text.split())[:_LONGEST_QUOTE]))

@@ -1,20 +1,30 @@
-"""When the next request to one model may go: after the provider's pause, and once its prefix is cached."""
+"""Retries the calls to one model, and holds them back during a provider's pause or until their prefix is cached."""
 
 import random
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from ousast.errors import Cancelled
+from ousast.errors import Cancelled, OusastError
+from ousast.models.conversation import Reply
 from ousast.models.failures import Busy, PassingFailure
 
+ATTEMPTS = 6
+PAID_ATTEMPTS = 2
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 60.0
 
 _TRUSTED_ATTEMPTS = 6
 _WARMING_SECONDS = 30.0
 _WORTH_SAYING_SECONDS = 5.0
+
+
+class CallAttempt(NamedTuple):
+    result: Reply | OusastError
+    free: bool
+    """Whether the attempt provably cost nothing."""
 
 
 class Pacer:
@@ -24,9 +34,31 @@ class Pacer:
         self._warmed: dict[bytes, threading.Event] = {}
         self._impatient = threading.Event()
 
+    def call(self, attempt: Callable[[Callable[[], None]], CallAttempt], prefix: bytes | None = None) -> Reply:
+        """Repeat `attempt` for as long as its failures are of a passing kind, and return its reply.
+
+        `prefix` names the cacheable start of the prompt. `attempt` is given a function to call when its reply begins.
+        """
+        attempts = failed = paid = 0
+        while True:
+            attempts += 1
+            with self._turn(prefix) as on_answer:
+                result, free = attempt(on_answer)
+            if isinstance(result, Reply):
+                return result
+            if not isinstance(result, PassingFailure):
+                raise result
+            if not isinstance(result, Busy):
+                failed += 1
+            if not free:
+                paid += 1
+            if failed == ATTEMPTS or paid == PAID_ATTEMPTS:
+                raise type(result)(f"{result} Gave up after {attempts} attempts.")
+            self._back_off(result, attempts)
+
     @contextmanager
-    def turn(self, prefix: bytes | None) -> Iterator[Callable[[], None]]:
-        """The first request with a prefix goes alone, until it calls what it is given.
+    def _turn(self, prefix: bytes | None) -> Iterator[Callable[[], None]]:
+        """Wait until a request may go. The first request with a prefix goes alone, until its reply begins.
 
         A cache entry can be read only once its reply has begun, so requests that start together all pay to write it.
         """
@@ -40,7 +72,7 @@ class Pacer:
         finally:
             ours.set()
 
-    def back_off(self, failure: PassingFailure, attempt: int) -> None:
+    def _back_off(self, failure: PassingFailure, attempt: int) -> None:
         """A rate limit is the account's, so every agent keeps the pause."""
         delay = failure.delay or 0.0
         if failure.delay is None or attempt > _TRUSTED_ATTEMPTS:
@@ -48,11 +80,13 @@ class Pacer:
             # The jitter keeps agents that failed together from coming back together.
             delay = max(delay, doubled * random.uniform(0.75, 1))
         if not isinstance(failure, Busy):
-            return self._sleep(delay)
+            self._sleep(delay)
+            return
         until = time.monotonic() + delay
         is_news = until - max(self._paused_until, time.monotonic()) > _WORTH_SAYING_SECONDS
         self._paused_until = max(self._paused_until, until)
-        return self._say(f"{failure} Waiting {delay:,.0f} s") if is_news else None
+        if is_news:
+            self._say(f"{failure} Waiting {delay:,.0f} s")
 
     def stop_waiting(self) -> None:
         """Make every pause, now and later, raise Cancelled."""

@@ -1,124 +1,111 @@
-"""What a Run told its models, and a client that repeats the Run from that and the cached replies."""
+"""The two reply sources of `--replay`. Both answer from the response cache, and neither can reach a provider."""
 
-import json
-from collections.abc import Sequence
-from contextlib import closing
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-from ousast.models.conversation import Conversation, Message, Reply, decode, encode
+from ousast.models.client import Client, ReplySource, Responder, Ticket
+from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import RecordingEnded, ReplayMiss
-from ousast.models.launch import Client, Launch, Ticket
-from ousast.models.ledger import LaunchBill, LaunchRecord, Ledger, runs_folder
+from ousast.models.ledger import LaunchBill, LaunchRecord
 from ousast.models.model import Model
-from ousast.models.responses import Responses, request_key
+from ousast.models.responses import RecordedRun as RecordedRun  # TEMPORARY
+from ousast.models.responses import RecordedTurn, Responses, request_key
+from ousast.models.responses import Recording as Recording  # TEMPORARY
 from ousast.models.routing import Routes
-from ousast.storage import Database
-from ousast.workspace import Target
-
-_MIGRATIONS = (
-    """
-    CREATE TABLE turns (launch INTEGER NOT NULL, sample INTEGER NOT NULL, given TEXT NOT NULL);
-    CREATE INDEX turns_by_launch ON turns (launch)
-    """,
-)
 
 
-class RecordedTurn(NamedTuple):
-    sample: int
-    given: list[Message]
-    """What was added to the conversation since the reply before."""
+class RecordingSource(ReplySource):
+    """Answers each launch of an audit as a recorded launch on the same card and findings was answered."""
+
+    def __init__(
+        self, routes: Routes, responses: Responses, recording: Recording, launches: Sequence[LaunchBill]
+    ) -> None:
+        self._routes = routes
+        self._responses = responses
+        self._recording = recording
+        self._unused = {task: [launch for launch in launches if launch.task == task] for task in routes.tasks}
+
+    def unused(self, task: str) -> list[LaunchBill]:
+        """Return the recorded launches of this Task that have not been replayed yet."""
+        return list(self._unused[task])
+
+    def model_for(self, task: str, record: LaunchRecord) -> Model:
+        recorded, models = self._match(task, record), self._routes.tasks[task].models
+        return next((model for model in models if recorded and model.backend == recorded.backend), models[0])
+
+    def responder(self, client: Client, ticket: Ticket) -> Responder:
+        if recorded := self._match(ticket.task, ticket.record):
+            self._unused[ticket.task].remove(recorded)
+        return RecordingResponder(ticket, self._recording.turns(recorded.launch) if recorded else [], self._responses)
+
+    def _match(self, task: str, asked: LaunchRecord) -> LaunchBill | None:
+        on_the_card = (launch for launch in self._unused[task] if launch.record.card == asked.card)
+        return next((launch for launch in on_the_card if set(asked.findings) <= set(launch.record.findings)), None)
 
 
-class Recording:
-    """Holds only the turns whose replies are in the cache."""
-
-    def __init__(self, target: Target, run: str) -> None:
-        self._database = Database(self.path(target, run), _MIGRATIONS)
-
-    @staticmethod
-    def path(target: Target, run: str) -> Path:
-        return runs_folder(target.workspace) / run / f"{target.name}.recording"
-
-    def add(self, launch: int, sample: int, given: Sequence[Message]) -> None:
-        self._database.rows("INSERT INTO turns VALUES (?, ?, ?)", launch, sample, json.dumps([*map(encode, given)]))
-
-    def launches(self) -> set[int]:
-        return {launch for (launch,) in self._database.rows("SELECT DISTINCT launch FROM turns")}
-
-    def turns(self, launch: int) -> list[RecordedTurn]:
-        rows = self._database.rows("SELECT sample, given FROM turns WHERE launch = ? ORDER BY rowid", launch)
-        return [RecordedTurn(sample, [*map(decode, json.loads(given))]) for sample, given in rows]
-
-    def close(self) -> None:
-        self._database.close()
-
-
-class RecordedRun(NamedTuple):
-    id: str
-    units: list[LaunchBill]
-    """The launches that got a reply."""
-
-    @classmethod
-    def read(cls, target: Target, run: str) -> "RecordedRun":
-        if not Recording.path(target, run).exists():
-            return cls(run, [])
-        with closing(Recording(target, run)) as recording, closing(Ledger(target.workspace, run)) as ledger:
-            answered = recording.launches()
-            return cls(run, [unit for unit in ledger.units(with_unsettled=False) if unit.launch in answered])
-
-
-class ReplayLaunch(Launch):
-    """Keeps a conversation of its own, since fuzzing gives other cards and tool results on every night."""
+class RecordingResponder(Responder):
+    """Looks replies up by the recorded conversation, because fuzzing gives other cards and tool results each time."""
 
     def __init__(self, ticket: Ticket, turns: list[RecordedTurn], responses: Responses) -> None:
-        super().__init__(ticket)
         self.turns = turns
+        self._ticket = ticket
         self._responses = responses
         self._as_recorded: Conversation | None = None
 
-    def _reply_to(self, conversation: Conversation) -> Reply:
-        if self.record.turns == len(self.turns):
+    def reply_to(self, conversation: Conversation) -> Reply:
+        _, task, model, record = self._ticket
+        if record.turns == len(self.turns):
             raise RecordingEnded("The recorded run went no further.")
         recorded = self._as_recorded = self._as_recorded or Conversation(conversation.system, conversation.tools)
-        self.record.sample, given = self.turns[self.record.turns]
+        record.sample, given = self.turns[record.turns]
         for message in given:
             recorded.add(message)
-        reply = self._responses.get(request_key(self.ticket.model, recorded, self.record.sample))
+        reply = self._responses.get(request_key(model, recorded, record.sample))
         if reply is None:
             raise ReplayMiss(
-                f"The replay missed: turn {self.record.turns + 1} of a launch of the task `{self.ticket.task}` has no"
-                f" cached reply from `{self.ticket.model.name}`. The model, its settings or ousast's prompts have"
+                f"The replay missed: turn {record.turns + 1} of a launch of the task `{task}` has no"
+                f" cached reply from `{model.name}`. The model, its settings or ousast's prompts have"
                 " changed, or logs/responses.sqlite was deleted. No model was called."
             )
         recorded.add(reply)
-        self.record.reused_calls += 1
+        record.reused_calls += 1
         return reply
 
 
-class ReplayClient(Client[ReplayLaunch]):
-    """Has no way to reach a provider."""
+class CacheSource(ReplySource):
+    """Answers only the very requests that were paid for before.
 
-    def __init__(
-        self, routes: Routes, ledger: Ledger, responses: Responses, recording: Recording, units: Sequence[LaunchBill]
-    ) -> None:
-        super().__init__(routes, ledger)
+    The cache holds no refusal and no reply that was cut off, so `past_outcome` is asked how such a request ended.
+    """
+
+    def __init__(self, responses: Responses, past_outcome: Callable[[str], str | None]) -> None:
         self._responses = responses
-        self._recording = recording
-        self._left = {task: [unit for unit in units if unit.task == task] for task in routes.tasks}
+        self._past_outcome = past_outcome
 
-    def recorded(self, task: str) -> list[LaunchBill]:
-        return list(self._left[task])
+    def responder(self, client: Client, ticket: Ticket) -> Responder:
+        return _CacheResponder(ticket, self)
 
-    def _model_for(self, task: str, record: LaunchRecord) -> Model:
-        unit, models = self._next_like(task, record), self.routes.tasks[task].models
-        return next((model for model in models if unit and model.backend == unit.backend), models[0])
+    def look_up(self, request: str) -> Reply | None:
+        if reply := self._responses.get(request):
+            return reply
+        outcome = self._past_outcome(request)
+        return Reply("", (), Finish(outcome)) if outcome in (Finish.REFUSED, Finish.CUT_OFF) else None
 
-    def _begin(self, ticket: Ticket) -> ReplayLaunch:
-        if unit := self._next_like(ticket.task, ticket.record):
-            self._left[ticket.task].remove(unit)
-        return ReplayLaunch(ticket, self._recording.turns(unit.launch) if unit else [], self._responses)
 
-    def _next_like(self, task: str, asked: LaunchRecord) -> LaunchBill | None:
-        on_the_card = (unit for unit in self._left[task] if unit.record.card == asked.card)
-        return next((unit for unit in on_the_card if set(asked.findings) <= set(unit.record.findings)), None)
+class _CacheResponder(Responder):
+    def __init__(self, ticket: Ticket, source: CacheSource) -> None:
+        self._ticket = ticket
+        self._source = source
+
+    def reply_to(self, conversation: Conversation) -> Reply:
+        model, record = self._ticket.model, self._ticket.record
+        reply = self._source.look_up(request_key(model, conversation, record.sample))
+        if reply is None:
+            raise ReplayMiss(
+                f"The replay missed: a question has no cached reply from `{model.name}`. It was never"
+                " asked, or the examples, the settings or ousast's prompts have changed. No model was called."
+            )
+        record.reused_calls += 1
+        return reply
+
+
+class ReplayClient(Client): ...  # TEMPORARY

@@ -1,19 +1,30 @@
-"""Replies that were paid for, kept by the hash of the model, the messages, the parameters and the sample number."""
+"""The response cache, which keeps every reply that was paid for, and the recording of what a Run told its models."""
 
 import json
 import secrets
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
 
-from ousast.models.conversation import Conversation, Reply, decode, encode
+from ousast.models.conversation import Conversation, Message, Reply, decode, encode
+from ousast.models.ledger import LaunchBill, Ledger, runs_folder
 from ousast.models.model import Model
 from ousast.storage import Database, digest
-from ousast.workspace import Workspace
+from ousast.workspace import Target, Workspace
 
-_MIGRATIONS = (
+_RESPONSE_MIGRATIONS = (
     """
     CREATE TABLE responses (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
     CREATE TABLE samples (
         opening TEXT NOT NULL, number INTEGER NOT NULL, run TEXT NOT NULL, holder TEXT, PRIMARY KEY (opening, number)
     )
+    """,
+)
+_RECORDING_MIGRATIONS = (
+    """
+    CREATE TABLE turns (launch INTEGER NOT NULL, sample INTEGER NOT NULL, given TEXT NOT NULL);
+    CREATE INDEX turns_by_launch ON turns (launch)
     """,
 )
 
@@ -27,7 +38,7 @@ def request_key(model: Model, conversation: Conversation, sample: int) -> str:
 
 class Responses:
     def __init__(self, workspace: Workspace, run: str) -> None:
-        self._database = Database(workspace.logs / "responses.sqlite", _MIGRATIONS)
+        self._database = Database(workspace.logs / "responses.sqlite", _RESPONSE_MIGRATIONS)
         self._run = run
         self._holder = secrets.token_hex(8)
 
@@ -56,3 +67,47 @@ class Responses:
 
     def close(self) -> None:
         self._database.close()
+
+
+class RecordedTurn(NamedTuple):
+    sample: int
+    given: list[Message]
+    """What was added to the conversation since the reply before."""
+
+
+class Recording:
+    """Holds only the turns whose replies are in the cache."""
+
+    def __init__(self, target: Target, run: str) -> None:
+        self._database = Database(self.path(target, run), _RECORDING_MIGRATIONS)
+
+    @staticmethod
+    def path(target: Target, run: str) -> Path:
+        return runs_folder(target.workspace) / run / f"{target.name}.recording"
+
+    def add(self, launch: int, sample: int, given: Sequence[Message]) -> None:
+        self._database.rows("INSERT INTO turns VALUES (?, ?, ?)", launch, sample, json.dumps([*map(encode, given)]))
+
+    def launches(self) -> set[int]:
+        return {launch for (launch,) in self._database.rows("SELECT DISTINCT launch FROM turns")}
+
+    def turns(self, launch: int) -> list[RecordedTurn]:
+        rows = self._database.rows("SELECT sample, given FROM turns WHERE launch = ? ORDER BY rowid", launch)
+        return [RecordedTurn(sample, [*map(decode, json.loads(given))]) for sample, given in rows]
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class RecordedRun(NamedTuple):
+    id: str
+    units: list[LaunchBill]
+    """The launches that got a reply."""
+
+    @classmethod
+    def read(cls, target: Target, run: str) -> "RecordedRun":
+        if not Recording.path(target, run).exists():
+            return cls(run, [])
+        with closing(Recording(target, run)) as recording, closing(Ledger(target.workspace, run)) as ledger:
+            answered = recording.launches()
+            return cls(run, [unit for unit in ledger.units(with_unsettled=False) if unit.launch in answered])

@@ -5,11 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ousast.errors import UsageError
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling, dearest
 from ousast.models.config import Config
 from ousast.models.jobs import TIERS, ModelJob, Tier
 from ousast.models.model import Model
-from ousast.models.prices import dearest
 
 DEFAULT_USD = 5.0
 DEFAULT_TOKENS = 800_000

@@ -7,21 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.agents.backends.client import CliClient, Installed
 from ousast.agents.backends.selection import find_installed
+from ousast.agents.backends.source import CliSource
 from ousast.cards.strategy import Strategy
 from ousast.errors import UsageError
 from ousast.learn.scoring import Scorer
-from ousast.models.ceiling import Ceiling
+from ousast.models.api_source import ApiSource
+from ousast.models.billing import Ceiling
 from ousast.models.checkup import check
-from ousast.models.client import MeteredClient
+from ousast.models.client import Client, ReplySource, ReplyStore
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import LaunchBill
-from ousast.models.meter_file import load_meter, save_meter
+from ousast.models.meter_files import load_meter, save_meter
 from ousast.models.model import Model
-from ousast.models.replay import RecordedRun, Recording, ReplayClient
-from ousast.models.responses import Responses
+from ousast.models.replay import (
+    RecordingSource,
+    ReplayClient,  # TEMPORARY
+)
+from ousast.models.responses import RecordedRun, Recording, Responses
 from ousast.models.routing import Assignment, Routes, capped, strong_name
 from ousast.runs.registry import find_run
 from ousast.runs.run import Run
@@ -34,7 +38,7 @@ class ModelPlan(NamedTuple):
     iterations: int | None
     replaying: RecordedRun | None = None
     strategy: Strategy | None = None
-    installed: Installed | None = None
+    clis: CliSource | None = None
     scorer: Scorer | None = None
 
     @classmethod
@@ -82,7 +86,7 @@ class ModelPlan(NamedTuple):
         for model in self.routes.models:
             model.read_key()
         if self.model.cli:
-            return self._replace(installed=find_installed(self.routes, tree))
+            return self._replace(clis=find_installed(self.routes, tree))
         servers = {model.name: check(model, threading.Event()) for model in self.routes.models}
         tasks = {
             task: assignment._replace(model=_within(assignment.model, servers[assignment.model.name].context))
@@ -100,20 +104,22 @@ class ModelPlan(NamedTuple):
         return "; ".join(f"{name} does {tasks}" for name, tasks in jobs.items()) + f"; {self.agents} at a time"
 
     @contextmanager
-    def client(
-        self, target: Target, run: Run, say: Callable[[str], None]
-    ) -> Iterator[MeteredClient | CliClient | ReplayClient]:
+    def client(self, target: Target, run: Run, say: Callable[[str], None]) -> Iterator[Client]:
         with ExitStack() as held:
             responses = held.enter_context(closing(Responses(target.workspace, run.id)))
             recording = held.enter_context(closing(Recording(target, (self.replaying or run).id)))
+            source: ReplySource
             if self.replaying:
-                yield ReplayClient(self.routes, run.ledger, responses, recording, self.replaying.units)
-            elif self.installed:
-                yield CliClient(self.routes, run.ledger, responses, recording, self.installed, say)
+                source = RecordingSource(self.routes, responses, recording, self.replaying.units)
+                yield ReplayClient(self.routes, run.ledger, source, say)
+                return
+            if self.clis:
+                source = self.clis
             else:
                 meter = load_meter(target.workspace, say)
                 held.callback(save_meter, target.workspace, meter, say)
-                yield MeteredClient(self.routes, run.ledger, responses, recording, meter, say)
+                source = ApiSource(self.routes, meter)
+            yield Client(self.routes, run.ledger, source, say, ReplyStore(responses, recording))
 
 
 def find_recording(target: Target, name: str | None) -> RecordedRun:

@@ -14,7 +14,7 @@ from ousast.agents.verifier import Verifier
 from ousast.board import MIGRATIONS
 from ousast.cards.cards import Card, Cards
 from ousast.findings.crashes import FindingStatus
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.storage import Database
 
 SOUND = Call("decide", why="Any length is allowed.", verdict="sound")

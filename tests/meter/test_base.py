@@ -8,8 +8,8 @@ import pytest
 import ousast.meter
 from ousast.errors import CannotRun
 from ousast.meter.base import Count, Counter
-from ousast.models import vocabulary
-from ousast.models.vocabulary import base_counter
+from ousast.models import meter_files
+from ousast.models.meter_files import base_counter
 
 PROSE = "The parser reads one byte past the end when the length field is zero."
 CODE = "static int take(const uint8_t *p, size_t n) {\r\n\tif (n < 0x10) return -1;\r\n\treturn p[1234567];\r\n}\r\n"
@@ -83,9 +83,9 @@ def test_threads_share_a_counter():
 @pytest.mark.parametrize("content", [gzip.compress(b"IQ== 0\n"), b"not gzip"], ids=["altered", "broken"])
 def test_another_vocabulary_is_refused(content, tmp_path, monkeypatch):
     (tmp_path / "vocabulary").write_bytes(content)
-    monkeypatch.setattr(vocabulary, "_FILE", tmp_path / "vocabulary")
+    monkeypatch.setattr(meter_files, "_FILE", tmp_path / "vocabulary")
     with pytest.raises(CannotRun, match="Install ousast again"):
-        vocabulary._ranks()
+        meter_files._ranks()
 
 
 def test_the_meter_can_reach_no_disk_network_or_clock():

@@ -1,11 +1,10 @@
 import pytest
 
 from ousast.meter.base import Count
-from ousast.meter.cache import Mode, Planner, Prediction, rollover_pays, rules_for, savings
+from ousast.meter.cache import Mode, Planner, Prediction, first_kept, rollover_pays, rules_for, savings
 from ousast.meter.meter import ModelKey
-from ousast.meter.trim import first_kept
 from ousast.meter.usage import Usage
-from ousast.models.prices import Rates
+from ousast.models.billing import Rates
 
 CLAUDE = rules_for(ModelKey("api.anthropic.com", "claude-sonnet-5"))
 OLD_GPT = rules_for(ModelKey("api.openai.com", "gpt-5.5"))

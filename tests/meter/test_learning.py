@@ -4,8 +4,8 @@ from statistics import mean
 import pytest
 
 from ousast.meter.base import Count
+from ousast.meter.families import family_of
 from ousast.meter.meter import Meter, Seen
-from ousast.meter.priors import family_of
 
 PROBE = Count(prose=7_000, code=13_000, messages=22)
 

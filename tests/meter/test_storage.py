@@ -7,7 +7,7 @@ from ousast.errors import CannotRun
 from ousast.meter.base import Count
 from ousast.meter.document import dump, parse
 from ousast.meter.meter import CachedPart, ModelKey
-from ousast.models.meter_file import load_meter, meter_path, save_meter
+from ousast.models.meter_files import load_meter, meter_path, save_meter
 from ousast.workspace import Workspace
 
 

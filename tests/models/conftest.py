@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import ScriptedProvider
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 
 
 @pytest.fixture(autouse=True)

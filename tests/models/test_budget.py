@@ -7,13 +7,11 @@ import pytest
 
 from benchmarks.ceilings import one_run
 from benchmarks.scripted_provider import Call, Say
+from ousast.models.billing import Bill, Ceiling, Rates, Spender, Tokens
 from ousast.models.budget import OUTPUT_FLOOR, Budget
-from ousast.models.ceiling import Ceiling
 from ousast.models.failures import BudgetExhausted, StrayCall
 from ousast.models.model import Model
-from ousast.models.prices import Rates
 from ousast.models.routing import Assignment, Routes
-from ousast.models.usage import Bill, Spender, Tokens
 
 
 def budget(usd, price=(1, 0.1, 1.25, 4), settled=None):

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.scripted_provider import BrokenStream, Call, HttpError, NoUsage, Say, ScriptedProvider, Stall
 from ousast.errors import Cancelled
 from ousast.models.failures import AccountError, ContextOverflow, ProviderError
-from ousast.models.live import ATTEMPTS
+from ousast.models.pacing import ATTEMPTS
 
 KEY = "made-up-key-123"
 

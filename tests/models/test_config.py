@@ -4,9 +4,8 @@ import genai_prices
 import pytest
 
 from ousast.errors import UsageError
+from ousast.models.billing import Rates, Tokens
 from ousast.models.config import load_config
-from ousast.models.prices import Rates
-from ousast.models.usage import Tokens
 
 LOCAL = '[models.mine]\nbase_url = "http://127.0.0.1:8000/v1/"\n'
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import Call, HttpError, Say, ScriptedProvider, Thinking
 from ousast.errors import Cancelled
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.failures import ProviderError
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from ousast.errors import UsageError
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import route

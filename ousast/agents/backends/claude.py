@@ -3,8 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-from ousast.agents.backends.cli import PROXIES, RETRIES, SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home
-from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings, table
+from ousast.agents.backends.cli import (
+    PROXIES,
+    RETRIES,
+    SERVER,
+    TOOL_SECONDS,
+    Cli,
+    CliCommand,
+    Setup,
+    home,
+    json_with_comments,
+    matching,
+    own_settings,
+    table,
+)
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage, read_usage
 from ousast.models.conversation import Finish

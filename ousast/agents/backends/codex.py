@@ -10,8 +10,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
-from ousast.agents.backends.own_settings import matching, own_settings, table
+from ousast.agents.backends.cli import (
+    RETRIES,
+    SERVER,
+    TOOL_SECONDS,
+    Cli,
+    CliCommand,
+    Setup,
+    home,
+    matching,
+    own_settings,
+    table,
+    toml,
+)
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.errors import CannotRun
 from ousast.meter.usage import Usage

@@ -6,8 +6,19 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-from ousast.agents.backends.cli import RETRIES, SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
-from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings
+from ousast.agents.backends.cli import (
+    RETRIES,
+    SERVER,
+    TOOL_SECONDS,
+    Cli,
+    CliCommand,
+    Setup,
+    home,
+    json_with_comments,
+    matching,
+    own_settings,
+    toml,
+)
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.meter.usage import Usage
 from ousast.models.apis.draft import MISSHAPEN

@@ -4,8 +4,18 @@ import json
 import os
 import re
 
-from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home
-from ousast.agents.backends.own_settings import json_with_comments, matching, own_settings, table
+from ousast.agents.backends.cli import (
+    SERVER,
+    TOOL_SECONDS,
+    Cli,
+    CliCommand,
+    Setup,
+    home,
+    json_with_comments,
+    matching,
+    own_settings,
+    table,
+)
 from ousast.agents.backends.stream import Event, Stream, counted
 from ousast.models.conversation import Finish
 

@@ -17,7 +17,7 @@ from ousast.agents.backends.cli import Cli, Setup
 from ousast.agents.mcp import protocol
 from ousast.errors import CannotRun
 from ousast.models.conversation import ToolCall, ToolSpec
-from ousast.models.key import Key
+from ousast.models.model import Key
 
 GRACE_SECONDS = 3.0
 

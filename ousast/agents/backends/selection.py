@@ -8,14 +8,14 @@ from pathlib import Path
 from ousast.agents.backends.antigravity import Antigravity
 from ousast.agents.backends.claude import Claude
 from ousast.agents.backends.cli import Cli
-from ousast.agents.backends.client import Installed
 from ousast.agents.backends.codex import Codex
 from ousast.agents.backends.folders import neutral_root
 from ousast.agents.backends.gemini import GeminiCli
 from ousast.agents.backends.grok import Grok
 from ousast.agents.backends.opencode import OpenCode
+from ousast.agents.backends.source import CliSource
 from ousast.errors import CannotRun, UsageError
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import CLIS, Config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import Assignment, Routes, capped, strong_name
@@ -65,9 +65,9 @@ def route_to_clis(
     return capped(config, tasks, asked)
 
 
-def find_installed(routes: Routes, tree: Path) -> Installed:
+def find_installed(routes: Routes, tree: Path) -> CliSource:
     path = search_path(tree)
     for model in routes.models:
         if model.backend not in on_path(path):
             raise CannotRun(f"The backend {model.backend} needs `{KINDS[model.backend].program}` on PATH. Install it.")
-    return Installed({model.backend: KINDS[model.backend](model, path) for model in routes.models}, neutral_root(tree))
+    return CliSource({model.backend: KINDS[model.backend](model, path) for model in routes.models}, neutral_root(tree))

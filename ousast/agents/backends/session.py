@@ -5,18 +5,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ousast.agents.backends.account import CliBill
 from ousast.agents.backends.cli import Cli, Setup
 from ousast.agents.backends.process import GRACE_SECONDS, Process
-from ousast.agents.backends.stream import SUBSCRIPTION_QUOTA, RequestState
+from ousast.agents.backends.stream import SUBSCRIPTION_QUOTA, CliBill, RequestState
 from ousast.errors import Cancelled, OusastError
 from ousast.meter.usage import Usage
+from ousast.models.billing import LONGEST_CALL, Bill
 from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolResult, ToolSpec, encode
 from ousast.models.failures import AccountError, Busy, PassingFailure, ProviderError
-from ousast.models.key import Key
-from ousast.models.prices import LONGEST_CALL
+from ousast.models.model import Key
 from ousast.models.transport import HttpResponse
-from ousast.models.usage import Bill
 
 MESSAGE_OVERHEAD = 256
 """Tokens that a CLI may wrap around a tool's result."""

@@ -11,7 +11,7 @@ from typing import get_type_hints
 from ousast.agents import toolbox, tools
 from ousast.agents.mcp import protocol
 from ousast.agents.probing import SessionContext
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.tools import ToolContext
 from ousast.cards import manual_claims
 from ousast.cards.briefing import briefing
 from ousast.cards.cards import Card

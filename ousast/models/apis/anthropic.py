@@ -5,10 +5,8 @@ from typing import Any
 from urllib.parse import quote
 
 from ousast.meter.usage import read_usage
-from ousast.models.apis.api import Api, Results
-from ousast.models.apis.breakpoints import CLAUDE_MARK, EPHEMERAL
-from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, append_texts, text, tool_call
-from ousast.models.apis.events import parse
+from ousast.models.apis.api import CLAUDE_MARK, EPHEMERAL, Api, Results
+from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, append_texts, parse, text, tool_call
 from ousast.models.conversation import Finish, ToolCall, ToolSpec
 from ousast.models.transport import HttpRequest
 from ousast.text import well_formed

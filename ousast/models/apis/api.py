@@ -1,29 +1,40 @@
 """What all adapters do alike. Each API adds its own spelling of a request, and a Draft for its replies."""
 
+import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import orjson
 
 from ousast.errors import OusastError
-from ousast.models.adapter import Answer
+from ousast.meter.usage import Usage
 from ousast.models.apis.complaints import Complaint
 from ousast.models.apis.draft import MISSHAPEN, NOTHING, Draft, Json
-from ousast.models.apis.markers import defuse
 from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolCall, ToolResult, ToolSpec
 from ousast.models.failures import NoConnection, PassingFailure, ProviderError
-from ousast.models.key import Key
-from ousast.models.model import Model
+from ousast.models.model import Key, Model
 from ousast.models.transport import HttpRequest, HttpResponse
 
 Results = Iterable[tuple[ToolCall, str]]
 
 
+class Answer(NamedTuple):
+    """An answer is what came of one request. A failure is a value here, because it may have been billed anyway."""
+
+    result: Reply | OusastError
+    usage: Usage | None = None
+    served_model: str | None = None
+    upstream: str | None = None
+    """The provider to which an aggregator passed the request."""
+
+
 class Api(ABC):
+    """An Api writes the requests for one model, and reads their responses. It sends nothing itself."""
+
     DRAFT: ClassVar[type[Draft]]
     REPLY_NAME: ClassVar[str]
     OPTIONAL_SUFFIX: ClassVar[str] = ""
@@ -39,6 +50,7 @@ class Api(ABC):
         self._encoded = WeakKeyDictionary[Conversation, tuple[int, bytes]]()
 
     def headers(self) -> Mapping[str, str]:
+        """Return the headers of a request, which are the only place where the key goes."""
         return self.key.header("authorization", "Bearer ")
 
     def request(self, conversation: Conversation, output_limit: int) -> HttpRequest:
@@ -50,9 +62,11 @@ class Api(ABC):
         )
 
     def size(self, messages: Sequence[Message]) -> int:
+        """Return the number of bytes that these messages take in a request."""
         return len(orjson.dumps(list(self._history(messages))))
 
     def read(self, response: HttpResponse) -> Answer:
+        """Read a response. Whatever the server sent, the answer is well-formed text and does not hold the key."""
         if response.status is None:
             return Answer(self.no_answer(response))
         if response.status >= 300:
@@ -135,3 +149,31 @@ class Api(ABC):
 def function_tools(tools: Sequence[ToolSpec]) -> list[Json] | None:
     """As Chat Completions declares them, and Ollama after it."""
     return [{"type": "function", "function": tool._asdict()} for tool in tools] or None
+
+
+EPHEMERAL = {"type": "ephemeral"}
+"""At the top of a request it marks the last block, and so moves on without a change to any message."""
+CLAUDE_MARK = {"cache_control": EPHEMERAL}
+GPT_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+"""OpenAI adds one of its own near the last message."""
+
+
+def cache_key(system: str, tools: Sequence[ToolSpec]) -> str:
+    """Sends the sessions that share a prefix to the machine that holds it."""
+    return hashlib.sha256(orjson.dumps([system, [list(tool) for tool in tools]])).hexdigest()[:32]
+
+
+_TAGS = (
+    "s|bos|eos|sop|SYS|(?:start|end)_of_turn|(?:start|end)_function_[a-z]+|think|tools|tool_calls?|tool_response"
+    "|arg_key|arg_value|(?:seed|minimax):[a-z_]+|SPECIAL_[0-9]+|extra_id_[0-9]+"
+)
+_BRACKETED = "INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|TOOL_CONTENT|CALL_ID|ARGS|THINK|gMASK"
+_BAR = r"[|\uff5c]"  # DeepSeek's is the full-width one.
+_OPENING = re.compile(
+    rf"<(?=/?{_BAR}[^\s<>]{{1,60}}>|[a-z_]{{1,30}}\|>|/?(?:{_TAGS})>)|\[(?=/?(?:{_BRACKETED})\]|e~\[)|\](?=~!?b[\[\]])"
+)
+
+
+def defuse(text: str) -> str:
+    r"""A backslash goes after the first character of each marker: `<\|im_end|>`, `[\INST]`."""
+    return _OPENING.sub(r"\g<0>\\", text)

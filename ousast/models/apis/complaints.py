@@ -4,10 +4,9 @@ import re
 from typing import NamedTuple
 
 from ousast.errors import OusastError
-from ousast.models.apis.events import parse
+from ousast.models.apis.draft import parse
 from ousast.models.failures import AccountError, Busy, ContextOverflow, PassingFailure, ProviderError
-from ousast.models.key import Key
-from ousast.models.model import Model
+from ousast.models.model import Key, Model
 from ousast.models.transport import HttpResponse
 
 BAD_KEY = r"api.key.(not valid|invalid|expired)|invalid_api_key"

@@ -5,11 +5,10 @@ from typing import Any
 from urllib.parse import quote
 
 from ousast.meter.usage import Usage, read_usage
-from ousast.models.apis.api import Api, Results, function_tools
-from ousast.models.apis.breakpoints import CLAUDE_MARK, EPHEMERAL, GPT_MARK, cache_key
+from ousast.models.apis.api import CLAUDE_MARK, EPHEMERAL, GPT_MARK, Api, Results, cache_key, function_tools
 from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, append_texts, arguments_text, text, tool_call
 from ousast.models.conversation import Finish, ToolSpec
-from ousast.models.family import is_claude, is_recent_gpt
+from ousast.models.model import is_claude, is_recent_gpt
 from ousast.models.transport import HttpRequest
 
 FINISHES = {"length": Finish.CUT_OFF, "content_filter": Finish.REFUSED}

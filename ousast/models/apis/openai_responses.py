@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ousast.meter.usage import read_usage
-from ousast.models.apis.api import Results
-from ousast.models.apis.breakpoints import GPT_MARK, cache_key
+from ousast.models.apis.api import GPT_MARK, Results, cache_key
 from ousast.models.apis.draft import NOTHING, Draft, DraftTurn, Json, text, tool_call
 from ousast.models.apis.openai_chat import OpenAI
 from ousast.models.conversation import Finish, ToolSpec
-from ousast.models.family import is_recent_gpt
+from ousast.models.model import is_recent_gpt
 
 ENDINGS = ("completed", "incomplete", "failed", "cancelled")
 

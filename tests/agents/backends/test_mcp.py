@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from ousast.agents import probing, toolbox
 from ousast.agents.mcp.external_agent import ExternalAgent
 from ousast.agents.mcp.protocol import McpServer
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.tools import ToolContext
 from ousast.cli.opening import probes_for
 from ousast.workspace import find_target
 from tests.audit.test_spending import SEALED

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ousast.agents.backends.account import CliBill
 from ousast.agents.backends.selection import KINDS
-from ousast.agents.backends.stream import RequestState
-from ousast.models.usage import Bill, Tokens
+from ousast.agents.backends.stream import CliBill, RequestState
+from ousast.models.billing import Bill, Tokens
 
 HERE = Path(__file__).parent
 TOTALS = {row["recording"]: row for row in csv.DictReader((HERE / "streams/totals.csv").read_text().splitlines())}

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ousast.errors import OusastError
-from ousast.models.apis.events import documents
+from ousast.models.apis.draft import documents
 from ousast.models.conversation import Finish
 from ousast.models.failures import PassingFailure, ProviderError
 from tests.models.apis.wire import KEY, body, events, go_on, model, opening, read, working_turn

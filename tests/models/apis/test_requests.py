@@ -4,7 +4,7 @@ import time
 import pytest
 
 from ousast.models.apis import adapter_for
-from ousast.models.apis.markers import defuse
+from ousast.models.apis.api import defuse
 from ousast.models.conversation import Conversation
 from tests.models.apis.wire import KEY, OPENROUTER, body, go_on, model, opening, read, working_turn
 

@@ -1,8 +1,19 @@
-"""What is believed about a model before its first reply."""
+"""Whose way of counting and caching is meant."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
+
+
+class ModelKey(NamedTuple):
+    provider: str
+    """A host name, or `ollama`."""
+    model: str
+    upstream: str = ""
+    """The backend that an aggregator routed to."""
+
+    def __str__(self) -> str:
+        return f"{self.model} at {self.provider}" + f" via {self.upstream}" * bool(self.upstream)
 
 
 class TokenizerFamily(NamedTuple):

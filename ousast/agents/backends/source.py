@@ -1,57 +1,39 @@
 """Launches on agent CLIs. A CLI sends no request until its tool call is answered, so each can be reserved first."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 from ousast.agents.backends.cli import Cli, Setup
 from ousast.agents.backends.folders import launch_folder
-from ousast.agents.backends.prompt import opening_prompt
 from ousast.agents.backends.session import CliSession, size
 from ousast.agents.backends.stream import RequestState
-from ousast.models.conversation import Conversation, Reply, ToolResult
+from ousast.models.billing import Bill
+from ousast.models.client import Client, ReplySource, Responder, Ticket
+from ousast.models.conversation import Conversation, Message, Reply, ToolResult
 from ousast.models.failures import AccountError, ContextOverflow, ProviderError
-from ousast.models.key import Key
-from ousast.models.launch import Ticket
-from ousast.models.ledger import Ledger
-from ousast.models.live import CallAttempt, LiveClient, LiveLaunch
-from ousast.models.replay import Recording
-from ousast.models.responses import Responses
-from ousast.models.routing import Routes
-from ousast.models.usage import Bill
+from ousast.models.model import Key
+from ousast.models.pacing import CallAttempt
 
 MOST_DETOURS = 4
 """How often in one turn a CLI may go on by itself, as it does when the model calls a tool that does not exist."""
 
 
-class Installed(NamedTuple):
-    clis: Mapping[str, Cli]
-    root: Path
-    """Of the launches' folders."""
+class CliSource(ReplySource):
+    def __init__(self, clis: Mapping[str, Cli], root: Path) -> None:
+        """`root` is the folder in which each launch gets a private folder."""
+        self._clis = clis
+        self._root = root
+
+    def responder(self, client: Client, ticket: Ticket) -> Responder:
+        return CliResponder(client, ticket, self._clis[ticket.model.backend], self._root)
 
 
-class CliClient(LiveClient["CliLaunch"]):
-    def __init__(
-        self,
-        routes: Routes,
-        ledger: Ledger,
-        responses: Responses,
-        recording: Recording,
-        installed: Installed,
-        say: Callable[[str], None],
-    ) -> None:
-        super().__init__(routes, ledger, responses, recording, say)
-        self._installed = installed
-
-    def _begin(self, ticket: Ticket) -> "CliLaunch":
-        return CliLaunch(ticket, self, self._installed.clis[ticket.model.backend], self._installed.root)
-
-
-class CliLaunch(LiveLaunch):
-    def __init__(self, ticket: Ticket, client: CliClient, cli: Cli, root: Path) -> None:
-        super().__init__(ticket, client)
+class CliResponder(Responder):
+    def __init__(self, client: Client, ticket: Ticket, cli: Cli, root: Path) -> None:
+        self._ticket = ticket
         self._client = client
         self._cli = cli
         self._root = root
@@ -59,15 +41,14 @@ class CliLaunch(LiveLaunch):
         self._held = ExitStack()
         self._earlier_sessions = Bill()
 
-    def end(self, *, cut_short: bool) -> None:
-        self._end_session()
-        super().end(cut_short=cut_short)
+    def reply_to(self, conversation: Conversation) -> Reply:
+        return self._client.pacer(self._ticket.model).call(lambda _: self._attempt(conversation))
 
-    def _buy(self, conversation: Conversation) -> Reply:
-        return self._client.insist(self.ticket.model, None, lambda _: self._attempt(conversation))
+    def close(self) -> None:
+        self._end_session()
 
     def _attempt(self, conversation: Conversation) -> CallAttempt:
-        model = self.ticket.model
+        model = self._ticket.model
         due = self._session.result_due(conversation) if self._session else None
         if not due:
             self._end_session()
@@ -81,7 +62,7 @@ class CliLaunch(LiveLaunch):
 
     def _request(self, conversation: Conversation, due: ToolResult | None) -> CallAttempt | None:
         """Reserve a request, let the CLI send it, and book what is known afterwards."""
-        client, ticket, session = self._client, self.ticket, self._session
+        client, ticket, session = self._client, self._ticket, self._session
         prompt = session.prompt_bound([due] if due else []) if session else self._opening_bound(conversation)
         output = session.output_limit if session else None
         with client.budget.reserve(ticket.task, prompt, ticket.model, output) as worst:
@@ -115,7 +96,29 @@ class CliLaunch(LiveLaunch):
 
     def _book(self, session: CliSession) -> Bill:
         bill, stream = self._earlier_sessions.plus(session.bill), session.stream
-        self._client.ledger.restate(self.ticket.number, bill, stream.served_model, stream.source)
+        self._client.ledger.restate(self._ticket.number, bill, stream.served_model, stream.source)
         while stream.notices:
             self._client.say(f"{self._cli.program}: {Key(None).quote(stream.notices.pop(0))}")
         return bill
+
+
+_TAKEN_UP = "You have begun on this already. Go on from the end of what follows."
+
+
+def opening_prompt(messages: Sequence[Message]) -> str:
+    """There is more than one message after a rate limit, a CLI's death or a resumed run."""
+    first, *later = map(_told, messages)
+    return _defused("\n\n".join([first, _TAKEN_UP, *later] if later else [first]))
+
+
+def _told(message: Message) -> str:
+    if isinstance(message, Reply):
+        calls = [f"You called {call.name} with {call.arguments}" for call in message.tool_calls]
+        return "\n".join([f"You said: {message.text}", *calls] if message.text else calls)
+    return f"{message.call.name} answered:\n{message.text}" if isinstance(message, ToolResult) else message.text
+
+
+def _defused(prompt: str) -> str:
+    """It quotes the audited tree, where `@path`, `$skill` or a first `/command` must not set the CLI off."""
+    escaped = re.sub(r"@(?=\S)|^/", r"\\\g<0>", prompt)
+    return re.sub(r"\$(?=[\w-])", "$\N{WORD JOINER}", escaped)

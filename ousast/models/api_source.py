@@ -1,0 +1,146 @@
+"""Gets replies and embeddings from a provider's API. Every request is reserved, sent and settled in `_pay_for`."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import orjson
+
+from ousast.meter.meter import Meter
+from ousast.meter.usage import Usage
+from ousast.models.apis import adapter_for
+from ousast.models.apis.api import Answer, Api
+from ousast.models.apis.draft import MISSHAPEN, parse
+from ousast.models.apis.openai_chat import OpenAIChat
+from ousast.models.billing import bill_for
+from ousast.models.client import Client, ReplySource, Responder, Ticket
+from ousast.models.conversation import Conversation, Finish, Message, Reply
+from ousast.models.conversation_size import MESSAGE_FRAMING, ConversationSize
+from ousast.models.failures import AccountError, ContextOverflow, ProviderError, ReplayMiss
+from ousast.models.jobs import ModelJob
+from ousast.models.pacing import CallAttempt
+from ousast.models.routing import Routes
+from ousast.models.transport import HttpRequest, HttpResponse, send
+
+_EMBEDDING_OUTPUT = 1
+"""An embedding has no output, but the budget would read a limit of zero as no limit at all."""
+
+
+class ApiSource(ReplySource):
+    def __init__(self, routes: Routes, meter: Meter) -> None:
+        self._meter = meter
+        self._apis = {model.name: adapter_for(model) for model in routes.models}
+
+    def responder(self, client: Client, ticket: Ticket) -> Responder:
+        return ApiResponder(client, ticket, self._apis[ticket.model.name], self._meter)
+
+
+class ApiResponder(Responder):
+    def __init__(self, client: Client, ticket: Ticket, api: Api, meter: Meter) -> None:
+        self._client = client
+        self._ticket = ticket
+        self._api = api
+        self._size = ConversationSize(ticket.model, api, meter)
+
+    def reply_to(self, conversation: Conversation) -> Reply:
+        size, api, model = self._size, self._api, self._ticket.model
+        size.follow(conversation)
+        if size.window_is_full():
+            raise ContextOverflow(f"The conversation has outgrown the window of `{model.name}`.")
+
+        def attempt(on_answer: Callable[[], None]) -> CallAttempt:
+            request_for = partial(api.request, conversation)
+            answer, free = self._pay_for(size.prompt_bound(conversation), request_for, api.read, on_answer)
+            if isinstance(answer.result, Reply):
+                size.learn(answer.result, answer.usage, answer.upstream)
+            return CallAttempt(answer.result, free)
+
+        prefix = conversation.fingerprints[0] if size.prefix_can_be_cached() else None
+        return self._client.pacer(model).call(attempt, prefix)
+
+    def fresh_context_pays(self, conversation: Conversation) -> bool:
+        return self._size.fresh_context_pays(conversation)
+
+    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
+        return self._size.turns_to_keep(conversation)
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """Get one vector for each text from an OpenAI-compatible /embeddings endpoint."""
+        model = self._ticket.model
+        # No token is shorter than a byte, so the shortened texts fit the window.
+        texts = [text.encode()[: model.context].decode(errors="ignore") for text in texts]
+        request = HttpRequest(f"{model.base_url}/embeddings", orjson.dumps({"model": model.id, "input": texts}))
+        bound = sum(len(text.encode()) + MESSAGE_FRAMING for text in texts)
+        read = partial(_read_embeddings, OpenAIChat(model))
+
+        def attempt(on_answer: Callable[[], None]) -> CallAttempt:
+            answer, free = self._pay_for(bound, lambda _: request, read, on_answer, _EMBEDDING_OUTPUT)
+            return CallAttempt(answer.result, free)
+
+        if vectors := _vectors(self._client.pacer(model).call(attempt).wire, len(texts)):
+            return vectors
+        raise ProviderError(f"{request.url} did not answer with one embedding for each text.")
+
+    def _pay_for(
+        self,
+        prompt_bound: int,
+        request_for: Callable[[int], HttpRequest],
+        read: Callable[[HttpResponse], Answer],
+        on_answer: Callable[[], None],
+        output: int | None = None,
+    ) -> tuple[Answer, bool]:
+        """Send one request, and return its answer and whether it proved free. `request_for` takes the output limit."""
+        budget, ledger, ticket = self._client.budget, self._client.ledger, self._ticket
+        with budget.reserve(ticket.task, prompt_bound, output=output) as worst:
+            request = request_for(worst.tokens.output)
+            call = ledger.reserve(ticket.number, ticket.record, worst)
+            try:
+                response = send(request, self._api.headers(), self._client.cancelled, on_answer=on_answer)
+                answer = read(response)
+            except BaseException:
+                ledger.settle(call, worst, None)
+                raise
+            if response.free:
+                ledger.release(call)
+            else:
+                ledger.settle(call, bill_for(ticket.model.price, answer.usage) or worst, answer.served_model)
+            if isinstance(answer.result, AccountError):
+                budget.close(answer.result)
+        return answer, response.free
+
+
+def embed(client: Client, texts: Sequence[str]) -> list[list[float]]:
+    """Embed the texts in one call, which gets its own row in the ledger."""
+    if not isinstance(client.source, ApiSource):
+        name = client.routes.tasks[ModelJob.EMBED].model.name
+        raise ReplayMiss(f"The replay missed: an excerpt has no stored embedding from `{name}`.")
+    with client.launch(ModelJob.EMBED, ModelJob.EMBED, kind="decision") as launch:
+        assert isinstance(launch.responder, ApiResponder)
+        return launch.responder.embed(texts)
+
+
+def _read_embeddings(api: OpenAIChat, response: HttpResponse) -> Answer:
+    if response.status is None or response.broken:
+        return Answer(api.no_answer(response))
+    if response.free:
+        failure = api.read(response).result
+        # An excerpt cannot be rolled over into a fresh context, as a conversation can.
+        return Answer(ProviderError(str(failure)) if isinstance(failure, ContextOverflow) else failure)
+    reply = Reply("", (), Finish.STOP, response.body)
+    with suppress(*MISSHAPEN):
+        document = parse(response.body)
+        tokens = document["usage"].get("prompt_tokens") or document["usage"]["total_tokens"]
+        if type(tokens) is int and tokens > 0:
+            usage = Usage(tokens, cache_read=0, cache_write=0, output=0, reasoning=0)
+            return Answer(reply, usage, api.key.quote(document.get("model") or "") or None)
+    return Answer(reply)
+
+
+def _vectors(body: bytes, count: int) -> list[list[float]] | None:
+    with suppress(*MISSHAPEN, OverflowError):
+        by_index = {item.get("index", at): item["embedding"] for at, item in enumerate(parse(body)["data"])}
+        vectors = [[*map(float, by_index[index])] for index in range(count)]
+        if all(len(vector) == len(vectors[0]) > 0 and math.isfinite(sum(vector)) for vector in vectors):
+            return vectors
+    return None

@@ -1,0 +1,161 @@
+"""What calls used and cost. None means unknown, and makes any sum that includes it unknown."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, Protocol
+
+from ousast.meter.cache import savings
+from ousast.meter.usage import Usage
+from ousast.settings.table import Table
+
+
+class Tokens(NamedTuple):
+    """The first four do not overlap, and `reasoning` is a part of `output`.
+
+    Where a provider does not tell its cache counts apart, they are None and lie within `input`.
+    """
+
+    input: int = 0
+    cached_input: int | None = 0
+    cache_write: int | None = 0
+    output: int = 0
+    reasoning: int | None = 0
+
+    @classmethod
+    def of(cls, usage: Usage | None) -> "Tokens | None":
+        """None unless both sides of the call were counted."""
+        if usage is None or usage.uncached is None or usage.output is None:
+            return None
+        fresh = usage.uncached + (usage.tool_prompt or 0)
+        return cls(fresh, usage.cache_read, usage.cache_write, usage.output, usage.reasoning)
+
+
+class Bill(NamedTuple):
+    """One call, or the sum of many."""
+
+    calls: int = 0
+    prompt: int = 0
+    """Every input token."""
+    tokens: Tokens = Tokens()
+    usd: float | None = 0.0
+    estimated: bool = False
+    saved: float | None = 0.0
+    """The dollars that the provider's cache saved, less what writing to it cost."""
+
+    @classmethod
+    def of_call(cls, tokens: Tokens, usd: float | None, estimated: bool = False, saved: float | None = 0.0) -> "Bill":
+        return cls(1, prompt_tokens(tokens), tokens, usd, estimated, None if usd is None else saved)
+
+    @property
+    def all_tokens(self) -> int:
+        return self.prompt + self.tokens.output
+
+    def share(self, place: int, of: int) -> "Bill":
+        """One of so many even parts, which add up to the whole."""
+
+        def part(amount: Any) -> Any:
+            return amount and (amount / of if isinstance(amount, float) else (amount + of - 1 - place) // of)
+
+        tokens = Tokens._make(map(part, self.tokens))
+        return Bill(part(self.calls), prompt_tokens(tokens), tokens, part(self.usd), self.estimated, part(self.saved))
+
+    def plus(self, other: "Bill") -> "Bill":
+        return total([self, other])
+
+
+class Spender(NamedTuple):
+    """A Task's models are kept apart, or one without a price would hide the dollars of the others."""
+
+    task: str
+    model: str
+
+
+def prompt_tokens(tokens: Tokens) -> int:
+    return tokens.input + (tokens.cached_input or 0) + (tokens.cache_write or 0)
+
+
+def total(bills: Iterable[Bill]) -> Bill:
+    calls, prompts, tokens, usd, estimated, saved = zip(Bill(), *bills, strict=True)
+    _, cached, written, output, reasoning = map(_sum, zip(*tokens, strict=True))
+    fresh = sum(prompts) - (cached or 0) - (written or 0)
+    summed = Tokens(fresh, cached, written, output or 0, reasoning)
+    return Bill(sum(calls), sum(prompts), summed, _sum(usd), any(estimated), _sum(saved))
+
+
+def _sum(values: Sequence[Any]) -> Any:
+    # Rounding keeps binary noise out of the files that people read.
+    return None if None in values else round(sum(values), 12)
+
+
+MILLION = 1_000_000
+LONGEST_CALL = timedelta(hours=1)
+
+
+class Price(Protocol):
+    def rates(self, prompt: int, when: datetime) -> "Rates":
+        """The rates for a prompt of this many tokens: some providers charge more for long ones, or by day."""
+
+
+class Rates(NamedTuple):
+    """US dollars per million tokens. By itself, a Price that never varies."""
+
+    input: float
+    cached_input: float
+    cache_write: float
+    output: float
+
+    @classmethod
+    def of(cls, fresh: float, cached: float | None, written: float | None, output: float) -> "Rates":
+        """Cache reads and writes without a rate of their own cost as much as fresh input."""
+        return cls(fresh, fresh if cached is None else cached, fresh if written is None else written, output)
+
+    def rates(self, prompt: int, when: datetime) -> "Rates":
+        return self
+
+    def charge(self, tokens: Tokens) -> float:
+        counts = (tokens.input, tokens.cached_input, tokens.cache_write, tokens.output)
+        return sum(rate * (count or 0) for rate, count in zip(self, counts, strict=True)) / MILLION
+
+
+def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
+    """None if the usage was lost. Where the provider says what it charged, that stands."""
+    if not (usage and (tokens := Tokens.of(usage))):
+        return None
+    if price is None:
+        return Bill.of_call(tokens, usage.cost or None, saved=None)
+    rates = price.rates(prompt_tokens(tokens), datetime.now(UTC))
+    return Bill.of_call(tokens, usage.cost or rates.charge(tokens), saved=savings(usage, rates))
+
+
+def dearest(price: Price, prompt: int) -> Rates:
+    """The most that a call which starts now can be charged, whatever the cache does."""
+    now = datetime.now(UTC)
+    possible = [price.rates(prompt, when) for when in (now, now + LONGEST_CALL)]
+    reading = max(max(rates.input, rates.cached_input, rates.cache_write) for rates in possible)
+    return Rates(reading, reading, reading, max(rates.output for rates in possible))
+
+
+def strength(price: Price | None) -> float:
+    """Nothing else that is known of every model follows its skill as well as its price does."""
+    return dearest(price, 0).output if price else 0.0
+
+
+class Ceiling(NamedTuple):
+    """Any one axis trips it. None leaves an axis open."""
+
+    usd: float | None = None
+    tokens: int | None = None
+    calls: int | None = None
+
+    @classmethod
+    def read(cls, table: Table) -> "Ceiling":
+        table.allow(cls._fields)
+        ceiling = cls(table.get("usd", float), table.get("tokens", int), table.get("calls", int))
+        if axis := ceiling.impossible_axis():
+            raise table.error(axis, "must be a finite number, zero or more.")
+        return ceiling
+
+    def impossible_axis(self) -> str | None:
+        limits = self._asdict().items()
+        return next((axis for axis, most in limits if most is not None and not 0 <= most < math.inf), None)

@@ -1,0 +1,145 @@
+"""The size of one growing conversation. Each message is counted once, so a turn costs the same at any length."""
+
+import json
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import reduce
+from itertools import pairwise
+from math import ceil
+
+from ousast.meter.base import Count
+from ousast.meter.cache import Boundary, Planner, first_kept, rollover_pays, rules_for
+from ousast.meter.meter import CachedPart, Meter, ModelKey, Seen
+from ousast.meter.usage import Usage
+from ousast.models.apis.api import Api
+from ousast.models.conversation import Conversation, Message, Reply
+from ousast.models.meter_files import base_counter
+from ousast.models.model import Model
+
+REQUEST_FRAMING = 512
+"""Tokens that a server may add to a request: its chat template and its instructions for tool use."""
+MESSAGE_FRAMING = 16
+
+_DENSEST = 2.5
+"""Times the base count. For tables of numbers this is more than their bytes, in case a server rewrites its input."""
+_SMALL_WINDOW = 32_768
+_TRIM_STEP = 2
+_GROWTH_TO_LEARN = 1.1
+_READ_AGAIN = 12_000
+"""What a fresh context is assumed to spend on getting back to where the last one was."""
+_TURNS_AHEAD = 10
+
+
+def meter_key(model: Model) -> ModelKey:
+    return ModelKey(model.provider, model.id)
+
+
+def count_opening(conversation: Conversation) -> Count:
+    tools = json.dumps([tool._asdict() for tool in conversation.tools], separators=(",", ":"))
+    return base_counter().message(conversation.system).plus(base_counter().message(tools))
+
+
+class ConversationSize:
+    def __init__(self, model: Model, api: Api, meter: Meter) -> None:
+        self._model = model
+        self._api = api
+        self._meter = meter
+        self._key = meter_key(model)
+        self._usable = model.context - min(model.max_output, model.context // 4)
+        self._planner = Planner(rules_for(self._key))
+        self._counts: list[Count] = []
+        """Of the opening, and then of each message."""
+        self._whole = Count()
+        self._boundaries: list[Boundary] = []
+        self._seen: Seen | None = None
+        self._messages_seen = 0
+        self._last_output = 0
+        self._reasoning = 0
+        """Of the last reply that was counted. It may come back as input, though no text shows it."""
+        self._has_reasoned = False
+        self._was_cached = False
+        self._learned_at = 0
+
+    def follow(self, conversation: Conversation) -> None:
+        for place in range(len(self._counts), len(conversation.fingerprints)):
+            count = _count(conversation.messages[place - 1]) if place else count_opening(conversation)
+            self._counts.append(count)
+            self._whole = self._whole.plus(count)
+            estimate = self._meter.estimate(self._key, self._whole, self._seen)
+            self._boundaries.append((conversation.fingerprints[place], estimate.midpoint + self._reasoning))
+
+    def prompt_bound(self, conversation: Conversation) -> int:
+        """The provider has already counted the unchanged prefix, and no token of the rest is shorter than a byte."""
+        if self._seen:
+            new = conversation.messages[self._messages_seen :]
+            added = _at_most(self._api.size(new), self._whole.total - self._seen.count.total, len(new) + 1)
+            return self._seen.reported + self._last_output + added
+        body = self._api.request(conversation, self._model.max_output).body or b""
+        bound = REQUEST_FRAMING + _at_most(len(body), self._whole.total, len(conversation.messages))
+        # Only earlier replies can show that a server adds a long prompt of its own.
+        return max(bound, self._upper(self._whole)) if self._meter.replies(self._key) else bound
+
+    def window_is_full(self) -> bool:
+        """Until the provider has counted a prompt the bound is too generous, and its refusal would be free anyway."""
+        if not self._seen:
+            return False
+        return self._meter.estimate(self._key, self._whole, self._seen).upper + self._reasoning > self._usable
+
+    def prefix_can_be_cached(self) -> bool:
+        return self._boundaries[0][1] >= rules_for(self._key).minimum
+
+    def fresh_context_pays(self, conversation: Conversation) -> bool:
+        self.follow(conversation)
+        price, (head, seed, *_, whole) = self._model.price, [tokens for _, tokens in self._boundaries]
+        fresh = seed + _READ_AGAIN
+        if price is None or whole < 2 * fresh:
+            return False
+        going_on = self._planner.predict(self._boundaries, time.monotonic())
+        rates = price.rates(whole, datetime.now(UTC))
+        if not self._was_cached:  # Whatever the rules promise.
+            rates = rates._replace(cached_input=rates.input)
+        return rollover_pays(going_on, fresh, _TURNS_AHEAD, rules_for(self._key), rates, head)
+
+    def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
+        """A small window fills in a few turns and would lose the thread each time, so they get half of its room."""
+        if not self._model.editable or self._model.context > _SMALL_WINDOW:
+            return ()
+        self.follow(conversation)
+        messages, counts = conversation.messages, self._counts[1:]
+        starts = [place for place, message in enumerate(messages) if isinstance(message, Reply)]
+        turns = [reduce(Count.plus, counts[start:end]) for start, end in pairwise([*starts, len(messages)])]
+        head = self._counts[0].plus(counts[0])
+        first = first_kept(head, turns, _TRIM_STEP, (self._upper(head) + self._usable) // 2, self._upper)
+        return () if first is None else messages[starts[first] :]
+
+    def learn(self, reply: Reply, usage: Usage | None, upstream: str | None) -> None:
+        """From the reply to the conversation as it was last followed."""
+        self._planner.sent(self._boundaries, time.monotonic())
+        if not usage or usage.prompt is None or usage.output is None:
+            return
+        # A prompt that is nearly the one before teaches the meter nothing, and would crowd out what does.
+        if not self._has_reasoned and usage.prompt >= _GROWTH_TO_LEARN * self._learned_at:
+            self._learned_at = usage.prompt
+            ends = [self._counts[0], *([self._seen.count] if self._seen else [])]
+            cached = CachedPart(usage.cache_read, ends) if usage.cache_read else None
+            self._meter.learn(self._key._replace(upstream=upstream or ""), self._whole, usage.prompt, cached)
+        self._seen, self._messages_seen = Seen(self._whole, usage.prompt), len(self._counts) - 1
+        self._last_output = usage.output
+        self._was_cached |= bool(usage.cache_read)
+        # Where reasoning is not told apart, it is the output that no tokenizer could have spent on the text.
+        unexplained = max(0, usage.output - 3 * _count(reply).total - MESSAGE_FRAMING)
+        self._reasoning = usage.reasoning or unexplained
+        self._has_reasoned |= self._reasoning > 0
+
+    def _upper(self, count: Count) -> int:
+        return self._meter.estimate(self._key, count).upper
+
+
+def _at_most(size: int, base_tokens: int, messages: int) -> int:
+    return max(size, ceil(_DENSEST * base_tokens)) + MESSAGE_FRAMING * messages
+
+
+def _count(message: Message) -> Count:
+    calls = message.tool_calls if isinstance(message, Reply) else ()
+    return base_counter().message("\n".join([message.text, *(f"{call.name} {call.arguments}" for call in calls)]))
