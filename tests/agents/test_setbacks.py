@@ -50,15 +50,15 @@ def hire(tmp_path, monkeypatch):
 )
 def test_a_check_without_an_answer_is_unfinished_and_is_made_next_time(hire, monkeypatch, step, ceiling, outcome):
     crash = SimpleNamespace(id="1", title="A crash", status=FindingStatus.UNVERIFIED, review=None, harness="driver")
+    runner = SimpleNamespace(harnesses=[SimpleNamespace(name="driver")])
     probes = SimpleNamespace(
-        runner=SimpleNamespace(harnesses=[SimpleNamespace(name="driver")]),
         crashes=SimpleNamespace(all=lambda: [crash]),
-        triage=SimpleNamespace(settle=lambda entry, review, why: setattr(entry, "review", review)),
+        confirmer=SimpleNamespace(settle=lambda entry, review, why: setattr(entry, "review", review)),
     )
     monkeypatch.setattr(Verifier, "_evidence", lambda *_: ["The driver."])
 
     def check(rig):
-        checked_all = Verifier(SimpleNamespace(probes=probes), rig.client, rig.said.append).work(lambda: True)
+        checked_all = Verifier(probes, runner, rig.client, rig.said.append).work(lambda: True)
         return checked_all, crash.review, rig.rows()[-1]["outcome"]
 
     rig = hire(step, **ceiling)
