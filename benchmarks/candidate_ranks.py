@@ -1,6 +1,6 @@
-"""Where the flawed function of each since-fixed vulnerability ranks among the candidates of its release.
+"""Where the flawed function of each since-fixed vulnerability ranks among the leads of its release.
 
-A candidate counts if it has the flaw's family and is the flawed function, or a function nested within that.
+A lead counts if it has the flaw's family and is the flawed function, or a function nested within that.
 """
 
 import argparse
@@ -13,7 +13,9 @@ from typing import NamedTuple
 from benchmarks.fetch_targets import Library, fetch_library
 from benchmarks.script import exit_with
 from ousast.source.index import Index
-from ousast.source.leads import Candidate, candidates
+from ousast.source.leads.lead import Lead
+from ousast.source.leads.search import find_leads
+from ousast.weaknesses import BY_RULE
 from ousast.workspace import find_target
 
 TOP = 20
@@ -35,20 +37,20 @@ class Vulnerability(NamedTuple):
         name, version = f"{self.package}-{self.vulnerable}", self.vulnerable
         return Library(name, "vulnerable", version, self.registry, self.package, version, self.sha256, ".", [])
 
-    def is_found_by(self, candidate: Candidate) -> bool:
-        function = candidate.function
+    def is_found_by(self, lead: Lead) -> bool:
+        function = lead.definition
         is_named = f"::{self.function}::" in f"::{function.name}::"
         is_there = function.file == self.file and function.first_line <= self.line <= function.last_line
-        return candidate.family == self.family and is_named and is_there
+        return lead.kind == BY_RULE[self.family].name and is_named and is_there
 
 
 def measure(flaw: Vulnerability, releases: Path, workspace: Path) -> dict[str, object]:
     target = find_target(str(fetch_library(flaw.release(), releases)), workspace)
     with closing(Index(target)) as index:
         index.refresh()
-        found, product = candidates(target, index), index.program.product
+        found, product = find_leads(target, index), index.program.product
         functions = sum(function.file in product for function in index.functions())
-    rank = next((rank for rank, candidate in enumerate(found, 1) if flaw.is_found_by(candidate)), None)
+    rank = next((rank for rank, lead in enumerate(found, 1) if flaw.is_found_by(lead)), None)
     about = {"package": flaw.package, "advisory": flaw.advisory, "family": flaw.family}
     return about | {"functions": functions, "candidates": len(found), "rank": rank}
 

@@ -1,10 +1,15 @@
-"""The kinds of crash, and the reasons to reject one. Listings need these, and none of what runs code."""
+"""The table of weaknesses, and the reasons to reject a crash. Every probe imports this module, so it stays light."""
 
+import re
 from enum import StrEnum
+from typing import NamedTuple
 
 PROPERTY_PREFIX = "property_"
-"""An added driver states a property with a function whose name starts so, and which aborts if it does not hold."""
+"""In an added driver, a function whose name starts with this prefix aborts if the property that it checks fails."""
 PROPERTY_VIOLATION = "property-violation"
+OTHER_WEAKNESS = "other-weakness"
+UNSPECIFIED = "unspecified"
+"""The family of a flaw that has neither a name nor a CWE."""
 
 # One bad index lands in a red zone, in unmapped memory or past an array, depending on its value and its caller.
 _OUT_OF_BOUNDS = (
@@ -13,8 +18,22 @@ _OUT_OF_BOUNDS = (
 )
 
 
+class Severity(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+    @property
+    def rank(self) -> int:
+        """The position in a list that starts with the most severe."""
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+
+
 class Injection(StrEnum):
-    """What a sink oracle can show. The names are those of the leads."""
+    """The names of the weaknesses that an oracle can prove at a sink."""
 
     COMMAND = "command-injection"
     SQL = "sql-injection"
@@ -27,7 +46,7 @@ class Injection(StrEnum):
 
 
 class Fault(StrEnum):
-    """The failures that are findings in a language that checks its own memory."""
+    """The names of the failures that count as findings in a memory-safe language."""
 
     INDEX = "index-out-of-range"
     NULL = "nil-dereference"
@@ -75,5 +94,119 @@ DENIAL_OF_SERVICE = {
 }
 
 
+class Weakness(NamedTuple):
+    name: str
+    """The `kind` that findings and leads store."""
+    cwe: int
+    severity: Severity
+    family: str = ""
+    """The name under which `learn` stores examples of this weakness and of its near relatives."""
+    words: str = ""
+    """A pattern for what people and scanners call that family."""
+    related: tuple[int, ...] = ()
+    """The other CWEs that mean the same."""
+    rule: str = ""
+    """The name that the data-flow rules use. Only a weakness that can be a lead has one."""
+    question: str = ""
+    """What a reviewing model is asked about such a lead."""
+    scanner_cwes: tuple[int, ...] = ()
+    """Further CWEs that count as this weakness in a scanner's results, but not in `learn`."""
+
+
+_HIGH, _MEDIUM, _LOW = Severity
+
+# Where a text fits the `words` of several rows, the first row wins.
+# fmt: off
+_TABLE = (
+    Weakness(Injection.COMMAND, 78, _HIGH, "command-injection", r"(command|shell|argument).?inj", (77, 88),
+             "shell", "Can outside input change which command runs, or its options?"),
+    Weakness(Injection.SQL, 89, _HIGH, "sql-injection", r"sql.?inj|\bsqli\b", (564, 943),
+             "sql", "Can outside input change the query itself, not just a bound value?"),
+    Weakness(Injection.CODE, 94, _HIGH, "code-injection", r"(code|eval).?inj", (95,),
+             "code", "Can outside input be run or loaded as code?", scanner_cwes=(96, 98, 470, 917)),
+    Weakness(Injection.TEMPLATE, 1336, _HIGH, "code-injection", r"template.?inj|\bssti\b", (),
+             "template", "Can outside input become part of a template's source, not just its data?"),
+    Weakness(Injection.PATH, 22, _HIGH, "path-traversal", r"(path|directory).?traversal|zip.?slip", (23, 36, 73),
+             "path", "Can outside input name a file outside the intended folder?"),
+    Weakness(Injection.DESERIALIZATION, 502, _HIGH, "unsafe-deserialization", r"deseriali[sz]", (),
+             "deserialization", "Can untrusted bytes reach a decoder that builds arbitrary objects?"),
+    Weakness(Injection.REQUEST, 918, _MEDIUM, "request-forgery", r"\bssrf\b|server.side.request|^request.forgery", (),
+             "ssrf", "Can outside input choose the host that the server contacts?"),
+    Weakness(Injection.PROTOTYPE, 1321, _MEDIUM, "", "", (),
+             "prototype", "Can a key from outside, such as `__proto__`, write to a prototype?"),
+    Weakness("open-redirect", 601, _LOW, "open-redirect", r"open.?redirect", (),
+             "redirect", "Can outside input send a user on to another site?"),
+    Weakness("cross-site-scripting", 79, _MEDIUM, "output-encoding", r"\bxss\b|cross.site.scripting|output.encoding",
+             (80, 116), "markup", "Can outside input reach a page without the right encoding?"),
+    Weakness("missing-access-control", 862, _HIGH, "access-control", r"access.control|authori[sz]ation|\bidor\b",
+             (284, 285, 306, 639, 863),
+             "access", "Can a caller read or change something here without the check that it should need?"),
+    Weakness(OTHER_WEAKNESS, 20, _LOW, "", "", (),
+             "other", "Is the reported weakness real, and can outside input reach it?"),
+
+    Weakness(Fault.OVERFLOW, 190, _LOW, "integer-overflow", r"integer.(over|under)flow", (191,)),
+    Weakness("signed-integer-overflow", 190, _LOW, "integer-overflow"),
+    Weakness("out-of-bounds-index", 129, _MEDIUM, "out-of-bounds",
+             r"(buffer|heap).(over|under)|out.of.bound|\boob\b|over.?read|off.by.one",
+             (119, 120, 121, 122, 124, 125, 126, 127)),
+    Weakness(Fault.INDEX, 129, _MEDIUM, "out-of-bounds"),
+    Weakness("negative-size-param", 787, _HIGH, "out-of-bounds"),
+    Weakness("heap-use-after-free", 416, _HIGH, "lifetime", r"use.after.(free|return|scope)|\buaf\b"),
+    Weakness("double-free", 415, _HIGH, "lifetime", r"double.free"),
+    Weakness("bad-free", 590, _HIGH, "lifetime"),
+    Weakness("stack-use-after-return", 562, _MEDIUM, "lifetime"),
+    Weakness("stack-use-after-scope", 825, _MEDIUM, "lifetime"),
+    Weakness(Fault.NULL, 476, _LOW, "null-dereference", r"null.(pointer.|ptr.)?deref"),
+    Weakness("stack-overflow", 789, _MEDIUM),
+    Weakness("use-of-uninitialized-value", 457, _MEDIUM),
+    Weakness(Fault.UNDEFINED, 457, _LOW),
+    Weakness(Fault.RACE, 362, _MEDIUM),
+    Weakness("alloc-dealloc-mismatch", 762, _LOW),
+    Weakness("new-delete-type-mismatch", 762, _LOW),
+    Weakness("FPE", 369, _LOW),
+    Weakness(Fault.DIVISION, 369, _LOW),
+    Weakness(Fault.SIZE, 1284, _LOW),
+    Weakness(Fault.CAST, 704, _LOW),
+    Weakness(Fault.UNWRAP, 248, _LOW),
+    Weakness(Fault.DECLARED, 248, _LOW),
+    Weakness(PROPERTY_VIOLATION, 684, _LOW),
+)
+# fmt: on
+WEAKNESSES = {weakness.name: weakness for weakness in _TABLE}
+BY_RULE = {weakness.rule: weakness for weakness in _TABLE if weakness.rule}
+_OVERFLOWING_WRITES = {"heap-buffer-overflow": 122, "stack-buffer-overflow": 121}
+
+
 def is_out_of_bounds(kind: str) -> bool:
     return kind.endswith(_OUT_OF_BOUNDS)
+
+
+def weakness_of(kind: str, access: str | None) -> Weakness:
+    """Return the table's row for a crash. An out-of-bounds access has no row, and is graded by READ or WRITE."""
+    if kind in WEAKNESSES:
+        return WEAKNESSES[kind]
+    if kind.endswith("-param-overlap"):
+        return Weakness(kind, 475, _LOW)
+    if not is_out_of_bounds(kind):
+        return Weakness(kind, 758, _LOW)
+    if access == "WRITE":
+        return Weakness(kind, _OVERFLOWING_WRITES.get(kind, 787), _HIGH)
+    return Weakness(kind, 125 if access == "READ" else 119, _MEDIUM)
+
+
+def harm(kind: str, access: str | None) -> tuple[int, bool]:
+    """Return a sort key for the crashes of one statement. It grows with severity, and a write beats a read."""
+    return -weakness_of(kind, access).severity.rank, access == "WRITE"
+
+
+def family_of(kind: str, cwe: str = "") -> str:
+    """Return the family of a flaw, whoever named it. A known CWE decides, and an unknown kind is its own family."""
+    stated = re.search(r"\d{1,6}", cwe) or re.search(r"(?i)(?<=cwe\W)\d{1,6}", kind)
+    number = int(stated[0]) if stated else None
+    by_cwe = next((row.family for row in _TABLE if number in (row.cwe, *row.related)), None)
+    name = re.sub(r"[\W_]+", "-", kind.lower()).strip("-")[:60]
+    return by_cwe or family_named_in(name) or name or (f"cwe-{number}" if number else UNSPECIFIED)
+
+
+def family_named_in(text: str) -> str | None:
+    return next((row.family for row in _TABLE if row.words and re.search(row.words, text, re.IGNORECASE)), None)

@@ -5,7 +5,7 @@ import pytest
 
 from ousast.review import funnel
 from ousast.runners.native.build import cache
-from ousast.source.leads import keeping
+from ousast.source.leads import entries
 from ousast.version import our_code
 
 
@@ -13,7 +13,7 @@ from ousast.version import our_code
     ("made_by", "maker", "package"),
     [
         (cache.MADE_BY, "ousast.runners.native.build.builder", "ousast.runners"),
-        (keeping.MADE_BY, "ousast.source.leads.search", "ousast.source.leads"),
+        (entries.MADE_BY, "ousast.source.leads.search", "ousast.source.leads"),
         (funnel.MADE_BY, "ousast.review.funnel", "ousast.review"),
     ],
 )

@@ -9,15 +9,16 @@ from benchmarks.made_up_boards import NOTE, Place, our_card
 from benchmarks.scripted_provider import MODEL
 from ousast.board import open_board
 from ousast.cards.cards import Cards
-from ousast.findings.baseline import Baseline
 from ousast.findings.crashes import Crashes, FindingStatus
 from ousast.findings.decisions import Decision, Decisions
-from ousast.findings.leads import Leads, Standing
+from ousast.findings.leads import Leads
+from ousast.findings.results import Baseline
 from ousast.models.ledger import LaunchRecord, Ledger, runs_folder
 from ousast.models.usage import Bill, Tokens
 from ousast.runners import corpus
 from ousast.runs.run import Run
 from ousast.source.index import Index
+from ousast.source.leads.lead import LeadStatus
 from ousast.storage import Database, digest
 from ousast.weaknesses import RejectReason
 from ousast.workspace import Target
@@ -37,7 +38,7 @@ def add_history(target: Target) -> None:
         findings = _add_crashes(target, board, random)
         cards = _add_cards(board, random)
         leads = Leads(board)
-        model = leads.all()[0]._replace(standing=Standing.FIXED, code="gone")
+        model = leads.all()[0]._replace(status=LeadStatus.FIXED, code="gone")
         leads.save(model._replace(id=digest(str(number))[:12]) for number in range(NIGHTS * _FIXED_LEADS))
     for _ in range(NIGHTS * _CORPUS):
         corpus.add(corpus.Corpus(target.folder / "corpus").shared, random.randbytes(random.randrange(8, 512)))

@@ -9,20 +9,20 @@ from ousast.cli.options import JsonOption, SettingsOption, TargetOption, Workspa
 from ousast.cli.output import print_json, print_lines, show, warn
 from ousast.cli.targets import target_to_show, warn_of_unheeded_dismissals
 from ousast.errors import UsageError
-from ousast.findings.committed import committed_decisions, dismissal_of
-from ousast.findings.decisions import Decision, Decisions
-from ousast.findings.results import Item, Results
+from ousast.findings.decisions import Decision, Decisions, committed_decisions, dismissal_of
+from ousast.findings.finding import Finding
+from ousast.findings.results import Results
 from ousast.report.findings import findings_text
 from ousast.settings.dismissals import LONGEST_WHY, Dismissal
 from ousast.settings.target import load_settings
 from ousast.storage import Database
 from ousast.workspace import NamedSettings, Target
 
-Id = Annotated[str, "Of a finding or a lead, as `findings` lists it. Its start will do."]
+Id = Annotated[str, "The id of a finding or lead, as `findings` lists it. Its first characters will do."]
 
 
 def findings(
-    id: Annotated[str | None, "Show this one in full. The start of its id will do."] = None,
+    id: Annotated[str | None, "Show the finding with this id in full. Its first characters will do."] = None,
     *,
     target: TargetOption = None,
     settings: SettingsOption = None,
@@ -36,10 +36,10 @@ def findings(
     warn_of_unheeded_dismissals(chosen)
     results = Results(chosen, board)
     if id is not None:
-        from ousast.report.detail import detail  # The list has no time for its imports.
+        from ousast.report.detail import detail  # Importing it would slow down the plain list.
 
-        item = results.find(id)
-        show(lambda: results.describe(item), lambda: detail(item, results), json=json)
+        finding = results.with_id(id)
+        show(lambda: results.fields_of(finding), lambda: detail(finding, results), json=json)
     elif json:
         print_json(results.as_json())
     else:
@@ -58,9 +58,9 @@ def accept(
     """Say that a finding or a lead is a bug. It stays a finding, with no further review, until its code changes."""
     words, chosen = _tidied(why), target_to_show(target, workspace, settings)
     board = open_board(chosen)
-    item = Results(chosen, board).find(id)
-    _decide(item, True, words, chosen, board)
-    if (committed := committed_decisions(chosen, board).get(item.id)) and not committed.lapsed:
+    finding = Results(chosen, board).with_id(id)
+    _decide(finding, True, words, chosen, board)
+    if (committed := committed_decisions(chosen, board).get(finding.id)) and not committed.lapsed:
         warn(f"{chosen.settings_file} dismisses it, and that counts first. Remove the entry there.")
     return 0
 
@@ -78,13 +78,13 @@ def dismiss(
         raise UsageError("Say in --why what makes it harmless.")
     chosen = target_to_show(target, workspace, settings if settings and os.path.lexists(settings) else None)
     board = open_board(chosen)
-    item = Results(chosen, board).find(id)
-    dismissal = dismissal_of(item, words, chosen)
+    finding = Results(chosen, board).with_id(id)
+    dismissal = dismissal_of(finding, words, chosen)
     if settings:
         _append(dismissal, settings, chosen)
-        print_lines([f"Dismissed {item.id}, {item.title}, until that code changes. Commit {settings}."])
+        print_lines([f"Dismissed {finding.id}, {finding.title}, until that code changes. Commit {settings}."])
     else:
-        _decide(item, False, words, chosen, board)
+        _decide(finding, False, words, chosen, board)
         print_lines(["To share that, put this entry in the file of --settings:\n", dismissal.as_toml.rstrip()])
     return 0
 
@@ -95,10 +95,9 @@ def _tidied(why: str) -> str:
     return " ".join(why.encode(errors="replace").decode().split())
 
 
-def _decide(item: Item, accepted: bool, why: str, target: Target, board: Database) -> None:
-    decision = Decision(item.id, accepted, why, item.kind, item.cwe, item.file or "", item.function)
-    Decisions(target, board).make(decision, item.line or 1)
-    print_lines([f"{'Accepted' if accepted else 'Dismissed'} {item.id}, {item.title}, until that code changes."])
+def _decide(finding: Finding, accepted: bool, why: str, target: Target, board: Database) -> None:
+    Decisions(target, board).make(Decision.about(finding, accepted, why), finding.line or 1)
+    print_lines([f"{'Accepted' if accepted else 'Dismissed'} {finding.id}, {finding.title}, until that code changes."])
 
 
 def _append(dismissal: Dismissal, file: Path, target: Target) -> None:

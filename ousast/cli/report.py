@@ -9,8 +9,7 @@ from ousast.cli.options import SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.targets import target_to_show
 from ousast.errors import UsageError
 from ousast.findings.decisions import Decisions
-from ousast.report.journal import Journal
-from ousast.report.latest_run import LatestRun
+from ousast.report.journal import Journal, LatestRun
 from ousast.report.markdown import markdown, markdown_of
 from ousast.report.page import page
 from ousast.report.sarif import sarif
@@ -21,7 +20,7 @@ _FORMATS = {"html": page, "sarif": sarif, "md": markdown}
 
 
 def report(
-    id: Annotated[str | None, "With --format md: only this finding."] = None,
+    id: Annotated[str | None, "With --format md, write only the finding with this id."] = None,
     *,
     format: Annotated[Literal["html", "sarif", "md"], "A page, SARIF for code scanning, or Markdown."] = "html",
     output: Annotated[Path | None, "The file to write. Default: stdout."] = None,
@@ -41,8 +40,8 @@ def report(
         raise UsageError(f"The run {run} was an audit of `{audited}`, not of `{chosen.name}`.")
     board = open_board(chosen)
     Decisions(chosen, board).check()
-    night = LatestRun.load(chosen, board, run)
-    text = _FORMATS[format](night) if id is None else markdown_of(night.results.find(id), night.results)
+    audit = LatestRun.load(chosen, board, run)
+    text = _FORMATS[format](audit) if id is None else markdown_of(audit.results.with_id(id), audit.results)
     if output is None:
         sys.stdout.buffer.write(text.encode())
         return 0
@@ -55,7 +54,7 @@ def report(
 
 
 def _run_and_its_target(name: str, target: str | None, chosen: Path | None) -> tuple[str, str | None]:
-    """The target's name is None for a run of ousast 0.2.0, whose journal does not hold it."""
+    """Return the run's id and its target's name. The name is None if the journal is too old to hold it."""
     workspace = find_target(target, chosen).workspace if target else find_workspace(chosen)
     with find_run(workspace, name) as (registry, run):
         if not (journal := Journal.load(registry.folder(run.id))):

@@ -1,4 +1,4 @@
-"""Findings and the rejected index: one row for each bug, with a folder that holds its input."""
+"""The table of filed crashes, rejected ones included. Each bug has one row, and a folder that holds its input."""
 
 import json
 from enum import StrEnum
@@ -6,11 +6,10 @@ from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.findings.grading import Severity, grade
 from ousast.runners.rate import Rate
 from ousast.runners.runner import Origin, runner_name
 from ousast.storage import Database, digest
-from ousast.weaknesses import DENIAL_OF_SERVICE, RejectReason
+from ousast.weaknesses import DENIAL_OF_SERVICE, RejectReason, Severity, weakness_of
 from ousast.workspace import Target
 
 UNREACHED = "Its input no longer reaches it, but nothing shows that the faulty code was mended."
@@ -23,8 +22,11 @@ class FindingStatus(StrEnum):
     FIXED = "fixed"
 
 
+_OPEN = (FindingStatus.CONFIRMED, FindingStatus.UNVERIFIED)
+
+
 class DriverVerdict(StrEnum):
-    """What an independent check made of the model's driver through which a crash came."""
+    """A second model's judgment of the added driver through which a crash came."""
 
     SOUND = "sound"
     MISUSE = "misuse"
@@ -32,6 +34,8 @@ class DriverVerdict(StrEnum):
 
 
 class FiledCrash(NamedTuple):
+    """A row of the table, as the confirming code reads and writes it. Reports see a `Finding` instead."""
+
     id: str
     status: FindingStatus
     reason: RejectReason | None
@@ -50,12 +54,12 @@ class FiledCrash(NamedTuple):
     sanitizers: str
     epoch: str
     signature: str = ""
-    """The signature that its crash has today. It is the id, until the function or the file is renamed."""
+    """The signature that the crash has today. It equals the id until the function or the file is renamed."""
     crashed_runs: int | None = None
     runs: int | None = None
     """Both counts are None unless the fault shows in only some runs."""
     unreached: bool = False
-    """Its input has stopped showing the fault, although the faulty code was not mended."""
+    """Whether the input has stopped showing the fault, although the faulty code was not mended."""
 
     @property
     def runner(self) -> str:
@@ -67,22 +71,22 @@ class FiledCrash(NamedTuple):
 
     @property
     def caveat(self) -> str | None:
-        """Why running its input may show nothing."""
+        """A sentence that says why running the input may show nothing."""
         if self.unreached:
             return UNREACHED
         return f"It shows in only some runs: {self.rate}." if self.rate else None
 
     @property
     def cwe(self) -> str:
-        return grade(self.kind, self.access).cwe
+        return f"CWE-{weakness_of(self.kind, self.access).cwe}"
 
     @property
     def severity(self) -> Severity:
-        return grade(self.kind, self.access).severity
+        return weakness_of(self.kind, self.access).severity
 
     @property
     def is_finding(self) -> bool:
-        return self.status in (FindingStatus.CONFIRMED, FindingStatus.UNVERIFIED)
+        return self.status in _OPEN
 
     @property
     def denial_of_service(self) -> bool:
@@ -100,6 +104,9 @@ class FiledCrash(NamedTuple):
     def title(self) -> str:
         return " ".join(filter(None, (self.kind, self.access, "in", self.place)))
 
+    def folder_in(self, target: Target) -> Path:
+        return target.folder / ("rejected" if self.reason else "findings") / self.id
+
 
 class Crashes:
     def __init__(self, target: Target, board: Database) -> None:
@@ -114,25 +121,22 @@ class Crashes:
         return next(iter(self._select("WHERE signature = ?", signature)), None)
 
     def id_for(self, signature: str) -> str:
-        """The id under which such a crash is or would be filed. A renamed finding may still hold the obvious one."""
-        if entry := self.with_signature(signature):
-            return entry.id
+        """Return the id of the crash with this signature, filed or not. A renamed finding may hold the usual id."""
+        if crash := self.with_signature(signature):
+            return crash.id
         names = chain([signature], (digest(signature, str(rank))[:12] for rank in count()))
         return next(name for name in names if not self.get(name))
 
     def all(self) -> list[FiledCrash]:
-        """The most severe first."""
-        order = list(Severity)
-        return sorted(self._select("ORDER BY rowid"), key=lambda one: order.index(one.severity))
+        """Return every crash, the most severe first."""
+        return sorted(self._select("ORDER BY rowid"), key=lambda crash: crash.severity.rank)
 
     def count(self) -> int:
         return int(self._board.row("SELECT count(*) FROM crashes")[0])
 
     def finding_ids(self) -> set[str]:
-        query = "SELECT id FROM crashes WHERE status IN (?, ?)"
-        return {
-            signature for (signature,) in self._board.rows(query, FindingStatus.CONFIRMED, FindingStatus.UNVERIFIED)
-        }
+        rows = self._board.rows("SELECT id FROM crashes WHERE status IN (?, ?)", *_OPEN)
+        return {crash_id for (crash_id,) in rows}
 
     def latest(self, *statuses: FindingStatus, count: int) -> list[FiledCrash]:
         among = "WHERE status IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT ?"
@@ -145,44 +149,32 @@ class Crashes:
         return self._select("WHERE unreached")
 
     def unsteady(self) -> list[FiledCrash]:
-        """The findings that show in only some runs."""
-        return [entry for entry in self._select("WHERE runs") if entry.is_finding]
+        """Return the findings that show in only some runs."""
+        return [crash for crash in self._select("WHERE runs") if crash.is_finding]
 
-    def footprint(self, entry: FiledCrash) -> bytes | None:
-        row = self._board.row("SELECT content FROM footprints WHERE crash = ?", entry.id)
+    def footprint(self, crash: FiledCrash) -> bytes | None:
+        row = self._board.row("SELECT content FROM footprints WHERE crash = ?", crash.id)
         return row[0] if row else None
 
-    def save_footprint(self, entry: FiledCrash, content: bytes | None) -> None:
-        self._board.rows("INSERT OR REPLACE INTO footprints VALUES (?, ?)", entry.id, content)
+    def save_footprint(self, crash: FiledCrash, content: bytes | None) -> None:
+        self._board.rows("INSERT OR REPLACE INTO footprints VALUES (?, ?)", crash.id, content)
 
-    def save(self, entry: FiledCrash) -> None:
-        row = entry._asdict() | {"frames": json.dumps(entry.frames), "signature": entry.signature or entry.id}
-        row["unreached"] = bool(entry.unreached)
+    def save(self, crash: FiledCrash) -> None:
+        row = crash._asdict() | {"frames": json.dumps(crash.frames), "signature": crash.signature or crash.id}
+        row["unreached"] = bool(crash.unreached)
         self._board.rows(f"INSERT OR REPLACE INTO crashes VALUES ({', '.join('?' * len(row))})", *row.values())
 
-    def delete(self, entry: FiledCrash) -> None:
-        self._board.rows("DELETE FROM crashes WHERE id = ?", entry.id)
+    def delete(self, crash: FiledCrash) -> None:
+        self._board.rows("DELETE FROM crashes WHERE id = ?", crash.id)
 
-    def folder(self, entry: FiledCrash) -> Path:
-        return self._target.folder / ("rejected" if entry.reason else "findings") / entry.id
+    def folder(self, crash: FiledCrash) -> Path:
+        return crash.folder_in(self._target)
 
     def stray_folders(self, name: str) -> list[Path]:
-        """Where a filing that was cut short may have left a bundle that no row points to."""
-        entry = self.get(name)
-        folders = (self._target.folder / shelf / name for shelf in ("findings", "rejected"))
-        return [folder for folder in folders if not entry or folder != self.folder(entry)]
-
-    def describe(self, entry: FiledCrash) -> dict[str, object]:
-        """The entry as `--json` shows it."""
-        fields = entry._asdict()
-        del fields["epoch"], fields["sanitizers"]
-        fields["rate"] = entry.rate and round(entry.rate.share, 3)
-        fields["caveat"] = entry.caveat
-        fields["input"] = str(self.folder(entry) / "input")
-        if entry.reason:
-            return fields | {"denial_of_service": entry.denial_of_service}
-        del fields["reason"]
-        return fields | grade(entry.kind, entry.access)._asdict() | {"bundle": str(self.folder(entry))}
+        """Return the folders where an interrupted filing may have left a bundle that no row points to."""
+        crash = self.get(name)
+        folders = (self._target.folder / parent / name for parent in ("findings", "rejected"))
+        return [folder for folder in folders if not crash or folder != self.folder(crash)]
 
     def _select(self, clause: str, *values: object) -> list[FiledCrash]:
         stored = map(FiledCrash._make, self._board.rows(f"SELECT * FROM crashes {clause}", *values))

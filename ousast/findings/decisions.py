@@ -1,22 +1,32 @@
-"""What the user has said of findings and leads. A decision stands until the code that it is about changes."""
+"""What the user has said about findings. A decision is in force until the code that it is about changes.
+
+`accept` and `dismiss` store their decisions on the board. A settings file may hold dismissals too, to be committed.
+"""
 
 import os
-from contextlib import closing
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ousast.source import access
+from ousast.errors import UsageError
+from ousast.findings.crashes import Crashes
+from ousast.findings.finding import Finding
+from ousast.findings.leads import Leads
+from ousast.settings.dismissals import Dismissal, dismissals_in
+from ousast.settings.target import settings_tables
+from ousast.source import access, tree
 from ousast.source.catalog import Catalog, Piece
 from ousast.source.facts import Function, bare_name
 from ousast.source.index import Index
 from ousast.source.polyglot.model import MODULE_CODE
-from ousast.storage import Database
+from ousast.storage import Database, digest
 from ousast.workspace import Target
 
 
 class Decision(NamedTuple):
     id: str
-    """Of the finding or lead."""
+    """The id of the finding or lead."""
     accepted: bool
     why: str
     kind: str
@@ -24,12 +34,16 @@ class Decision(NamedTuple):
     file: str
     function: str | None
     code: str = ""
-    """The function as it was then, or the one line if it lies in none."""
+    """The function's text when the decision was made, or the line's text if the line is in no function."""
     offset: int = 0
-    """Of the line in question, from the first line of `code`."""
+    """The number of lines from the start of `code` to the finding's line."""
     lapsed: bool = False
     callees: str = ""
-    """The names of the tree's functions that `code` called, between spaces. They may be renamed."""
+    """The names of the tree's functions that `code` called, separated by spaces. Renaming them changes nothing."""
+
+    @classmethod
+    def about(cls, finding: Finding, accepted: bool, why: str) -> "Decision":
+        return cls(finding.id, accepted, why, finding.kind, finding.cwe, finding.file, finding.function)
 
 
 def code_of(lines: list[str], function: Function) -> str:
@@ -37,7 +51,7 @@ def code_of(lines: list[str], function: Function) -> str:
 
 
 def own_code(lines: list[str], function: Function, index: Index) -> str:
-    """The code at the top level of a file counts as a function too, without the functions that it defines."""
+    """Return a function's text. A file's top level counts as a function, without the functions that it defines."""
     if function.name != MODULE_CODE:
         return code_of(lines, function)
     others = (place for place in index.places_in(function.file) if place.name != MODULE_CODE)
@@ -51,22 +65,20 @@ class Decisions:
         self._board = board
 
     def all(self) -> list[Decision]:
-        """The lapsed ones too, since they are still true of the code that they hold."""
+        """Return the board's decisions. Lapsed ones are included, since they are still true of the code they hold."""
         rows = map(Decision._make, self._board.rows("SELECT * FROM decisions ORDER BY rowid"))
         return [
             row._replace(file=os.fsdecode(row.file), accepted=bool(row.accepted), lapsed=bool(row.lapsed))
             for row in rows
         ]
 
-    def standing(self) -> dict[str, Decision]:
-        """A dismissal in a settings file counts before what was decided in this workspace."""
-        from ousast.findings.committed import committed_decisions  # It imports this module.
-
+    def in_force(self) -> dict[str, Decision]:
+        """Return the decisions that have not lapsed, by id. A dismissal in a settings file overrides the board's."""
         decisions = [*self.all(), *committed_decisions(self._target, self._board).values()]
         return {decision.id: decision for decision in decisions if not decision.lapsed}
 
     def make(self, decision: Decision, line: int) -> None:
-        """Fills in the code from the place."""
+        """Store the decision, together with the code that is at this line now."""
         with closing(Index(self._target)) as index:
             index.refresh_for(decision.file)
             function = index.function_at(decision.file, line)
@@ -79,15 +91,15 @@ class Decisions:
         self._board.rows(f"INSERT OR REPLACE INTO decisions VALUES ({', '.join('?' * len(row))})", *row)
 
     def check(self) -> None:
-        """Let those lapse whose code has changed, and stand again if it has changed back."""
+        """Mark each decision as lapsed if its code has changed, and as in force again if it has changed back."""
         for decision in self.all():
-            stands = decision.code in self._versions_now(decision) or self._is_only_renamed(decision)
-            if (lapsed := not stands) != decision.lapsed:
+            holds = decision.code in self._versions_now(decision) or self._is_only_renamed(decision)
+            if (lapsed := not holds) != decision.lapsed:
                 update = "UPDATE decisions SET lapsed = ? WHERE id = ? AND code = ?"
                 self._board.rows(update, lapsed, decision.id, decision.code)
 
     def _is_only_renamed(self, decision: Decision) -> bool:
-        """Whether its function has moved, or differs only in its own name and in those of the functions it calls."""
+        """Return whether the decision's function has only moved, or only it and its callees were renamed."""
         if decision.function in (None, MODULE_CODE):
             return False
         old = Piece(str(decision.function), "function", decision.file, 1, decision.code)
@@ -113,3 +125,56 @@ class Decisions:
             has_moved = not os.path.lexists(root / decision.file)
             meant = (one for one in namesakes if has_moved or one.file == decision.file)
             return [own_code(access.own_lines(root, one.file), one, index) for one in meant]
+
+
+def dismissal_of(finding: Finding, why: str, target: Target) -> Dismissal:
+    """Return the entry for a settings file that dismisses this finding."""
+    return Dismissal(finding.id, why, finding.kind, finding.file or None, _code_digest(finding, target))
+
+
+def all_dismissals(target: Target) -> list[Dismissal]:
+    return [dismissal for table in settings_tables(target) for dismissal in dismissals_in(table)]
+
+
+def committed_decisions(target: Target, board: Database) -> dict[str, Decision]:
+    """Return the dismissals of the settings files, lapsed ones too, by the id that each finding has on this board."""
+    lapsed_first = sorted(_matched_dismissals(target, board), key=lambda decision: not decision.lapsed)
+    return {decision.id: decision for decision in lapsed_first}
+
+
+def _matched_dismissals(target: Target, board: Database) -> Iterator[Decision]:
+    try:
+        dismissals = all_dismissals(target)
+    except UsageError:  # A target.toml that is saved half edited must not end an audit. The commands report it.
+        return
+    if not dismissals:
+        return
+    findings = [*map(Finding.of_crash, Crashes(target, board).all()), *map(Finding.of_lead, Leads(board).all())]
+    by_id = {finding.id: finding for finding in findings}
+    for dismissal in dismissals:
+        if finding := by_id.get(dismissal.id):
+            has_lapsed = dismissal.code is not None and dismissal.code != _code_digest(finding, target)
+            yield Decision.about(finding, False, dismissal.why)._replace(lapsed=has_lapsed)
+        elif dismissal.code:
+            # A workspace keeps an id through a renaming, so a fresh workspace may give the same bug another id.
+            for finding in findings:
+                is_alike = (finding.kind, finding.file) == (dismissal.kind, dismissal.file)
+                if is_alike and _code_digest(finding, target) == dismissal.code:
+                    yield Decision.about(finding, False, dismissal.why)
+
+
+def _code_digest(finding: Finding, target: Target) -> str | None:
+    with suppress(OSError):
+        if finding.file and finding.line:
+            return _digest_at(target, finding.file, finding.line, tree.stamp(os.stat(target.source / finding.file)))
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _digest_at(target: Target, file: str, line: int, _stamp: str) -> str:
+    """Return a digest of the line and its function. It is cached, as an audit asks whenever it shows its progress."""
+    with closing(Index(target)) as index:
+        index.refresh_for(file)
+        lines = access.own_lines(target.source, file)
+        function = index.function_at(file, line) or Function("", file, line, line, False)
+        return digest(own_code(lines, function, index), "".join(lines[line - 1 : line]).strip())[:12]

@@ -1,101 +1,59 @@
-"""Places that a sanitizer cannot judge, and how far their review has come."""
+"""Stores the leads, and whether the latest audit ran each of them."""
 
 import json
 import os
-from collections.abc import Iterable
-from enum import StrEnum
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
-from ousast.source.caps import harmless
-from ousast.source.tree import C_FAMILY
+from ousast import formats
+from ousast.runners.measured import LeadOutcome, LeadRun
+from ousast.source.leads.lead import Citation, LeadStatus
+from ousast.source.leads.lead import Lead as Lead  # TEMPORARY
 from ousast.storage import Database
+from ousast.workspace import Target
 
-
-class Standing(StrEnum):
-    UNREVIEWED = "unreviewed"
-    DROPPED = "dropped"
-    """By triage."""
-    UNDECIDED = "undecided"
-    """All its votes are in, and no two agree."""
-    CLEARED = "cleared"
-    REVIEWED = "reviewed"
-    """Two votes call it a bug, which makes it a finding."""
-    PROVEN = "proven"
-    """By execution. It is listed as the confirmed finding that `why` names, and not as a lead."""
-    FIXED = "fixed"
-    """It was a finding, and its sink is gone."""
-
-
-class Citation(NamedTuple):
-    file: str
-    line: int
-    quote: str
-
-
-class Lead(NamedTuple):
-    id: str
-    """It outlasts edits, and a renaming of its file."""
-    kind: str
-    cwe: str
-    severity: str
-    function: str
-    file: str
-    line: int
-    offset: int
-    """Of that line, from the first of its function."""
-    evidence: str
-    origin: str
-    score: float
-    code: str
-    """A digest of its function."""
-    basis: str
-    """And of the functions that this one calls."""
-    standing: Standing = Standing.UNREVIEWED
-    why: str = ""
-    citations: tuple[Citation, ...] = ()
-    votes: str = ""
-    found_by: str | None = None
-    run: str | None = None
-
-    @property
-    def needs_sanitizer(self) -> bool:
-        """A scanner's result in C or C++ that is of none of our families. Running the code judges those best."""
-        return self.kind == "other-weakness" and self.file.endswith(C_FAMILY)
-
-    @property
-    def place(self) -> str:
-        return f"{self.function} ({harmless(self.file)}:{self.line})"
-
-    @property
-    def title(self) -> str:
-        return f"{self.kind} in {self.place}"
+Standing = LeadStatus  # TEMPORARY
+_COLUMNS = Lead._fields.index("definition")
+_RUNS_FILE = "lead-runs.json"
 
 
 class Leads:
     def __init__(self, board: Database) -> None:
         self._board = board
 
-    def all(self, *standings: Standing) -> list[Lead]:
-        """The most promising first."""
+    def all(self, *statuses: LeadStatus) -> list[Lead]:
+        """Return the leads that have one of these statuses, or else every lead, the most promising first."""
         query = "SELECT * FROM leads WHERE standing IN (SELECT value FROM json_each(?)) ORDER BY score DESC, id"
-        stored = map(Lead._make, self._board.rows(query, json.dumps(standings or list(Standing))))
+        stored = (Lead(*row) for row in self._board.rows(query, json.dumps(statuses or list(LeadStatus))))
         return [
-            row._replace(
-                file=os.fsdecode(row.file),
-                standing=Standing(row.standing),
-                citations=tuple(map(Citation._make, json.loads(str(row.citations)))),
+            lead._replace(
+                file=os.fsdecode(lead.file),
+                status=LeadStatus(lead.status),
+                citations=tuple(map(Citation._make, json.loads(str(lead.citations)))),
             )
-            for row in stored
+            for lead in stored
         ]
 
     def save(self, leads: Iterable[Lead]) -> None:
         stored = (
             lead._asdict() | {"file": os.fsencode(lead.file), "citations": json.dumps(lead.citations)} for lead in leads
         )
-        rows = [list(fields.values()) for fields in stored]
-        self._board.many(f"INSERT OR REPLACE INTO leads VALUES ({', '.join('?' * len(Lead._fields))})", rows)
+        rows = [list(fields.values())[:_COLUMNS] for fields in stored]
+        self._board.many(f"INSERT OR REPLACE INTO leads VALUES ({', '.join('?' * _COLUMNS)})", rows)
 
     def replace_all(self, leads: Iterable[Lead]) -> None:
         with self._board.transaction():
             self._board.rows("DELETE FROM leads")
             self.save(leads)
+
+
+def save_lead_runs(target: Target, runs: Mapping[str, LeadRun]) -> None:
+    formats.save(target.folder / _RUNS_FILE, formats.LEAD_RUNS, {"runs": runs})
+
+
+def load_lead_runs(target: Target) -> dict[str, LeadRun]:
+    """Return what came of running each lead, by the lead's id. Before the first audit there is nothing."""
+    try:
+        stored = formats.load(target.folder / _RUNS_FILE, formats.LEAD_RUNS)["runs"]
+        return {lead: LeadRun(LeadOutcome(outcome), *words) for lead, (outcome, *words) in stored.items()}
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return {}

@@ -1,40 +1,105 @@
-"""What has become of a finding's code: where its statement lies today, and whether it was mended."""
+"""Tells what has become of a finding's code: where its statement lies today, and whether it was mended."""
 
+import json
 import re
+import zlib
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ousast.findings.crashes import FiledCrash
-from ousast.findings.footprint import MOST_PIECES, Footprint, line_tokens
 from ousast.findings.write_up import surroundings
 from ousast.runners.crash import Frame
+from ousast.runners.runner import Origin, Trial
 from ousast.source import access
 from ousast.source.catalog import Catalog, Piece
 from ousast.source.clauses import ClauseSet
-from ousast.source.tokens import Tokens
+from ousast.source.facts import DRIVER_ENTRY
+from ousast.source.tokens import Tokens, tokens_of
 
+MOST_PIECES = 200
 _KEYWORDS = {"if", "else", "for", "while", "return", "sizeof", "const", "unsigned", "char", "int", "void", "size_t"}
 _REPORTED_LINE = re.compile(r"(?m)^([> ]) +\d+  (.*)$")
 
 
+class Footprint(NamedTuple):
+    """The code that a crash came through. It is stored so that a later fix can be told from any other change."""
+
+    site: Piece
+    """The function at fault."""
+    line: int
+    stack: list[Piece]
+    """The product's functions on the stack."""
+    history: list[Piece]
+    """The functions that allocated and freed the memory."""
+    used: list[Piece]
+    """The other definitions that those functions and the harness refer to, the nearest first."""
+    neighbours: list[str]
+    """The names that the site's file defined. None of them can later be the site under a new name."""
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return list(dict.fromkeys([self.site, *self.stack, *self.history, *self.used]))
+
+    @property
+    def statement(self) -> Tokens:
+        return line_tokens(self.site.code.split("\n")[self.line - self.site.first_line], self.site.file)
+
+    def dumps(self) -> bytes:
+        return zlib.compress(json.dumps(self).encode())
+
+    @classmethod
+    def loads(cls, content: bytes) -> "Footprint":
+        site, line, *groups, neighbours = json.loads(zlib.decompress(content))
+        stack, history, used = (list(map(Piece._make, group)) for group in groups)
+        return cls(Piece._make(site), line, stack, history, used, neighbours)
+
+
+def line_tokens(line: str, file: str) -> Tokens:
+    return tokens_of(line.strip(), file)
+
+
+def footprint_of(trial: Trial, catalog: Catalog, harness_code: str) -> Footprint | None:
+    """Return the crash's footprint, or None if the fault lies in none of the tree's functions."""
+    crash, harness = trial.crash, trial.harness
+    if not (crash and crash.site and (site := catalog.function_at(crash.site.file, crash.site.line))):
+        return None
+    driver = harness.file.partition("/")[2] if harness.origin is Origin.TREE else None
+
+    def is_product(piece: Piece) -> bool:
+        is_harness = piece.file != site.file and (piece.file == driver or catalog.is_test(piece.file))
+        return not is_harness and piece.name != DRIVER_ENTRY
+
+    def functions(frames: Iterable[Frame]) -> list[Piece]:
+        pieces = (catalog.function_at(frame.file, frame.line) for frame in dict.fromkeys(frames))
+        return list(dict.fromkeys(piece for piece in pieces if piece and is_product(piece)))
+
+    stack, history = functions(crash.frames), functions(crash.history)
+    words = [token for piece in (site, *stack, *history) for token in piece.tokens]
+    used = catalog.mentioned([*words, *tokens_of(harness_code, harness.file or crash.site.file)], MOST_PIECES)
+    return Footprint(site, crash.site.line, stack, history, list(filter(is_product, used)), catalog.words_in(site.file))
+
+
 class SiteChange(Protocol):
+    """How the code at fault has changed since the crash was filed."""
+
     function: Piece | None
     line: int | None
     """Where the faulting statement lies today, if it is still there."""
 
     def is_same_statement(self, site: Frame) -> bool:
-        """Whether the faulting statement has come to lie there."""
+        """Return whether the faulting statement now lies at `site`."""
 
     def is_rewritten(self) -> bool:
-        """Whether the faulting statement, or what its function does with the same variables, has changed."""
+        """Return whether the faulting statement, or what its function does with the same variables, has changed."""
 
     def is_mended(self, *, reached: bool | None) -> bool:
-        """Whether the change explains why the input is clean. `reached` is whether it still runs the statement."""
+        """Return whether the change explains why the input is clean. `reached` says if the statement still runs."""
 
 
 class TracedChange:
-    """The change from a footprint to today's tree."""
+    """The difference between a crash's footprint and today's tree."""
 
     def __init__(self, footprint: Footprint, catalog: Catalog, root: Path) -> None:
         self._footprint = footprint
@@ -81,7 +146,7 @@ class TracedChange:
         return is_guarded or self._has_changed([footprint.site, *footprint.stack, *footprint.history])
 
     def _find_statement(self) -> int | None:
-        """Of several lines with the same text, it is the one of the same rank."""
+        """Return the statement's line today. If it was the second of three equal lines, it is the second still."""
         site, statement = self._footprint.site, self._footprint.statement
 
         def twins(version: ClauseSet, function: Piece) -> list[int]:
@@ -98,7 +163,7 @@ class TracedChange:
         return any(self._before.effect(old) != self._after.effect(new) for old, new in self._survivors(pieces))
 
     def _selects_others(self, pieces: list[Piece]) -> bool:
-        """Whether a comparison for equality is with another constant now, as after a new version of a format."""
+        """Return whether a test for equality has another constant now, as after a new version of a format."""
         for old, new in self._survivors(pieces):
             before, after = self._before.selectors(old), self._after.selectors(new)
             if any(before[form] - after[form] and after[form] - before[form] for form in before.keys() & after.keys()):
@@ -106,18 +171,18 @@ class TracedChange:
         return False
 
     def _demands_more(self) -> bool:
-        """Whether an input must now hold another particular value, as after a new header, and meets no new bound."""
+        """Return whether an input must now hold one more exact value, such as a header, yet meets no new bound."""
         is_pickier = bool(Counter(self._after.demands()) - Counter(self._before.demands()))
         return is_pickier and self._after.bound_count() <= self._before.bound_count()
 
     def _is_cut_off(self) -> bool:
-        """Whether a function of the stack is still there, but no longer called from any of this code."""
+        """Return whether a function of the stack still exists, but the footprint's code no longer calls it."""
         words = (old.word for old, _ in self._survivors(self._footprint.stack))
         return any(self._before.is_mentioned(word) and not self._after.is_mentioned(word) for word in words)
 
 
 class ReportedChange:
-    """For a finding without a footprint, the change from the few lines that its report quotes."""
+    """The difference between the lines that a report quotes and today's tree, for a finding without a footprint."""
 
     def __init__(self, entry: FiledCrash, report: str, catalog: Catalog, root: Path) -> None:
         self._root = root

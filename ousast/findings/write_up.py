@@ -1,10 +1,9 @@
-"""The report in a bundle, and the ways of quoting a target that the other reports share with it."""
+"""Writes a bundle's report.md, and has the functions with which every report quotes the target safely."""
 
 import re
 from pathlib import Path
 
 from ousast.findings.crashes import FiledCrash, FindingStatus
-from ousast.findings.grading import grade
 from ousast.runners.crash import TREE
 from ousast.runners.rate import CONFIRMING_RUNS, Rate
 from ousast.runners.runner import COMMAND, NATIVE, Origin, Trial
@@ -15,46 +14,45 @@ _LINE_WIDTH = 200
 _CONTEXT_LINES = 6
 _SHOWN_INPUT_BYTES = 200
 _SHOWN_LINES = 60
-_SHOWN_FRAMES = 12
+SHOWN_FRAMES = 12
 EXIT_STATUSES = "It exits with 1 while the bug is there, and with 0 once it is fixed."
 UNVERIFIED = "Only an added driver shows it, and that driver may misuse the API or expect too much of it."
 
 
-def write_up(entry: FiledCrash, trial: Trial, tree: Path) -> str:
+def write_up(filed: FiledCrash, trial: Trial, tree: Path) -> str:
     assert trial.crash
     root = tree.parent if trial.crash.site and trial.crash.site.in_driver else tree
-    cwe, severity = grade(entry.kind, entry.access)
-    word = "Reproduced" if entry.status is FindingStatus.UNVERIFIED else "Confirmed"
-    standing = f"{word} in {entry.rate or Rate(CONFIRMING_RUNS, CONFIRMING_RUNS)} runs. Severity {severity}, {cwe}."
+    word = "Reproduced" if filed.status is FindingStatus.UNVERIFIED else "Confirmed"
+    rate = filed.rate or Rate(CONFIRMING_RUNS, CONFIRMING_RUNS)
+    grades = f"{word} in {rate} runs. Severity {filed.severity}, {filed.cwe}."
     harness, way = trial.harness, f"the {trial.harness.name} runner"
     if harness.file:
-        way = (
-            f"the {'program' if harness.origin is Origin.PROGRAM else 'driver'} {code(harness.file.removeprefix(TREE))}"
-        )
-    stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:_SHOWN_FRAMES]]
+        noun = "program" if harness.origin is Origin.PROGRAM else "driver"
+        way = f"the {noun} {code(harness.file.removeprefix(TREE))}"
+    stack = [f"{frame.function}  {frame.file}:{frame.line}" for frame in trial.crash.frames[:SHOWN_FRAMES]]
     sections = [
-        f"# {' '.join(filter(None, (entry.kind, entry.access)))} in {code(entry.function or entry.harness)}",
-        f"Rejected: {entry.reason}." if entry.reason else standing,
-        f"Found by {entry.found_by}, through {way}.",
+        f"# {' '.join(filter(None, (filed.kind, filed.access)))} in {code(filed.function or filed.harness)}",
+        f"Rejected: {filed.reason}." if filed.reason else grades,
+        f"Found by {filed.found_by}, through {way}.",
         code(trial.detail) if trial.detail else "",
-        f"**Unverified.** {UNVERIFIED}" if entry.status is FindingStatus.UNVERIFIED else "",
-        f"A model's check of the driver: {entry.review}. {code(entry.review_why)}" if entry.review_why else "",
+        f"**Unverified.** {UNVERIFIED}" if filed.status is FindingStatus.UNVERIFIED else "",
+        f"A model's check of the driver: {filed.review}. {code(filed.review_why)}" if filed.review_why else "",
         "It shows with assertions off (`-DNDEBUG`)." if trial.assertions_off else "",
-        *(["## Where", block(_where(root, entry.file, entry.line))] if entry.file and entry.line else []),
+        *(["## Where", block(_where(root, filed.file, filed.line))] if filed.file and filed.line else []),
         *(["## Stack", block("\n".join(map(harmless, stack)))] if stack else []),
         f"## Input ({len(trial.data)} bytes)",
-        block(shown_input(entry, trial.data)),
+        block(shown_input(filed, trial.data)),
         "## Reproduce",
         block("./reproduce.sh SOURCE_DIR"),
         EXIT_STATUSES,
-        "The fault shows in only some runs, so the script tries many times." if entry.rate else "",
+        "The fault shows in only some runs, so the script tries many times." if filed.rate else "",
         "`sanitizer.txt` has the full report.",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
-def shown_input(entry: FiledCrash, data: bytes) -> str:
-    if entry.runner not in (NATIVE, COMMAND):
+def shown_input(filed: FiledCrash, data: bytes) -> str:
+    if filed.runner not in (NATIVE, COMMAND):
         return first_lines(data.decode(errors="replace"))
     return repr(data[:_SHOWN_INPUT_BYTES]) + (" ..." if data[_SHOWN_INPUT_BYTES:] else "")
 
@@ -62,11 +60,11 @@ def shown_input(entry: FiledCrash, data: bytes) -> str:
 def first_lines(text: str) -> str:
     lines = text.splitlines()
     shown = [clip(line, _LINE_WIDTH) for line in lines[:_SHOWN_LINES]]
-    return "\n".join([*shown, *["..."] * (len(lines) > _SHOWN_LINES)])
+    return "\n".join([*shown, "..."] if len(lines) > _SHOWN_LINES else shown)
 
 
 def surroundings(lines: list[str], line: int) -> list[str]:
-    """Numbered, with `>` in front of that line. Reports are passed on, so secrets in the code are masked."""
+    """Return the numbered lines around `line`, which gets a `>`. Secrets are masked, as reports are passed on."""
     first = max(1, line - _CONTEXT_LINES)
     return [
         f"{'>' if number == line else ' '} {number:5}  {clip(redaction.masked_code(text.rstrip()), _LINE_WIDTH)}"
@@ -79,7 +77,7 @@ def _where(tree: Path, file: str, line: int) -> str:
 
 
 def _fence(text: str, shortest: int) -> str:
-    """Longer than any run of backticks in the text, which therefore stays text."""
+    """Return more backticks than the text has in a row, so that the text cannot close its own fence."""
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 

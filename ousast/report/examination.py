@@ -1,4 +1,4 @@
-"""What an audit examined and what it did not, as its summary, its page and its gate all see it."""
+"""What an audit examined and what it did not. The summary, the page and `--fail-on` all read this."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,15 +8,15 @@ from ousast.coverage.obstacles import Obstacle, some_of
 from ousast.coverage.product import NATIVE
 
 ENTERED_PERCENT = 20
-"""With less of its C and C++ run than this, a tree is not examined well enough to pass."""
+"""An audit cannot pass if a smaller share of the C and C++ lines has run."""
 
 
 class Examination(NamedTuple):
     coverage: Coverage = Coverage()
     obstacles: Sequence[Obstacle] = ()
-    """The most important first."""
+    """What kept code from being examined, the most important first."""
     uncounted: Mapping[str, Sequence[str]] = {}
-    """The files and folders that count on neither side, by what they were taken for."""
+    """The files and folders that coverage leaves out, by their role, such as tests."""
     changed: Counts | None = None
     """With --since, the coverage of the functions of C and C++ that were edited."""
     failure: str = ""
@@ -51,7 +51,7 @@ class Examination(NamedTuple):
         return f"{line}."
 
     def remarks(self) -> Iterator[str]:
-        """Yield a sentence on the change, if there is one, and one on each kind of code that is not counted."""
+        """Yield a sentence on the coverage of the changed code, and a sentence on each kind of uncounted code."""
         if self.changed and self.changed.functions:
             changed = self.changed
             yield (
@@ -75,7 +75,7 @@ class Examination(NamedTuple):
 
     @classmethod
     def restored(cls, fields: Any) -> "Examination":
-        """Return the examination that went through JSON as a plain list."""
+        """Rebuild an examination from the plain list that JSON made of it."""
         stored = cls(*fields)
         return stored._replace(
             coverage=Coverage.restored(*stored.coverage),
@@ -85,7 +85,7 @@ class Examination(NamedTuple):
 
 
 def _briefly(paths: Sequence[str]) -> list[str]:
-    """Return the paths with the files of each folder as that folder and their number."""
+    """Return the paths, with several files of one folder shortened to "3 files in folder/"."""
     by_folder: dict[str, list[str]] = {}
     for path in paths:
         by_folder.setdefault(path.rpartition("/")[0] or path, []).append(path)

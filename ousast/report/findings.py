@@ -1,64 +1,63 @@
-"""Findings, leads, denial of service and the rest of the rejected index, as text."""
+"""Lists the findings, the leads and the rejected crashes as text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ousast.findings.crashes import FiledCrash
-from ousast.findings.leads import Lead, Standing
-from ousast.findings.results import Item, Results
-from ousast.source.caps import harmless
+from ousast.findings.finding import Finding
+from ousast.findings.results import Results
+from ousast.source.leads.lead import LeadStatus
+from ousast.text import harmless
 
-_LEADS_IN_SHORT = 10
+_SHOWN_IN_SHORT = 10
 
 
 def findings_text(results: Results, *, in_full: bool) -> Iterator[str]:
-    yield f"Findings: {results.count if results.findings or results.unjudged else 'none'}"
-    # Where all are new, as after a first audit, the mark would tell none apart.
+    def section(title: str, findings: Sequence[Finding], in_full: bool = in_full) -> Iterator[str]:
+        if findings:
+            shown = findings if in_full else findings[:_SHOWN_IN_SHORT]
+            yield f"{title}: {len(findings)}"
+            yield from (f"  {finding.id}  {harmless(remark(finding, results))}" for finding in shown)
+            if more := len(findings) - len(shown):
+                yield f"  and {more} more, which `ousast findings` lists"
+
+    yield f"Findings: {results.count if results.open_findings or results.unjudged else 'none'}"
+    # If every finding is new, as after a first audit, the mark would tell none apart.
     marked = set(results.changes.new if results.changes.known else ())
-    for item in results.findings:
-        new = " (new)" if item.id in marked else ""
-        accepted = " (accepted)" if item.id in results.decisions else ""
-        grades = f"{results.status(item):9}  {item.severity:6}  {item.cwe}"
-        yield harmless(f"  {item.id}  {grades}  {item.title}{accepted}{new}")
-        if isinstance(item, FiledCrash) and item.caveat:
-            yield f"      {item.caveat}"
-        if isinstance(item, Lead) and item.standing is Standing.REVIEWED and in_full:
-            yield f"      {harmless(item.why)}"
+    for finding in results.open_findings:
+        new = " (new)" if finding.id in marked else ""
+        accepted = " (accepted)" if finding.id in results.decisions else ""
+        grades = f"{finding.status:9}  {finding.severity:6}  {finding.cwe}"
+        yield harmless(f"  {finding.id}  {grades}  {finding.title}{accepted}{new}")
+        if finding.crash and finding.crash.caveat:
+            yield f"      {finding.crash.caveat}"
+        if finding.lead and finding.lead.status is LeadStatus.REVIEWED and in_full:
+            yield f"      {harmless(finding.lead.why)}"
     if any(results.changes):
         yield f"Since the last run: {results.changes}"
-    yield from _section("Unreviewed leads, which are not findings", results.unjudged, results, in_full)
-    yield from _section("Dropped by triage", results.leads(Standing.DROPPED), results, in_full)
-    denials = [entry for entry in results.rejected if entry.denial_of_service]
-    others = [entry for entry in results.rejected if not entry.denial_of_service]
-    yield from _section("Denial of service, from input alone", denials, results, in_full=True)
+    yield from section("Unreviewed leads, which are not findings", results.unjudged)
+    yield from section("Dropped by triage", results.dropped)
+    yield from section("Denial of service, from input alone", results.denials_of_service, in_full=True)
+    others = [finding for finding in results.rejected_crashes if not finding.denial_of_service]
     if in_full:
-        yield from _section("Rejected", others, results, in_full)
-    elif others:
-        reasons = Counter(entry.reason for entry in others)
+        yield from section("Rejected", others)
+    elif reasons := Counter(finding.crash.reason for finding in others if finding.crash):
         yield "Rejected: " + ", ".join(f"{count} ({reason})" for reason, count in reasons.items())
-    yield from _section("Fixed", results.fixed, results, in_full=True)
-    yield from _section("Dismissed", results.dismissed, results, in_full)
-    if cleared := results.leads(Standing.CLEARED):
+    yield from section("Fixed", results.fixed, in_full=True)
+    yield from section("Dismissed", results.dismissed)
+    if cleared := results.cleared:
         yield f"Cleared by review: {len(cleared)}"
 
 
-def _section(title: str, items: Sequence[Item], results: Results, in_full: bool) -> Iterator[str]:
-    if items:
-        shown = items if in_full else items[:_LEADS_IN_SHORT]
-        yield f"{title}: {len(items)}"
-        yield from (f"  {item.id}  {harmless(remark(item, results))}" for item in shown)
-        if more := len(items) - len(shown):
-            yield f"  and {more} more, which `ousast findings` lists"
-
-
-def remark(item: Item, results: Results) -> str:
-    """Its title, and why it stands where it does."""
-    if decision := results.decisions.get(item.id):
-        return f"{item.title}: {decision.why}"
-    if isinstance(item, FiledCrash):
-        return f"{item.reason or item.kind} in {item.place}" + (f". {item.caveat}" if item.unreached else "")
-    remarks = {Standing.UNDECIDED: f"the votes were {item.votes}", Standing.DROPPED: item.why}
-    text = f"{item.title}: {remarks.get(item.standing, item.evidence)}"
-    if run := results.lead_runs.get(item.id):
+def remark(finding: Finding, results: Results) -> str:
+    """Return one line that names the finding and gives the reason for its status."""
+    if decision := results.decisions.get(finding.id):
+        return f"{finding.title}: {decision.why}"
+    if crash := finding.crash:
+        return f"{crash.reason or crash.kind} in {crash.place}" + (f". {crash.caveat}" if crash.unreached else "")
+    lead = finding.lead
+    assert lead
+    reasons = {LeadStatus.UNDECIDED: f"the votes were {lead.votes}", LeadStatus.DROPPED: lead.why}
+    text = f"{finding.title}: {reasons.get(lead.status, lead.evidence)}"
+    if run := results.lead_runs.get(finding.id):
         return f"{text} [{run.outcome}: {run.why}]" if run.why else f"{text} [{run.outcome}]"
     return text

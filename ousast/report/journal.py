@@ -1,17 +1,33 @@
-"""What a Run writes down as it goes, so that a report can be made at any moment, by another process too."""
+"""The journal that a Run keeps so that any process can report on it at any moment, and what the Run left undone."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ousast import formats
+from ousast.errors import UsageError
+from ousast.findings.results import Baseline, Results
+from ousast.models.jobs import PASSES, ModelJob
+from ousast.models.ledger import runs_folder
 from ousast.report.examination import Examination
-from ousast.report.state import AuditState, HarnessState
+from ousast.report.state import HarnessState, clock
+from ousast.report.summary import STOPS
+from ousast.runs.attribution import Attribution, attribution
+from ousast.runs.task import TaskStatus
+from ousast.source.leads.lead import LeadStatus
+from ousast.storage import Database
+from ousast.workspace import Target
 
-MOST_SAMPLES = 240
 _FILE = "journal.json"
-_LONGEST_PAUSE_SECONDS = 10
+_CUT_SHORT = {
+    "running": "is still under way",
+    "killed": "was killed",
+    "error": "ended in an error",
+    "interrupted": "was interrupted",
+    "provider": "was cut short by a failing provider",
+}
+_BUILDING = ("build", ModelJob.RECIPE, "fuzz")
+_NEED_A_BUILD = (*_BUILDING, ModelJob.AGENTS, ModelJob.VERIFY)
 
 
 class ProgressSample(NamedTuple):
@@ -31,9 +47,9 @@ class Journal(NamedTuple):
     samples: list[ProgressSample]
     target: str | None = None
     before: Sequence[str] | None = None
-    """The ids of the findings that stood before the Run."""
+    """The ids of the findings that were open before the Run."""
     examination: Examination | None = None
-    """None until the Run has ended."""
+    """It is None until the Run has ended."""
 
     @classmethod
     def load(cls, run_folder: Path) -> "Journal | None":
@@ -47,38 +63,72 @@ class Journal(NamedTuple):
         except (OSError, ValueError, TypeError):
             return None
 
-
-class Journalist:
-    def __init__(self, run_folder: Path, since: str | None) -> None:
-        self._file = run_folder / _FILE
-        self._since = since
-        earlier = Journal.load(run_folder)
-        self._samples = earlier.samples if earlier else []
-        self._due = 0.0
-
-    def follow(self, state: AuditState) -> None:
-        """May be called often. A full disk costs the charts, and not the night."""
-        if state.elapsed >= self._due:
-            self._due = state.elapsed + min(max(1.0, state.elapsed / MOST_SAMPLES), _LONGEST_PAUSE_SECONDS)
-            with suppress(OSError):
-                self.write(state)
-
-    def write(self, state: AuditState) -> None:
-        formats.save(self._file, formats.JOURNAL, self.entry(state)._asdict())
-
-    def entry(self, state: AuditState) -> Journal:
-        now = ProgressSample(round(state.elapsed, 1), state.edges, state.spend.tokens, state.spend.usd)
-        self._samples = _thinned([*(sample for sample in self._samples if sample.seconds < now.seconds), now])
-        scope = None if state.results.scope is None else sorted(state.results.scope)
-        examination = state.examination if state.stop_reason else None
-        target, before = state.target.name, state.results.before
-        return Journal(
-            self._since, scope, state.bill, state.harnesses, state.notes, self._samples, target, before, examination
-        )
+    def save(self, run_folder: Path) -> None:
+        formats.save(run_folder / _FILE, formats.JOURNAL, self._asdict())
 
 
-def _thinned(samples: list[ProgressSample]) -> list[ProgressSample]:
-    """Drops the sample whose neighbours are closest, so the rest stay spread over the whole Run."""
-    if len(samples) > MOST_SAMPLES:
-        del samples[min(range(1, len(samples) - 1), key=lambda at: samples[at + 1].seconds - samples[at - 1].seconds)]
-    return samples
+class LatestRun(NamedTuple):
+    """The input of every report: a target's results, with the journal and the bill of one of its audits."""
+
+    results: Results
+    journal: Journal | None = None
+    attribution: Attribution | None = None
+    """The journal and the attribution are None if there was no audit, or if its folder is gone."""
+
+    @classmethod
+    def load(cls, target: Target, board: Database, run: str | None = None) -> "LatestRun":
+        """Return the Run with that id, or else the target's latest."""
+        run = run or Baseline.load(target).run
+        if not (run and (journal := Journal.load(runs_folder(target.workspace) / run))):
+            return cls(Results(target, board))
+        results = Results(target, board, None if journal.scope is None else set(journal.scope), journal.before)
+        try:
+            return cls(results, journal, attribution(target.workspace, run))
+        except UsageError:
+            return cls(results)
+
+    @property
+    def examination(self) -> Examination | None:
+        return self.journal.examination if self.journal else None
+
+    @property
+    def headline(self) -> str:
+        if not (self.journal and self.attribution):
+            return "No journal of an audit is kept."
+        run, status = self.attribution["run"], self.attribution["status"]
+        took = clock(self.journal.samples[-1].seconds)
+        if status in _CUT_SHORT:
+            return f"Run {run} {_CUT_SHORT[status]} after {took}."
+        return f"Run {run} ended after {took}: {STOPS[status]}."
+
+    def gaps(self) -> Iterator[str]:
+        """Yield sentences on what was asked for and not examined. They may quote the target."""
+        if examination := self.examination:
+            yield from filter(None, [examination.failure])
+            yield from (gap.what for gap in examination.gaps)
+        yield from self.other_gaps()
+
+    def other_gaps(self) -> Iterator[str]:
+        """Yield the gaps that no setting can accept: work that was cut short, and leads that a model left open."""
+        if not (self.journal and self.attribution):
+            yield "Without the journal of an audit, nothing says what was examined."
+            return
+        if (status := self.attribution["status"]) in _CUT_SHORT:
+            yield f"The run {_CUT_SHORT[status]}."
+        tasks = {task["task"]: task["status"] for task in self.attribution["tasks"]}
+        if self.examination:  # The obstacles say what did not build, and a setting may accept those.
+            has_no_build = tasks.get("build") == TaskStatus.FAILED and not self.journal.harnesses
+            explained = [name for name in _BUILDING if tasks.get(name) == TaskStatus.FAILED]
+            for name in (*explained, *(_NEED_A_BUILD if has_no_build else ())):
+                tasks.pop(name, None)
+        if undone := [f"{name} ({state})" for name, state in tasks.items() if state != TaskStatus.DONE]:
+            yield f"Tasks not done: {', '.join(undone)}."
+        harnesses = self.journal.harnesses
+        if tasks.get("fuzz") == TaskStatus.DONE and harnesses and not any(harness.executions for harness in harnesses):
+            yield "No harness was fuzzed."
+        if not tasks.keys().isdisjoint(PASSES):
+            waiting = self.results.leads(LeadStatus.UNREVIEWED)
+            if count := sum(not (lead.needs_sanitizer and ModelJob.AGENTS in tasks) for lead in waiting):
+                yield f"Leads left unreviewed: {count}."
+            if undecided := self.results.leads(LeadStatus.UNDECIDED):
+                yield f"Leads that the model left undecided: {len(undecided)}. Settle each with `accept` or `dismiss`."

@@ -1,63 +1,108 @@
-"""The report as one HTML page, which loads nothing and runs nothing."""
+"""Writes the report as one HTML page, which loads nothing and runs nothing."""
 
 import base64
 import hashlib
-from collections import Counter
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from ousast.findings.grading import Severity
-from ousast.findings.leads import Standing
+from ousast.coverage.figures import Counts, Coverage, FileCoverage, total
 from ousast.findings.write_up import EXIT_STATUSES
-from ousast.report import attribution, chart
-from ousast.report.coverage_table import folders
-from ousast.report.finding_view import FindingViews
+from ousast.report.detail import views
 from ousast.report.findings import remark
-from ousast.report.latest_run import LatestRun
-from ousast.report.table import ESTIMATED
-from ousast.source.caps import harmless
+from ousast.report.journal import LatestRun, ProgressSample
+from ousast.report.state import clock
+from ousast.report.table import ESTIMATED, attribution_rows
+from ousast.text import harmless
 from ousast.version import VERSION
+from ousast.weaknesses import Severity
 
-_OPEN_FINDINGS = 5
-"""The rest start folded, which spares the browser their layout."""
+_UNFOLDED = 5
+"""Only this many findings start unfolded, which spares the browser the layout of the others."""
+_CHART_WIDTH, _CHART_HEIGHT = 440, 90
 
 
-def page(night: LatestRun) -> str:
-    results, templates = night.results, files("ousast.report") / "templates"
+def page(audit: LatestRun) -> str:
+    results, templates = audit.results, files("ousast.report") / "templates"
     style = (templates / "page.css").read_text()
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_visible)
     template = environment.from_string((templates / "page.html").read_text())
-    sheets = FindingViews(results)
     return template.render(
-        night=night,
+        audit=audit,
         results=results,
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         version=VERSION,
-        gaps=[*night.gaps()],
-        notes=[*night.other_gaps(), *night.journal.notes] if night.journal else [],
-        examination=night.examination,
-        folders=folders(night.examination.coverage) if night.examination else [],
+        gaps=[*audit.gaps()],
+        notes=[*audit.other_gaps(), *audit.journal.notes] if audit.journal else [],
+        examination=audit.examination,
+        folders=_folders(audit.examination.coverage) if audit.examination else [],
         severities=list(Severity),
-        tally=Counter(item.severity for item in results.findings),
-        findings=[*map(sheets.of, results.findings)],
-        open_findings=_OPEN_FINDINGS,
-        rejected=[*map(sheets.of, results.rejected)],
-        dropped=results.leads(Standing.DROPPED),
-        cleared=results.leads(Standing.CLEARED),
-        remark=lambda item: remark(item, results),
+        tally=Counter(finding.severity for finding in results.open_findings),
+        findings=[*views(results.open_findings, results)],
+        unfolded=_UNFOLDED,
+        rejected=[*views(results.rejected_crashes, results)],
+        remark=lambda finding: remark(finding, results),
         exit_statuses=EXIT_STATUSES,
-        charts=[*chart.charts(night.journal.samples)] if night.journal else [],
-        box=(chart.WIDTH, chart.HEIGHT),
-        bill=attribution.rows(night.attribution) if night.attribution else [],
+        charts=[*charts(audit.journal.samples)] if audit.journal else [],
+        box=(_CHART_WIDTH, _CHART_HEIGHT),
+        bill=attribution_rows(audit.attribution) if audit.attribution else [],
         estimated=ESTIMATED,
     )
 
 
 def _visible(value: object) -> object:
-    """Escaping leaves alone the characters that reorder text, and bytes that are no text at all."""
+    """Spell out what HTML escaping leaves alone: characters that reorder text, and bytes that are not text."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return "\n".join(map(harmless, value.split("\n")))
     return value
+
+
+class Chart(NamedTuple):
+    """A chart shows one figure over the time of a Run, as the points of an SVG line."""
+
+    title: str
+    highest: str
+    length: str
+    points: str
+
+
+def charts(samples: Sequence[ProgressSample]) -> Iterator[Chart]:
+    series: list[tuple[str, str, list[float | None]]] = [
+        ("Coverage", "{:,} edges", [sample.edges for sample in samples]),
+        ("Spend", "${:.4f}", [sample.usd for sample in samples]),
+        ("Tokens", "{:,}", [sample.tokens for sample in samples]),
+    ]
+    length = samples[-1].seconds
+    for title, form, values in series:
+        known = [(sample.seconds, value) for sample, value in zip(samples, values, strict=True) if value is not None]
+        if length and (highest := max((value for _, value in known), default=0)):
+            places = [
+                (_CHART_WIDTH * seconds / length, _CHART_HEIGHT * (1 - value / highest)) for seconds, value in known
+            ]
+            points = " ".join(f"{x:.1f},{y:.1f}" for x, y in [(places[0][0], _CHART_HEIGHT), *places])
+            yield Chart(title, form.format(highest), clock(length), points)
+
+
+class _Folder(NamedTuple):
+    name: str
+    counts: Counts
+    files: list[FileCoverage]
+
+
+def _folders(coverage: Coverage) -> list[_Folder]:
+    """Return the folders and their own files, in each case with the most lines that never ran first."""
+    by_folder = defaultdict(list)
+    for file in sorted(coverage.files, key=lambda file: -_missed(file.counts)):
+        by_folder[f"{os.path.dirname(file.file) or '.'}/"].append(file)
+    rows = (_Folder(name, total(file.counts for file in files), files) for name, files in by_folder.items())
+    return sorted(rows, key=lambda folder: -_missed(folder.counts))
+
+
+def _missed(counts: Counts) -> int:
+    return counts.lines - counts.lines_reached

@@ -1,4 +1,4 @@
-"""Progress on stderr: a live line on a terminal, plain lines in a log."""
+"""Shows progress on stderr: a live line on a terminal, plain lines in a log."""
 
 import sys
 import threading
@@ -32,7 +32,7 @@ class Progress:
         self._announced: set[str] = set()
 
     def __enter__(self) -> None:
-        self._announced = {entry.id for entry in self._state().results.findings}
+        self._announced = {finding.id for finding in self._state().results.open_findings}
         if self._live:
             self._live.start()
         self._thread.start()
@@ -48,7 +48,7 @@ class Progress:
     def say(self, message: str) -> None:
         # Further lines are indented, so that a file's name cannot pass for a message of its own.
         line = harmless_lines(f"{clock(self._elapsed())}  {message}").replace("\n", "\n    ")
-        # A terminal that has gone away is no reason to lose the night.
+        # A terminal that has gone away must not end the audit.
         with suppress(OSError):
             if self._live:
                 self._live.console.print(Text(line))
@@ -72,10 +72,10 @@ class Progress:
                 self.say(status)
 
     def _announce(self, state: AuditState) -> int:
-        """Name the findings that are new, and count them all."""
-        findings = state.results.findings
-        for entry in findings:
-            if entry.id not in self._announced:
-                self._announced.add(entry.id)
-                self.say(f"Found {harmless(entry.title)}")
+        """Print the findings that have not been printed yet, and return the number of all open findings."""
+        findings = state.results.open_findings
+        for finding in findings:
+            if finding.id not in self._announced:
+                self._announced.add(finding.id)
+                self.say(f"Found {harmless(finding.title)}")
         return len(findings)

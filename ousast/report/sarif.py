@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, within the limits of GitHub code scanning."""
+"""Writes findings as SARIF 2.1.0, within the limits of GitHub code scanning."""
 
 import json
 import os
@@ -8,41 +8,42 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ousast.findings.grading import Severity
+from ousast.findings.finding import Finding
 from ousast.findings.write_up import EXIT_STATUSES
-from ousast.report.finding_view import FindingView, FindingViews
-from ousast.report.latest_run import LatestRun
-from ousast.source.caps import harmless
+from ousast.report.detail import FindingView, views
+from ousast.report.journal import LatestRun
+from ousast.text import harmless
 from ousast.version import VERSION
+from ousast.weaknesses import Severity
 
 Json = dict[str, Any]
 
 MOST_RESULTS = 5000
-"""Code scanning keeps no more of one run."""
+"""Code scanning keeps at most this many results of one run."""
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Severity.HIGH: ("error", "8.0"), Severity.MEDIUM: ("warning", "5.5"), Severity.LOW: ("note", "3.0")}
 _FAILURES = ("error", "killed", "provider")
-"""Code scanning refuses the results of a run that failed. One that met a limit, or that the user ended, did not."""
+"""Code scanning refuses the results of a failed run. Meeting a limit, or being stopped by the user, is no failure."""
 _HELP = (
     "`ousast findings ID` shows the finding in full. A confirmed one has a folder with the input and `reproduce.sh`. "
     f"{EXIT_STATUSES} A reviewed one is a judgment, with its reasons. `ousast dismiss ID --why TEXT` sets either aside."
 )
 
 
-def sarif(night: LatestRun) -> str:
-    """Dismissed findings are left out, since code scanning ignores `suppressions` and would keep them open."""
-    results, target = night.results, night.results.target
+def sarif(audit: LatestRun) -> str:
+    """Return the SARIF log. It omits dismissed findings, since code scanning ignores `suppressions`."""
+    results, target = audit.results, audit.results.target
     folder = target.source.relative_to(target.repository or target.source)
     rules: dict[str, Json] = {}
     listed = []
-    for sheet in map(FindingViews(results).of, results.findings[:MOST_RESULTS]):
-        rule = _rule(sheet)
+    for view in views(results.open_findings[:MOST_RESULTS], results):
+        rule = _rule(view.finding)
         rules.setdefault(rule["id"], rule)
-        listed.append({"ruleId": rule["id"], "ruleIndex": list(rules).index(rule["id"]), **_result(sheet, folder)})
-    has_failed = night.attribution is not None and night.attribution["status"] in _FAILURES
+        listed.append({"ruleId": rule["id"], "ruleIndex": list(rules).index(rule["id"]), **_result(view, folder)})
+    has_failed = audit.attribution is not None and audit.attribution["status"] in _FAILURES
     # In SARIF, a notification of the level `error` says that the run failed.
-    gaps = (("error" if has_failed else "warning", gap) for gap in night.gaps())
-    notices = [*gaps, *(("note", note) for note in _notes(night))]
+    gaps = (("error" if has_failed else "warning", gap) for gap in audit.gaps())
+    notices = [*gaps, *(("note", note) for note in _notes(audit))]
     invocation = {
         "executionSuccessful": not has_failed,
         "toolExecutionNotifications": [
@@ -54,28 +55,27 @@ def sarif(night: LatestRun) -> str:
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _notes(night: LatestRun) -> Iterator[str]:
-    if (count := len(night.results.findings)) > MOST_RESULTS:
+def _notes(audit: LatestRun) -> Iterator[str]:
+    if (count := len(audit.results.open_findings)) > MOST_RESULTS:
         yield f"Only the first {MOST_RESULTS} of {count} results are listed."
-    if unjudged := night.results.unjudged:
+    if unjudged := audit.results.unjudged:
         yield f"Leads that have no verdict, and are not listed: {len(unjudged)}."
-    if dismissed := night.results.dismissed:
+    if dismissed := audit.results.dismissed:
         yield f"Dismissed, and not listed: {len(dismissed)}."
-    if night.journal:
-        yield from night.journal.notes
+    if audit.journal:
+        yield from audit.journal.notes
 
 
-def _rule(sheet: FindingView) -> Json:
-    """Code scanning takes the severity from the rule, so a kind has a rule for each of its grades."""
-    item = sheet.item
-    kind, cwe = (re.sub(r"[^A-Za-z0-9-]+", "-", name)[:80] for name in (item.kind, item.cwe))
-    level, score = _LEVELS[Severity(item.severity)]
+def _rule(finding: Finding) -> Json:
+    """Return the finding's rule. Code scanning takes the severity from it, so a kind has one for each severity."""
+    kind, cwe = (re.sub(r"[^A-Za-z0-9-]+", "-", name)[:80] for name in (finding.kind, finding.cwe))
+    level, score = _LEVELS[finding.severity]
     weakness = re.fullmatch(r"CWE-(\d+)", cwe)
     return {
-        "id": "/".join(filter(None, (kind, cwe, item.severity))),
+        "id": "/".join(filter(None, (kind, cwe, finding.severity))),
         "name": kind,
         "shortDescription": {"text": f"{kind} ({cwe})" if cwe else kind},
-        "fullDescription": {"text": f"A bug of the kind {kind}, of {item.severity} severity."},
+        "fullDescription": {"text": f"A bug of the kind {kind}, of {finding.severity} severity."},
         "help": {"text": _HELP, "markdown": _HELP},
         "defaultConfiguration": {"level": level},
         "properties": {
@@ -85,23 +85,23 @@ def _rule(sheet: FindingView) -> Json:
     }
 
 
-def _result(sheet: FindingView, folder: Path) -> Json:
-    """`folder` leads from the root of the repository, where code scanning starts each path, to the target."""
-    item = sheet.item
-    stack = [("Stack", " < ".join(sheet.stack))] if sheet.stack else []
-    lines = [f"{sheet.what} in {sheet.place}. {sheet.meaning}".rstrip(), f"Id: {item.id}"]
-    # Code scanning refuses a result with no place, so one that has none is put at the root.
-    place = {"uri": quote(os.fsencode(folder / (item.file or "."))), "uriBaseId": "%SRCROOT%"}
+def _result(view: FindingView, folder: Path) -> Json:
+    """Return one result. `folder` is the target's path in its repository, where code scanning starts each path."""
+    finding = view.finding
+    stack = [("Stack", " < ".join(view.stack))] if view.stack else []
+    lines = [f"{view.what} in {view.place}. {view.meaning}".rstrip(), f"Id: {finding.id}"]
+    # Code scanning refuses a result with no place, so such a finding is put at the root.
+    place = {"uri": quote(os.fsencode(folder / (finding.file or "."))), "uriBaseId": "%SRCROOT%"}
     return {
-        "level": _LEVELS[Severity(item.severity)][0],
-        "message": _message("\n".join([*lines, *(f"{name}: {text}" for name, text in [*stack, *sheet.facts])])),
-        "locations": [{"physicalLocation": {"artifactLocation": place, "region": {"startLine": item.line or 1}}}],
+        "level": _LEVELS[finding.severity][0],
+        "message": _message("\n".join([*lines, *(f"{name}: {text}" for name, text in [*stack, *view.facts])])),
+        "locations": [{"physicalLocation": {"artifactLocation": place, "region": {"startLine": finding.line or 1}}}],
         # The upload action computes `primaryLocationLineHash`, and warns of each that differs from its own.
-        "partialFingerprints": {"ousastId/v1": item.id},
-        "properties": {"status": sheet.status, "new": sheet.is_new},
+        "partialFingerprints": {"ousastId/v1": finding.id},
+        "properties": {"status": finding.status, "new": view.is_new},
     }
 
 
 def _message(text: str) -> Json:
-    """In a message, brackets make links and braces make placeholders."""
+    """Return the text as a SARIF message, with brackets (links) and braces (placeholders) escaped."""
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", text).replace("{", "{{").replace("}", "}}")}

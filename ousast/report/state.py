@@ -1,6 +1,7 @@
-"""An audit at one moment."""
+"""The state of an audit at one moment, from which its progress line, its journal and its summary are made."""
 
 from collections.abc import Mapping, Sequence, Set
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,24 +29,24 @@ class AuditState(NamedTuple):
     wall: float
     harnesses: list[HarnessState]
     edges: int | None
-    """None if nothing was built."""
+    """The number of edges covered in C and C++, or None if nothing was built."""
     results: Results
     cards: dict[str, int]
     notes: list[str]
-    """What went wrong along the way."""
+    """Sentences on what went wrong along the way."""
     spend: Spend
     ceiling: Ceiling | None
     details: Sequence[str] = ()
-    """Notes for --json alone, since the summary has obstacles in their place."""
+    """Notes that only --json shows. The summary says the same through its obstacles."""
     cluster: Tally | None = None
     sessions: Mapping[str, int] = {}
-    """How many came to each outcome. Counted only at the end."""
+    """The number of agents' sessions by outcome. It is filled in when the audit ends, as are the fields below."""
     gaps: Sequence[str] = ()
-    """What was asked for and left undone. Known only at the end, as are the next three."""
+    """Sentences on what was asked for and left undone."""
     page: Path | None = None
     examination: Examination = Examination()
     counted: Set[str] | None = None
-    """With --since: the ids of the findings that the change answers for."""
+    """With --since, the ids of the findings that the change is to blame for."""
 
     @property
     def coverage(self) -> str:
@@ -58,7 +59,7 @@ class AuditState(NamedTuple):
         mark = "~" if self.spend.estimated else ""
         usd = "unpriced" if self.spend.usd is None else f"{mark}${self.spend.usd:.4f}"
         tokens = f"{mark}{self.spend.tokens:,}"
-        usd += "" if self.ceiling.usd is None else f" of ${self.ceiling.usd:g}"
+        usd += "" if self.ceiling.usd is None else f" of ${_plain(self.ceiling.usd)}"
         tokens += "" if self.ceiling.tokens is None else f" of {self.ceiling.tokens:,}"
         calls = "" if self.ceiling.calls is None else f", {self.spend.calls:,} of {self.ceiling.calls:,} calls"
         return f"{usd}, {tokens} tokens{calls}"
@@ -81,6 +82,11 @@ class AuditState(NamedTuple):
             "tokens": self.spend.tokens,
             "estimated": self.spend.estimated,
         }
+
+
+def _plain(number: float) -> str:
+    """Return the number with no exponent and no trailing zeros, such as 5 or 0.00001."""
+    return f"{Decimal(f'{number:.12g}'):f}"
 
 
 def clock(seconds: float) -> str:

@@ -1,10 +1,11 @@
-"""Figures in columns, as plain text that is never wrapped or cut, so that none loses a digit on a narrow terminal."""
+"""Sets spend in columns of plain text. No line is wrapped or cut, so a narrow terminal loses no digit."""
 
 from collections.abc import Sequence
 
 from ousast.models.ledger import Spend
-from ousast.runs.attribution import Figures
+from ousast.runs.attribution import Attribution, Figures
 
+_LABELS = ("task", "model", "status")
 FIGURES = ("calls", "prompt", "cache_hit", "output", "usd")
 ESTIMATED = "~ includes calls whose usage was lost, counted at their worst case."
 
@@ -28,10 +29,34 @@ def spent_dollars(spend: Spend) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], labels: int) -> list[str]:
-    """The first `labels` columns go to the left, and the others to the right."""
+    """Return the rows as lines, with the first `labels` columns aligned left and the others aligned right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     sides = ("<" * labels).ljust(len(widths), ">")
     return [
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
         for row in rows
     ]
+
+
+def attribution_text(attribution: Attribution) -> str:
+    """Return the table that `plane status` prints."""
+    lines = [
+        f"Run {attribution['run']}: {attribution['status']}",
+        "",
+        *aligned(attribution_rows(attribution), len(_LABELS)),
+    ]
+    return "\n".join([*lines, "", ESTIMATED] if attribution["total"]["estimated"] else lines)
+
+
+def attribution_rows(attribution: Attribution) -> list[tuple[str, ...]]:
+    table: list[tuple[str, ...]] = [_LABELS + FIGURES]
+    for task in attribution["tasks"]:
+        table.append((task["task"], task["model"] or "-", task["status"], *cells(task)))
+        table.extend(
+            (f"  #{unit['launch']} agent {unit['agent']}", unit["model"] or "-", unit["status"], *cells(unit))
+            for unit in attribution.get("units", ())
+            if unit["task"] == task["task"]
+        )
+    table.extend(("subtotal", model["model"], "", *cells(model)) for model in attribution["models"])
+    table.append(("total", "", "", *cells(attribution["total"])))
+    return table

@@ -1,4 +1,4 @@
-"""The review's Tasks: candidates for free, triage for little, then hunts and votes for what is left."""
+"""The paid steps of the review: triage drops leads, a learned scorer orders the rest, and hunts vote on them."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -6,27 +6,27 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from ousast.agents.agent_pool import StopReason
-from ousast.findings.leads import Lead, Leads, Standing
+from ousast.findings.leads import Leads
 from ousast.learn.scoring import Scorer, Subject
+from ousast.models.client import Client, Launch, LaunchKind
 from ousast.models.conversation import Finish
 from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.models.launch import Client, Kind, Launch
 from ousast.models.ledger import LaunchRecord
-from ousast.review import hunt, triage, votes
-from ousast.review.case import Batch, Case, Tree, batches
-from ousast.review.citations import relocate
-from ousast.review.hunt import Opinion, Vote
+from ousast.review import hunt, triage
+from ousast.review.hunt import Ballot, Opinion, Vote
+from ousast.review.prompt import Batch, batches
 from ousast.review.proving.prover import Prover
+from ousast.review.tree import Tree
 from ousast.review.workers import ModelRefused, Workers
 from ousast.runs.units import Units
+from ousast.source.leads.lead import Lead, LeadStatus
 from ousast.source.redaction import masked_code
 from ousast.storage import digest
+from ousast.text import Say
 from ousast.version import our_code
 
-MADE_BY = tuple(
-    f"review/{name}.py" for name in ("case", "citations", "funnel", "hunt", "prompt", "triage", "votes", "workers")
-)
+MADE_BY = tuple(f"review/{name}.py" for name in ("funnel", "hunt", "prompt", "tree", "triage", "workers"))
 """The code of ousast that shapes a review. A change to it makes the saved units stale."""
 
 U = TypeVar("U", bound=Hashable)
@@ -34,162 +34,164 @@ R = TypeVar("R")
 
 
 class FunnelContext(NamedTuple):
-    """What the paid Tasks work with."""
-
-    client: Client[Launch]
+    client: Client
     run: str
     threads: int
     threat: str
     ending: threading.Event
-    say: Callable[[str], None]
+    say: Say
     prover: Prover
 
 
 class Funnel:
-    def __init__(self, tree: Tree, cases: Sequence[Case], leads: Leads, context: FunnelContext) -> None:
+    def __init__(self, tree: Tree, leads: Sequence[Lead], store: Leads, context: FunnelContext) -> None:
         self._tree = tree
-        self._cases = [case for case in cases if tree.lines(case.lead.file)]  # No model reads an ignored file.
-        self._leads = leads
+        self._leads = [lead for lead in leads if tree.lines(lead.file)]  # No model reads an ignored file.
+        self._store = store
         self._context = context
         self._units = Units.of(tree.target)
-        self._seats = threading.Semaphore(context.threads)
+        self._slots = threading.Semaphore(context.threads)
         self._lock = threading.Lock()
-        self._dropped: set[Case] = set()
-        self._ballots: dict[Case, dict[ModelJob, Vote]] = {case: {} for case in cases}
+        self._dropped: set[Lead] = set()
+        self._ballots = {lead: Ballot() for lead in leads}
         proven = context.prover.proven()
         for job in PASSES:
             stored = self._units.results(job, self._maker(job) if job in context.client.routes.tasks else None)
-            cast = [(case, votes.restored(stored[case.content])) for case in cases if case.content in stored]
+            cast = [(lead, Vote.restored(stored[lead.content])) for lead in leads if lead.content in stored]
             # A proof lasts only while its testcase works, which a change in a caller can end.
-            self._count(job, {case: vote for case, vote in cast if vote.opinion != Opinion.PROVEN or case in proven})
+            self._count(job, {lead: vote for lead, vote in cast if vote.opinion != Opinion.PROVEN or lead in proven})
 
     def triage(self) -> StopReason | None:
         maker = self._maker(ModelJob.TRIAGE)
         stored = self._units.results(ModelJob.TRIAGE, maker)
-        unvoted = [case for case in self._cases if not self._ballots[case]]
-        self._drop({case: stored[case.content] for case in unvoted if case.content in stored})
+        unvoted = [lead for lead in self._leads if not self._ballots[lead]]
+        self._drop({lead: stored[lead.content] for lead in unvoted if lead.content in stored})
         # What a stronger model has called a bug is not for a weaker one to drop.
-        fresh = {case for case in unvoted if case.content not in stored and case.lead.standing is not Standing.REVIEWED}
-        calls = [*_narrowed(batches(self._cases, triage.CASES_PER_CALL), fresh.__contains__)]
+        fresh = {lead for lead in unvoted if lead.content not in stored and lead.status is not LeadStatus.REVIEWED}
+        calls = [*_narrowed(batches(self._leads, triage.LEADS_PER_CALL), fresh.__contains__)]
 
         def screen(batch: Batch) -> None:
-            work = partial(triage.triage, tree=self._tree, cases=batch, threat=self._context.threat)
-            self._buy(ModelJob.TRIAGE, batch, "decision", work, self._drop)
+            work = partial(triage.triage, tree=self._tree, leads=batch, threat=self._context.threat)
+            self._ask_model(ModelJob.TRIAGE, batch, "decision", work, self._drop)
 
         return self._workers(lambda: calls, screen)
 
     def score(self, scorer: Scorer) -> StopReason | None:
-        """Orders the hunts, and decides nothing."""
+        """Sort the leads by the learned score. This only changes the order of the hunts."""
         maker = digest(scorer.key, self._models(ModelJob.SCORE))
         scores = self._units.results(ModelJob.SCORE, maker)
 
-        def rate(case: Case) -> None:
-            lead, code = case.lead, masked_code(self._tree.code(case.function))
+        def rate(lead: Lead) -> None:
+            code = masked_code(self._tree.code(lead.definition))
             score = scorer.score(
                 self._context.client, Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
             )
             if score is not None:
-                scores[case.content] = score
-                self._units.save(ModelJob.SCORE, maker, {case.content: score})
+                scores[lead.content] = score
+                self._units.save(ModelJob.SCORE, maker, {lead.content: score})
 
-        fresh = [case for case in self._kept() if not self._ballots[case] and case.content not in scores]
+        fresh = [lead for lead in self._kept() if not self._ballots[lead] and lead.content not in scores]
         stop = self._workers(lambda: fresh, rate)
-        self._cases.sort(key=lambda case: -scores.get(case.content, 0.5))
+        self._leads.sort(key=lambda lead: -scores.get(lead.content, 0.5))
         return stop
 
     def hunt(self, job: ModelJob, more_may_come: Callable[[], bool]) -> StopReason | None:
-        hunts = batches(self._kept(), hunt.CASES_PER_HUNT)
+        hunts = batches(self._kept(), hunt.LEADS_PER_HUNT)
 
         def pending() -> Iterator[Batch]:
             with self._lock:
-                return iter([*_narrowed(hunts, lambda case: votes.next_pass(self._ballots[case]) is job)])
+                return iter([*_narrowed(hunts, lambda lead: self._ballots[lead].next_pass() is job)])
 
         def examine(batch: Batch) -> None:
             context = self._context
             work = partial(
                 hunt.hunt,
                 tree=self._tree,
-                cases=batch,
+                leads=batch,
                 prover=context.prover,
                 threat=context.threat,
                 stop=context.ending,
             )
-            self._buy(job, batch, "launch", work, partial(self._count, job))
+            self._ask_model(job, batch, "launch", work, partial(self._count, job))
 
         return self._workers(pending, examine, more_may_come)
 
     def is_waiting_for(self, job: ModelJob) -> bool:
-        """Whether a case still lacks this pass, or one before it."""
-        needed = {votes.next_pass(self._ballots[case]) for case in self._kept()}
+        """Return whether any lead still needs this pass, or an earlier pass."""
+        needed = {self._ballots[lead].next_pass() for lead in self._kept()}
         return not needed.isdisjoint(PASSES[: PASSES.index(job) + 1])
 
-    def _kept(self) -> list[Case]:
-        return [case for case in self._cases if case not in self._dropped]
+    def _kept(self) -> list[Lead]:
+        return [lead for lead in self._leads if lead not in self._dropped]
 
     def _workers(
         self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool] = bool
     ) -> StopReason | None:
         workers = Workers(pending, do, more_may_come, self._context.ending, self._context.say)
-        return workers.work(self._context.threads, self._seats)
+        return workers.work(self._context.threads, self._slots)
 
-    def _buy(
+    def _ask_model(
         self,
         job: ModelJob,
         batch: Batch,
-        kind: Kind,
-        work: Callable[[Launch], dict[Case, R]],
-        take: Callable[[dict[Case, R]], None],
+        kind: LaunchKind,
+        work: Callable[[Launch], dict[Lead, R]],
+        take: Callable[[dict[Lead, R]], None],
     ) -> None:
-        """A unit that was cut short is asked again word for word, so the cache has all but the call in flight."""
-        card = digest(*(case.content for case in batch))[:8]
+        """Do the work on one batch in a launch, save its results, and pass them to `take`.
+
+        An interrupted batch is later asked again word for word, so the cache answers all but the call in flight.
+        """
+        card = digest(*(lead.content for lead in batch))[:8]
         unit = f"{job} {card}"
         place = PASSES.index(job) if job in PASSES else 0
         sample, record = place + len(PASSES) * self._units.failures(unit), LaunchRecord(card=card)
         try:
             with self._context.client.launch(job, job, record, kind, sample) as launch:
                 results = work(launch)
-                self._units.save(job, self._maker(job), {case.content: result for case, result in results.items()})
+                self._units.save(job, self._maker(job), {lead.content: result for lead, result in results.items()})
                 take(results)
                 proven = self._context.prover.proven() if record.probes else {}
-                record.findings = [case.lead.id for case in results if self._is_called_a_bug(case, job)]
-                record.findings += dict.fromkeys(proven[case].id for case in results if case in proven)
+                record.findings = [lead.id for lead in results if self._is_called_a_bug(lead, job)]
+                record.findings += dict.fromkeys(proven[lead].id for lead in results if lead in proven)
         except (ProviderError, ContextOverflow):
             self._units.note_failure(unit)
             raise
         if len(results) < len(batch):
             self._units.note_failure(unit)
         if record.outcome == Finish.REFUSED:
-            raise ModelRefused(f"{job}: the model refused to review {batch[0].lead.file}")
+            raise ModelRefused(f"{job}: the model refused to review {batch[0].file}")
 
-    def _is_called_a_bug(self, case: Case, job: ModelJob) -> bool:
-        return job in self._ballots[case] and self._ballots[case][job].opinion is Opinion.BUG
+    def _is_called_a_bug(self, lead: Lead, job: ModelJob) -> bool:
+        return job in self._ballots[lead] and self._ballots[lead][job].opinion is Opinion.BUG
 
-    def _drop(self, reasons: dict[Case, str]) -> None:
-        dropped = {case: why for case, why in reasons.items() if why}
+    def _drop(self, reasons: dict[Lead, str]) -> None:
+        dropped = {lead: why for lead, why in reasons.items() if why}
         with self._lock:
             self._dropped.update(dropped)
-        self._leads.save(case.lead._replace(standing=Standing.DROPPED, why=why) for case, why in dropped.items())
+        self._store.save(lead._replace(status=LeadStatus.DROPPED, why=why) for lead, why in dropped.items())
 
-    def _count(self, job: ModelJob, cast: dict[Case, Vote]) -> None:
+    def _count(self, job: ModelJob, cast: dict[Lead, Vote]) -> None:
         with self._lock:
-            for case, vote in cast.items():
-                self._ballots[case][job] = vote
-            decided = [case for case in cast if votes.next_pass(self._ballots[case]) is None]
-        self._leads.save(map(self._decided, decided))
+            for lead, vote in cast.items():
+                self._ballots[lead][job] = vote
+            decided = [lead for lead in cast if self._ballots[lead].next_pass() is None]
+        self._store.save(map(self._decided, decided))
 
-    def _decided(self, case: Case) -> Lead:
-        ballot, lead = self._ballots[case], case.lead
-        standing, vote = votes.outcome(ballot)
+    def _decided(self, lead: Lead) -> Lead:
+        ballot = self._ballots[lead]
+        status, vote = ballot.outcome()
         return lead._replace(
-            standing=standing,
+            status=status,
             why=vote.why if vote else "",
-            citations=tuple(relocate(vote.citations, self._tree.lines, lead.file)) if vote else (),
+            citations=tuple(self._tree.relocate(vote.citations, lead.file)) if vote else (),
             votes=", ".join(ballot[job].opinion for job in PASSES if job in ballot),
             found_by="review",
-            run=lead.run if standing is lead.standing else self._context.run,
+            run=lead.run if status is lead.status else self._context.run,
         )
 
     def _maker(self, job: ModelJob) -> str:
+        """Return a digest of all that shapes this job's results: the code, the prompt, the models and the threat."""
         conversation = triage.new_conversation() if job is ModelJob.TRIAGE else hunt.new_conversation(can_probe=True)
         return digest(_code_version(), conversation.fingerprints[0], self._models(job), self._context.threat)
 
@@ -197,7 +199,8 @@ class Funnel:
         return " ".join(f"{model.name} {model.id}" for model in self._context.client.routes.tasks[job].models)
 
 
-def _narrowed(whole: Sequence[Batch], is_wanted: Callable[[Case], bool]) -> Iterator[Batch]:
+def _narrowed(whole: Sequence[Batch], is_wanted: Callable[[Lead], bool]) -> Iterator[Batch]:
+    """Return the batches with only the wanted leads in them, and without those that are then empty."""
     return filter(None, (tuple(filter(is_wanted, batch)) for batch in whole))
 
 

@@ -1,77 +1,77 @@
-"""Today's candidates as cases, each with what an earlier review of the same code came to."""
+"""Lists today's leads, and matches them to the stored ones, since votes and decisions follow a lead's id."""
 
 import os
-from collections.abc import Container, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.findings.leads import Lead, Standing
-from ousast.review.case import Case, Tree
-from ousast.review.citations import relocate
-from ousast.review.identity import identified, is_renamed
-from ousast.source.facts import Function
-from ousast.source.leads import FAMILIES, Candidate, candidates, read_sarif
-from ousast.source.leads.candidate import Profile
-from ousast.source.leads.sarif import surroundings
+from ousast.review.tree import Tree
+from ousast.source.facts import Function, bare_name
+from ousast.source.leads.lead import Lead, LeadStatus
+from ousast.source.leads.sarif import read_sarif, surroundings
+from ousast.source.leads.search import find_leads
 from ousast.source.polyglot.files import in_foreign_folder
 from ousast.source.polyglot.model import MODULE_CODE
 from ousast.storage import digest
 
 
-def _kind(family: Profile) -> str:
-    return family.title.lower().replace(" ", "-")
-
-
-_QUESTIONS = {_kind(family): family.question for family in FAMILIES.values()}
-
-
 class Gathered(NamedTuple):
-    cases: list[Case]
-    """The best first."""
+    leads: list[Lead]
+    """Today's leads, the best first. Each keeps the result of an earlier review of the same code."""
     gone: list[Lead]
-    """Earlier findings with no case: fixed, or as they were if their file cannot be examined."""
+    """The earlier findings that are no longer leads. They are marked as fixed, unless their file could not be read."""
     notes: list[str]
 
 
 def gather(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: Container[str] = ()) -> Gathered:
-    found, notes = candidates(tree.target, tree.index), []
+    """Return today's leads. `earlier` has the stored leads, and `decided` the ids that the user has decided on."""
+    found, notes = find_leads(tree.target, tree.index), []
     for path in sarif:
         imported, remarks = read_sarif(path, tree.target, tree.index)
         found += imported
         notes += remarks
-    earlier = _followed(tree, earlier, [candidate.function for candidate in found])
-    before = {lead.id: lead for lead in earlier}
-    cases = {case.lead.id: case for case in _cases(tree, found, earlier)}
+    earlier = _followed(tree, earlier, [lead.definition for lead in found])
+    today = {lead.id: lead for lead in _with_ids(tree, _merged(tree, found), earlier)}
     gone = []
     for lead in earlier:
-        is_finding, is_imported = lead.standing in (Standing.REVIEWED, Standing.FIXED), lead.origin.startswith("sarif")
-        if lead.id in cases or not (is_finding or is_imported or lead.id in decided):
+        is_finding = lead.status in (LeadStatus.REVIEWED, LeadStatus.FIXED)
+        if lead.id in today or not (is_finding or lead.is_from_scanner or lead.id in decided):
             continue
-        # A night without --sarif, or a change to our rules, must not make code look mended.
+        # An audit without --sarif, or a change to ousast's rules, must not make code look mended.
         function = _unchanged(tree, lead)
-        if is_imported and lead.standing is not Standing.FIXED and not (function or sarif):
+        if lead.is_from_scanner and lead.status is not LeadStatus.FIXED and not (function or sarif):
             function = next(iter(_namesakes(tree, lead)), None)
         if function:
-            cases[lead.id] = _carried_over(tree, lead, function)
+            today[lead.id] = _carried_over(tree, lead, function)
         elif is_finding:
-            gone.append(lead if _is_out_of_sight(tree, lead.file) else lead._replace(standing=Standing.FIXED))
-    ranked = sorted(cases.values(), key=lambda case: (-case.lead.score, case.lead.id))
-    known = [case._replace(lead=_with_past(tree, case.lead, before.get(case.lead.id))) for case in ranked]
-    return Gathered(known, gone, notes)
+            gone.append(lead if _is_unreadable(tree, lead.file) else lead._replace(status=LeadStatus.FIXED))
+    before = {lead.id: lead for lead in earlier}
+    ranked = sorted(today.values(), key=lambda lead: (-lead.score, lead.id))
+    return Gathered([_with_past(tree, lead, before.get(lead.id)) for lead in ranked], gone, notes)
 
 
 def _followed(tree: Tree, earlier: Sequence[Lead], suspects: Sequence[Function]) -> list[Lead]:
-    """The earlier leads, each in the place to which its function was renamed or moved."""
+    """Return the earlier leads. If the function of a lead was renamed or moved, the lead names the new place."""
     taken = {(lead.file, lead.function, lead.kind) for lead in earlier}
     claimed: set[tuple[str, int, str]] = set()
     followed = []
     for lead in earlier:
         if lead.function != MODULE_CODE and not _namesakes(tree, lead):
-            places = (one for one in tree.index.places_in(lead.file) if one.kind == "function")
-            beside = (Function(one.name, one.file, one.first_line, one.last_line, False) for one in places)
-            free = (one for one in (*beside, *suspects) if (one.file, one.name, lead.kind) not in taken)
-            free = (one for one in free if (one.file, one.first_line, lead.kind) not in claimed)
-            if new := next((one for one in free if is_renamed(lead, one.name, tree.code(one))), None):
+            places = (function for function in tree.index.places_in(lead.file) if function.kind == "function")
+            beside = (
+                Function(function.name, function.file, function.first_line, function.last_line, False)
+                for function in places
+            )
+            free = (
+                function for function in (*beside, *suspects) if (function.file, function.name, lead.kind) not in taken
+            )
+            free = (function for function in free if (function.file, function.first_line, lead.kind) not in claimed)
+            if new := next(
+                (function for function in free if _is_renamed(lead, function.name, tree.code(function))), None
+            ):
                 claimed.add((new.file, new.first_line, lead.kind))
                 code = digest(tree.code(new))[:16]
                 lead = lead._replace(function=new.name, file=new.file, line=new.first_line + lead.offset, code=code)
@@ -79,84 +79,104 @@ def _followed(tree: Tree, earlier: Sequence[Lead], suspects: Sequence[Function])
     return followed
 
 
-def _cases(tree: Tree, found: Sequence[Candidate], earlier: Sequence[Lead]) -> list[Case]:
-    """One for each function and family. Where two sources agree, their scores add up."""
-    merged: dict[object, Candidate] = {}
-    for candidate in sorted(found, key=lambda one: -one.score):
-        best = merged.setdefault((candidate.function, candidate.family), candidate)
-        if best.origin != candidate.origin and candidate.origin not in best.evidence:
-            evidence = f"{best.evidence}; {candidate.origin}: {candidate.evidence}"
-            merged[best.function, best.family] = best._replace(evidence=evidence, score=best.score + candidate.score)
-    cases = [_case(tree, one) for one in sorted(merged.values(), key=lambda one: (one.function.file, one.line))]
-    leads = identified(
-        [case.lead for case in cases],
-        earlier,
-        has_moved=lambda lead: not os.path.lexists(tree.target.source / lead.file),
-        was_edited=lambda lead: not _unchanged(tree, lead),
-    )
-    return [case._replace(lead=lead) for case, lead in zip(cases, leads, strict=True)]
+def _is_renamed(lead: Lead, name: str, code: str) -> bool:
+    """Return whether the function with this name and code is the lead's function, with only its name changed."""
+    return any(digest(version).startswith(lead.code) for version in _named(code, name, lead.function))
 
 
-def _case(tree: Tree, candidate: Candidate) -> Case:
-    function, family = candidate.function, FAMILIES[candidate.family]
-    lead = Lead(
-        id="",
-        kind=_kind(family),
-        cwe=f"CWE-{family.cwe}",
-        severity=family.severity,
-        function=function.name,
-        file=function.file,
-        line=candidate.line,
-        offset=candidate.line - function.first_line,
-        evidence=candidate.evidence,
-        origin=candidate.origin,
-        score=candidate.score,
-        code=digest(tree.code(function))[:16],
-        basis=tree.basis(function),
-    )
-    return Case(lead, function, family.question)
+def _named(code: str, name: str, former: str) -> Iterator[str]:
+    """Yield the code with `former` for `name`: everywhere, then at each place alone, as a route may use the word."""
+    word, former_word = re.compile(rf"(?<!\w){re.escape(bare_name(name))}(?!\w)"), bare_name(former)
+    yield word.sub(lambda _: former_word, code)
+    for match in word.finditer(code):
+        yield code[: match.start()] + former_word + code[match.end() :]
+
+
+def _merged(tree: Tree, found: Sequence[Lead]) -> list[Lead]:
+    """Return one lead for each function and weakness, in source order. Where two origins agree, their scores add up."""
+    merged: dict[tuple[Function, str], Lead] = {}
+    for lead in sorted(found, key=lambda lead: -lead.score):
+        best = merged.setdefault((lead.definition, lead.kind), lead)
+        if best.origin != lead.origin and lead.origin not in best.evidence:
+            evidence = f"{best.evidence}; {lead.origin}: {lead.evidence}"
+            merged[lead.definition, lead.kind] = best._replace(evidence=evidence, score=best.score + lead.score)
+    in_order = sorted(merged.values(), key=lambda lead: (lead.file, lead.line))
+    return [tree.located(lead, lead.definition) for lead in in_order]
+
+
+def _with_ids(tree: Tree, today: Sequence[Lead], earlier: Sequence[Lead]) -> list[Lead]:
+    """Give each lead the id of the earlier lead that it continues, or else a new id.
+
+    Equal code is matched before position, since overloads share a name and one may be added or removed above another.
+    """
+    # Each step says what two leads must have in common, and which of the earlier leads may take part.
+    steps: list[tuple[Callable[[Lead], object], Callable[[Lead], bool]]] = [
+        (lambda lead: (lead.file, lead.code, lead.line), lambda lead: True),
+        (lambda lead: (lead.file, lead.code), lambda lead: True),
+        (lambda lead: lead.code, lambda lead: not os.path.lexists(tree.target.source / lead.file)),
+        (lambda lead: lead.file, lambda lead: not _unchanged(tree, lead)),
+    ]
+    ids: dict[int, str] = {}
+    for key, qualifies in steps:
+        taken, free = set(ids.values()), defaultdict(list)
+        for lead in sorted(earlier, key=lambda lead: lead.line):
+            if lead.id not in taken and qualifies(lead):
+                free[lead.function, lead.kind, key(lead)].append(lead.id)
+        for number, lead in enumerate(today):
+            if number not in ids and (fitting := free[lead.function, lead.kind, key(lead)]):
+                ids[number] = fitting.pop(0)
+    taken = {lead.id for lead in earlier}
+    for number, lead in enumerate(today):
+        if number not in ids:
+            names = (digest(lead.file, lead.function, lead.kind, str(rank))[:12] for rank in count(1))
+            ids[number] = next(name for name in names if name not in taken)
+            taken.add(ids[number])
+    return [lead._replace(id=ids[number]) for number, lead in enumerate(today)]
 
 
 def _namesakes(tree: Tree, lead: Lead) -> list[Function]:
-    """The nearest first."""
-    own = [one for one in tree.index.definitions(lead.function) if (one.file, one.name) == (lead.file, lead.function)]
-    if lead.function == MODULE_CODE and lead.origin.startswith("sarif") and (length := len(tree.lines(lead.file))):
+    """Return the functions in the lead's file that have its function's name, the nearest first."""
+    own = [
+        function
+        for function in tree.index.definitions(lead.function)
+        if (function.file, function.name) == (lead.file, lead.function)
+    ]
+    if lead.function == MODULE_CODE and lead.is_from_scanner and (length := len(tree.lines(lead.file))):
         line = min(lead.line, length)
-        return [one for one in own if one.first_line <= line <= one.last_line] or [
+        return [function for function in own if function.first_line <= line <= function.last_line] or [
             surroundings(lead.file, line, length)
         ]
-    return sorted(own, key=lambda one: abs(one.first_line + lead.offset - lead.line))
+    return sorted(own, key=lambda function: abs(function.first_line + lead.offset - lead.line))
 
 
 def _unchanged(tree: Tree, lead: Lead) -> Function | None:
-    return next((one for one in _namesakes(tree, lead) if digest(tree.code(one)).startswith(lead.code)), None)
+    return next(
+        (function for function in _namesakes(tree, lead) if digest(tree.code(function)).startswith(lead.code)), None
+    )
 
 
-def _carried_over(tree: Tree, lead: Lead, function: Function) -> Case:
-    line, code = min(function.first_line + lead.offset, function.last_line), digest(tree.code(function))[:16]
-    moved = lead._replace(line=line, offset=line - function.first_line, code=code, basis=tree.basis(function))
-    return Case(_unreviewed(moved), function, _QUESTIONS[lead.kind])
+def _carried_over(tree: Tree, lead: Lead, function: Function) -> Lead:
+    """Return an earlier lead that today's search did not give, as an unreviewed lead in this function."""
+    line = min(function.first_line + lead.offset, function.last_line)
+    moved = lead._replace(**Lead._field_defaults, line=line, offset=line - function.first_line)
+    return tree.located(moved, function)
 
 
-def _is_out_of_sight(tree: Tree, path: str) -> bool:
-    """The file is still there, and was not read in full."""
+def _is_unreadable(tree: Tree, path: str) -> bool:
+    """Return whether the file still exists, but was skipped or only partly parsed."""
     is_partial = any(file.path == path and (file.refusal or file.cut_short) for file in tree.index.files())
     is_hidden = not tree.lines(path) or in_foreign_folder(tree.target.source, path)
     return os.path.lexists(tree.target.source / path) and (is_partial or is_hidden)
 
 
-def _unreviewed(lead: Lead) -> Lead:
-    return lead._replace(**Lead._field_defaults)
-
-
 def _with_past(tree: Tree, lead: Lead, past: Lead | None) -> Lead:
-    """A change in a callee voids a clean bill at once. A finding stands until it is reviewed again."""
-    if past is None or past.code != lead.code or past.standing is Standing.PROVEN:
+    """Return the lead with its past review, if the code is the same. Only a finding outlasts a change in a callee."""
+    if past is None or past.code != lead.code or past.status is LeadStatus.PROVEN:
         return lead
-    standing = Standing.REVIEWED if past.standing is Standing.FIXED else past.standing
-    if past.basis != lead.basis and standing is not Standing.REVIEWED:
+    status = LeadStatus.REVIEWED if past.status is LeadStatus.FIXED else past.status
+    if past.basis != lead.basis and status is not LeadStatus.REVIEWED:
         return lead
-    citations = tuple(relocate(past.citations, tree.lines, lead.file))
+    citations = tuple(tree.relocate(past.citations, lead.file))
     return lead._replace(
-        standing=standing, why=past.why, citations=citations, votes=past.votes, found_by=past.found_by, run=past.run
+        status=status, why=past.why, citations=citations, votes=past.votes, found_by=past.found_by, run=past.run
     )

@@ -1,50 +1,66 @@
-"""What a model is shown of some cases in one file."""
+"""Splits the leads into batches, and writes what a model is shown of a batch."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ousast.agents.shown import Shown
-from ousast.review.case import Case, Tree
+from ousast.review.tree import Tree
 from ousast.source import reading
 from ousast.source.caps import clip
+from ousast.source.leads.lead import Lead
 from ousast.source.redaction import masked_code
 from ousast.storage import digest
+from ousast.weaknesses import WEAKNESSES
 
-MOST_CALLERS = 8
+_MOST_CALLERS = 8
 
 _CALLER_WIDTH = 100
 _HEAD_LINES = 3
 
 
-def dossier(tree: Tree, cases: Sequence[Case], shown: Shown, *, lines: int, with_callers: bool, threat: str) -> str:
+Batch = tuple[Lead, ...]
+
+
+def prompt_for(tree: Tree, leads: Sequence[Lead], shown: Shown, *, lines: int, with_callers: bool, threat: str) -> str:
     parts = [f"Threat model: {threat}"] if threat else []
-    for number, case in enumerate(cases, 1):
-        lead = case.lead
-        parts.append(f"Candidate {number}, {lead.title}: {masked_code(lead.evidence)}\n{case.question}")
-        parts[-1] += "".join(f"\n{shown.take(text)}" for text in _code(tree, case, lines))
-        if with_callers and not any(earlier.function == case.function for earlier in cases[: number - 1]):
-            parts[-1] += "".join(f"\n{text}" for text in _callers(tree, case))
-    # Or a change in a callee, which is not shown, would be answered from the response cache.
-    return "\n\n".join([*parts, f"Version {digest(*(case.content for case in cases))[:6]}."])
+    for number, lead in enumerate(leads, 1):
+        parts.append(
+            f"Candidate {number}, {lead.title}: {masked_code(lead.evidence)}\n{WEAKNESSES[lead.kind].question}"
+        )
+        parts[-1] += "".join(f"\n{shown.take(text)}" for text in _code(tree, lead, lines))
+        if with_callers and not any(earlier.definition == lead.definition for earlier in leads[: number - 1]):
+            parts[-1] += "".join(f"\n{text}" for text in _callers(tree, lead))
+    # Callees are not shown, so without the version a change in one would be answered from the response cache.
+    return "\n\n".join([*parts, f"Version {digest(*(lead.content for lead in leads))[:6]}."])
 
 
-def _code(tree: Tree, case: Case, most: int) -> Iterator[str]:
-    """Input flows down to a sink, so of a long function we show its head and what precedes the line."""
-    function = case.function
-    first = max(function.first_line, min(case.lead.line - most * 3 // 4, function.last_line - most))
+def _code(tree: Tree, lead: Lead, most: int) -> Iterator[str]:
+    """Yield the lead's function. Of a long one, yield its head and the lines before the sink, where input flows."""
+    function = lead.definition
+    first = max(function.first_line, min(lead.line - most * 3 // 4, function.last_line - most))
     if first - function.first_line > _HEAD_LINES:
         yield reading.excerpt(tree.target, function.file, function.first_line, function.first_line + _HEAD_LINES - 1)
     else:
         first = function.first_line
-    last = min(function.last_line, max(first + most, case.lead.line))
+    last = min(function.last_line, max(first + most, lead.line))
     yield reading.excerpt(tree.target, function.file, first, last)
 
 
-def _callers(tree: Tree, case: Case) -> Iterator[str]:
-    calls = tree.index.callers(case.function)
-    for call in calls[:MOST_CALLERS]:
+def _callers(tree: Tree, lead: Lead) -> Iterator[str]:
+    calls = tree.index.callers(lead.definition)
+    for call in calls[:_MOST_CALLERS]:
         caller = call.caller
         text = "".join(tree.lines(caller.file)[call.line - 1 : call.line]).strip()
         place = clip(f"{caller.file}:{call.line} in {caller.name}", 2 * _CALLER_WIDTH)
         yield f"Called at {place}: {clip(text, _CALLER_WIDTH)}"
-    if more := calls[MOST_CALLERS:]:
+    if more := calls[_MOST_CALLERS:]:
         yield f"It has {len(more)} more callers."
+
+
+def batches(leads: Sequence[Lead], size: int) -> list[Batch]:
+    """Split the leads by file, best file first. Finished work changes no batch, so a resumed Run asks the same."""
+    files = defaultdict(list)
+    for lead in leads:
+        files[lead.file].append(lead)
+    in_order = (sorted(own, key=lambda lead: (lead.line, lead.id)) for own in files.values())
+    return [tuple(own[start : start + size]) for own in in_order for start in range(0, len(own), size)]

@@ -1,4 +1,4 @@
-"""One cheap call for a file, to drop the cases that are plainly safe."""
+"""Triage asks a cheap model, once for each file, which leads are plainly safe."""
 
 import re
 from collections.abc import Sequence
@@ -6,14 +6,15 @@ from typing import Annotated
 
 from ousast.agents import prompts, toolbox
 from ousast.agents.shown import Shown
+from ousast.models.client import Launch
 from ousast.models.conversation import Conversation
-from ousast.models.launch import Launch
-from ousast.review.case import Case, Tree
-from ousast.review.prompt import dossier
+from ousast.review.prompt import prompt_for
+from ousast.review.tree import Tree
 from ousast.source.caps import clip
+from ousast.source.leads.lead import Lead
 
-CASES_PER_CALL = 36
-"""A file with more takes several calls, so that none outgrows a small model's window."""
+LEADS_PER_CALL = 36
+"""A file with more leads takes several calls, so that no call outgrows a small model's window."""
 
 _LINES_OF_CODE = 20
 _LONGEST_WHY = 200
@@ -28,13 +29,13 @@ def new_conversation() -> Conversation:
     return prompts.opening("triage", [drop])
 
 
-def triage(launch: Launch, tree: Tree, cases: Sequence[Case], threat: str) -> dict[Case, str]:
-    """For each case, why it is dropped, or an empty text. Nothing, if the model gave no answer."""
+def triage(launch: Launch, tree: Tree, leads: Sequence[Lead], threat: str) -> dict[Lead, str]:
+    """Return why each lead is dropped, or "" for a lead that is kept. Return {} if the model gave no answer."""
     conversation = new_conversation()
-    conversation.add_user(dossier(tree, cases, Shown(), lines=_LINES_OF_CODE, with_callers=False, threat=threat))
+    conversation.add_user(prompt_for(tree, leads, Shown(), lines=_LINES_OF_CODE, with_callers=False, threat=threat))
     safe, _ = toolbox.ask_once(launch, conversation, drop, "unfinished")
     if safe is None:
         return {}
     reasons = dict(re.findall(r"(?im)^\W*(?:candidate )?(\d+)\s*:\s*(\S.*)", safe))
     launch.record.outcome = "judged"
-    return {case: clip(reasons.get(str(number), ""), _LONGEST_WHY) for number, case in enumerate(cases, 1)}
+    return {lead: clip(reasons.get(str(number), ""), _LONGEST_WHY) for number, lead in enumerate(leads, 1)}

@@ -1,4 +1,4 @@
-"""Works through a Task's units on several threads, until they, the money, the time or the provider's help end."""
+"""Works through a Task's units on several threads, until they are done or the money, time or provider gives out."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
@@ -8,15 +8,16 @@ from typing import Generic, TypeVar
 from ousast.agents.agent_pool import StopReason
 from ousast.errors import Cancelled
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError, RecordingEnded
+from ousast.text import Say
 
 U = TypeVar("U", bound=Hashable)
 
 _POLL_SECONDS = 0.05
-_SETBACKS_IN_A_ROW = 3
+_FAILURES_IN_A_ROW = 3
 
 
 class ModelRefused(Exception):
-    """The model declined a unit."""
+    """The model refused to work on a unit."""
 
 
 class Workers(Generic[U]):
@@ -26,7 +27,7 @@ class Workers(Generic[U]):
         do: Callable[[U], None],
         more_may_come: Callable[[], bool],
         ending: threading.Event,
-        say: Callable[[str], None],
+        say: Say,
     ) -> None:
         self._pending = pending
         self._do = do
@@ -34,23 +35,23 @@ class Workers(Generic[U]):
         self._ending = ending
         self._say = say
         self._tried: set[U] = set()
-        self._setbacks = 0
+        self._failures = 0
         self._stop: StopReason | None = None
         self._is_over = False
         self._lock = threading.Lock()
 
-    def work(self, threads: int, seats: threading.Semaphore) -> StopReason | None:
-        """Each unit is tried once. None if all were. `seats` is shared with the Tasks that run beside this one."""
+    def work(self, threads: int, slots: threading.Semaphore) -> StopReason | None:
+        """Try each unit once, and return why the work stopped early, if it did. Parallel Tasks share the `slots`."""
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(self._worker, [seats] * threads))
+            list(pool.map(self._worker, [slots] * threads))
         return self._stop
 
-    def _worker(self, seats: threading.Semaphore) -> None:
+    def _worker(self, slots: threading.Semaphore) -> None:
         try:
             while not self._is_over:
                 is_last_look = not self._more_may_come()
                 if unit := self._take():
-                    with seats:
+                    with slots:
                         self._try(unit)
                 elif is_last_look:
                     return
@@ -73,7 +74,7 @@ class Workers(Generic[U]):
                 raise Cancelled("The time is up.")
             if not self._is_over:
                 self._do(unit)
-                self._setbacks = 0
+                self._failures = 0
         except RecordingEnded:
             return
         except BudgetExhausted:
@@ -84,8 +85,8 @@ class Workers(Generic[U]):
             self._say(str(error))
         except (ProviderError, ModelRefused) as error:
             self._say(str(error))
-            self._setbacks += 1
-            if self._setbacks >= _SETBACKS_IN_A_ROW:
+            self._failures += 1
+            if self._failures >= _FAILURES_IN_A_ROW:
                 self._end(StopReason.REFUSED if isinstance(error, ModelRefused) else StopReason.PROVIDER)
 
     def _end(self, stop: StopReason) -> None:

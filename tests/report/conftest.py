@@ -4,8 +4,9 @@ import pytest
 
 from ousast.board import open_board
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
-from ousast.findings.leads import Citation, Lead, Leads, Standing
+from ousast.findings.leads import Leads
 from ousast.runners.runner import Origin
+from ousast.source.leads.lead import Citation, Lead, LeadStatus
 from ousast.workspace import find_target
 
 
@@ -39,7 +40,7 @@ def plant(user):
         def lead(id, file, words):
             found = Lead(id, "sql-injection", "CWE-89", "high", "view", file, 1, 0, words, "facts", 1, "", "")
             cited = (Citation(file, 1, words),)
-            Leads(board).save([found._replace(standing=Standing.REVIEWED, why=words, citations=cited)])
+            Leads(board).save([found._replace(status=LeadStatus.REVIEWED, why=words, citations=cited)])
 
         return SimpleNamespace(crash=crash, lead=lead)
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from ousast.board import open_board
-from ousast.review.case import Tree
 from ousast.review.gathering import gather
 from ousast.review.proving.prover import Prover, ProverContext
+from ousast.review.tree import Tree
 from ousast.runners.measured import LeadOutcome
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target, Workspace
@@ -107,12 +107,12 @@ FILES = {
 def prove(target, held):
     tree = Tree(target)
     tree.index.refresh()
-    cases = gather(tree, [], []).cases
+    leads = gather(tree, [], []).leads
     sandbox = Sandbox(target.folder / "scratch")
-    prover = Prover(tree, cases, ProverContext(open_board(target), sandbox, held, "run", threading.Event(), len))
-    assert prover.try_markers(cases)
-    runs = prover.lead_runs(cases)
-    return prover, {f"{case.lead.file} {case.lead.function}": runs[case.lead.id] for case in cases}
+    prover = Prover(tree, leads, ProverContext(open_board(target), sandbox, held, "run", threading.Event(), len))
+    assert prover.try_markers(leads)
+    runs = prover.lead_runs(leads)
+    return prover, {f"{lead.file} {lead.function}": runs[lead.id] for lead in leads}
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +192,7 @@ def test_a_hunts_testcase_runs_a_lead_and_a_later_audit_remembers_all(user, file
     with ExitStack() as held:
         prover, runs = prove(target, held)
         assert runs[f"{file} gated"].outcome is LeadOutcome.NEVER_RAN
-        prover.probe(testcase, [case for case in gather(prover.tree, [], []).cases if case.lead.function == "gated"])
+        prover.probe(testcase, [lead for lead in gather(prover.tree, [], []).leads if lead.function == "gated"])
         before = prover.measured()
         later, runs = prove(target, held)
         assert runs[f"{file} gated"].outcome is LeadOutcome.RAN_CLEAN

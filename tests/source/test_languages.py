@@ -1,7 +1,7 @@
 import pytest
 
 from ousast.source.index import Index
-from ousast.source.leads import candidates
+from ousast.source.leads.search import find_leads
 from ousast.source.polyglot.rules import rules_of
 
 # Each has a flawed function, a safe twin, and a wrapper around the sink that both call.
@@ -161,7 +161,7 @@ def test_a_flaw_is_a_candidate_and_its_safe_twin_is_not(file, target_of):
     target = target_of({file: source})
     index = Index(target)
     index.refresh()
-    found = [(one.function.name, one.origin) for one in candidates(target, index)]
+    found = [(one.function, one.origin) for one in find_leads(target, index)]
     assert found == [("Tools::run", "sink"), ("Tools::flawed", "caller")]
     [run] = index.definitions("Tools.run")
     assert [call.caller.name for call in index.callers(run)] == ["Tools::flawed", "Tools::safe"]

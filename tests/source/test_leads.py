@@ -2,12 +2,13 @@ import pytest
 
 from ousast.source import overview, reading, searching
 from ousast.source.index import Index
-from ousast.source.leads import FAMILIES, Family, candidates
 from ousast.source.leads.entries import entry_points, ways_in
+from ousast.source.leads.search import find_leads
 from ousast.source.native import CFacts
 from ousast.source.overview import listing
 from ousast.source.polyglot.extraction import extract
 from ousast.source.polyglot.tables import PolyglotFacts
+from ousast.weaknesses import BY_RULE
 
 FLAW = "import os\ndef run(name):\n    os.system('ls ' + name)\n"
 ROUTES = """const { save } = require("./store");
@@ -27,7 +28,7 @@ def audit(target_of):
         target = target_of(files)
         index = Index(target)
         index.refresh()
-        return target, index, candidates(target, index)
+        return target, index, find_leads(target, index)
 
     return run
 
@@ -35,11 +36,7 @@ def audit(target_of):
 @pytest.mark.parametrize("wrapped", ["promisify(exec)", "util.promisify(childProcess.exec)"])
 def test_a_promisified_sink_is_a_sink_by_any_name(audit, wrapped):
     *_, leads = audit({"a.js": f"const run = {wrapped};\nexports.ping = (host) => run('ping ' + host);\n"})
-    assert [lead.family for lead in leads] == [Family.SHELL]
-
-
-def test_every_family_has_a_profile():
-    assert set(FAMILIES) == set(Family)
+    assert [lead.kind for lead in leads] == ["command-injection"]
 
 
 @pytest.mark.parametrize(
@@ -59,35 +56,35 @@ def test_every_family_has_a_profile():
 )
 def test_each_family_has_a_safe_twin(audit, file, family, flawed, safe):
     *_, found = audit({file: flawed, f"safe/{file}": safe})
-    assert [(one.function.file, one.function.name, one.family) for one in found] == [(file, "<module>", family)]
+    assert [(one.file, one.function, one.kind) for one in found] == [(file, "<module>", BY_RULE[family].name)]
 
 
 def test_routes_wrappers_guards_and_entry_points(audit):
     _, index, found = audit({"app.js": ROUTES, "store.js": STORE})
-    assert [(one.function.name, one.evidence) for one in found] == [
+    assert [(one.function, one.evidence) for one in found] == [
         ("write", "req.body in POST /b reaches fs.writeFileSync"),
         ("POST /b", "req.body reaches fs.writeFileSync through save, write"),
         ("DELETE /c.json", "DELETE /c.json lacks `requireLogin`, which 2 of 3 sibling routes have"),
         ("save", "parameter `name` of public save reaches fs.writeFileSync through write"),
     ]
-    assert [function.name for function in entry_points(index, found[0].function)] == ["POST /b", "save"]
+    assert [function.name for function in entry_points(index, found[0].definition)] == ["POST /b", "save"]
 
 
 def test_leads_and_their_entry_points_are_kept_until_any_file_changes(audit):
     target, index, found = audit({"app.js": ROUTES, "store.js": STORE})
 
     def routes(index):
-        (ways,) = ways_in(target, index, [found[0].function], 4, "entries")
+        (ways,) = ways_in(target, index, [found[0].definition], 4, "entries")
         return [way.route and way.route.path for way in ways]
 
     assert routes(index) == ["/b", None]
     again = Index(target)
-    assert (candidates(target, again), routes(again)) == (found, ["/b", None])
+    assert (find_leads(target, again), routes(again)) == (found, ["/b", None])
     assert again.program.module.cache_info().currsize == 0
     (target.source / "app.js").write_text(ROUTES.replace('"/b"', '"/other"'))
     again.refresh()
     assert routes(again) == ["/other", None]
-    assert candidates(target, again)[0].evidence == "req.body in POST /other reaches fs.writeFileSync"
+    assert find_leads(target, again)[0].evidence == "req.body in POST /other reaches fs.writeFileSync"
 
 
 def test_leads_are_not_kept_from_a_parse_that_stalled(audit, monkeypatch):
@@ -98,7 +95,7 @@ def test_leads_are_not_kept_from_a_parse_that_stalled(audit, monkeypatch):
     index.close()
     (target.folder / "facts.db").unlink()
     (again := Index(target)).refresh()
-    assert (found, [one.family for one in candidates(target, again)]) == ([], [Family.SHELL])
+    assert (found, [one.kind for one in find_leads(target, again)]) == ([], ["command-injection"])
 
 
 def test_a_first_look_at_a_name_parses_only_the_files_that_spell_it(target_of):
@@ -120,7 +117,7 @@ def test_a_first_look_at_a_name_parses_only_the_files_that_spell_it(target_of):
     ],
 )
 def test_an_anonymous_handler_is_named_after_its_route(audit, file, source):
-    assert [(one.function.name, one.family) for one in audit({file: source})[2]] == [("GET /a", "path")]
+    assert [(one.function, one.kind) for one in audit({file: source})[2]] == [("GET /a", "path-traversal")]
 
 
 def test_reading_and_searching_know_the_names(target_of):
@@ -153,7 +150,7 @@ def test_what_is_not_the_product_gives_no_candidates(audit, private_key):
     others = ["tests/a.py", "docs/a.py", "setup.py", "node_modules/a/a.py", "env/a.py", "dist/a.py", "a_pb2.py"]
     files = dict.fromkeys([*others, "src/a.py"], FLAW) | {"env/pyvenv.cfg": "", "b.js": "eval(req.body);" * 999}
     target, _, found = audit(files | {"keyed.py": f"{FLAW}KEY = '''{private_key}'''"})
-    assert [one.function.file for one in found] == ["src/a.py"]
+    assert [one.file for one in found] == ["src/a.py"]
     reasons = {row["path"]: row["reason"] for row in listing(target.source, Index(target))["not_parsed"]}
     assert (reasons["b.js"], reasons["dist/a.py"]) == ("is minified", "is installed or built")
 
@@ -171,7 +168,7 @@ def test_only_an_edited_file_is_parsed_again(audit, monkeypatch):
     (target.source / "b.py").write_text("def run(): pass\n")
     index.refresh()
     assert parsed == ["b.py"]
-    assert [one.function.file for one in candidates(target, index)] == ["a.py"]
+    assert [one.file for one in find_leads(target, index)] == ["a.py"]
 
 
 def test_hostile_files_spoil_nothing_else(target_of):
@@ -191,5 +188,5 @@ def test_hostile_files_spoil_nothing_else(target_of):
         (target.source / name).write_bytes(content)
     index = Index(target)
     index.refresh()
-    assert [one.function.file for one in candidates(target, index)] == ["good.py"]
+    assert [one.file for one in find_leads(target, index)] == ["good.py"]
     assert "deep.js" in [file.path for file in index.files() if file.cut_short]

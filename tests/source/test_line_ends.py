@@ -3,7 +3,7 @@
 import pytest
 
 from ousast.source.index import Index
-from ousast.source.leads.search import candidates
+from ousast.source.leads.search import find_leads
 from ousast.source.reading import read
 from ousast.source.searching import search
 
@@ -21,7 +21,7 @@ def test_they_are_read_searched_and_traced_like_any_other(target_of, ending):
     assert search(target, "comment.*define") == search(target, "^absent") == "No matches."
     index = Index(target)
     index.refresh()
-    assert [(one.function.name, one.line) for one in candidates(target, index)] == [("run", 4)]
+    assert [(one.function, one.line) for one in find_leads(target, index)] == [("run", 4)]
 
 
 def test_a_stray_cr_counts_only_where_the_compiler_counts_it(target_of):

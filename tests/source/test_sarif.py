@@ -4,7 +4,7 @@ import pytest
 
 from ousast.errors import UsageError
 from ousast.source.index import Index
-from ousast.source.leads import read_sarif
+from ousast.source.leads.sarif import read_sarif
 
 FILES = {"src/my app.py": "import os\ndef f(a):\n    os.system(a)\n", "a.c": "int g() {\n}\n", ".env": "A=1\n"}
 
@@ -39,10 +39,10 @@ def read(target_of, tmp_path):
 )
 def test_a_path_is_found_however_it_is_spelled(read, uri):
     [found], notes = read(semgrep({"locations": [place(uri, uriBaseId="%SRCROOT%")]}), "utf-8-sig")
-    assert (found.function.name, found.line, found.family, found.origin, notes) == (
+    assert (found.function, found.line, found.kind, found.origin, notes) == (
         "f",
         3,
-        "shell",
+        "command-injection",
         "sarif:semgrep",
         [],
     )
@@ -68,9 +68,9 @@ def test_codeql_keeps_its_rules_in_extensions(read):
     ]
     tool = {"driver": {"name": "CodeQL", "rules": [{"id": "cpp/overflow"}]}, "extensions": [{"rules": rules}]}
     found, _ = read({"tool": tool, "results": results, "originalUriBaseIds": {"SRC": {"uri": "file:///ci/src/"}}})
-    assert [(one.function.name, one.family, one.evidence) for one in found] == [
-        ("f", "sql", "py/sql, from in.py:7 in 2 steps: From a user. \\x1b[2J"),
-        ("g", "other", "cpp/overflow"),
+    assert [(one.function, one.kind, one.evidence) for one in found] == [
+        ("f", "sql-injection", "py/sql, from in.py:7 in 2 steps: From a user. \\x1b[2J"),
+        ("g", "other-weakness", "cpp/overflow"),
     ]
 
 

@@ -1,19 +1,24 @@
-"""What a scout is sent to try: for each entry point that reaches a lead, the markers of that lead's kind."""
+"""Plans which markers to try on each entry point that reaches a lead, runs the search, and caches its results."""
 
 import json
 import re
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-from ousast.review.case import Case, Tree
+from ousast.review.tree import Tree
 from ousast.runners.oracles.markers import MARKERS, POLLUTING_JSON
 from ousast.runners.registry import language_of_file
 from ousast.runners.testcases.language import language_class
+from ousast.runners.testcases.marker_search import MarkerResult, MarkerSearch
+from ousast.runs.units import Units
+from ousast.sandbox.parallel import in_parallel
 from ousast.source.facts import Function
 from ousast.source.leads.entries import ways_in
+from ousast.source.leads.lead import Lead
 from ousast.source.polyglot.model import ANY_METHOD, Route
 from ousast.storage import digest
 from ousast.weaknesses import Injection
@@ -24,71 +29,78 @@ _FIELD = re.compile(r"""["'](\w+)["']|\.(\w+)\b(?![(.\[])|[({,]\s*(\w+)(?=\s*[:=
 _HANDLER = re.compile(r"[^(]*\(req(uest)?, res(ponse)?\b[^)]*\)\s*[{=]")
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 
+_SECONDS = 120
+"""The time for the search in one language. What is left over waits for the next audit."""
+
+_TASK, _HUNTED = "prove", "prove-hunted"
+_FEWEST_FOR_A_JOB = 32
+"""Each job loads the target anew, so a job is only worth starting for this many entry points."""
+
 Request = tuple[str, ...]
-"""A method and a URL, and perhaps a body with its type."""
+"""An HTTP request is a method and a URL, and perhaps a body with its content type."""
 
 
 class EntryPoint(NamedTuple):
     entry: Function
-    cases: list[Case]
-    orders: dict[str, object]
-    """As the scout reads them."""
+    leads: list[Lead]
+    spec: dict[str, object]
+    """What the marker search is told to try. It is sent into the sandbox as JSON."""
 
     @property
     def id(self) -> str:
-        return digest(json.dumps(self.orders))
+        return digest(json.dumps(self.spec))
 
     @property
     def file(self) -> str:
-        """The module that the scout must load."""
-        return str(self.orders["file"])
+        """The module that the marker search must load."""
+        return str(self.spec["file"])
 
 
 def has_oracle(language: str) -> bool:
     return language_class(language).oracle is not None
 
 
-def language_of(case: Case) -> str | None:
+def language_of(lead: Lead) -> str | None:
     """Return the runner whose oracle could prove this lead, if there is one."""
-    language = language_of_file(case.lead.file)
-    return language if language and case.lead.kind in MARKERS and has_oracle(language) else None
+    language = language_of_file(lead.file)
+    return language if language and lead.kind in MARKERS and has_oracle(language) else None
 
 
-def sinks_of(cases: Sequence[Case]) -> list[tuple[str, int]]:
-    return sorted({(case.lead.file, case.lead.line) for case in cases})
+def sinks_of(leads: Sequence[Lead]) -> list[tuple[str, int]]:
+    return sorted({(lead.file, lead.line) for lead in leads})
 
 
-def objectives(tree: Tree, cases: Sequence[Case]) -> Iterator[EntryPoint]:
-    """In the order of their best cases."""
-    if not cases:
+def entry_points(tree: Tree, leads: Sequence[Lead]) -> Iterator[EntryPoint]:
+    """Yield the entry points that reach these leads, in the order of the best lead that each reaches."""
+    if not leads:
         return
     reaching = defaultdict(list)
     ways = {}
-    # One answer is kept for each language, as each is asked about in turn.
-    name, functions = f"entries-{language_of(cases[0])}", [case.function for case in cases]
-    for case, own in zip(cases, ways_in(tree.target, tree.index, functions, _ENTRIES_A_LEAD, name), strict=True):
+    # The languages are asked about in turn, so each has a cache of its own.
+    name, functions = f"entries-{language_of(leads[0])}", [lead.definition for lead in leads]
+    for lead, own in zip(leads, ways_in(tree.target, tree.index, functions, _ENTRIES_A_LEAD, name), strict=True):
         for way in own:
-            reaching[way.entry].append(case)
+            reaching[way.entry].append(lead)
             ways[way.entry] = way
     for entry, reached in reaching.items():
-        kinds = sorted({Injection(case.lead.kind) for case in reached})
+        kinds = sorted({Injection(lead.kind) for lead in reached})
         lines = tree.lines(entry.file)[entry.first_line - 1 : entry.last_line]
         text, markers = "\n".join(lines), [marker for kind in kinds for marker in MARKERS[kind]]
         pollutes = Injection.PROTOTYPE in kinds
-        orders: dict[str, object] = {"file": entry.file, "name": entry.name.split("::"), "markers": markers}
-        orders |= {"text": text, "lines": len(lines), "pollutes": pollutes, "requests": []}
-        orders["sinks"] = sinks_of(reached)
+        spec: dict[str, object] = {"file": entry.file, "name": entry.name.split("::"), "markers": markers}
+        spec |= {"text": text, "lines": len(lines), "pollutes": pollutes, "requests": []}
+        spec["sinks"] = sinks_of(reached)
         _, file, route = ways[entry]
         if not route and _HANDLER.match(text):
             route = Route(ANY_METHOD, "/", entry.first_line, entry.name, 0, [])
         if route:
             requests = islice(_requests(route, text, markers, pollutes=pollutes), _MOST_REQUESTS)
-            orders |= {"file": file, "requests": list(requests)}
-        yield EntryPoint(entry, reached, orders)
+            spec |= {"file": file, "requests": list(requests)}
+        yield EntryPoint(entry, reached, spec)
 
 
 def _requests(route: Route, handler: str, markers: Sequence[str], *, pollutes: bool) -> Iterator[Request]:
-    """A marker in one value of the path, the query, a form or a JSON body, with 1 in all the others."""
+    """Yield requests with a marker in one value of the path, query, form or JSON body, and 1 in all other values."""
     template = "/" + route.path.lstrip("/")
     in_path = [_name(match) for match in _PLACEHOLDER.finditer(template)]
     fields = [name for name in dict.fromkeys(map(_name, _FIELD.finditer(handler))) if name not in in_path]
@@ -114,3 +126,43 @@ def _requests(route: Route, handler: str, markers: Sequence[str], *, pollutes: b
 
 def _name(match: re.Match[str]) -> str:
     return next(filter(None, match.groups()))
+
+
+class CachedSearch(NamedTuple):
+    search: MarkerSearch
+    units: Units
+
+    def outcomes(self, entry_points: Sequence[EntryPoint], is_over: Callable[[], bool]) -> dict[str, MarkerResult]:
+        """Return results by entry point id, also from earlier audits of the same code. A missing id is untried."""
+        maker = self._maker()
+        known = {name: MarkerResult.stored(fields) for name, fields in self.units.results(_TASK, maker).items()}
+        self.search.log_lines(known)  # The cached results outlast a staged tree that `clean` has removed.
+        deadline = time.monotonic() + _SECONDS
+
+        def send(share: Sequence[EntryPoint]) -> dict[str, MarkerResult]:
+            fresh = self.search.send([point.spec | {"id": point.id} for point in share])
+            if not any(point.id in fresh for point in share) and not is_over():
+                fresh = {share[0].id: MarkerResult(is_fatal=True)}  # One bad entry point must not block the rest.
+            self.units.save(_TASK, maker, fresh)
+            return fresh
+
+        while (waiting := [point for point in entry_points if point.id not in known]) and time.monotonic() < deadline:
+            if is_over():
+                break
+            jobs = max(1, min(self.search.sandbox.width(), len(waiting) // _FEWEST_FOR_A_JOB))
+            for fresh in in_parallel(send, [waiting[first::jobs] for first in range(jobs)]):
+                known |= fresh
+        return known
+
+    def follow(self, testcase: str, leads: Sequence[Lead]) -> None:
+        """Run a hunt's testcase again, and store whether it runs the lines of these leads."""
+        spec = {"id": digest(testcase), "testcases": [testcase], "sinks": sinks_of(leads)}
+        self.units.save(_HUNTED, self._maker(), self.search.send([spec]))
+
+    def run_by_hunts(self, leads: Sequence[Lead]) -> list[Lead]:
+        """Return the leads whose lines a hunt's testcase has run, in this audit or an earlier one of the same code."""
+        followed = [MarkerResult.stored(fields) for fields in self.units.results(_HUNTED, self._maker()).values()]
+        return [lead for lead in leads if any(result.has_run(lead.file, lead.line) for result in followed)]
+
+    def _maker(self) -> str:
+        return digest(self.search.executor.stage.folder.name, *self.search.launcher.files.values())

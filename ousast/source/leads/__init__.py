@@ -1,7 +1,5 @@
-"""The free first rung of a review: places where outside input may do harm, the most promising first."""
+"""Finds leads, the places where outside input may do harm, without asking a model.
 
-from ousast.source.leads.candidate import FAMILIES, Candidate, Family
-from ousast.source.leads.sarif import read_sarif
-from ousast.source.leads.search import candidates
-
-__all__ = ["FAMILIES", "Candidate", "Family", "candidates", "read_sarif"]
+`lead` defines the type. Start at `search`, which ranks what `injection` finds by following data flow, together with
+the routes that lack a guard. `sarif` reads the leads of other scanners, and `entries` says how input reaches a lead.
+"""

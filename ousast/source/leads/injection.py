@@ -1,63 +1,132 @@
-"""Candidates where outside input reaches a sink, and their scores."""
+"""Follows values back from each sink, through parameters, fields and results, and scores those from outside."""
 
+import heapq
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from ousast.source.caps import clip
 from ousast.source.facts import last_component
-from ousast.source.leads.candidate import EVIDENCE_WIDTH, Candidate, Family
 from ousast.source.leads.entries import routes
-from ousast.source.leads.tracing import FlowTracer, Trail
-from ousast.source.polyglot.model import Hazard
+from ousast.source.leads.lead import EVIDENCE_WIDTH, Lead
+from ousast.source.polyglot.model import Hazard, Taint, Value
 from ousast.source.polyglot.program import Program, Ref
+from ousast.weaknesses import BY_RULE
 
 _REQUEST, _ROUTE, _OUTSIDE, _EXPORTED, _INTERNAL = 1, 0.95, 0.5, 0.55, 0.25
 _NOT_BUILT, _PASSED_AS_IT_IS, _A_SETTING = 0.35, 0.7, 0.6
 _CALLER, _EACH_FURTHER_CALLER, _MOST_CALLERS = 0.85, 0.7, 5
 _LOWEST_SCORE = 5
 _NAME_WIDTH = 48
+_MOST_STEPS = 150
+_FAINTEST = 0.1
+_ACROSS_CALL, _THROUGH_FIELD, _CHECKED = 0.9, 0.7, 0.5
 
-# How likely it is a flaw, not the function's purpose, that a library lets its caller decide.
-_FROM_A_CALLER = {
-    Family.TEMPLATE: 0.6,
-    Family.DESERIALIZATION: 0.7,
-    Family.PATH: 0.45,
-    Family.SSRF: 0.45,
-    Family.REDIRECT: 0.6,
-    Family.MARKUP: 0.9,
-}
-_BUILT_FROM_PARTS = (Family.SHELL, Family.PATH)
+# A library may let its caller decide on purpose. These are the chances, by rule, that it is a flaw instead.
+_FROM_A_CALLER = {"template": 0.6, "deserialization": 0.7, "path": 0.45, "ssrf": 0.45, "redirect": 0.6, "markup": 0.9}
+_BUILT_FROM_PARTS = ("shell", "path")
 
 
-class _Lead(NamedTuple):
+class Trail(NamedTuple):
+    """A trail is a path along which a value flows from its origin to a sink."""
+
+    taint: Taint
+    holder: Ref
+    """The routine in which the value last had that origin."""
+    line: int
+    weight: float
+    built: bool
+    via: tuple[Ref, ...]
+    """The routines that the value is passed through, from the holder's callee to the routine with the sink."""
+    fetched: bool
+    """Whether the value was returned or read from a field, so that the holder does not pass it to the sink."""
+
+
+class _Tracer:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def trails(self, ref: Ref, hazard: Hazard) -> Iterator[Trail]:
+        """Yield one trail for each origin of the sink's value, the strongest first."""
+        order = count()
+        waiting: list[tuple[float, int, Trail]] = []
+        seen: set[object] = set()
+
+        def follow(trail: Trail, value: Value) -> None:
+            is_checked = hazard.family in self._program.routine(trail.holder).checks
+            for taint in value:
+                weight = trail.weight * taint.weight * (_CHECKED if is_checked else 1)
+                if hazard.family not in taint.safe_for and weight >= _FAINTEST:
+                    step = trail._replace(taint=taint, weight=weight, built=trail.built or taint.built)
+                    heapq.heappush(waiting, (-weight, next(order), step))
+
+        follow(Trail(hazard.value[0], ref, hazard.line, 1, False, (), False), hazard.value)
+        while waiting and len(seen) < _MOST_STEPS:
+            trail = heapq.heappop(waiting)[2]
+            if (key := (trail.holder, trail.taint[:4], trail.built)) not in seen:
+                seen.add(key)
+                yield trail
+                for earlier, value in self._before(trail):
+                    follow(earlier, value)
+
+    def _before(self, trail: Trail) -> Iterator[tuple[Trail, Value]]:
+        program, taint = self._program, trail.taint
+        home = Ref(trail.holder.file, taint.routine)
+        if taint.kind == "parameter":
+            keys = taint.position, program.routine(home).parameters[taint.position]
+            for link in program.links_to(home, True):
+                weight = trail.weight * link.certainty * _ACROSS_CALL
+                step = trail._replace(holder=link.caller, line=link.call.line, weight=weight, via=(home, *trail.via))
+                yield from ((step, value) for key, value in link.call.arguments if key in keys)
+        elif taint.kind == "field":
+            owner = program.routine(home).owner
+            for ref in program.refs(home.file):
+                routine = program.routine(ref)
+                if routine.owner == owner or routine.name == owner:
+                    step = trail._replace(holder=ref, weight=trail.weight * _THROUGH_FIELD, fetched=True)
+                    yield from ((step, value) for field, value in routine.stores if field == taint.name)
+        elif taint.kind == "result":
+            for link in program.links(home, program.calls(home)[taint.position]):
+                weight = trail.weight * link.certainty * _ACROSS_CALL
+                yield (
+                    trail._replace(holder=link.callee, weight=weight, fetched=True),
+                    program.routine(link.callee).returns,
+                )
+
+
+class _Flow(NamedTuple):
+    """A trail that starts at outside input, with its score and a description of that input."""
+
     score: float
     trail: Trail
     source: str
     from_request: bool
 
 
-def injections(program: Program) -> Iterator[Candidate]:
-    tracer = FlowTracer(program)
+def injections(program: Program) -> Iterator[Lead]:
+    tracer = _Tracer(program)
     for file in program.product:
         for ref in program.refs(file):
             for hazard in program.routine(ref).hazards:
                 if not _is_namesake(program, ref, hazard):
-                    leads = filter(None, (_lead(program, hazard, trail) for trail in tracer.trails(ref, hazard)))
-                    yield from _candidates(program, ref, hazard, sorted(leads, key=lambda lead: -lead.score))
+                    flows = filter(None, (_flow(program, hazard, trail) for trail in tracer.trails(ref, hazard)))
+                    yield from _leads(program, ref, hazard, sorted(flows, key=lambda flow: -flow.score))
 
 
 def _is_namesake(program: Program, ref: Ref, hazard: Hazard) -> bool:
-    """The tree's own `open` or `exec` is judged by what it does."""
+    """Return whether the sink's name, such as `open`, means a function of the tree, which is judged by its body."""
     return hazard.label.isidentifier() and bool(program.meanings(ref, hazard.label)[0])
 
 
-def _lead(program: Program, hazard: Hazard, trail: Trail) -> _Lead | None:
-    taint, family = trail.taint, Family(hazard.family)
+def _flow(program: Program, hazard: Hazard, trail: Trail) -> _Flow | None:
+    taint, family = trail.taint, hazard.family
     home = Ref(trail.holder.file, taint.routine)
     variable = f"`{clip(taint.variable, _NAME_WIDTH)}`"
     if taint.kind in ("request", "outside"):
         trust = _REQUEST if taint.kind == "request" else _OUTSIDE
-        source = f"{variable} from " * bool(taint.variable) + clip(taint.name, _NAME_WIDTH)
+        source = clip(taint.name, _NAME_WIDTH)
+        if taint.variable:
+            source = f"{variable} from {source}"
     elif taint.kind != "parameter":
         return None
     elif home in routes(program):
@@ -65,38 +134,38 @@ def _lead(program: Program, hazard: Hazard, trail: Trail) -> _Lead | None:
     else:
         exported = program.routine(home).exported
         if not exported and program.links_to(home, True):
-            return None  # Its callers tell what it is given.
+            return None  # The trails through its callers say what it is given.
         trust = (_EXPORTED if exported else _INTERNAL) * _FROM_A_CALLER.get(family, 1)
         trust *= _PASSED_AS_IT_IS if family in _BUILT_FROM_PARTS and not trail.built else 1
         trust *= _A_SETTING if program.rules(home.file).fits("setting", taint.name) else 1
-        source = f"parameter {variable} of {'public ' * exported}{_name(program, home)}"
+        source = f"parameter {variable} of {'public ' if exported else ''}{_name(program, home)}"
     score = (
         100 * trust * hazard.weight * trail.weight * (_NOT_BUILT if hazard.needs_building and not trail.built else 1)
     )
-    return _Lead(score, trail, source, trust >= _ROUTE) if score >= _LOWEST_SCORE else None
+    return _Flow(score, trail, source, trust >= _ROUTE) if score >= _LOWEST_SCORE else None
 
 
-def _candidates(program: Program, ref: Ref, hazard: Hazard, leads: list[_Lead]) -> Iterator[Candidate]:
-    """The function that holds the sink, and a few of those that hand it outside input."""
-    if not leads:
+def _leads(program: Program, ref: Ref, hazard: Hazard, flows: list[_Flow]) -> Iterator[Lead]:
+    """Yield a lead for the function that holds the sink, and for a few of the callers that give it outside input."""
+    if not flows:
         return
-    family, sink = Family(hazard.family), clip(hazard.label, _NAME_WIDTH)
+    weakness, sink = BY_RULE[hazard.family], clip(hazard.label, _NAME_WIDTH)
 
-    def candidate(place: Ref, line: int, score: float, evidence: str, origin: str) -> Candidate:
-        return Candidate(program.function(place), line, family, clip(evidence, EVIDENCE_WIDTH), round(score, 1), origin)
+    def lead(place: Ref, line: int, score: float, evidence: str, origin: str) -> Lead:
+        return Lead.at(program.function(place), line, weakness, clip(evidence, EVIDENCE_WIDTH), round(score, 1), origin)
 
-    best = leads[0]
-    elsewhere = best.trail.holder != ref and not best.source.startswith("parameter")
-    where = f" in {_name(program, best.trail.holder)}" * elsewhere
-    yield candidate(ref, hazard.line, best.score, f"{best.source}{where} reaches {sink}", "sink")
-    callers: dict[Ref, _Lead] = {}
-    for lead in leads:
-        if lead.trail.via and not lead.trail.fetched and (lead.from_request or lead.trail.taint.built):
-            callers.setdefault(lead.trail.holder, lead)
+    best = flows[0]
+    is_elsewhere = best.trail.holder != ref and not best.source.startswith("parameter")
+    where = f" in {_name(program, best.trail.holder)}" if is_elsewhere else ""
+    yield lead(ref, hazard.line, best.score, f"{best.source}{where} reaches {sink}", "sink")
+    callers: dict[Ref, _Flow] = {}
+    for flow in flows:
+        if flow.trail.via and not flow.trail.fetched and (flow.from_request or flow.trail.taint.built):
+            callers.setdefault(flow.trail.holder, flow)
     for number, (score, trail, source, _) in enumerate(list(callers.values())[:_MOST_CALLERS]):
         through = ", ".join(_name(program, step) for step in trail.via)
         if (score := score * _CALLER * _EACH_FURTHER_CALLER**number) >= _LOWEST_SCORE:
-            yield candidate(trail.holder, trail.line, score, f"{source} reaches {sink} through {through}", "caller")
+            yield lead(trail.holder, trail.line, score, f"{source} reaches {sink} through {through}", "caller")
 
 
 def _name(program: Program, ref: Ref) -> str:

@@ -1,4 +1,4 @@
-"""Candidates from the results of another tool, in SARIF 2.1.0. Nothing in the file is trusted."""
+"""Reads another scanner's results, in SARIF 2.1.0, as leads. Nothing in the file is trusted."""
 
 import os
 import re
@@ -15,8 +15,9 @@ from ousast.source import access, tree
 from ousast.source.caps import clip
 from ousast.source.facts import Function
 from ousast.source.index import Index
-from ousast.source.leads.candidate import EVIDENCE_WIDTH, FAMILIES, Candidate, Family, best_first
+from ousast.source.leads.lead import EVIDENCE_WIDTH, Lead, best_first
 from ousast.source.polyglot.model import MODULE_CODE
+from ousast.weaknesses import BY_RULE, OTHER_WEAKNESS, Weakness
 from ousast.workspace import Target
 
 _MOST_NOTES = 20
@@ -28,22 +29,22 @@ _LINES_AROUND = 10
 _BY_LEVEL = {"error": 70, "warning": 50, "note": 25, "none": 10}
 _WITH_A_FLOW = 15
 _BY_CWE = {
-    cwe: family
-    for family, profile in FAMILIES.items()
-    for cwe in (profile.cwe, *profile.related)
-    if family != Family.OTHER
+    cwe: weakness
+    for weakness in BY_RULE.values()
+    for cwe in (weakness.cwe, *weakness.related, *weakness.scanner_cwes)
+    if weakness.name != OTHER_WEAKNESS
 }
-# A rule is often tagged with its neighbours' CWEs as well. These say the most, in this order.
-_TELLING = (Family.PROTOTYPE, Family.TEMPLATE, Family.DESERIALIZATION, Family.CODE)
+# A rule is often tagged with the CWEs of related weaknesses too. These are the most specific, so they win, in order.
+_SPECIFIC = [BY_RULE[rule] for rule in ("prototype", "template", "deserialization", "code")]
 _ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:")
 
 
 class _LeftOut(Exception):
-    """Why a result gives no candidate."""
+    """A result gives no lead, for the reason in the message."""
 
 
-def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Candidate], list[str]]:
-    """The candidates, best first, and notes on the results that were left out."""
+def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Lead], list[str]]:
+    """Return the leads, the best first, and notes on the results that were left out."""
     found, left_out, places = [], Counter[str](), _Places(target.source)
     name, has_failed = clip(path.name, _NAME_WIDTH), False
     for run in runs_in(path):
@@ -51,10 +52,10 @@ def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Candidate
         has_failed |= scanner.has_failed
         for result in _list(run, "results"):
             try:
-                found.append(_candidate(run, scanner, result, places, index))
+                found.append(_lead(run, scanner, result, places, index))
             except (_LeftOut, access.Refused) as reason:
                 left_out[str(reason)] += 1
-    notes = [f"{name}: {count} result{'s' * (count > 1)} left out: {why}" for why, count in left_out.most_common()]
+    notes = [f"{name}: {_counted(count, 'result')} left out: {why}" for why, count in left_out.most_common()]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{name}: more results were left out, for {len(notes) - _MOST_NOTES} other reasons."]
     if has_failed:
@@ -63,7 +64,7 @@ def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Candidate
 
 
 def surroundings(file: str, line: int, length: int) -> Function:
-    """What stands for a function around a line that lies in none. The index does not have it."""
+    """Return a stand-in function for a line that is in no function. The index does not know the stand-in."""
     return Function(MODULE_CODE, file, max(1, line - _LINES_AROUND), min(length, line + _LINES_AROUND), False)
 
 
@@ -83,7 +84,7 @@ def runs_in(path: Path) -> list[Any]:
 
 
 class _Scanner:
-    """What a run says of the tool that made it."""
+    """The scanner that made a SARIF run: its name, its rules, and whether it finished."""
 
     def __init__(self, run: Any) -> None:
         self._driver, self._extensions = _get(run, "tool", "driver"), _list(run, "tool", "extensions")
@@ -105,7 +106,7 @@ class _Scanner:
         return self._by_id.get(wanted)
 
 
-def _candidate(run: Any, scanner: _Scanner, result: Any, places: "_Places", index: Index) -> Candidate:
+def _lead(run: Any, scanner: _Scanner, result: Any, places: "_Places", index: Index) -> Lead:
     if any(_text(one, "status") in ("", "accepted") for one in _list(result, "suppressions")):
         raise _LeftOut("suppressed.")
     if _text(result, "kind") in ("pass", "notApplicable") or _text(result, "baselineState") == "absent":
@@ -119,23 +120,23 @@ def _candidate(run: Any, scanner: _Scanner, result: Any, places: "_Places", inde
         raise access.Refused(file, "has no such line. Was another version scanned?")
     rule, flow = scanner.rule_of(result), _flow(run, result)
     level = _text(result, "level") or _text(rule, "defaultConfiguration", "level")
-    score = _BY_LEVEL.get(level, _BY_LEVEL["warning"]) + _WITH_A_FLOW * bool(flow)
+    score = _BY_LEVEL.get(level, _BY_LEVEL["warning"]) + (_WITH_A_FLOW if flow else 0)
     message = _text(result, "message", "text") or _text(rule, "shortDescription", "text")
     # CodeQL writes links to related places as [text](1).
     message = re.sub(r"\[([^\[\]]*)\]\(\d+\)", r"\1", " ".join(message[: 4 * EVIDENCE_WIDTH].split()))
     name = clip((_text(result, "ruleId") or _text(rule, "id"))[-_LONGEST_PATH:].rpartition(".")[2], _NAME_WIDTH)
     evidence = clip(f"{name}{flow}: {message}".strip(": "), EVIDENCE_WIDTH)
     function = index.function_at(file, line) or surroundings(file, line, length)
-    return Candidate(function, line, _family(rule), evidence, score, scanner.origin)
+    return Lead.at(function, line, _weakness(rule), evidence, score, scanner.origin)
 
 
-def _family(rule: Any) -> Family:
+def _weakness(rule: Any) -> Weakness:
     tags = " ".join(
         tag[:EVIDENCE_WIDTH] for tag in _list(rule, "properties", "tags")[:_MOST_TAGS] if isinstance(tag, str)
     )
     cwes = map(int, re.findall(r"(?i)\bcwe[-/ ](\d{1,5})\b", tags))
-    families = [_BY_CWE[cwe] for cwe in cwes if cwe in _BY_CWE]
-    return next((family for family in (*_TELLING, *families) if family in families), Family.OTHER)
+    tagged = [_BY_CWE[cwe] for cwe in cwes if cwe in _BY_CWE]
+    return next((weakness for weakness in (*_SPECIFIC, *tagged) if weakness in tagged), BY_RULE["other"])
 
 
 def _flow(run: Any, result: Any) -> str:
@@ -144,17 +145,17 @@ def _flow(run: Any, result: Any) -> str:
     if (line := _line(source)) is None:
         return ""
     file = clip(os.path.basename(_uri(run, _get(source, "artifactLocation"))), _NAME_WIDTH)
-    return f", from {file}:{line} in {len(steps)} step{'s' * (len(steps) > 1)}"
+    return f", from {file}:{line} in {_counted(len(steps), 'step')}"
 
 
 def _line(location: Any) -> int | None:
-    """Converters also write it as "3" or 3.0."""
+    """Return the first line of a location. Converters may write the number as "3" or 3.0."""
     number = re.fullmatch(r"(\d{1,9})(\.0+)?", str(_get(location, "region", "startLine")).strip())
     return int(number[1]) if number else None
 
 
 def _uri(run: Any, artifact: Any) -> str:
-    """As a path, absolute if the file says where its base is."""
+    """Return the artifact's path, which is absolute if the run says where its base is."""
     if not _text(artifact, "uri"):
         artifact = _get(run, "artifacts", _get(artifact, "index"), "location")
     uri = _text(artifact, "uri")[:_LONGEST_PATH]
@@ -166,7 +167,7 @@ def _uri(run: Any, artifact: Any) -> str:
 
 
 class _Places:
-    """Finds the files of the tree that another machine's paths mean."""
+    """Maps the paths of the machine that ran the scanner to the files of the tree."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -177,7 +178,7 @@ class _Places:
         return {path for path, _ in tree.walk(self._root)}
 
     def _find(self, uri: str) -> tuple[str, int]:
-        """The file, and how many lines it has. Semgrep does not encode its paths, so both readings are tried."""
+        """Return the file and its number of lines. Semgrep does not encode its paths, so the raw URI is tried too."""
         decoded = unquote(uri, errors="surrogateescape").replace("\\", "/")
         for path in map(os.path.normpath, (decoded, uri)):
             parts = path.split("/")
@@ -193,15 +194,19 @@ class _Places:
         raise access.Refused(decoded, "is not in the target")
 
     def _endings(self, parts: list[str]) -> Iterator[str]:
-        """The longest first. A relative path may only lose the folders down to the target's own."""
+        """Yield the path's suffixes, the longest first. A relative path may only be cut after the target's folder."""
         is_absolute = _ABSOLUTE.match("/".join(parts))
         for start in range(len(parts)):
             if not start or is_absolute or parts[start - 1] == self._root.name:
                 yield "/".join(parts[start:])
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
 def _get(value: Any, *keys: object) -> Any:
-    """None wherever the document lacks the part, or has another shape."""
+    """Return the value under these keys, or None if the document lacks it or has another shape."""
     for key in keys:
         if isinstance(value, dict) and isinstance(key, str):
             value = value.get(key)
