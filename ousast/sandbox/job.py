@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -18,24 +18,6 @@ class Limits(NamedTuple):
     disk_mb: int = 1024
     output_bytes: int = 16_384
     """How much of the start, and again of the end, of its output is kept."""
-
-
-class Job(NamedTuple):
-    """The command starts in an empty folder of its own and names everything by relative path."""
-
-    command: Sequence[str]
-    inputs: Mapping[str, Path] = {}
-    """Content-addressed files and folders that appear, read-only, under these names."""
-    files: Mapping[str, bytes] = {}
-    """Small files that are written into the folder first. Those under `bin/` are commands on its PATH."""
-    env: Mapping[str, str] = {}
-    programs: Sequence[str] = ()
-    """Absolute paths of the tools that it runs, so that those installed outside the system are visible."""
-    limits: Limits = Limits()
-    folders: Sequence[str] = ()
-    """Toolchains and dependencies that it sees, read-only, at their own absolute paths."""
-    is_portable: bool = False
-    """Whether it may run on a cluster's worker although it names programs or folders."""
 
 
 class KillReason(StrEnum):
@@ -58,6 +40,8 @@ class JobResult(NamedTuple):
     folder: Path
     seen_as: str
     """The folder's absolute path as the job saw it."""
+    worker: str = ""
+    """The address of the cluster's worker that ran the job. It is empty if this machine did."""
 
     @property
     def ok(self) -> bool:
@@ -99,3 +83,41 @@ class JobResult(NamedTuple):
             if os.path.islink(path) or not os.access(path, os.R_OK):
                 return None
         return path
+
+
+class Portable(NamedTuple):
+    """What a cluster must know in order to run a job that names programs or folders on another machine.
+
+    Such a job starts its programs through the PATH, and names its folders only as whole values in its `env`.
+    """
+
+    runner: str
+    interpreter: str
+    """The command that starts the job's first program. A worker uses its own, and is sent the job's folders.
+
+    If this is empty, the job can do without its programs and folders.
+    """
+    fixed_inputs: Sequence[str]
+    """The names of the inputs that never change. A worker keeps these ready for later jobs."""
+    outputs: Sequence[str]
+    """The files and folders that are brought back."""
+    has_worked: Callable[[JobResult], bool]
+    """It tells whether the job did its work. If it did not do so on a worker, it runs again on this machine."""
+
+
+class Job(NamedTuple):
+    """The command starts in an empty folder of its own and names everything by relative path."""
+
+    command: Sequence[str]
+    inputs: Mapping[str, Path] = {}
+    """Content-addressed files and folders that appear, read-only, under these names."""
+    files: Mapping[str, bytes] = {}
+    """Small files that are written into the folder first. Those under `bin/` are commands on its PATH."""
+    env: Mapping[str, str] = {}
+    programs: Sequence[str] = ()
+    """Absolute paths of the tools that it runs, so that those installed outside the system are visible."""
+    limits: Limits = Limits()
+    folders: Sequence[str] = ()
+    """Toolchains and dependencies that it sees, read-only, at their own absolute paths."""
+    portable: Portable | None = None
+    """Without this, a job that names programs or folders never runs on a cluster's worker."""

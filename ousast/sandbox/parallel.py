@@ -13,8 +13,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """The results in order. After a failure nothing more is started, and it is raised once the rest has ended."""
+def in_parallel(work: Callable[[T], R], items: Iterable[T], width: int = 0) -> list[R]:
+    """Return the result for each item, in order, using `width` threads or else one for each core.
+
+    After a failure no further item is started, and the failure is raised once the running ones have ended.
+    """
     waiting = list(enumerate(items))
     queue = iter(waiting)
     results: dict[int, R] = {}
@@ -28,7 +31,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [Thread(target=serve, daemon=True) for _ in range(min(cores(), len(waiting)) - 1)]
+    helpers = [Thread(target=serve, daemon=True) for _ in range(min(width or cores(), len(waiting)) - 1)]
     for helper in helpers:
         helper.start()
     serve()

@@ -56,6 +56,8 @@ class _Entry(NamedTuple):
 
 
 class GoFuzzer(TestcaseFuzzer[_Entry]):
+    sign_of_fuzzing = r"execs: [1-9]|Failing input written"
+
     @cached_property
     def _go(self) -> Go:
         assert isinstance(self._runner.language, Go)
@@ -83,11 +85,12 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
         seeds = shlex.quote(f"tree/{entry.folder}/testdata")
         script = _TURN.format(seeds=seeds, program=PROGRAM, options=options, function=function, profile=_PROFILE)
         inputs = {"tree": self._runner.tree, PROGRAM: self._binary(entry)}
-        with self._turn(name, seconds, script, inputs, {}) as result:
+        failures = f"testdata/fuzz/{function}"
+        with self._turn(name, seconds, script, inputs, {}, (_PROFILE, failures)) as result:
             if entry.types:
                 testcases = {place: self._call(entry, one) for place, one in files_in(result, FOUND).items()}
             else:
-                failing = {} if result.ok else files_in(result, f"testdata/fuzz/{function}")
+                failing = {} if result.ok else files_in(result, failures)
                 testcases = {file: fuzz_testcase(entry.folder, function, one) for file, one in failing.items()}
             has_measured = self._log_lines((result.read(_PROFILE) or b"").decode(errors="replace"))
         progress = re.findall(r"execs: (\d+) .*new interesting: (\d+)", result.output) or [(0, 0)]

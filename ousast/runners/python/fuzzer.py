@@ -26,6 +26,8 @@ class _Entry(NamedTuple):
 
 
 class AtherisFuzzer(TestcaseFuzzer[_Entry]):
+    sign_of_fuzzing = r"(?:INITED|DONE) +cov: (\d+)"
+
     def _build_entries(self) -> dict[str, _Entry]:
         wanted = (
             one for one in self._find_entries() if not self._runner.settings.excludes_function(one.file, one.name)
@@ -42,7 +44,7 @@ class AtherisFuzzer(TestcaseFuzzer[_Entry]):
             testcases = {place: start + argument + b")\n" for place, argument in files_in(result, FOUND).items()}
             corpus = list(files_in(result, "corpus", _MOST_MEASURED).values())
         executions = re.search(r"number_of_executed_units: (\d+)", result.output)
-        edges = re.findall(r"(?:INITED|DONE) +cov: (\d+)", result.output)
+        edges = re.findall(self.sign_of_fuzzing, result.output)
         problem = self._measure(entry, corpus)
         if not (edges or (problem and problem.is_for_another_platform(self._lines))):
             cause = problem.error if problem else result.complaint.rpartition("\n")[2]

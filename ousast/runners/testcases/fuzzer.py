@@ -1,6 +1,7 @@
 """What the fuzzers of these languages share. Each suspect becomes a testcase, and is judged like any other."""
 
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,8 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
     shortest_turn = 1
     wrap_up_seconds = 2
     ends_when_flat = True
+    sign_of_fuzzing: str
+    """A pattern for what the fuzzer prints only once it has run inputs."""
 
     def __init__(self, runner: TestcaseRunner, options: FuzzOptions) -> None:
         super().__init__()
@@ -72,18 +75,32 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
 
     @contextmanager
     def _turn(
-        self, name: str, seconds: int, script: str, inputs: Mapping[str, Path], files: Mapping[str, bytes]
+        self,
+        name: str,
+        seconds: int,
+        script: str,
+        inputs: Mapping[str, Path],
+        files: Mapping[str, bytes],
+        outputs: Sequence[str] = (),
     ) -> Iterator[JobResult]:
-        """Run a script that finds the entry point's inputs in `corpus`, and may add to them."""
+        """Run a script that finds the entry point's inputs in `corpus`, and may add to them.
+
+        It may run on a cluster, from which only the corpus, the suspects and the `outputs` come back.
+        """
+        language = self._runner.language
         corpus = self._runner.stage.folder.parent / "corpus" / digest(name)[:16]
         corpus.mkdir(parents=True, exist_ok=True)
         script = f"mkdir {FOUND} && cp -R earlier/. corpus && {script}"
-        job = self._runner.language.job(script, {**inputs, "earlier": corpus}, files, Limits(seconds + _GRACE_SECONDS))
-        with self._options.fuzzing.run(job._replace(is_portable=True)) as result:
+        job = language.job(script, {**inputs, "earlier": corpus}, files, Limits(seconds + _GRACE_SECONDS))
+        with self._options.fuzzing.run(language.portable(job, (FOUND, "corpus", *outputs), self._has_fuzzed)) as result:
             yield result
             if (grown := result.path("corpus")) and grown.is_dir():
                 corpus.rename(result.folder / os.urandom(8).hex())  # Deleting it here would leave time for a kill.
                 result.keep("corpus", corpus)
+
+    def _has_fuzzed(self, result: JobResult) -> bool:
+        has_run = result.ok or result.names(FOUND) or re.search(self.sign_of_fuzzing, result.output)
+        return bool(has_run and result.path("corpus"))
 
 
 def files_in(result: JobResult, folder: str, most: int = _MOST_SUSPECTS) -> dict[str, bytes]:

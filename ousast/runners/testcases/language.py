@@ -22,7 +22,7 @@ from ousast.runners.oracles.launcher import Oracle
 from ousast.runners.runner import Delivery
 from ousast.runners.testcases.tracebacks import FailureRules, Traceback
 from ousast.sandbox import toolchain
-from ousast.sandbox.job import Job, Limits
+from ousast.sandbox.job import Job, JobResult, Limits, Portable
 from ousast.settings.target import TargetSettings
 from ousast.workspace import Target
 
@@ -185,7 +185,7 @@ class Language(ABC):
     def scripts(self) -> Scripts:
         own, settings = self.own_scripts(), self.settings.runner
         exports = [f"export {name}={shlex.quote(value)}" for name, value in settings.env]
-        setup = "\n".join([f"DEPENDENCIES={shlex.quote(str(self.environment or ''))}", own.setup, *exports])
+        setup = "\n".join([self._dependencies_line, own.setup, *exports])
         users_build = f"(cd tree && sh -c {shlex.quote(settings.build)}) || exit\n" if settings.build else ""
         return own._replace(setup=setup, build=users_build + own.build)
 
@@ -198,6 +198,24 @@ class Language(ABC):
     def job(self, script: str, inputs: Mapping[str, Path], files: Mapping[str, bytes], limits: Limits) -> Job:
         programs, folders = self.toolchain
         return Job(["sh", "-c", f"{self.scripts.setup}\n{script}"], inputs, files, {}, programs, limits, folders)
+
+    def portable(self, job: Job, outputs: Sequence[str], has_worked: Callable[[JobResult], bool]) -> Job:
+        """Return one of this language's jobs in a form that a cluster's worker can run too.
+
+        A language with an oracle gets its interpreter and dependencies there. Any other must bring a compiled program.
+        """
+        *shell, script = job.command
+        return job._replace(
+            command=[*shell, script.removeprefix(self._dependencies_line)],
+            env={"DEPENDENCIES": str(self.environment or "")},
+            portable=Portable(
+                self.name, self.scripts.run if self.oracle else "", ("tree", "built"), outputs, has_worked
+            ),
+        )
+
+    @property
+    def _dependencies_line(self) -> str:
+        return f"DEPENDENCIES={shlex.quote(str(self.environment or ''))}"
 
     def _can_use(self, folder: Path) -> bool:
         """A folder that no language recognises serves the languages that cannot recognise their own."""

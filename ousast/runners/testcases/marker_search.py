@@ -11,7 +11,7 @@ from ousast.runners.oracles.launcher import Launcher
 from ousast.runners.oracles.reports import LinesRun, read_lines
 from ousast.runners.testcases.execution import Executor
 from ousast.runners.testcases.staging import united
-from ousast.sandbox.job import Limits
+from ousast.sandbox.job import Job, JobResult, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.source.caps import clip
 
@@ -28,6 +28,7 @@ _FOREIGN_NAME = (
     r"^(ImportError|AttributeError): .*'(windll|oledll|WinDLL|OleDLL|WINFUNCTYPE|WinError|getwindowsversion)'"
     r"|^ReferenceError: (window|document|navigator|self) is not defined"
 )
+_LACKS_SOMETHING = r"ImportError|OSError|NotFound|ENOENT|shared object|not found"
 _ASKS_THE_PLATFORM = r"\b(sys\.platform|os\.name|platform\.system|process\.platform|os\.platform)\b"
 _REFUSES = r"\b(raise|assert|throw)\b"
 
@@ -71,6 +72,12 @@ class MarkerResult(NamedTuple):
     is_fatal: bool = False
     """Whether this entry point ended the process before anything was logged."""
 
+    @property
+    def may_depend_on_the_machine(self) -> bool:
+        """Whether a machine with other libraries, programs or speed might have given another result."""
+        lacks_something = self.failure and (self.failure.missing or re.search(_LACKS_SOMETHING, self.failure.error))
+        return bool(self.problem or self.proofs or self.stalls or lacks_something)
+
     def has_run(self, file: str, line: int) -> bool:
         return line in self.sinks.get(file, ())
 
@@ -107,13 +114,17 @@ class MarkerSearch(NamedTuple):
         return language.oracle.launcher(language.scripts.run, "search", "tree", "entry-points.json", "log")
 
     def send(self, entry_points: Sequence[Mapping[str, object]]) -> dict[str, MarkerResult]:
-        """Run one job, and return a result for each entry point that it got through, by that one's `id`."""
-        language, (command, files) = self.executor.language, self.launcher
-        files |= {"entry-points.json": json.dumps(entry_points).encode()}
-        script = language.scripts.wrapper + shlex.join(command)
-        job = language.job(script, self.executor.stage.inputs, files, Limits(_SECONDS_A_JOB))
-        with self.sandbox.run(job._replace(is_portable=True)) as result:
-            answers = dict(_logged(result.read("log") or b"", self.executor.hide_secrets))
+        """Return a result for each entry point that one job got through, by the entry point's `id`.
+
+        From a worker, only uneventful results are accepted. The other entry points are tried again on this machine.
+        """
+        job = self.executor.language.portable(self._job(entry_points), ["log"], self._has_answered)
+        with self.sandbox.run(job) as result:
+            answers = self._answers(result)
+        doubtful = {name for name, answer in answers.items() if result.worker and answer.may_depend_on_the_machine}
+        if doubtful:
+            with self.sandbox.run(self._job([one for one in entry_points if str(one["id"]) in doubtful])) as result:
+                answers = {name: one for name, one in answers.items() if name not in doubtful} | self._answers(result)
         self.log_lines(answers)
         return answers
 
@@ -125,6 +136,18 @@ class MarkerSearch(NamedTuple):
 
     def log_lines(self, answers: Mapping[str, MarkerResult]) -> None:
         self.executor.stage.log_lines(united(lines for one in answers.values() for lines in (one.loading, one.ran)))
+
+    def _job(self, entry_points: Sequence[Mapping[str, object]]) -> Job:
+        language, (command, files) = self.executor.language, self.launcher
+        files |= {"entry-points.json": json.dumps(entry_points).encode()}
+        script = language.scripts.wrapper + shlex.join(command)
+        return language.job(script, self.executor.stage.inputs, files, Limits(_SECONDS_A_JOB))
+
+    def _answers(self, result: JobResult) -> dict[str, MarkerResult]:
+        return dict(_logged(result.read("log") or b"", self.executor.hide_secrets))
+
+    def _has_answered(self, result: JobResult) -> bool:
+        return bool(self._answers(result))
 
 
 def _logged(log: bytes, hide_secrets: Callable[[str], str]) -> Iterator[tuple[str, MarkerResult]]:

@@ -1,10 +1,19 @@
-"""The way to a scheduler. Dask's peers run each other's pickles, so off this machine each must prove who it is."""
+"""Connects to a Dask scheduler, and calls functions on its workers.
+
+The members of a Dask cluster run each other's pickles, so beyond loopback each must prove who it is with TLS.
+"""
 
 import ipaddress
 import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from ousast.errors import CannotRun, UsageError, missing_extra
+from ousast.sandbox.cluster.interpreters import Interpreter
 
 try:
     import dask.config
@@ -12,8 +21,13 @@ try:
 except ImportError as error:
     raise missing_extra("--cluster needs Dask", "distributed") from error
 
-PATIENCE_SECONDS = 10
+R = TypeVar("R")
 
+PATIENCE_SECONDS = 10
+TICK_SECONDS = 0.1
+
+_TRANSFER_SECONDS = 180
+"""This is time enough to send a large binary, or to wait for a job that a killed audit left running."""
 _TLS_SETTINGS = "Set ca-file, client.cert and client.key under distributed.comm.tls in ~/.config/dask/tls.yaml."
 
 
@@ -37,9 +51,9 @@ def checked_address(text: str) -> str:
 
 
 def connect(address: str) -> Client:
-    # Dask prints a traceback for each connection that it loses. We say what that meant instead.
+    # Dask prints a traceback for each connection that it loses. The pool reports the loss in a sentence instead.
     logging.getLogger("distributed").handlers = [logging.NullHandler()]
-    dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})  # A binary is as large as it is.
+    dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})  # Files travel in the graph.
     security = _security(encrypted=address.startswith("tls:"))
     try:
         client = Client(
@@ -70,3 +84,62 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+class WorkerFailed(Exception):
+    """A worker did not do what it was asked to do. This says nothing about the job itself."""
+
+
+@dataclass(eq=False)
+class RemoteWorker:
+    """One Dask worker, as the coordinator sees it."""
+
+    client: Client
+    address: str
+    threads: int
+    busy: int = 0
+    is_usable: bool = False
+    is_gone: bool = False
+    next_check: float = 0
+    excused_until: dict[str, float] = field(default_factory=dict)
+    """For each runner whose jobs this worker cannot run, the time at which it is tried again."""
+    interpreters: dict[Interpreter, str] = field(default_factory=dict)
+    """The worker's own program for each of the coordinator's interpreters."""
+    sending: threading.Lock = field(default_factory=threading.Lock)
+    """This lock is held while files are sent, so that jobs which start together do not each send them."""
+
+    def ask(self, call: Callable[[], R], tick: Callable[[], None], seconds: float = 0) -> R:
+        """Run a call of up to `seconds` on one of the worker's threads, and call `tick` regularly while waiting.
+
+        The call comes with its arguments bound, since Dask would search each list and dict among them for tasks.
+        """
+        deadline, done = time.monotonic() + seconds + _TRANSFER_SECONDS, threading.Event()
+        try:
+            future = self.client.submit(call, workers=[self.address], pure=False)
+        except Exception as error:  # A client without its scheduler raises several kinds.
+            raise WorkerFailed("the scheduler was lost") from error
+        future.add_done_callback(lambda _: done.set())
+        try:
+            while not done.wait(TICK_SECONDS):
+                tick()
+                if self.is_gone or time.monotonic() > deadline:
+                    raise WorkerFailed("it was lost" if self.is_gone else "it did not answer")
+            try:
+                answer: R = future.result(PATIENCE_SECONDS + seconds)
+            except Exception as error:  # Dask raises here whatever the call raised on the worker.
+                raise WorkerFailed("the scheduler was lost" if future.cancelled() else _cause(error)) from error
+        finally:
+            future.release()
+        return answer
+
+    def interrupt(self, call: Callable[[], R]) -> R:
+        """Run a short call on the worker at once, even if all its threads are busy."""
+        try:
+            answers: dict[str, R] = self.client.run(call, workers=[self.address], callback_timeout=PATIENCE_SECONDS)
+            return answers[self.address]
+        except Exception as error:  # Dask raises here whatever the call raised on the worker.
+            raise WorkerFailed(_cause(error)) from error
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__

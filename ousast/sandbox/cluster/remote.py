@@ -1,105 +1,132 @@
-"""A sandbox whose jobs run on workers. Their results look the same as those of a job that ran here."""
+"""A sandbox whose jobs run on workers. Their results look like local ones, and are trusted no more than those."""
 
 import os
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 from ousast.errors import Cancelled
-from ousast.sandbox.cluster import worker
-from ousast.sandbox.cluster.inventory import Inventory, source_of
-from ousast.sandbox.cluster.member import Failed, Member
+from ousast.sandbox.cluster import interpreters, worker
+from ousast.sandbox.cluster.connection import RemoteWorker, WorkerFailed
+from ousast.sandbox.cluster.interpreters import Interpreter
 from ousast.sandbox.cluster.pool import Pool
-from ousast.sandbox.job import MEGABYTE, Job, JobResult
+from ousast.sandbox.cluster.transfer import CannotTravel, Transfer, WorkerLacks
+from ousast.sandbox.job import Job, JobResult
 from ousast.sandbox.local import Sandbox
 
-_PARCEL_BYTES = 16 * MEGABYTE
+_NATIVE = "native"
+"""The runner whose jobs need no toolchain, and so are not marked as portable."""
 _SALVAGE_SECONDS = 3
-_WORKERS_TRIED = 2
-"""A job that ends its worker must not end them all."""
+_MOST_WORKERS_TRIED = 2
+"""A job that kills its worker must not go on to kill all the others."""
+_LONGEST_PATH = 1024
 _LOADER_COMPLAINT = re.compile(r"\A\S+: (error while loading shared libraries|\S+: version `\S+' not found).*")
 
 
 class RemoteSandbox(Sandbox):
+    """A job that names programs or folders stays on this machine, unless it is portable."""
+
     def __init__(self, scratch: Path, pool: Pool) -> None:
         super().__init__(scratch, isolated=pool.isolated)
         self._pool = pool
         self._name = os.urandom(8).hex()
-        self._inventory = Inventory()
+        self._interpreters: dict[tuple[str, ...], Interpreter] = {}
+        self._describing = Lock()
 
     def width(self) -> int:
         return self._pool.width()
 
+    @contextmanager
+    def run(self, job: Job, *, salvage: bool = False) -> Iterator[JobResult]:
+        """A portable job that fails on a worker runs again here, so that the worker's fault is never the target's."""
+        portable, tally = job.portable, self._pool.tally
+        with super().run(job, salvage=salvage) as result:
+            if not (result.worker and portable) or portable.has_worked(result):
+                if result.worker:
+                    tally.jobs[result.worker] += 1
+                    tally.by_runner[portable.runner if portable else _NATIVE] += 1
+                yield result
+                return
+        tally.lost += 1
+        with super().run(job._replace(portable=None), salvage=salvage) as again:
+            if portable.has_worked(again):
+                why = "a job that works on this machine failed there, so it may lack a library"
+                self._pool.excuse(result.worker, portable.runner, why)
+            yield again
+
     def _execute(self, job: Job, folder: Path) -> JobResult:
-        needs_our_tools, losses = bool(job.programs or job.folders), 0
+        runner = job.portable.runner if job.portable else _NATIVE
+        stays_here = bool(job.programs or job.folders) and not job.portable
+        interpreter, losses = self._interpreter_of(job), 0
         while True:
-            with self._pool.seat(self.raise_if_cancelled, here=needs_our_tools or losses == _WORKERS_TRIED) as member:
-                if not member:
+            here = stays_here or losses == _MOST_WORKERS_TRIED
+            with self._pool.reserve(runner, self.raise_if_cancelled, here=here) as chosen:
+                if not chosen:
                     return super()._execute(job, folder)
                 try:
-                    return _unpack(self._run_on(member, job), folder)
-                except Failed as failure:
-                    self._pool.dismiss(member, str(failure))
+                    return _unpack(self._run_on(chosen, job, interpreter), job, folder)._replace(worker=chosen.address)
+                except CannotTravel as why:
+                    self._pool.report(runner, f"A {runner} job runs on this machine, not on the cluster: {why}.")
+                    stays_here = True
+                except WorkerLacks as why:
+                    self._pool.excuse(chosen.address, runner, str(why))
+                except WorkerFailed as failure:
+                    self._pool.dismiss(chosen, str(failure))
                     self._pool.tally.lost += 1
                     losses += 1
             self.raise_if_cancelled()
 
-    def _run_on(self, member: Member, job: Job) -> worker.RemoteResult:
-        with member.stocking:
-            listing = self._stock(member, job)
-        # A worker learns the names of the inputs, and not where they lie here.
-        order = job._replace(inputs=dict.fromkeys(job.inputs, Path()))
-        call = partial(worker.run, order, listing, self._name, self.isolated)
-        outcome = member.ask(call, self._pass_on_cancelling(member), job.limits.seconds)
-        if complaint := not outcome.result.ok and _LOADER_COMPLAINT.match(outcome.result.output):
-            raise Failed(f"it cannot load what was built here: {complaint[0]}")
-        self._pool.tally.jobs[member.address] += 1
-        return outcome
+    def _interpreter_of(self, job: Job) -> Interpreter | None:
+        if not (job.portable and job.portable.interpreter):
+            return None
+        with self._describing:
+            if (key := (job.portable.interpreter, *job.programs)) not in self._interpreters:
+                self._interpreters[key] = interpreters.describe(self, job, job.portable.interpreter)
+            return self._interpreters[key]
 
-    def _stock(self, member: Member, job: Job) -> worker.Listing:
-        """Send what the worker lacks. A file that was deleted in the meantime is left out of the listing."""
-        listing = self._inventory.listing(job.inputs)
-        paths = {key: path for path, key in listing.items()}
-        lacking = set(member.ask(partial(worker.lacking, list(paths)), self.raise_if_cancelled))
-        parcel, size = [], 0
-        for key in list(lacking):
-            with suppress(FileNotFoundError):
-                parcel.append(source_of(paths[key], job.inputs).read_bytes())
-                size += len(parcel[-1])
-                lacking.remove(key)
-            if size > _PARCEL_BYTES:
-                self._send(member, parcel)
-                parcel, size = [], 0
-        if parcel:
-            self._send(member, parcel)
-        return {path: key for path, key in listing.items() if key not in lacking}
+    def _run_on(self, chosen: RemoteWorker, job: Job, interpreter: Interpreter | None) -> worker.RemoteResult:
+        transfer = Transfer(chosen, self._pool.inventory, self._pool.tally, self.isolated, self.raise_if_cancelled)
+        with chosen.sending:
+            order = transfer.order(job, interpreter)
+        call = partial(worker.run, order, self._name, self.isolated)
+        answer = chosen.ask(call, self._pass_on_cancelling(chosen), job.limits.seconds)
+        if module := interpreter and interpreters.lacking_module(answer.result):
+            raise WorkerLacks(f"its Python lacks the module {module}")
+        if complaint := not (job.portable or answer.result.ok) and _LOADER_COMPLAINT.match(answer.result.output):
+            raise WorkerFailed(f"it cannot load what was built here: {complaint[0]}")
+        return answer
 
-    def _send(self, member: Member, parcel: list[bytes]) -> None:
-        member.ask(partial(worker.receive, parcel), self.raise_if_cancelled)
-        self._pool.tally.bytes_sent += sum(map(len, parcel))
-
-    def _pass_on_cancelling(self, member: Member) -> Callable[[], None]:
-        """A cancelled job is given a moment to hand in what it has."""
+    def _pass_on_cancelling(self, chosen: RemoteWorker) -> Callable[[], None]:
+        """Return a tick that cancels the worker's jobs when ours are, and gives them a moment to return their files."""
         told: float | None = None
 
         def tick() -> None:
             nonlocal told
             if self.cancelled and told is None:
                 told = time.monotonic()
-                member.interrupt(partial(worker.cancel, self._name, self.isolated))
+                chosen.interrupt(partial(worker.cancel, self._name, self.isolated))
             if told is not None and time.monotonic() > told + _SALVAGE_SECONDS:
                 raise Cancelled("Stopped.")
 
         return tick
 
 
-def _unpack(outcome: worker.RemoteResult, folder: Path) -> JobResult:
-    for name, content in outcome.files.items():
-        path = folder / name
-        if "/" in name:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    return outcome.result._replace(folder=folder)
+def _unpack(answer: worker.RemoteResult, job: Job, folder: Path) -> JobResult:
+    """Write a worker's files into the job's folder. A name that leads out of it, or into an input, is dropped."""
+
+    def is_safe(name: str) -> bool:
+        parts = name.split("/")
+        is_plain = {"", ".", ".."}.isdisjoint(parts) and len(os.fsencode(name)) <= _LONGEST_PATH
+        return is_plain and parts[0] not in job.inputs
+
+    for name in filter(is_safe, {*answer.folders, *map(os.path.dirname, answer.files)}):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for name in filter(is_safe, answer.files):
+        (folder / name).write_bytes(answer.files[name])
+    for name in filter(is_safe, answer.executables):
+        (folder / name).chmod(0o755)
+    return answer.result._replace(folder=folder)

@@ -1,4 +1,4 @@
-"""What a cluster did for one audit."""
+"""Counts what a cluster did for one audit. Reports import this module, so it must not need Dask."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 @dataclass
 class Tally:
     jobs: Counter[str] = field(default_factory=Counter)
-    """How many each worker finished, by its address."""
+    """The number of jobs that each worker finished, by the worker's address."""
+    by_runner: Counter[str] = field(default_factory=Counter)
+    """The same jobs, counted by the name of their runner."""
     lost: int = 0
+    """The number of times that a job failed on a worker and was run again."""
     bytes_sent: int = 0
 
     def __str__(self) -> str:

@@ -1,9 +1,14 @@
-"""What a Dask worker does for us. It keeps files by their hash, in a folder that Dask deletes when the worker ends."""
+"""The functions that run on a Dask worker. They keep their files in a folder that Dask deletes when the worker ends.
+
+The store holds each received file under its hash. A snapshot is a folder that is built from the store once and then
+serves many jobs, such as a source tree or its dependencies.
+"""
 
 import os
 import platform
+import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,8 +18,10 @@ from typing import NamedTuple
 
 from distributed import get_worker
 
+from ousast.sandbox.cluster import interpreters
+from ousast.sandbox.cluster.interpreters import Interpreter
 from ousast.sandbox.job import MEGABYTE, Job, JobResult, KillReason
-from ousast.sandbox.local import Sandbox
+from ousast.sandbox.local import Sandbox, remove
 from ousast.storage import digest, write_atomically
 from ousast.version import VERSION
 
@@ -23,29 +30,69 @@ _UNUSED_SECONDS = 3600
 
 _making_a_sandbox = Lock()
 
-Listing = Mapping[str, str]
-"""The hash of each file of a job's inputs, by its path in the job's folder."""
+
+class Listing(NamedTuple):
+    """A listing describes files and folders by their relative paths, without their content."""
+
+    folders: list[str]
+    files: dict[str, str]
+    """The hash of each file."""
+    links: dict[str, str]
+    """The target of each symbolic link."""
+    attributes: dict[str, tuple[int, int]]
+    """For a snapshot, each file's mode and modification time. Python's compiled files depend on that time."""
+
+
+class Installation(NamedTuple):
+    """An installation says which of the worker's programs a snapshot starts as its interpreter."""
+
+    prefix: str
+    """The folder of the snapshot that gets the interpreter."""
+    wanted: Interpreter
+    program: str
+
+
+class Order(NamedTuple):
+    """An order is a job whose paths are the worker's own."""
+
+    job: Job
+    listing: Listing
+    """The job's remaining inputs, which come from the store."""
+    outputs: Sequence[str]
+    """The files and folders to send back."""
 
 
 class RemoteResult(NamedTuple):
+    """A job's result with the files that it left. Links and special files are never sent back."""
+
     result: JobResult
+    folders: list[str]
     files: dict[str, bytes]
-    """What the job left in its folder."""
+    executables: list[str]
 
 
-def make() -> str:
-    """What must be the same here and on the coordinator, whose binaries run here."""
+def platform_name() -> str:
+    """Return what must be the same on a worker as on the coordinator, whose binaries the worker runs."""
     return f"ousast {VERSION} on {platform.machine()}"
 
 
 def prepare(isolated: bool) -> str:
+    """Check that the sandbox starts here, and return the name of this platform."""
     with TemporaryDirectory() as scratch:
         Sandbox(Path(scratch), isolated=isolated).check()
-    return make()
+    return platform_name()
+
+
+def find_interpreter(wanted: Interpreter, isolated: bool) -> str | None:
+    return interpreters.find(Sandbox(_folder("jobs"), isolated=isolated), wanted)
+
+
+def absent_paths(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if not os.path.exists(path)]
 
 
 def lacking(hashes: Iterable[str]) -> list[str]:
-    """Those that it has count as used now, which keeps them from being deleted before the job starts."""
+    """Return the hashes that the store lacks. The others are marked as used, so that they last until the job starts."""
     store, absent = _folder("store"), []
     for name in hashes:
         try:
@@ -60,39 +107,84 @@ def receive(contents: Sequence[bytes]) -> None:
     for content in contents:
         write_atomically(path := store / digest(content), content)
         path.chmod(0o555)
-    _delete_unused(store, int(time.time() // _UNUSED_SECONDS))
+    _delete_unused(store.parent, int(time.time() // _UNUSED_SECONDS))
 
 
-def run(job: Job, listing: Listing, sandbox_name: str, isolated: bool) -> RemoteResult:
-    sandbox, store = _sandbox(sandbox_name, isolated), _folder("store")
+def find_snapshot(key: str) -> str | None:
+    """Return the path of this snapshot if the worker has it, and mark it as used."""
+    with suppress(FileNotFoundError):
+        os.utime(path := _folder("snapshots") / key)
+        return str(path)
+    return None
+
+
+def build_snapshot(key: str, listing: Listing, installation: Installation | None) -> str:
+    snapshot = _folder("snapshots") / key
+    with TemporaryDirectory(dir=_folder("inputs")) as scratch:
+        _lay_out(listing, draft := Path(scratch, key))
+        if installation:
+            interpreters.install(draft / installation.prefix, installation.wanted, installation.program)
+        try:
+            draft.rename(snapshot)
+        except OSError:
+            if not snapshot.exists():  # Another audit may have built the same snapshot meanwhile.
+                raise
+    return str(snapshot)
+
+
+def run(order: Order, sandbox_name: str, isolated: bool) -> RemoteResult:
     with TemporaryDirectory(dir=_folder("inputs")) as inputs:
-        for folder in {os.path.dirname(path) for path in listing} | (job.inputs.keys() - listing.keys()):
-            os.makedirs(f"{inputs}/{folder}", exist_ok=True)
-        for path, name in listing.items():
-            os.link(f"{store}/{name}", f"{inputs}/{path}")
-        here = job._replace(inputs={name: Path(inputs, name) for name in job.inputs})
-        with sandbox.run(here, salvage=True) as result:
-            return _outcome(result, {*job.inputs, *job.files})
+        _lay_out(order.listing, Path(inputs))
+        job = order.job._replace(inputs={**order.job.inputs, **{path.name: path for path in Path(inputs).iterdir()}})
+        with _sandbox(sandbox_name, isolated).run(job, salvage=True) as result:
+            return _collect(result, order.outputs, given={*job.inputs, *job.files})
 
 
 def cancel(sandbox_name: str, isolated: bool) -> None:
     _sandbox(sandbox_name, isolated).cancel()
 
 
-def _outcome(result: JobResult, given: set[str]) -> RemoteResult:
-    files, room = {}, _MOST_RESULT_BYTES
-    for name in _names(result):
-        if name not in given:
-            files[name] = result.read(name, room + 1) or b""
-            if (room := room - len(files[name])) < 0:
-                return RemoteResult(result._replace(stopped=KillReason.DISK), {})
-    return RemoteResult(result, files)
+def _lay_out(listing: Listing, root: Path) -> None:
+    store = _folder("store")
+    for folder in ("", *listing.folders):
+        os.makedirs(f"{root}/{folder}", exist_ok=True)
+    for path, name in listing.files.items():
+        if path in listing.attributes:
+            mode, modified = listing.attributes[path]
+            shutil.copyfile(f"{store}/{name}", f"{root}/{path}")
+            os.chmod(f"{root}/{path}", mode)
+            os.utime(f"{root}/{path}", (modified, modified))
+        else:
+            os.link(f"{store}/{name}", f"{root}/{path}")
+    for path, target in listing.links.items():
+        os.symlink(target, f"{root}/{path}")
 
 
-def _names(result: JobResult) -> Iterator[str]:
-    for parent, _, _ in os.walk(result.folder):
-        folder = os.path.relpath(parent, result.folder)
-        yield from (os.path.normpath(f"{folder}/{name}") for name in result.names(folder))
+def _collect(result: JobResult, outputs: Sequence[str], given: set[str]) -> RemoteResult:
+    collected, room = RemoteResult(result, [], {}, []), _MOST_RESULT_BYTES
+    for name, path in _left_by(result, outputs):
+        if name in given:
+            continue
+        if path.is_dir():
+            collected.folders.append(name)
+            continue
+        collected.files[name] = result.read(name, room + 1) or b""
+        if os.access(path, os.X_OK):
+            collected.executables.append(name)
+        if (room := room - len(collected.files[name])) < 0:
+            return RemoteResult(result._replace(stopped=KillReason.DISK), [], {}, [])
+    return collected
+
+
+def _left_by(result: JobResult, outputs: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    """Yield the regular files and the folders at and below these names."""
+    waiting = list(outputs)
+    while waiting:
+        if path := result.path(name := waiting.pop()):
+            if path.is_dir():
+                waiting += (os.path.normpath(f"{name}/{child}") for child in os.listdir(path))
+            if name != "." and (path.is_dir() or path.is_file()):
+                yield name, path
 
 
 def _sandbox(name: str, isolated: bool) -> Sandbox:
@@ -106,10 +198,15 @@ def _remembered_sandbox(_name: str, isolated: bool) -> Sandbox:
 
 
 @lru_cache(maxsize=1)
-def _delete_unused(store: Path, _period: int) -> None:
-    for path in store.iterdir():
+def _delete_unused(home: Path, _period: int) -> None:
+    """Delete the files and snapshots that no job has used of late. The cache makes this happen once in each period."""
+    for path in (*home.glob("store/*"), *home.glob("snapshots/*")):
         with suppress(FileNotFoundError):
-            if path.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+            if path.stat().st_mtime >= time.time() - _UNUSED_SECONDS:
+                continue
+            if path.is_dir():
+                remove(path.rename(path.with_name(os.urandom(8).hex())))  # No job may find half a snapshot.
+            else:
                 path.unlink()
 
 
