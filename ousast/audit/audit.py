@@ -18,11 +18,11 @@ from ousast.coverage.product import take_stock
 from ousast.errors import CannotRun, OusastError, UsageError
 from ousast.findings.decisions import Decisions
 from ousast.findings.results import Results
-from ousast.models.live import LiveClient
 from ousast.report.progress import Progress
 from ousast.report.recorder import Recorder
 from ousast.report.state import AuditState
 from ousast.runs.model_plan import ModelPlan
+from ousast.runs.model_run import stop_calls_with
 from ousast.runs.run import Run
 from ousast.runs.stopping import Stopper
 from ousast.runs.task import Task, TaskStatus
@@ -114,9 +114,8 @@ class _Audit:
         self._recorder = Recorder(run, plan.since, is_replay=bool(model_plan and model_plan.replaying))
         self._progress = Progress(self._state, lambda: stop.elapsed, self._recorder.follow)
         client = model_plan and held.enter_context(model_plan.client(target, run, self._progress.say))
-        if isinstance(client, LiveClient):
-            stop.on_wind_down.append(client.stop_waiting)
-            stop.on_abort.append(client.cancel)
+        if client:
+            stop_calls_with(stop, client)
         say = self._progress.say
         self._context = AuditContext(
             target, settings, open_board(target), plan, run, sandbox, stop, held, say, model_plan, client, pool
@@ -135,7 +134,7 @@ class _Audit:
         forget_old_probes(context.board)
         self._recorder.begin(self._state())
         with self._progress, stop.watching():
-            context.say(f"{'Resuming' if run.resumed else 'Starting'} run {run.id}")
+            context.say(run.announcement)
             if context.model_plan:
                 context.say(str(context.model_plan))
             if context.cluster:

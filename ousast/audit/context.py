@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ousast.agents import agent_pool
 from ousast.audit.plan import Plan
 from ousast.coverage.product import Product
-from ousast.models.launch import Client, Launch
+from ousast.models.client import Client
 from ousast.runners.measured import Measured
 from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
@@ -38,7 +38,7 @@ class AuditContext:
     held: ExitStack
     say: Callable[[str], None]
     model_plan: ModelPlan | None
-    client: Client[Launch] | None
+    client: Client | None
     cluster: "Pool | None"
     product: Product | None = None
     """The tree's product code. It is None until the source has been read."""

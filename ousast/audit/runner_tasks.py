@@ -15,7 +15,6 @@ from ousast.errors import BuildFailed, CannotRun
 from ousast.findings.probes import ProbeService, nothing_to_run, open_probes
 from ousast.fuzz.campaign import Campaign
 from ousast.models.jobs import ModelJob
-from ousast.models.replay import ReplayClient
 from ousast.report.state import HarnessState
 from ousast.runners.fuzzer import FuzzOptions
 from ousast.runners.native.runner import NativeRunner
@@ -185,7 +184,7 @@ class RunnerTasks:
         context, services, model_plan = self._context, self.services, self._context.model_plan
         if not (services and model_plan and context.client):
             return TaskStatus.UNFINISHED
-        if isinstance(context.client, ReplayClient):
+        if model_plan.replaying:
             context.stage = "replaying"
             replay_agents(services, context.client, context.run.id, self._ending)
             return TaskStatus.DONE
