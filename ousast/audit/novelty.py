@@ -45,8 +45,8 @@ class Novelty:
 
     def counted(self, results: Results, native: NativeRunner | None, suspects: Suspects) -> set[str]:
         """Return the ids of the findings and denials of service that the change answers for."""
-        items = [*results.findings, *(entry for entry in results.rejected if entry.denial_of_service)]
-        crashes = [item for item in items if isinstance(item, FiledCrash)]
+        findings = [*results.open_findings, *results.denials_of_service]
+        crashes = [finding.crash for finding in findings if finding.crash]
         new = {entry.id for entry in crashes if self._is_new(entry, results, native)}
         if native and (old := [entry for entry in crashes if entry.id not in new and not entry.reason]):
             new.update(self._reached_in_new_ways(old, results, native, suspects))
