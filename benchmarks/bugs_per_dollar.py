@@ -14,7 +14,7 @@ from benchmarks.contest import bare
 from benchmarks.contest.scoring import C_SAMPLES, TARGETS, Claim, Score, Submission, planted, score, summary
 from benchmarks.contestants import Ours
 from benchmarks.script import exit_with
-from ousast.cli.opening import probes_for
+from ousast.cli.probe import probes_for
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route

@@ -10,7 +10,7 @@ from ousast.agents import tools
 from ousast.agents.probing import generate
 from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
-from ousast.cli.opening import probes_for
+from ousast.cli.probe import probes_for
 from ousast.errors import UsageError
 from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService

@@ -9,7 +9,7 @@ from statistics import mean, stdev
 from typing import NamedTuple
 
 from benchmarks.script import CHECKOUT
-from ousast.cli.opening import probes_for
+from ousast.cli.probe import probes_for
 from ousast.errors import UsageError
 from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest

@@ -1,4 +1,4 @@
-"""`ousast audit`."""
+"""`ousast audit` and `ousast plane run`, which make the same plan from flags and from a Run file."""
 
 import os
 from contextlib import nullcontext
@@ -15,6 +15,7 @@ from ousast.cli.options import (
     CallsOption,
     ConfigOption,
     JsonOption,
+    ModelOption,
     SandboxOption,
     SettingsOption,
     StrategyOption,
@@ -39,34 +40,40 @@ from ousast.workspace import Target, find_target
 
 FailOnOption = Annotated[
     Literal["high", "medium", "low", "dos"] | None,
-    "Exit with 1 for a finding of this severity or above, and 3 for unexamined code. `dos` adds denial of service.",
+    "Exit with 1 for a finding this severe or worse, and with 3 for unexamined code. `dos` adds denial of service.",
 ]
-ClusterOption = Annotated[str | None, "Fuzz on the workers of this Dask scheduler: tls://HOST:PORT, or 127.0.0.1:PORT."]
+ClusterOption = Annotated[
+    str | None, "Fuzz and prove leads on this Dask scheduler's workers: tls://HOST:PORT, or 127.0.0.1:PORT."
+]
 
 
 def audit(
+    path: Annotated[str | None, "The tree to audit. It means the same as --target."] = None,
     *,
     target: TargetOption = None,
     settings: SettingsOption = None,
-    wall: Annotated[str | None, "How long to run: 90s, 20m, 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."] = None,
-    model: Annotated[
-        str | None, "A model from the config, or a well-known id. Without it or --backend, none is used."
+    wall: Annotated[
+        str | None, "How long to run, such as 90s, 20m or 1h30m. Default: AUDIT_WALL_BUDGET_SECS, or 8h."
     ] = None,
+    model: ModelOption = None,
     backend: Annotated[
-        str | None, "Work through an agent CLI: claude, codex, gemini, opencode, grok, antigravity, a list, or all."
+        str | None,
+        "Use an agent CLI: claude, codex, gemini, opencode, grok or antigravity; several, with commas; or all.",
     ] = None,
-    allow_cli_tools: Annotated[bool, "Accept a CLI whose own tools cannot be switched off."] = False,
+    allow_cli_tools: Annotated[bool, "Accept an agent CLI whose own tools cannot be switched off."] = False,
     agents: Annotated[int, "How many agents work side by side."] = DEFAULT_AGENTS,
     iterations: Annotated[int | None, "End after this many sessions of each agent."] = None,
     strategy: StrategyOption = None,
-    since: Annotated[str | None, "A git revision. Pay only for the functions changed since, and their callers."] = None,
-    sarif: Annotated[Path | None, "A scanner's results, or a folder of them, to review as candidates."] = None,
+    since: Annotated[
+        str | None, "Pay only for the functions changed since this git revision, and their callers."
+    ] = None,
+    sarif: Annotated[Path | None, "Take another scanner's results as leads: a SARIF file, or a folder of them."] = None,
     max_usd: UsdOption = None,
     max_tokens: TokensOption = None,
     max_calls: CallsOption = None,
     fail_on: FailOnOption = None,
     dry_run: Annotated[bool, "Forecast the spend, and stop."] = False,
-    replay: Annotated[bool, "Repeat the latest recorded run from its cached replies, for nothing."] = False,
+    replay: Annotated[bool, "Repeat the latest recorded run from its cached replies, at no cost."] = False,
     run: Annotated[str | None, "With --replay: the run to repeat."] = None,
     cluster: ClusterOption = None,
     config: ConfigOption = None,
@@ -74,8 +81,15 @@ def audit(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Fuzz C and C++ under sanitizers, list leads in other languages, and set a model on what is left."""
-    length = seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or DEFAULT_WALL)
+    """Find bugs in a source tree, within a time limit and a budget.
+
+    One audit builds and fuzzes all of the tree's languages, traces untrusted input to dangerous calls, and runs those
+    leads to prove them. That costs nothing. With --model or --backend, agents and reviewers then take what is left.
+    After an interruption, the same command resumes the run.
+    """
+    if path is not None and target is not None:
+        raise UsageError(f"The tree is named twice, as `{path}` and as `--target {target}`. Give only one of them.")
+    wall_seconds = seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or DEFAULT_WALL)
     check_agents(agents, iterations)
     if iterations and wall is None and not (model or backend is not None or replay):
         raise UsageError("--iterations counts the sessions of agents. Name a --model, or limit the time with --wall.")
@@ -84,13 +98,15 @@ def audit(
     models, pinned = load_config(config), strategy_named(strategy)
     ceiling, reports = Ceiling(max_usd, max_tokens, max_calls), sarif_files([sarif] if sarif else [])
     wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
-    chosen = with_settings(find_target(target, workspace, update=not (replay or dry_run)), settings)
+    chosen = with_settings(
+        find_target(target if path is None else path, workspace, update=not (replay or dry_run)), settings
+    )
     uses_a_model = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
     had_agents = recorded and any(unit.task == ModelJob.AGENTS for unit in recorded.units)
     insists = bool(iterations or pinned or had_agents)
     tasks = standard_tasks(chosen, has_sarif=bool(reports), uses_a_model=uses_a_model, insists_on_agents=insists)
-    plan = Plan(tasks, length, since, reports)
+    plan = Plan(tasks, wall_seconds, since, reports)
     scorer = open_scorer(chosen.workspace, models) if uses_a_model and ModelJob.SCORE in plan.tasks else None
     plan = plan.without([] if scorer else [ModelJob.SCORE])
     if recorded:
@@ -123,7 +139,7 @@ def run(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Run the Tasks of a Run file, or resume them."""
+    """Run the tasks of a Run file, or resume them."""
     run_file, models = RunFile.read(file), load_config(config)
     plan = run_file.plan()
     with nullcontext() if target else run_file.root.blaming("target"):
@@ -148,9 +164,10 @@ def _carry_out(
     dry_run: bool,
     json: bool,
 ) -> int:
+    """Forecast or run the plan, print the result, and return the exit status."""
     if dry_run:
-        ahead = forecast(target, plan, model_plan, isolated=sandbox != "none")
-        show(ahead.as_json, ahead.lines, json=json)
+        expected = forecast(target, plan, model_plan, isolated=sandbox != "none")
+        show(expected.as_json, expected.lines, json=json)
         return 0
     state = run_audit(target, plan, model_plan, isolated=sandbox != "none", cluster=cluster)
     show(state.as_json, lambda: summary(state), json=json)

@@ -7,6 +7,7 @@ from typing import Annotated
 from ousast.cli.options import (
     ConfigOption,
     JsonOption,
+    ModelOption,
     SandboxOption,
     SettingsOption,
     TargetOption,
@@ -15,7 +16,7 @@ from ousast.cli.options import (
     WorkspaceOption,
 )
 from ousast.cli.output import show, warn
-from ousast.cli.targets import target_to_run
+from ousast.cli.targets import sandbox_for, target_to_run
 from ousast.errors import CannotRun, UsageError
 from ousast.fix.attempts import AttemptResult
 from ousast.fix.branching import JOBS, FixResult, write_fix
@@ -28,7 +29,6 @@ from ousast.models.config import load_config
 from ousast.models.routing import route
 from ousast.report.table import spent_dollars
 from ousast.runs.model_plan import ModelPlan
-from ousast.sandbox.local import Sandbox
 
 MOST_BRANCHES = 16
 
@@ -38,9 +38,9 @@ _FAILED = 1
 def fix(
     id: Annotated[str, "A finding's id, or the start of it."],
     *,
-    check: Annotated[Path | None, "Run the gates on this patch. No model is called."] = None,
+    check: Annotated[Path | None, "Check this patch of yours. No model is called."] = None,
     branches: Annotated[int, "How many fixes the model tries."] = 2,
-    model: Annotated[str | None, "A model from the config, or a well-known id."] = None,
+    model: ModelOption = None,
     config: ConfigOption = None,
     max_usd: UsdOption = None,
     max_tokens: TokensOption = None,
@@ -50,7 +50,10 @@ def fix(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Check a patch for a finding, or have a model write one. The tree itself is never changed."""
+    """Check a patch for a finding, or have a model write one.
+
+    The tree itself is never changed. The exit status is 1 if the patch fails its checks.
+    """
     if (check is None) == (model is None):
         raise UsageError("Give either --check PATCH, which is free, or a --model that writes the patch.")
     if not 1 <= branches <= MOST_BRANCHES:
@@ -62,7 +65,7 @@ def fix(
     if model is not None:
         routes = route(load_config(config), model, Ceiling(max_usd, max_tokens), JOBS)
         model_plan = ModelPlan(routes, 1, None).checked(chosen.source)
-    with open_gates(chosen, finding, Sandbox(chosen.folder / "jobs", isolated=sandbox != "none"), warn) as gates:
+    with open_gates(chosen, finding, sandbox_for(chosen, sandbox), warn) as gates:
         return _write(gates, model_plan, branches, json) if model_plan else _check(gates, text, json)
 
 
@@ -93,19 +96,19 @@ def _write(gates: Gates, model_plan: ModelPlan, branches: int, json: bool) -> in
     show(lambda: record, lambda: [f"{item.id} {item.title}", *_result_lines(result)], json=json)
     if result.patch or result.stop_reason == "budget":
         return 0
-    return (
-        _FAILED if any(attempt.fate is AttemptResult.REFUTED for attempt in result.attempts) else CannotRun.exit_status
-    )
+    was_refuted = any(attempt.fate is AttemptResult.REFUTED for attempt in result.attempts)
+    return _FAILED if was_refuted else CannotRun.exit_status
 
 
 def _result_lines(result: FixResult) -> Iterator[str]:
     for attempt in result.attempts:
-        yield f"Branch {attempt.branch}: {attempt.fate}" + f". {attempt.why}" * (attempt.fate is AttemptResult.ABORTED)
+        why = f". {attempt.why}" if attempt.fate is AttemptResult.ABORTED else ""
+        yield f"Branch {attempt.branch}: {attempt.fate}{why}"
         yield from _check_lines(attempt.checks)
     if best := next((attempt for attempt in result.attempts if attempt.fate is AttemptResult.CHOSEN), None):
         yield f"The fix {_passes(best.checks)} Read it, then run `git apply` on {result.patch}"
     else:
-        yield "No fix was chosen." + " The budget ended first." * (result.stop_reason == "budget")
+        yield "No fix was chosen." + (" The budget ended first." if result.stop_reason == "budget" else "")
     yield from (f"Past the free gates, but not judged: {path}" for path in result.unjudged)
     yield f"Run {result.run}: {result.spend.calls:,} calls, {spent_dollars(result.spend)}"
 
@@ -118,5 +121,6 @@ def _check_lines(checks: Sequence[Mapping[str, str]]) -> Iterator[str]:
 
 
 def _passes(checks: Sequence[Mapping[str, str]]) -> str:
+    """Return the end of a sentence about a patch that failed no gate."""
     skipped = ", ".join(check["gate"] for check in checks if check["outcome"] == CheckResult.NOT_RUN)
     return f"passes the gates that could run. Not checked: {skipped}." if skipped else "passes every gate."

@@ -1,4 +1,4 @@
-"""`ousast tokens guard`. Its time is that of its imports, so it has few."""
+"""`ousast tokens guard`. It runs before every read by a coding agent, so it imports next to nothing."""
 
 import json
 import os
@@ -14,20 +14,23 @@ _ADVICE = (
 
 
 def guard() -> int:
-    """A PreToolUse hook for Claude Code: deny a whole-file Read above 350 lines. Always exits 0."""
+    """Stop Claude Code from reading a file of more than 350 lines whole.
+
+    This is a PreToolUse hook. It reads the event on stdin, and always exits with 0.
+    """
     try:
         with open(0, "rb", closefd=False) as events:
-            path = _read_whole(json.load(events))
+            path = _file_read_whole(json.load(events))
         if path and _is_long(path):
             denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": _ADVICE}
             os.write(1, json.dumps({"hookSpecificOutput": denial}).encode() + b"\n")
     except (OSError, ValueError, RecursionError):
-        pass  # Silence leaves the call to the user's own permissions, which an "allow" would skip.
+        pass  # With no answer, the user's own permissions decide. An "allow" would skip them.
     return 0
 
 
-def _read_whole(event: object) -> str | None:
-    """The file that this event would read from end to end, if any."""
+def _file_read_whole(event: object) -> str | None:
+    """Return the file that this event would read from end to end, if any."""
     match event:
         case {"tool_name": "Read", "tool_input": {"file_path": str(path), **span}, **context}:
             if span.get("offset") is None and span.get("limit") is None:
@@ -36,13 +39,13 @@ def _read_whole(event: object) -> str | None:
 
 
 def _is_long(path: str) -> bool:
-    # A pipe or a device is never opened. Nor is a kernel's file, which claims to be empty and may block.
+    # A pipe or a device is never opened. Nor is a file under /proc, which reports a size of 0 and may block.
     if path.lower().endswith(_NOT_READ_BY_LINE) or not os.path.isfile(path) or os.path.getsize(path) <= MOST_LINES:
         return False
-    ended = 0
+    line_ends = 0
     with open(path, "rb", buffering=0) as file:
         while (block := file.read(_BLOCK)) and b"\0" not in block:
-            ended += block.count(b"\n")
-            if ended + (not block.endswith(b"\n")) > MOST_LINES:
+            line_ends += block.count(b"\n")
+            if line_ends + (not block.endswith(b"\n")) > MOST_LINES:
                 return True
     return False

@@ -1,4 +1,4 @@
-"""`ousast learn`: gather ground truth, compile a program from it, and measure that program."""
+"""`ousast learn`: gathers labelled examples, compiles a scoring program from them, and measures that program."""
 
 import re
 import sys
@@ -37,11 +37,15 @@ from ousast.workspace import find_target, find_workspace
 if TYPE_CHECKING:
     from ousast.audit.learning import Learning, LearningResult
 
-ModelOption = Annotated[str | None, "A model from the config, or a well-known id. The cheap tier answers, if set."]
-ReplayOption = Annotated[bool, "Use only cached replies and embeddings: no key, no spend. Stops on a miss."]
-KOption = Annotated[Literal["auto", "1", "3", "5"] | None, "Samples for each candidate. Default: the config, or auto."]
-ContrastsOption = Annotated[int | None, "Examples from other families in each prompt. Default: the config, or 2."]
-LimitOption = Annotated[int, "The most candidates to ask about."]
+ModelOption = Annotated[str | None, "The model that answers, unless the config sets a cheap tier."]
+ReplayOption = Annotated[bool, "Use only cached replies and embeddings, at no cost. Stop if one is missing."]
+KOption = Annotated[
+    Literal["auto", "1", "3", "5"] | None, "How many answers to sample for each example. Default: the config, or auto."
+]
+ContrastsOption = Annotated[
+    int | None, "How many examples of other weaknesses each prompt shows. Default: the config, or 2."
+]
+LimitOption = Annotated[int, "Ask about at most this many examples."]
 
 _ARM_SETTING = r"(k)=(auto|[135])|(contrasts)=(\d{1,3})"
 
@@ -49,8 +53,10 @@ _ARM_SETTING = r"(k)=(auto|[135])|(contrasts)=(\d{1,3})"
 def add(
     file: Annotated[Path | None, f"Labelled code, as JSON lines or CSV, of at most {LABELS.megabytes} MB."] = None,
     *,
-    fix: Annotated[str | None, "A commit of the target that mends a flaw."] = None,
-    family: Annotated[str | None, "With --fix: the kind or CWE of the flaw. Default: what its subject names."] = None,
+    fix: Annotated[str | None, "Add the code before and after this commit, which mends a flaw."] = None,
+    family: Annotated[
+        str | None, "With --fix: the kind or CWE of the flaw. Default: from the commit's subject."
+    ] = None,
     function: Annotated[str | None, "With --fix: the flawed function, if the commit changes others too."] = None,
     history: Annotated[bool, "Add each small commit of the target whose message speaks of security."] = False,
     target: TargetOption = None,
@@ -58,7 +64,10 @@ def add(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Add examples from a file or from fix commits. Proofs, acceptances and dismissals are added by themselves."""
+    """Add examples from a file or from commits that fix flaws.
+
+    Proved, accepted and dismissed findings are added without this command.
+    """
     if (file is not None) + (fix is not None) + history != 1:
         raise UsageError("Give one of a FILE, --fix REV and --history.")
     if (family or function) and fix is None:
@@ -82,7 +91,10 @@ def forget(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Take back the examples of a file or a fix. Programs that show them stay as they are."""
+    """Remove the examples of one file or fix.
+
+    Programs that were compiled from them do not change.
+    """
     with closing(Store(find_workspace(workspace))) as store:
         count = Collector(store, isolated=True).forget(batch)
     return _show({"forgotten": count}, [f"Examples forgotten: {count:,}"], json)
@@ -92,7 +104,7 @@ def examples(
     *, sandbox: SandboxOption = "bubblewrap", workspace: WorkspaceOption = None, json: JsonOption = False
 ) -> int:
     """Count the examples by source, family and repository."""
-    with _gathered(workspace, sandbox) as store:
+    with _updated_store(workspace, sandbox) as store:
         known, batches = store.examples(), store.batches()
     counts: dict[str, object] = {"examples": len(known), "batches": batches}
     lines = [f"Examples: {len(known):,}" if known else "No examples yet. See `ousast learn add --help`."]
@@ -107,7 +119,7 @@ def examples(
 
 
 def programs(*, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
-    """List the compiled programs. Audits use the first, which is the latest."""
+    """List the compiled programs. Audits use the latest, which comes first."""
     with closing(Store(find_workspace(workspace))) as store:
         known = store.programs()
     lines = [*map(program_line, known)] or ["No program yet. Run `ousast learn compile`."]
@@ -115,7 +127,7 @@ def programs(*, workspace: WorkspaceOption = None, json: JsonOption = False) -> 
 
 
 def download(
-    name: Annotated[str, "A sentence encoder in ONNX on the Hugging Face hub, such as Xenova/all-MiniLM-L6-v2."],
+    name: Annotated[str, "A sentence encoder in ONNX on the Hugging Face hub."],
     *,
     json: JsonOption = False,
 ) -> int:
@@ -125,8 +137,8 @@ def download(
     return _show({"name": name, "folder": folder}, [advice], json)
 
 
-def _as_a_run(inner: Callable[..., int]) -> Callable[..., int]:
-    """Adds the options of every command that calls a model, and hands it the `Learning` that they describe."""
+def _with_model(inner: Callable[..., int]) -> Callable[..., int]:
+    """Give a command the options for calling a model, and pass it the `Learning` that they describe."""
 
     def command(
         *words: str,
@@ -141,26 +153,29 @@ def _as_a_run(inner: Callable[..., int]) -> Callable[..., int]:
         json: JsonOption = False,
         **options: object,
     ) -> int:
-        from ousast.audit.learning import Learning  # The other commands call no model, and take half the time.
+        from ousast.audit.learning import Learning  # This would double the time of the other commands.
 
         settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
-        with _gathered(workspace, sandbox) as store:
+        with _updated_store(workspace, sandbox) as store:
             learning = Learning(find_workspace(workspace), store, settings, model, ceiling, replay, warn)
             return inner(learning, *words, json=json, **options)
 
     return update_wrapper(command, inner, assigned=("__name__", "__doc__"))
 
 
-@_as_a_run
+@_with_model
 def compile_(learning: "Learning", *, contrasts: ContrastsOption = None, limit: LimitOption = 24, json: bool) -> int:
-    """Choose an instruction and demonstrations on held-apart examples. Audits then order their hunts with them."""
+    """Compile a program: a prompt and examples that score leads.
+
+    Audits then review the leads with the best scores first.
+    """
     outcome = learning.compile(_contrasts(learning.config, contrasts), _limit(limit))
     program = outcome.result
     lines = [*compiled_lines(program)] if program else ["No program was compiled."]
     return _show_run(outcome, {"program": program and program.as_json()}, lines, json)
 
 
-@_as_a_run
+@_with_model
 def evaluate(
     learning: "Learning",
     program: Annotated[str, "The start of a program's id, `latest` or `previous`."] = "latest",
@@ -174,24 +189,25 @@ def evaluate(
     return _show_evaluation(learning.evaluate([_arm(learning, program, k, contrasts)], _limit(limit)), json)
 
 
-@_as_a_run
+@_with_model
 def compare(
     learning: "Learning",
-    a: Annotated[str, "A program, with any settings of its own: previous, or latest:k=1,contrasts=0."],
-    b: Annotated[str, "The other one."],
+    a: Annotated[str, "A program, with optional settings, such as previous or latest:k=1,contrasts=0."],
+    b: Annotated[str, "The program to compare it with."],
     *,
     k: KOption = None,
     contrasts: ContrastsOption = None,
     limit: LimitOption = 200,
     json: bool,
 ) -> int:
-    """Put the same held-out candidates to two programs or settings, and say whether they differ beyond noise."""
+    """Say whether two programs or settings differ by more than noise."""
     arms = [_arm(learning, words, k, contrasts) for words in (a, b)]
     return _show_evaluation(learning.evaluate(arms, _limit(limit)), json)
 
 
 @contextmanager
-def _gathered(workspace: Path | None, sandbox: str) -> Iterator[Store]:
+def _updated_store(workspace: Path | None, sandbox: str) -> Iterator[Store]:
+    """Open the store of examples, after adding those from the workspace's findings and decisions."""
     place = find_workspace(workspace)
     with closing(Store(place)) as store:
         Collector(store, isolated=sandbox != "none").read_boards(place)
@@ -199,6 +215,7 @@ def _gathered(workspace: Path | None, sandbox: str) -> Iterator[Store]:
 
 
 def _arm(learning: "Learning", words: str, k: str | None, contrasts: int | None) -> Arm:
+    """Read one side of a comparison, such as `latest:k=1`. Its own settings win over the flags and the config."""
     name, _, own = words.partition(":")
     for setting in filter(None, own.split(",")):
         if not (found := re.fullmatch(_ARM_SETTING, setting.strip())):

@@ -9,18 +9,19 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TextIO
 
-from ousast.cli.parsing import Command, bind
+from ousast.cli.output import failure_message
+from ousast.cli.parsing import HELP_FLAGS, Command, bind
 from ousast.errors import Cancelled, CannotRun, OusastError, UsageError
 
 COMMANDS = {
     "audit": "ousast.cli.audit:audit",
     "probe": "ousast.cli.probe:probe",
-    "install": "ousast.cli.install:install",
+    "install": "ousast.cli.maintenance:install",
     "peek": "ousast.cli.tools:peek",
     "search": "ousast.cli.tools:search",
     "show-patch": "ousast.cli.tools:show_patch",
-    "facts": "ousast.cli.facts:facts",
-    "rank": "ousast.cli.rank:rank",
+    "facts": "ousast.cli.source:facts",
+    "rank": "ousast.cli.source:rank",
     "findings": "ousast.cli.findings:findings",
     "report": "ousast.cli.report:report",
     "accept": "ousast.cli.findings:accept",
@@ -30,9 +31,9 @@ COMMANDS = {
     "state claim": "ousast.cli.state:claim",
     "state note": "ousast.cli.tools:note",
     "state close": "ousast.cli.tools:close",
-    "state add-driver": "ousast.cli.drivers:add_driver",
+    "state add-driver": "ousast.cli.state:add_driver",
     "plane run": "ousast.cli.audit:run",
-    "plane status": "ousast.cli.plane:status",
+    "plane status": "ousast.cli.spending:status",
     "learn add": "ousast.cli.learn:add",
     "learn forget": "ousast.cli.learn:forget",
     "learn examples": "ousast.cli.learn:examples",
@@ -44,17 +45,17 @@ COMMANDS = {
     "tokens count": "ousast.cli.tokens:count",
     "tokens meter": "ousast.cli.tokens:meter",
     "tokens guard": "ousast.cli.guard:guard",
-    "tokens bulk-read": "ousast.cli.bulk_read:bulk_read",
-    "tokens report": "ousast.cli.transcript:report",
+    "tokens bulk-read": "ousast.cli.ask:bulk_read",
+    "tokens report": "ousast.cli.tokens:report",
     "ask": "ousast.cli.ask:ask",
-    "cost": "ousast.cli.cost:cost",
-    "clean": "ousast.cli.clean:clean",
-    "mcp": "ousast.cli.mcp:mcp",
+    "cost": "ousast.cli.spending:cost",
+    "clean": "ousast.cli.maintenance:clean",
+    "mcp": "ousast.cli.tools:mcp",
     "doctor": "ousast.cli.doctor:doctor",
 }
 
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # With Python's 700, collecting takes two fifths of the time on a large tree.
-_CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # With Python's 700, garbage collection takes 40% of a large tree's time.
+_CLOSED_PIPE = 141  # A shell reports this status for a program that SIGPIPE ended.
 
 
 def main() -> int:
@@ -62,6 +63,7 @@ def main() -> int:
 
 
 def plane() -> int:
+    """Run the `plane` program, which is short for `ousast plane`."""
     return _run(["plane", *sys.argv[1:]])
 
 
@@ -84,10 +86,8 @@ def _run(words: Sequence[str]) -> int:
     except BrokenPipeError:
         return _CLOSED_PIPE
     except Exception as error:
-        from ousast.cli.failures import describe  # Only a failure pays for this import.
-
         with suppress(OSError):
-            print(describe(error), file=sys.stderr)
+            print(failure_message(error), file=sys.stderr)
         # Python's own status for an uncaught error is 1, which here means that a bug was found.
         return error.exit_status if isinstance(error, OusastError) else CannotRun.exit_status
     finally:
@@ -96,27 +96,36 @@ def _run(words: Sequence[str]) -> int:
 
 
 def _prepare(words: Sequence[str]) -> Callable[[], int]:
+    """Return the call that the words mean. If they ask for help or name no command, print that and exit."""
     path = next((path for path in COMMANDS if path.split() == words[: len(path.split())]), None)
+    if path is None:
+        if not words or not words[0].startswith("-") or words[0] in (*HELP_FLAGS, "--version"):
+            _explain(words)
+        raise UsageError("Name the command first, and its options after it. `ousast --help` lists the commands.")
     try:
-        if path is None:
-            raise UsageError("Name a command first. `ousast --help` lists them.")
-        return bind(_load(path), words[len(path.split()) :])
-    except UsageError:
-        from ousast.cli.usage import explain  # Typer takes longer to load than most commands take to run.
-
-        related = [each for each in COMMANDS if each.split()[:1] == words[:1]]
-        explain({each: _load(each) for each in related or COMMANDS}, words)
-        raise
+        return bind(load(path), words[len(path.split()) :])
+    except UsageError as mistake:
+        if any(word in HELP_FLAGS for word in words):
+            _explain(words)
+        raise UsageError(f"{mistake} See `ousast {path} --help`.") from None
 
 
-def _load(path: str) -> Command:
+def _explain(words: Sequence[str]) -> None:
+    from ousast.cli.usage import explain  # Typer takes longer to load than most commands take to run.
+
+    related = [path for path in COMMANDS if path.split()[:1] == words[:1]]
+    explain({path: load(path) for path in related or COMMANDS}, words)
+
+
+def load(path: str) -> Command:
+    """Import the function of a command, such as `state claim`."""
     module, _, name = COMMANDS[path].partition(":")
     command: Command = getattr(import_module(module), name)
     return command
 
 
 def _flush(stream: TextIO | None) -> None:
-    """Meet a closed pipe or a full disk now, while it can still be reported."""
+    """Flush the stream now, while a closed pipe or a full disk can still be reported."""
     try:
         print(end="", file=stream, flush=True)
     except OSError:

@@ -1,6 +1,7 @@
-"""Turns a well-formed command line into a call, straight from the command's declaration."""
+"""Turns a command line into a call of the command's function, or says what is wrong with it."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,14 +10,16 @@ from ousast.errors import UsageError
 
 Command = Callable[..., int]
 
+HELP_FLAGS = ("--help", "-h")
+
 
 def flag(option: Parameter) -> str:
-    """`max_usd` is `--max-usd`, and `import_` is `--import`. A switch that is on by default becomes `--no-...`."""
+    """Return an option's flag: `--max-usd` for `max_usd`, and `--no-x` for a switch `x` that is on by default."""
     return ("--no-" if option.default is True else "--") + option.name.removesuffix("_").replace("_", "-")
 
 
 def bind(command: Command, words: Sequence[str]) -> Callable[[], int]:
-    """The command with its values filled in. Raises UsageError for anything else, `--help` included."""
+    """Return the command with its values filled in. Words that do not fit, `--help` included, raise UsageError."""
     declared = parameters(command)
     options = {flag(parameter): parameter for parameter in declared if parameter.option}
     positional: list[str] = []
@@ -30,12 +33,27 @@ def bind(command: Command, words: Sequence[str]) -> Callable[[], int]:
         elif option := options.get(word.partition("=")[0]):
             keywords[option.name] = _option_value(option, word, remaining)
         else:
-            raise UsageError(f"There is no option {word}.")
+            raise _unknown_option(word.partition("=")[0], options)
     for name, option in options.items():
         if option.required and option.name not in keywords:
             raise UsageError(f"{name} is missing.")
     arguments = [parameter for parameter in declared if not parameter.option]
-    return partial(command, *_argument_values(arguments, positional), **keywords)
+    values = _argument_values(arguments, positional)
+    if surplus := positional[len(values) :]:
+        is_tree = not arguments and "--target" in options and os.path.isdir(surplus[0])
+        advice = " Name a source tree with --target." if is_tree else ""
+        raise UsageError(f"`{surplus[0]}` is one argument too many.{advice}")
+    return partial(command, *values, **keywords)
+
+
+def _unknown_option(name: str, known: Collection[str]) -> UsageError:
+    from difflib import get_close_matches  # Only a mistake pays for this import.
+
+    completions = [option for option in known if option.startswith(f"--{name.lstrip('-')}")]
+    if close := completions or get_close_matches(name, known, 1, 0.75):
+        return UsageError(f"There is no option {name}. Did you mean {' or '.join(close)}?")
+    advice = "" if name.startswith("--") else " Put -- before an argument that starts with a dash."
+    return UsageError(f"There is no option {name}.{advice}")
 
 
 def _option_value(option: Parameter, word: str, remaining: Iterator[str]) -> Any:
@@ -57,21 +75,27 @@ def _argument_values(arguments: Sequence[Parameter], words: Sequence[str]) -> li
         if argument.required and not taken:
             raise UsageError(f"{argument.name.upper()} is missing.")
         values += [_value(argument, text) for text in taken]
-    if len(values) < len(words):
-        raise UsageError(f"`{words[len(values)]}` is one argument too many.")
     return values
 
 
 def _value(parameter: Parameter, text: str) -> Any:
-    name = flag(parameter) if parameter.option else parameter.name.upper()
-    refusal = UsageError(f"{name} cannot be `{text}`.")
     try:
         value = {"true": True, "false": False}[text] if parameter.kind is bool else parameter.kind(text)
-    except (KeyError, ValueError) as error:
-        raise refusal from error
-    if parameter.choices and value not in parameter.choices:
-        raise refusal
-    # No spend compares as greater than nan, so it would switch a ceiling off.
-    if parameter.kind is float and not abs(value) < float("inf"):
-        raise refusal
+    except (KeyError, ValueError):
+        raise _wrong_value(parameter, text) from None
+    # No spend compares as greater than nan, so nan would switch a ceiling off.
+    is_infinite = parameter.kind is float and not abs(value) < float("inf")
+    if is_infinite or (parameter.choices and value not in parameter.choices):
+        raise _wrong_value(parameter, text)
     return value
+
+
+def _wrong_value(parameter: Parameter, text: str) -> UsageError:
+    name = flag(parameter) if parameter.option else parameter.name.upper()
+    if parameter.choices:
+        wanted = f"one of {', '.join(parameter.choices)}"
+    else:
+        wanted = {int: "a whole number in plain digits", float: "a number such as 2.5"}.get(
+            parameter.kind, "true or false"
+        )
+    return UsageError(f"{name} must be {wanted}, not `{text}`.")

@@ -1,6 +1,7 @@
-"""`ousast probe`."""
+"""`ousast probe`, and the probe service that other commands open too."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,6 @@ from ousast.cards.cards import Card
 from ousast.cards.closing import Closings
 from ousast.cards.manual_claims import at_work
 from ousast.cards.probing import probe_for_card
-from ousast.cli.opening import probes_for
 from ousast.cli.options import (
     DEFAULT_AGENT,
     AgentOption,
@@ -18,14 +18,15 @@ from ousast.cli.options import (
     TargetOption,
     WorkspaceOption,
 )
-from ousast.cli.output import print_json, print_lines
-from ousast.cli.targets import target_to_run
+from ousast.cli.output import print_json, print_lines, warn
+from ousast.cli.targets import sandbox_for, target_to_run
 from ousast.errors import CannotRun, UsageError
 from ousast.findings.filing import Finder
-from ousast.findings.probes import ProbeRequest, ProbeService
+from ousast.findings.probes import ProbeRequest, ProbeService, open_probes
 from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE, read_bytes
 from ousast.runners.registry import LANGUAGES, languages_in, runner_for_scripts
+from ousast.workspace import Target
 
 _SHOWN_FRAMES = 6
 _FILES_AT_ONCE = 32
@@ -36,15 +37,20 @@ def probe(
     *testcases: Annotated[Path, "Files to give to the target as input."],
     target: TargetOption = None,
     settings: SettingsOption = None,
-    harness: Annotated[str | None, "The program, driver or runner to use. Default: each of them."] = None,
-    want: Annotated[str | None, "A function, or FILE:LINE: say whether the input reaches it."] = None,
+    harness: Annotated[
+        str | None, "The harness to run, or a language such as python. Default: every harness that fits."
+    ] = None,
+    want: Annotated[str | None, "Say whether the input reaches this function or FILE:LINE."] = None,
     confirm: Annotated[bool, "Run a crash five more times, then minimise and file it, and close its card."] = False,
     agent: AgentOption = DEFAULT_AGENT,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Run testcases on a sanitizer build of the target, or with its runner. Exits with 1 if one crashes."""
+    """Run inputs against the target, and report what each one did.
+
+    C and C++ run under sanitizers. The exit status is 1 if a testcase crashes.
+    """
     for path in testcases:
         if not path.exists() or path.is_dir():
             raise UsageError(f"The testcase {path} is not a file.")
@@ -55,13 +61,20 @@ def probe(
     with probes_for(chosen, sandbox, runner=runner) as probes, at_work(probes, agent) as card:
         request = ProbeRequest(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
-            outcomes |= _try(probes, testcases[start : start + _FILES_AT_ONCE], request, card, agent, json)
+            outcomes |= _probe_files(probes, testcases[start : start + _FILES_AT_ONCE], request, card, agent, json)
     if VerdictKind.CRASH in outcomes:
         return 1
     return CannotRun.exit_status if VerdictKind.ERROR in outcomes else 0
 
 
-def _try(
+def probes_for(
+    target: Target, sandbox: str, *, runner: str | None = None, needs_harness: bool = True
+) -> AbstractContextManager[ProbeService]:
+    """Open the target's probe service in the sandbox that `--sandbox` names."""
+    return open_probes(target, sandbox_for(target, sandbox), warn, runner=runner, needs_harness=needs_harness)
+
+
+def _probe_files(
     probes: ProbeService, paths: Sequence[Path], request: ProbeRequest, card: Card | None, agent: str, json: bool
 ) -> set[VerdictKind]:
     known = probes.crashes.finding_ids()
@@ -83,6 +96,6 @@ def _lines(path: Path, verdict: Verdict, *, is_known: bool) -> Iterator[str]:
     if verdict.new_edges is not None:
         yield f"  new edges: {verdict.new_edges} (that no earlier input had reached)"
     if verdict.bundle:
-        yield f"  {'already ' * is_known}filed in {verdict.bundle}"
+        yield f"  already filed in {verdict.bundle}" if is_known else f"  filed in {verdict.bundle}"
     elif verdict.verdict is VerdictKind.CRASH:
         yield "  not filed yet: add --confirm"

@@ -1,7 +1,11 @@
-"""`ousast state`: the board, for people and for agents of their own."""
+"""`ousast state`: work cards and recent activity, for users and their own agents.
+
+`state note` and `state close` are agents' tools too, so they are in `tools.py`.
+"""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from ousast.board import open_board
 from ousast.cards import manual_claims
@@ -27,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
-    """The ten latest findings, rejections, claims, notes and probes."""
+    """Show the ten latest findings, rejections, claims, notes and probes."""
     sections = recent(find_target(target, workspace))
     if json:
         print_json(sections)
@@ -47,13 +51,13 @@ def claim(
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Lease the best open card for 30 minutes, or show the one that is held."""
+    """Lease the best open card for 30 minutes, or show the card that you hold."""
     chosen = find_target(target, workspace)
     board, pinned = open_board(chosen), strategy_named(strategy)
 
     def open_probes() -> AbstractContextManager["ProbeService"]:
-        # These are slow to import, and seldom needed.
-        from ousast.cli.opening import probes_for
+        # These imports are slow, and only a claim that has to write new cards needs them.
+        from ousast.cli.probe import probes_for
         from ousast.cli.targets import target_to_run
 
         return probes_for(target_to_run(target, workspace, settings), sandbox)
@@ -63,4 +67,31 @@ def claim(
         print_json(card and card._asdict() | {"brief": briefing(board, card)})
     else:
         print_lines([briefing(board, card) if card else manual_claims.why_none(Cards(board), pinned)])
+    return 0
+
+
+def add_driver(
+    file: Annotated[Path, "A libFuzzer driver in C or C++ that includes only public headers."],
+    *,
+    target: TargetOption = None,
+    settings: SettingsOption = None,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+) -> int:
+    """Check your own fuzz driver, and add it to later audits."""
+    # The other `state` commands must start without these imports.
+    from ousast.cards.driver_admission import LARGEST_DRIVER, admission_for
+    from ousast.cli.probe import probes_for
+    from ousast.cli.targets import target_to_run
+    from ousast.intake import opened
+    from ousast.runners.runner import NATIVE
+
+    with opened(file) as stream:
+        source = stream.read(LARGEST_DRIVER + 1)
+    chosen = target_to_run(target, workspace, settings)
+    with probes_for(chosen, sandbox, runner=NATIVE, needs_harness=False) as probes:
+        admission = admission_for(probes)
+        assert admission
+        _, message = admission.add(source)
+    print_lines([message, "Audits fuzz it from now on, and `probe --harness` runs it."])
     return 0

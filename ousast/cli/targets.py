@@ -1,4 +1,4 @@
-"""The target that a command's options name, with the settings that apply to it."""
+"""Finds the target that a command's options name, with its settings and its sandbox."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from ousast.board import open_board
 from ousast.cli.output import warn
 from ousast.errors import UsageError
 from ousast.runners.registry import chosen_runner
+from ousast.sandbox.local import Sandbox
 from ousast.settings import named
 from ousast.settings.target import load_settings
 from ousast.workspace import Target, find_target
@@ -20,21 +21,27 @@ def with_settings(target: Target, settings: Path | None) -> Target:
 
 
 def target_to_show(target: str | None, workspace: Path | None, settings: Path | None) -> Target:
-    """For a command that shows results. Without `--settings`, it goes by what the latest audit read."""
+    """Find the target of a command that shows results. Without `--settings`, the latest audit's settings apply."""
     chosen = with_settings(find_target(target, workspace), settings)
     return chosen._replace(settings=chosen.settings or named.of_latest_audit(chosen))
 
 
 def target_to_run(target: str | None, workspace: Path | None, settings: Path | None) -> Target:
-    """For a command that builds or runs the target. It uses a settings file only if it names one itself."""
+    """Find the target of a command that builds or runs code. A settings file applies only if the command names it."""
     chosen = with_settings(find_target(target, workspace), settings)
     if not chosen.settings and (audited := named.of_latest_audit(chosen)):
         warn(f"The latest audit had --settings {audited.path}. This command runs without them.")
     return chosen
 
 
+def sandbox_for(target: Target, sandbox: str) -> Sandbox:
+    """Return the sandbox that `--sandbox` names."""
+    return Sandbox(target.folder / "jobs", isolated=sandbox != "none")
+
+
 def warn_of_unheeded_dismissals(target: Target) -> None:
-    from ousast.findings.committed import all_dismissals, committed_decisions  # `probe` has no time for its imports.
+    """Warn of the dismissals in a settings file that do not count, because the file is invalid or the code changed."""
+    from ousast.findings.committed import all_dismissals, committed_decisions  # This would slow `probe`'s start.
 
     try:
         all_dismissals(target)

@@ -1,4 +1,4 @@
-"""`ousast tokens`: count text as a model would, and look after what the meter has learned."""
+"""`ousast tokens count`, `meter` and `report`, which count tokens without calling a model."""
 
 import codecs
 import re
@@ -18,6 +18,7 @@ from ousast.meter.meter import Meter, ModelKey
 from ousast.models.config import load_config
 from ousast.models.meter_file import load_meter, merge_meter, meter_in
 from ousast.models.vocabulary import base_counter
+from ousast.report.transcript import count_transcript, newest_transcript
 from ousast.workspace import Workspace, find_workspace
 
 _PICTURE_OR_PDF = re.compile(
@@ -36,12 +37,12 @@ _MOST_PROBLEMS = 10
 def count(
     file: Annotated[str, f"A text file of at most {intake.COUNTED_TEXT.megabytes} MB, or - for standard input."],
     *,
-    model: Annotated[str | None, "Also estimate this model's count. Needs no key, and makes no call."] = None,
+    model: Annotated[str | None, "Also estimate this model's count, with no key and no call."] = None,
     config: ConfigOption = None,
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Count a file's tokens, and estimate what it would count for as a prompt to a model."""
+    """Count the tokens in a file."""
     chosen = None if model is None else load_config(config).resolve(model)
     counted, notes = _measure(_read(file))
     split = {name: getattr(counted, name) for name in _CLASSES}
@@ -59,7 +60,9 @@ def count(
             "replies": replies,
         }
         lines.append(f"As a prompt to {key}: about {midpoint:,}, upper bound {upper:,}")
-        lines.append(f"  replies learned from: {replies:,}" + " (an audit with this model narrows it)" * (not replies))
+        lines.append(
+            f"  replies learned from: {replies:,}" + ("" if replies else " (an audit with this model narrows it)")
+        )
     show(lambda: record | {"notes": notes}, lambda: [*lines, *notes], json=json)
     return 0
 
@@ -67,11 +70,11 @@ def count(
 def meter(
     *,
     export: Annotated[Path | None, "Write the meter to this file. It holds numbers and model ids only."] = None,
-    import_: Annotated[Path | None, "Take the models from an exported file, unless more is known here."] = None,
+    import_: Annotated[Path | None, "Import each model of an exported meter, unless more is known here."] = None,
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """Show what has been learned about how each model counts tokens."""
+    """Show what ousast has learned about how each model counts tokens."""
     place = find_workspace(workspace)
     notes = _import(import_, place) if import_ else []
     models = load_meter(place).models()
@@ -89,6 +92,20 @@ def meter(
     return 0
 
 
+def report(
+    transcript: Annotated[Path | None, "A session's .jsonl file. Default: the newest under ~/.claude/projects."] = None,
+    *,
+    json: JsonOption = False,
+) -> int:
+    """Show what fills a Claude Code transcript, and its most used tools.
+
+    Only counts are printed, never the transcript's text.
+    """
+    counts = count_transcript(transcript or newest_transcript())
+    show(counts.as_json, counts.lines, json=json)
+    return 0
+
+
 def _read(file: str) -> bytes:
     if file == "-" and not sys.stdin:
         raise UsageError("Standard input is closed. Pipe text in, or name a file.")
@@ -101,7 +118,7 @@ def _read(file: str) -> bytes:
 
 
 def _measure(content: bytes) -> tuple[Count, list[str]]:
-    """Line ends are counted as they are, since a model would be sent them."""
+    """Return the count, and notes on what was not counted. Line ends are kept, since a model would be sent them."""
     not_text = Count(messages=1, incomplete=True)
     if _PICTURE_OR_PDF.match(content):
         return not_text, ["Incomplete: an image or a PDF is not counted as text, and its cost depends on the model."]

@@ -1,16 +1,19 @@
-"""The agents' tools as commands, made from the same declarations."""
+"""The agents' tools as commands, made from the tools' own declarations, and `ousast mcp`, which serves them."""
 
+import sys
 from collections.abc import Callable
 from functools import update_wrapper
 
 from ousast.agents import tools
 from ousast.agents.tool_context import ToolContext
-from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, TargetOption, WorkspaceOption
+from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.workspace import find_target
 
 
 def _command(tool: Callable[..., str]) -> Callable[..., int]:
+    """Make a command that takes the tool's parameters, `--target` and `--workspace`, and prints the tool's answer."""
+
     def command(*words: str, target: TargetOption = None, workspace: WorkspaceOption = None, **options: str) -> int:
         agent, isolated = options.pop("agent", DEFAULT_AGENT), options.pop("sandbox", None) != "none"
         print_lines([tool(ToolContext(find_target(target, workspace), agent, isolated=isolated), *words, **options)])
@@ -19,7 +22,7 @@ def _command(tool: Callable[..., str]) -> Callable[..., int]:
     return update_wrapper(command, tool, assigned=("__name__", "__doc__"))
 
 
-def _for_holder(tool: Callable[..., str]) -> Callable[..., int]:
+def _with_agent(tool: Callable[..., str]) -> Callable[..., int]:
     inner = _command(tool)
 
     def command(*words: str, agent: AgentOption = DEFAULT_AGENT, **options: str) -> int:
@@ -40,5 +43,30 @@ def _with_sandbox(tool: Callable[..., str]) -> Callable[..., int]:
 peek = _command(tools.read)
 search = _command(tools.search)
 show_patch = _with_sandbox(tools.show_patch)
-note = _for_holder(tools.note)
-close = _for_holder(tools.close)
+note = _with_agent(tools.note)
+close = _with_agent(tools.close)
+
+
+def mcp(
+    *,
+    target: TargetOption = None,
+    settings: SettingsOption = None,
+    agent: AgentOption = DEFAULT_AGENT,
+    sandbox: SandboxOption = "bubblewrap",
+    workspace: WorkspaceOption = None,
+) -> int:
+    """Serve the agents' tools to your own agent, over MCP on stdio."""
+    # `peek` and `search` must start without these imports.
+    from ousast.agents.mcp.external_agent import ExternalAgent
+    from ousast.cli.probe import probes_for
+    from ousast.cli.targets import target_to_run
+
+    chosen = target_to_run(target, workspace, settings)
+    context = ToolContext(chosen, agent, isolated=sandbox != "none")
+    ExternalAgent(context, lambda: probes_for(chosen, sandbox, needs_harness=False)).serve(sys.stdin.buffer, _write)
+    return 0
+
+
+def _write(message: bytes) -> None:
+    sys.stdout.buffer.write(message)
+    sys.stdout.buffer.flush()

@@ -108,8 +108,8 @@ def test_when_unsure_it_asks_or_names_the_option(user):
 
 
 def test_an_order_reaches_its_command_and_no_larger_one(user, tree, monkeypatch):
-    monkeypatch.setattr(ask, "fix", lambda id, **options: (id, options["branches"], options["model"]))
-    monkeypatch.setattr(ask, "audit", lambda **options: ("audit", options["max_usd"], options["model"]))
+    monkeypatch.setattr("ousast.cli.fix.fix", lambda id, **options: (id, options["branches"], options["model"]))
+    monkeypatch.setattr("ousast.cli.audit.audit", lambda **options: ("audit", options["max_usd"], options["model"]))
 
     def served(text, **options):
         return ask.ask(text, workspace=user.workspace, max_usd=1, **options)

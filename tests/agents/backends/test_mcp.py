@@ -12,7 +12,7 @@ from ousast.agents import probing, toolbox
 from ousast.agents.mcp.external_agent import ExternalAgent
 from ousast.agents.mcp.protocol import McpServer
 from ousast.agents.tools import ToolContext
-from ousast.cli.opening import probes_for
+from ousast.cli.probe import probes_for
 from ousast.workspace import find_target
 from tests.audit.test_spending import SEALED
 from tests.conftest import CHECKOUT

@@ -1,14 +1,12 @@
-"""`ousast tokens report`: what a Claude Code transcript is made of, in counts alone."""
+"""Counts what a Claude Code transcript is made of, for `ousast tokens report`. None of its text is kept or shown."""
 
-import json as jsonlib
+import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 from ousast import intake
-from ousast.cli.options import JsonOption
-from ousast.cli.output import show
 from ousast.errors import UsageError
 from ousast.report.table import aligned
 from ousast.source.caps import clip
@@ -20,15 +18,19 @@ _CHARACTERS_PER_TOKEN = 4
 
 
 class _Piece(NamedTuple):
+    """One block of a message: some text, some thinking, a tool call or its result."""
+
     kind: str
     text: str
     id: str | None = None
     tool: str | None = None
 
 
-class _Tally:
+class TranscriptCounts:
+    """The number of characters of each kind in a transcript, and the number of calls of each tool."""
+
     def __init__(self) -> None:
-        self.characters = dict.fromkeys(_KINDS, 0)
+        self.characters = Counter(dict.fromkeys(_KINDS, 0))
         self.tools: Counter[str] = Counter()
         self.unreadable_lines = 0
         self._seen: set[int] = set()
@@ -48,6 +50,27 @@ class _Tally:
                         self.characters[piece.kind] += len(piece.text)
                         self.tools.update([piece.tool] if piece.tool else [])
 
+    def as_json(self) -> dict[str, object]:
+        total = self.characters.total()
+        return {
+            "characters": total,
+            "estimated_tokens": round(total / _CHARACTERS_PER_TOKEN),
+            "kinds": {kind: {"characters": n, "share": round(n / total, 4)} for kind, n in self.characters.items()},
+            "tool_calls": self.tools.total(),
+            "top_tools": [{"name": name, "calls": calls} for name, calls in self.tools.most_common(_TOP_TOOLS)],
+            "unreadable_lines": self.unreadable_lines,
+        }
+
+    def lines(self) -> Iterator[str]:
+        total = self.characters.total()
+        rows = ([kind.replace("_", " "), f"{n:,}", f"{n / total:.1%}"] for kind, n in self.characters.items())
+        yield from aligned([["kind", "characters", "share"], *rows], 1)
+        yield f"In all: {total:,} characters, or roughly {round(total / _CHARACTERS_PER_TOKEN):,} tokens"
+        yield f"Tool calls: {self.tools.total():,}"
+        yield from aligned([[f"  {name}", f"{calls:,}"] for name, calls in self.tools.most_common(_TOP_TOOLS)], 1)
+        if self.unreadable_lines:
+            yield f"Lines left out, as they are not JSON: {self.unreadable_lines:,}"
+
     def _is_new(self, piece: _Piece, owner: object) -> bool:
         key = hash((str(owner), piece))
         is_new = owner is None or key not in self._seen
@@ -55,38 +78,7 @@ class _Tally:
         return is_new
 
 
-def report(
-    transcript: Annotated[Path | None, "A session's .jsonl file. Default: the newest under ~/.claude/projects."] = None,
-    *,
-    json: JsonOption = False,
-) -> int:
-    """Show the share of each kind of content in a Claude Code transcript, and its top tools. Prints counts only."""
-    tally = _count(transcript or _newest())
-    total, top = sum(tally.characters.values()), tally.tools.most_common(_TOP_TOOLS)
-    tokens = round(total / _CHARACTERS_PER_TOKEN)
-    record = {
-        "characters": total,
-        "estimated_tokens": tokens,
-        "kinds": {kind: {"characters": n, "share": round(n / total, 4)} for kind, n in tally.characters.items()},
-        "tool_calls": tally.tools.total(),
-        "top_tools": [{"name": name, "calls": calls} for name, calls in top],
-        "unreadable_lines": tally.unreadable_lines,
-    }
-
-    def lines() -> Iterator[str]:
-        rows = ([kind.replace("_", " "), f"{n:,}", f"{n / total:.1%}"] for kind, n in tally.characters.items())
-        yield from aligned([["kind", "characters", "share"], *rows], 1)
-        yield f"In all: {total:,} characters, or roughly {tokens:,} tokens"
-        yield f"Tool calls: {tally.tools.total():,}"
-        yield from aligned([[f"  {name}", f"{calls:,}"] for name, calls in top], 1)
-        if tally.unreadable_lines:
-            yield f"Lines left out, as they are not JSON: {tally.unreadable_lines:,}"
-
-    show(lambda: record, lines, json=json)
-    return 0
-
-
-def _newest() -> Path:
+def newest_transcript() -> Path:
     projects = Path.home() / ".claude/projects"
     sessions = [path for path in projects.rglob("*.jsonl") if path.is_file() and path.parent.name != "subagents"]
     if not sessions:
@@ -94,8 +86,8 @@ def _newest() -> Path:
     return max(sessions, key=lambda path: path.stat().st_mtime)
 
 
-def _count(transcript: Path) -> _Tally:
-    tally = _Tally()
+def count_transcript(transcript: Path) -> TranscriptCounts:
+    tally = TranscriptCounts()
     for line in filter(str.strip, intake.read_lines(transcript, intake.TRANSCRIPT_LINE)):
         tally.add(line)
     if not any(tally.characters.values()):
@@ -104,7 +96,7 @@ def _count(transcript: Path) -> _Tally:
 
 
 def _pieces(role: str, content: object) -> Iterator[_Piece]:
-    """Images and other blocks that are not text are left out."""
+    """Yield the blocks of a message. Images and other blocks that are not text are left out."""
     for block in content if isinstance(content, list) else [content]:
         match block:
             case str(text) | {"type": "text", "text": str(text)}:
@@ -112,7 +104,7 @@ def _pieces(role: str, content: object) -> Iterator[_Piece]:
             case {"type": "thinking", "thinking": str(text)}:
                 yield _Piece("thinking", text)
             case {"type": "tool_use" | "server_tool_use", "name": str(name), **call}:
-                arguments = jsonlib.dumps(call.get("input", {}), ensure_ascii=False)
+                arguments = json.dumps(call.get("input", {}), ensure_ascii=False)
                 yield _Piece("tool_input", arguments, _text(call.get("id")), clip(name, _LONGEST_NAME))
             case {"type": "tool_result", **result}:
                 text = "".join(piece.text for piece in _pieces(role, result.get("content")))

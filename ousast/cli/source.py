@@ -1,34 +1,52 @@
-"""`ousast rank`."""
+"""`ousast facts` and `ousast rank`, which show what ousast has read from the source."""
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from ousast.cards.unreached import unreached
 from ousast.cli.options import JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
-from ousast.cli.targets import target_to_run
 from ousast.errors import UsageError
-from ousast.sandbox.local import Sandbox
 from ousast.source.caps import harmless
-from ousast.source.ranking import Ranked, Ranking
+from ousast.source.listing import WholeSurvey, listing
 from ousast.source.survey import Survey
+from ousast.workspace import find_target
+
+if TYPE_CHECKING:
+    from ousast.source.ranking import Ranked
+
+
+def facts(*, target: TargetOption = None, workspace: WorkspaceOption = None) -> int:
+    """Print the target's files, functions and calls as JSON.
+
+    The same source always gives the same bytes.
+    """
+    chosen = find_target(target, workspace)
+    with closing(WholeSurvey(chosen)) as index:
+        index.refresh()
+        print_json(listing(chosen.source, index))
+    return 0
 
 
 def rank(
     *,
     target: TargetOption = None,
     settings: SettingsOption = None,
-    top: Annotated[int, "How many functions to show; 0 shows all."] = 20,
+    top: Annotated[int, "How many functions to show, or 0 for all."] = 20,
     sandbox: SandboxOption = "bubblewrap",
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """List the functions that deserve attention first, with the reasons."""
+    """List the riskiest functions first, with the reasons."""
+    # These imports would slow the start of `facts`.
+    from ousast.cards.unreached import unreached
+    from ousast.cli.targets import sandbox_for, target_to_run
+    from ousast.source.ranking import Ranking
+
     if top < 0:
         raise UsageError("--top cannot be negative. Give 0 to see every function.")
     chosen = target_to_run(target, workspace, settings)
-    jobs = Sandbox(chosen.folder / "jobs", isolated=sandbox != "none")
+    jobs = sandbox_for(chosen, sandbox)
     with closing(Survey(chosen)) as index:
         index.refresh()
         ranking = Ranking(chosen, index, jobs)
@@ -46,15 +64,15 @@ def rank(
     if json:
         print_json({"functions": list(map(_record, shown)), "left_off": left_off, "notes": notes})
     else:
-        count = f"Functions: {len(shown)} shown, {left_off} left off." + " --top 0 shows all." * bool(left_off)
+        count = f"Functions: {len(shown)} shown, {left_off} left off." + (" --top 0 shows all." if left_off else "")
         print_lines([*(harmless(line) for row in shown for line in _lines(row)), count, *notes])
     return 0
 
 
-def _record(row: Ranked) -> dict[str, object]:
+def _record(row: "Ranked") -> dict[str, object]:
     return row.function._asdict() | {"score": row.score, "reasons": [reason._asdict() for reason in row.reasons]}
 
 
-def _lines(row: Ranked) -> Iterator[str]:
+def _lines(row: "Ranked") -> Iterator[str]:
     yield f"{row.score:6.1f}  {row.function.name}  {row.function.file}:{row.function.first_line}"
     yield from (f"{reason.points:+14.1f}  {reason.text}" for reason in row.reasons)
