@@ -1,6 +1,6 @@
 """Measures the token meter against real vocabularies, on prompts that are built like an audit's from real source.
 
-It needs packages that ousast does not. docs/meter.md shows how to run it from a throwaway environment.
+It needs packages that ousast does not. docs/benchmarks.md#the-token-meter shows how to run it.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Agents side by side, each launched again until its iterations, the time or the money end."""
+"""Runs agents side by side until their iterations, the time or the money end, and replays recorded agents."""
 
 import threading
 from collections import Counter
@@ -27,14 +27,14 @@ from ousast.runs.run import Run
 
 _FAILURES_IN_A_ROW = 3
 _COOLING_SECONDS = (15, 30, 60, 120, 300, 600, 900, 900)
-"""A provider that has answered before is given most of an hour to come back."""
+"""These pauses give a provider that has answered before most of an hour to come back."""
 _REFUSALS_IN_A_ROW = 3
 _IDLE_SECONDS = 2.0
-_FAIR_TRIES = set(SessionEnd) - {SessionEnd.WALL}
+_COUNTED_AS_TRIES = set(SessionEnd) - {SessionEnd.WALL}
 
 
 class StopReason(StrEnum):
-    """Of the agents' reasons to stop, the first here is the crew's."""
+    """A stop reason says why an agent stopped. The pool reports the first reason in this list that any agent had."""
 
     BUDGET = "budget"
     WALL = "wall"
@@ -44,7 +44,7 @@ class StopReason(StrEnum):
 
 
 def sessions(ledger: Ledger) -> list[LaunchBill]:
-    """The last launch of each."""
+    """Return the last launch of each session that has ended."""
     units = ledger.units(with_unsettled=False)
     return [unit for unit in units if unit.task == ModelJob.AGENTS and unit.ended and not unit.record.continued]
 
@@ -54,14 +54,14 @@ def outcomes(ledger: Ledger) -> Counter[str]:
 
 
 class _Blame:
-    """Tells a card that the provider chokes on from an outage, in which every card fails and nothing is billed."""
+    """Tells a card on which the provider fails from an outage, in which every card fails and nothing is billed."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._calls_at_failure: dict[str, int] = {}
 
     def falls_on(self, card: Card, error: ProviderError) -> bool:
-        """A server error is a card's fault if it comes again after other calls have gone through."""
+        """Return whether the card caused the error. A server error counts if it recurs after other calls succeeded."""
         if isinstance(error, NoConnection) or not isinstance(error, PassingFailure):
             return not isinstance(error, NoConnection)
         calls = self._ledger.spent().calls
@@ -69,7 +69,7 @@ class _Blame:
         return calls > earlier
 
     def undecided(self) -> set[str]:
-        """The cards that have failed since a call last went through. Trying another says more."""
+        """Return the cards that have failed since the last successful call. Trying another card reveals more."""
         calls = self._ledger.spent().calls
         return {card for card, then in list(self._calls_at_failure.items()) if then == calls}
 
@@ -82,7 +82,7 @@ class AgentPool(NamedTuple):
     ending: threading.Event
     say: Callable[[str], None]
     abort: Callable[[], None]
-    """Stops the other agents when one meets an error that ends the Run."""
+    """The pool calls this to stop the other agents when an agent meets an error that ends the Run."""
     is_fuzzing: Callable[[], bool]
 
     def work(self, agents: int, iterations: int | None, pinned: Strategy | None) -> StopReason:
@@ -90,8 +90,8 @@ class AgentPool(NamedTuple):
         earlier, blame = sessions(self.run.ledger), _Blame(self.run.ledger)
         Cards(board).start_run(resumed=bool(earlier))
         Closings(board).reopen_for(model.name, strength(model.price))
-        # Those that came to their own end before the Run was interrupted are not paid for again.
-        done = Counter(unit.agent for unit in earlier if unit.record.outcome in _FAIR_TRIES)
+        # Sessions that ended by themselves before the Run was interrupted are not paid for again.
+        done = Counter(unit.agent for unit in earlier if unit.record.outcome in _COUNTED_AS_TRIES)
         names = [f"agent-{number + 1}" for number in range(agents)]
         with ThreadPoolExecutor(agents) as pool:
             working = [pool.submit(self._agent, name, done[name], iterations, pinned, blame) for name in names]
@@ -136,7 +136,7 @@ class AgentPool(NamedTuple):
         return StopReason.ITERATIONS
 
     def _cool_down(self, times_before: int) -> bool:
-        """Whether there is hope left."""
+        """Wait for a failing provider to recover, and return whether it is worth another try."""
         if times_before == len(_COOLING_SECONDS) or not self._was_answered():
             return False
         self.ending.wait(_COOLING_SECONDS[times_before])
@@ -152,11 +152,12 @@ class AgentPool(NamedTuple):
                 service_for(self.services, card.harness, card.file), Finder(name, self.run.id), card
             )
             ending = Session(context, card, self.client, self.ending).work()
-            counts_as_try = ending in _FAIR_TRIES
+            counts_as_try = ending in _COUNTED_AS_TRIES
             if ending is SessionEnd.REFUSED:
                 cards.set_aside(card)
         except ProviderError as error:
-            # A card that the provider chokes on must not take every agent's turn, nor an outage use up the board.
+            # A card on which the provider fails must not take every agent's turn, and an outage must not use up the
+            # cards.
             counts_as_try = blame.falls_on(card, error)
             raise
         finally:
@@ -166,7 +167,7 @@ class AgentPool(NamedTuple):
 
 
 _REPEATED = (probe.__name__, add_driver.__name__)
-"""The other tools only read, or change cards, which a replay leaves as they are."""
+"""A replay repeats only these tools. The others only read, or change cards, which a replay leaves as they are."""
 
 
 def replay_agents(services: Sequence[ProbeService], client: Client, run: str, ending: threading.Event) -> None:

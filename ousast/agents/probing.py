@@ -1,4 +1,4 @@
-"""The probe tool, and the allowance of sanitizer launches that it draws on."""
+"""The tools that run code, `probe` and `add_driver`, and the limits on their use in one session."""
 
 import os
 import sys
@@ -38,6 +38,8 @@ _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close 
 
 
 class SessionContext(ToolContext):
+    """A session context is the tool context of one agent on one card, with its probe service and its limits."""
+
     def __init__(self, probes: ProbeService, finder: Finder, card: Card | None) -> None:
         self.probes = probes
         super().__init__(self.probes.target, finder.name)
@@ -53,12 +55,12 @@ class SessionContext(ToolContext):
         self.harness = card.harness if card else None
         self.record = LaunchRecord()
         self.launches_before = 0
-        """The probe budget is the session's, however many contexts it takes."""
+        """The probe launches of this session's earlier contexts. They count, because the budget is the session's."""
         self.found: list[Verdict] = []
-        """Crashes that this session was the first to have confirmed."""
+        """The crashes that this session was the first to have confirmed."""
 
     def begin(self, record: LaunchRecord) -> None:
-        """A fresh context, with its own row in the ledger."""
+        """Begin a fresh context, which has its own row in the ledger."""
         self.launches_before += self.record.probes
         self.record, self.harness, self.opened = record, record.harness, time.monotonic()
         self.shown = Shown()
@@ -88,21 +90,26 @@ def probe(
     verdicts = probe_for_card(probes, list(testcases.values()), request, context.card)
     record.testcases += len(testcases)
     if fresh := [one for one in verdicts if not one.repeat and one.verdict is not VerdictKind.BUDGET]:
-        record.probes += not (gated and all(one.verdict is VerdictKind.MISSED for one in fresh))
-        record.probe_diagnostics += any(one.kind and one.verdict is not VerdictKind.TIMEOUT for one in fresh)
+        if not (gated and all(one.verdict is VerdictKind.MISSED for one in fresh)):
+            record.probes += 1
+        if any(one.kind and one.verdict is not VerdictKind.TIMEOUT for one in fresh):
+            record.probe_diagnostics += 1
         record.probe_seconds += time.monotonic() - started
         if record.first_probe_seconds is None:
             record.first_probe_seconds = started - context.opened
     context.found += [one for one in verdicts if one.verdict is VerdictKind.CRASH and one.signature not in known]
     record.findings = list(dict.fromkeys(str(one.signature) for one in context.found))
     lines = _summary(list(testcases), verdicts)
-    pioneers = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
-    if pioneers:
-        lines.append("New edges: " + _listed([f"{edges} by {clip(name, _NAME_WIDTH)}" for name, edges in pioneers]))
+    with_new_edges = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
+    if with_new_edges:
+        lines.append(
+            "New edges: " + _listed([f"{edges} by {clip(name, _NAME_WIDTH)}" for name, edges in with_new_edges])
+        )
     return "\n".join([*lines, _WRAP_UP] if record.probes >= allowance else lines)
 
 
 def generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
+    """Run a model's Python script in the sandbox, and return the files that it wrote, by name."""
     python = os.path.realpath(sys.executable)
     job = Job(
         ["sh", "-c", 'mkdir work && cd work && exec "$0" -I -S -B ../script.py', python],
@@ -124,11 +131,11 @@ def generate(script: str, sandbox: Sandbox) -> dict[str, bytes]:
 
 
 def _summary(names: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
-    """Testcases with the same result share a line, and the gravest come first."""
+    """Describe the results, with the gravest first. Testcases with the same result share a line."""
     order = list(VerdictKind)
     groups: dict[str, list[str]] = {}
     for name, verdict in sorted(zip(names, verdicts, strict=True), key=lambda pair: order.index(pair[1].verdict)):
-        # The model reads this only if the crash was known: a new one ends its session.
+        # The model reads this only if the crash was known, because a new crash ends its session.
         filed = " (already filed; look for another bug)" if verdict.verdict is VerdictKind.CRASH else ""
         result = clip(verdict.describe(_SHOWN_FRAMES), _RESULT_WIDTH) + filed
         groups.setdefault(result, []).append(clip(name, _NAME_WIDTH))

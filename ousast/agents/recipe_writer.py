@@ -1,4 +1,4 @@
-"""A model's few tries at the recipe for a tree that does not build."""
+"""Gives a model a few tries at writing the build recipe for a tree that does not build."""
 
 import re
 import shlex
@@ -33,7 +33,7 @@ _LISTED_FILES = 200
 _BUILD_FILES = 5
 _HEAD_BYTES = 2000
 _ERROR_CHARACTERS = 2500
-_BUILD_FILE = re.compile(
+_EXPLAINS_THE_BUILD = re.compile(
     r"(?i)(^|/)((gnu)?makefile[\w.-]*|cmakelists\.txt|meson\.build|configure\.(ac|in)|sconstruct|build(ing)?(\.\w+)?"
     r"|install(\.md|\.txt)?|readme(\.\w+)?|(autogen|bootstrap|compile|make)[\w.-]*\.sh|[\w.-]+\.mk)$"
 )
@@ -42,7 +42,7 @@ _BUILD_FILE = re.compile(
 class Trouble(NamedTuple):
     complaint: str
     fatal: bool
-    """Otherwise a lesser part of the tree did build, and can be audited."""
+    """Whether nothing was built. Otherwise a smaller part of the tree did build, and can be audited."""
 
 
 class Proposal(NamedTuple):
@@ -71,7 +71,7 @@ class RecipeWriter(NamedTuple):
     say: Say
 
     def trouble(self) -> Trouble | None:
-        """Builds the tree as it is set up now."""
+        """Build the tree with its present settings, and return what went wrong, if anything did."""
         try:
             with current_build(self.target, load_settings(self.target), self.sandbox, self.say) as build:
                 return Trouble(complaint, fatal=False) if (complaint := _shortfall(build)) else None
@@ -79,7 +79,10 @@ class RecipeWriter(NamedTuple):
             return Trouble(str(failure), fatal=True)
 
     def mend(self, trouble: Trouble) -> bool:
-        """Whether a recipe was found and saved. Rounds are counted for this content of the tree, across audits."""
+        """Ask the model for a recipe, and return whether a working recipe was saved.
+
+        Failed rounds are counted across audits, for as long as the tree's content stays the same.
+        """
         own = load_settings(self.target, learned=False)
         if own.build:
             return False
@@ -100,7 +103,7 @@ class RecipeWriter(NamedTuple):
 
     @property
     def _marks(self) -> Path:
-        """Holds a file for each round that was paid for in vain, with its error."""
+        """Return the folder that holds one file for each failed round, with that round's error."""
         return self.target.folder / "recipe-rounds"
 
     def _work(self, launch: Launch, conversation: Conversation, own: TargetSettings, rounds: list[Path]) -> bool:
@@ -136,7 +139,10 @@ class RecipeWriter(NamedTuple):
         return record.outcome == "built"
 
     def _try(self, settings: TargetSettings) -> None:
-        """A recipe could make any tree build, and give it any bug, by putting other code in its place."""
+        """Build with these settings, and raise BuildFailed unless the tree's own sources were compiled unchanged.
+
+        Otherwise a recipe could make any tree build, and give it any bug, by putting other code in its place.
+        """
         with current_build(self.target, settings, self.sandbox, self.say) as build:
             if complaint := _shortfall(build):
                 raise BuildFailed(complaint)
@@ -154,7 +160,9 @@ class RecipeWriter(NamedTuple):
         paths.sort(key=lambda path: (tree.is_test(path), path.count("/")))
         others = f"\nand {len(paths) - _LISTED_FILES} more" if paths[_LISTED_FILES:] else ""
         yield "Files:\n" + "\n".join(map(harmless, paths[:_LISTED_FILES])) + others
-        build_files = sorted(filter(_BUILD_FILE.search, paths), key=lambda path: (path.count("/"), "README" in path))
+        build_files = sorted(
+            filter(_EXPLAINS_THE_BUILD.search, paths), key=lambda path: (path.count("/"), "README" in path)
+        )
         for path in build_files[:_BUILD_FILES]:
             with suppress(access.Refused):
                 head = access.load(self.target.source, path)[:_HEAD_BYTES].decode(errors="replace")
@@ -170,7 +178,7 @@ class RecipeWriter(NamedTuple):
 
 
 def _shortfall(build: Build) -> str:
-    """What did not compile, if that is half of the sources or leaves nothing to run."""
+    """Return the compile errors if half of the sources failed or nothing can be run, and otherwise an empty text."""
     manifest = build.manifest
     failures = [note for note in manifest.notes if NOT_BUILT in note]
     names = (note.partition(NOT_BUILT)[0] for note in failures)

@@ -1,4 +1,4 @@
-"""One agent works one card, in as many contexts as that takes."""
+"""Lets one agent work on one card, in as many contexts as that takes."""
 
 import threading
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from ousast.source.caps import clip
 TURN_CAP = 128
 MOST_CONTEXTS = 4
 IDLE_TURNS = 8
-"""A session ends after this many in a row that ran nothing and were told nothing new."""
+"""A session ends after this many turns in a row that ran no probe and got no new result."""
 
 _NUDGE = "The last turns brought nothing new. Try something else, or close the card."
 _LAST_TURN = "This context closes after your next turn. Use `note` for any open hypothesis."
@@ -70,7 +70,7 @@ class Session:
         self._ending: SessionEnd | None = None
 
     def work(self) -> SessionEnd:
-        """Each context is a launch of its own."""
+        """Work on the card until the session ends, and return why it ended. Each context is a launch of its own."""
         context, handover = self._context, Handover()
         while True:
             self._contexts_left -= 1
@@ -145,15 +145,17 @@ _LAST_WORDS = 600
 
 
 class Handover(NamedTuple):
+    """A handover is what a session takes into a fresh context. Its notes and tried inputs come with the card."""
+
     ranges: Sequence[str] = ()
     last_words: str = ""
     newest: Sequence[Message] = ()
-    """The last turns, word for word."""
+    """The last turns of the previous context, word for word."""
     card_share: float = 1.0
     is_later: bool = False
 
     def seed(self, conversation: Conversation, briefing: str, shown: Shown) -> None:
-        """A card is written in the order of need, so its end is what can be spared."""
+        """Write the first messages of a context. A card that must be shortened loses its end, which matters least."""
         card = f"{briefing}\n"[: int(len(briefing) * self.card_share) + 1].rpartition("\n")[0]
         conversation.add_user(f"{card}\n\n{self._summary()}" if self.is_later else card)
         for message in self.newest:
@@ -163,7 +165,8 @@ class Handover(NamedTuple):
                 shown.take(message.text)
 
     def after(self, conversation: Conversation, launch: Launch, shown: Shown) -> "Handover":
-        if not launch.record.turns:  # Not even the seed fitted.
+        """Return the handover for the context that follows this conversation."""
+        if not launch.record.turns:  # Not even the first messages fitted the window.
             return self._replace(newest=()) if self.newest else self._replace(card_share=self.card_share / 2)
         said = [message.text for message in conversation.messages if isinstance(message, Reply) and message.text]
         return self._replace(

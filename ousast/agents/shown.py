@@ -1,4 +1,4 @@
-"""The source lines that one context holds, so that none is paid for twice."""
+"""Tracks the source lines that one context holds, so that no line is paid for twice."""
 
 import re
 from collections import defaultdict
@@ -10,19 +10,19 @@ ALREADY_SHOWN = "Already shown above."
 _HEADER = re.compile(r"(?!\d+ )(.+):(\d+)-(\d+)(?: .*)?")
 _NUMBERED = re.compile(r"(\d+) ")
 _WORTH_LEAVING_OUT = 3
-"""Fewer lines are cheaper to repeat than to point to."""
+"""A shorter run of lines than this is cheaper to repeat than to point to."""
 
 
 class Shown:
-    """Reads the format of `source.reading`, in which cards quote code too."""
+    """Shown remembers the lines that a model has seen. It reads the format of `source.reading`, which cards use too."""
 
     def __init__(self) -> None:
         self._lines = defaultdict[str, dict[str, int]](dict)
-        """For each file, the lines as they were sent, and their numbers."""
+        """For each file, this maps the lines as they were sent to their numbers."""
         self._texts: set[str] = set()
 
     def take(self, text: str) -> str:
-        """The text, less the lines that were taken before."""
+        """Remember the text's source lines, and return the text without the lines that were shown before."""
         if text in self._texts and text.count("\n") >= _WORTH_LEAVING_OUT:
             return ALREADY_SHOWN
         self._texts.add(text)
@@ -39,7 +39,10 @@ class Shown:
         return "\n".join(kept)
 
     def ranges(self) -> Iterator[str]:
-        """Empty lines are never sent, so a small gap does not end a range."""
+        """Yield the shown ranges as FILE:FIRST-LAST.
+
+        Empty lines are never sent, so a small gap does not end a range.
+        """
         for file, lines in self._lines.items():
             spans: list[list[int]] = []
             for number in sorted(lines.values()):
@@ -50,7 +53,7 @@ class Shown:
             yield from (f"{file}:{first}-{last}" for first, last in spans)
 
     def _marked(self, text: str) -> Iterator[tuple[str, int | None, bool]]:
-        """Each line of the text, its number if it is source, and whether it was taken before."""
+        """Yield each line of the text, its number if it is source, and whether it was shown before."""
         file = None
         for line in text.split("\n"):
             if file and (numbered := _NUMBERED.match(line)):

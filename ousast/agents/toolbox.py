@@ -1,4 +1,4 @@
-"""Offers the tools to a model, and checks its calls against their declarations."""
+"""Opens a conversation with a prompt and tools, and checks a model's calls against the tools' declarations."""
 
 import json
 import re
@@ -32,7 +32,7 @@ def specification(tool: Callable[..., object]) -> ToolSpec:
 
 
 def sole_call(tool: Callable[..., T], reply: Reply) -> T:
-    """For a question that is answered through one tool."""
+    """Run the reply's call of `tool`. Raise UsageError unless the reply is exactly one valid call of that tool."""
     if [call.name for call in reply.tool_calls] != [tool.__name__]:
         raise UsageError(f"Answer with one call of {tool.__name__}.")
     return tool(**_arguments(reply.tool_calls[0], parameters(tool)))
@@ -41,7 +41,10 @@ def sole_call(tool: Callable[..., T], reply: Reply) -> T:
 def ask_once(
     launch: Launch, conversation: Conversation, tool: Callable[..., T], otherwise: str
 ) -> tuple[T | None, Reply]:
-    """The answer is None if the model gave none. The launch then ends in `otherwise`, or as refused or cut off."""
+    """Ask a question that is answered through one tool, and return the answer with the reply.
+
+    If the model gave no answer, the answer is None and the launch's outcome is `otherwise`, "refused" or "cut_off".
+    """
     reply = launch.ask(conversation)
     try:
         return sole_call(tool, reply), reply
@@ -51,7 +54,7 @@ def ask_once(
 
 
 def answer(context: ToolContext, call: ToolCall, tools: Mapping[str, Callable[..., str]] = TOOLS) -> str:
-    """A mistake goes back to the model, which can mend it."""
+    """Run one call and return its result. A mistake is returned as text, so that the model can correct it."""
     try:
         if call.name not in tools:
             raise UsageError(f"There is no such tool. Use {', '.join(tools)}.")
@@ -61,7 +64,7 @@ def answer(context: ToolContext, call: ToolCall, tools: Mapping[str, Callable[..
 
 
 def answer_all(context: ToolContext, reply: Reply, tools: Mapping[str, Callable[..., str]] = TOOLS) -> list[str]:
-    """One for each call of the reply."""
+    """Run the calls of a reply, and return one result for each call."""
     results = [answer(context, call, tools) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
     not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
     return results + [not_run] * (len(reply.tool_calls) - len(results))
@@ -95,7 +98,7 @@ def _arguments(call: ToolCall, declared: list[Parameter]) -> dict[str, str]:
         raise UsageError(f"The arguments are not valid JSON: {error}.") from error
     if not isinstance(given, dict):
         raise UsageError("The arguments must be a JSON object.")
-    # Some models fill every optional field with null or an empty text. An empty text by itself is meant.
+    # Some models fill every optional field with null or "". An empty text is meant only if it is the sole argument.
     arguments = {name: value for name, value in given.items() if value is not None}
     if len(arguments) > 1:
         arguments = {name: value for name, value in arguments.items() if value != ""}
@@ -117,6 +120,6 @@ def _check(parameter: Parameter, value: object) -> None:
 
 
 def opening(prompt: str, tools: Iterable[Callable[..., object]], *addenda: str) -> Conversation:
-    """The part that is the same in every launch, and so is cached."""
+    """Start a conversation with these prompt files and tools. Providers cache this start, which never varies."""
     texts = ((files("ousast") / f"prompts/{name}.md").read_text() for name in (prompt, *addenda))
     return Conversation("\n".join(texts), [*map(specification, tools)])

@@ -1,4 +1,8 @@
-"""What the tools work on: a target, and during an audit one agent's probe service and allowance."""
+"""The tools that need no build, and the context that they work in.
+
+A tool's signature and docstring declare it, both for models and for `bin/`. `peek` and `search` import this module, so
+it loads everything else lazily.
+"""
 
 import time
 from functools import cached_property
@@ -13,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class ToolContext:
+    """A tool context holds what the tools work on: a target, and the agent that calls them."""
+
     def __init__(self, target: Target, agent: str, *, isolated: bool = True) -> None:
         self.target = target
         self.agent = agent
@@ -21,7 +27,10 @@ class ToolContext:
         self._isolated = isolated
 
     def unseen(self, text: str) -> str:
-        """The text, less what the reader still has of it. A command cannot know what that is."""
+        """Return the text without the lines that the reader already has.
+
+        A command cannot know those, so it keeps all.
+        """
         return text
 
     @cached_property

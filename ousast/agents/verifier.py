@@ -1,4 +1,4 @@
-"""An independent check of each crash that only a model's driver shows: one call, in a fresh context."""
+"""Checks each crash that only a model's driver shows, with one independent call in a fresh context."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ class Verifier(NamedTuple):
     say: Callable[[str], None]
 
     def work(self, all_are_filed: Callable[[], bool]) -> bool:
-        """Checks crashes as they are filed. Whether each got an answer."""
+        """Check crashes as they are filed, until `all_are_filed`. Return whether every crash got an answer."""
         asked: set[str] = set()
         while True:
             is_last = all_are_filed()
@@ -93,7 +93,7 @@ class Verifier(NamedTuple):
 
         called = sorted(reading.called(interface), key=is_off_the_stack)
         contracts = [list(interface.contract(function, _CALLERS)) for function in called]
-        # Callers are left out for want of room, but never a declaration.
+        # Callers are left out when there is no room for them, but a declaration never is.
         room = _CONTRACT_CHARACTERS - sum(len(declaration) for declaration, *_ in contracts)
         for declaration, *callers in contracts:
             yield declaration

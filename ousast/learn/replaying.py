@@ -7,5 +7,5 @@ from ousast.models.routing import Routes  # TEMPORARY
 
 
 def CachedClient(routes: Routes, ledger: Ledger, responses: Responses, store: Store) -> Client:  # noqa: N802 TEMPORARY
-    source = CacheSource(responses, lambda request: past.outcome if (past := store.receipt(request)) else None)
+    source = CacheSource(responses, lambda request: past.outcome if (past := store.past_cost(request)) else None)
     return Client(routes, ledger, source, print)

@@ -1,4 +1,4 @@
-"""The base count: one cheap, consistent measure of text, which the meter maps onto each model's own."""
+"""Makes the base count: one cheap, consistent measure of text, which the meter maps onto each model's own count."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 FRAMING = 4
 """The tokens that a chat template puts around one message."""
 
-# tiktoken's pattern overflows its stack on about a million blanks in a row, and the panic is no Exception.
+# tiktoken's pattern overflows its stack on about a million blanks in a row, and its panic is not an Exception.
 _LONGEST_RUN = 65_536
 _BLANK_RUN = re.compile(rf"\s{{{_LONGEST_RUN // 2}}}")
 
@@ -21,20 +21,20 @@ _TOKENS_PER_WORD = 1.3
 
 
 class Count(NamedTuple):
-    """Base tokens by kind of text."""
+    """A count holds the base tokens of a text, by kind of text."""
 
     prose: int = 0
     code: int = 0
     json: int = 0
     cjk: int = 0
-    """With emoji and the other scripts that are not Latin, on which vocabularies differ just as much."""
+    """This also counts emoji and the other non-Latin scripts, on which vocabularies differ just as much."""
     messages: int = 0
     incomplete: bool = False
-    """Something that is not text was left out, such as an image."""
+    """Whether something that is not text was left out, such as an image."""
     digits: int = 0
-    """Not tokens: the digits that share a token with the one before. Many vocabularies spend a token on each."""
+    """The number of digits that share a base token with the digit before. Many vocabularies give each a token."""
     padding: int = 0
-    """Not tokens: the blanks that stand in runs. Some vocabularies spend a token on each."""
+    """The number of blanks that stand in runs. Some vocabularies give each a token."""
 
     @property
     def text(self) -> int:
@@ -58,7 +58,7 @@ class Count(NamedTuple):
 
 
 class Counter:
-    """Counts with `encode`, and remembers the latest counts by hash. Threads may share it."""
+    """A counter counts text with `encode`, and remembers the latest counts by hash. Threads may share it."""
 
     def __init__(self, encode: Callable[[str], Sized], capacity: int = 4096) -> None:
         self._encode = encode
@@ -81,7 +81,7 @@ class Counter:
         return count
 
     def _split(self, text: str, data: bytes) -> Count:
-        """The total is exact. Its shares are judged from the shape of the bytes, which needs no loop in Python."""
+        """Count a text exactly, and estimate the share of each kind from its bytes, with no loop in Python."""
         total = self._tokens(text)
         cjk = 0 if text.isascii() else min(total, self._tokens("".join(_OTHER_SCRIPTS.findall(text))))
         shape = data.translate(_SHAPES)
@@ -97,7 +97,7 @@ class Counter:
 
 
 def _safe_parts(text: str) -> Iterator[str]:
-    """The text, cut only inside huge runs of blanks, so that any other text keeps its exact count."""
+    """Cut the text only inside huge runs of blanks, so that any other text keeps its exact count."""
     start = 0
     for cut in range(_LONGEST_RUN, len(text), _LONGEST_RUN):
         if _BLANK_RUN.match(text, cut):

@@ -1,4 +1,11 @@
-"""How each provider caches prompts. docs/meter.md gives the source of every row."""
+"""Predicts what a provider's prompt cache will do with the next prompt, and what that is worth.
+
+No hosted API was called to check the rules. They come from each provider's documentation, SDK or source, except for
+these, which are assumed or second-hand: all of Anthropic's minimums, every block size, DeepSeek's minimum, the
+lifetimes for Gemini, DeepSeek and OpenAI before 5.6, that OpenRouter caches as the model's maker does, and the rules
+for an unknown server other than Ollama. The predictions err low for DeepSeek, which also stores prefixes that it sees
+repeated. One message is taken to be one of Anthropic's blocks.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -26,18 +33,18 @@ class Mode(StrEnum):
 class CacheRules(NamedTuple):
     mode: Mode
     minimum: int
-    """Nothing shorter is cached, in tokens."""
+    """No prompt with fewer tokens than this is cached."""
     lifetime: float
-    """In seconds since the last use."""
+    """The number of seconds for which an entry lasts after its last use."""
     block: int = 1
     lookback: int | None = None
-    """How many boundaries a mark searches backwards for an earlier one."""
+    """The number of boundaries that a mark searches backwards for an earlier mark."""
 
 
 _UNKNOWN_SERVER = CacheRules(Mode.PREFIX, 0, 5 * _MINUTE)
 _ANTHROPIC = CacheRules(Mode.BREAKPOINTS, 1024, 5 * _MINUTE, lookback=20)
 
-# The first row of the model's family whose pattern is found in its id.
+# A model gets the first row of its family whose pattern is found in its id.
 _HOSTED = (
     ("claude", r"haiku-4-5|opus-4-[5-9]", _ANTHROPIC._replace(minimum=4096)),
     ("claude", r"sonnet-5(?!-\d\b)", _ANTHROPIC),
@@ -61,7 +68,7 @@ def rules_for(key: ModelKey) -> CacheRules:
     if key.provider != _OPENROUTER:
         return _UNKNOWN_SERVER
     rules = _makers_rules(key.model)
-    # Others serve DeepSeek's open weights too, with caches of their own.
+    # Other providers serve DeepSeek's open weights too, with caches of their own.
     if rules.mode is Mode.REQUESTS and key.upstream.lower() not in ("", "deepseek"):
         return _UNKNOWN_SERVER
     return rules._replace(lifetime=min(rules.lifetime, _OPENROUTER_STICKS))
@@ -74,15 +81,18 @@ def _makers_rules(model: str) -> CacheRules:
 
 
 Boundary = tuple[bytes, int]
-"""The fingerprint of a message, and the prompt's tokens up to its end. The first is the system text with the tools."""
+"""A boundary is the fingerprint of a message, with the prompt's tokens up to the end of that message.
+
+The first boundary is the end of the system prompt and the tools.
+"""
 
 _MILLION = 1_000_000
 _HOUR_WRITE = 2
-"""What a write that lasts an hour costs, as a multiple of the input rate."""
+"""A cache write that lasts an hour costs this multiple of the input rate."""
 
 
 class CacheRates(Protocol):
-    """US dollars per million tokens."""
+    """These rates are in US dollars per million tokens."""
 
     @property
     def input(self) -> float: ...
@@ -93,23 +103,23 @@ class CacheRates(Protocol):
 
 
 class Prediction(NamedTuple):
-    """The three counts add up to the prompt."""
+    """A prediction splits a prompt into the tokens that are read from the cache, written to it, and neither."""
 
     read: int
     write: int
-    """Zero where writing is not billed apart."""
+    """This is zero if the provider does not bill writing separately."""
     fresh: int
     warm_seconds: float
-    """How much longer the part that is read will stay cached."""
+    """The number of seconds for which the part that is read will stay cached."""
 
 
 class Planner:
-    """Follows one session. Where marks are needed, it expects them on the first boundary and on the last."""
+    """A planner follows the cache of one session. It expects any marks on the first boundary and on the last."""
 
     def __init__(self, rules: CacheRules) -> None:
         self._rules = rules
         self._fingerprints: list[bytes] = []
-        # For each boundary of the last prompt at which a hit can end, when that stops.
+        # This maps each boundary of the last prompt at which a hit can end to the time when that entry expires.
         self._expiry: dict[int, float] = {}
 
     def sent(self, boundaries: Sequence[Boundary], now: float) -> None:
@@ -140,7 +150,10 @@ class Planner:
 
 
 def savings(usage: Usage, rates: CacheRates) -> float | None:
-    """In dollars, for one reply: negative if it wrote more than it read. None if the provider did not say."""
+    """Return the dollars that the cache saved on one reply, or None if the provider did not report its cache.
+
+    The saving is negative if writing to the cache cost more than reading from it saved.
+    """
     if usage.cache_read is None and usage.cache_write is None:
         return None
     hourly = usage.cache_write_1h or 0
@@ -152,7 +165,7 @@ def savings(usage: Usage, rates: CacheRates) -> float | None:
 def rollover_pays(
     going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: CacheRates, cached_head: int = 0
 ) -> bool:
-    """Whether `turns` more turns cost less in a new context of `fresh_tokens`, of which `cached_head` are warm.
+    """Return whether `turns` more turns cost less in a new context of `fresh_tokens`, with `cached_head` cached.
 
     What the turns themselves add is the same either way, and is left out.
     """
@@ -167,16 +180,17 @@ def _prediction(total: int, read: int, rules: CacheRules, warm_seconds: float = 
 
 
 def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: CacheRates) -> float:
-    """What it costs to send a context now, and again with each later turn."""
+    """Return what it costs to send a context now, and again with each later turn."""
     total = first.read + first.write + first.fresh
     now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input
     return now + max(turns - 1, 0) * total * (rates.cached_input if total >= rules.minimum else rates.input)
 
 
 def first_kept(head: Count, units: Sequence[Count], step: int, limit: int, upper: Callable[[Count], int]) -> int | None:
-    """The index of the oldest unit to send after `head`. None if even the newest alone would pass `limit`.
+    """Return the index of the oldest unit to send after `head`, or None if the newest alone would pass `limit`.
 
-    A unit is what must stay together, such as a tool call and its result.
+    A unit is what must stay together, such as a tool call and its result. Units are dropped in whole steps, so that the
+    start of the prompt, and the provider's cache of it, rarely changes.
     """
     prompts = [*accumulate(reversed(units), Count.plus, initial=head)][::-1]
     steps = range(0, max(len(units), 1), step)

@@ -1,4 +1,9 @@
-"""What is known about how one model counts, and how a reply adds to it. Every value here is immutable."""
+"""Holds what is known about how one model counts, and learns from each reply. Every value here is immutable.
+
+Two formulas are fitted side by side. One has a single ratio, and learns quickly. The other has a ratio for each kind of
+text, and takes over once it has enough replies and misses less. An estimate's upper bound allows for how far reports
+stray from the fit (the `wander`), and for how little the fit knows about this kind of prompt.
+"""
 
 from collections.abc import Sequence
 from math import hypot, sqrt
@@ -11,7 +16,7 @@ from ousast.meter.fit import BY_CLASS, CACHED_PART, FORMS, WHOLE, Fit, Form, Vec
 
 _LEAST_WANDER, MOST_WANDER = 0.02, 1.0
 
-# Real text has heavier tails than a normal curve, on which 2.4 would do for 99%.
+# Real text has heavier tails than a normal curve, on which 2.4 deviations would cover 99%.
 _DEVIATIONS = 3.0
 _FIRST_WANDER = 0.06
 _FIRST_WANDER_REPLIES = 4
@@ -21,8 +26,8 @@ _SHORT_PROMPT = 2_000
 _CLASS_FIT_REPLIES = 10
 
 _YOUNG_REPLIES = 5
-_WILD_DEVIATIONS, _WILD_SHARE = 6, 0.25
-_WILD_REPEATS, _ALIKE = 3, 0.25
+_OUTLIER_DEVIATIONS, _OUTLIER_SHARE = 6, 0.25
+_OUTLIER_REPEATS, _ALIKE = 3, 0.25
 _HIGH_MISS, _HIGH_MISS_REPEATS = 0.04, 4
 
 
@@ -40,13 +45,13 @@ class CountEstimate(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """One form, its fit, and how far reports stray from that."""
+    """A learner is one formula with its fitted weights, and a measure of how far reports stray from the fit."""
 
     form: Form
     family: TokenizerFamily
     fit: Fit
     wander: float = _FIRST_WANDER
-    """A root mean square, as a share of the prompt."""
+    """The root mean square of the fit's misses, as a share of the prompt."""
 
     def forecast(self, count: Count, extent: Vector) -> CountEstimate:
         features = self.form.features(count, extent)
@@ -55,7 +60,7 @@ class Learner(NamedTuple):
 
     def with_reply(self, count: Count, reported: int, replies: int) -> "Learner":
         expected = self.forecast(count, WHOLE)
-        # The share of the miss that the fit's own doubt explains says nothing about how reports wander.
+        # The share of the miss that the fit's own uncertainty explains says nothing about how far reports stray.
         unexplained = self._noise(expected.midpoint) / expected.deviation**2
         squared = _miss(reported, expected.midpoint) ** 2 * unexplained
         weight = 1 / min(replies + 1 + _FIRST_WANDER_REPLIES, _WANDER_MEMORY)
@@ -72,7 +77,7 @@ class Learner(NamedTuple):
         return self._replace(fit=self.fit.loosened(self.form.prior(self.family), scale))
 
     def _noise(self, tokens: float) -> float:
-        """The variance of one report. A short prompt has less text over which its oddities average out."""
+        """Return the variance of one report. A short prompt has less text over which its oddities average out."""
         size = max(tokens, 0)
         oddities = self.wander**2 * size * _SHORT_PROMPT
         return (max(self.wander, _LEAST_WANDER) * size) ** 2 + oddities + _LEAST_NOISE_TOKENS**2
@@ -80,12 +85,12 @@ class Learner(NamedTuple):
 
 class Calibration(NamedTuple):
     learners: tuple[Learner, ...]
-    """One for each of FORMS."""
+    """There is one learner for each formula in FORMS."""
     replies: int = 0
     set_aside: tuple[float, ...] = ()
-    """The wild reports that came last, each over its prediction."""
+    """The latest outliers, each as the ratio of the report to its prediction."""
     high_misses: int = 0
-    """How many in a row fell on one side. Negative for reports below the prediction."""
+    """The number of large misses in a row on one side. It is negative for reports below the prediction."""
 
     @classmethod
     def start(cls, family: TokenizerFamily) -> "Calibration":
@@ -93,7 +98,7 @@ class Calibration(NamedTuple):
 
     @property
     def leader(self) -> Learner:
-        """The one whose midpoint is used."""
+        """Return the learner whose midpoint is used."""
         simple, detailed = self.learners
         return detailed if self.replies >= _CLASS_FIT_REPLIES and detailed.wander < simple.wander else simple
 
@@ -106,12 +111,13 @@ class Calibration(NamedTuple):
         return CountEstimate(leading.midpoint, (upper - leading.midpoint) / _DEVIATIONS)
 
     def with_reply(self, count: Count, reported: int) -> "Calibration":
+        """Learn from one report. An outlier is set aside, but several similar outliers in a row rescale the fits."""
         expected = self.forecast(count)
-        if not self._is_wild(reported, expected):
+        if not self._is_outlier(reported, expected):
             return self._tracking(_miss(reported, expected.midpoint))._learning(count, reported)
         ratio = reported / max(expected.midpoint, 1)
         alike = (*(earlier for earlier in self.set_aside if abs(_miss(ratio, earlier)) < _ALIKE), ratio)
-        if len(alike) < _WILD_REPEATS:
+        if len(alike) < _OUTLIER_REPEATS:
             return self._replace(set_aside=alike)
         return self._loosened(ratio)._learning(count, reported)
 
@@ -119,14 +125,14 @@ class Calibration(NamedTuple):
         learners = (learner.with_measurement(count, CACHED_PART, tokens, blur) for learner in self.learners)
         return self._replace(learners=tuple(learners))
 
-    def _is_wild(self, reported: int, expected: CountEstimate) -> bool:
+    def _is_outlier(self, reported: int, expected: CountEstimate) -> bool:
         if self.replies < _YOUNG_REPLIES:
             return reported > 2 * expected.upper
-        tolerance = max(_WILD_DEVIATIONS * expected.deviation, _WILD_SHARE * expected.midpoint)
+        tolerance = max(_OUTLIER_DEVIATIONS * expected.deviation, _OUTLIER_SHARE * expected.midpoint)
         return abs(reported - expected.midpoint) > tolerance
 
     def _tracking(self, miss: float) -> "Calibration":
-        """Misses that stay high and on one side mean a new tokenizer."""
+        """Count large misses, and loosen the fit if they stay on one side, which means a new tokenizer."""
         if abs(miss) < max(_HIGH_MISS, self.leader.wander):
             return self._replace(high_misses=0)
         streak = max(self.high_misses, 0) + 1 if miss > 0 else min(self.high_misses, 0) - 1
@@ -141,23 +147,25 @@ class Calibration(NamedTuple):
 
 
 def _miss(reported: float, predicted: float) -> float:
-    """Over the larger of the two, so that no one report can count for more than a miss of 100%."""
+    """Return the miss as a share of the larger number, so that no report counts for more than a miss of 100%."""
     return (reported - max(predicted, 0)) / max(reported, predicted)
 
 
 _CONFIDENT = 0.05
 _CLEARLY_APART = 2
-"""In margins: how far every other candidate must be from the hit."""
+"""Every other candidate prefix must be this many margins away from a cache hit."""
 
 
 class CachedPart(NamedTuple):
+    """A cache hit tells what the start of a prompt counted for, which is a second measurement at a smaller size."""
+
     reported_cache_read: int
     candidates: Sequence[Count]
     """The prefixes at which the hit could have ended."""
 
 
 def with_cached_part(known: Calibration, part: CachedPart, rules: CacheRules) -> Calibration:
-    """Nothing is learned unless the hit lands within the margin of one candidate, and far from the others."""
+    """Learn from a cache hit, if it lands within the margin of one candidate prefix and far from the others."""
     marked = rules.mode is Mode.BREAKPOINTS
     # A cache that works in blocks rounds down, by half a block on average.
     rounding = 0 if marked else rules.block / 2

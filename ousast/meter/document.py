@@ -1,4 +1,4 @@
-"""The meter as JSON: numbers and model ids, and nothing of any prompt. What is read back is not trusted."""
+"""Writes and reads the meter as JSON. It holds numbers and model ids but no prompt, and is not trusted when read."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -18,13 +18,13 @@ _ROUNDING = 1 + 1e-9
 
 
 class TooNew(Exception):
-    """A later version of the format."""
+    """The document is in a later version of the format."""
 
 
 class Document(NamedTuple):
     models: dict[ModelKey, Calibration]
     dropped: list[str]
-    """The name of each entry that was refused, and why."""
+    """The name of each entry that was refused, with the reason."""
 
 
 def dump(models: Mapping[ModelKey, Calibration]) -> str:
@@ -103,7 +103,7 @@ def _learner(blank: Learner, stored: Any) -> Learner:
 
 
 def _positive_definite(matrix: Sequence[Vector]) -> bool:
-    """True of a symmetric matrix if Gaussian elimination meets only positive pivots."""
+    """Return whether a symmetric matrix is positive definite: Gaussian elimination meets only positive pivots."""
     while matrix:
         (pivot, *top), *rows = matrix
         if not pivot > 0:

@@ -1,4 +1,7 @@
-"""Whose way of counting and caching is meant."""
+"""Identifies a model, and says what its family suggests about its tokenizer before its first reply.
+
+The families' ratios are rough, and those for Claude and Gemini were not measured.
+"""
 
 import re
 from functools import lru_cache
@@ -6,30 +9,32 @@ from typing import NamedTuple
 
 
 class ModelKey(NamedTuple):
+    """A model key says whose way of counting and caching is meant."""
+
     provider: str
-    """A host name, or `ollama`."""
+    """The provider is a host name, or `ollama`."""
     model: str
     upstream: str = ""
     """The backend that an aggregator routed to."""
 
     def __str__(self) -> str:
-        return f"{self.model} at {self.provider}" + f" via {self.upstream}" * bool(self.upstream)
+        return f"{self.model} at {self.provider}" + (f" via {self.upstream}" if self.upstream else "")
 
 
 class TokenizerFamily(NamedTuple):
     name: str
     pattern: str
     ratio: float
-    """Its tokens for one base token."""
+    """The number of the family's tokens for each base token."""
     doubt: float
-    """The standard deviation of `ratio` among its models."""
+    """The standard deviation of `ratio` among the family's models."""
 
 
 UNKNOWN = TokenizerFamily("unknown", "", 1.2, 0.4)
 FAMILIES = (
     TokenizerFamily("claude", r"claude|\b(?:opus|sonnet|haiku)\b", 1.3, 0.3),
     TokenizerFamily("gemini", r"gemini|gemma", 1.15, 0.25),
-    # Ahead of DeepSeek, whose distilled models keep the vocabulary of the model that they were made from.
+    # These come before DeepSeek, whose distilled models keep the vocabulary of the model that they were made from.
     TokenizerFamily("qwen", r"qwen|qwq", 1.05, 0.2),
     TokenizerFamily("llama", r"(?<!o)llama", 1.05, 0.25),
     TokenizerFamily("deepseek", r"deepseek", 1.08, 0.2),
@@ -40,7 +45,7 @@ FAMILIES = (
 
 
 def plain_id(model: str) -> str:
-    """One spelling for the many that hosts use: `Anthropic/Claude_Haiku 4.5` is `anthropic/claude-haiku-4-5`."""
+    """Normalise a model's id, so that `Anthropic/Claude_Haiku 4.5` becomes `anthropic/claude-haiku-4-5`."""
     return re.sub(r"[._ ]", "-", model.lower())
 
 

@@ -1,4 +1,4 @@
-"""Recursive least squares with forgetting, for a handful of weights."""
+"""Fits the formulas that map a base count onto a model's count, by recursive least squares with forgetting."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -12,11 +12,11 @@ from ousast.meter.families import TokenizerFamily
 Vector = Sequence[float]
 
 _MEMORY = 0.97
-"""What is left of older evidence after each reply."""
+"""This share of the older evidence is kept after each reply."""
 
 
 class Weight(NamedTuple):
-    """What is believed about one weight at the start, and the range that it never leaves."""
+    """A Weight is the prior belief about one weight of a formula, with the range that the weight never leaves."""
 
     mean: float
     own_doubt: float
@@ -49,11 +49,11 @@ class Fit(NamedTuple):
         return _dot(self.weights, features)
 
     def variance(self, features: Vector) -> float:
-        """How unsure the prediction is, apart from any noise in the reports."""
+        """Return the variance of the prediction, apart from any noise in the reports."""
         return _dot([_dot(row, features) for row in self.covariance], features)
 
     def observe(self, features: Vector, value: float, noise: float, prior: Sequence[Weight]) -> "Fit":
-        """`noise` is the variance of this one measurement."""
+        """Return the fit after one more measurement, whose variance is `noise`."""
         pull = [_dot(row, features) for row in self.covariance]
         spread = noise + _dot(pull, features)
         step = (value - self.predict(features)) / spread
@@ -65,7 +65,11 @@ class Fit(NamedTuple):
         return Fit(_within_range(weights, covariance, prior), covariance)
 
     def faded(self, prior: Sequence[Weight]) -> "Fit":
-        """Doubt stops growing at the prior's, or a weight that no prompt exercises would wind up without end."""
+        """Return the fit with older evidence faded.
+
+        A weight's variance stops growing at the prior's, or a weight that no prompt exercises would wind up without
+        end.
+        """
         scales = [
             sqrt(min(1 / _MEMORY, weight.variance / self.covariance[place][place]))
             for place, weight in enumerate(prior)
@@ -77,13 +81,13 @@ class Fit(NamedTuple):
         return Fit(self.weights, covariance)
 
     def loosened(self, prior: Sequence[Weight], scale: float) -> "Fit":
-        """As unsure as at the start, around `scale` times the present weights."""
+        """Return a fit that is as uncertain as at the start, around `scale` times the present weights."""
         weights = [_clamp(scale * weight, limits) for weight, limits in zip(self.weights, prior, strict=True)]
         return Fit(weights, Fit.start(prior).covariance)
 
 
 def _within_range(weights: Vector, covariance: Sequence[Vector], prior: Sequence[Weight]) -> Vector:
-    """A weight that is pulled back hands its excess to those that can explain the same reports."""
+    """Clamp the weights. A clamped weight hands its excess to the weights that can explain the same reports."""
     for place, (row, limits) in enumerate(zip(covariance, prior, strict=True)):
         if excess := weights[place] - _clamp(weights[place], limits):
             weights = [weight - excess * cell / row[place] for weight, cell in zip(weights, row, strict=True)]
@@ -99,7 +103,8 @@ def _dot(first: Vector, second: Vector) -> float:
     return total
 
 
-# The last two features: whether a measurement includes the fixed overhead, and whether it is of a cached part.
+# These are the last two features: whether a measurement includes the fixed overhead, and whether it is of a cached
+# part.
 WHOLE, CACHED_PART, GROWTH = (1, 0), (1, 1), (0, 0)
 
 _HIDDEN_TEXT = Weight(0, 600, 0, -100, 20_000)
@@ -108,6 +113,8 @@ _LOWEST_RATIO, _HIGHEST_RATIO = 0.4, 8.0
 
 
 class Form(NamedTuple):
+    """A form is a formula that maps a base count onto a model's count. Each ends with two weights for overhead."""
+
     sizes: Callable[[Count], Vector]
     prior: Callable[[TokenizerFamily], Sequence[Weight]]
 

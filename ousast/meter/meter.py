@@ -1,4 +1,4 @@
-"""Estimates what a prompt will count for on a model, and gets better with every reply."""
+"""Estimates how many tokens a model will count in a prompt, and gets better with every reply."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,16 +18,16 @@ _FLOOR = 0.8
 """No estimate is below this share of the base count."""
 _LARGEST_REPORT = 10**9
 
-# One new message can be unlike everything before it, and a generous bound on it is still a small part of the prompt.
+# A new message can be unlike everything before it, and a generous bound on it is still a small part of the prompt.
 _GROWTH_SLACK, _MESSAGE_SLACK = 0.25, 32
 
 _TWIN_REPLIES, _TWIN_GAP = 15, 0.02
-_TWIN_PROBES = (Count(code=8_000), Count(code=64_000))
+_TWIN_TEST_PROMPTS = (Count(code=8_000), Count(code=64_000))
 
 
 @dataclass(frozen=True)
 class Seen:
-    """An earlier prompt of the same growing session, and the provider's count of it."""
+    """This is an earlier prompt of the same growing session, with the provider's count of that prompt."""
 
     count: Count
     reported: int
@@ -35,22 +35,22 @@ class Seen:
 
 class Estimate(NamedTuple):
     midpoint: int
-    """For display."""
+    """The likeliest count, which is used for display."""
     upper: int
-    """For budgets and context windows."""
+    """The upper bound, which is used for budgets and context windows."""
     incomplete: bool
 
 
 class Meter:
-    """Threads may share it."""
+    """A meter holds the calibration of every model. Threads may share it."""
 
     def __init__(self, models: Mapping[ModelKey, Calibration] | None = None) -> None:
-        # In the order in which they last answered.
+        # The models are kept in the order in which they last answered.
         self._models = dict(models or {})
         self._lock = Lock()
 
     def models(self) -> dict[ModelKey, Calibration]:
-        """Those that have been learned from."""
+        """Return the calibrations of the models from which the meter has learned."""
         with self._lock:
             return {key: known for key, known in self._models.items() if known.replies}
 
@@ -58,7 +58,7 @@ class Meter:
         return _look_up(self.models(), key).replies
 
     def estimate(self, key: ModelKey, count: Count, since: Seen | None = None) -> Estimate:
-        """With `since`, only what was added after that prompt has to be estimated."""
+        """Estimate the model's count of a prompt. With `since`, only what was added after that prompt is estimated."""
         models = self.models()
         known = _look_up(models, key)
         if since and _credible(since.count, since.reported) and (growth := _growth(since.count, count)) is not None:
@@ -68,7 +68,7 @@ class Meter:
         return Estimate(round(midpoint), ceil(upper), count.incomplete)
 
     def learn(self, key: ModelKey, count: Count, reported: int, cached: CachedPart | None = None) -> None:
-        """`reported` is the provider's count of the whole prompt, with its cached part."""
+        """Learn from one reply. `reported` is the provider's count of the whole prompt, including its cached part."""
         if count.incomplete or not _credible(count, reported):
             return
         with self._lock:
@@ -81,7 +81,7 @@ class Meter:
 
 
 def _credible(count: Count, reported: int) -> bool:
-    """A provider that reports under half of the base count has counted, or kept, only a part of the prompt."""
+    """Return whether a report can be true. A report under half of the base count covers only a part of the prompt."""
     return 0 < count.total / 2 <= reported <= _LARGEST_REPORT
 
 
@@ -92,7 +92,7 @@ def _look_up(models: Mapping[ModelKey, Calibration], key: ModelKey) -> Calibrati
 
 
 def _growth(earlier: Count, count: Count) -> Count | None:
-    """None if `count` cannot have grown out of `earlier`."""
+    """Return what `count` adds to `earlier`, or None if it cannot have grown out of `earlier`."""
     growth = Count._make(now - then for now, then in zip(count, earlier, strict=True))
     return growth if min(growth) >= 0 else None
 
@@ -100,7 +100,7 @@ def _growth(earlier: Count, count: Count) -> Count | None:
 def _grown(known: Calibration, since: Seen, growth: Count) -> tuple[float, float]:
     added = known.forecast(growth, GROWTH)
     midpoint = max(added.midpoint, _FLOOR * growth.total)
-    # The session may be denser than the fit has yet been willing to believe.
+    # This session's text may take more tokens than the fit has learned so far.
     surprise = max(1, since.reported / max(known.forecast(since.count).midpoint, 1))
     margin = added.margin + _GROWTH_SLACK * midpoint + _MESSAGE_SLACK * growth.messages
     return since.reported + midpoint, since.reported + surprise * (midpoint + margin)
@@ -115,7 +115,7 @@ def _pooled(known: Calibration, twins: list[Calibration], count: Count) -> tuple
 
 
 def _twins(models: Mapping[ModelKey, Calibration], key: ModelKey, known: Calibration) -> list[Calibration]:
-    """The provider's other models of the same family that have turned out to count alike."""
+    """Return the provider's other models of the same family that have turned out to count alike."""
     family = family_of(key.model)
     if family is UNKNOWN or known.replies < _TWIN_REPLIES:
         return []
@@ -125,7 +125,7 @@ def _twins(models: Mapping[ModelKey, Calibration], key: ModelKey, known: Calibra
         if other is not known
         and (name.provider, family_of(name.model)) == (key.provider, family)
         and other.replies >= _TWIN_REPLIES
-        and all(_agree(known, other, probe) for probe in _TWIN_PROBES)
+        and all(_agree(known, other, prompt) for prompt in _TWIN_TEST_PROMPTS)
     ]
 
 

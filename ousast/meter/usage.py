@@ -1,4 +1,4 @@
-"""What a reply says that it used."""
+"""Reads the token counts that a provider reports with a reply."""
 
 from typing import Any, NamedTuple
 
@@ -6,21 +6,21 @@ LARGEST_COUNT = 10**9
 
 
 class Usage(NamedTuple):
-    """A number that the provider did not send is None."""
+    """A usage holds the counts of one call. A count that the provider did not send is None."""
 
     prompt: int | None = None
-    """Every input token, with the cached ones counted once."""
+    """The number of input tokens, with the cached ones counted once."""
     cache_read: int | None = None
     cache_write: int | None = None
-    """Of any lifetime."""
+    """The number of tokens written to the cache, for any lifetime."""
     cache_write_1h: int | None = None
     output: int | None = None
-    """Reasoning included."""
+    """The number of output tokens, including reasoning."""
     reasoning: int | None = None
     tool_prompt: int | None = None
-    """Input that the provider's own tools added. Not a part of `prompt`, but billed as input."""
+    """The input tokens that the provider's own tools added. They are billed as input, but are not in `prompt`."""
     cost: float | None = None
-    """In US dollars."""
+    """The cost that the provider states, in US dollars."""
 
     @property
     def uncached(self) -> int | None:
@@ -28,7 +28,7 @@ class Usage(NamedTuple):
 
 
 def read_usage(document: object) -> Usage | None:
-    """The counts in a reply or in one event of a stream. None if it has none, or if they cannot be true."""
+    """Return the counts in a reply or in one event of a stream, or None if it has none or they cannot be true."""
     try:
         usage = _with_timings(_any_shape(document), _at(document, "timings"))
     except _Nonsense:
@@ -39,7 +39,7 @@ def read_usage(document: object) -> Usage | None:
 
 
 class _Nonsense(ValueError):
-    """One impossible count discredits the others."""
+    """A count is impossible, which discredits the other counts too."""
 
 
 def _any_shape(document: object) -> Usage:
@@ -61,10 +61,10 @@ def _any_shape(document: object) -> Usage:
 
 
 def _openai(block: object, sent: str, received: str) -> Usage:
-    """Chat Completions and Responses differ only in their names for the two sides."""
+    """Read OpenAI's counts. Its two APIs differ only in their names for the input and the output."""
     prompt, output = _count(block, sent), _count(block, received)
     reasoning = _count(block, f"{received}_details.reasoning_tokens")
-    # Some copies bill reasoning as output, but count it only in the total or only by itself.
+    # Some compatible servers bill reasoning as output, but count it only in the total or only by itself.
     output = output if output is None else _topped_up(output, _count(block, "total_tokens"), prompt)
     if output is not None and reasoning is not None and reasoning > output:
         output += reasoning
@@ -120,7 +120,7 @@ def _ollama(document: object) -> Usage:
 
 
 def _with_timings(usage: Usage, timings: object) -> Usage:
-    """llama.cpp's `prompt_n` leaves out what was cached, so it makes a total only together with `cache_n`."""
+    """Add llama.cpp's timings. Its `prompt_n` leaves out cached tokens, so it gives a total only with `cache_n`."""
     cached, fresh, output = (_count(timings, name) for name in ("cache_n", "prompt_n", "predicted_n"))
     if cached is not None and fresh is not None:
         return usage._replace(prompt=cached + fresh, cache_read=cached, output=output or usage.output)
@@ -135,7 +135,7 @@ def _cost(block: object) -> float | None:
 
 
 def _topped_up(output: int | None, total: int | None, sent: int | None) -> int | None:
-    """The output, or what the total leaves for it if that is more."""
+    """Return the output count, or the total less the input if that is more."""
     return output if total is None or sent is None or total < sent else max(output or 0, total - sent)
 
 
@@ -145,7 +145,7 @@ def _sum(*counts: int | None) -> int | None:
 
 
 def _count(block: object, *paths: str) -> int | None:
-    """The count at the first of these paths that has one."""
+    """Return the count at the first of these paths that has a count."""
     for path in paths:
         if (value := _at(block, path)) is not None:
             if not _is_amount(value) or value % 1:

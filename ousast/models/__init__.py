@@ -1,6 +1,7 @@
-"""Models and money.
+"""Asks models, and accounts for what they cost.
 
-Start at `launch`, the interface of every client. `config` turns a name into a `Model`, and `routing` gives one to each
-job. A call in `client` is sized by `gauge`, reserved in `budget`, spelled by one of the `apis`, sent by `transport`
-and booked in `ledger`. `live` adds the retries and the cache of `responses`, from which `replay` answers.
+Start at `client`, through which every model is asked. `config` turns a name into a `Model`, and `routing` gives a model
+to each job. `api_source` sizes a request with `conversation_size`, reserves its worst case in `budget`, has one of the
+`apis` write it, sends it with `transport` and books it in `ledger`. `pacing` retries failures, `responses` keeps the
+replies, and `replay` answers from them.
 """

@@ -1,4 +1,7 @@
-"""What calls used and cost. None means unknown, and makes any sum that includes it unknown."""
+"""What tokens cost, what calls used, and the most that may be spent.
+
+None means unknown, and any sum that includes an unknown is unknown too.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -11,9 +14,9 @@ from ousast.settings.table import Table
 
 
 class Tokens(NamedTuple):
-    """The first four do not overlap, and `reasoning` is a part of `output`.
+    """These are the token counts of a bill. The first four do not overlap, and `reasoning` is a part of `output`.
 
-    Where a provider does not tell its cache counts apart, they are None and lie within `input`.
+    If a provider does not report its cache counts, they are None and those tokens are counted in `input`.
     """
 
     input: int = 0
@@ -24,7 +27,7 @@ class Tokens(NamedTuple):
 
     @classmethod
     def of(cls, usage: Usage | None) -> "Tokens | None":
-        """None unless both sides of the call were counted."""
+        """Return the tokens of a usage report, or None unless it counts both the prompt and the output."""
         if usage is None or usage.uncached is None or usage.output is None:
             return None
         fresh = usage.uncached + (usage.tool_prompt or 0)
@@ -32,11 +35,11 @@ class Tokens(NamedTuple):
 
 
 class Bill(NamedTuple):
-    """One call, or the sum of many."""
+    """A bill covers one call, or the sum of many calls."""
 
     calls: int = 0
     prompt: int = 0
-    """Every input token."""
+    """The number of input tokens, including the cached ones."""
     tokens: Tokens = Tokens()
     usd: float | None = 0.0
     estimated: bool = False
@@ -52,7 +55,7 @@ class Bill(NamedTuple):
         return self.prompt + self.tokens.output
 
     def share(self, place: int, of: int) -> "Bill":
-        """One of so many even parts, which add up to the whole."""
+        """Split the bill into `of` even parts that add up to the whole, and return the part at `place`."""
 
         def part(amount: Any) -> Any:
             return amount and (amount / of if isinstance(amount, float) else (amount + of - 1 - place) // of)
@@ -65,7 +68,10 @@ class Bill(NamedTuple):
 
 
 class Spender(NamedTuple):
-    """A Task's models are kept apart, or one without a price would hide the dollars of the others."""
+    """A spender is one model in one Task.
+
+    A Task's models are billed apart, because a model without a price would hide the dollars of the others.
+    """
 
     task: str
     model: str
@@ -94,11 +100,11 @@ LONGEST_CALL = timedelta(hours=1)
 
 class Price(Protocol):
     def rates(self, prompt: int, when: datetime) -> "Rates":
-        """The rates for a prompt of this many tokens: some providers charge more for long ones, or by day."""
+        """Return the rates for a prompt of this many tokens. Some providers charge more for long prompts, or by day."""
 
 
 class Rates(NamedTuple):
-    """US dollars per million tokens. By itself, a Price that never varies."""
+    """Rates are in US dollars per million tokens. They also serve as a Price that never varies."""
 
     input: float
     cached_input: float
@@ -107,7 +113,7 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, fresh: float, cached: float | None, written: float | None, output: float) -> "Rates":
-        """Cache reads and writes without a rate of their own cost as much as fresh input."""
+        """Make rates in which cache reads and writes cost as much as fresh input, unless they have their own rate."""
         return cls(fresh, fresh if cached is None else cached, fresh if written is None else written, output)
 
     def rates(self, prompt: int, when: datetime) -> "Rates":
@@ -119,7 +125,7 @@ class Rates(NamedTuple):
 
 
 def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
-    """None if the usage was lost. Where the provider says what it charged, that stands."""
+    """Return the bill of one call, or None if its usage was lost. A cost that the provider states is used as is."""
     if not (usage and (tokens := Tokens.of(usage))):
         return None
     if price is None:
@@ -129,7 +135,7 @@ def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
 
 
 def dearest(price: Price, prompt: int) -> Rates:
-    """The most that a call which starts now can be charged, whatever the cache does."""
+    """Return the highest rates that a call which starts now can be charged, whatever the cache does."""
     now = datetime.now(UTC)
     possible = [price.rates(prompt, when) for when in (now, now + LONGEST_CALL)]
     reading = max(max(rates.input, rates.cached_input, rates.cache_write) for rates in possible)
@@ -137,12 +143,12 @@ def dearest(price: Price, prompt: int) -> Rates:
 
 
 def strength(price: Price | None) -> float:
-    """Nothing else that is known of every model follows its skill as well as its price does."""
+    """Rank a model by its output price, which follows skill better than anything else known of every model."""
     return dearest(price, 0).output if price else 0.0
 
 
 class Ceiling(NamedTuple):
-    """Any one axis trips it. None leaves an axis open."""
+    """A ceiling is the most that may be spent. Any one of its limits stops the spending, and None is no limit."""
 
     usd: float | None = None
     tokens: int | None = None
@@ -157,5 +163,6 @@ class Ceiling(NamedTuple):
         return ceiling
 
     def impossible_axis(self) -> str | None:
+        """Return the name of a limit that is negative or not finite, if there is such a limit."""
         limits = self._asdict().items()
         return next((axis for axis, most in limits if most is not None and not 0 <= most < math.inf), None)

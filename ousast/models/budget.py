@@ -1,4 +1,4 @@
-"""Hard ceilings: each call reserves its worst case first, in its Task and in the Run, across all threads."""
+"""Enforces the ceilings: each call first reserves its worst case, in its Task and in the Run, across all threads."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from ousast.models.routing import Routes
 OUTPUT_FLOOR = 512
 """A reply with less room than this is too likely to be cut off to be worth its prompt."""
 OUTPUT_SHARE = 0.25
-"""The most of a ceiling that one reply may claim, so that one lost call cannot use up a small budget."""
+"""The largest share of a ceiling that one reply may claim, so that one lost call cannot use up a small budget."""
 WARNING_SHARE = 0.8
 
 
@@ -28,14 +28,17 @@ class _Use(NamedTuple):
 
 class _Scope(NamedTuple):
     task: str | None
-    """None for the whole Run."""
+    """The task is None when the scope is the whole Run."""
     ceiling: Ceiling
 
     def __str__(self) -> str:
         return f"the budget of the task {self.task}" if self.task else "the budget"
 
     def room(self, used: _Use, prompt: int, rates: Rates | None) -> float:
-        """How many output tokens fit beside `used` and this prompt. Negative if not even the prompt does."""
+        """Return how many output tokens fit beside `used` and this prompt.
+
+        It is negative if the prompt does not fit.
+        """
         usd, tokens, calls = self.ceiling
         if calls is not None and used.calls >= calls:
             return -math.inf
@@ -50,7 +53,7 @@ class Budget:
     def __init__(
         self, routes: Routes, settled: Callable[[], Mapping[Spender, Bill]], warn: Callable[[str], None]
     ) -> None:
-        """`settled` gives the bills, less the calls that are in flight."""
+        """`settled` returns the bills so far, without the calls that are in flight."""
         self._routes = routes
         self._prices = {model.name: model.price for model in routes.models}
         self._settled = settled
@@ -62,10 +65,10 @@ class Budget:
 
     @contextmanager
     def reserve(self, task: str, prompt: int, model: Model | None = None, output: int | None = None) -> Iterator[Bill]:
-        """Hold the worst case of a call with at most `prompt` input tokens.
+        """Hold the worst case of a call with at most `prompt` input tokens, and yield it as a bill.
 
-        Send its `tokens.output` as the output limit, and settle the call before leaving the block. `model` is for
-        a Task that has several, and `output` for a limit that can no longer be changed.
+        Send the bill's `tokens.output` as the output limit, and settle the call before leaving the block. Give `model`
+        if the Task has several models, and `output` if the output limit can no longer be changed.
         """
         model = model or self._routes.tasks[task].model
         with self._changed:
@@ -77,7 +80,7 @@ class Budget:
             yield worst
         except Exception as error:
             if not isinstance(error, OusastError):
-                # The call may be missing from the settled bills, so its room must go to no other.
+                # The call may be missing from the settled bills, so no other call may be given its room.
                 self.close(Cancelled("An earlier model call could not be booked."))
             raise
         finally:
@@ -117,7 +120,7 @@ class Budget:
                 raise BudgetExhausted(
                     f"What is left of {tightest} does not cover a call of up to {prompt + floor:,} tokens."
                 )
-        raise copy.copy(self._closed_by)  # A traceback belongs to one thread.
+        raise copy.copy(self._closed_by)  # Each thread raises a copy, because a traceback belongs to one thread.
 
     def _use(self, scope: _Scope, bills: Iterable[tuple[Spender, Bill]]) -> _Use:
         own = [(model, bill) for (task, model), bill in bills if scope.task in (None, task)]

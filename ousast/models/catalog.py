@@ -32,7 +32,7 @@ ENDPOINTS = {
 class Listing(NamedTuple):
     id: str
     exact: bool
-    """False when genai-prices only matched a pattern, as it does for ids that nobody serves."""
+    """This is false if genai-prices only matched a pattern, which it also does for ids that nobody serves."""
     endpoint: Endpoint | None
     context: int | None
     price: Price | None
@@ -54,7 +54,7 @@ class _ListPrice:
 
 
 def look_up(model_id: str, base_url: str | None) -> Listing | None:
-    """The listing of the provider at `base_url`, or without one, of the model's maker."""
+    """Return the model's listing at the provider that `base_url` names, or else at the model's maker."""
     try:
         provider, info = get_snapshot().find_provider_model(model_id, None, None, base_url)
     except LookupError:
@@ -69,7 +69,7 @@ def look_up(model_id: str, base_url: str | None) -> Listing | None:
 
 
 def well_known_ids() -> list[str]:
-    """Those that need no entry in the config."""
+    """Return the ids of the models that need no entry in the config."""
     return [info.id for provider in get_snapshot().providers if provider.id in ENDPOINTS for info in provider.models]
 
 

@@ -1,4 +1,4 @@
-"""Free questions to a model's server, so that a bad key or a wrong address shows before any work is done."""
+"""Asks a model's server free questions, so that a bad key or a wrong address shows before any work is done."""
 
 import threading
 from contextlib import suppress
@@ -19,14 +19,17 @@ UNKNOWN_MODEL = r"model_not_found|no such model|not_found_error.*model|model.{0,
 
 
 class ServerLimits(NamedTuple):
-    """None where nobody said."""
+    """A limit is None if neither the server nor the config states it."""
 
     slots: int | None = None
     context: int | None = None
 
 
 def check(model: Model, cancelled: threading.Event) -> ServerLimits:
-    """Raises AccountError only for what is certain: many servers that work answer no such questions."""
+    """Return the server's limits. Raise AccountError only if the key, the address or the model is certainly wrong.
+
+    Many servers that work well answer none of these questions.
+    """
     api = adapter_for(model)
 
     def ask(request: HttpRequest) -> HttpResponse:
@@ -41,7 +44,7 @@ def check(model: Model, cancelled: threading.Event) -> ServerLimits:
         server = ServerLimits(1, _ollama_window(parse(listing.body), model))
     elif model.local and listing.status is not None:
         properties = ask(HttpRequest(f"{model.base_url.removesuffix('/v1')}/props", None))
-        if b'"llamacpp"' in listing.body:  # It lists its model to anyone, but wants the key for this.
+        if b'"llamacpp"' in listing.body:  # llama.cpp lists its model to anyone, but wants the key for /props.
             _raise_if_certain(properties, api, model)
         server = _llama_cpp(parse(properties.body)) or ServerLimits(None, _vllm_window(parse(listing.body), model))
     return server._replace(slots=model.slots or server.slots)
@@ -72,7 +75,7 @@ def _vllm_window(listing: Any, model: Model) -> int | None:
 
 
 def _ollama_window(shown: Any, model: Model) -> int | None:
-    """Ollama grants the window that it is asked for, up to the one that the model was trained with."""
+    """Return the window that Ollama will grant: the window asked for, up to the model's trained window."""
     with suppress(*MISSHAPEN):
         facts = shown["model_info"]
         trained = _count(facts[f"{facts['general.architecture']}.context_length"])

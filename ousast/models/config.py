@@ -1,4 +1,4 @@
-"""The user's own config, and the one way from a model's name to a Model."""
+"""Reads the user's config file, and resolves a model's name to a Model."""
 
 import math
 import os
@@ -27,7 +27,7 @@ MOST_CONTRASTS = 8
 
 
 class ModelEntry(NamedTuple):
-    """A `[models.NAME]` table. The catalog supplies what it leaves out."""
+    """A model entry is a `[models.NAME]` table. The catalog supplies what the table leaves out."""
 
     id: str
     api: str | None = None
@@ -40,15 +40,15 @@ class ModelEntry(NamedTuple):
 
 
 class Learn(NamedTuple):
-    """The `[learn]` table."""
+    """These are the settings of the `[learn]` table."""
 
     k: int | None = None
-    """None follows what was measured when the program was compiled."""
+    """The number of samples for each question. None uses what was measured when the program was compiled."""
     contrasts: int = 2
     embeddings: str | None = None
-    """A model that is served at /embeddings."""
+    """The name of a model that is served at /embeddings."""
     local_embeddings: str | None = None
-    """A folder, or a name on the model hub."""
+    """The folder of a local embedding model, or its name on the model hub."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Config:
     tiers: dict[Tier, str]
     budgets: dict[ModelJob, Ceiling]
     backends: dict[str, str]
-    """The model of each agent CLI."""
+    """The name of the model that each agent CLI uses."""
     learn: Learn
 
     def resolve(self, name: str) -> Model:
-        """The one way to a model, for forecasts, calls and records alike. Its key is not read yet."""
+        """Return the model of this name, without reading its key. Forecasts, calls and records all get it here."""
         entry = self.models.get(name, ModelEntry(name))
         if entry.api == "ollama":
             entry = entry._replace(base_url=entry.base_url or OLLAMA_URL, context=entry.context or OLLAMA_CONTEXT)
@@ -73,7 +73,10 @@ class Config:
         return _model(name, entry)
 
     def resolve_for_cli(self, cli: str, name: str | None) -> Model:
-        """The CLI knows its own models and where they are, so the catalog is asked only for a price and a window."""
+        """Return a model that an agent CLI calls.
+
+        The CLI knows its own models and their addresses, so the catalog is asked only for a price and a window.
+        """
         default = f"{cli}-default"
         name = name or default
         entry = self.models.get(name, ModelEntry(name))
@@ -172,7 +175,7 @@ def _entry(name: str, table: Table) -> ModelEntry:
     api, key_env = table.get("api", str), table.get("key_env", str)
     if api is not None and api not in APIS:
         raise table.error("api", f"is not an API. {suggestion(api, APIS)}")
-    # Capitals only, so that a key pasted here is caught before a message repeats it as a variable's name.
+    # Only capitals are allowed, so that a key pasted here is caught before a message repeats it as a name.
     if key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env):
         raise table.error("key_env", "must be the name of a variable, in capitals, and not the key itself.")
     model_id = table.get("id", str) or name

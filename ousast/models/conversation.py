@@ -1,4 +1,4 @@
-"""A conversation in no provider's format. It only grows, since an edit would lose the provider's cache."""
+"""Holds a conversation in no provider's format. It only grows, because an edit would lose the provider's cache."""
 
 import json
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ class ToolSpec(NamedTuple):
     name: str
     description: str
     parameters: dict[str, Any]
-    """A JSON Schema."""
+    """The parameters are described by a JSON Schema."""
 
 
 class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str
-    """JSON text as the model wrote it, so it may be invalid."""
+    """The arguments are JSON text as the model wrote it, so they may be invalid."""
 
 
 class Finish(StrEnum):
@@ -37,10 +37,10 @@ UNANSWERED = {Finish.REFUSED: "The model refused.", Finish.CUT_OFF: "The model's
 class Reply:
     text: str
     tool_calls: tuple[ToolCall, ...]
-    """Empty unless `finish` is STOP: a call that was cut off must not run."""
+    """There are calls only if `finish` is STOP, because a call that was cut off must not run."""
     finish: Finish
     wire: bytes = field(default=b"", repr=False)
-    """The message as its API wants it back, reasoning included."""
+    """The reply in the form in which its API wants it sent back, including the reasoning."""
 
 
 class UserText(NamedTuple):
@@ -68,7 +68,7 @@ class Conversation:
 
     @property
     def fingerprints(self) -> Sequence[bytes]:
-        """Of the system prompt and the tools, and then of everything up to each message."""
+        """Return a hash of the system prompt with the tools, followed by a hash of everything up to each message."""
         return self._fingerprints
 
     def add(self, message: Message) -> None:
@@ -83,7 +83,7 @@ class Conversation:
 
 
 def encode(message: Message) -> str:
-    """For storage. The number of fields tells the kinds apart."""
+    """Encode a message for storage. The number of fields tells the kinds of message apart."""
     if isinstance(message, Reply):
         return json.dumps([message.text, message.tool_calls, message.finish, message.wire.decode()])
     return json.dumps(message)

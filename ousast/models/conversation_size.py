@@ -1,4 +1,4 @@
-"""The size of one growing conversation. Each message is counted once, so a turn costs the same at any length."""
+"""Follows the size of a growing conversation. Each message is counted once, so a turn costs the same at any length."""
 
 import json
 import time
@@ -18,16 +18,19 @@ from ousast.models.meter_files import base_counter
 from ousast.models.model import Model
 
 REQUEST_FRAMING = 512
-"""Tokens that a server may add to a request: its chat template and its instructions for tool use."""
+"""The most tokens that a server adds to a request, for its chat template and its instructions for tool use."""
 MESSAGE_FRAMING = 16
 
 _DENSEST = 2.5
-"""Times the base count. For tables of numbers this is more than their bytes, in case a server rewrites its input."""
+"""The most tokens that a model is assumed to spend for each base token.
+
+For tables of numbers this gives more tokens than bytes, in case a server rewrites its input.
+"""
 _SMALL_WINDOW = 32_768
 _TRIM_STEP = 2
 _GROWTH_TO_LEARN = 1.1
 _READ_AGAIN = 12_000
-"""What a fresh context is assumed to spend on getting back to where the last one was."""
+"""The tokens that a fresh context is assumed to spend on getting back to where the last context was."""
 _TURNS_AHEAD = 10
 
 
@@ -36,6 +39,7 @@ def meter_key(model: Model) -> ModelKey:
 
 
 def count_opening(conversation: Conversation) -> Count:
+    """Count the system prompt and the tool declarations."""
     tools = json.dumps([tool._asdict() for tool in conversation.tools], separators=(",", ":"))
     return base_counter().message(conversation.system).plus(base_counter().message(tools))
 
@@ -49,19 +53,20 @@ class ConversationSize:
         self._usable = model.context - min(model.max_output, model.context // 4)
         self._planner = Planner(rules_for(self._key))
         self._counts: list[Count] = []
-        """Of the opening, and then of each message."""
+        """The count of the system prompt with the tools, followed by the count of each message."""
         self._whole = Count()
         self._boundaries: list[Boundary] = []
         self._seen: Seen | None = None
         self._messages_seen = 0
         self._last_output = 0
         self._reasoning = 0
-        """Of the last reply that was counted. It may come back as input, though no text shows it."""
+        """The reasoning tokens of the last counted reply. They may come back as input, though no text shows them."""
         self._has_reasoned = False
         self._was_cached = False
         self._learned_at = 0
 
     def follow(self, conversation: Conversation) -> None:
+        """Count the messages that were added since the last call."""
         for place in range(len(self._counts), len(conversation.fingerprints)):
             count = _count(conversation.messages[place - 1]) if place else count_opening(conversation)
             self._counts.append(count)
@@ -70,7 +75,10 @@ class ConversationSize:
             self._boundaries.append((conversation.fingerprints[place], estimate.midpoint + self._reasoning))
 
     def prompt_bound(self, conversation: Conversation) -> int:
-        """The provider has already counted the unchanged prefix, and no token of the rest is shorter than a byte."""
+        """Return a number of tokens that the next prompt cannot exceed.
+
+        The provider has already counted the unchanged prefix, and no token of the rest is shorter than a byte.
+        """
         if self._seen:
             new = conversation.messages[self._messages_seen :]
             added = _at_most(self._api.size(new), self._whole.total - self._seen.count.total, len(new) + 1)
@@ -81,7 +89,11 @@ class ConversationSize:
         return max(bound, self._upper(self._whole)) if self._meter.replies(self._key) else bound
 
     def window_is_full(self) -> bool:
-        """Until the provider has counted a prompt the bound is too generous, and its refusal would be free anyway."""
+        """Return whether the conversation leaves too little of the window for a reply.
+
+        Until the provider has counted a prompt the answer is no, because the estimate is too generous and a rejected
+        request is free.
+        """
         if not self._seen:
             return False
         return self._meter.estimate(self._key, self._whole, self._seen).upper + self._reasoning > self._usable
@@ -97,12 +109,15 @@ class ConversationSize:
             return False
         going_on = self._planner.predict(self._boundaries, time.monotonic())
         rates = price.rates(whole, datetime.now(UTC))
-        if not self._was_cached:  # Whatever the rules promise.
+        if not self._was_cached:  # The provider has cached nothing so far, whatever its rules promise.
             rates = rates._replace(cached_input=rates.input)
         return rollover_pays(going_on, fresh, _TURNS_AHEAD, rules_for(self._key), rates, head)
 
     def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
-        """A small window fills in a few turns and would lose the thread each time, so they get half of its room."""
+        """Return the latest turns for a fresh context, up to half of its room, if the model's window is small.
+
+        A small window fills in a few turns, and the model would otherwise lose the thread each time.
+        """
         if not self._model.editable or self._model.context > _SMALL_WINDOW:
             return ()
         self.follow(conversation)
@@ -114,11 +129,11 @@ class ConversationSize:
         return () if first is None else messages[starts[first] :]
 
     def learn(self, reply: Reply, usage: Usage | None, upstream: str | None) -> None:
-        """From the reply to the conversation as it was last followed."""
+        """Learn from the usage of a reply. The reply must answer the conversation as `follow` last saw it."""
         self._planner.sent(self._boundaries, time.monotonic())
         if not usage or usage.prompt is None or usage.output is None:
             return
-        # A prompt that is nearly the one before teaches the meter nothing, and would crowd out what does.
+        # A prompt that barely grew teaches the meter nothing, and would crowd out the prompts that do.
         if not self._has_reasoned and usage.prompt >= _GROWTH_TO_LEARN * self._learned_at:
             self._learned_at = usage.prompt
             ends = [self._counts[0], *([self._seen.count] if self._seen else [])]
@@ -127,7 +142,7 @@ class ConversationSize:
         self._seen, self._messages_seen = Seen(self._whole, usage.prompt), len(self._counts) - 1
         self._last_output = usage.output
         self._was_cached |= bool(usage.cache_read)
-        # Where reasoning is not told apart, it is the output that no tokenizer could have spent on the text.
+        # If reasoning is not reported, it is the output that no tokenizer could have spent on the reply's text.
         unexplained = max(0, usage.output - 3 * _count(reply).total - MESSAGE_FRAMING)
         self._reasoning = usage.reasoning or unexplained
         self._has_reasoned |= self._reasoning > 0

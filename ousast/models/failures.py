@@ -1,4 +1,4 @@
-"""The ways in which a model call fails, by how much each one ends."""
+"""Lists the ways in which a model call fails. Some failures end only a launch, and others end the Run."""
 
 from ousast.errors import CannotRun, OusastError
 
@@ -8,31 +8,31 @@ class BudgetExhausted(OusastError):
 
 
 class RecordingEnded(BudgetExhausted):
-    """The Run that is replayed went no further with this work."""
+    """The recorded Run made no further call for this work."""
 
 
 class StrayCall(CannotRun):
-    """A Task without a model, and so with a budget of zero, tried to call one."""
+    """A Task that has no model, and so has a budget of zero, tried to make a call."""
 
 
 class ReplayMiss(CannotRun):
-    """A replay came to a request whose reply is not on record."""
+    """A replay reached a request whose reply is not in the cache."""
 
 
 class AccountError(CannotRun):
-    """A bad key, no balance, an unknown model or a policy block: no further call can succeed."""
+    """No further call can succeed, because of a bad key, an empty balance, an unknown model or a policy block."""
 
 
 class ContextOverflow(OusastError):
-    """The conversation has outgrown the model's window. A fresh one can go on."""
+    """The conversation has outgrown the model's window. The work can go on in a fresh context."""
 
 
 class ProviderError(OusastError):
-    """A malformed reply, or retries used up. It costs this launch only."""
+    """The reply was malformed, or the retries are used up. Only this launch is lost."""
 
 
 class PassingFailure(ProviderError):
-    """Worth another try, after `delay` seconds if the provider named a time."""
+    """The call is worth another try, after `delay` seconds if the provider named a time."""
 
     def __init__(self, message: str, delay: float | None = None) -> None:
         super().__init__(message)
@@ -40,8 +40,11 @@ class PassingFailure(ProviderError):
 
 
 class NoConnection(PassingFailure):
-    """The request never reached the provider, so nothing in it can be at fault."""
+    """The request never reached the provider, so nothing in the request can be at fault."""
 
 
 class Busy(PassingFailure):
-    """A rate limit, an overload or a quota pause. It passes by itself, so it is waited out for as long as it lasts."""
+    """The provider reports a rate limit, an overload or a quota pause.
+
+    Such a pause is waited out however long it lasts.
+    """

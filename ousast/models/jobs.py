@@ -1,4 +1,4 @@
-"""Every job that calls a model, and how strong a model it needs."""
+"""Lists every job that calls a model, and how strong a model each job needs."""
 
 from enum import StrEnum
 
@@ -10,7 +10,7 @@ class Tier(StrEnum):
 
 
 class ModelJob(StrEnum):
-    """Each is also the name of its Task."""
+    """A job's value is also the name of its Task."""
 
     RECIPE = "recipe"
     AGENTS = "agents"
@@ -35,7 +35,7 @@ TIERS = {
     ModelJob.AGENTS: Tier.STRONG,
     # One wrong verdict files a false finding or buries a true one.
     ModelJob.VERIFY: Tier.STANDARD,
-    # The compiler checks each proposal, so a weak one costs only a round.
+    # The compiler checks each proposal, so a weak proposal costs only a round.
     ModelJob.RECIPE: Tier.CHEAP,
     ModelJob.TRIAGE: Tier.CHEAP,
     ModelJob.HUNT_A: Tier.STANDARD,
@@ -49,6 +49,6 @@ TIERS = {
     ModelJob.JUDGE: Tier.STRONG,
     ModelJob.DECIDE: Tier.STRONG,
     ModelJob.READ: Tier.CHEAP,
-    # Called only on the model that [learn] names.
+    # This tier is never used: embeddings come from the model that [learn] names.
     ModelJob.EMBED: Tier.CHEAP,
 }

@@ -1,4 +1,4 @@
-"""The record of spend: a journal of every call, and one row per launch in logs/index.jsonl."""
+"""Records what is spent: a journal of every call in a Run, and one row for each launch in logs/index.jsonl."""
 
 import json
 import os
@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import orjson
 
 from ousast import formats
 from ousast.models.billing import Bill, Spender, total
@@ -27,17 +29,17 @@ MIGRATIONS = (
     );
     CREATE INDEX calls_by_launch ON calls (launch)
     """,
-    "UPDATE calls SET bill = json_insert(bill, '$[#]', NULL)",  # Bill.saved
+    "UPDATE calls SET bill = json_insert(bill, '$[#]', NULL)",  # This adds Bill.saved to older bills.
     "ALTER TABLE launches ADD COLUMN source TEXT NOT NULL DEFAULT 'provider'",
 )
 _CALLS = "calls JOIN launches ON launches.id = launch"
 _BILLS = "'[' || coalesce(group_concat(bill), '') || ']'"
-"""As one JSON array, since a night has too many to decode one by one."""
+"""This SQL gives the bills as one JSON array, because a long audit has too many to decode one by one."""
 
 
 @dataclass
 class LaunchRecord:
-    """What a launch did, filled in by whoever runs it."""
+    """A launch record says what a launch did. The code that runs the launch fills it in."""
 
     turns: int = 0
     turn_soft_cap: int | None = None
@@ -51,25 +53,25 @@ class LaunchRecord:
     card: str | None = None
     harness: str | None = None
     findings: list[str] = field(default_factory=list)
-    """Those that it found, or was asked about."""
+    """The ids of the findings that the launch found or was asked about."""
     continued: bool = False
-    """Whether its session goes on in a later launch."""
+    """Whether the launch's session goes on in a later launch."""
     sample: int = 0
     reused_calls: int = 0
     via_cli: bool = False
-    """Gemini is the name of both an API and an agent CLI."""
+    """Whether an agent CLI made the calls. The backend cannot tell, because `gemini` is both an API and a CLI."""
 
 
 class Spend(NamedTuple):
     calls: int
     tokens: int
-    """All of them, cached ones too, as --max-tokens counts."""
+    """The number of tokens, including cached ones, as --max-tokens counts them."""
     usd: float | None
     estimated: bool
 
 
 class LaunchBill(NamedTuple):
-    """A launch and its bill so far."""
+    """A launch bill is a launch together with what it has cost so far."""
 
     launch: int
     task: str
@@ -77,7 +79,7 @@ class LaunchBill(NamedTuple):
     model: str
     record: LaunchRecord
     ended: bool
-    """Whether it has its row."""
+    """Whether the launch has its row in the index."""
     bill: Bill
     backend: str
 
@@ -91,7 +93,7 @@ def index_file(workspace: Workspace) -> Path:
 
 
 class Ledger:
-    """A call is journalled at its worst case before it is sent, so a kill can only overstate the spend."""
+    """The ledger of one Run journals each call at its worst case before it is sent, so a kill can only overstate."""
 
     def __init__(self, workspace: Workspace, run: str) -> None:
         self._run = run
@@ -103,7 +105,7 @@ class Ledger:
         self._settled = {Spender(task, model): _sum(bills) for task, model, bills in spent}
 
     def settled(self) -> Mapping[Spender, Bill]:
-        """The bills, but for the calls that this process has in flight."""
+        """Return the bills of the Run, without the calls that this process has in flight."""
         return self._settled
 
     def spent(self) -> Spend:
@@ -120,7 +122,8 @@ class Ledger:
         return int(launch)
 
     def reserve(self, launch: int, record: LaunchRecord, worst: Bill) -> int:
-        require_room(self._folder)  # The journal may still take a line when the reply could no longer be kept.
+        # Check first, because the journal may still take a line when there is no room to keep the reply.
+        require_room(self._folder)
         with self._journal.transaction():
             self._save(launch, record)
             (call,) = self._journal.row(
@@ -137,9 +140,9 @@ class Ledger:
         self._book(spender, bill)
 
     def restate(self, launch: int, bill: Bill, served_model: str | None, source: str) -> None:
-        """Put one bill in the place of all that a launch has had, for an agent CLI that reports late or in sums.
+        """Replace all the bills of a launch with one bill, for an agent CLI that reports late or in sums.
 
-        No other call of the Task may be amid `settle`.
+        No other call of the same Task may be in `settle` at that time.
         """
         with self._lock, self._journal.transaction():
             self._journal.rows("DELETE FROM calls WHERE launch = ?", launch)
@@ -159,13 +162,14 @@ class Ledger:
         self._mark_written(launch)
 
     def has_orphans(self) -> bool:
+        """Return whether any launch still lacks its row in the index."""
         return bool(self._journal.row("SELECT 1 FROM launches WHERE NOT has_row"))
 
     def close_orphans(self) -> None:
         """Settle what a dead process left open, and write every row that the index lacks.
 
-        The index decides: a process can die before it notes that it wrote a row, and a power cut can take one that
-        it did note. Only the holder of the Run may call this.
+        The index decides which rows exist: a process can die before it notes that it wrote a row, and a power cut can
+        lose a row that it did note. Only the process that holds the Run may call this.
         """
         self._journal.rows("UPDATE calls SET settled = 1 WHERE NOT settled")
         launches = self._journal.rows("SELECT id, has_row FROM launches")
@@ -178,6 +182,7 @@ class Ledger:
                 self._mark_written(launch)
 
     def units(self, *, with_unsettled: bool) -> list[LaunchBill]:
+        """Return every launch of the Run with its bill. `with_unsettled` adds the worst case of calls in flight."""
         own_bills = f"SELECT {_BILLS} FROM calls WHERE launch = launches.id AND (settled OR ?)"
         query = f"SELECT id, task, agent, model, record, has_row, ({own_bills}), backend FROM launches ORDER BY id"
         return [
@@ -186,7 +191,7 @@ class Ledger:
         ]
 
     def open_rows(self) -> list[dict[str, Any]]:
-        """The rows so far of the launches that have none in the index yet."""
+        """Return the rows, as they stand now, of the launches that are not in the index yet."""
         launches = self._journal.rows("SELECT id, record FROM launches WHERE NOT has_row")
         return [self._row(launch, LaunchRecord(**json.loads(record))) for launch, record in launches]
 
@@ -198,7 +203,7 @@ class Ledger:
         return Spender(*self._journal.row(update, served_model, launch))
 
     def _book(self, spender: Spender, bill: Bill) -> None:
-        with self._lock:  # A new mapping each time, so that readers need no lock.
+        with self._lock:  # The mapping is replaced and never changed, so that readers need no lock.
             self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
     def _save(self, launch: int, record: LaunchRecord) -> None:
@@ -227,18 +232,19 @@ class Ledger:
 
 
 def _sum(bills: str) -> Bill:
-    return total(json.loads(bills))
+    return total(orjson.loads(bills))
 
 
 _LONGEST_ROW = 1 << 20
 
 
 def append(index: Path, row: Mapping[str, Any]) -> None:
-    """A row that does not fit on the disk leaves nothing of itself."""
+    """Append a whole line to the index, which many processes share. A row that does not fit on the disk is undone."""
     with locked(index), index.open("a+b", buffering=0) as file:
         size = file.tell()
-        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        left = b"\n" * torn + json.dumps(row).encode() + b"\n"
+        left = json.dumps(row).encode() + b"\n"
+        if size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n":  # The last row was only partly written.
+            left = b"\n" + left
         try:
             while left:
                 left = left[file.write(left) :]
@@ -248,7 +254,7 @@ def append(index: Path, row: Mapping[str, Any]) -> None:
 
 
 def drop_torn_line(index: Path) -> bool:
-    """Whether the file ended in a piece of a row."""
+    """Remove a partly written last row from the index, and return whether there was such a row."""
     if not index.exists():
         return False
     with locked(index), index.open("r+b") as file:

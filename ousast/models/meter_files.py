@@ -1,4 +1,7 @@
-"""The o200k_base vocabulary, from the package's own data. tiktoken's `get_encoding` would download it."""
+"""Reads and writes the token meter's files: the vocabulary that ousast ships, and what the meter has learned.
+
+They are handled here because `ousast.meter` touches no disk.
+"""
 
 import hashlib
 import sys
@@ -21,14 +24,14 @@ from ousast.workspace import Workspace
 _FILE = Path(__file__).with_name("data") / "o200k_base.tiktoken.gz"
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 
-# A part of the vocabulary's definition: see data/NOTICE.
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
+# These patterns are a part of the vocabulary's definition: see data/NOTICE.
+_LEADING_MARK = r"[^\r\n\p{L}\p{N}]?"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
 _PIECES = (
-    f"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}",
-    f"{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}",
+    f"{_LEADING_MARK}{_UPPER}*{_LOWER}+{_CONTRACTION}",
+    f"{_LEADING_MARK}{_UPPER}+{_LOWER}*{_CONTRACTION}",
     r"\p{N}{1,3}",
     r" ?[^\s\p{L}\p{N}]+[\r\n/]*",
     r"\s*[\r\n]+",
@@ -40,7 +43,10 @@ _loading = threading.Lock()
 
 
 def base_counter() -> Counter:
-    """The one Counter of this process. The first call takes about half a second and 100 MB."""
+    """Return this process's counter of o200k_base tokens. The first call takes about half a second and 100 MB.
+
+    The vocabulary comes from the package's own data, because tiktoken's `get_encoding` would download it.
+    """
     with _loading:
         return _load()
 
@@ -60,7 +66,7 @@ def _ranks() -> dict[bytes, int]:
         raise CannotRun(f"{_FILE} cannot be read: {error}. Install ousast again.") from error
     if hashlib.sha256(table).hexdigest() != _SHA256:
         raise CannotRun(f"{_FILE} is not the vocabulary that ousast ships. Install ousast again.")
-    tokens = table.split()[::2]  # Each is followed by its rank, and the ranks count up from 0.
+    tokens = table.split()[::2]  # Each token is followed by its rank, and the ranks count up from 0.
     return dict(zip(map(a2b_base64, tokens), count()))
 
 
@@ -76,7 +82,7 @@ def meter_path(workspace: Workspace) -> Path:
 
 
 def meter_in(content: bytes, path: Path) -> Document:
-    """Raises Malformed if nothing in the file can be used."""
+    """Parse the content of a meter file. Raise Malformed if nothing in it can be used."""
     try:
         return parse(content)
     except TooNew:
@@ -84,7 +90,7 @@ def meter_in(content: bytes, path: Path) -> Document:
 
 
 def load_meter(workspace: Workspace, warn: Warn = _to_stderr) -> Meter:
-    """Whatever is damaged is left out, with a warning, and learned again."""
+    """Load the workspace's meter. Damaged entries are left out with a warning, and are learned again."""
     path = meter_path(workspace)
     try:
         stored = _salvage(path)
@@ -96,7 +102,7 @@ def load_meter(workspace: Workspace, warn: Warn = _to_stderr) -> Meter:
 
 
 def save_meter(workspace: Workspace, meter: Meter, warn: Warn = _to_stderr) -> None:
-    """A meter that cannot be saved is only a warning: no finding and no bill depends on it."""
+    """Save the meter in the workspace. A failure is only a warning, because no finding or bill depends on the file."""
     try:
         merge_meter(workspace, meter, warn)
     except OSError as error:
@@ -104,7 +110,7 @@ def save_meter(workspace: Workspace, meter: Meter, warn: Warn = _to_stderr) -> N
 
 
 def merge_meter(workspace: Workspace, meter: Meter, warn: Warn = _to_stderr) -> list[ModelKey]:
-    """Store the models for which the file does not already hold more replies, and return them."""
+    """Store each model for which the file does not already hold more replies, and return the keys of those models."""
     path, ours = meter_path(workspace), meter.models()
     if not ours:
         return []

@@ -1,4 +1,4 @@
-"""A model as every call needs it: who serves it, how much it takes and what it costs."""
+"""A model as every call needs it: who serves it, its limits, its price and its key."""
 
 import ipaddress
 import os
@@ -25,9 +25,9 @@ class Model:
     max_output: int
     price: Price | None
     slots: int | None = None
-    """How many requests its server works on at once, if the user said."""
+    """The number of requests that the model's server works on at once, if the user said."""
     cli: str | None = None
-    """The agent CLI that calls it. Then an empty `id` or `base_url` leaves that choice to the CLI."""
+    """The agent CLI that calls the model, if any. An empty `id` or `base_url` then leaves that choice to the CLI."""
 
     @property
     def backend(self) -> str:
@@ -39,21 +39,24 @@ class Model:
 
     @property
     def provider(self) -> str:
-        """Who serves it, as the meter and the cache rules know providers."""
+        """Return the name under which the token meter and the cache rules know the model's provider."""
         return self.api if self.api == "ollama" else self.host
 
     @property
     def local(self) -> bool:
-        """Whether the user runs its server."""
+        """Return whether the user runs the model's server."""
         return self.api == "ollama" or _is_private(self.host)
 
     @property
     def editable(self) -> bool:
-        """Whether it takes a history with the oldest turns dropped. Claude signs its history, behind any API."""
+        """Return whether the model accepts a history whose oldest turns are dropped.
+
+        Claude signs its history, so it never does, behind any API.
+        """
         return self.api in ("openai-chat", "ollama") and not is_claude(self.id)
 
     def read_key(self) -> str | None:
-        """Read afresh each time, so that no Model ever holds a key."""
+        """Read the key from the environment. It is read each time, so that no Model ever holds a key."""
         if self.key_env is None:
             return None
         key = os.environ.get(self.key_env, "").strip()
@@ -79,25 +82,30 @@ def is_claude(model_id: str) -> bool:
 
 
 def is_recent_gpt(model_id: str) -> bool:
-    """From 5.6 on, GPT caches at breakpoints, and takes tools together with reasoning only through Responses."""
+    """Return whether the id, with or without a gateway's prefix, names GPT 5.6 or later.
+
+    Those models cache at breakpoints, and take tools together with reasoning only through the Responses API.
+    """
     version = re.search(r"(?:^|/)gpt-(\d)(?:\.(\d{1,3}))?(?!\d)", model_id.lower())
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
 
 
 def cache_write_rate(model_id: str, fresh: float, stated: float | None) -> float | None:
-    """Where a maker charges extra for writes, a price that is silent on them must not understate the bill."""
+    """Return the rate for cache writes. If the price states none and the maker charges extra, the extra is assumed."""
     if stated is None and (is_claude(model_id) or is_recent_gpt(model_id)):
         return fresh * CACHE_WRITE_PREMIUM
     return stated
 
 
 SHORTEST_SECRET = 8
-"""Local servers take placeholders such as `none`; hiding those in replies would garble code."""
+"""Local servers take placeholder keys such as `none`. Hiding such short keys in replies would garble code."""
 HIDDEN = "[key]"
 _LONGEST_QUOTE = 300
 
 
 class Key:
+    """A Key holds a provider's key, so that it cannot be printed by accident or passed on when a server echoes it."""
+
     def __init__(self, value: str | None) -> None:
         self._value = value
 
@@ -105,7 +113,7 @@ class Key:
         return {name: prefix + self._value} if self._value else {}
 
     def scrub(self, value: Any) -> Any:
-        """A JSON value from the server, with every text in it well-formed and without the key."""
+        """Return a JSON value from the server with every text in it made well-formed, and with the key hidden."""
         if isinstance(value, dict):
             return {self.scrub(name): self.scrub(item) for name, item in value.items()}
         if isinstance(value, list):
@@ -117,7 +125,7 @@ class Key:
         return well_formed(value)
 
     def quote(self, text: str) -> str:
-        """A server's words as one short line that is safe to print."""
+        """Return a server's message as one short line that is safe to print."""
         if self._value:
             text = text.replace(self._value, HIDDEN)
         return "".join(filter(str.isprintable, " ".join(text.split())[:_LONGEST_QUOTE]))

@@ -73,7 +73,7 @@ class Pacer:
             ours.set()
 
     def _back_off(self, failure: PassingFailure, attempt: int) -> None:
-        """A rate limit is the account's, so every agent keeps the pause."""
+        """Wait before the next attempt. A rate limit applies to the whole account, so it pauses every agent."""
         delay = failure.delay or 0.0
         if failure.delay is None or attempt > _TRUSTED_ATTEMPTS:
             doubled = min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt - 1, 16), LONGEST_BACKOFF_SECONDS)

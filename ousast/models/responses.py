@@ -30,13 +30,18 @@ _RECORDING_MIGRATIONS = (
 
 
 def request_key(model: Model, conversation: Conversation, sample: int) -> str:
-    """The output limit is left out: it follows the budget, and a reply that met it is not kept."""
+    """Return the cache key of a request.
+
+    The output limit is not a part of the key, because it varies with the budget and a reply that hit it is not kept.
+    """
     way = f"{model.cli} CLI" if model.cli else model.api
     parameters = (model.name, model.provider, way, model.id, sample)
     return digest(json.dumps(parameters), conversation.fingerprints[-1])
 
 
 class Responses:
+    """The response cache keeps each reply under the hash of the model, the messages and the sample number."""
+
     def __init__(self, workspace: Workspace, run: str) -> None:
         self._database = Database(workspace.logs / "responses.sqlite", _RESPONSE_MIGRATIONS)
         self._run = run
@@ -51,7 +56,10 @@ class Responses:
         self._database.rows("INSERT OR IGNORE INTO responses VALUES (?, ?)", key, encode(reply))
 
     def take_sample(self, opening: str) -> int:
-        """A number that no session with this first request has had, or that of one which this Run left open."""
+        """Return a sample number for a launch that begins with the request `opening`.
+
+        The number is one that an earlier process of this Run left open, or else one that no such launch has had.
+        """
         with self._database.transaction():
             left_open = "SELECT min(number) FROM samples WHERE opening = ?1 AND run = ?2 AND holder != ?3"
             unused = "SELECT count(*) FROM samples WHERE opening = ?1"
@@ -72,11 +80,11 @@ class Responses:
 class RecordedTurn(NamedTuple):
     sample: int
     given: list[Message]
-    """What was added to the conversation since the reply before."""
+    """The messages that were added to the conversation since the previous reply."""
 
 
 class Recording:
-    """Holds only the turns whose replies are in the cache."""
+    """A recording holds what one Run told its models, for those turns whose replies are in the cache."""
 
     def __init__(self, target: Target, run: str) -> None:
         self._database = Database(self.path(target, run), _RECORDING_MIGRATIONS)
@@ -102,7 +110,7 @@ class Recording:
 class RecordedRun(NamedTuple):
     id: str
     units: list[LaunchBill]
-    """The launches that got a reply."""
+    """The Run's launches that got a reply."""
 
     @classmethod
     def read(cls, target: Target, run: str) -> "RecordedRun":

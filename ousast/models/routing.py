@@ -1,4 +1,4 @@
-"""Which model does which job, and under what ceilings."""
+"""Decides which model does which job, and under which ceilings."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -18,7 +18,7 @@ class Assignment(NamedTuple):
     model: Model
     ceiling: Ceiling = Ceiling()
     alternates: tuple[Model, ...] = ()
-    """Launches go to these and to `model` in turn."""
+    """The Task's launches go to `model` and to these models in turn."""
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -27,9 +27,9 @@ class Assignment(NamedTuple):
 
 class Routes(NamedTuple):
     tasks: Mapping[str, Assignment]
-    """A Task that is not here may make no call."""
+    """A Task that is not listed here may make no call."""
     ceiling: Ceiling
-    """Of the whole Run."""
+    """The ceiling of the whole Run."""
 
     @property
     def models(self) -> list[Model]:
@@ -38,12 +38,12 @@ class Routes(NamedTuple):
 
 
 def strong_name(config: Config, named: str) -> str:
-    """What `--model` says may also be a tier of the config."""
+    """Return the name of the model that `--model` means. The flag may also name a tier of the config."""
     return config.tiers[Tier(named)] if named in config.tiers and named not in config.models else named
 
 
 def route(config: Config, named: str, asked: Ceiling, jobs: Iterable[ModelJob] = ModelJob) -> Routes:
-    """The named model is the strong one, and stands in for each tier that the config leaves out."""
+    """Give each job a model. The named model is the strong tier, and serves any tier that the config leaves out."""
     resolve = cache(config.resolve)
     tasks: dict[str, Assignment] = {
         job: Assignment(resolve(serving(config, named, TIERS[job])), config.budgets.get(job, Ceiling())) for job in jobs
@@ -52,12 +52,13 @@ def route(config: Config, named: str, asked: Ceiling, jobs: Iterable[ModelJob] =
 
 
 def serving(config: Config, named: str, tier: Tier) -> str:
+    """Return the name of the model that serves this tier."""
     named = strong_name(config, named)
     return named if tier is Tier.STRONG else config.tiers.get(tier, named)
 
 
 def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> Routes:
-    """Under the ceiling that was asked for, or else the default one."""
+    """Return routes for these Tasks, under the ceiling that was asked for or else under the default ceiling."""
     if axis := asked.impossible_axis():
         raise UsageError(f"--max-{axis} must be a finite number, zero or more.")
     duties = [(model, assignment.ceiling) for assignment in tasks.values() for model in assignment.models]
@@ -77,7 +78,7 @@ def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> R
 
 
 def has_cheaper_tier(config: Config, named: str) -> bool:
-    """A filter that costs as much as the stage that it guards saves nothing."""
+    """Return whether the cheap tier costs less than the standard tier. Otherwise triage would save nothing."""
     cheap, standard = (config.resolve(serving(config, named, tier)) for tier in (Tier.CHEAP, Tier.STANDARD))
     if cheap.price and standard.price:
         return dearest(cheap.price, 0).input < dearest(standard.price, 0).input

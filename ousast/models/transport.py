@@ -1,4 +1,4 @@
-"""Sends a request, and waits for its answer unless another thread cancels it."""
+"""Sends one HTTP request, and waits for the response unless another thread cancels the call."""
 
 import math
 import socket
@@ -32,26 +32,26 @@ _LARGEST_BODY = 64 << 20
 class HttpRequest(NamedTuple):
     url: str
     body: bytes | None
-    """None makes it a GET."""
+    """A request without a body is a GET."""
 
 
 class HttpResponse(NamedTuple):
     status: int | None = None
-    """None if no answer came."""
+    """The status is None if no response came."""
     headers: Mapping[str, str] = {}
     body: bytes = b""
     broken: str | None = None
-    """Why the exchange ended early, if it did."""
+    """The reason why the exchange ended early, if it did."""
     sent: bool = True
 
     @property
     def free(self) -> bool:
-        """Whether the request provably cost nothing."""
+        """Return whether the request provably cost nothing."""
         return not self.sent or (self.status is not None and self.status >= 300)
 
     @property
     def retry_after(self) -> float | None:
-        """The seconds that the provider asks us to wait."""
+        """Return the number of seconds that the provider asks us to wait, if it names a time."""
         for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
             with suppress(KeyError, ValueError):
                 if 0 <= (delay := float(self.headers[header]) * unit) < math.inf:
@@ -69,14 +69,14 @@ def send(
     patience: timedelta = LONGEST_CALL,
     on_answer: Callable[[], None] = lambda: None,
 ) -> HttpResponse:
-    """Raises Cancelled as soon as `cancelled` is set, whatever the exchange is blocked on.
+    """Send the request. Raise Cancelled as soon as `cancelled` is set, whatever the exchange is blocked on.
 
     `on_answer` is called when the first bytes of a successful reply arrive.
     """
     import httpx  # noqa: F401  It is slow to load, so load it only to send, and before the deadline is set.
 
     exchange = _Exchange(request, headers, on_answer)
-    # A thread of its own, because nothing can interrupt a name lookup or a connect.
+    # The exchange gets its own thread, because nothing can interrupt a name lookup or a connect.
     threading.Thread(target=exchange.run, name="model-call", daemon=True).start()
     deadline = time.monotonic() + patience.total_seconds()
     try:
@@ -91,7 +91,10 @@ def send(
 
 
 class _Exchange:
-    """Has a connection to itself: when a reused one fails, nobody knows whether the request was billed."""
+    """An exchange is one request and its response, on a connection that another thread can cut.
+
+    No connection is reused, because nobody knows whether a request was billed when a reused connection fails.
+    """
 
     def __init__(self, request: HttpRequest, headers: Mapping[str, str], on_answer: Callable[[], None]) -> None:
         self.response: Future[HttpResponse] = Future()

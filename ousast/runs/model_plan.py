@@ -1,4 +1,4 @@
-"""The models of an audit: checked before anything is spent, and given a client."""
+"""Says which models a Run uses, checks them before anything is spent, and opens their client."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -45,7 +45,10 @@ class ModelPlan(NamedTuple):
     def for_replay(
         cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[ModelJob]
     ) -> "ModelPlan":
-        """Each job keeps the model that it had, whatever the tiers say now, unless another is named for the agents."""
+        """Plan a replay.
+
+        Each job keeps its recorded model, whatever the tiers say now, unless `named` replaces the agents'.
+        """
 
         def model_of(unit: LaunchBill, job: ModelJob) -> Model:
             name = strong_name(config, named) if named and job is ModelJob.AGENTS else unit.model
@@ -76,11 +79,11 @@ class ModelPlan(NamedTuple):
 
     @property
     def names(self) -> dict[str, str]:
-        """Of each Task's models."""
+        """Return the names of each Task's models."""
         return {task: " or ".join(map(_name, assignment.models)) for task, assignment in self.routes.tasks.items()}
 
     def checked(self, tree: Path) -> "ModelPlan":
-        """Asks each server, for free, whether it knows the key and the model, and how much it can take."""
+        """Ask each server, for free, whether it knows the key and the model. Return the plan fitted to their limits."""
         if self.replaying:
             return self
         for model in self.routes.models:
@@ -123,7 +126,7 @@ class ModelPlan(NamedTuple):
 
 
 def find_recording(target: Target, name: str | None) -> RecordedRun:
-    """The Run of this name, or else the latest in which a model answered about this target."""
+    """Return the Run of this name, or else the latest Run in which a model answered about this target."""
     with find_run(target.workspace, name or "latest") as (registry, named):
         candidates = [named] if name else registry.runs()
     for state in candidates:

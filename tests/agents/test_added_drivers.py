@@ -69,7 +69,7 @@ def test_an_unsafe_api_and_a_null_dereference_are_neither_findings_nor_denial_of
     assert "no code that the other harnesses do not" in box.add("(void)box_peek(&first);", status=2)
 
 
-def test_a_crash_is_unverified_until_a_fair_harness_shows_it(box):
+def test_a_crash_is_unverified_until_a_trusted_harness_shows_it(box):
     harness = box.add("box_tag(&first);")
     assert box.user.probe("TAG45")[0]["verdict"] == "clean"
     (crash,) = box.probe(harness, "TAG45", status=1)
@@ -82,7 +82,9 @@ def test_a_crash_is_unverified_until_a_fair_harness_shows_it(box):
     assert not Path(crash["bundle"], "drivers").exists()
 
 
-def test_drivers_come_back_in_a_new_build_and_the_fair_harnesses_get_their_crashes_at_once(user, box_library, driver):
+def test_drivers_come_back_in_a_new_build_and_the_trusted_harnesses_get_their_crashes_at_once(
+    user, box_library, driver
+):
     source = user.tree(box_library | {"tool.c": PROGRAM})
     file = user.testcase(driver("box_tag(&first);").replace("int LLVM", 'extern "C" int LLVM'))
     file.write_text(file.read_text().replace('#include "box.h"', 'extern "C" {\n#include "box.h"\n}'))

@@ -1,4 +1,4 @@
-"""Against a real llama.cpp server, which these tests start. docs/models.md says how to run them."""
+"""These tests start a real llama.cpp server. See docs/benchmarks.md#real-servers-and-agent-clis."""
 
 import json
 import os

@@ -26,7 +26,7 @@ def billed(cli, lines, folder):
     for line in lines:
         stream.take(line)
     stream.exited(0, "")
-    account.note(RESERVATION, stream.fate)
+    account.note(RESERVATION, stream.last_state)
     return account.bill, stream.take_words(), stream.concluded
 
 

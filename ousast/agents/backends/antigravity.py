@@ -1,4 +1,4 @@
-"""Antigravity. Written from its documentation, and never run."""
+"""Starts Antigravity, and reads its events. This follows its documentation, and is untested against the real CLI."""
 
 from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup
 from ousast.agents.backends.stream import Event, Stream, counted
@@ -7,7 +7,7 @@ from ousast.models.model import Model
 
 
 class AntigravityStream(Stream):
-    """Only some steps carry usage, so nothing is taken as exact before the closing sum."""
+    """Only some of Antigravity's steps carry usage, so no count is taken as exact before its final total."""
 
     def _on_event(self, event: Event) -> None:
         match event:

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""Starts Claude Code, and reads its events."""
 
 from pathlib import Path
 from typing import Any
@@ -79,7 +79,7 @@ class ClaudeStream(Stream):
         if not self.concluded:
             self.complain(result.get("result") or result.get("errors"), result.get("api_error_status"))
         self.requests.pop(_UNANSWERED, None)
-        # `usage` can miss the last request.
+        # The total comes from `modelUsage`, because `usage` can miss the last request.
         self.total = counted(*(sum(model[name] for model in result["modelUsage"].values()) for name in _TOTALS))
 
 

@@ -1,4 +1,4 @@
-"""What each agent CLI has to say about itself: how it is started, and how it is read."""
+"""The base for describing an agent CLI: how it is started, and what it may take from the user's own settings."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from ousast.storage import write_atomically
 SERVER = "audit"
 """The name of our MCP server, which each CLI puts before the names of the tools."""
 TOOL_SECONDS = 7 * 86_400
-"""A CLI that gave up on a tool call would send its next request without a reservation."""
+"""This timeout is huge because a CLI that gave up on a tool call would send a request without a reservation."""
 RETRIES = 2
 
 _NO_KEY = "none"
@@ -33,7 +33,7 @@ PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "
 
 
 class Setup(NamedTuple):
-    """One start of a CLI."""
+    """A setup holds what one start of a CLI needs, and writes files into that start's private folder."""
 
     folder: Path
     system: str
@@ -54,7 +54,7 @@ class Setup(NamedTuple):
 
     @property
     def server(self) -> dict[str, object]:
-        """The relay, as most CLIs want an MCP server described."""
+        """Describe the relay in the form in which most CLIs want an MCP server described."""
         command, *arguments = self.relay
         return {"command": command, "args": arguments}
 
@@ -63,7 +63,10 @@ class Setup(NamedTuple):
         return str(self.folder / name)
 
     def link(self, name: str, login: Path) -> None:
-        """A link and not a copy, so that a refreshed token reaches the user's own file."""
+        """Link a login file into the folder.
+
+        It is not copied, so that a refreshed token reaches the user's own file.
+        """
         if login.exists():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).symlink_to(login.absolute())
@@ -75,28 +78,30 @@ class CliCommand(NamedTuple):
 
 
 class Cli(ABC):
+    """A Cli describes one agent CLI, set up for one model."""
+
     program: ClassVar[str]
     stream: ClassVar[type[Stream]]
     account_variables: ClassVar[tuple[str, ...]]
-    """Patterns for the variables that say where it sends requests, and as whom."""
+    """These patterns match the variables that say where the CLI sends requests, and for which account."""
     key_variables: ClassVar[tuple[str, ...]] = ()
-    """Keys that would outrank its login. A key that merely lies in the environment is no consent to bill it."""
+    """These keys would outrank the CLI's login. A key that merely lies in the environment is not consent to use it."""
     keeps_own_tools: ClassVar[bool] = False
     overhead: ClassVar[int] = 3_000
-    """The most tokens that it adds to our first request."""
+    """The most tokens that the CLI adds to our first request."""
     stops_cleanly: ClassVar[bool] = True
-    """Whether it can be sent SIGTERM amid a tool call without going on to another request."""
+    """Whether the CLI can be sent SIGTERM during a tool call without sending another request."""
     reports_late: ClassVar[bool] = False
-    """Whether it tells a request's usage only once the tool calls in the reply are answered."""
+    """Whether the CLI reports a request's usage only after the tool calls in the reply are answered."""
 
     def __init__(self, model: Model, path: str) -> None:
-        """`path` is the PATH on which it is found, and with which it runs."""
+        """`path` is the PATH on which the CLI is found, and with which it runs."""
         self.model = model
         self.path = path
 
     @property
     def uses_own_login(self) -> bool:
-        """Never at an address from the config, which is not the one that the login was given for."""
+        """Return whether the CLI uses the user's login. The login is never sent to an address from ousast's config."""
         return not (self.model.base_url or self.model.key_env)
 
     @property
@@ -104,23 +109,27 @@ class Cli(ABC):
         return self.model.read_key() or _NO_KEY
 
     def inherited(self) -> dict[str, str]:
+        """Return the variables of our environment that the CLI may have."""
         patterns = [*_EVERYONES, *(() if self.model.host in LOOPBACK else PROXIES)]
         account = self._account_from_environment() if self.uses_own_login else {}
         return matching(os.environ, patterns) | account | {"PATH": self.path}
 
     @abstractmethod
     def command(self, setup: Setup) -> CliCommand:
-        """Writes the settings too. The prompt goes to its standard input."""
+        """Write the CLI's settings, and return its command. The prompt goes to its standard input."""
 
     def bar_requests(self, setup: Setup) -> None:  # noqa: B027
-        """For one that reports late: make it safe to answer the last tool call."""
+        """Keep a CLI that reports late from sending another request, so that its last tool call can be answered."""
 
     def _account_from_environment(self) -> dict[str, str]:
         found = matching(os.environ, self.account_variables)
         return {name: value for name, value in found.items() if name not in self.key_variables}
 
     def _refuse_login_at(self, address_variable: str, own_variables: Mapping[str, str]) -> None:
-        """Refuse an address that came with a key of its own. Without that key it would be sent the user's login."""
+        """Refuse an address that came with a key of its own.
+
+        Without that key, the address would get the user's login.
+        """
         address = own_variables.get(address_variable) or os.environ.get(address_variable)
         key = next((name for name in self.key_variables if os.environ.get(name)), None)
         if address and key and urlsplit(address).hostname not in LOOPBACK:
@@ -139,7 +148,7 @@ class Cli(ABC):
         return {key_variable: self.key} | ({url_variable: self._address(version)} if self.model.base_url else {})
 
     def _address(self, version: str) -> str:
-        """Some CLIs want the API's version at the end of the address, and some add it themselves."""
+        """Return the model's address for this CLI. Some CLIs want the API's version at its end, and others add it."""
         url = self.model.base_url
         if version and self.model.api.startswith("openai") and urlsplit(url).path:
             return url
@@ -147,7 +156,7 @@ class Cli(ABC):
 
 
 def home(variable: str, default: str) -> Path:
-    """Where the user's own installation of a CLI keeps its state."""
+    """Return the folder in which the user's own installation of a CLI keeps its state."""
     chosen = os.environ.get(variable, "")
     return Path(chosen) if os.path.isabs(chosen) else Path.home() / default
 
@@ -180,6 +189,6 @@ def json_with_comments(text: str) -> object:
 
 
 def table(settings: Mapping[str, Any], name: object) -> dict[str, Any]:
-    """Return a part of the settings, which is empty if it is missing or of another type."""
+    """Return a table of the settings, or an empty table if it is missing or has another type."""
     part = settings.get(name) if isinstance(name, str) else None
     return part if isinstance(part, dict) else {}

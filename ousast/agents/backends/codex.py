@@ -1,4 +1,4 @@
-"""Codex. Its home is the launch's folder, since it keeps the prompt in several files there."""
+"""Starts Codex, and reads its events. Its home is the launch's folder, because it keeps the prompt in files there."""
 
 import json
 import os
@@ -60,7 +60,7 @@ _WITHOUT_TOOLS: dict[str, object] = {
     "supports_search_tool": False,
     "experimental_supported_tools": [],
 }
-"""No setting removes the tools that a model's entry in the catalog brings."""
+"""These values go into each model's catalog entry, because no setting removes the tools that an entry brings."""
 _OWN_TOOLS = ("command_execution", "file_change", "collab_tool_call", "web_search")
 _KEY = "CODEX_API_KEY"
 _CHOICES = ("model", "model_reasoning_effort", "model_provider", "openai_base_url", "chatgpt_base_url")

@@ -1,4 +1,4 @@
-"""Each launch's private folder. It holds the CLI's settings, its transcripts and its empty working directory."""
+"""Gives each launch a private folder for the CLI's settings, its transcripts and its empty working directory."""
 
 import os
 import stat
@@ -16,14 +16,14 @@ _SOUGHT_UPWARDS = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"),
     *(".agents", ".claude", ".codex", ".gemini", ".grok", ".opencode"),
 )
-"""What one CLI or another looks for in every folder above its working directory."""
+"""One CLI or another looks for these names in every folder above its working directory."""
 _LONGEST_PLACE = 60
-"""The path of a Unix socket has room for 107 bytes."""
+"""The temporary folder's path must be short, because the path of a Unix socket has room for only 107 bytes."""
 _LOCK = "lock"
 
 
 def neutral_root(tree: Path) -> Path:
-    """A folder for launch folders, from which no CLI can find the audited tree or anyone's instructions."""
+    """Return a parent for the launch folders, from which no CLI can find the audited tree or anyone's instructions."""
     for root in _roots():
         if len(os.fsencode(root.parent)) > _LONGEST_PLACE or root.is_relative_to(tree):
             continue
@@ -41,7 +41,7 @@ def neutral_root(tree: Path) -> Path:
 @contextmanager
 def launch_folder(root: Path) -> Iterator[Path]:
     with ExitStack() as held:
-        with locked(root / _LOCK):  # A sweep must not come between the making and the locking.
+        with locked(root / _LOCK):  # A sweep must not run between making the folder and locking it.
             folder = Path(tempfile.mkdtemp(prefix="", dir=root))
             held.enter_context(locked(folder / _LOCK))
         held.callback(remove, folder)
@@ -49,7 +49,7 @@ def launch_folder(root: Path) -> Iterator[Path]:
 
 
 def sweep() -> None:
-    """Delete the folders of launches whose coordinator has died. Links to the user's login are not followed."""
+    """Delete the folders of launches whose ousast process has died. Links to the user's login are not followed."""
     for root in filter(_is_private, _roots()):
         with locked(root / _LOCK):
             for folder in filter(Path.is_dir, root.iterdir()):
@@ -63,7 +63,7 @@ def _roots() -> list[Path]:
 
 
 def _is_private(root: Path) -> bool:
-    """Its name can be foreseen, so someone else may have made it."""
+    """Return whether the folder is this user's alone. Its name is predictable, so someone else may have made it."""
     try:
         status = root.lstat()
     except OSError:

@@ -1,4 +1,7 @@
-"""Gemini CLI. Its home is the launch's folder, which keeps out the user's extensions and takes in the transcript."""
+"""Starts Gemini CLI, and reads its events.
+
+Its home is the launch's folder, which keeps the user's extensions out and receives the transcript.
+"""
 
 import os
 from contextlib import suppress
@@ -50,7 +53,7 @@ class GeminiStream(Stream):
     session_files = ".gemini/tmp/*/chats/session-*.jsonl"
 
     def exited(self, status: int, stderr: str) -> None:
-        """An HTTP status comes out as the exit status, modulo 256."""
+        """Note the exit. Gemini CLI exits with a failed request's HTTP status, modulo 256."""
         super().exited(status, stderr)
         if self.complaint and (status == _NO_LOGIN_STATUS or status + 256 >= 400):
             self.complain(self.complaint.message, 401 if status == _NO_LOGIN_STATUS else status + 256)
@@ -116,7 +119,10 @@ class GeminiCli(Cli):
         return CliCommand(arguments, variables | self._endpoint("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""))
 
     def _account_from_environment(self) -> dict[str, str]:
-        """A key counts as asked for if the user has chosen a kind of login that takes one."""
+        """Return the account variables.
+
+        A key is included only if the user has chosen a kind of login that takes a key.
+        """
         keys = matching(os.environ, self.key_variables) if _chosen_login() in (_BY_KEY, _VERTEX) else {}
         return super()._account_from_environment() | keys
 
@@ -133,7 +139,7 @@ def _own_setting(*path: str) -> str | None:
 
 
 def _borrow_login(setup: Setup) -> str:
-    """Returns its kind."""
+    """Link the user's login into the launch's folder, and return the kind of login."""
     for name in _LOGIN_FILES:
         setup.link(f".gemini/{name}", _own_folder() / name)
     return _chosen_login() or ("oauth-personal" if (_own_folder() / _GOOGLE_LOGIN).exists() else _BY_KEY)

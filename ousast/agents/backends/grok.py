@@ -1,4 +1,4 @@
-"""Grok Build. Written from its documentation, and never run."""
+"""Starts Grok Build, and reads its events. This follows its documentation, and is untested against the real CLI."""
 
 from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
 from ousast.agents.backends.stream import Event, Stream, counted

@@ -1,4 +1,7 @@
-"""OpenCode. It reads the user's own config for providers, but keeps its data in the launch's folder."""
+"""Starts OpenCode, and reads its events.
+
+It reads the user's own config for providers, but keeps its data in the launch's folder.
+"""
 
 import json
 import os
@@ -46,7 +49,7 @@ class OpenCodeStream(Stream):
             case {"type": "step_finish", "part": {"tokens": tokens, "reason": reason}}:
                 cache, output = tokens["cache"], tokens["output"] + tokens["reasoning"]
                 usage = counted(tokens["input"], cache["read"], cache["write"], output, tokens["reasoning"])
-                self.requests[len(self.requests) - self.in_flight] = usage
+                self.requests[len(self.requests) - (1 if self.in_flight else 0)] = usage
                 self.concluded = reason != "tool-calls"
                 self.finish = _FINISHES.get(reason, self.finish)
             case {"type": "text", "part": {"text": text}}:
@@ -85,7 +88,7 @@ class OpenCode(Cli):
             "XDG_DATA_HOME": str(setup.folder / "data"),
             "XDG_STATE_HOME": str(setup.folder / "state"),
         }
-        # It would fetch its plugin library from npm into each new config folder that does not seem to have it.
+        # OpenCode would fetch its plugin library from npm into each new config folder that does not seem to have it.
         setup.write("opencode/package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
         (setup.folder / "opencode/node_modules").mkdir()
         model = self._model_flag()
@@ -93,7 +96,7 @@ class OpenCode(Cli):
             login = home("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"
             setup.link("data/opencode/auth.json", login)
             if not (self.model.id or login.exists() or "OPENCODE_API_KEY" in self._account_from_environment()):
-                # It would fall back on a free hosted model, which the user has never chosen to trust.
+                # OpenCode would fall back on a free hosted model, which the user has never chosen to trust.
                 settings["disabled_providers"] = ["opencode"]
             setup.link("state/opencode/model.json", home("XDG_STATE_HOME", ".local/state") / "opencode/model.json")
         else:
@@ -101,16 +104,16 @@ class OpenCode(Cli):
             name, provider = self._provider()
             settings |= {"enabled_providers": [name], "provider": {name: provider}}
             model = [f"--model={name}/{self.model.id}"] if self.model.base_url else model
-        # Without a title it would pay for one, and not report that.
+        # Without a title, OpenCode would pay a model to write one, and would not report that call.
         arguments = ["run", "--format", "json", *model, "--pure", "--agent", _AGENT, "--title", "audit"]
         return CliCommand(arguments, variables | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)})
 
     def bar_requests(self, setup: Setup) -> None:
-        """It reads this file before each request, and the reading of a pipe that nobody writes to never ends."""
+        """Make AGENTS.md a pipe. OpenCode reads that file before each request, and so blocks for ever."""
         os.mkfifo(setup.folder / "opencode/AGENTS.md")
 
     def _account_from_environment(self) -> dict[str, str]:
-        """It would send the source to any provider whose key it finds, so it gets only those of the chosen ones."""
+        """Return only the chosen providers' keys. OpenCode would send the source to any provider whose key it has."""
         folder = home("XDG_CONFIG_HOME", ".config") / "opencode"
         configs = [own_settings(folder / name, json_with_comments) for name in _CONFIG_FILES]
         models = (str(model) for model in (self.model.id, *(config.get("model") for config in configs)) if model)

@@ -1,4 +1,4 @@
-"""A running CLI: its process group, its output, and its connections to our MCP server."""
+"""Runs one CLI: its process group, its output, and its connections to our MCP server."""
 
 import os
 import re
@@ -21,8 +21,8 @@ from ousast.models.model import Key
 
 GRACE_SECONDS = 3.0
 
-_WARDEN = ("/bin/sh", "-c", "trap '' TERM; read _; kill -KILL 0")
-"""Leads the process group, and kills it when its input closes, as it does however the coordinator ends."""
+_WATCHDOG = ("/bin/sh", "-c", "trap '' TERM; read _; kill -KILL 0")
+"""This shell leads the CLI's process group. It kills the group when its input closes, however ousast ends."""
 _POLL_SECONDS = 0.02
 _CHUNK = 1 << 16
 _LAST_STDERR_LINES = 3
@@ -30,13 +30,13 @@ _SECRET = re.compile(r"KEY|TOKEN$|SECRET|PASSWORD|HEADERS")
 
 
 class Process:
-    """Has no thread of its own: nothing is read or answered but in `listen`."""
+    """A process has no thread of its own, so its output is read only while `listen` or `stop` runs."""
 
     def __init__(self, cli: Cli, setup: Setup, tools: Sequence[ToolSpec]) -> None:
         self.stream = cli.stream(setup.folder)
         self.server = protocol.McpServer(tools)
         self.calls: deque[tuple[ToolCall, socket.socket]] = deque()
-        """Those not yet answered, oldest first."""
+        """The tool calls that have not been answered yet, oldest first."""
         self.is_gone = False
         self._stderr: deque[str] = deque(maxlen=_LAST_STDERR_LINES)
         with ExitStack() as self._held:
@@ -59,9 +59,9 @@ class Process:
         _send(connection, protocol.result(call, text))
 
     def stop(self) -> None:
-        """A CLI that is asked first may still report its usage."""
+        """End the CLI with SIGTERM before killing it, so that it can still report its usage."""
         if not self.is_gone:
-            os.killpg(self._warden.pid, signal.SIGTERM)
+            os.killpg(self._watchdog.pid, signal.SIGTERM)
             deadline = time.monotonic() + GRACE_SECONDS
             while self._child.poll() is None and time.monotonic() < deadline:
                 self._take_output(_POLL_SECONDS)
@@ -72,8 +72,8 @@ class Process:
             return
         self.is_gone = True
         with self._held:
-            os.killpg(self._warden.pid, signal.SIGKILL)
-            self._child.kill()  # It may have left the group.
+            os.killpg(self._watchdog.pid, signal.SIGKILL)
+            self._child.kill()  # The CLI may have left the group.
             self._child.wait()
             self._take_output(0)
 
@@ -95,8 +95,8 @@ class Process:
         command = cli.command(setup)
         variables = {**cli.inherited(), **command.variables, "TMPDIR": str(temporary), "PWD": str(setup.work)}
         self._keys = [Key(value) for name, value in variables.items() if _SECRET.search(name)]
-        warden = subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, cwd="/", env={}, process_group=0)
-        self._warden = self._held.enter_context(warden)
+        watchdog = subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, cwd="/", env={}, process_group=0)
+        self._watchdog = self._held.enter_context(watchdog)
         try:
             with open(setup.write("prompt", setup.prompt), "rb") as prompt:
                 child = subprocess.Popen(
@@ -106,7 +106,7 @@ class Process:
                     stderr=subprocess.PIPE,
                     cwd=setup.work,
                     env=variables,
-                    process_group=warden.pid,
+                    process_group=watchdog.pid,
                 )
         except OSError as error:
             raise CannotRun(f"`{cli.program}` could not be started: {error.strerror}.") from error
@@ -159,5 +159,5 @@ class Process:
 
 
 def _send(connection: socket.socket, message: bytes) -> None:
-    with suppress(OSError):  # The CLI's exit will tell the rest.
+    with suppress(OSError):  # If the CLI is gone, its exit is reported elsewhere.
         connection.sendall(message)

@@ -1,4 +1,4 @@
-"""The MCP server that a CLI starts: it joins its standard streams to the coordinator's socket. Run as a script."""
+"""The script that a CLI starts as its MCP server. It joins its standard streams to ousast's socket."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Which agent CLIs an audit uses, and with which models."""
+"""Chooses the agent CLIs that an audit uses, and their models."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ _OPT_IN = "--allow-cli-tools"
 
 
 def search_path(tree: Path | None = None) -> str:
-    """PATH, less the folders in which the audited tree could put a program of its own."""
+    """Return PATH without the folders in which the audited tree could put a program of its own."""
     folders = filter(os.path.isabs, os.get_exec_path())
     return os.pathsep.join(one for one in folders if not (tree and Path(one).resolve().is_relative_to(tree)))
 
@@ -37,7 +37,7 @@ def on_path(path: str) -> list[str]:
 
 
 def choose(backend: str, tree: Path, *, allow_own_tools: bool, say: Callable[[str], None]) -> list[str]:
-    """From what `--backend` says: `all`, or names with commas between."""
+    """Return the CLIs that `--backend` names. Its value is `all`, or names separated by commas."""
     names = on_path(search_path(tree)) if backend == "all" else [*dict.fromkeys(map(str.strip, backend.split(",")))]
     for name in names.copy():
         if name not in KINDS:
@@ -56,7 +56,7 @@ def choose(backend: str, tree: Path, *, allow_own_tools: bool, say: Callable[[st
 def route_to_clis(
     config: Config, names: list[str], named: str | None, asked: Ceiling, jobs: Iterable[ModelJob]
 ) -> Routes:
-    """Every job goes to each CLI in turn. The config's tiers are left out, since a CLI serves only its own models."""
+    """Route every job to each CLI in turn. The config's tiers are ignored, because a CLI serves only its own models."""
     named = named and strong_name(config, named)
     if named and names[1:] and not config.resolve_for_cli(names[0], named).base_url:
         raise UsageError(f"No model suits every CLI. Name one for each under [backends] in {config.path}.")

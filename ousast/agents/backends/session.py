@@ -1,4 +1,4 @@
-"""One CLI process at work on a conversation, a tool call at a time. A launch may need several."""
+"""Drives one CLI process through a conversation, one tool call at a time. A launch may need several processes."""
 
 import threading
 import time
@@ -17,15 +17,15 @@ from ousast.models.model import Key
 from ousast.models.transport import HttpResponse
 
 MESSAGE_OVERHEAD = 256
-"""Tokens that a CLI may wrap around a tool's result."""
+"""The most tokens that a CLI wraps around a tool's result."""
 
 _USAGE_LAG_SECONDS = 0.5
-"""How long after a tool call its request may show up. If none does, the call is a further one of the last reply."""
+"""A request may be reported this long after its tool call. If none is, the call belongs to the previous reply."""
 _REST_OF_REPLY_SECONDS = 30
 
 
 def size(messages: Sequence[Message]) -> int:
-    """In tokens at most, since none is shorter than a byte."""
+    """Return the most tokens that these messages can take. No token is shorter than a byte."""
     return sum(len(encode(message)) + MESSAGE_OVERHEAD for message in messages)
 
 
@@ -40,7 +40,7 @@ class CliSession:
         self._worst = worst
         self._reply: Reply | None = None
         self._sizes = [worst.prompt]
-        """Of what we gave the CLI before each request that it is known to have made, and since."""
+        """The size of what we gave the CLI before each of its known requests, followed by the size given since."""
 
     @property
     def bill(self) -> Bill:
@@ -48,11 +48,11 @@ class CliSession:
 
     @property
     def context(self) -> int:
-        """The tokens of the last request that was counted, with its reply."""
+        """Return the tokens of the last request that was counted, together with its reply."""
         return next((one.prompt + (one.output or 0) for one in self._newest_first() if one and one.prompt), 0)
 
     def result_due(self, conversation: Conversation) -> ToolResult | None:
-        """What the CLI is waiting for, unless it is gone or the conversation has gone on without it."""
+        """Return the result that the CLI waits for, or None if it is gone or the conversation went on without it."""
         self._process.listen()
         match conversation.messages[-2:]:
             case [reply, ToolResult() as result] if reply is self._reply and not self._process.is_gone:
@@ -60,7 +60,7 @@ class CliSession:
         return None
 
     def prompt_bound(self, added: Sequence[Message]) -> int:
-        """For its next request: the last count, and the most that can have come since."""
+        """Return the most tokens in the CLI's next request: the last count, plus the most that can have come since."""
         bound = self._sizes[-1] + size(added)
         for usage, given in zip(self._newest_first(), reversed(self._sizes[:-1]), strict=False):
             if usage and usage.prompt:
@@ -73,20 +73,23 @@ class CliSession:
         self._process.answer(result.text)
 
     def wait(self, worst: Bill, cancelled: threading.Event) -> tuple[Reply | OusastError | None, RequestState]:
-        """For the next tool call or the CLI's end. None if the CLI goes on to a further request by itself."""
-        self._worst, fate = worst, RequestState.LOST
+        """Wait for the next tool call or for the CLI's end, and return the outcome with the state of the request.
+
+        The outcome is None if the CLI goes on to a further request by itself.
+        """
+        self._worst, state = worst, RequestState.LOST
         try:
-            result, fate = self._next(cancelled)
+            result, state = self._next(cancelled)
         finally:
-            if fate is RequestState.LOST:
+            if state is RequestState.LOST:
                 self._process.stop()
-                fate = fate if self._process.server.has_listed_tools or self.stream.requests else RequestState.FREE
-            self._account.note(worst, fate)
+                state = state if self._process.server.has_listed_tools or self.stream.requests else RequestState.FREE
+            self._account.note(worst, state)
         self._sizes += [0] * (len(self.stream.requests) + 1 - len(self._sizes))
         if isinstance(result, Reply):
             self._reply = result
             self._sizes[-1] += 0 if self.stream.requests else size([result])
-        return result, fate
+        return result, state
 
     def end(self) -> None:
         process = self._process
@@ -125,7 +128,7 @@ class CliSession:
                 ), RequestState.ANSWERED if new_requests else RequestState.LOST
             if process.is_gone:
                 went_uncounted = stream.concluded and stream.requests and not new_requests
-                return self._last_word(), RequestState.LOST if went_uncounted else stream.fate
+                return self._final_outcome(), RequestState.LOST if went_uncounted else stream.last_state
             if cancelled.is_set():
                 raise Cancelled("The model call was cancelled.")
             if not process.calls:
@@ -138,12 +141,16 @@ class CliSession:
                 return Reply(stream.take_words(), (process.calls[0][0],), Finish.STOP), RequestState.ANSWERED
 
     def _time_for_usage(self, *, has_shown: bool) -> float:
-        """A CLI may call a tool while the reply is still coming in."""
+        """Return how long to wait for usage after a tool call.
+
+        A CLI may call a tool while the reply is still arriving.
+        """
         if self.stream.in_flight and not self._cli.reports_late:
             return _REST_OF_REPLY_SECONDS
         return 0 if has_shown else _USAGE_LAG_SECONDS
 
-    def _last_word(self) -> Reply | OusastError:
+    def _final_outcome(self) -> Reply | OusastError:
+        """Return the final reply of a CLI that has exited, or the failure that it reported."""
         complaint, model, program = self.stream.complaint, self._cli.model, self._cli.program
         if not complaint:
             if not self._process.server.has_listed_tools:

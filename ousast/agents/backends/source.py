@@ -1,4 +1,4 @@
-"""Launches on agent CLIs. A CLI sends no request until its tool call is answered, so each can be reserved first."""
+"""Gets replies from agent CLIs. A CLI sends no request until its tool call is answered, so each is reserved first."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from ousast.models.model import Key
 from ousast.models.pacing import CallAttempt
 
 MOST_DETOURS = 4
-"""How often in one turn a CLI may go on by itself, as it does when the model calls a tool that does not exist."""
+"""A CLI may send this many requests by itself in one turn, as it does when the model calls an unknown tool."""
 
 
 class CliSource(ReplySource):
@@ -71,12 +71,12 @@ class CliResponder(Responder):
             try:
                 if due:
                     session.answer(due)
-                result, fate = session.wait(worst, client.cancelled)
+                result, state = session.wait(worst, client.cancelled)
             finally:
                 self._book(session)
             if isinstance(result, AccountError):
                 client.budget.close(result)
-        return None if result is None else CallAttempt(result, fate is RequestState.FREE)
+        return None if result is None else CallAttempt(result, state is RequestState.FREE)
 
     def _opening_bound(self, conversation: Conversation) -> int:
         opening = json.dumps([conversation.system, conversation.tools])
@@ -106,7 +106,10 @@ _TAKEN_UP = "You have begun on this already. Go on from the end of what follows.
 
 
 def opening_prompt(messages: Sequence[Message]) -> str:
-    """There is more than one message after a rate limit, a CLI's death or a resumed run."""
+    """Return the conversation as the one text that a CLI starts from.
+
+    A conversation already has several messages after a rate limit, a CLI's death or a resumed Run.
+    """
     first, *later = map(_told, messages)
     return _defused("\n\n".join([first, _TAKEN_UP, *later] if later else [first]))
 
@@ -119,6 +122,6 @@ def _told(message: Message) -> str:
 
 
 def _defused(prompt: str) -> str:
-    """It quotes the audited tree, where `@path`, `$skill` or a first `/command` must not set the CLI off."""
+    """Escape `@path`, `$skill` and a leading `/command`. A CLI acts on them, and the prompt quotes the audited tree."""
     escaped = re.sub(r"@(?=\S)|^/", r"\\\g<0>", prompt)
     return re.sub(r"\$(?=[\w-])", "$\N{WORD JOINER}", escaped)

@@ -1,4 +1,4 @@
-"""What a running CLI has told so far, on stdout and in its session files."""
+"""Follows what a running CLI reports on stdout and in its session files, and works out its bill from that."""
 
 import re
 from abc import ABC, abstractmethod
@@ -23,7 +23,7 @@ _NO_CONNECTION = r"ECONNREFUSED|ENOTFOUND|unable to connect|connection ?refused"
 
 
 class RequestState(Enum):
-    """Of the request that the CLI was last allowed to send."""
+    """This is the state of the request that the CLI was last allowed to send."""
 
     ANSWERED = auto()
     FREE = auto()
@@ -31,22 +31,24 @@ class RequestState(Enum):
 
 
 class Stream(ABC):
+    """A stream collects what one CLI process has reported so far. Each CLI has a subclass that reads its events."""
+
     session_files: ClassVar[str | None] = None
-    """A pattern within the launch's folder, where stdout does not give the usage of each request."""
+    """This glob finds the session files in the launch's folder, for a CLI whose stdout lacks each request's usage."""
 
     def __init__(self, folder: Path) -> None:
         self.requests: dict[object, Usage | None] = {}
-        """None while one is under way."""
+        """The usage of each request, which is None while that request is under way."""
         self.total: Usage | None = None
-        """The CLI's own closing sum."""
+        """The total usage that the CLI reports when it ends."""
         self.concluded = False
-        """Whether the model has had its last word."""
+        """Whether the model has given its final reply."""
         self.finish = Finish.STOP
         self.complaint: Complaint | None = None
         self.served_model: str | None = None
         self.notices: list[str] = []
         self.own_tools: list[str] = []
-        """Any but ours that were offered or used."""
+        """The tools other than ours that the CLI offered or used."""
         self.words: list[str] = []
         self._folder = folder
         self._read_up_to: dict[Path, int] = {}
@@ -60,8 +62,8 @@ class Stream(ABC):
         return next(reversed(self.requests.values()), Usage()) is None
 
     @property
-    def fate(self) -> RequestState:
-        """Once the CLI is gone."""
+    def last_state(self) -> RequestState:
+        """Return the state of the last request. Ask only after the CLI has exited."""
         if self.concluded:
             return RequestState.ANSWERED
         complaint = self.complaint
@@ -72,7 +74,7 @@ class Stream(ABC):
         )
 
     def take(self, line: bytes) -> None:
-        """An event of a shape that is not known can only lose usage, which is then estimated."""
+        """Read one line of stdout. An event of unknown shape is skipped, and any usage lost with it is estimated."""
         with suppress(*MISSHAPEN):
             self._on_event(parse(line))
 
@@ -86,12 +88,12 @@ class Stream(ABC):
                 self._on_session_line(parse(line))
 
     def exited(self, status: int, stderr: str) -> None:
-        """By itself."""
+        """Note that the CLI exited by itself."""
         if not (self.concluded or self.complaint):
             self.complain(stderr or f"It ended with the status {status}")
 
     def complain(self, message: object, status: object = None) -> None:
-        """A failure that has only words gets the HTTP status that it stands for."""
+        """Note a failure. A failure that came only as words gets the HTTP status that the words stand for."""
         complaint = Complaint(status if type(status) is int else None, "", str(message))
         if complaint.says(SUBSCRIPTION_QUOTA):
             complaint = complaint._replace(status=429)
@@ -117,7 +119,10 @@ class Stream(ABC):
 
 
 def counted(fresh: Any, read: Any, written: Any, output: Any, reasoning: Any = None) -> Usage:
-    """From input counts that do not overlap, and output with its reasoning. Empty if they cannot be true."""
+    """Make a usage from input counts that do not overlap, and from output that includes reasoning.
+
+    The usage is empty if the counts cannot be true.
+    """
     block = {
         "input_tokens": fresh,
         "cache_read_input_tokens": read,
@@ -129,24 +134,30 @@ def counted(fresh: Any, read: Any, written: Any, output: Any, reasoning: Any = N
 
 
 class CliBill:
+    """The bill of one CLI process is exact for the usage that it reported, and is the reservation for the rest."""
+
     def __init__(self, stream: Stream, price: Price | None) -> None:
         self._stream = stream
         self._price = price
         self._reserved: list[Bill] = []
-        """For each request that the stream knows of."""
+        """The reservation of each request that the stream knows of."""
         self._unheard_of: list[Bill] = []
         self._lost: Bill | None = None
 
-    def note(self, worst: Bill, fate: RequestState) -> None:
-        """After each wait for the model. One that brought no new request got a further call of the last reply."""
+    def note(self, worst: Bill, state: RequestState) -> None:
+        """Note the end of a wait for the model.
+
+        A wait that saw no new request got another call of the previous reply.
+        """
         stream = self._stream
-        if fate is RequestState.LOST:
+        if state is RequestState.LOST:
             self._lost = worst
-        elif fate is RequestState.ANSWERED and not stream.requests:
+        elif state is RequestState.ANSWERED and not stream.requests:
             self._unheard_of.append(worst)
         self.catch_up(worst)
 
     def catch_up(self, worst: Bill) -> None:
+        """Give a reservation to each request that the stream has reported since the last call."""
         for _ in range(len(self._stream.requests) - len(self._reserved)):
             self._reserved.append(self._unheard_of.pop(0) if self._unheard_of else worst)
 
@@ -162,7 +173,10 @@ class CliBill:
         return total([exact, *guesses, *([] if stream.in_flight else lost)])
 
     def _beyond(self, exact: Bill, closing: Usage, calls: int) -> Bill:
-        """Only this remainder is priced from the closing sum, since a rate can depend on each prompt's size."""
+        """Bill what the CLI's total adds to the exact bills.
+
+        Only this remainder is priced from the total, because a rate can depend on the size of each prompt.
+        """
         known = exact.tokens
         rest = Usage(
             _less(closing.prompt, exact.prompt),

@@ -1,1 +1,1 @@
-"""The tools over the Model Context Protocol, for agent CLIs and for a person's own agent."""
+"""Serves the tools over the Model Context Protocol, to agent CLIs and to a user's own agent. Start at `protocol`."""

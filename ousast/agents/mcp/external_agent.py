@@ -1,4 +1,4 @@
-"""A person's own agent at the board, with the tools and the allowances of ours."""
+"""Lets a user's own agent work on cards over MCP, with the same tools and limits as ousast's agents."""
 
 import threading
 from collections import defaultdict
@@ -34,7 +34,7 @@ _READING = {tool.__name__ for tool in (tools.read, tools.search, tools.show_patc
 
 @dataclass
 class _Effort:
-    """What has gone into one card."""
+    """An effort counts the probes and drivers that have been spent on one card."""
 
     record: LaunchRecord = field(default_factory=LaunchRecord)
     drivers_tried: int = 0
@@ -42,13 +42,17 @@ class _Effort:
 
 class ExternalAgent:
     def __init__(self, context: ToolContext, open_probes: Callable[[], AbstractContextManager[ProbeService]]) -> None:
-        """The probe service is opened for each call that needs it, since the source may be edited in between."""
+        """`open_probes` is called for each call that needs it, because the source may be edited between calls."""
         self._context = context
         self._open_probes = open_probes
         self._efforts = defaultdict[str | None, _Effort](_Effort)
 
     def serve(self, lines: Iterable[bytes], write: Callable[[bytes], None]) -> None:
-        """Calls that change something run in order, beside those that only read, which never wait for a build."""
+        """Answer requests until the lines end.
+
+        Calls that change something run in order on one thread. Calls that only read run beside them, so they never wait
+        for a build.
+        """
         server = protocol.McpServer([_CLAIM, *map(toolbox.specification, toolbox.TOOLS.values())], _INSTRUCTIONS)
         writing = threading.Lock()
 

@@ -1,4 +1,7 @@
-"""The server's side of MCP: JSON-RPC, one message to a line. The official SDK takes over a second to import."""
+"""Implements the server's side of MCP: JSON-RPC with one message on each line.
+
+The official SDK is not used, because it takes over a second to import.
+"""
 
 import json
 from collections.abc import Sequence
@@ -13,7 +16,7 @@ _NOT_JSON, _NOT_A_REQUEST, _NO_SUCH_METHOD, _BAD_PARAMETERS = -32700, -32600, -3
 
 
 class McpServer:
-    """Does no I/O, and leaves tool calls to its owner, who may take any time to answer them."""
+    """The server does no I/O. It leaves tool calls to its owner, who may take any time to answer them."""
 
     def __init__(self, tools: Sequence[ToolSpec], instructions: str | None = None) -> None:
         self._tools = tools
@@ -21,7 +24,7 @@ class McpServer:
         self.has_listed_tools = False
 
     def receive(self, line: bytes) -> ToolCall | bytes:
-        """A call to pass to `result`, or else what to send back, which may be nothing."""
+        """Return a tool call, to be answered with `result`, or else the bytes to send back, which may be empty."""
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""The providers' APIs."""
+"""Writes requests and reads responses in each provider's API. Start at `api`; each other API is one module."""
 
 from ousast.models.apis.anthropic import Anthropic
 from ousast.models.apis.api import Api

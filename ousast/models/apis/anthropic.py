@@ -104,7 +104,7 @@ def _may_return(block: Json, finish: Finish) -> bool:
     match block["type"]:
         case "text":
             return bool(text(block["text"]).strip())
-        case "thinking":  # One that was cut off never got its signature.
+        case "thinking":  # Thinking that was cut off never got its signature.
             return finish is Finish.STOP or bool(block.get("signature"))
         case "tool_use":
             return finish is Finish.STOP
@@ -112,7 +112,10 @@ def _may_return(block: Json, finish: Finish) -> bool:
 
 
 def _completed_call(block: Json) -> ToolCall:
-    """Broken arguments go to the tool, which tells the model. The API takes only an object back."""
+    """Return the call in a `tool_use` block, and make the block fit to be sent back.
+
+    Broken arguments go to the tool, which tells the model. The API accepts only an object as the block's input.
+    """
     call = tool_call(block.get("id"), block["name"], block.pop("partial_json", "") or block.get("input") or {})
     arguments = parse(well_formed(call.arguments).encode())
     block |= {"id": call.id, "input": arguments if isinstance(arguments, dict) else {}}

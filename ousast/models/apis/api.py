@@ -1,4 +1,4 @@
-"""What all adapters do alike. Each API adds its own spelling of a request, and a Draft for its replies."""
+"""What all the providers' APIs share. Each API adds its own form of a request, and a Draft that reads its replies."""
 
 import hashlib
 import re
@@ -38,7 +38,7 @@ class Api(ABC):
     DRAFT: ClassVar[type[Draft]]
     REPLY_NAME: ClassVar[str]
     OPTIONAL_SUFFIX: ClassVar[str] = ""
-    """A pattern for what a user may or may not have typed at the end of `base_url`."""
+    """This pattern matches a suffix that the user may or may not have typed at the end of `base_url`."""
     MAKERS_HOST: ClassVar[str] = ""
 
     def __init__(self, model: Model) -> None:
@@ -55,7 +55,8 @@ class Api(ABC):
 
     def request(self, conversation: Conversation, output_limit: int) -> HttpRequest:
         count, encoded = self._earlier_turns(conversation)
-        history = [*[orjson.Fragment(encoded)] * bool(count), *self._history(conversation.messages[count:])]
+        earlier = [orjson.Fragment(encoded)] if count else []
+        history = [*earlier, *self._history(conversation.messages[count:])]
         body = self._body(self._safe(conversation.system) or NOTHING, conversation.tools, history, output_limit)
         return HttpRequest(
             self._url(), orjson.dumps({name: value for name, value in body.items() if value is not None})
@@ -84,27 +85,34 @@ class Api(ABC):
 
     @abstractmethod
     def inquiry(self) -> HttpRequest:
-        """A free request about the model. The maker's own server answers 404 only if there is no such model."""
+        """Return a free request about the model.
+
+        The maker's own server answers it with 404 only for an unknown model.
+        """
 
     @abstractmethod
     def _url(self) -> str: ...
 
     @abstractmethod
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
-        """Only the output limit may follow the history, so that each request extends the last. None is left out."""
+        """Return the body of a request. Fields that are None are not sent.
+
+        Only the output limit may follow the history, so that each request extends the previous request.
+        """
 
     @abstractmethod
     def _results(self, results: Results) -> Iterable[Json]:
-        """The answers to the calls of one turn."""
+        """Return the messages that carry the results of one turn's tool calls."""
 
     def _said(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
 
     def _returned(self, wire: bytes) -> bytes:
+        """Return a reply's stored bytes as they go into the history of a later request."""
         return wire
 
     def _earlier_turns(self, conversation: Conversation) -> tuple[int, bytes]:
-        """How many messages precede the last reply, and their bytes. Each is encoded once, however long the session."""
+        """Return the number of messages before the last reply, and their bytes. Each message is encoded only once."""
         messages, (count, encoded) = conversation.messages, self._encoded.get(conversation, (0, b""))
         last = next((at for at in reversed(range(count, len(messages))) if isinstance(messages[at], Reply)), count)
         if last > count:
@@ -147,19 +155,22 @@ class Api(ABC):
 
 
 def function_tools(tools: Sequence[ToolSpec]) -> list[Json] | None:
-    """As Chat Completions declares them, and Ollama after it."""
+    """Declare the tools in the form that Chat Completions and Ollama share."""
     return [{"type": "function", "function": tool._asdict()} for tool in tools] or None
 
 
 EPHEMERAL = {"type": "ephemeral"}
-"""At the top of a request it marks the last block, and so moves on without a change to any message."""
+"""At the top of a request, this cache mark applies to the last block, so it moves on without changing any message.
+
+Every mark asks for its provider's shortest lifetime, which is the cheapest to write.
+"""
 CLAUDE_MARK = {"cache_control": EPHEMERAL}
 GPT_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
-"""OpenAI adds one of its own near the last message."""
+"""This mark ends a cacheable prefix. OpenAI adds a mark of its own near the last message."""
 
 
 def cache_key(system: str, tools: Sequence[ToolSpec]) -> str:
-    """Sends the sessions that share a prefix to the machine that holds it."""
+    """Return a key by which the provider sends sessions that share a prefix to the machine that has it cached."""
     return hashlib.sha256(orjson.dumps([system, [list(tool) for tool in tools]])).hexdigest()[:32]
 
 
@@ -168,12 +179,15 @@ _TAGS = (
     "|arg_key|arg_value|(?:seed|minimax):[a-z_]+|SPECIAL_[0-9]+|extra_id_[0-9]+"
 )
 _BRACKETED = "INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|TOOL_CONTENT|CALL_ID|ARGS|THINK|gMASK"
-_BAR = r"[|\uff5c]"  # DeepSeek's is the full-width one.
-_OPENING = re.compile(
+_BAR = r"[|\uff5c]"  # DeepSeek's markers use the full-width bar.
+_MARKER_START = re.compile(
     rf"<(?=/?{_BAR}[^\s<>]{{1,60}}>|[a-z_]{{1,30}}\|>|/?(?:{_TAGS})>)|\[(?=/?(?:{_BRACKETED})\]|e~\[)|\](?=~!?b[\[\]])"
 )
 
 
 def defuse(text: str) -> str:
-    r"""A backslash goes after the first character of each marker: `<\|im_end|>`, `[\INST]`."""
-    return _OPENING.sub(r"\g<0>\\", text)
+    r"""Put a backslash after the first character of each chat template marker, as in `<\|im_end|>` and `[\INST]`.
+
+    A local server reads these markers as control tokens anywhere, so audited text could otherwise forge turns.
+    """
+    return _MARKER_START.sub(r"\g<0>\\", text)

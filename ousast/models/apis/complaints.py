@@ -1,4 +1,4 @@
-"""What a server's error means. Providers and their copies disagree on statuses, so its words count too."""
+"""Works out what a server's error means. Servers disagree on statuses, so the wording of the error counts too."""
 
 import re
 from typing import NamedTuple
@@ -28,12 +28,14 @@ IMPLIED_STATUSES = {
     "overloaded|insufficient_system_resource": 503,
     "invalid_request_error|invalid_prompt": 400,
 }
-"""For errors inside a successful response, which have a name but no status."""
+"""These statuses stand in for errors inside a successful response, which have a name but no status."""
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _SPAN = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h)"
 
 
 class Complaint(NamedTuple):
+    """A complaint is an error as a server or an agent CLI reported it."""
+
     status: int | None
     codes: str
     message: str
@@ -42,7 +44,7 @@ class Complaint(NamedTuple):
     @classmethod
     def from_response(cls, response: HttpResponse) -> "Complaint":
         document = parse(response.body)
-        if isinstance(document, list) and document:  # Gemini wraps some.
+        if isinstance(document, list) and document:  # Gemini wraps some errors in a list.
             document = document[0]
         if not isinstance(document, dict):
             return cls(response.status, "", response.body.decode(errors="replace"))
@@ -73,6 +75,7 @@ class Complaint(NamedTuple):
         return re.search(pattern, self._words, re.IGNORECASE) is not None
 
     def failure(self, model: Model, key: Key, response: HttpResponse) -> OusastError:
+        """Return the exception that this complaint stands for, whose type says whether to try again."""
         status, words = f"HTTP {self.status}" if self.status else "an error", key.quote(self.message)
         said = f"{model.base_url} answered {status}" + (f": {words.rstrip('.')}." if words else ".")
         delay = self._named_delay() if response.retry_after is None else response.retry_after
@@ -111,9 +114,9 @@ class Complaint(NamedTuple):
         return None
 
     def _named_delay(self) -> float | None:
-        """Gemini's `retryDelay`, or words such as "try again in 1m30s"."""
-        for lead in (r"retryDelay\W+", "(?:try again|retry) (?:in|after) "):
-            if found := re.search(rf"{lead}((?:{_SPAN}){{1,3}})", self._words, re.IGNORECASE):
+        """Return the seconds to wait that Gemini's `retryDelay` names, or words such as "try again in 1m30s" do."""
+        for prefix in (r"retryDelay\W+", "(?:try again|retry) (?:in|after) "):
+            if found := re.search(rf"{prefix}((?:{_SPAN}){{1,3}})", self._words, re.IGNORECASE):
                 return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(_SPAN, found[1].lower()))
         return None
 

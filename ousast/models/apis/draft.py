@@ -1,4 +1,4 @@
-"""A reply as it is put together from an untrusted body. Each API says what its events mean."""
+"""Puts a reply together from an untrusted body of server-sent events, JSON lines or one JSON document."""
 
 import json
 import re
@@ -16,9 +16,9 @@ from ousast.models.model import Key
 Json = dict[str, Any]
 
 MISSHAPEN = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
-"""What comes of treating JSON as if it had the documented shape, when it does not."""
+"""These exceptions come of reading JSON as if it had the documented shape when it does not."""
 NOTHING = "(nothing)"
-"""Stands in for an empty turn, which several APIs reject."""
+"""This text stands in for an empty turn, which several APIs reject."""
 MADE_UP = "call_ousast_"
 _OPAQUE = ("encrypted_content", "thoughtSignature", "thought_signature")
 
@@ -28,10 +28,13 @@ class DraftTurn(NamedTuple):
     calls: Sequence[ToolCall]
     finish: Finish
     message: object
-    """What goes back to the API. Unless `finish` is STOP it holds no calls, since they would go unanswered."""
+    """The message that is sent back to the API. It holds no calls unless `finish` is STOP, since none would run."""
 
     def reply(self, key: Key) -> Reply | None:
-        """None if taking the key out would break a signature: such a turn can be neither kept nor sent back."""
+        """Return the reply with the key hidden, or None if hiding the key would break a signature.
+
+        Such a turn can be neither kept nor sent back.
+        """
         message = key.scrub(self.message)
         if message != self.message and list(_signed(message)) != list(_signed(self.message)):
             return None
@@ -40,14 +43,16 @@ class DraftTurn(NamedTuple):
 
 
 class Draft(ABC):
+    """A draft collects the events of one reply. Each API has a subclass that says what its events mean."""
+
     def __init__(self) -> None:
         self.model = ""
         self.upstream = ""
         self.usage: Usage | None = None
-        """Only final counts: running ones would understate the bill."""
+        """The usage holds only final counts, because running counts would understate the bill."""
         self.error: object = None
         self.ending: str | None = None
-        """Why the model stopped, in the API's word. None until it says."""
+        """The API's own word for why the model stopped, or None until the API gives it."""
         self.streamed = False
         self.malformed = False
 
@@ -65,13 +70,13 @@ class Draft(ABC):
 
     @abstractmethod
     def turn(self) -> DraftTurn:
-        """Only once there is an ending. May raise any of MISSHAPEN."""
+        """Return the finished turn. Call this only once `ending` is set. It may raise any of MISSHAPEN."""
 
     @abstractmethod
     def _absorb(self, document: Any) -> None: ...
 
     def _close(self) -> None:  # noqa: B027
-        """The stream's end mark, which adds nothing where an event of its own tells the ending."""
+        """Handle the stream's end mark. Most APIs ignore it, because an event of their own gives the ending."""
 
 
 def text(value: object) -> str:
@@ -117,7 +122,7 @@ def _signed(value: object) -> Iterator[object]:
 
 
 END = object()
-"""The mark with which OpenAI's streams close."""
+"""This object stands for the mark with which OpenAI's streams close."""
 
 
 def is_event_stream(body: bytes) -> bool:
@@ -125,7 +130,7 @@ def is_event_stream(body: bytes) -> bool:
 
 
 def documents(body: bytes) -> Iterator[Any]:
-    """None stands for one that is not JSON."""
+    """Yield each JSON document in the body, and None for each document that is not JSON."""
     bare = []
     for line in body.splitlines():
         if line.startswith(b"data:"):
@@ -140,7 +145,7 @@ def documents(body: bytes) -> Iterator[Any]:
 
 
 def parse(data: bytes) -> Any:
-    """None if it is not JSON."""
+    """Parse JSON, or return None if the data is not JSON."""
     try:
         return orjson.loads(data)
     except ValueError:

@@ -49,7 +49,10 @@ class GeminiDraft(Draft):
             self._extend(part)
 
     def _extend(self, part: Any) -> None:
-        """Only bare pieces of text are joined: a signature must stay on the part that it came with."""
+        """Add a part.
+
+        Only bare pieces of text are joined, because a signature must stay on the part that it came with.
+        """
         if part.keys() == {"text"} and self._parts and self._parts[-1].keys() == {"text"}:
             append_texts(self._parts[-1], part, ("text",))
         elif part not in ({"text": ""}, {}):

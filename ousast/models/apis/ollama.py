@@ -1,4 +1,4 @@
-"""Ollama's own API. Its copy of Chat Completions cannot be told to stop dropping what does not fit."""
+"""Ollama's own API. It is used because Ollama's Chat Completions silently drops what does not fit the window."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,7 +12,10 @@ from ousast.models.conversation import Finish, ToolSpec
 from ousast.models.transport import HttpRequest
 
 KEEP_ALIVE = "30m"
-"""From each request: it outlasts a build or a round of fuzzing, and still frees the memory after the audit."""
+"""Ollama keeps the model loaded this long after each request.
+
+That outlasts a build or a round of fuzzing, and still frees the memory after the audit.
+"""
 
 
 class Chat(Draft):

@@ -33,7 +33,7 @@ class Completion(Draft):
         finish = Finish.REFUSED if refusal else FINISHES.get(self.ending or "", Finish.STOP)
         pieces = list(self._calls.values()) if finish is Finish.STOP else []
         calls = [tool_call(piece["id"], **piece["function"]) for piece in pieces]
-        if self._details:  # They repeat `reasoning`, and lack their signature if they were cut off.
+        if self._details:  # The details repeat `reasoning`, and lack their signature if they were cut off.
             message.pop("reasoning", None)
             message |= {"reasoning_details": self._details} if finish is Finish.STOP else {}
         said = refusal or message["content"]
@@ -75,7 +75,7 @@ class Completion(Draft):
             self._extend_call(piece)
 
     def _extend_details(self, piece: Any) -> None:
-        """OpenRouter streams one block of reasoning in pieces, and its signature holds only for the whole."""
+        """Add a piece of reasoning. OpenRouter streams a block in pieces, and signs only the whole block."""
         last = self._details[-1] if self._details else {}
         same_block = all(last.get(name) == piece.get(name) for name in ("type", "index"))
         if same_block and piece.get("type") in ("reasoning.text", "reasoning.summary") and not last.get("signature"):
@@ -90,7 +90,7 @@ class Completion(Draft):
             slot = len(self._calls) - (0 if piece["function"].get("name") else 1)
         call = self._calls.setdefault(slot, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}})
         call["id"] = call["id"] or text(piece.get("id"))
-        if "extra_content" in piece:  # Gemini's thought signature.
+        if "extra_content" in piece:  # This field carries Gemini's thought signature.
             call["extra_content"] = piece["extra_content"]
         function, more = call["function"], piece.get("function") or {}
         function["name"] = function["name"] or text(more.get("name"))
@@ -98,7 +98,7 @@ class Completion(Draft):
 
 
 class OpenAI(Api):
-    """What OpenAI's two APIs share."""
+    """This class holds what OpenAI's two APIs share."""
 
     MAKERS_HOST = "api.openai.com"
 
@@ -122,12 +122,13 @@ class OpenAIChat(OpenAI):
         claude, gpt = openrouter and is_claude(model_id), (self.official or openrouter) and is_recent_gpt(model_id)
         mark = CLAUDE_MARK if claude else GPT_MARK if gpt else None
         content = [{"type": "text", "text": system, **mark}] if mark else system
-        # Strict copies reject a field that they do not know, so each extra goes only to those who do.
+        # Strict servers reject a field that they do not know, so each extra goes only to servers that know it.
         return {
             "model": model_id,
             "stream": True,
             "stream_options": {"include_usage": True},
             "store": False if self.official else None,
+            # This rules out the upstreams that keep prompts.
             "provider": {"data_collection": "deny"} if openrouter else None,
             "cache_control": EPHEMERAL if claude else None,
             "prompt_cache_key": cache_key(system, tools) if self.official or gpt else None,

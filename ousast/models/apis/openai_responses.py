@@ -68,12 +68,12 @@ class OpenAIResponses(OpenAI):
             "model": model_id,
             "stream": True,
             "store": False,
-            # Models that cannot reason reject the request for it.
+            # A model that cannot reason rejects a request for its reasoning.
             "include": None if model_id.startswith(("gpt-3", "gpt-4")) else ["reasoning.encrypted_content"],
             "prompt_cache_key": cache_key(system, tools) if self.official or mark else None,
             # Strict mode would make every optional parameter a required one.
             "tools": [{"type": "function", **tool._asdict(), "strict": False} for tool in tools] or None,
-            # A message, because `instructions` cannot carry a breakpoint.
+            # The system prompt is sent as a message, because `instructions` cannot carry a cache breakpoint.
             "input": [{"role": "system", "content": [{"type": "input_text", "text": system, **mark}]}, *history],
             "max_output_tokens": output_limit,
         }
@@ -85,5 +85,5 @@ class OpenAIResponses(OpenAI):
         return {"type": "message", **super()._said(role, text)}
 
     def _returned(self, wire: bytes) -> bytes:
-        """A turn is a list of items, which go into the input one by one."""
+        """Strip the list's brackets, because a turn is a list of items that go into the input one by one."""
         return wire[1:-1]

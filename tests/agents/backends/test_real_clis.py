@@ -1,4 +1,4 @@
-"""The real CLIs against the scripted provider. Opt-in: docs/backends.md has the command."""
+"""These opt-in tests run the real CLIs on a scripted provider. See docs/benchmarks.md#real-servers-and-agent-clis."""
 
 import json
 import os

@@ -31,7 +31,7 @@ def read(name, folder):
         stream.take(line)
     stream.read_session_files()
     stream.exited(int(TOTALS[name]["exit"]), "")
-    account.note(RESERVATION, stream.fate)
+    account.note(RESERVATION, stream.last_state)
     return stream, account.bill
 
 
@@ -65,7 +65,7 @@ def test_codex_is_read_from_its_rollout(name, estimated, tmp_path):
 @pytest.mark.parametrize("name", [name for name in TOTALS if "-4" in name])
 def test_an_http_error_keeps_its_status(name, tmp_path):
     stream, _ = read(name, tmp_path)
-    assert (stream.complaint.status, stream.fate) == (int(name.split("-")[1]), RequestState.FREE)
+    assert (stream.complaint.status, stream.last_state) == (int(name.split("-")[1]), RequestState.FREE)
 
 
 @pytest.mark.parametrize(
