@@ -50,9 +50,7 @@ class Novelty:
         new = {entry.id for entry in crashes if self._is_new(entry, results, native)}
         if native and (old := [entry for entry in crashes if entry.id not in new and not entry.reason]):
             new.update(self._reached_in_new_ways(old, results, native, suspects))
-        return new | {
-            item.id for item in items if not isinstance(item, FiledCrash) and item.id in (results.scope or ())
-        }
+        return new | {finding.id for finding in findings if finding.lead and finding.id in (results.scope or ())}
 
     def newly_unbuilt(self, manifest: Manifest) -> set[str]:
         """Return the sources that the change has kept from building without touching them, as through a header."""

@@ -7,7 +7,8 @@ from ousast.agents import agent_pool, recipe_writer, verifier
 from ousast.agents.agent_pool import StopReason
 from ousast.agents.replaying import replay_agents
 from ousast.audit.context import AuditContext
-from ousast.audit.plan import BUILD, CANDIDATES, FUZZ, audited_runners, can_fuzz
+from ousast.audit.languages import TreeLanguages
+from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
 from ousast.cards.writer import CardWriter
 from ousast.coverage.native import compiled_lines
 from ousast.coverage.obstacles import Obstacle, failed_build
@@ -36,7 +37,13 @@ class RunnerTasks:
     def __init__(self, context: AuditContext, before_fuzzing: Callable[[], object]) -> None:
         self._context = context
         self._before_fuzzing = before_fuzzing
-        self._names = audited_runners(context.target, context.plan) if BUILD in context.plan.tasks else []
+        self._names: list[str] = []
+        self._fuzzable: set[str] = set()
+        if BUILD in context.plan.tasks:
+            languages, models = TreeLanguages(context.target), context.model_plan
+            insists = bool(models and (models.iterations or models.strategy or models.replaying))
+            self._names = languages.to_build(has_agents=ModelJob.AGENTS in context.plan.tasks, insists=insists)
+            self._fuzzable = set(filter(languages.can_fuzz, self._names))
         self._services: dict[str, ProbeService] = {}
         self._fuzzing_sandbox, self._measuring_sandbox = context.worker_sandbox(), context.worker_sandbox()
         self._ending = threading.Event()
@@ -115,7 +122,7 @@ class RunnerTasks:
         probes.make_room = self._fuzzing_sandbox.paused
         context.measurers.append(runner.lines_run)
         self._services[name] = probes
-        if self.campaign and context.product and can_fuzz(name, context.target, runner.settings):
+        if self.campaign and context.product and name in self._fuzzable:
             lines = sum(len(file.lines) for path, file in context.product.files.items() if runner.covers(path))
             self.campaign.add(probes, lines)
         return True

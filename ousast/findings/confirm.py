@@ -4,14 +4,13 @@ import time
 
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
 from ousast.findings.filing import Filer, Finder, outranks
-from ousast.findings.grading import harm
 from ousast.findings.minimise import minimised
 from ousast.findings.pending import Pending, abandoned
 from ousast.findings.sampling import can_be_sampled, first_crash, measure_rate
 from ousast.runners.crash import blame_signature
 from ousast.runners.runner import Harness, Origin, Runner, Trial, runner_name
 from ousast.sandbox.local import remove
-from ousast.weaknesses import RejectReason
+from ousast.weaknesses import RejectReason, harm
 
 # What the fuzzer saw may be no more than its own wreckage, so looking for it in vain gets only this much time.
 _SECONDS_IN_VAIN = 5

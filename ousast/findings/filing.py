@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
-from ousast.findings.grading import harm
 from ousast.findings.pending import Pending
 from ousast.runners.crash import DRIVERS, Crash
 from ousast.runners.runner import Origin, Runner, Trial
 from ousast.sandbox.local import remove
 from ousast.storage import digest, write_atomically
-from ousast.weaknesses import is_out_of_bounds
+from ousast.weaknesses import harm, is_out_of_bounds
 
 if TYPE_CHECKING:
     from ousast.findings.fix_tracker import FixTracker

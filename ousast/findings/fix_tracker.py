@@ -4,8 +4,7 @@ from contextlib import closing
 from functools import cached_property
 
 from ousast.findings.crashes import Crashes, FiledCrash
-from ousast.findings.footprint import Footprint, footprint_of
-from ousast.findings.mending import ReportedChange, SiteChange, TracedChange
+from ousast.findings.mending import Footprint, ReportedChange, SiteChange, TracedChange, footprint_of
 from ousast.runners.native.edges import places_run
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Runner, Trial
