@@ -1,9 +1,9 @@
-# Sourced by each shim, whose own path is $self. Sets $checkout and $python, and sets them up if need be.
-# Commands run in loops, so the usual way through here uses shell builtins alone.
+# Each script in bin/ sources this file, with its own path in $self. It sets $checkout and $python, and makes the virtual
+# environment if need be. Commands run in loops, so when the environment is ready only shell builtins are used.
 checkout=$(CDPATH='' cd -P -- "${self%"${self##*/}"}.." && pwd) || exit 3
 python=$checkout/.venv/bin/python
 pins=$checkout/requirements.txt
-# Written last. It holds the checkout's path and the pins, and bears the date of the pins.
+# Set-up writes the receipt last. It holds the checkout's path and the pinned versions, and has the date of $pins.
 receipt=$checkout/.venv/receipt
 
 made_here() {

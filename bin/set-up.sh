@@ -1,4 +1,4 @@
-# Sourced by environment.sh, in a subshell: makes .venv from the pins, and installs the system packages.
+# environment.sh sources this file in a subshell. It makes .venv from requirements.txt, and installs the system packages.
 
 fail() {
     echo "ousast: $*"
@@ -53,5 +53,5 @@ fi
 printf '%s\n' "$wanted" >"$receipt.new" && touch -r "$pins" "$receipt.new" && mv "$receipt.new" "$receipt" || exit 3
 rm -f "$receipt.old"
 
-# A refusal is not the end: help and doctor need none of these, and the other commands ask again.
+# Set-up succeeds even if the system packages are not installed: help and doctor need none of these, and the other commands ask again.
 "$python" -I -m ousast.sandbox.toolchain 9<&- || true

@@ -1,4 +1,4 @@
-"""Where the `ousast` command starts."""
+"""The entry point of the `ousast` command."""
 
 import gc
 import os
@@ -7,7 +7,8 @@ import sys
 
 def main() -> int:
     words = sys.argv[1:]
-    # The hook runs before every read, so it has no time for the front end, whose status 2 would also block the read.
+    # This hook runs before each file that an agent reads. It skips the front end, which is too slow for that, and whose
+    # exit status 2 would block the read.
     if words[:2] == ["tokens", "guard"] and not {"--help", "-h"} & set(words):
         from ousast.cli.guard import guard
 

@@ -1,4 +1,7 @@
-"""The board's tables. An epoch names a build together with the settings that change a verdict."""
+"""The tables of board.db, which holds a target's probes, crashes, cards, leads and decisions.
+
+An "epoch" identifies a build together with the settings that can change a verdict.
+"""
 
 from ousast.storage import Database
 from ousast.workspace import Target
@@ -86,7 +89,7 @@ def open_board(target: Target) -> Database:
 
 
 def forget_old_probes(board: Database) -> None:
-    """They would pile up night after night. The worst that can follow is that an old input is run again."""
+    """Delete all but the newest probes, which would otherwise pile up. At worst, an old input is run again."""
     for table in ("tried", "probes"):
         oldest_kept = f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1 OFFSET ?"
         board.rows(f"DELETE FROM {table} WHERE rowid < ({oldest_kept})", REMEMBERED_PROBES - 1)

@@ -1,4 +1,7 @@
-"""Clones of git URLs. This needs the network, so it runs outside the sandbox, and runs none of the tree's code."""
+"""Clones a target that is given as a git URL.
+
+Cloning needs the network, so it runs outside the sandbox. It runs none of the tree's code.
+"""
 
 import os
 import re
@@ -13,7 +16,7 @@ from ousast.errors import CannotRun, UsageError
 from ousast.storage import claimed_folder
 
 CLONING = ".cloning-"
-"""How the name of a clone that is under way starts."""
+"""The prefix of the folder of a clone that is under way."""
 
 _HOST = r"(?:\w[\w.-]+|\[[0-9a-fA-F:]+\])"
 _URL = re.compile(
@@ -23,7 +26,7 @@ _SCP_LIKE = re.compile(rf"(?:\w[\w.-]*@)?{_HOST}:(?!:|-|//)[^@]+")
 _COMMITS = 5000
 _FETCHED = "refs/fetched"
 _INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.logAllRefUpdates=false", "maintenance.auto=false")
-# Git sets these for its hooks, and they would turn our commands on the caller's repository.
+# Git sets these variables for its hooks. Inherited, they would make ousast's commands act on the caller's repository.
 _REPOSITORY_VARIABLE = re.compile(r"GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|NAMESPACE|SHALLOW_FILE|.*OBJECT_DIR.*)")
 # The user's filters, such as LFS, would act on what the tree's .gitattributes and .lfsconfig say.
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
@@ -32,7 +35,7 @@ _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GI
 class Remote(NamedTuple):
     given: str
     url: str
-    """Without credentials, so fit to store and to show."""
+    """The URL without credentials, which is safe to store and to show."""
     secrets: tuple[str, ...] = ()
     patience_seconds: int = 3600
 
@@ -40,7 +43,7 @@ class Remote(NamedTuple):
     def parse(cls, given: str) -> "Remote":
         parts = _URL.fullmatch(given)
         if not (given.isprintable() and (parts or _SCP_LIKE.fullmatch(given))):
-            # It is not repeated, since it may hold a password.
+            # The message does not quote the target, since it may hold a password.
             raise UsageError(
                 "The target is not a folder, a known name or a git URL. "
                 "A URL starts with https://, ssh:// or file://, or reads user@host:path."
@@ -58,7 +61,7 @@ class Remote(NamedTuple):
         return re.split(r"[/:]", self.url.removesuffix(".git").rstrip("/"))[-1]
 
     def clone(self, folder: Path) -> None:
-        """The folder appears whole or not at all."""
+        """Clone the repository into `folder`, which appears whole or not at all."""
         print(f"Cloning {self.url}", file=sys.stderr)
         with claimed_folder(folder.parent.parent, CLONING) as draft:
             try:
@@ -79,7 +82,7 @@ class Remote(NamedTuple):
 
     def _git(self, folder: Path, settings: Mapping[str, str], *arguments: str) -> None:
         inherited = {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLE.fullmatch(name)}
-        # Git moves into the tree, where a relative entry would find the tree's programs.
+        # Git runs inside the tree, where a relative entry of the PATH would find the tree's own programs.
         path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
         ours = {"PATH": path, "GIT_ALLOW_PROTOCOL": "https:ssh:file", "GIT_DIR": ".git", "GIT_WORK_TREE": "."}
         try:

@@ -1,6 +1,6 @@
 """Reads a function's signature as the declaration of a command or a tool.
 
-Every command starts here, so this does without inspect and dataclasses, which are slow to import.
+Every command loads this module, so it avoids inspect and dataclasses, which are slow to import.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,19 +13,19 @@ _HAS_VARARGS = 0x04  # inspect.CO_VARARGS
 class Parameter(NamedTuple):
     name: str
     kind: type
-    """str, int, float, bool or Path; for a Literal, the type of its choices."""
+    """The type of the value: str, int, float, bool or Path. For a Literal, this is the type of its choices."""
     choices: tuple[Any, ...]
     help: str
     default: Any
     required: bool
-    """True of a variadic too: it takes one value or more."""
+    """Whether a value must be given. A variadic parameter is required, and takes one value or more."""
     variadic: bool
     option: bool
-    """Keyword-only."""
+    """Whether the parameter is keyword-only, which makes it an option on the command line."""
 
 
 def parameters(function: Callable[..., object]) -> list[Parameter]:
-    """The parameters whose type is `Annotated[T, "help"]`, as written, after those of what it wraps."""
+    """Return the parameters that are typed `Annotated[T, "help"]`, in order. A wrapped function's come first."""
     defaults = _defaults(function)
     wrapped = getattr(function, "__wrapped__", None)
     declared = parameters(wrapped) if wrapped else []
@@ -40,7 +40,7 @@ def parameters(function: Callable[..., object]) -> list[Parameter]:
 
 
 def _signature(function: Callable[..., object]) -> Iterator[tuple[str, bool, bool]]:
-    """Each parameter's name, whether it is variadic, and whether it is keyword-only."""
+    """Yield each parameter's name, whether it is variadic, and whether it is keyword-only."""
     code = function.__code__
     named = code.co_argcount + code.co_kwonlyargcount
     for name in code.co_varnames[: code.co_argcount]:

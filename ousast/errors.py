@@ -4,23 +4,23 @@ import sys
 
 
 class OusastError(Exception):
-    """The message says what failed and what to do next."""
+    """The base of these errors. Its message says what failed and what to do next."""
 
     exit_status = 3
 
 
 class UsageError(OusastError):
-    """A wrong call or a wrong setting."""
+    """A command was called wrongly, or a setting is wrong."""
 
     exit_status = 2
 
 
 class CannotRun(OusastError):
-    """The job could not be done: no build, no sandbox, or an account that a provider refuses."""
+    """The work could not be done, as when there is no build or no sandbox, or a provider refuses the account."""
 
 
 class BuildFailed(CannotRun):
-    """The tools are there, but the tree does not compile with its present recipe."""
+    """The compiler and build tools are installed, but the tree does not compile with its current recipe."""
 
 
 class Cancelled(OusastError):
@@ -30,5 +30,8 @@ class Cancelled(OusastError):
 
 
 def missing_extra(need: str, packages: str) -> UsageError:
-    """It names the interpreter, since the user's own pip does not reach the environment of `bin/`."""
+    """Return the error for a missing optional package.
+
+    The message names the interpreter, since the user's own pip does not install into the environment of `bin/`.
+    """
     return UsageError(f"{need}. Run: {sys.executable} -m pip install {packages}")

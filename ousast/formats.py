@@ -1,4 +1,7 @@
-"""The versions of stored state that is not SQLite. What bears none is of version 1."""
+"""Versions the stored state that is not in SQLite, and reads and writes its JSON files.
+
+A file that states no version has version 1.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,7 +13,7 @@ from ousast.storage import write_atomically
 from ousast.version import VERSION
 
 WORKSPACE = 1
-"""Of the layout, and of all that has no room for a version of its own, such as a corpus or a finding's folder."""
+"""The version of the workspace's layout. It also covers what cannot state its own version, such as a corpus."""
 LEDGER_ROW = 1
 JOURNAL = 1
 BASELINE = 1
@@ -25,13 +28,13 @@ def refuse_newer(path: Path, found: object, known: int) -> None:
 
 
 def save(path: Path, version: int, fields: Mapping[str, object], indent: int | None = None) -> None:
-    import json  # Reading and searching load this module, and have no time for it.
+    import json  # `peek` and `search` load this module, and start faster without this import.
 
     write_atomically(path, json.dumps({"format": version, **fields}, indent=indent))
 
 
 def load(path: Path, version: int) -> dict[str, Any]:
-    """What `save` was given. Raises OSError, or ValueError for a file that is damaged."""
+    """Return the fields that `save` wrote. Raise OSError if the file cannot be read, or ValueError if it is damaged."""
     import json
 
     fields = json.loads(path.read_bytes())
@@ -42,7 +45,10 @@ def load(path: Path, version: int) -> dict[str, Any]:
 
 
 def remembered(path: Path, key: str, work_out: Callable[[], object]) -> Any:
-    """The answer as JSON gives it back, whether or not it was kept."""
+    """Return the result of `work_out`, which is cached in `path` for as long as `key` stays the same.
+
+    The result has always been through JSON, so it has the same types whether or not it came from the cache.
+    """
     import json
 
     with suppress(FileNotFoundError, ValueError, TypeError):

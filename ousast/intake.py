@@ -1,4 +1,4 @@
-"""The one way in for the files that users hand us: how large and how deep each may be, and the words for a refusal."""
+"""Reads the files that users give to ousast, within limits of size and nesting, and explains each refusal."""
 
 import os
 import re
@@ -39,12 +39,12 @@ _SECONDS_FOR_A_WRITER = 2
 
 
 class Malformed(ValueError):
-    """The message completes a sentence about a file, or a part of one."""
+    """A document cannot be parsed. The message, such as "is empty", is meant to follow the document's name."""
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[BufferedReader]:
-    """A pipe will do, as from a shell's `<(...)`, if something writes to it."""
+    """Open a file for reading. A pipe, as from a shell's `<(...)`, is accepted if something writes to it."""
     try:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             os.set_blocking(file.fileno(), True)
@@ -67,7 +67,7 @@ def read_bytes(path: Path, limit: Limit) -> bytes:
 
 
 def read_lines(path: Path, limit: Limit) -> Iterator[str]:
-    """For a file of any size: the limit is that of one line."""
+    """Yield the lines of a file of any size. `limit` applies to each line."""
     with opened(path) as file, TextIOWrapper(file, "utf-8-sig", "replace") as text:
         for number, line in enumerate(iter(lambda: text.readline(limit.size + 1), ""), 1):
             if len(line) > limit.size:
@@ -76,7 +76,7 @@ def read_lines(path: Path, limit: Limit) -> Iterator[str]:
 
 
 def as_text(content: bytes, path: Path, encoding: str = "utf-8-sig") -> str:
-    """Every kind of line end becomes a line feed."""
+    """Decode a file's content, and turn every kind of line end into a line feed."""
     try:
         return re.sub(r"\r\n?", "\n", content.decode(encoding))
     except UnicodeDecodeError as error:
@@ -85,7 +85,7 @@ def as_text(content: bytes, path: Path, encoding: str = "utf-8-sig") -> str:
 
 
 def parse_json(content: bytes | str) -> Any:
-    """Raises Malformed."""
+    """Parse a JSON document, or raise Malformed with the reason."""
     import json  # Most commands read settings only.
 
     try:
@@ -93,7 +93,7 @@ def parse_json(content: bytes | str) -> Any:
     except json.JSONDecodeError as error:
         if not error.doc.strip():
             raise Malformed("is empty") from error
-        place = f"line {error.lineno}, " * ("\n" in error.doc) + f"column {error.colno}"
+        place = f"line {error.lineno}, column {error.colno}" if "\n" in error.doc else f"column {error.colno}"
         raise Malformed(f"is not JSON ({error.msg.removesuffix(' at')} at {place})") from error
     except UnicodeDecodeError as error:
         raise Malformed(f"is not UTF-8 (at byte {error.start:,})") from error

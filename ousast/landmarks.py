@@ -1,6 +1,6 @@
-"""Recognises a source tree at a new path, by hashes of a few lines from a few of its files.
+"""Recognises a source tree at a new path, by "landmarks": the hashes of a few lines from a few of its files.
 
-A folder's name proves nothing, an inode does not outlast a copy, and many trees have no git history.
+Nothing simpler works. A folder's name proves nothing, a copy has new inodes, and many trees have no git history.
 """
 
 import json
@@ -32,12 +32,15 @@ Landmarks = dict[str, list[int]]
 def record(source: Path, file: Path) -> None:
     sampled = ((path, sorted(_line_hashes(source / path))[:_LINES_PER_FILE]) for path in _code_files(source))
     landmarks = dict(islice(((path, hashes) for path, hashes in sampled if hashes), _MOST_FILES))
-    if landmarks or not file.exists():  # A folder that was emptied by a move must not erase what it held.
+    if landmarks or not file.exists():  # A folder that a move has emptied must not erase its landmarks.
         write_atomically(file, json.dumps(landmarks))
 
 
 def moved_share(file: Path, old: Path, new: Path) -> float:
-    """The share of the recorded files that are at `new`. It is 0 if they are too few, or if any is still at `old`."""
+    """Return the share of the recorded files that are now at `new`.
+
+    It is 0 if too few are, or any is still at `old`.
+    """
     try:
         landmarks: Landmarks = json.loads(file.read_bytes())
     except (OSError, ValueError):
@@ -49,13 +52,13 @@ def moved_share(file: Path, old: Path, new: Path) -> float:
 
 
 def _recognised(landmarks: Landmarks, root: Path) -> Iterator[bool]:
-    """For each file, whether most of its recorded lines are there. So a tree may be edited as well as moved."""
+    """Yield, for each recorded file, whether most of its lines are under `root`. This tolerates some editing."""
     for path, hashes in landmarks.items():
         yield len(_line_hashes(root / path).intersection(hashes)) > len(hashes) / 2
 
 
 def _code_files(source: Path) -> Iterator[str]:
-    """The paths of the tree's own code, nearest to the root first."""
+    """Yield the paths of the tree's own code, nearest to the root first."""
     waiting = deque([""])
     for _ in range(_MOST_FOLDERS):
         if not waiting:

@@ -1,8 +1,8 @@
-"""Durable state: whole-or-nothing files, versioned SQLite databases, locks and content keys.
+"""Stores state durably: atomic writes, versioned SQLite databases, locks and content keys.
 
-Whether work is alive is told by a lock, never by a process id: containers that share a workspace have equal ids.
+A lock, never a process id, tells whether work is still running, since containers that share a workspace have equal ids.
 
-hashlib and sqlite3 load a C library each, which reading a range of lines has no use for, so they are imported late.
+hashlib and SQLite each load a C library that a `peek` at some lines does not need, so they are imported late.
 """
 
 import errno
@@ -17,16 +17,16 @@ from typing import Any
 from ousast.errors import CannotRun
 
 LEAST_ROOM = 16 << 20
-"""Work stops with this much of the disk left, which is for recording what was under way."""
+"""Work stops when only this many bytes of the disk are free, which leaves room to record what was under way."""
 _LEAST_FILES = 256
 _DRAFT = ".ousast"
-"""Drafts are swept by their names, and logs/ may hold a user's own files."""
+"""The mark in the name of a half-written file. Clean-up goes by this mark, since logs/ may hold a user's own files."""
 _CLAIM = ".lock"
 _LARGEST_IDLE_LOG = 8 << 20
 
 
 def digest(*parts: bytes | str) -> str:
-    """A 128-bit key for content."""
+    """Return a 128-bit hash of the parts, in hexadecimal."""
     import hashlib
 
     hasher = hashlib.sha256()
@@ -56,7 +56,7 @@ def is_draft(name: str) -> bool:
 
 
 def abandoned_drafts(paths: Iterable[Path]) -> Iterator[Path]:
-    """The files that a process was writing when it was killed. Each stays locked until the next is asked for."""
+    """Yield the files that a killed process was writing. Each stays locked until the caller asks for the next."""
     for path in paths:
         if is_draft(path.name) and not path.is_symlink():
             with suppress(OSError), locked(path, wait=False):
@@ -65,7 +65,7 @@ def abandoned_drafts(paths: Iterable[Path]) -> Iterator[Path]:
 
 @contextmanager
 def claimed_folder(parent: Path, prefix: str = "") -> Iterator[Path]:
-    """A new folder, which `abandoned_folders` passes over while the block runs. The caller deletes it."""
+    """Make a new folder that `abandoned_folders` skips while the block runs. The caller deletes the folder."""
     folder = parent / f"{prefix}{os.urandom(8).hex()}"
     # The lock lies beside the folder, since untrusted code may write inside it.
     with locked(lock := Path(f"{folder}{_CLAIM}")):
@@ -77,7 +77,7 @@ def claimed_folder(parent: Path, prefix: str = "") -> Iterator[Path]:
 
 
 def abandoned_folders(parent: Path, pattern: str) -> Iterator[Path]:
-    """The claimed folders whose owner was killed. Each stays locked until the next is asked for."""
+    """Yield the claimed folders whose owner was killed. Each stays locked until the caller asks for the next."""
     found = (*parent.glob(pattern), *parent.glob(pattern + _CLAIM))
     for name in sorted({path.name.removesuffix(_CLAIM) for path in found}):
         if not (lock := parent / f"{name}{_CLAIM}").is_symlink():
@@ -87,7 +87,7 @@ def abandoned_folders(parent: Path, pattern: str) -> Iterator[Path]:
 
 
 def require_room(folder: Path, size: int = LEAST_ROOM) -> None:
-    """Raises what a write to a full disk would. Some file systems count no blocks, or no files."""
+    """Raise the OSError of a full disk if too few bytes or files are free. A file system may count neither."""
     disk = os.statvfs(folder)
     if (disk.f_blocks and disk.f_bavail * disk.f_frsize < size) or (disk.f_files and disk.f_favail < _LEAST_FILES):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
@@ -95,12 +95,12 @@ def require_room(folder: Path, size: int = LEAST_ROOM) -> None:
 
 @contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that dies with its process. Without `wait`, a taken lock raises BlockingIOError."""
+    """Hold a file lock, which ends with its process. Without `wait`, raise BlockingIOError if the lock is taken."""
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as handle:
             fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
-            if _is_still_at(path, handle.fileno()):  # The last holder may have deleted it.
+            if _is_still_at(path, handle.fileno()):  # The previous holder of the lock may have deleted the file.
                 yield
                 return
 
@@ -139,7 +139,7 @@ class Database:
             return self._connection.execute(sql, values).fetchall()
 
     def row(self, sql: str, *values: object) -> Any:
-        """The first row, or None."""
+        """Return the first row of a query, or None."""
         return next(iter(self.rows(sql, *values)), None)
 
     def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
@@ -148,7 +148,10 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Take the write lock at once, so that what is read inside stays true. A nested one joins the outer."""
+        """Run the block in a transaction. A nested transaction joins the outer one.
+
+        The write lock is taken at once, so that whatever the block reads stays true until it ends.
+        """
         with self._lock:
             if self._connection.in_transaction:
                 yield
@@ -169,7 +172,8 @@ class Database:
             version = self._version()
             if version > len(migrations):
                 raise CannotRun(f"{path} was written by a newer ousast. Upgrade ousast to open it.")
-            with suppress(PermissionError):  # It may belong to another user. SQLite gives its log the same mode.
+            # The file may belong to another user. SQLite gives its write-ahead log the same mode.
+            with suppress(PermissionError):
                 path.chmod(0o600)
             self._connection.execute("PRAGMA journal_mode = WAL")
             for number, script in enumerate(migrations[version:], version + 1):

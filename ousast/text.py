@@ -1,9 +1,9 @@
-"""The one rule for text from a target or a model: whatever could drive a terminal or reorder text is spelled out."""
+"""Escapes whatever could control a terminal or reorder text. All text from a target or a model passes through here."""
 
 from collections.abc import Callable
 
 Say = Callable[[str], None]
-"""Tells the user one line of progress."""
+"""A function that shows the user one line of progress."""
 
 
 def harmless(text: str) -> str:
@@ -14,7 +14,7 @@ def harmless(text: str) -> str:
 
 
 def harmless_lines(text: str) -> str:
-    """Apply `harmless` to each line of a message. A name within it must be made harmless first, or it can add lines."""
+    """Apply `harmless` to each line. Escape any untrusted name in the text first, or that name can add lines."""
     return "\n".join(map(harmless, text.split("\n")))
 
 

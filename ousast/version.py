@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 VERSION = "0.2.0"
-"""It is kept here because a checkout has no package metadata to read it from."""
+"""The version is kept here because a checkout has no package metadata to read it from."""
 
 _PACKAGE = os.path.dirname(__file__)
 

@@ -15,7 +15,7 @@ class Dismissal(NamedTuple):
     kind: str | None = None
     file: str | None = None
     code: str | None = None
-    """A digest of the function and of the line in question. Without one, the dismissal never lapses."""
+    """A digest of the function and of the dismissed line. A dismissal without this digest never lapses."""
 
     @property
     def as_toml(self) -> str:

@@ -1,4 +1,7 @@
-"""The file of `--settings`. It lives in a repository, so anyone who can open a pull request may have written it."""
+"""Reads and restricts the file that `--settings` names.
+
+That file lives in a repository, so anyone who can open a pull request may have written it.
+"""
 
 import os
 from pathlib import Path
@@ -27,7 +30,7 @@ def keep(target: Target) -> None:
 
 
 def of_latest_audit(target: Target) -> NamedSettings | None:
-    """The named file as the latest audit read it. The file itself is not opened."""
+    """Return the `--settings` file as the latest audit read it, if it had one. The file itself is not opened."""
     try:
         fields = formats.load(_record(target), formats.AUDITED_SETTINGS)
         return NamedSettings(Path(fields["path"]), fields["text"])
@@ -36,14 +39,14 @@ def of_latest_audit(target: Target) -> NamedSettings | None:
 
 
 def confine(table: Table, key: str, paths: tuple[str, ...], target: Target) -> None:
-    """Refuse each path that a named file may not give for this key."""
+    """Raise UsageError for a path that the `--settings` file is not trusted to give for this key."""
     for path in paths:
         if problem := _problem_with(path, key, target.source):
             raise table.error(key, f"names {problem}. Only {target.own_settings_file} may do that.")
 
 
 def _problem_with(path: str, key: str, source: Path) -> str | None:
-    """The path is never quoted, since a URL may hold a password."""
+    """Return why the path is not allowed, or None. The path is never quoted, since a URL may hold a password."""
     place = source / os.path.expanduser(path)
     if key == "peers" and not os.path.isdir(place):
         return "something other than a folder of the tree"

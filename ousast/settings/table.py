@@ -1,4 +1,4 @@
-"""Strict reading of the TOML files that people edit."""
+"""Reads the TOML files that people edit, strictly and with helpful errors."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -26,7 +26,7 @@ _ENDLESS_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?>(?:[^"\\\n]|\\.)*)"|'[^'\n]*+')[ 
 
 
 class Table:
-    """A TOML table whose complaints name the file and the key."""
+    """A TOML table whose error messages name the file and the key."""
 
     def __init__(self, values: dict[str, Any], path: Path, prefix: str = "", top_keys: Collection[str] = ()) -> None:
         self.values = values
@@ -64,7 +64,7 @@ class Table:
 
     @contextmanager
     def blaming(self, key: str) -> Iterator[None]:
-        """For checks that also serve a flag, and so know of no file."""
+        """Add the file and the key to a UsageError from the block. It is for checks that command-line options share."""
         try:
             yield
         except UsageError as error:
@@ -73,6 +73,7 @@ class Table:
             raise self.error(key, f"cannot be used. {error}") from error
 
     def allow(self, keys: Collection[str]) -> None:
+        """Raise UsageError if the table has a key that is not among `keys`."""
         if not self._prefix:
             self._top_keys = keys
         for key in self.values:
@@ -87,7 +88,7 @@ class Table:
         if kind is float and type(value) is int:
             value = float(value)
         if value is not None and type(value) is not kind:
-            unquoted = ", without quotes" * (type(value) is str and kind in (int, float, bool))
+            unquoted = ", without quotes" if type(value) is str and kind in (int, float, bool) else ""
             raise self.error(key, f"must be {_KIND_NAMES[kind]}{unquoted}.")
         if any(type(text) is str and "\0" in text for text in (value if type(value) is list else [value])):
             raise self.error(key, "holds a NUL character.")
@@ -106,11 +107,11 @@ class Table:
         return tuple(items)
 
     def table(self, key: str) -> "Table":
-        """The table under `key`; an empty one if there is none."""
+        """Return the table under `key`, or an empty table if there is none."""
         return Table(self.get(key, dict) or {}, self._path, f"{self._prefix}{key}.", self._top_keys)
 
     def tables(self, key: str) -> list["Table"]:
-        """The tables that are each headed `[[key]]`. Complaints count them from 1."""
+        """Return the tables that are headed `[[key]]`. Error messages number them from 1."""
         items = self.values.get(key, [])
         if type(items) is not list or not all(type(item) is dict for item in items):
             raise self.error(key, f"must be tables that are each headed [[{key}]].")
@@ -118,14 +119,14 @@ class Table:
         return [Table(item, self._path, prefix, self._top_keys) for item, prefix in zip(items, prefixes, strict=True)]
 
     def over(self, lower: "Table") -> "Table":
-        """This table, with the values of `lower` for the keys that it lacks, in its inner tables too."""
+        """Return this table with the values of `lower` for the keys that it lacks. Inner tables are merged likewise."""
         inner = (key for key, value in self.values.items() if type(value) is type(lower.values.get(key)) is dict)
         merged = {key: self.table(key).over(lower.table(key)).values for key in inner}
         return Table(lower.values | self.values | merged, self._path, self._prefix, self._top_keys)
 
 
 def _likely_cause(text: str, complaint: str) -> str:
-    """The line itself is never quoted, since someone may have pasted a key into it."""
+    """Return a hint about a TOML syntax error. The line is never quoted, since it may hold a pasted API key."""
     from unicodedata import name  # Only a mistake pays for this import.
 
     if not (place := re.search(r"line (\d+), column (\d+)\)$", complaint)):
@@ -156,16 +157,16 @@ def suggestion(word: str, choices: Collection[str]) -> str:
 
 
 def toml_lines(table: Mapping[str, object]) -> list[str]:
-    """One for each key, which must need no quotes. A key whose value is None is left out."""
+    """Return a line of TOML for each key whose value is not None. The keys must not need quotes."""
     return [f"{key} = {_toml_value(value)}" for key, value in table.items() if value is not None]
 
 
 def _toml_value(value: object) -> str:
-    import json  # Most commands only read.
+    import json  # Most commands only read settings, and need no json.
 
     if isinstance(value, Mapping):
         return "{ " + ", ".join(toml_lines(value)) + " }"
     if isinstance(value, list):
         return "[" + ", ".join(map(_toml_value, value)) + "]"
-    # TOML reads JSON's values, but for the escapes of surrogates and a bare DEL.
+    # JSON's values are valid TOML, except for escaped surrogates and an unescaped DEL.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

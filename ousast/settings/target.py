@@ -1,4 +1,4 @@
-"""`target.toml`: what the user may say about a target. Every setting is optional."""
+"""Loads `target.toml`, the user's settings for one target. Every setting is optional."""
 
 import os
 import re
@@ -93,7 +93,7 @@ class TargetKind(StrEnum):
 class RunnerSettings(NamedTuple):
     is_given: bool
     language: str | None
-    """The runners' registry checks this name."""
+    """The chosen language. The registry of runners checks that it exists."""
     command: tuple[str, ...]
     env: tuple[tuple[str, str], ...]
     crash: tuple[str, ...]
@@ -103,7 +103,7 @@ class RunnerSettings(NamedTuple):
 
 class TargetSettings(NamedTuple):
     file: Path
-    """The settings file that advice should name. Each other field is a key of it."""
+    """The settings file that a message should tell the user to edit. Every other field is a key of that file."""
     kind: TargetKind
     build: str | None
     test: str | None
@@ -127,7 +127,7 @@ class TargetSettings(NamedTuple):
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """Shell patterns; one that names a folder covers all that is in it."""
+    """Return whether any of the shell patterns matches. A pattern that names a folder matches everything in it."""
     stems = (pattern.removeprefix("./").rstrip("/") for pattern in patterns)
     return any(fnmatchcase(name, stem) or fnmatchcase(name, f"{stem}/*") for stem in stems)
 
@@ -145,7 +145,7 @@ def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> P
 
 
 def settings_tables(target: Target) -> list[Table]:
-    """The workspace's target.toml, and then the file of `--settings` if one was named."""
+    """Return the workspace's target.toml, followed by the file of `--settings` if one was named."""
     own, named = target.own_settings_file, target.settings
     tables = [Table.read(own) if own.exists() else Table({}, own)]
     return [*tables, Table.parse(named.text, named.path)] if named else tables
@@ -156,7 +156,7 @@ def load_settings(target: Target, *, learned: bool = True) -> TargetSettings:
         write_atomically(target.own_settings_file, TEMPLATE)
     table, *named = settings_tables(target)
     for upper in named:
-        _recipe(table, target)  # A mistake in the workspace's file must not be blamed on the named one.
+        _validated(table, target)  # A mistake in the workspace's file must not be blamed on the named one.
         for key in ("seeds", "peers"):
             confine(upper, key, upper.texts(key), target)
         confine(upper.table("runner"), "environment", _one_or_more(upper.table("runner"), "environment"), target)
@@ -167,10 +167,10 @@ def load_settings(target: Target, *, learned: bool = True) -> TargetSettings:
         for key, value in (("build", fallback.get("build", str)), ("flags", list(_words(fallback, "flags")))):
             if table.values.get(key) in (None, "", []):
                 table.values[key] = value
-    return _recipe(table, target)
+    return _validated(table, target)
 
 
-def _recipe(table: Table, target: Target) -> TargetSettings:
+def _validated(table: Table, target: Target) -> TargetSettings:
     table.allow((*TargetSettings._fields[1:], dismissals.KEY))
     dismissals.dismissals_in(table)
     timeout = table.get("timeout", float)
@@ -245,11 +245,11 @@ def _kind(table: Table) -> TargetKind:
 
 
 def _words(table: Table, key: str) -> tuple[str, ...]:
-    """A list of words, or one text that is split as a shell would."""
+    """Return a setting that is a list of words, or one text that is split as a shell would split it."""
     if not isinstance(table.values.get(key), str):
         return table.texts(key)
     try:
-        # A command that was copied from a web page often has these between its words.
+        # A command that was copied from a web page often has no-break spaces between its words.
         return tuple(shlex.split(table.require(key, str).replace("\N{NO-BREAK SPACE}", " ")))
     except ValueError as error:
         raise table.error(key, f"cannot be split into words: {error}.") from error

@@ -1,7 +1,8 @@
 """The one gate to a tree's content.
 
-A model is served regular files inside the tree that git does not ignore and that neither name nor content marks
-as secret. What stays on this machine, such as parsing, also reads what git ignores.
+A file is "served" if a model may see it. That takes a regular file inside the tree, which git does not ignore, and
+which neither its name nor its content marks as secret. Work that stays on this machine, such as parsing, also reads the
+files that git ignores.
 """
 
 import os
@@ -19,7 +20,7 @@ _ONLY_LF_ENDS_A_LINE = (".go", ".rs", ".rb")
 
 
 class Refused(UsageError):
-    """The path is not served. Its name comes from the tree or from a model, so it is made harmless."""
+    """The path is not served. The path comes from the tree or from a model, so the message escapes it."""
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(f"`{clip(path, READ.width)}` {reason}.")
@@ -27,15 +28,15 @@ class Refused(UsageError):
 
 
 class Missing(Refused):
-    """No file has that name, though a definition may."""
+    """No file has the name that was asked for. The name may still be that of a definition."""
 
 
 def locate(root: Path, wanted: str) -> str:
-    """The relative path of a file or folder that is given in full or by the unique end of a file's path."""
+    """Return the relative path of a file or folder. A file may also be named by an ending that only its path has."""
     if os.path.lexists(root / wanted):
         return confine(root, wanted)
     ending = "/" + os.path.normpath(wanted)
-    # A name with unprintable bytes can only be asked for the way it was shown.
+    # A user can ask for a name with unprintable bytes only in the escaped form in which it was shown.
     found = [path for path, _ in tree.walk(root) if f"/{harmless(path)}".endswith(ending)]
     if not found:
         raise Missing(wanted, "is not in the target")
@@ -47,7 +48,7 @@ def locate(root: Path, wanted: str) -> str:
 
 
 def confine(root: Path, path: str) -> str:
-    """`path` with every link resolved, relative to `root`."""
+    """Return `path` relative to `root`, with links resolved. Refuse it if it leaves the tree or names a secret."""
     real_root = os.path.realpath(root)
     real = os.path.relpath(os.path.realpath(root / path), real_root)
     if real.partition("/")[0] == "..":
@@ -65,7 +66,7 @@ def load(root: Path, path: str) -> bytes:
 
 
 def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
-    """Return the very bytes of a file that is served. Whoever shows a part of them must mask it."""
+    """Return the unchanged bytes of a served file. The caller must mask any part of them that it shows."""
     real = confine(root, path)
     content = _read(root / real, path)
     if real in (ignored or Ignored(root)):
@@ -76,7 +77,7 @@ def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
 
 
 def why_secret(path: str, content: bytes) -> str:
-    """Return what marks the content as secret, if anything. Code with a token in it is masked instead."""
+    """Return why the content marks the whole file as secret, or "". Code that holds a token is masked instead."""
     if secrets.holds_private_key(content):
         return "holds a private key"
     if not tree.is_code(path) and secrets.holds_token(content) and not tree.is_build_file(path):
@@ -93,7 +94,7 @@ def why_not_served(root: Path, path: str, ignored: Ignored | None = None) -> str
 
 
 def lines(root: Path, path: str) -> list[str]:
-    """Return the lines as a model may see them. There are none if the file is not served."""
+    """Return a file's lines as a model may see them. The list is empty if the file is not served."""
     try:
         return load(root, path).decode(errors="replace").split("\n")
     except Refused:
@@ -101,7 +102,7 @@ def lines(root: Path, path: str) -> list[str]:
 
 
 def own_lines(root: Path, path: str) -> list[str]:
-    """Return lines that no model will see, unmasked, and whether or not git ignores the file."""
+    """Return a file's unmasked lines, even if git ignores it. They are for ousast's own use, never for a model."""
     try:
         content = load_for_parsing(root, path)
     except Refused:
@@ -110,7 +111,7 @@ def own_lines(root: Path, path: str) -> list[str]:
 
 
 def load_for_parsing(root: Path, path: str) -> bytes:
-    """Return a text file with plain line ends, whether or not git ignores it. It is not for a model."""
+    """Return a text file with plain line ends, even if git ignores it. The result must not reach a model."""
     return with_plain_line_ends(path, _read(root / confine(root, path), path))
 
 

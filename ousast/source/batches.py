@@ -1,9 +1,9 @@
-"""Parsing many files: in this process when there is little to do, and otherwise on every core.
+"""Parses many files: in this process when there is little to do, and otherwise on every core.
 
-Workers are fresh, isolated interpreters. A fork is unsafe beside threads, and `multiprocessing` would put
-the working directory, which may be the audited tree, on their import path.
+Workers are fresh, isolated interpreters. Forking is unsafe while threads run, and `multiprocessing` would put the
+working directory, which may be the audited tree, on the workers' import path.
 
-Some text holds a parser in one step that nothing in Python can interrupt. The kernel ends such a worker.
+Some text makes a parser hang in a step that Python cannot interrupt. A processor timer then kills the worker.
 """
 
 import gc
@@ -23,11 +23,11 @@ from ousast.sandbox.parallel import cores
 
 BATCH_BYTES = 500_000
 
-_MOST_WORKERS = 6  # One process stores what they find, and cannot keep up with more.
+_MOST_WORKERS = 6  # A single process stores the results, and cannot keep up with more workers.
 _POLL_SECONDS = 0.05
-_SECONDS, _SECONDS_PER_BYTE = 4, 2e-5  # Of processor time, for one file.
+_SECONDS, _SECONDS_PER_BYTE = 4, 2e-5  # The processor time that one file may take.
 _LONGEST_PATH = 4096
-_DEFEATS = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)
+_PARSER_DEATHS = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)
 _WORKER = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 
 Batch = dict[str, bytes]
@@ -42,9 +42,9 @@ def parse_files(
     *,
     may_stall: bool = False,
 ) -> Generator[dict[str, Facts], None, None]:
-    """The facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise.
+    """Yield each file's facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise.
 
-    A file that stalls or crashes a worker has the facts of an empty one, marked `cut_short`.
+    A file that stalls or crashes a worker gets the facts of an empty file, marked `cut_short`.
     """
     batches = _split(sources)
     first = next(batches, {})
@@ -66,10 +66,10 @@ def parse_files(
             worker: _Worker = busy.unregister(ready[0][0].fileobj).data
             try:
                 parsed = worker.receive()
-            except _Defeated as defeat:
-                start({file: source for file, source in worker.batch.items() if file != defeat.file})
-                empty: Any = parser(defeat.file, b"")
-                return {defeat.file: empty._replace(cut_short=True)}
+            except _ParserDied as death:
+                start({file: source for file, source in worker.batch.items() if file != death.file})
+                empty: Any = parser(death.file, b"")
+                return {death.file: empty._replace(cut_short=True)}
             idle.append(worker)
             return parsed
 
@@ -84,7 +84,8 @@ def parse_files(
 
 
 def serve(bookmark: int) -> None:
-    gc.disable()  # Looking for cycles would take a tenth of the time. Once for each batch is enough.
+    """Run a worker: parse each batch that arrives on stdin, and write its facts to stdout."""
+    gc.disable()  # Automatic collection would take a tenth of the time. One collection per batch is enough.
     with suppress(EOFError):
         while True:
             parser, batch = pickle.load(sys.stdin.buffer)
@@ -103,7 +104,7 @@ def _parse(parser: Parser[Facts], batch: Batch, bookmark: int) -> Iterator[tuple
 
 @contextmanager
 def at_most(seconds: float) -> Iterator[None]:
-    """Give a part of a file's parsing less processor time than the whole has. Outside a worker it does nothing."""
+    """Limit the processor time of one step of a file's parsing. Outside a worker this does nothing."""
     left, _ = signal.getitimer(signal.ITIMER_PROF)
     signal.setitimer(signal.ITIMER_PROF, min(left, seconds))
     try:
@@ -124,13 +125,13 @@ def _split(sources: Iterable[tuple[str, bytes]]) -> Iterator[Batch]:
         yield batch
 
 
-class _Defeated(Exception):
+class _ParserDied(Exception):
     def __init__(self, file: str) -> None:
         self.file = file
 
 
 class _Worker:
-    """It is killed when `lifetime` ends."""
+    """A process that parses batches. It is killed when `lifetime` ends."""
 
     def __init__(self, lifetime: ExitStack) -> None:
         from tempfile import TemporaryFile  # Most commands start no worker.
@@ -138,14 +139,14 @@ class _Worker:
         package_folder = __file__.rsplit("/", __name__.count(".") + 1)[0]
         path = [*filter(os.path.isabs, sys.path), package_folder]
         self._bookmark = lifetime.enter_context(TemporaryFile()).fileno()  # noqa: SIM115
-        """It keeps the name of the file that it is parsing here."""
+        """The worker writes the name of its current file here, so that a crash can be traced to that file."""
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-c", _WORKER, str(self._bookmark), *path],
             pass_fds=[self._bookmark],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            start_new_session=True,  # A Ctrl-C that reached it first would look like a failure.
+            start_new_session=True,  # A worker that Ctrl-C ended before its parent would look like a failure.
         )
         lifetime.callback(self._end)
         assert self._process.stdout
@@ -165,13 +166,13 @@ class _Worker:
         except (EOFError, pickle.UnpicklingError):
             complaint = self._end().decode(errors="replace")[-500:]
             file = os.fsdecode(os.pread(self._bookmark, _LONGEST_PATH, 0).partition(b"\0")[0])
-            if self._process.returncode in _DEFEATS and file in self.batch:
-                raise _Defeated(file) from None
+            if self._process.returncode in _PARSER_DEATHS and file in self.batch:
+                raise _ParserDied(file) from None
             raise CannotRun(f"Parsing failed{f' at {file!r}' if file else ''}. {complaint}") from None
         return parsed
 
     def _end(self) -> bytes:
-        """Returns what it wrote to stderr."""
+        """Kill the worker, and return what it wrote to stderr."""
         if self.answers.closed:
             return b""
         self._process.kill()

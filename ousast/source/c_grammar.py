@@ -1,7 +1,7 @@
-"""C and C++ for tree-sitter: a grammar and a query for each.
+"""The tree-sitter grammars and queries for C and C++.
 
-A query captures `@call` (a callee), `@name` (any other use of a name), `@local` (a name that the body
-declares), `@string`, `@number`, and `@compared` (a literal that input is likely to be checked against).
+A query captures `@call` (a callee), `@name` (any other use of a name), `@local` (a name that the body declares),
+`@string`, `@number`, and `@compared` (a literal that input is likely to be checked against).
 """
 
 import re
@@ -58,7 +58,7 @@ def dialect_of(file: str, skeleton: bytes) -> Dialect:
 
 
 class Body(NamedTuple):
-    """A function's body, parsed alone under a stand-in head."""
+    """A function's body, parsed alone behind the placeholder signature `HEAD`."""
 
     definition: Definition
     span: slice
@@ -66,11 +66,12 @@ class Body(NamedTuple):
 
     @property
     def shift(self) -> int:
-        """From an offset in `root` to that in the file."""
+        """The number to add to an offset in `root` to get the offset in the file."""
         return int(self.span.start) - len(HEAD)
 
 
 def body_at(file: str, source: bytes, masked: Masked, point: int) -> Body | None:
+    """Return the parsed body of the function that contains the offset `point`, if there is one."""
     for found in outline(source, masked):
         if found.kind == "function" and found.body and found.body.start <= point < found.body.stop:
             return Body(found, found.body, _parse(dialect_of(file, masked.skeleton), HEAD + masked.code[found.body]))
@@ -82,7 +83,10 @@ def _parse(dialect: Dialect, code: bytes) -> tree_sitter.Node:
 
 
 def captures(dialect: Dialect, code: bytes) -> dict[str, list[tree_sitter.Node]]:
-    """A query's time grows with the square of a tree's depth, so a deep one is asked in layers, which overlap."""
+    """Parse the code, and return the nodes that the dialect's query captures, by the name of the capture.
+
+    A query's time grows with the square of a tree's depth, so a deep tree is queried in overlapping layers.
+    """
     cursor = tree_sitter.QueryCursor(_query(dialect))
     cursor.set_max_start_depth(_LAYER + _OVERLAP)
     root = _parse(dialect, code)

@@ -1,4 +1,4 @@
-"""How much of a tree one answer may show, and how its text is made safe to show."""
+"""Limits how much of a tree one answer may show, and makes its text safe to show."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,8 @@ READ = Caps(lines=400, bytes=16_000, width=240, tokens=4_000)
 SEARCH = Caps(lines=100, bytes=6_000, width=160, tokens=1_500)
 LARGEST_FILE = 32 << 20
 
-# Roughly where a byte-pair tokenizer cuts. Counting syllables charges words little and random letters much.
+# This pattern cuts roughly where a byte-pair tokenizer does. It counts syllables, so words cost few tokens and random
+# letters cost many.
 _PIECE = (
     rb"[ _]?(?:[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiou]{1,2}[cdlmnprstx]{0,2}|[A-Z][AEIOU][A-Z]|[A-Z]{1,2}"
     rb"|[a-z]{1,2})|\d{1,3}| ?(?:->|[=!<>]=|&&|\|\||/\*|\*/|//|\)[;,)]|[!-/:-@\[-`{-~])\n?"
@@ -30,22 +31,24 @@ _MOST_TOKENS_PER_BYTE = 1 + _EXTRA_FOR_ENCODED_DATA / 32
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side for code, data and any script, without the start-up cost of a vocabulary."""
+    """Return a high estimate of the tokens in any text, without the start-up cost of loading a vocabulary."""
     data = text.encode()
     return len(re.findall(_PIECE, data)) + _EXTRA_FOR_ENCODED_DATA * len(re.findall(_ENCODED_DATA, data))
 
 
 def clip(text: str, width: int) -> str:
+    """Return the text as one harmless line of at most `width` characters."""
     shown = harmless(text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 1] + "…"
 
 
 def show(line: bytes, width: int) -> str:
+    """Decode a line of a file, and clip it to `width` characters."""
     return clip(line[: 4 * width + 4].decode(errors="backslashreplace").removeprefix("\ufeff"), width)
 
 
 class Page:
-    """An answer that takes lines until a cap is reached, keeping room to say how to get the rest."""
+    """An answer that accepts lines until a cap is reached. It keeps room for a footer that says how to get the rest."""
 
     def __init__(self, caps: Caps, longest_footer: str) -> None:
         self.lines: list[str] = []
@@ -55,7 +58,7 @@ class Page:
         self._uncounted = [longest_footer]
 
     def add(self, *lines: str) -> bool:
-        """Take all of the lines or, if they do not fit, none."""
+        """Add all of the lines and return True, or add none and return False if they do not fit."""
         text = "".join(f"{line}\n" for line in lines)
         size = self._bytes + len(text.encode())
         if len(self.lines) + len(lines) >= self._caps.lines or size > self._caps.bytes:
@@ -76,5 +79,5 @@ class Page:
         return "\n".join([*self.lines, footer]).rstrip("\n")
 
     def filled(self, entries: Iterable[Sequence[str]], cut: str) -> str:
-        """The text with as many of the entries as fit, and `cut` after them if that is not all."""
+        """Add as many entries as fit and return the text, with `cut` as its footer if any were left out."""
         return self.text("" if all(self.add(*lines) for lines in entries) else cut)

@@ -1,4 +1,7 @@
-"""Every definition in a tree with its code, and which of today's is one that was seen earlier."""
+"""Lists a tree's definitions with their code, and finds what an earlier definition has become.
+
+Code is compared as tokens, so that comments and layout make no difference.
+"""
 
 import re
 from collections import defaultdict, deque
@@ -23,7 +26,10 @@ _DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:.*\\\n)*.*")
 
 
 def tokens_of(code: str, file: str) -> Tokens:
-    """Outside C and C++ a line's end may end a statement, so it is a token, with the indentation that follows it."""
+    """Return the tokens of the code, without its comments.
+
+    Outside C and C++ a line break may end a statement, so it is a token too, together with the indentation after it.
+    """
     if file.endswith(C_FAMILY):
         found = _WITH_SLASH_COMMENTS.findall(_DIRECTIVE.sub("\\g<0>\n;", code))
         return tuple(token for token in found if token.strip())
@@ -38,7 +44,7 @@ def is_literal(token: str) -> bool:
 
 
 def renaming(old: Sequence[str], new: Sequence[str], may_rename: Callable[[str, str], bool]) -> dict[str, str] | None:
-    """The new name for each old one, or None if the versions differ in more than the renamings that are allowed."""
+    """Return the new name for each renamed token, or None if the versions differ in more than the allowed renamings."""
     if len(old) != len(new):
         return None
     names: dict[str, str] = {}
@@ -49,7 +55,7 @@ def renaming(old: Sequence[str], new: Sequence[str], may_rename: Callable[[str, 
 
 
 class Piece(NamedTuple):
-    """A definition as it was at one time."""
+    """A definition with the code that it had at one time."""
 
     name: str
     kind: Kind
@@ -59,7 +65,7 @@ class Piece(NamedTuple):
 
     @property
     def word(self) -> str:
-        """The name by which other code mentions it."""
+        """The unqualified name, by which other code mentions this definition."""
         return bare_name(self.name)
 
     @property
@@ -72,7 +78,7 @@ class Piece(NamedTuple):
 
 class Catalog:
     def __init__(self, index: Index | CFacts, root: Path) -> None:
-        """The index must be fresh. `root` is its tree, or a copy of that."""
+        """`index` must be up to date. `root` is the indexed tree, or a copy of it."""
         files = index.files()
         self._lines = cache(partial(access.own_lines, root))
         self._tests = {file.path for file in files if file.test}
@@ -94,10 +100,11 @@ class Catalog:
     def function_at(self, file: str, line: int) -> Piece | None:
         around = [one for one in self._functions_in(file) if one.first_line <= line <= one.last_line]
         piece = self._piece(min(around, key=lambda one: one.last_line - one.first_line)) if around else None
-        return piece if piece and piece.code and piece.holds(file, line) else None  # Its file may be unreadable.
+        # The code is empty if the file cannot be read.
+        return piece if piece and piece.code and piece.holds(file, line) else None
 
     def mentioned(self, words: Iterable[str], most: int, *, but: Container[str] = ()) -> list[Piece]:
-        """The product's definitions of these words, then of those that they mention, and so on."""
+        """Return up to `most` of the product's definitions: those of these words, then those they use, and so on."""
         waiting, seen = deque(words), set()
         found: list[Piece] = []
         while waiting and len(found) < most:
@@ -109,19 +116,23 @@ class Catalog:
         return found[:most]
 
     def in_place(self, old: Piece) -> Piece | None:
-        """The definition with that name in that file. Of overloads, it is the most alike."""
+        """Return today's definition with the same name in the same file.
+
+        Among overloads, the most similar is chosen.
+        """
         namesakes = (one for one in self._by_word.get(old.word, ()) if (one.name, one.file) == (old.name, old.file))
         return max(map(self._piece, namesakes), key=partial(_likeness, old), default=None)
 
     def successor(self, old: Piece, known: Container[str], rivals: Container[str] = ()) -> Piece | None:
-        """What a definition has become, even if it was renamed or moved.
+        """Return what an old definition has become, even if it was renamed or moved.
 
-        `known` are the words that the tree defined at that time, and `rivals` those of the definitions beside it.
+        `known` holds the names that the tree defined back then. `rivals` holds the names of the definitions that stood
+        beside the old one, which therefore cannot be its successor.
         """
         if same := self.in_place(old):
             return same
         namesakes = [one for one in self._by_word.get(old.word, ()) if one.kind == old.kind]
-        others = self._may_have_been(old) if old.kind == "function" else []
+        others = self._possible_successors(old) if old.kind == "function" else []
         tokens = old.tokens
         for place in [*namesakes, *(one for one in others if bare_name(one.name) not in rivals)]:
             if self.renamed(tokens, piece := self._piece(place), known, (old.word, piece.word)) is not None:
@@ -129,7 +140,11 @@ class Catalog:
         return self._piece(namesakes[0]) if len(namesakes) == 1 else None
 
     def renamed(self, old: Tokens, new: Piece, known: Container[str], own: tuple[str, str]) -> dict[str, str] | None:
-        """The renamings that turn the old code into the new, if they are its `own` and those of the tree's names."""
+        """Return the renamings that turn the old code into the new, or None if anything else has changed.
+
+        Only two kinds count: `own`, which is the definition's old and new name, and a name that was replaced in the
+        whole tree.
+        """
 
         def may_rename(before: str, after: str) -> bool:
             is_replaced = before in known and not self.defines(before) and after not in known and self.defines(after)
@@ -137,8 +152,12 @@ class Catalog:
 
         return renaming(old, new.tokens, may_rename)
 
-    def _may_have_been(self, old: Piece) -> list[Place]:
-        """In other files only functions of the same length are read, or this would read the whole tree."""
+    def _possible_successors(self, old: Piece) -> list[Place]:
+        """Return the functions that may be `old` under a new name.
+
+        From other files only functions of the same length are taken, since comparing them all would read the whole
+        tree.
+        """
         length = old.code.count("\n")
         elsewhere = (one for file in self._by_file if file != old.file for one in self._functions_in(file))
         return [*self._functions_in(old.file), *(one for one in elsewhere if one.last_line - one.first_line == length)]

@@ -1,4 +1,4 @@
-"""The code that differs between a commit and the working tree."""
+"""Finds the code that differs between a commit and the working tree, for `--since`."""
 
 import os
 import re
@@ -24,6 +24,8 @@ from ousast.workspace import Target
 
 
 class BaseTree:
+    """The files of the commit that the working tree is compared with. Git only reads them, and runs no filter."""
+
     def __init__(self, target: Target, sandbox: Sandbox, rev: str) -> None:
         if not (repository := target.repository):
             raise UsageError(f"{target.source} is not in a git repository, so nothing says what changed.")
@@ -37,7 +39,7 @@ class BaseTree:
         self._ignored = Ignored(self._root)
 
     def differs(self, path: str) -> bool:
-        """Return whether the working tree's file is not as the base has it. What git ignores is in no commit."""
+        """Return whether a file of the working tree differs from the base. A file that git ignores never differs."""
         if f"{path}/".startswith(self._unmoved_submodules) or path in self._ignored:
             return False
         file = self._root / path
@@ -57,7 +59,7 @@ class BaseTree:
         return {path: blobs[self.blob_ids[path]] for path in paths}
 
     def write(self, destination: Path, sandbox: Sandbox) -> None:
-        """Write the tree as the base has it, with the untracked files that its build may need, such as a config.h."""
+        """Write a copy of the base, with the untracked files that its build may need, such as a config.h."""
         copy_without_secrets(self._root, destination)
         for path, entry in tree.walk(destination):
             is_new_code = path.endswith(tree.SOURCES) and not (
@@ -82,13 +84,13 @@ class BaseTree:
 class Change(NamedTuple):
     base: BaseTree
     lines: Mapping[str, Set[int]]
-    """The changed lines of each source file that differs. It has none if only its comments do."""
+    """The changed lines of each source file that differs. The set is empty if only comments changed."""
     edited: Set[Function]
     """The functions whose own code changed. A function that only moved has not changed."""
     users: Mapping[str, Set[Function]]
     """The functions that use each changed macro, constant or variable."""
     affected: Set[Function]
-    """All of those, the direct callers of the edited ones, and the callers of deleted ones."""
+    """The edited functions and their direct callers, the users of changed values, and callers of deleted functions."""
 
     def touches(self, path: str) -> bool:
         return bool(self.lines[path]) if path in self.lines else self.base.differs(path)
@@ -101,7 +103,7 @@ def change_since(target: Target, sandbox: Sandbox, index: Index, rev: str) -> Ch
     gone = {file for file in base.blob_ids.keys() - indexed if _was_deleted(root, file)}
     stored = base.contents((touched | gone) & base.blob_ids.keys(), sandbox)
     before = dict(parsed_versions({file: access.with_plain_line_ends(file, stored[file]) for file in stored}))
-    # A new file may hold what a deleted one held.
+    # A new file is compared with the deleted ones, since their functions may only have moved.
     moved = FileVersion([], [text for file in gone for text in before[file].functions], [])
 
     text_of = cache(lambda file: "\n".join(access.own_lines(root, file)))
@@ -137,7 +139,7 @@ def _version_now(root: Path, file: str, functions: list[Function], index: Index)
 
 
 def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callable[[str], str]) -> Iterator[Function]:
-    """Yield the functions that use a value which the file `home` defines."""
+    """Yield the functions that use a macro, constant or variable which the file `home` defines."""
     if not language_of(home):
         yield from index.c.users(name)
         return

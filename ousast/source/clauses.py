@@ -1,7 +1,7 @@
-"""Code as clauses, which are its statements and the parts of its conditions, and what each of them decides.
+"""Splits code into clauses, which are its statements and the parts of its conditions, and classifies them.
 
-A selector compares for equality, as with a version or a magic number: it decides which inputs come this way at
-all. A bound compares by size, as a guard against an overflow does.
+A "selector" is a clause that compares for equality, as with a version or a magic number: it decides which inputs reach
+the code at all. A "bound" is a clause that compares by size, as a guard against an overflow does.
 """
 
 import re
@@ -21,7 +21,7 @@ _BLANK = "_"
 
 
 def clauses_of(tokens: Tokens) -> list[Tokens]:
-    """A string that stands alone is documentation, and is left out."""
+    """Split tokens into clauses. A string that stands alone is documentation, and is left out."""
     runs = groupby(tokens, key=lambda token: token in _ENDS or token.isspace())
     clauses = (tuple(run) for is_end, run in runs if not is_end)
     return [clause for clause in clauses if clause[1:] or clause[0][0] not in "\"'"]
@@ -36,7 +36,7 @@ def is_selector(clause: Tokens) -> bool:
 
 
 class ClauseSet:
-    """Some definitions at one time, with names spelled as `spelling` says."""
+    """The clauses of some definitions at one time. `spelling` maps names to the names under which they are compared."""
 
     def __init__(self, pieces: Iterable[Piece], spelling: Mapping[str, str]) -> None:
         self._spelling = spelling
@@ -54,7 +54,7 @@ class ClauseSet:
         return tuple(self._spelling.get(token, token) for token in tokens)
 
     def is_mentioned(self, word: str) -> bool:
-        """Whether another definition than its own has that word."""
+        """Return whether any definition, other than that of the word itself, uses this word."""
         others = (piece for piece in self._tokens if self._spelling.get(piece.word, piece.word) != word)
         return any(word in self._tokens[piece] for piece in others)
 
@@ -62,16 +62,20 @@ class ClauseSet:
         return clauses_of(self._tokens[piece])
 
     def form(self, clause: Tokens) -> Tokens:
-        """The clause, less the constants that it selects by."""
+        """Return the clause with a blank in place of each constant that it selects by."""
         compared = self._compared(clause)
         return tuple(_BLANK if at in compared else token for at, token in enumerate(clause))
 
     def effect(self, piece: Piece) -> list[Tokens]:
-        """What a function does with the inputs that it selects. It changes with the macros and types that it uses."""
+        """Return a function's clauses without their selected constants, and with its macros and types spelled out.
+
+        The result stands for what the function does with its inputs, whichever inputs it selects.
+        """
         clauses = self.clauses(piece)
         return [self._spelled_out(self.form(one), clauses) for one in clauses]
 
     def checks(self) -> Iterator[Tokens]:
+        """Yield the effect of every clause that tests something."""
         for piece in self._functions():
             for clause, effect in zip(self.clauses(piece), self.effect(piece), strict=True):
                 if is_bound(clause) or is_selector(clause) or not _TESTING.isdisjoint(clause):
@@ -81,14 +85,14 @@ class ClauseSet:
         return sum(is_bound(clause) for piece in self._functions() for clause in self.clauses(piece))
 
     def demands(self) -> Iterator[Tokens]:
-        """Yield the forms of the selectors that ask for a particular value. A test for nothing at all is a guard."""
+        """Yield the form of each selector that asks for a particular value. A test for null or zero does not count."""
         for piece in self._functions():
             for clause in self.clauses(piece):
                 if any(_is_particular(clause, at) for at in self._compared(clause)):
                     yield self.form(clause)
 
     def selectors(self, piece: Piece) -> dict[Tokens, set[Tokens]]:
-        """For each form of selector in a function, the ways in which it is filled in."""
+        """Map each form of selector in a function to the clauses of that form, with the values of their constants."""
         clauses = self.clauses(piece)
         constants = [one for one in clauses if one[-2:-1] == ("=",) and is_literal(one[-1]) and one[-1] != "0"]
         found = defaultdict(set)
@@ -99,7 +103,7 @@ class ClauseSet:
         return found
 
     def _compared(self, clause: Tokens) -> list[int]:
-        """Where a selector's constants stand. The arguments of a call whose result it compares are none of them."""
+        """Return the positions of a selector's constants. The arguments of a call within it do not count."""
         found: list[int] = []
         calls: list[bool] = []
         for at, token in enumerate(clause if is_selector(clause) else ()):
@@ -116,7 +120,7 @@ class ClauseSet:
         return [piece for piece in self._tokens if piece.kind == "function"]
 
     def _spelled_out(self, clause: Tokens, function: list[Tokens]) -> Tokens:
-        """A bound also depends on how the function declares and sets what it compares."""
+        """Return the clause with the definitions that it uses. A bound also gets the clauses that set its variables."""
         words = (
             [token for token in clause if token.isidentifier() and token not in _TESTING] if is_bound(clause) else []
         )
@@ -129,6 +133,7 @@ class ClauseSet:
         return self._with_meanings([*clause, *(token for other in origins for token in self.form(other))])
 
     def _with_meanings(self, tokens: list[str]) -> Tokens:
+        """Return the tokens, followed by the code of each macro, constant or type that they lead to."""
         seen = set()
         for token in tokens:
             if token in self._meanings and token not in seen:
@@ -138,12 +143,12 @@ class ClauseSet:
 
 
 def _is_particular(clause: Tokens, at: int) -> bool:
-    """Return whether the constant there is a value to match, and neither an index nor a mark of nothing or failure."""
+    """Return whether the constant at `at` is a value to match, rather than an index, a null or an error code."""
     return clause[at] not in _NOTHING and clause[at - 1] not in ("[", "-", "+")
 
 
 def _own_tokens(piece: Piece) -> Tokens:
-    """The constants of an enumeration may share a line."""
+    """Return a definition's tokens, without those of the other enumeration constants that share its line."""
     tokens = piece.tokens
     if piece.kind != "constant" or piece.word not in tokens:
         return tokens

@@ -1,4 +1,4 @@
-"""What is known about source code, whichever language it is in. Lines count from 1."""
+"""The records in which the index describes source code of any language. Lines count from 1."""
 
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ Operation = Literal["copy", "write", "index", "allocation", "release"]
 
 class Function(NamedTuple):
     name: str
-    """Qualified like a demangled stack frame, without arguments: `ns::Class::method`."""
+    """The name is qualified as in a demangled stack frame, without arguments: `ns::Class::method`."""
     file: str
     first_line: int
     last_line: int
@@ -20,7 +20,7 @@ class Function(NamedTuple):
 class Call(NamedTuple):
     caller: Function
     callee: str
-    """As the source spells it. `Index.definitions` says what it may mean."""
+    """The name as the source spells it. `Index.definitions` returns the functions that it may mean."""
     line: int
 
 
@@ -30,14 +30,14 @@ class File(NamedTuple):
     vendored: bool
     cut_short: bool
     refusal: str
-    """Why it was not parsed, if it was not."""
+    """The reason why the file was not parsed. It is empty if the file was parsed."""
     language: str = "c"
     lines: int = 0
-    """Counted only outside C and C++."""
+    """The number of lines. It is 0 for C and C++, where lines are not counted."""
 
 
 class Place(NamedTuple):
-    """Where a name of any kind is defined."""
+    """The location of a definition of any kind."""
 
     name: str
     kind: Kind
@@ -47,10 +47,12 @@ class Place(NamedTuple):
 
 
 class Sink(NamedTuple):
+    """A memory operation in a function of C or C++."""
+
     line: int
     operation: Operation
     unchecked: str
-    """The input that decides its size or place and was not compared before, if there is one."""
+    """The input that decides the operation's size or position without an earlier comparison, or ""."""
 
 
 def last_component(name: str) -> str:
@@ -58,11 +60,11 @@ def last_component(name: str) -> str:
 
 
 def bare_name(name: str) -> str:
-    """Without its class or package, which a stack and the index spell differently."""
+    """Return a name without its class or package, which a stack trace and the index spell differently."""
     return name.replace("::", ".").rpartition(".")[2]
 
 
 def split_line(ref: str) -> tuple[str, int | None]:
-    """FILE:LINE in its two parts. Anything else is left whole."""
+    """Split FILE:LINE into the file and the line. Any other text is returned whole, with None for the line."""
     file, _, line = ref.rpartition(":")
     return (file, int(line)) if file and line.isdecimal() and len(line) < 12 else (ref, None)

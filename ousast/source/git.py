@@ -1,4 +1,7 @@
-"""Questions to git. A repository's config can run programs, so git is a job, and never looks at the work tree."""
+"""Runs git on the audited repository.
+
+A repository's config can start programs, so git runs as a sandbox job, and never looks at the work tree.
+"""
 
 import hashlib
 import io
@@ -30,7 +33,8 @@ _GIT = (
 _RESOLVE = 'git rev-parse --verify "$1^{commit}" >answer'
 _FORK = 'git merge-base HEAD "$1" >answer'
 _LIST = 'git ls-tree -r -z --full-tree "$1" >listing && mv listing answer'
-# In a partial clone, git would fail as it tried to fetch a missing blob. An empty repository only says "missing".
+# In a partial clone, git would fail as it tried to fetch a missing blob. So the objects are read through an empty
+# repository, which only reports the blob as missing.
 _BLOBS = (
     "objects=$(git rev-parse --git-path objects) && unset GIT_WORK_TREE && export GIT_DIR=empty"
     ' && git init --quiet --bare --template= --object-format="$1" && shift'
@@ -40,24 +44,24 @@ _REVISION = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,200}(?:[~^]\d{0,6}){0,8}")
 
 
 def commit(repository: Path, sandbox: Sandbox, rev: str) -> str:
-    """The hash of the commit that a user names."""
+    """Return the hash of the commit that a user names, or raise UsageError."""
     if not _REVISION.fullmatch(rev):
         raise UsageError("Name one commit, by a hash, a tag or the like of HEAD~2.")
     found, complaint = resolve(repository, sandbox, rev)
     if not found:
         is_shallow = (git_folders(repository).shared / "shallow").exists()
-        advice = " This clone is shallow: fetch that commit, or all with `git fetch --unshallow`." * is_shallow
+        advice = " This clone is shallow: fetch that commit, or all with `git fetch --unshallow`." if is_shallow else ""
         raise UsageError(f"There is no commit `{rev}`: {complaint}.{advice}")
     return found
 
 
 def fork_point(repository: Path, sandbox: Sandbox, commit: str) -> str:
-    """Where HEAD's history leaves the commit's, or the commit itself if the clone does not show that."""
+    """Return the commit at which HEAD's history leaves that of `commit`, or `commit` if the clone does not show it."""
     return run(repository, sandbox, _FORK, commit)[0].decode(errors="replace").strip() or commit
 
 
 def resolve(repository: Path, sandbox: Sandbox, rev: str) -> tuple[str, str]:
-    """The commit's hash, or else why there is none."""
+    """Return the hash of a revision and git's error message. The hash is empty if there is no such commit."""
     if not os.path.lexists(repository / ".git"):
         return "", "the tree has no git repository"
     if missing_packages("git"):
@@ -69,13 +73,13 @@ def resolve(repository: Path, sandbox: Sandbox, rev: str) -> tuple[str, str]:
 
 
 def blob_ids(repository: Path, sandbox: Sandbox, commit: str) -> dict[str, str]:
-    """For each path in the commit."""
+    """Return the id of the blob of each path in the commit."""
     entries = (entry.partition(b"\t") for entry in _whole(repository, sandbox, _LIST, commit).split(b"\0")[:-1])
     return {os.fsdecode(path): about.split()[2].decode() for about, _, path in entries}
 
 
 def blobs(repository: Path, sandbox: Sandbox, ids: Sequence[str]) -> dict[str, bytes]:
-    """One that a partial clone lacks is empty."""
+    """Return the content of each blob by its id. A blob that a partial clone lacks is empty."""
     found = {}
     for start in range(0, len(ids), _BLOBS_PER_JOB):
         some = ids[start : start + _BLOBS_PER_JOB]
@@ -95,7 +99,7 @@ def _algorithm(object_id: str) -> str:
 
 
 def run(repository: Path, sandbox: Sandbox, script: str, *arguments: str, most: int = MOST_BYTES) -> tuple[bytes, str]:
-    """What the script left in `answer`, and what went wrong, if anything."""
+    """Run a shell script that calls git. Return the content of the file `answer` that it wrote, and any error."""
     git, (shared, own, borrowed) = locate("git"), git_folders(repository)
     stores = {f"borrowed-{number}": folder for number, folder in enumerate(borrowed)}
     job = Job(
@@ -127,18 +131,23 @@ def _whole(repository: Path, sandbox: Sandbox, script: str, *arguments: str) -> 
 _LONGEST_POINTER = 4096
 _FILES_TRIED = 200
 _DEEPEST_ALTERNATE = 5
-"""Git follows no longer chain."""
+"""Git itself follows no longer chain of alternate object stores."""
 
 
 class GitFolders(NamedTuple):
     shared: Path
     own: str = ""
-    """This work tree's part of `shared`. It is empty if `shared` is the tree's own `.git`."""
+    """The subfolder of `shared` that belongs to this work tree. It is empty if `shared` is the tree's own `.git`."""
     borrowed: tuple[Path, ...] = ()
     """The object stores of other repositories, as after `git clone --shared` or `--reference`."""
 
 
 def git_folders(repository: Path) -> GitFolders:
+    """Return the folders that hold a work tree's history.
+
+    A tree may ship a `.git` that points to any repository on the machine. So a folder outside the tree is included only
+    with evidence that it belongs to this tree.
+    """
     shared, own = _history(repository)
     borrowed = tuple(dict.fromkeys(_alternates(shared / "objects", _DEEPEST_ALTERNATE)))
     return GitFolders(shared, own, borrowed if borrowed and _has_checked_out(shared / own, repository) else ())
@@ -158,7 +167,7 @@ def _history(repository: Path) -> tuple[Path, str]:
 
 
 def _has_checked_out(git_folder: Path, repository: Path) -> bool:
-    """Whether git's index records the inode of one of the tree's files, which no archive can arrange."""
+    """Return whether git's index records the inode of one of the tree's files. An archive cannot forge that."""
     with suppress(OSError):
         index = (git_folder / "index").read_bytes() if (git_folder / "index").is_file() else b""
         inodes = (entry.stat(follow_symlinks=False).st_ino for _, entry in islice(tree.walk(repository), _FILES_TRIED))

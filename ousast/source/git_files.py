@@ -1,6 +1,6 @@
-"""Reads a repository's index and its lists of excluded files.
+"""Reads a repository's index and its lists of excluded files, without running git.
 
-Git itself would have to run as a job, since a repository's config can start programs, and `peek` has no time for one.
+Git would have to run as a sandbox job, since a repository's config can start programs, and that is too slow for `peek`.
 """
 
 import os
@@ -45,7 +45,7 @@ def own_excludes(repository: Path) -> list[Path]:
 
 
 def tracked(repository: Path) -> frozenset[str]:
-    """Return the paths in the index. If that cannot be read, no file counts as tracked, which is the safe side."""
+    """Return the paths in git's index. If it cannot be read, no file counts as tracked, so fewer files are served."""
     folder = _own_folder(repository)
     is_sha256 = re.search(r"(?i)objectformat\s*=\s*sha256", text_of(_shared_folder(repository) / "config"))
     with suppress(OSError, ValueError):
@@ -102,7 +102,7 @@ def _entries(index: bytes, hash_bytes: int) -> Iterator[str]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """Return the number, and where it ends."""
+    """Return the variable-length number that starts at `at`, and the offset after it."""
     value = -1
     for end in range(at, at + 4):
         value = (value + 1) << 7 | data[end] & 0x7F

@@ -1,4 +1,4 @@
-"""The conditions that decide whether a line of a function runs."""
+"""Finds the conditions that decide whether a line of a C or C++ function runs."""
 
 import re
 from bisect import bisect_right
@@ -28,15 +28,18 @@ class Guard(NamedTuple):
     text: str
 
 
-class _Demand(NamedTuple):
+class _Condition(NamedTuple):
     verdict: bytes
     condition: Node
     check_end: int = 0
-    """Where an earlier check ends. An enclosing condition has none."""
+    """The offset at which the check ends, if it precedes the line. It is 0 for a condition that encloses the line."""
 
 
 def guards(source_root: Path, function: Function, line: int, callee: str = "") -> list[Guard]:
-    """In source order. On a line with several calls they are those of `callee`, or else of the last call."""
+    """Return the conditions under which a line runs, in source order.
+
+    If the line has several calls, the conditions are those of the call to `callee`, or else of the last call.
+    """
     try:
         source = access.load(source_root, function.file)
     except access.Refused:
@@ -55,7 +58,7 @@ def guards(source_root: Path, function: Function, line: int, callee: str = "") -
             bisect_right(starts, condition.start_byte + body.shift),
             show(verdict + b": " + _text(condition), _WIDTH),
         )
-        for verdict, condition, check_end in sorted(_demands(body.root, point), key=lambda d: d[1].start_byte)
+        for verdict, condition, check_end in sorted(_conditions(body.root, point), key=lambda d: d[1].start_byte)
         if _text(condition) not in (b"1", b"true") and not any(check_end in span for span in bypassed)
     ]
 
@@ -69,13 +72,13 @@ def _column(line: bytes, callee: str) -> int:
 
 
 def _bypassed(skeleton: bytes, point: int) -> list[range]:
-    """The stretches that a `goto` can skip on its way to a label before `point`."""
+    """Return the ranges of offsets that a `goto` can skip on its way to a label before `point`."""
     labels = {label[1]: label.start() for label in re.finditer(rb"\b(\w++)\s*+:(?!:)", skeleton)}
     jumps = ((jump.start(), labels.get(jump[1], 0)) for jump in re.finditer(rb"\bgoto\s+(\w+)", skeleton))
     return [range(start, label + 1) for start, label in jumps if label <= point]
 
 
-def _demands(parent: Node, point: int) -> Iterator[_Demand]:
+def _conditions(parent: Node, point: int) -> Iterator[_Condition]:
     switch = None
     while (child := parent.first_child_for_byte(point)) and child.start_byte <= point:
         if parent.type in ("compound_statement", "case_statement"):
@@ -85,28 +88,28 @@ def _demands(parent: Node, point: int) -> Iterator[_Demand]:
         if parent.type == "switch_statement":
             switch = parent.child_by_field_name("condition")
         if switch and child.type == "case_statement":
-            yield _Demand(_case_verdict(child), switch)
+            yield _Condition(_case_verdict(child), switch)
         yield from _enclosing(parent, child)
         parent = child
 
 
-def _enclosing(parent: Node, child: Node) -> Iterator[_Demand]:
+def _enclosing(parent: Node, child: Node) -> Iterator[_Condition]:
     field = parent.child_by_field_name
     if parent.type == "binary_expression" and child == field("right") and (left := field("left")):
         operator = field("operator")
         if operator and operator.type in ("&&", "and", "||", "or"):
-            yield _Demand(_TRUE if operator.type in ("&&", "and") else _FALSE, left)
+            yield _Condition(_TRUE if operator.type in ("&&", "and") else _FALSE, left)
     elif parent.type == "for_range_loop" and child == field("body") and (items := field("right")):
-        yield _Demand(b"must not be empty", items)
+        yield _Condition(b"must not be empty", items)
     elif parent.type not in ("do_statement", "switch_statement") and (condition := field("condition")):
         if child in (field("consequence"), field("body"), field("update")):
-            yield _Demand(_TRUE, condition)
+            yield _Condition(_TRUE, condition)
         elif child == field("alternative"):
-            yield _Demand(_FALSE, condition)
+            yield _Condition(_FALSE, condition)
 
 
-def _passed_checks(statement: Node) -> Iterator[_Demand]:
-    """What must hold for control to come out at the end of `statement`."""
+def _passed_checks(statement: Node) -> Iterator[_Condition]:
+    """Yield the conditions that must hold for execution to continue past `statement`."""
     waiting = [statement]
     while waiting:
         node = waiting.pop()
@@ -116,13 +119,13 @@ def _passed_checks(statement: Node) -> Iterator[_Demand]:
             taken, other = node.child_by_field_name("consequence"), node.child_by_field_name("alternative")
             for verdict, exit_, survivor in ((_FALSE, taken, other), (_TRUE, other, taken)):
                 if exit_ and _leaves(exit_):
-                    yield _Demand(verdict, condition, statement.end_byte)
+                    yield _Condition(verdict, condition, statement.end_byte)
                     waiting += filter(None, [survivor])
                     break
 
 
 def _leaves(statement: Node) -> bool:
-    """Whether control never comes out at the end of `statement`."""
+    """Return whether `statement` always jumps away, so that execution never continues past it."""
     waiting: list[Node | None] = [statement]
     while waiting:
         node = waiting.pop()
@@ -138,7 +141,7 @@ def _leaves(statement: Node) -> bool:
 
 
 def _case_verdict(case: Node) -> bytes:
-    """The labels that lead here, those that fall through included."""
+    """Return a text that lists the labels which lead to this case, including those that fall through to it."""
     siblings = case.parent.named_children if case.parent else []
     before = [node for node in siblings if node.type == "case_statement" and node.end_byte <= case.start_byte]
     falling = list(takewhile(lambda node: not _leaves(node), reversed(before)))

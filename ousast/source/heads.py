@@ -1,4 +1,4 @@
-"""What the text before a `{` or `;` declares in C or C++, when its macros cannot be expanded."""
+"""Reads a "head", the text before a `{` or `;` in C or C++, and says what it declares. No macro is expanded."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,7 @@ _WORD = r"[^\W\d][\w$]*+"
 _QUALIFIED = rf"(?<![\w$])(?>(?:{_WORD}\s*+::\s*+)*)(?:~\s*+)?{_WORD}"
 _OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(][^\w(]*|\w[\w\s:*&<>,\[\]]*)(?=\s*\()")
 _NOISE = re.compile(
-    r"(?=[_andtpf\[])(?:"  # Most of a hollowed head is spaces, where no branch need be tried.
+    r"(?=[_andtpf\[])(?:"  # Most of a flat head is spaces, and this lookahead skips them quickly.
     r"\b(?:__attribute(?:__)?|__declspec|alignas|_Alignas|_Pragma|noexcept|throw|decltype|__asm__|asm)\s*\(\s*\)"
     r"|\[\s*\]|\b(?:public|private|protected)(?:\s+\w+)?\s*:(?!:)|\btemplate\b|\bfinal\b(?!\s*\())"
 )
@@ -28,7 +28,7 @@ _NOT_NAMES = {"if", "for", "while", "switch", "catch", "return", "sizeof", "requ
 class Head(NamedTuple):
     text: str
     flat: str
-    """As long as `text`, with attributes, template arguments and whatever is in brackets blanked."""
+    """A copy of `text` in which attributes, template arguments and the insides of brackets are spaces."""
 
 
 class Name(NamedTuple):
@@ -45,13 +45,13 @@ def read_head(text: str) -> Head:
 
 
 def namespace(head: Head) -> Name | None:
-    """An unnamed namespace has an empty name, and `extern "C"` has the name `extern`."""
+    """Return the namespace that the head opens. An unnamed one has an empty name, and `extern "C"` has `extern`."""
     found = _NAMESPACE.search(head.flat)
     return found and Name("extern" if found[1] is None else "".join(found[1].split()), found.start())
 
 
 def record(head: Head) -> tuple[str, Name] | None:
-    """The keyword and name of a class, struct, union or enum. Words before the name are export macros."""
+    """Return the keyword and name of a class, struct, union or enum. Words before the name are export macros."""
     found = _RECORD.search(head.flat)
     if not found or "=" in head.flat:
         return None
@@ -60,13 +60,16 @@ def record(head: Head) -> tuple[str, Name] | None:
 
 
 def awaits_member_initialiser(head: Head) -> bool:
-    """Whether a `{` here belongs to `member{...}` in a constructor's list."""
+    """Return whether the `{` after this head belongs to `member{...}` in a constructor's initialiser list."""
     tail = _AFTER_PARAMETERS.search(head.flat)
     return bool(tail and tail["initialisers"] and re.search(r"[\w>]", head.text.rstrip()[-1]))
 
 
 def function(head: Head, *, typeless: bool) -> Name | None:
-    """`typeless` says that parameters without types are real ones, as in K&R C, and not a macro's."""
+    """Return the name of the function that the head defines, if it defines one.
+
+    `typeless` says that parameters without types are real parameters, as in K&R C, and not a macro's arguments.
+    """
     tail = _AFTER_PARAMETERS.search(head.flat)
     flat = head.flat[: tail.start("tail")] if tail else head.flat
     if "=" in flat:
@@ -99,7 +102,7 @@ def function(head: Head, *, typeless: bool) -> Name | None:
 
 
 def variables(head: Head) -> list[Name]:
-    """The names that a declaration or typedef introduces. A prototype has none, unless it is a typedef."""
+    """Return the names that a declaration or a typedef introduces. A function prototype introduces none."""
     names = []
     for part in re.finditer(r"([^,=]+)[^,]*", head.flat):
         openings = [part.start() + found.start() for found in re.finditer(r"\(", part[1])]
@@ -114,7 +117,7 @@ def variables(head: Head) -> list[Name]:
 
 
 def _paragraph(flat: str) -> int:
-    """Where the head begins, after any macro calls that lack a semicolon and end in an empty line."""
+    """Return the offset at which the head really begins, after any macro calls that end in an empty line."""
     ends = [gap.end() for gap in re.finditer(r"\)[ \t\r]*\n[ \t\r]*\n(?=\s*\w[^(]*\()", flat)]
     return max(ends, default=0)
 
@@ -124,6 +127,7 @@ def _stands_alone(flat: str, offset: int) -> bool:
 
 
 def _hollow(text: str) -> str:
+    """Replace everything inside the outermost brackets with spaces."""
     pieces, depth, done = [], 0, 0
     for bracket in re.finditer(r"[][(){}]", text):
         if bracket[0] in "([{":

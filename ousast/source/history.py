@@ -1,4 +1,4 @@
-"""Past security fixes, and the patch of any commit."""
+"""Reads a repository's history: its past security fixes, and the patch of any commit."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from ousast.workspace import Target
 
 _MOST_COMMITS = 20_000
 _MOST_FUNCTIONS = 20
-"""A commit that touches more is a sweep, and says nothing about any one of them."""
+"""A commit that touches more functions is a broad clean-up, and says nothing about any one of them."""
 _SUBJECT_WIDTH = 72
 _LINE_WIDTH = 240
 _LONGEST_PATH = 4096
@@ -47,7 +47,7 @@ _PATCH = (
     f'git --literal-pathspecs log --no-walk {_PLAIN} --format="commit %h %s" --patch --unified={_CONTEXT_LINES}'
     f' --diff-merges=first-parent --submodule=short "$@" | head -c {_LARGEST_PATCH} >answer'
 )
-# With the whole file as context, a patch holds the text in which to find the functions as they were then.
+# With the whole file as context, a patch shows the functions as they were at that commit.
 _PATCHES = (
     "says_security=$1; shift; "
     f"git rev-list --no-merges --max-count={_MOST_COMMITS} HEAD | git log --stdin --no-walk=unsorted"
@@ -62,18 +62,18 @@ _Span = tuple[str, int, int]
 
 class Fix(NamedTuple):
     commit: str
-    """Its short hash and subject."""
+    """The commit's short hash and its subject."""
     file: str
     function: str
     diff: str
-    """What changed in that function, cut short if it is long. Empty if the file holds a secret."""
+    """The change to the function, cut short if it is long. It is empty if the file holds a secret."""
 
 
 class History(NamedTuple):
     fixes: list[Fix]
-    """The newest first."""
+    """The fixes, newest first."""
     gap: str = ""
-    """Why some or all may be missing."""
+    """The reason why some or all fixes may be missing, or ""."""
 
 
 def past_fixes(target: Target, sandbox: Sandbox, *, in_c: bool = True) -> History:
@@ -97,7 +97,7 @@ def _without_secrets(fix: Fix, ignored: Ignored) -> Fix:
 
 
 def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -> str:
-    """The subject and the diff of one commit, or of one file or folder in it. Secret files are left out."""
+    """Return the subject and the diff of one commit, or of one file or folder in it. Secret files are left out."""
     if path and not (path.isprintable() and len(path) <= _LONGEST_PATH):
         raise UsageError("Name one commit, and perhaps a path in the tree.")
     commit = git.commit(target.source, sandbox, rev)
@@ -107,6 +107,7 @@ def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -
 
 
 def show_patch(target: Target, sandbox: Sandbox, rev: str, path: str | None, start: str | None) -> str:
+    """Return as much of a commit's patch as fits the caps, from the line `start` on."""
     lines = patch(target, sandbox, rev, path).split("\n")
     start = start or "1"
     first = int(start) if start.isdecimal() and len(start) < 10 else 0
@@ -127,7 +128,7 @@ def _read_patch(repository: Path, sandbox: Sandbox, commit: str, path: str | Non
 
 
 def _shown(repository: Path, text: bytes) -> str:
-    """Leave out what is secret today, which a file may have become since the commit was read."""
+    """Return a patch without the files that are secret today. A file may have become secret since the commit."""
     subject, *files = re.split(rb"(?m)^(?=diff --git )", text)
     lines, ignored = [os.fsencode(secrets.redact(os.fsdecode(subject.strip())))], Ignored(repository)
     for diff in files:
@@ -144,12 +145,15 @@ def _shown(repository: Path, text: bytes) -> str:
 
 
 def _unquoted(name: bytes) -> str:
-    """Git writes a name with odd characters as a C string."""
+    """Decode a file name from git's output, where a name with odd characters is written as a C string."""
     return os.fsdecode(string_value(name) if name.startswith(b'"') else name)
 
 
 def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
-    """A change in the middle of a key shows no marker, so today's file is asked too."""
+    """Return whether a file's diff must be left out.
+
+    A change in the middle of a private key shows no marker, so the file's current content is checked too.
+    """
     with suppress(access.Refused):
         diff += access.load_for_parsing(repository, file)
     return secrets.is_secret(file) or bool(access.why_secret(file, diff))
@@ -164,7 +168,7 @@ def _read_history(repository: Path, sandbox: Sandbox, in_c: bool) -> History:
         for number, commit in enumerate(commits)
         for path, whole in _FILE_PATCH.findall(commit)
     ]
-    sources = [(file, _after(whole)) for _, file, whole in patches]
+    sources = [(file, _patched_file(whole)) for _, file, whole in patches]
     spans = [_spans_in_c(source) for _, source in sources] if in_c else _spans_outside_c(sources)
     touched: list[dict[tuple[str, str], Fix]] = [{} for _ in commits]
     for (number, file, whole), functions in zip(patches, spans, strict=True):
@@ -176,7 +180,7 @@ def _read_history(repository: Path, sandbox: Sandbox, in_c: bool) -> History:
     return History(fixes, "only the newest fixes were read" if len(log) == git.MOST_BYTES else gap)
 
 
-def _after(whole: bytes) -> bytes:
+def _patched_file(whole: bytes) -> bytes:
     """Return the file that a patch leaves, given the patch with the whole file as context."""
     return b"".join(row[1:] + b"\n" for row in whole.split(b"\n") if row.startswith((b" ", b"+")))
 
@@ -221,4 +225,6 @@ def _near_changes(rows: list[bytes]) -> str:
     stretches = groupby(enumerate(rows), lambda pair: pair[0] in near)
     hunks = ([b"@@", *(row for _, row in stretch)] for is_near, stretch in stretches if is_near)
     lines = [show(row.rstrip(), _LINE_WIDTH) for hunk in hunks for row in hunk]
-    return "\n".join(lines[:_LONGEST_DIFF] + ["[cut]"] * (len(lines) > _LONGEST_DIFF))
+    if len(lines) > _LONGEST_DIFF:
+        lines[_LONGEST_DIFF:] = ["[cut]"]
+    return "\n".join(lines)

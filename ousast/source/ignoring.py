@@ -1,4 +1,4 @@
-"""Which files git ignores. A tree without `.git` is judged by its `.gitignore` files all the same."""
+"""Decides which files git ignores. A tree without `.git` is still judged by its `.gitignore` files."""
 
 import os
 import re
@@ -19,22 +19,25 @@ _ORIGIN = ".ousast-origin"
 class _Rule(NamedTuple):
     line: str
     last_part: str
-    """A glob that fits at least the names that the line does."""
+    """A glob for the last part of a path. It matches at least the names that the whole line matches."""
     literal: str
     """The longest piece of `last_part` without a wildcard."""
 
 
 class _Scope(NamedTuple):
-    """What holds in one folder. Folders are absolute, and end in a slash."""
+    """The ignore rules that apply in one folder. Folders are absolute paths that end in a slash."""
 
     repository: str | None
     rules: tuple[tuple[str, tuple[_Rule, ...]], ...]
-    """Each file's rules with the folder that they start from. A later rule outranks an earlier one."""
+    """The rules of each ignore file, with the folder that they are relative to.
+
+    A later rule overrides an earlier one.
+    """
     is_ignored: bool = False
 
 
 class Ignored:
-    """Holds the relative paths that git ignores under a root. It keeps what it reads, so make one for each task."""
+    """The set of relative paths that git ignores under a root. It caches what it reads, so make one for each task."""
 
     def __init__(self, root: Path) -> None:
         real = origin_of(root)
@@ -45,7 +48,7 @@ class Ignored:
         self._tracked = cache(lambda repository: git_files.tracked(Path(repository)))
 
     def __contains__(self, relative: object) -> bool:
-        """A folder's path ends in a slash."""
+        """Return whether git ignores this path. The path of a folder must end in a slash."""
         path = f"{self._root}{relative}"
         scope = self._scope(_parent(path))
         fitting = _fitting(scope, path)
@@ -54,7 +57,7 @@ class Ignored:
         return scope.is_ignored or _excludes(fitting)
 
     def key(self) -> str:
-        """Return a key for all that decides the answers, other than the tree's own content."""
+        """Return a key that changes with the outer ignore rules and with the list of tracked files."""
         scope = self._scope(self._root)
         return digest(repr(scope), *sorted(self._tracked(scope.repository) if scope.repository else ()))
 
@@ -91,7 +94,7 @@ def origin_of(root: Path) -> Path:
 
 
 def record_origin(copy: Path, source: Path) -> None:
-    """Note beside the copy where it came from. The note also serves the tree that a build leaves there."""
+    """Write down, beside a copy, which tree it came from. The note also covers a built tree in the same folder."""
     write_atomically(copy.parent / _ORIGIN, str(origin_of(source)))
 
 
@@ -106,24 +109,25 @@ def _rules_in(text: str) -> tuple[_Rule, ...]:
 
 
 def _bytewise(text: str) -> str:
-    """Return one character for each byte, which is what a wildcard of git's stands for."""
+    """Return the text with one character for each byte, because git's wildcards match bytes."""
     return os.fsencode(text).decode("ascii", "surrogateescape")
 
 
 def _rule(line: str) -> _Rule:
     if line.rstrip().endswith(("/**", "/**/")):
-        line = "/**/*".join(line.rsplit("/**", 1))  # The same to git, but pathspec would match the folder itself.
+        # Git reads both forms alike, but with the first, pathspec would match the folder itself.
+        line = "/**/*".join(line.rsplit("/**", 1))
     last = line.removeprefix("!").rstrip().rstrip("/").rpartition("/")[2]
-    if "\\" in last or "[:" in last or "[^" in last:  # fnmatch reads these in another way.
+    if "\\" in last or "[:" in last or "[^" in last:  # fnmatch reads these differently from git.
         last = "*"
     pieces = last.partition("[")[0].replace("?", "*").split("*")
     return _Rule(line, last, max(pieces, key=len))
 
 
 def _fitting(scope: _Scope, path: str) -> list[tuple[str, str]]:
-    """Return the lines that may match, each with the path as that line sees it.
+    """Return the ignore lines that may match, each with the path relative to that line's folder.
 
-    Most files fit no line at all. That spares them pathspec, which takes longer to load than a `peek` to run.
+    For most files there are none. That avoids loading pathspec, which takes longer than a whole `peek`.
     """
     name = _bytewise(os.path.basename(path.removesuffix("/")))
     return [
@@ -148,7 +152,7 @@ def _excludes(fitting: Iterable[tuple[str, str]]) -> bool:
 def _compiled(line: str) -> re.Pattern[str] | None:
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-    with suppress(ValueError, re.error):  # Git passes over a malformed line too.
+    with suppress(ValueError, re.error):  # Git skips a malformed line too.
         regex, _ = GitIgnoreSpecPattern.pattern_to_regex(line)
         return re.compile(regex, re.DOTALL) if regex else None
     return None

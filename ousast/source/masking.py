@@ -1,4 +1,4 @@
-"""C and C++ with comments and directives blanked out, so that braces pair up. Offsets never move."""
+"""Blanks the comments and directives of C and C++, so that braces pair up. Every offset stays the same."""
 
 import re
 from typing import NamedTuple
@@ -24,11 +24,11 @@ _SPACES_BUT_NEWLINES = bytes(byte if byte == ord("\n") else ord(" ") for byte in
 
 class Masked(NamedTuple):
     code: bytes
-    """Without comments, directives and the #if branches that cannot be kept."""
+    """The source without comments, directives and the #if branches that `mask` drops."""
     skeleton: bytes
-    """Without the insides of literals either."""
+    """The same as `code`, with the insides of string and character literals blanked too."""
     uncommented: bytes
-    """With the directives still there."""
+    """The source without comments, but with its directives."""
     macros: list[Definition]
     includes: list[bytes]
 
@@ -39,7 +39,11 @@ class _Branch(NamedTuple):
 
 
 def mask(source: bytes, focus: int = -1) -> Masked:
-    """Every #if branch is kept, unless it is dead, unbalances brackets, or excludes the offset `focus`."""
+    """Blank a file's comments, its directives and some of its #if branches.
+
+    A branch is dropped if it is dead, if it would unbalance the brackets, or if the offset `focus` is in another
+    branch.
+    """
     uncommented, skeleton = _without_comments(source)
     code = bytearray(uncommented)
     macros, includes = [], []
@@ -66,6 +70,7 @@ def mask(source: bytes, focus: int = -1) -> Masked:
 
 
 def string_value(literal: bytes) -> bytes:
+    """Return the bytes that a C string literal stands for."""
     return _ESCAPE.sub(_unescape, literal.partition(b'"')[2][:-1])
 
 
@@ -84,7 +89,7 @@ def _without_comments(source: bytes) -> tuple[bytes, bytearray]:
     code, skeleton = bytearray(source), bytearray(source)
     for token in _COMMENT_OR_LITERAL.finditer(source):
         start, end = token.span()
-        # Newlines go too, since a directive carries on after a comment of several lines.
+        # Newlines are blanked too, since a directive continues after a comment of several lines.
         skeleton[start:end] = b" " * (end - start)
         if token[0].startswith(b"/"):
             code[start:end] = token[0].translate(_SPACES_BUT_NEWLINES)

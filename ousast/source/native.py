@@ -18,13 +18,14 @@ _FUNCTION = "s.name, f.path, s.first_line, s.last_line, s.static"
 _SYMBOLS = "symbols s JOIN files f ON f.id = s.file"
 _BEST_FIRST = "f.vendored, instr('function type global constant macro', s.kind), f.path, s.id"
 
-# A static definition is out of reach from another file, unless its own is made to be included.
+# A static definition cannot be used from another file, unless it is in a header.
 _IN_REACH = "({0}.file = {1}.file OR NOT {0}.static OR {0}.file IN headers)"
 _NAMES_FUNCTION = f"""EXISTS (
     SELECT 1 FROM symbols d WHERE d.short = {{0}}.short AND d.kind = 'function'
     AND {_IN_REACH.format("d", "{1}")}
 )"""
-# First what a function names itself, then the functions named by the macros and tables that it uses.
+# The first half finds the functions that a function names itself. The second half finds those that are named by the
+# macros and tables that it uses.
 _CALLS = f"""
     WITH headers AS (SELECT id FROM files WHERE CAST(path AS TEXT) GLOB '*.[hi]*')
     SELECT {_FUNCTION}, u.name, u.line, s.id, u.position, -1
@@ -39,7 +40,7 @@ _CALLS = f"""
     AND {{indirect}}
     ORDER BY 2, 8, 9, 10, 6
 """
-# A macro may be defined in several ways, and a wrong `static` hides callers, so nearly all must agree.
+# A macro may have several definitions. A wrong `static` hides callers, so nearly all of them must say `static`.
 _RESOLVE_STATIC_MACROS = """
     WITH static_macros AS (
         SELECT name FROM symbols WHERE kind = 'macro' GROUP BY name HAVING avg(says_static) > 0.8
@@ -72,7 +73,10 @@ class CFacts(FactReader["FileFacts"]):
         return [File(os.fsdecode(row[0]), bool(row[1]), bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def test_files(self) -> Callable[[str], bool]:
-        """Return a test for whether a path is a test or an example. A file that is not indexed goes by its name."""
+        """Return a function that says whether a path is a test or an example.
+
+        An unindexed file is judged by its name.
+        """
         known = {os.fsdecode(path): bool(test) for path, test in self.database.rows("SELECT path, test FROM files")}
         return lambda path: known[path] if path in known else tree.is_test(path)
 
@@ -80,11 +84,11 @@ class CFacts(FactReader["FileFacts"]):
         return self._functions("ORDER BY f.path, s.id")
 
     def definitions(self, name: str) -> list[Function]:
-        """The functions with this name, or whose qualified name ends in it; product code before tests."""
+        """Return the functions with this name, or whose qualified name ends in it. Product code comes before tests."""
         return [_function(row) for row in self._named(name, "s.kind = 'function'")]
 
     def places(self, name: str) -> list[Place]:
-        """Like `definitions`, for names of every kind. It refreshes after a miss or a stale hit."""
+        """Return the definitions of a name, of any kind. A missing or stale answer causes a refresh first."""
         rows = self._named(name)
         if not rows or not self._is_unchanged(os.fsdecode(rows[0][1]), rows[0][6]):
             self.refresh()
@@ -96,12 +100,12 @@ class CFacts(FactReader["FileFacts"]):
         return [Place(name, kind, file, *lines) for name, kind, *lines in self.database.rows(query, os.fsencode(file))]
 
     def functions_meant(self, ref: str) -> list[Function]:
-        """By a name, or by FILE:LINE."""
+        """Return the functions that `ref` stands for, which is a name or FILE:LINE."""
         file, line = split_line(ref)
         return [*filter(None, [self.function_at(file, line)])] if line else self.definitions(ref)
 
     def names(self) -> list[str]:
-        """Every defined name, without its qualifiers."""
+        """Return every defined name, without its qualifiers."""
         return [name for (name,) in self.database.rows("SELECT DISTINCT short FROM symbols ORDER BY 1")]
 
     def function_at(self, file: str, line: int) -> Function | None:
@@ -109,7 +113,7 @@ class CFacts(FactReader["FileFacts"]):
         return next(iter(self._functions(clause, os.fsencode(file), line)), None)
 
     def calls(self, function: Function) -> list[Call]:
-        """In source order. Taking a function's address counts, also through a macro or a table."""
+        """Return a function's calls in source order. Taking a function's address counts, even in a macro or table."""
         mine = "f.path = ?1 AND s.first_line = ?2 AND s.name = ?3"
         return self._calls(mine, mine, os.fsencode(function.file), function.first_line, function.name)
 
@@ -121,7 +125,7 @@ class CFacts(FactReader["FileFacts"]):
         return self._calls("1", "1")
 
     def callers(self, function: Function) -> list[Call]:
-        """The calls that may mean this function. Those of methods are matched by name, not by type."""
+        """Return the calls that may reach this function. A call of a method is matched by name, not by type."""
         calls = self._calls("u.short = ?1", "v.short = ?1", last_component(function.name))
         shadowed = {rival.file for rival in self.definitions(function.name) if rival.static}
         reach = self._includers(function.file) if function.static else {call.caller.file for call in calls}
@@ -143,11 +147,12 @@ class CFacts(FactReader["FileFacts"]):
         return self._functions(f"AND s.id IN ({names}) ORDER BY f.path, s.id", last_component(name))
 
     def includes(self) -> list[tuple[str, str]]:
+        """Return each #include as the including file and the included name."""
         query = "SELECT path, name FROM includes JOIN files ON id = file ORDER BY path, position"
         return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self.database.rows(query)]
 
     def literals(self) -> list[bytes]:
-        """A fuzzing dictionary from the product's code: compared values first, then those in tables."""
+        """Return a fuzzing dictionary from the product's code: compared values first, then values in tables."""
         query = """
             SELECT value FROM literals JOIN files ON id = file WHERE NOT test
             GROUP BY value ORDER BY min(vendored), min(rank), value
@@ -202,7 +207,7 @@ class CFacts(FactReader["FileFacts"]):
         return list(dict.fromkeys(Call(_function(row), row[5], row[6]) for row in rows))
 
     def _includers(self, file: str) -> set[str]:
-        """The files that include `file`, however indirectly."""
+        """Return the files that include `file`, directly or through other files."""
         query = "SELECT path FROM includes JOIN files ON id = file WHERE basename = ?"
         found: set[str] = set()
         waiting = [file]
@@ -220,7 +225,10 @@ def _function(row: Iterable[Any]) -> Function:
 
 
 def _fits(defined: str, wanted: str) -> bool:
-    """A definition's name may be the shorter one, when `using` or a macro supplies its namespace."""
+    """Return whether two qualified names may be the same.
+
+    The defined name may be the shorter one, when `using` or a macro supplies its namespace.
+    """
     return f"::{defined}".endswith(f"::{wanted}") or ("::" in defined and wanted.endswith(f"::{defined}"))
 
 

@@ -1,7 +1,7 @@
-"""The definitions in a C or C++ file, found by pairing braces.
+"""Finds the definitions in a C or C++ file by pairing braces.
 
-A grammar loses its place at macros that it cannot expand, and then loses the functions after them too.
-So the file is cut into definitions first, and each body is parsed alone.
+A grammar loses its place at macros that it cannot expand, and then loses the functions after them too. So the file is
+cut into definitions first, and each body is parsed alone.
 """
 
 import re
@@ -32,7 +32,7 @@ class _Scope(NamedTuple):
 
 
 class _OldStyle(NamedTuple):
-    """What may be the head of a K&R definition, and how many definitions came before it."""
+    """The span of a possible K&R function head, and the number of definitions that were found before it."""
 
     start: int
     end: int
@@ -67,7 +67,8 @@ class _Scanner:
                     blocks.append(body)
                     continue
                 if old_style and not word:
-                    del self.found[old_style.known :]  # What looked like globals were its parameters.
+                    # The declarations that looked like globals were the parameters of this K&R function.
+                    del self.found[old_style.known :]
                     head = self._head(old_style.start, old_style.end)
                     self._function(old_style.start, head, body, scope, typeless=True)
                 old_style = None
@@ -78,7 +79,7 @@ class _Scanner:
             start, blocks = position, []
 
     def _block(self, start: int, body: slice, scope: _Scope) -> bool:
-        """Record what the block defines, and say whether that ends the statement."""
+        """Record what the block defines, and return whether the block ends its statement."""
         head = self._head(start, body.start)
         if head.text.count("(") > head.text.count(")"):
             return False
@@ -145,11 +146,14 @@ class _Scanner:
                 self.found.append(Definition(scope.prefix + name.text, kind, first, end, body, hidden))
 
     def _head(self, start: int, end: int) -> heads.Head:
-        # One character for each byte keeps the offsets.
+        # Decoding gives one character for each byte, so the offsets stay valid.
         return heads.read_head(self._skeleton[start:end].decode("ascii", "replace"))
 
     def _first_byte(self, start: int, name: heads.Name) -> int:
-        """Macro calls without a semicolon run into the next statement. An empty line tells them apart."""
+        """Return the offset at which the definition of `name` starts.
+
+        A macro call without a semicolon runs into the next statement, so an empty line is taken as the boundary.
+        """
         at = start + name.offset
         paragraph = _PARAGRAPH_END.match(self._source, start, at)
         word = _WORD_START.search(self._skeleton, paragraph.end() if paragraph else start, at)
@@ -158,7 +162,7 @@ class _Scanner:
     def _block_end(self, opening: int, end: int) -> int:
         if opening in self._closers:
             return min(self._closers[opening], end)
-        # A macro or an #if hides the closing brace, so go by the layout.
+        # A macro or an #if hides the closing brace, so take the next brace at the start of a line.
         closer = self._skeleton.find(b"\n}", opening, end)
         return end if closer < 0 else closer + 2
 

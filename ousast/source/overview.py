@@ -1,4 +1,4 @@
-"""A function's callers and a file's outline, within the caps."""
+"""Summaries of the index: a function's callers, a file's outline, and the listing of `ousast facts`."""
 
 import re
 from collections import defaultdict
@@ -20,6 +20,7 @@ _MORE_DEFINITIONS = "[cut; the rest is the outline of {}:{}]"
 
 
 def callers(target: Target, ref: str) -> str:
+    """Return the lines that call a function, within the caps. `ref` is its name, or FILE:LINE within it."""
     with closing(Index(target)) as index:
         function = _function(index, ref)
         calls = index.callers(function)
@@ -29,7 +30,10 @@ def callers(target: Target, ref: str) -> str:
 
 
 def outline(target: Target, ref: str) -> str:
-    """`ref` is FILE, FILE:LINE to start from that line, or a symbol for the file that defines it."""
+    """Return a file's definitions, within the caps.
+
+    `ref` is FILE, or FILE:LINE to start from that line, or a symbol, which stands for the file that defines it.
+    """
     with closing(Index(target)) as index:
         file, line = _place(target, index, ref)
         access.load_exact(target.source, file)
@@ -72,6 +76,7 @@ def _call_sites(target: Target, calls: list[Call]) -> Iterator[list[str]]:
 
 
 def listing(root: Path, index: Index) -> dict[str, object]:
+    """Return all the facts as plain data, which depends on nothing but the tree's content."""
     with index.c.unchanging():
         files, functions, sinks = index.files(), index.functions(), index.c.sinks()
         calls: dict[Function, list[dict[str, object]]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""One file's content to its facts."""
+"""Parses one C or C++ file into its definitions, calls, memory operations and fuzzing dictionary."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from ousast.source.secrets import holds_private_key, holds_token, is_secret_sett
 from ousast.source.sinks import find_sinks
 from ousast.source.tree import HEADERS
 
-# Whatever is longer is generated data, and its start is a fair sample.
+# A longer body is generated data, so only this many bytes of it are parsed.
 _LONGEST = {"function": 512_000, "global": 64_000, "macro": 16_000}
 _ENTRIES_PER_DEFINITION = 256
 
@@ -65,13 +65,17 @@ def parse_file(file: str, source: bytes) -> FileFacts:
     includes = list(dict.fromkeys(map(os.fsdecode, masked.includes)))
     declared = _declared(masked.skeleton, definitions) if file.endswith(HEADERS) else []
     cut_short = any(one.body and one.body.stop - one.body.start > _LONGEST[one.kind] for one in definitions)
-    # The fuzzer puts these literals into inputs, and cards show inputs.
+    # A file with a secret gives no literals, since the fuzzer puts them into inputs, and cards show inputs.
     words = {} if holds_private_key(source) or holds_token(source) else ranks
     return FileFacts(symbols, includes, words, declared, cut_short)
 
 
 def _declared(skeleton: bytes, definitions: list[Definition]) -> list[str]:
-    """Outside the bodies, a name before a bracket is a function's, or a macro's that no function shares."""
+    """Return the names of the functions that a header declares.
+
+    Every name before a bracket outside a body is taken. Some are macros, which do no harm, since no function has their
+    name.
+    """
     outside = bytearray(skeleton)
     for body in (definition.body for definition in definitions if definition.body):
         outside[body] = bytes(len(outside[body]))
@@ -84,7 +88,7 @@ def line_starts(source: bytes) -> list[int]:
 
 @lru_cache(maxsize=8192)
 def _plain_name(text: bytes) -> str:
-    """Equal names become one object, which is also sent from a worker only once."""
+    """Return a name without template arguments. The cache makes equal names one object, which is pickled only once."""
     return _TEMPLATE_ARGUMENTS.sub(b"", text).decode(errors="replace")
 
 
@@ -104,7 +108,7 @@ class _Body:
         self._captures = {} if only_numbers or not body.strip() else captures(dialect, self._code)
 
     def uses(self) -> list[tuple[int, str, bool]]:
-        """Each call, and the first mention of each name from outside, by offset in the file."""
+        """Return (offset, name, is a call) for each call, and for the first mention of each name that is not local."""
         calls = dict(self._texts("call"))
         hidden = self._parameters | {text for _, text in self._texts("local")}
         mentions = {text: at for at, text in reversed(self._texts("name")) if at not in calls}
@@ -113,6 +117,7 @@ class _Body:
         return sorted((at, _plain_name(text), called) for at, text, called in found if text not in hidden)
 
     def dictionary(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the rank and the bytes of each entry that the body's literals add to a fuzzing dictionary."""
         compared = {at for at, _ in self._texts("compared")}
         usual = _OTHER if self._kind == "function" else _TABULATED
         for at, text in self._texts("string"):
@@ -135,13 +140,14 @@ class _Body:
 
 
 def _string_entries(literal: bytes, rank: int) -> list[bytes]:
+    """Return a string as a dictionary entry, unless its length is unsuitable or it looks like a message."""
     value = string_value(literal)
     prose = rank != _COMPARED and (_FORMAT.search(value) or _MESSAGE.search(value))
     return [value] if len(value) in _SIZES and not prose else []
 
 
 def _number_entries(literal: bytes) -> list[bytes]:
-    """In both byte orders, since the source does not say which one the format has."""
+    """Return a number as dictionary entries in both byte orders, since the source does not say which is used."""
     digits = _INTEGER.fullmatch(literal.replace(b"'", b""))
     value = int(digits[1], 0) if digits else 0
     is_mask_or_size = "0" not in f"{value:b}".rstrip("0")

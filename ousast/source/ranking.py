@@ -1,4 +1,4 @@
-"""Which functions deserve attention first, and why."""
+"""Ranks the functions of C and C++ by how much attention they deserve, with a reason for every point."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,13 +13,18 @@ from ousast.source.native import CFacts
 from ousast.source.reach import distances
 from ousast.workspace import Target
 
+# The points for nearness to an entry point: the most, the loss for each call in between, and the least.
 _AT_ENTRY, _LESS_PER_CALL, _FAR_FROM_ENTRY = 20, 2, 10
+# The points for each unchecked value and for each past fix, and how many of each are counted.
 _PER_UNCHECKED, _MOST_UNCHECKED = 10, 3
 _PER_FIX, _MOST_FIXES = 10, 3
 _NEVER_RUN = 10
+"""The points for a function of which nothing has run. A function that has partly run gets a share of them."""
 _DANGER: dict[Operation, int] = {"copy": 4, "write": 4, "allocation": 2, "release": 2, "index": 1}
+"""The weight of each memory operation. The weights are summed, divided into points, and capped."""
 _DANGER_PER_POINT, _MOST_FOR_DANGER = 4, 10
 _OUTSIDE_PRODUCT = 0.1
+"""The factor for the scores of tests, examples and vendored code."""
 
 
 class RankReason(NamedTuple):
@@ -31,17 +36,17 @@ class RankReason(NamedTuple):
 class Ranked(NamedTuple):
     function: Function
     score: float
-    """The sum of its reasons' points."""
+    """The sum of the points of the reasons."""
     reasons: list[RankReason]
 
 
 def danger(sinks: list[Sink]) -> float:
-    """Without the ranking's ceilings, so that stretches of code can be added up and compared."""
+    """Return the points for these memory operations. No ceiling applies, so results can be added up and compared."""
     return sum(_DANGER[sink.operation] for sink in sinks) + _PER_UNCHECKED * len(_unchecked(sinks))
 
 
 class Ranking:
-    """As of the index's last refresh."""
+    """Scores functions as of the index's last refresh. A score orders work, and proves nothing."""
 
     def __init__(self, target: Target, index: CFacts, sandbox: Sandbox) -> None:
         self._target = target
@@ -52,23 +57,27 @@ class Ranking:
         self.history_gap = history.gap
         self._commits: dict[tuple[str, str], list[str]] = defaultdict(list)
         for commit, file, name, _ in history.fixes:
-            homes = {function.file for function in index.definitions(name) if function.name == name}
-            # A function that has moved is still known by its name, if no other has it.
-            if file in homes or (len(homes) == 1 and not (target.source / file).exists()):
-                self._commits[file if file in homes else homes.pop(), name].append(commit)
+            files = {function.file for function in index.definitions(name) if function.name == name}
+            # A function that has moved to another file keeps its fixes, if no other function has its name.
+            if file in files or (len(files) == 1 and not (target.source / file).exists()):
+                self._commits[file if file in files else files.pop(), name].append(commit)
 
     def weight(self, file: str) -> float:
+        """Return the factor by which the scores of a file's functions are multiplied."""
         return _OUTSIDE_PRODUCT if self._is_test(file) or tree.is_vendored(file) else 1
 
     def sinks(self, function: Function) -> list[Sink]:
         return self._sinks.get(function, [])
 
     def risk(self, function: Function) -> float:
-        """What its own code and past say, for a caller that knows better than the call graph what is reached."""
+        """Return the points for a function's memory operations and past fixes, leaving out how near it is to input."""
         return danger(self.sinks(function)) + sum(reason.points for reason in self._fixes(function))
 
     def best_first(self, unreached: Mapping[Function, float]) -> list[Ranked]:
-        """Every function. `unreached` is the share that no input has run, for those whose coverage is known."""
+        """Return every function with its score, best first.
+
+        `unreached` gives the share of a function that no input has run, for the functions whose coverage is known.
+        """
         with self._index.unchanging():
             functions = self._index.functions()
             key = self._index.content_key()
@@ -96,7 +105,7 @@ def _reach(way: tuple[int, str] | None) -> RankReason:
     if not way:
         return RankReason("reach", 0, "no path from an entry point was found")
     calls, entry = way
-    text = f"{calls} call{'s' * (calls > 1)} from {entry}" if calls else "an entry point"
+    text = f"{calls} call{'s' if calls > 1 else ''} from {entry}" if calls else "an entry point"
     return RankReason("reach", max(_AT_ENTRY - _LESS_PER_CALL * calls, _FAR_FROM_ENTRY), text)
 
 
@@ -112,7 +121,7 @@ def _code(sinks: list[Sink]) -> Iterator[RankReason]:
 
 
 def _unchecked(sinks: list[Sink]) -> list[Sink]:
-    """One for each value, the most dangerous first."""
+    """Return the most dangerous sink of each unchecked value, with the most dangerous of all first."""
     worst: dict[str, Sink] = {}
     for sink in sorted((sink for sink in sinks if sink.unchecked), key=lambda sink: -_DANGER[sink.operation]):
         worst.setdefault(sink.unchecked, sink)

@@ -1,4 +1,4 @@
-"""What each function of C and C++ leads to, and how many calls it lies from a place where input comes in."""
+"""The call graph of C and C++: what each function may call, and how many calls it is from an entry point."""
 
 import os
 from collections import defaultdict, deque
@@ -13,7 +13,7 @@ _MAINS = ("main", "wmain")
 
 
 class _Node(NamedTuple):
-    """A function, or a macro or table through which one may be called. Names are without their qualifiers."""
+    """A function, or a macro or table through which a function may be called. Names have no qualifiers."""
 
     name: str
     file: int
@@ -24,7 +24,7 @@ class _Node(NamedTuple):
     in_test: bool
     takes_bytes: bool
     declared: bool
-    """In a header of the product."""
+    """Whether a header of the product declares this name."""
 
 
 class CallGraph:
@@ -51,7 +51,7 @@ class CallGraph:
 
 
 def _nodes(facts: CFacts) -> list[_Node]:
-    """Its functions come in the order of `functions`."""
+    """Return the nodes of the graph. The functions among them are in the order of `CFacts.functions`."""
     query = """
         SELECT short, f.id, (SELECT group_concat(short, ' ') FROM uses WHERE owner = s.id), path,
             kind = 'function', static, test, takes_bytes,
@@ -77,7 +77,10 @@ def _by_name(nodes: Sequence[_Node]) -> tuple[dict[tuple[int, str], list[int]], 
 
 
 def distances(facts: CFacts) -> list[tuple[int, str] | None]:
-    """For each function among the nodes: its distance and the entry point's name, or None if there is no way."""
+    """Return, for each function, the number of calls from the nearest entry point and that entry point's name.
+
+    The list is in the order of `CFacts.functions`. It holds None for a function that no entry point reaches.
+    """
     nodes = _nodes(facts)
     in_file, shared = _by_name(nodes)
     used = {name for node in nodes if not node.in_test for name in node.uses}
@@ -96,7 +99,8 @@ def distances(facts: CFacts) -> list[tuple[int, str] | None]:
 
 
 def _is_entry(node: _Node, used: set[str]) -> bool:
-    # A library of headers alone may make even its interface static. Its helpers are those that it uses itself.
+    # A header-only library may make even its interface static. There, a function counts as interface unless the library
+    # uses it itself.
     offered = node.declared and (not node.static or (node.in_header and node.name not in used))
     in_product = not node.in_test and (node.name in _MAINS or (offered and node.takes_bytes))
     return node.is_function and (in_product or node.name == DRIVER_ENTRY)

@@ -1,4 +1,4 @@
-"""Numbered source lines by symbol, file or range, within the caps."""
+"""Shows numbered source lines by symbol, file or range, within the caps. This is `peek`."""
 
 import io
 import os
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 _LINES_AROUND = 20
 _OTHERS_LISTED = 6
 _MASKED_BYTES = 8192
-"""Of a longer line, far more than is shown."""
+"""Only this many bytes of a line are searched for secrets, which is far more than is shown."""
 _CUT = "[cut; the rest is {}:{}-{}]"
 _CLIPPED = "[… ends a long line; search shows the text around a match in it]"
 
 
 def read(target: Target, ref: str) -> str:
-    """`ref` is SYMBOL, FILE, FILE:FIRST-LAST, or FILE:LINE for the function around that line."""
+    """Return the lines that `ref` names: SYMBOL, FILE, FILE:FIRST-LAST, or FILE:LINE for the function at that line."""
     ref = ref.strip()
     if not ref:
         raise UsageError("Say what to read: SYMBOL, FILE or FILE:FIRST-LAST.")
@@ -39,7 +39,7 @@ def read(target: Target, ref: str) -> str:
 
 
 def excerpt(target: Target, file: str, first: int, last: int) -> str:
-    """Lines for a card, or the reason why they are not served: one file must not stop an audit."""
+    """Return lines for a card. If they are not served, return the reason, since one file must not stop an audit."""
     try:
         return _range(target, file, first, last)
     except access.Refused as refusal:
@@ -47,7 +47,7 @@ def excerpt(target: Target, file: str, first: int, last: int) -> str:
 
 
 def _open_index(target: Target) -> "closing[Index]":
-    from ousast.source.index import Index  # A file or a range is read without it, in four fifths of the time.
+    from ousast.source.index import Index  # A file or a range is read faster without this import.
 
     return closing(Index(target))
 
@@ -76,7 +76,7 @@ def _symbol(target: Target, ref: str) -> str:
 
 
 def _close_names(name: str, names: list[str]) -> list[str]:
-    from difflib import get_close_matches  # Only a miss pays for loading it.
+    from difflib import get_close_matches  # This is loaded only when a name is not found.
 
     from ousast.source.facts import last_component
 
@@ -86,7 +86,7 @@ def _close_names(name: str, names: list[str]) -> list[str]:
 
 
 def _definitions(target: Target, places: list["Place"]) -> str:
-    """The best definition, with its overloads and #if variants while they fit, and where the others are."""
+    """Show the best definition, then its overloads and #if variants while they fit, and list where the others are."""
     best, content = _first_served(target, places)
     page = _page(best.file)
     listed: list[Place] = []
@@ -101,17 +101,17 @@ def _definitions(target: Target, places: list["Place"]) -> str:
         else:
             listed.append(place)
     others = ", ".join(
-        f"{place.file}:{place.first_line}-{place.last_line}" + f" {place.name}" * (place.name != best.name)
+        f"{place.file}:{place.first_line}-{place.last_line}" + (f" {place.name}" if place.name != best.name else "")
         for place in listed[:_OTHERS_LISTED]
     )
-    more = f" and {len(listed) - _OTHERS_LISTED} more" * (len(listed) > _OTHERS_LISTED)
+    more = f" and {len(listed) - _OTHERS_LISTED} more" if len(listed) > _OTHERS_LISTED else ""
     if listed:
         page.add(f"[also {clip(others, 2 * READ.width)}{more}]")
     return page.text(footer)
 
 
 def _first_served(target: Target, places: list["Place"]) -> tuple["Place", bytes]:
-    """Return the best definition outside ignored files, such as the copies in a build folder, and its file."""
+    """Return the best definition whose file is served, with that file's content. This skips copies in build folders."""
     for place in places[:-1]:
         with suppress(access.Refused):
             return place, _content(target, place.file)
@@ -124,7 +124,7 @@ def _content(target: Target, file: str) -> bytes:
 
 
 def _overlap(one: "Place", other: "Place") -> bool:
-    """As a struct does with its typedef."""
+    """Return whether two definitions share a line, as a struct does with its typedef."""
     return one.file == other.file and one.first_line <= other.last_line and other.first_line <= one.last_line
 
 
@@ -150,7 +150,7 @@ def _page(file: str) -> Page:
 
 
 def _fill(page: Page, file: str, content: bytes, first: int, last: int | None, name: str) -> str:
-    """Add a header and the lines that are not empty. Returns how to get what did not fit, if anything."""
+    """Add a header and the non-empty lines to the page. Return a footer that says how to get what did not fit."""
     total = max(1, content.count(b"\n") + (not content.endswith(b"\n")))
     last = total if last is None else min(last, total)
     if not 1 <= first <= last:

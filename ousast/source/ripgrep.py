@@ -1,4 +1,4 @@
-"""Matching lines from ripgrep, as a stream that can be dropped at any point."""
+"""Runs ripgrep, and streams its matching lines. Closing the stream early ends the search."""
 
 import os
 from collections.abc import Generator
@@ -13,7 +13,7 @@ _OPTIONS = [
     *("--null", "--with-filename", "--no-heading", "--line-number", "--column"),
     f"--max-filesize={LARGEST_FILE}",
     "--glob=!.{git,hg,svn}",
-    "--glob=!*\n*",  # Such a name could pass for the start of another hit.
+    "--glob=!*\n*",  # A file name with a line break could be mistaken for the start of another hit.
 ]
 
 
@@ -29,7 +29,7 @@ class SearchHit(NamedTuple):
 
 
 def hits(pattern: str, path: str, *, fixed: bool) -> Generator[SearchHit, None, None]:
-    """In order of path and line, under the absolute `path`. Links are not followed."""
+    """Yield the matching lines under the absolute `path`, ordered by path and line. Links are not followed."""
     return _hits(["--crlf", *(["--fixed-strings"] if fixed else []), "--regexp", pattern], path)
 
 
@@ -50,7 +50,8 @@ def _hits(options: list[str], path: str) -> Generator[SearchHit, None, None]:
                 if separator and rest[:1].isdigit():
                     line, column, text = rest.split(b":", 2)
                     yield SearchHit(os.fsdecode(file), int(line), int(column), text.rstrip())
-                elif not record.startswith(os.fsencode(path)):  # Not a notice about a binary file.
+                # A line that starts with the path is only a notice about a binary file.
+                elif not record.startswith(os.fsencode(path)):
                     complaint += record
         except BaseException:
             os.kill(process, _SIGKILL)
@@ -63,7 +64,7 @@ def _hits(options: list[str], path: str) -> Generator[SearchHit, None, None]:
 
 
 def _spawn(arguments: list[str], output: int) -> int:
-    """Loading `subprocess` would take longer than most searches do."""
+    """Start ripgrep and return its process id. Importing `subprocess` would take longer than most searches do."""
     streams = [
         (os.POSIX_SPAWN_DUP2, output, 1),
         (os.POSIX_SPAWN_DUP2, output, 2),

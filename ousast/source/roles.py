@@ -1,4 +1,7 @@
-"""Decides which C and C++ files are tests or examples. A name raises the suspicion, and the tree's use decides."""
+"""Decides which C and C++ files are tests or examples.
+
+A file's name makes it a suspect. The suspect still counts as product code if the product uses it.
+"""
 
 import os
 import re
@@ -35,7 +38,7 @@ def mark_tests(database: Database, root: Path) -> None:
 
 
 class _Uses:
-    """What the files include, declare and define."""
+    """Finds the test files from what all files include, declare and define."""
 
     def __init__(self, database: Database, root: Path, paths: list[str]) -> None:
         self._database = database
@@ -49,13 +52,13 @@ class _Uses:
 
     def tests(self) -> set[str]:
         named = set(filter(tree.is_test, self._paths))
-        framed = {
+        with_framework = {
             path for path, name in self._includes if self._is_framework(name) and self._always_includes(path, name)
         }
-        tests = named | framed
-        # A test that is named like one and uses a framework is a test, whatever else it offers.
+        tests = named | with_framework
+        # A file that is named like a test and uses a framework is a test, whatever else it offers.
         doubtful = {path for path in tests - self._using_a_framework(named) if not _STAND_IN.search(path)}
-        features = doubtful & self._features(named - framed)
+        features = doubtful & self._features(named - with_framework)
         tests, doubtful = tests - features, doubtful - features
         while doubtful and (needed := doubtful & {*self._included_by_product(tests), *self._bodies_for_product(tests)}):
             tests -= needed
@@ -63,7 +66,7 @@ class _Uses:
         return tests
 
     def _features(self, named: set[str]) -> set[str]:
-        """Return the files in folders such as src/doc, which are parts of the product unless they hold a program."""
+        """Return the files in folders such as src/doc. These are product code, unless the folder holds a program."""
         programs = self._database.rows(_PROGRAMS, DRIVER_ENTRY)
         with_programs = {os.path.dirname(os.fsdecode(path)) for (path,) in programs}
         return {
@@ -74,7 +77,7 @@ class _Uses:
         }
 
     def _using_a_framework(self, paths: set[str]) -> set[str]:
-        """Return those of the files that include one, be it through each other."""
+        """Return those of the files that include a test framework, directly or through each other."""
         includes = [(path, name) for path, name in self._includes if path in paths]
         found, fresh = set[str](), {path for path, name in includes if self._is_framework(name)}
         while fresh:
@@ -89,7 +92,7 @@ class _Uses:
         return _FRAMEWORK.fullmatch(header) is not None
 
     def _always_includes(self, path: str, header: str) -> bool:
-        """Product code may carry its own tests behind an #if."""
+        """Return whether the file includes the header outside every #if. Product code may have tests behind an #if."""
         depth = 0
         for directive in filter(None, map(_DIRECTIVE.match, access.own_lines(self._root, path))):
             if directive[1] != "include":
@@ -103,16 +106,16 @@ class _Uses:
             if includer not in tests:
                 beside = os.path.normpath(os.path.join(os.path.dirname(includer), name))
                 namesakes = self._by_basename[os.path.basename(name)]
-                homes = [path for path in namesakes if path == beside or f"/{path}".endswith(f"/{name}")]
-                if beside in homes:
+                matches = [path for path in namesakes if path == beside or f"/{path}".endswith(f"/{name}")]
+                if beside in matches:
                     yield beside
-                elif len(homes) == 1 and homes[0] in tests and not os.path.exists(f"/usr/include/{name}"):
-                    yield homes[0]
+                elif len(matches) == 1 and matches[0] in tests and not os.path.exists(f"/usr/include/{name}"):
+                    yield matches[0]
 
     def _bodies_for_product(self, tests: set[str]) -> Iterator[str]:
-        """Yield the files that alone define a function which a header of the product declares."""
+        """Yield each file that holds the only definition of a function which a header of the product declares."""
         declared = {name for path, name in self._database.rows(_DECLARED) if os.fsdecode(path) not in tests}
-        homes: dict[str, set[str]] = defaultdict(set)
+        defined_in: dict[str, set[str]] = defaultdict(set)
         types_of_tests, programs = set(), set()
         for stored_path, name, short, kind in self._database.rows(_EXPORTS):
             path = os.fsdecode(stored_path)
@@ -121,8 +124,8 @@ class _Uses:
             elif name == "main":
                 programs.add(path)
             elif kind == "function" and short in declared:
-                homes[name].add(path)
-        for name, paths in homes.items():
+                defined_in[name].add(path)
+        for name, paths in defined_in.items():
             # A test's own class may override a method that the product declares.
             if len(paths) == 1 and types_of_tests.isdisjoint(name.split("::")[:-1]):
                 yield from paths - programs

@@ -1,4 +1,4 @@
-"""Lines that match a pattern, grouped by file and function, within the caps."""
+"""Shows the lines that match a pattern, grouped by file and function, within the caps. This is `search`."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _ONLY_IN_A_REGEX = r"\\|\.[*+?]|\(\?|\[\^|\w-\w\]|(?<!\|)\|(?!\|)|^\^|\$$"
 
 
 def search(target: Target, pattern: str, path: str | None = None) -> str:
-    """`pattern` is a regular expression. `path` is a file or folder to stay within."""
+    """Return the lines that match the regular expression `pattern`. `path` limits the search to a file or folder."""
     if not 0 < len(pattern) <= _LONGEST_PATTERN or not pattern.expandtabs().isprintable():
         raise UsageError(f"Give a pattern of one printable line and at most {_LONGEST_PATTERN} characters.")
     within = access.locate(target.source, path or ".")
@@ -53,12 +53,13 @@ def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
 
 
 def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator[ripgrep.SearchHit, None, None]:
-    """Yield the hits outside secrets. Even a count of the others would tell what a secret holds."""
+    """Yield the hits that a model may see. The others are not even counted, since a count would reveal a secret."""
     ignored = Ignored(root)
     with closing(ripgrep.hits(pattern, place, fixed=fixed)) as found, ExitStack() as held:
         hits: Iterable[ripgrep.SearchHit] = found
         if not fixed and re.search(_ANCHOR, pattern):
-            from heapq import merge  # Only an anchor can match in a file with CR line ends and give no hit there.
+            # In a file with CR line ends, ripgrep misses an anchored match, so such files are searched again below.
+            from heapq import merge
 
             suspects = held.enter_context(closing(ripgrep.files_with_bare_cr(place)))
             hits = merge(found, suspects, key=lambda hit: os.fsencode(hit.path).split(b"/"))
@@ -85,7 +86,7 @@ def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[
 
 
 def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.SearchHit]) -> Iterator[list[str]]:
-    """Each hit's line, after the headings that it is the first to need."""
+    """Yield each hit's line, preceded by the headings for its file and function if it is the first hit there."""
     index.refresh_for(file)
     headings = [clip(file, SEARCH.width)]
     for function, group in groupby(hits, lambda hit: index.function_at(file, hit.line)):
@@ -98,7 +99,7 @@ def _entries(target: Target, index: Index, file: str, hits: Iterator[ripgrep.Sea
 
 
 def _window(hit: ripgrep.SearchHit) -> str:
-    """The line, or the part of a long one that holds the match."""
+    """Return the hit's line, or the part of a long line that holds the match."""
     text = hit.text.lstrip()
     if len(text) <= SEARCH.width or hit.column < SEARCH.width - _BEFORE_MATCH:
         return show(text, SEARCH.width)

@@ -1,6 +1,7 @@
-"""Secrets that show in content: private keys, tokens of well-known formats, and the values of secret settings.
+"""Recognises secrets, by a file's name and in its content, and masks them.
 
-Reading and searching load this module, so a pattern is compiled only once its literal part has been seen.
+Secrets in content are private keys, tokens of well-known formats, and the values of settings with telling names. `peek`
+and `search` load this module, so a pattern is compiled only after its literal part has been seen.
 """
 
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterable
 from ousast.source import tree
 
 REDACTED = b"REDACTED"
-"""What stands for a secret. It is valid wherever the secret was: in a string, as a name, or as a plain value."""
+"""The replacement for a secret. It is valid wherever the secret was: in a string, as a name, or as a plain value."""
 
 _SETTINGS = "json|ya?ml|toml|ini|cfg|cnf|conf|config|properties|xml|plist|txt|csv"
 _SECRET_WORD = "credentials?|secrets?|passwords|service[_-]?account"
@@ -27,7 +28,7 @@ SECRET = (
     r"|\.(git|ssh|aws|azure|gnupg|kube)/.*)(~|\.(bak|backup|old|orig|save))?$"
 )
 
-# Code that parses keys has the marker too, so it takes key material after it to make a secret.
+# Code that parses keys contains the marker too, so the marker counts only if key material follows it.
 _PRIVATE_KEY = rb"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{0,300}?[A-Za-z0-9][A-Za-z0-9+/]{31}"
 _KEY_BLOCK = _PRIVATE_KEY + rb".*?(?:-----END|\Z)"
 _KEY_MATERIAL = rb"(?<!\\)[A-Za-z0-9+/]{16,}"
@@ -52,7 +53,7 @@ _TOKENS = {
     b"Private-Lines: ": rb"\d+\s+[A-Za-z0-9+/]{32,}",  # PuTTY
     b"LS0tLS1CRUdJTi": rb"[A-Za-z0-9]{0,24}(?:UFJJVkFUR|BSSVZBVE|QUklWQVRF)[A-Za-z0-9+/]{64,}",  # A PEM key in base64
 }
-# These are as often examples as secrets, so they are masked but do not mark the whole file.
+# JSON web tokens are as often examples as secrets, so they are masked, but do not make the whole file secret.
 _SIGNED_CLAIMS = rb"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}"
 # A template or a regular expression for such a URL holds no password.
 _PASSWORD_IN_URL = rb"(://[^\s/:@\"'(\[\\]{0,100}:)(?![$%{<(\[\\]|#\{)([^\s/@\"']{5,200})(?=@)"
@@ -61,7 +62,7 @@ _HINTS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", 
 _SETTING = (
     rb"(?i)(?P<define>#[ \t]*define[ \t]+)?\b(?P<name>[\w.-]{0,60}?(?:%b)[\w.-]{0,40})"
     rb"(?(define)[ \t]+|\\?[\"']?\]?(?:[ \t]*(?:[:?+]?=>?|:|(?<=[\"']),)[ \t]*|>))"
-    rb"(?:&\w+[ \t]+)?"  # An anchor of YAML's
+    rb"(?:&\w+[ \t]+)?"  # A YAML anchor
     rb"(?:[bru]?(?!\"\"|'')(?:\\?[\"']){1,2}(?P<quoted>[^\"'\\\n]+)|(?P<bare>[^\s\"'\\<,;]+(?<![)}\]])))"
 ) % b"|".join(_HINTS)
 _SURELY_SECRET = (
@@ -108,7 +109,7 @@ def is_secret_setting(name: str, value: str) -> bool:
         return False
     if re.search(_SURELY_SECRET, name):
         return True
-    # A lexer has tokens and a table has keys, so these names need a value or a style that speaks for a secret.
+    # A lexer has tokens and a table has keys, so such a name counts only in capitals or with a generated value.
     is_variable = name.isupper() and len(value) >= _SHORTEST_OPAQUE
     return bool(re.search(_PERHAPS_SECRET, name)) and not value.startswith("/") and (is_variable or is_opaque(value))
 
@@ -116,7 +117,8 @@ def is_secret_setting(name: str, value: str) -> bool:
 def masked(path: str, content: bytes, *, ignored: bool = False) -> bytes:
     """Return a file's content, or some of its lines, with each secret replaced. No line is added or lost.
 
-    In code that git does not ignore, a name is no evidence: `password = "admin"` may be the very flaw.
+    In code that git does not ignore, a setting's name is not enough to mask it: `password = "admin"` may be the very
+    flaw that the audit should find.
     """
     content = without_keys_and_tokens(content)
     if holds_settings(path):
@@ -126,7 +128,7 @@ def masked(path: str, content: bytes, *, ignored: bool = False) -> bytes:
 
 
 def masked_code(text: str) -> str:
-    """Return code without secrets, by the rule for an ignored file."""
+    """Return code with its secrets masked, by the stricter rule that applies to a file which git ignores."""
     return os.fsdecode(_without_settings(without_keys_and_tokens(os.fsencode(text)), quoted_only=True))
 
 
@@ -147,7 +149,7 @@ def passwords_in(url: str) -> list[str]:
 
 
 def _token_patterns(content: bytes) -> list[bytes]:
-    # The pattern starts with its literal and looks back from there, since that is many times as fast.
+    # Each pattern starts with its literal and looks back from there, which is many times faster.
     present = ((re.escape(start), rest) for start, rest in _TOKENS.items() if start in content)
     return [rb"%b(?<![A-Za-z0-9+]%b)%b" % (start, start, rest) for start, rest in present]
 

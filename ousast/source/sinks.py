@@ -1,6 +1,6 @@
-"""Where a function copies, indexes, allocates and frees, and which of those use input that it never compared.
+"""Finds where a C or C++ function copies, indexes, allocates and frees, and where it does so with unchecked input.
 
-This reads the text from top to bottom and knows no types or branches. It orders work, and proves nothing.
+The text is read from top to bottom, with no knowledge of types or branches. The result orders work, and proves nothing.
 """
 
 import re
@@ -24,7 +24,7 @@ _COPIES = {
     b"sprintf": slice(1, None),
     b"vsprintf": slice(1, None),
 }
-# Every branch starts with a fixed byte, which lets the search skip ahead. A callee is matched by its end.
+# Every branch starts with a fixed byte, which lets the search skip ahead. A callee is matched by its name's end.
 _SINK = re.compile(
     rb"\[(?!\s*+(?:\d\w*+\s*+)?\])|\+\+\s*+=(?!=)|d(?<!\wd)elete\b|"
     + b"|".join(rb"%b\s*+\(" % ending for ending in (*_ALLOCATORS, *_RELEASERS, *_COPIES))
@@ -57,7 +57,10 @@ class Found(NamedTuple):
 
 
 def find_sinks(parameters: bytes, body: bytes) -> Iterator[Found]:
-    """Both are without comments and the insides of literals. Offsets are those in `body`."""
+    """Yield the memory operations of a function, with their offsets in `body`.
+
+    `parameters` and `body` must have their comments and the insides of their literals blanked.
+    """
     ahead = [found.start() for found in _SINK.finditer(body)][::-1]
     inputs = _Inputs(set(_PARAMETER.findall(parameters)))
     for statement in _STATEMENT.finditer(body):
@@ -77,7 +80,7 @@ def find_sinks(parameters: bytes, body: bytes) -> Iterator[Found]:
 
 
 def _classify(text: bytes, found: re.Match[bytes]) -> tuple[Operation, bytes] | None:
-    """The operation, and the expression that says how much or where."""
+    """Return the operation of a match, and the expression that gives its size or position."""
     if found[0].startswith(b"++"):
         return "write", b""
     near = max(0, found.start() - _LOOK_BACK)
@@ -101,7 +104,7 @@ def _classify(text: bytes, found: re.Match[bytes]) -> tuple[Operation, bytes] | 
 
 
 def _arguments(text: bytes, start: int) -> tuple[list[bytes], int]:
-    """What stands between the commas up to the closing bracket, and where that ends."""
+    """Return the arguments from `start` to the closing bracket, and the offset after that bracket."""
     arguments, depth, text = [], 0, text[: start + _LONGEST_ARGUMENTS]
     for mark in _PUNCTUATION.finditer(text, start):
         if mark[0] in b"([":
@@ -117,7 +120,7 @@ def _arguments(text: bytes, start: int) -> tuple[list[bytes], int]:
 
 
 class _Inputs:
-    """The values that come from parameters or were read, and those that have been compared since."""
+    """Tracks which values come from parameters or were read, and which of them have since been compared."""
 
     def __init__(self, parameters: set[bytes]) -> None:
         self._tainted = parameters

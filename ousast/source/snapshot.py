@@ -1,7 +1,7 @@
-"""Copies of a tree for jobs.
+"""Makes the copies of a tree that jobs work on.
 
-The tree's own build gets all but the files that are named like secrets. What is ignored or secret is then withdrawn
-from the copy, before any job that a model steers can see it.
+The tree's own build gets every file that is not named like a secret. Ignored and secret files are then withdrawn from
+the copy, before any job that a model steers can see it.
 """
 
 import filecmp
@@ -75,8 +75,8 @@ def withdraw_code(copy: Path) -> None:
 def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[str], bool] = tree.is_code) -> None:
     """Delete the user's ignored or secret files other than code, and mask the secrets in the rest.
 
-    What a build has made stays, unless it is a copy of such a file. So does what the compiler or the loader will ask
-    for again.
+    A file that the build made stays, unless it is a copy of a deleted file. A file that the compiler or the loader will
+    need again stays too.
     """
     files, ignored, origin = _files(copy), Ignored(copy), origin_of(copy)
     own = {path for path in files if not is_code(path) and os.path.lexists(origin / path)}
@@ -104,7 +104,7 @@ def emptied_secrets(copy: Path) -> list[str]:
 
 
 def is_intact(copy: Path, path: str) -> bool:
-    """Return whether a file of the copy is as in the user's tree, but for what was masked."""
+    """Return whether a file of the copy equals the file in the user's tree, apart from masked secrets."""
     original = origin_of(copy) / path
     if _are_equal(original, copy / path):
         return True
@@ -124,7 +124,8 @@ def _import_name(path: str) -> str:
 def _included(copy: Path, files: list[str], wanted: set[str], flags: Iterable[str]) -> set[str]:
     """Return those of the wanted files that C or C++ code, or a compiler flag, includes.
 
-    A macro counts only if an include uses it. Most macros that name a file name one that the program opens.
+    A file name in a macro counts only if an #include uses that macro. Most such macros name a file that the program
+    opens when it runs.
     """
     by_name, found = _by_name(wanted), set[str]()
     macros, names = defaultdict[bytes, bytes](bytes), set[bytes]()
@@ -144,7 +145,10 @@ def _included(copy: Path, files: list[str], wanted: set[str], flags: Iterable[st
 
 
 def _leave_empty_if_embedded(copy: Path, missing: list[str]) -> None:
-    """Go and Rust do not compile without the files that they embed, and they compile again for a testcase."""
+    """Create an empty file for each missing file that code embeds.
+
+    Go and Rust do not compile without the files that they embed, and they compile again for every testcase.
+    """
     globs = list(_embedded(copy)) if missing else []
     for path in missing:
         if any(fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*") for glob in globs):
@@ -184,7 +188,7 @@ def _are_equal(one: Path, other: Path) -> bool:
 
 
 def _content(file: Path) -> bytes:
-    """Return a text file's content, or else nothing. A build may have left a link that leads anywhere."""
+    """Return a text file's content, or b"" for any other file. A link is not followed, since it may lead anywhere."""
     with suppress(OSError):
         if not file.is_symlink() and file.stat().st_size <= LARGEST_FILE:
             with file.open("rb") as stream:

@@ -12,7 +12,7 @@ from ousast.source import access, tree
 from ousast.storage import Database, digest, locked
 from ousast.workspace import Target
 
-# After a change to what parsing C yields, add a migration that deletes from `files`.
+# After a change to the output of the C parser, add a migration that deletes every row of `files`.
 MIGRATIONS = [
     """
     CREATE TABLE files (id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, content TEXT, test, vendored);
@@ -73,8 +73,8 @@ MIGRATIONS = [
         DELETE FROM mentions WHERE file = old.id;
     END
     """,
-    "INSERT OR IGNORE INTO unresolved VALUES (1)",  # Which files are tests now depends on how the tree uses them.
-    "DELETE FROM files; DELETE FROM modules",  # A bare CR now ends a line, and a token keeps literals out.
+    "INSERT OR IGNORE INTO unresolved VALUES (1)",  # This has the test files marked again.
+    "DELETE FROM files; DELETE FROM modules",  # This has every file parsed again.
 ]
 
 _LOCK_POLL_SECONDS = 0.02

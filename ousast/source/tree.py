@@ -1,4 +1,4 @@
-"""The files of an audited tree: which there are, what they are for, and a key for their content."""
+"""Walks an audited tree, says what a file's name tells about it, and makes a key for the tree's content."""
 
 import os
 import re
@@ -82,7 +82,7 @@ def may_name_platform(path: str) -> bool:
 
 
 def is_test(path: str) -> bool:
-    """Return whether the path is named like a test, an example or a benchmark. The index knows which files are."""
+    """Return whether the path is named like a test, an example or a benchmark. The index has a better answer."""
     return re.search(_TEST, path) is not None
 
 
@@ -101,9 +101,9 @@ def walk(
     passed_over: dict[str, str] | None = None,
     skips: Callable[[os.DirEntry[str]], bool] = lambda folder: False,
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each regular file and symlink with its relative path, in a fixed order. No link is followed.
+    """Yield each regular file and symlink with its relative path, in a fixed order. No link is followed.
 
-    All else, but for version control's own data, is put in `passed_over` with the reason.
+    Every other entry, except version control's own data, is put in `passed_over` with the reason.
     """
     passed_over = {} if passed_over is None else passed_over
     try:
@@ -125,13 +125,13 @@ def walk(
 
 
 def stamp(status: os.stat_result) -> str:
-    """Changes whenever the file does: unlike the modification time, the change time cannot be set back."""
+    """Return a text that changes whenever the file does. It includes the change time, which cannot be set back."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def content_key(root: Path, memo: Path, skips: Callable[[os.DirEntry[str]], bool] = lambda folder: False) -> str:
-    """A key for the tree's content. `memo` remembers each file's hash, so only changed files are read."""
-    import json  # Reading and searching load this module, and have no time for it.
+    """Return a key for the tree's content. The file `memo` keeps each file's hash, so only changed files are read."""
+    import json  # `peek` and `search` load this module, and start faster without this import.
 
     before: dict[str, list[str]] = {}
     with suppress(FileNotFoundError, ValueError, TypeError):
@@ -148,7 +148,7 @@ def content_key(root: Path, memo: Path, skips: Callable[[os.DirEntry[str]], bool
 
 
 def _file_key(entry: os.DirEntry[str]) -> str:
-    import hashlib  # As with json, above.
+    import hashlib  # This import is late for the same reason as that of json.
 
     if entry.is_symlink():
         return digest("link", os.readlink(entry))

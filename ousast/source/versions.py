@@ -1,4 +1,4 @@
-"""One version of a source file, in a form in which only a change to its code shows."""
+"""Reduces one version of a source file to a form in which only changes to its code show."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -22,7 +22,7 @@ Text = tuple[str, bytes]
 class Outline(NamedTuple):
     functions: list[Span]
     values: list[Span]
-    """The macros, constants and variables outside functions."""
+    """The macros, constants and variables that are defined outside functions."""
     cut_short: bool = False
 
 
@@ -33,7 +33,7 @@ class FileVersion(NamedTuple):
 
     @classmethod
     def of(cls, file: str, content: bytes, outline: Outline) -> "FileVersion":
-        """A line of comment is no change. In C and C++, no comment is, nor indentation."""
+        """Return the version without its lines of comment. In C and C++, all comments and indentation are dropped."""
         if language := language_of(file):
             mark = b"#" if language in ("python", "ruby") else b"//"
             lines = [b"" if line.lstrip().startswith(mark) else line.rstrip() for line in content.split(b"\n")]
@@ -50,6 +50,7 @@ class FileVersion(NamedTuple):
 
 
 def parsed_versions(contents: Mapping[str, bytes]) -> Iterator[tuple[str, FileVersion]]:
+    """Yield each file with its parsed version. Workers parse them, since some text stalls a parser."""
     for batch in parse_files(_outline, contents.items(), lambda: None, may_stall=True):
         yield from ((file, FileVersion.of(file, contents[file], outline)) for file, outline in batch.items())
 

@@ -1,4 +1,4 @@
-"""Keeps the content of withheld files out of what a build prints. A compiler quotes whatever it stumbles on."""
+"""Keeps the content of withheld files out of a build's output, since a compiler quotes the lines that it rejects."""
 
 import os
 import re
@@ -16,12 +16,12 @@ _ORDINARY = r"[a-z_]{,15}|[A-Z][a-z]{,14}|[a-z]*_[a-z_]*"
 _WORDS_PER_SEARCH = 200
 
 
-class Homes(NamedTuple):
-    """Where some words occur in a tree."""
+class WordsByPlace(NamedTuple):
+    """Some words, sorted by the kinds of file in which they occur."""
 
     served: set[str]
     code: set[str]
-    """Those in served code."""
+    """The words that occur in served source code."""
     withheld: set[str]
 
 
@@ -30,9 +30,9 @@ def telling_words(text: str) -> set[str]:
     return {word for word in re.findall(_WORD, text) if not re.fullmatch(_ORDINARY, word)}
 
 
-def homes_of(words: Iterable[str], root: Path) -> Homes:
-    """Look for the words in the user's own tree, even if `root` is a copy of it."""
-    root, wanted, homes = origin_of(root), sorted(words), Homes(set(), set(), set())
+def homes_of(words: Iterable[str], root: Path) -> WordsByPlace:
+    """Find which kinds of file hold each word. The user's own tree is searched, even if `root` is a copy of it."""
+    root, wanted, places = origin_of(root), sorted(words), WordsByPlace(set(), set(), set())
     ignored = Ignored(root)
     for start in range(0, len(wanted), _WORDS_PER_SEARCH):
         batch = wanted[start : start + _WORDS_PER_SEARCH]
@@ -42,14 +42,14 @@ def homes_of(words: Iterable[str], root: Path) -> Homes:
                 found = {word for word in batch if os.fsencode(word) in text}
                 visible = b"" if access.why_not_served(root, path, ignored) else secrets.masked(path, text)
                 served = {word for word in found if os.fsencode(word) in visible}
-                homes.served.update(served)
-                homes.code.update(served if tree.is_code(path) else ())
-                homes.withheld.update(found - served)
-    return homes
+                places.served.update(served)
+                places.code.update(served if tree.is_code(path) else ())
+                places.withheld.update(found - served)
+    return places
 
 
 def for_a_model(output: str, root: Path, values: Iterable[str] = ()) -> str:
     """Return a job's output without the given values, and without the words that only withheld files hold."""
     output = secrets.redact(output, values)
-    homes = homes_of(telling_words(output), root)
-    return secrets.redact(output, homes.withheld - homes.served)
+    places = homes_of(telling_words(output), root)
+    return secrets.redact(output, places.withheld - places.served)

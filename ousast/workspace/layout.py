@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
 
     @property
     def naming_lock(self) -> Path:
-        """It is held from the choice of a target's name until the name is recorded."""
+        """The lock that is held from the choice of a new target's name until that name is recorded."""
         return self.output / ".naming.lock"
 
     def targets(self) -> dict[str, "Target"]:
@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
 
 
 class NamedSettings(NamedTuple):
-    """The file of `--settings`. It is read once, since it may be a pipe."""
+    """The path and the text of the file that `--settings` names. The file is read only once, since it may be a pipe."""
 
     path: Path
     text: str
@@ -69,7 +69,7 @@ class Target(NamedTuple):
 
     @property
     def settings_file(self) -> Path:
-        """The file that advice should tell the user to edit."""
+        """The settings file that a message should tell the user to edit."""
         return self.settings.path if self.settings else self.own_settings_file
 
     @property
@@ -79,7 +79,7 @@ class Target(NamedTuple):
 
     @property
     def url(self) -> str | None:
-        """Where the source was cloned from, if we cloned it."""
+        """The URL from which ousast cloned the source, or None if the source is the user's own folder."""
         pointer = self.folder / "url"
         return os.fsdecode(pointer.read_bytes()) if pointer.is_file() else None
 
@@ -101,7 +101,7 @@ def repository_of(folder: Path) -> Path | None:
 
 
 def user_folder(variable: str, default: str) -> Path:
-    """Our folder under one of the XDG base directories, whose specification ignores relative values."""
+    """Return ousast's folder under an XDG base directory. As XDG specifies, a relative value is ignored."""
     base = os.environ.get(variable, "")
     return (Path(base) if os.path.isabs(base) else Path.home() / default) / "ousast"
 
@@ -111,6 +111,7 @@ def state_folder() -> Path:
 
 
 def private_workspace(source: Path) -> Workspace:
+    """Return the workspace, in the user's state folder, that is used when the working directory is inside `source`."""
     name = f"{plain_name(source.name)}-{digest(str(source))[:12]}"
     return Workspace(state_folder() / name)
 
@@ -140,22 +141,26 @@ def set_up(workspace: Workspace) -> None:
 
 
 def keep_private(workspace: Workspace) -> None:
-    """Close what ousast made to other users. A `logs` or `output` that was there before may be the user's own."""
+    """Deny other users access to what ousast made. `logs` and `output` are left alone, as they may be the user's."""
     for path in (*workspace.target_folders(), *(workspace.logs / name for name in _OUR_LOGS)):
-        with suppress(OSError):  # It is missing, or it belongs to another user.
+        with suppress(OSError):  # The path is missing, or belongs to another user.
             if (mode := path.lstat().st_mode) & 0o077 and not path.is_symlink():
                 path.chmod(mode & _PRIVATE_FOLDER)
 
 
 def refuse_links(target: Target) -> None:
-    """We make none, and would write and delete through one."""
+    """Raise UsageError if the target's folder holds a link.
+
+    ousast makes no links there, and would write and delete through one.
+    """
     children = target.folder.iterdir() if target.folder.is_dir() else ()
     if link := next((path for path in (target.folder, *children) if path.is_symlink()), None):
         raise UsageError(f"{link} is a link that ousast did not make. Remove it, or choose another --workspace.")
 
 
 def checked(target: Target) -> Target:
-    # We record resolved paths only, so any other was put there by someone else, such as an audited tree.
+    # ousast records only resolved paths, so any other path was put there by someone else, such as an audited tree.
+    """Return the target if its recorded source exists and its folder is safe to use, or raise UsageError."""
     if not target.source.is_dir() or target.source.resolve() != target.source:
         raise UsageError(f"The source of `{target.name}` is not at {target.source}. Give its path with --target.")
     refuse_links(target)

@@ -21,26 +21,32 @@ from ousast.workspace.layout import (
 
 
 def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Workspace:
-    """The chosen workspace, or else the working directory, unless that lies inside an audited tree."""
+    """Return the chosen workspace, or else the working directory.
+
+    Inside an audited tree, return a private workspace.
+    """
     return _of_known_format(_locate(chosen, source))
 
 
 def workspace_apart(chosen: Path | None, name: str) -> Workspace:
-    """For a command that has no target, and is run inside projects that it should leave no trace in."""
+    """Return a workspace for a command that has no target, and must leave no trace in the project where it runs.
+
+    Unless the user chose a workspace, it is the folder `name` in the user's state folder.
+    """
     workspace = find_workspace(chosen or _from_environment() or state_folder() / name)
     set_up(workspace)
     return workspace
 
 
 def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, update: bool = False) -> Target:
-    """The target that `wanted` names: a known name, a folder, a git URL, or nothing if the workspace has only one.
+    """Return the target that `wanted` names: a known name, a folder or a git URL. None means the only known target.
 
-    An audit asks for an `update`, which fetches a clone again, unless it is named by its folder.
+    An audit passes `update`, which fetches a cloned target again, unless `wanted` is the clone's folder.
     """
     target = _find_target(wanted, chosen_workspace, update)
     keep_private(target.workspace)
     if update or not target.landmarks_file.exists():
-        from ousast import landmarks  # Reading and searching seldom need it.
+        from ousast import landmarks  # `peek` and `search` seldom need this import.
 
         with suppress(OSError):  # Findings can be listed on a full disk too.
             landmarks.record(target.source, target.landmarks_file)
@@ -96,7 +102,7 @@ def _locate(chosen: Path | None, source: Path | None) -> Workspace:
     here = Path.cwd()
     if source and here.is_relative_to(source):
         return private_workspace(source)
-    # Names are compared first, since the first digest takes a tenth of the time of a short command.
+    # Names are compared first, since loading hashlib for a digest takes a tenth of a short command's time.
     names = {name.rpartition("-")[0] for name in names_in(state_folder())}
     for folder in (here, *here.parents) if names else ():
         if plain_name(folder.name) in names and (private := private_workspace(folder)).root.is_dir():

@@ -23,6 +23,7 @@ from ousast.workspace.layout import (
 
 
 def register_folder(workspace: Workspace, source: Path) -> Target:
+    """Return the target for a folder that was not known. It is a moved target if one matches, or else a new one."""
     refuse_inside(workspace, workspace.output, source)
     set_up(workspace)
     with locked(workspace.naming_lock):
@@ -44,6 +45,7 @@ def register_folder(workspace: Workspace, source: Path) -> Target:
 
 
 def register_clone(workspace: Workspace, url: str, update: bool) -> Target:
+    """Return the target for a git URL, and clone it if need be. With `update`, an existing clone is fetched again."""
     from ousast.clone import Remote  # Only a URL pays for this import.
 
     remote = Remote.parse(url)
@@ -59,18 +61,18 @@ def register_clone(workspace: Workspace, url: str, update: bool) -> Target:
     if not target.source.exists():
         remote.clone(target.source)
     elif update:
-        # An audit that is under way keeps its source, and the second one is refused when it starts.
+        # The source is not updated under a running audit. The second audit is refused later, when it starts.
         with suppress(BlockingIOError), locked(target.audit_lock, wait=False):
             remote.update(target.source)
     return _recorded(target)
 
 
 def move_private_workspace(source: Path) -> None:
-    """A private workspace is named after its tree's path, so it is renamed when the tree has moved."""
+    """Rename the private workspace of a tree that has moved to `source`, since its name comes from the tree's path."""
     workspaces = map(Workspace, (state_folder() / name for name in names_in(state_folder())))
     targets = (target for one in workspaces for target in one.targets().values())
     if moved := _moved_to(source, (one for one in targets if one.workspace == private_workspace(one.source))):
-        with suppress(FileNotFoundError):  # Another command has just done it.
+        with suppress(FileNotFoundError):  # Another command may have just renamed the workspace.
             moved.workspace.root.rename(private_workspace(source).root)
 
 
@@ -85,14 +87,15 @@ def _recorded(target: Target) -> Target:
 
 
 def _moved_to(source: Path, targets: Iterable[Target]) -> Target | None:
-    """The target whose code has left its old place and is now at `source`."""
+    """Return the target whose code has left its old place and is now at `source`, if there is one."""
     likeness = {
         target: (share, target.source.name == source.name)
         for target in targets
         if not target.url and (share := landmarks.moved_share(target.landmarks_file, target.source, source))
     }
     for target in sorted(likeness, key=likeness.__getitem__, reverse=True):
-        # An audit in another container may be at work on a path that this one cannot see.
+        # A locked target is skipped, since an audit in another container may be using a path that this process cannot
+        # see.
         with suppress(BlockingIOError), locked(target.audit_lock, wait=False):
             return target
     return None

@@ -120,5 +120,5 @@ read(target, "parse"), search(target, "parse")
 print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=request.config.rootpath, text=True)
-    heavy = {"dataclasses", "inspect", "tree_sitter", "subprocess", "multiprocessing", "tempfile", "shutil"}
+    heavy = {"dataclasses", "inspect", "tree_sitter", "subprocess", "multiprocessing", "tempfile", "shutil", "datetime"}
     assert not heavy & set(loaded.split())

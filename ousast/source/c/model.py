@@ -15,9 +15,9 @@ class Definition(NamedTuple):
     body: slice | None = None
     """A function's block, a global's initialiser or a macro's replacement."""
     static: bool = False
-    """For a macro: it stands for `static`."""
+    """Whether the definition is static. For a macro, this says whether it expands to `static`."""
     first_word: str = ""
-    """Of a function, since it may be such a macro, defined in another file."""
+    """A function's first word, which may be a macro for `static` that another file defines."""
 
 
 class Use(NamedTuple):
@@ -42,8 +42,8 @@ class FileFacts(NamedTuple):
     symbols: list[Symbol]
     includes: list[str]
     literals: dict[bytes, int]
-    """Each with its rank; 0 is the most promising."""
+    """The entries for a fuzzing dictionary, each with its rank. Rank 0 is the most promising."""
     declared: list[str]
     """The names of the functions that a header declares."""
     cut_short: bool
-    """Some definition was too long to be parsed to its end."""
+    """Whether some definition was too long to be parsed to its end."""

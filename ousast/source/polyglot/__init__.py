@@ -1,1 +1,5 @@
-"""Facts about every language but C and C++: one engine, and a file of data for each language."""
+"""Facts about every language but C and C++, from one engine and a TOML file of rules for each language.
+
+Start at `reader`, which stores the facts and answers queries. `extraction` parses one file, with `syntax`, `flow` and
+`values`. `program` resolves calls across files.
+"""

@@ -1,4 +1,4 @@
-"""One file's content to its facts."""
+"""Parses one file into its routines, declarations and routes. `flow` follows the values inside each routine."""
 
 import re
 from collections import Counter
@@ -46,7 +46,7 @@ class _Class(NamedTuple):
     header: str
     guards: list[str]
     frame: int
-    """The routine in which it is defined: functions that lie directly in that one are its methods."""
+    """The number of the routine that defines the class. Functions directly within that routine are its methods."""
 
 
 def _is_garbled(root: Node) -> bool:
@@ -172,7 +172,7 @@ class _Reader(Flow):
         return _registered_route(self.rules, self.syntax.between(start, first.end_byte, 2 * _BEFORE_BRACKET))
 
     def _handler(self, node: Node) -> str:
-        """The function that an argument names, also through a wrapper such as `login_required(view)`."""
+        """Return the function that an argument names, even through a wrapper such as `login_required(view)`."""
         if self.syntax.role(node) == "call" and (inner := self.syntax.children(self.syntax.part(node, "arguments"))):
             node = inner[-1]
         return self.syntax.path(node) if self.syntax.role(node) in ("name", "member") else "?"
@@ -184,13 +184,15 @@ class _Reader(Flow):
         self.routes.append(Route(*route, self.syntax.span(node)[0], handler, self.frame.number, guards))
 
     def _unnamed(self, node: Node, name: str) -> None:
-        """A second of the same name is numbered, so that no name depends on a line."""
+        """Read an anonymous function under a made-up name. Repeats are numbered, so that no name depends on a line."""
         name = name.replace("::", ":")
         self._taken[name] += 1
-        self._routine(node, name + f" #{self._taken[name]}" * (self._taken[name] > 1), "", False, "")
+        if self._taken[name] > 1:
+            name += f" #{self._taken[name]}"
+        self._routine(node, name, "", False, "")
 
     def _closure(self, node: Node, given: Value) -> Value:
-        """It counts as a part of the routine around it."""
+        """Read a closure as a part of the routine around it, with `given` as the value of its parameters."""
         parameters = self.syntax.parameters(node)
         names = [name for names, text in parameters for name in names if not self.rules["inert"].search(text)]
         with self.frame.variables.shadowed(names, given):
@@ -234,7 +236,7 @@ class _Reader(Flow):
 
 
 def _declared_route(rules: Rules, class_header: str, header: str, name: str) -> tuple[str, str] | None:
-    """The method and the path of a function that a decorator, or a framework's convention, makes a route."""
+    """Return the HTTP method and the path of a function that a decorator or a convention makes a route."""
     if decorator := rules["decorated"].search(header):
         listed, path = _LISTED_METHODS.search(header), _FIRST_STRING.match(header, decorator.end())
         return _method(listed[1] if listed else decorator["method"]), path[1] if path else ""
@@ -244,7 +246,10 @@ def _declared_route(rules: Rules, class_header: str, header: str, name: str) -> 
 
 
 def _registered_route(rules: Rules, opening: str) -> tuple[str, str] | None:
-    """The same for a call, from its text up to the end of its first argument."""
+    """Return the HTTP method and the path that a call registers.
+
+    `opening` is its text up to its first argument's end.
+    """
     for pattern in rules.registrations:
         if found := pattern.search(opening):
             return _method(found["method"]), found["path"]
@@ -252,6 +257,7 @@ def _registered_route(rules: Rules, opening: str) -> tuple[str, str] | None:
 
 
 def _guard_words(rules: Rules, texts: Iterable[str]) -> list[str]:
+    """Return the words in the texts that suggest an access check, such as the name of a decorator."""
     return sorted({word for text in texts for word in _WORD.findall(text) if rules.fits("guard", word)})
 
 

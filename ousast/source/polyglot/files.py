@@ -1,4 +1,4 @@
-"""Which files are read, and which of them are the product. Reading and searching load this, so it stays light."""
+"""Decides which files outside C and C++ are parsed, and which are product code. `search` loads this module."""
 
 import os
 import re
@@ -13,7 +13,7 @@ MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "setup.py")
 """The files in which a package names its entry points."""
 
 NOT_WRITTEN_HERE = _GENERATED, _MINIFIED, _COPIED = "is generated", "is minified", "is a copy of a library"
-"""The reasons not to parse a file that also mean that it is no product code."""
+"""The reasons for not parsing a file that also mean that the file is not product code."""
 
 _LARGEST = 1 << 20
 _LONGEST_MEAN_LINE = 250
@@ -36,7 +36,10 @@ BESIDE_THE_PRODUCT = (
 
 @cache
 def endings() -> dict[str, str]:
-    """Each with its language. They are on the first line of its file, as TOML takes longer to load than a search."""
+    """Return the language of each file ending.
+
+    Only the first line of each language's file is read, since loading TOML takes longer than a search.
+    """
     found: dict[str, str] = {}
     for file in sorted(LANGUAGES.iterdir()):
         with file.open() as data:
@@ -50,7 +53,7 @@ def language_of(path: str) -> str | None:
 
 
 def is_foreign(folder: os.DirEntry[str] | Path) -> bool:
-    """Installed by a package manager, or built from the sources that lie beside it."""
+    """Return whether a package manager installed this folder, or a build made it from the sources beside it."""
     if folder.name in _OUTPUT_FOLDERS:
         is_package = os.path.exists(f"{os.fspath(folder)}/__init__.py")
         is_among_sources = Path(folder).parent.name in ("src", "lib")
@@ -61,6 +64,7 @@ def is_foreign(folder: os.DirEntry[str] | Path) -> bool:
 
 
 def has_parser(path: str) -> bool:
+    """Return whether the file is in a language that the index can parse."""
     return language_of(path) is not None or path.endswith(tree.C_FAMILY)
 
 
@@ -73,7 +77,7 @@ def in_foreign_folder(root: Path, path: str) -> bool:
 
 
 def is_product(path: str) -> bool:
-    """Return whether the path is not named like a test, an example or a script. The index knows which files are."""
+    """Return whether the path is not named like a test, an example or a script. The index has a better answer."""
     # Below src/main the folders spell a package, and com.example is a common one.
     path = re.sub(r"(^|/)src/main/.*", r"\1main", path)
     return not tree.is_test(path) and not re.search(BESIDE_THE_PRODUCT, path)

@@ -1,4 +1,4 @@
-"""Follows values through expressions and statements, once and in the order of the text."""
+"""Follows values through expressions and statements, in one pass and in the order of the text."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,8 +13,9 @@ from ousast.source.polyglot.syntax import DEEPEST, Syntax
 from ousast.source.polyglot.values import Arguments, RoutineState, sanitised
 
 TEXT = "<text>"
-"""What the rules call the making of a text from parts."""
+"""The callee under which the rules know the building of a text from parts."""
 
+# The factors by which each kind of step lowers the weight of a value's origins.
 _THROUGH_CALL, _THROUGH_DEFENCE, _THROUGH_MEMBER, _INTO_CONTAINER = 0.8, 0.55, 0.9, 0.6
 _JOINING = {"+", ".", "%", "/", "<<"}
 _CHOOSING = {"||", "&&", "??", "?:", "|"}
@@ -22,7 +23,7 @@ _CONSTRUCTED = re.compile(r"(?:^|\.)([A-Z]\w*)(?:\.new)?\(\)$")
 
 
 class Flow(ABC):
-    """Definitions are left to a subclass."""
+    """Evaluates expressions and statements. A subclass handles the definitions of functions and classes."""
 
     frame: RoutineState
 
@@ -59,7 +60,7 @@ class Flow(ABC):
 
     @abstractmethod
     def visit_callbacks(self, call: Node, arguments: Sequence[Node], given: Value) -> Value:
-        """The functions among a call's arguments, to which it may hand `given`."""
+        """Visit the functions among a call's arguments. The callee may pass them the value `given`."""
 
     @abstractmethod
     def note_assignment(self, node: Node, name: str) -> None: ...
@@ -114,7 +115,7 @@ class Flow(ABC):
         return self._source(path) or self._field(path) or values.weakened(whole, _THROUGH_MEMBER)
 
     def _index(self, node: Node) -> Value:
-        """A key chooses among the container's values, and is not one of them."""
+        """Return the value of `container[key]`. The key only chooses a value, so its own origins are not passed on."""
         self._key(node)
         return self.visit(self.syntax.part(node, "object"))
 
@@ -135,7 +136,7 @@ class Flow(ABC):
         return self.frame.variables.values.get(path, [Taint("field", name, self.frame.number)])
 
     def _imported(self, path: str) -> str:
-        """With its first name replaced by what an import made it stand for."""
+        """Return the dotted path with its first name replaced by the full name that was imported under it."""
         first, dot, rest = path.partition(".")
         if first not in self._imports:
             return path
@@ -167,7 +168,7 @@ class Flow(ABC):
             self.frame.note_sinks(meaning, callee, line, partial(self.syntax.text, node), given)
 
     def _assignment(self, node: Node, *, appends: bool = False) -> Value:
-        """Also the head of a loop, and anything else that gives names to a value."""
+        """Visit anything that binds names to a value, such as an assignment or the head of a loop."""
         part = partial(self.syntax.part, node)
         target, source = part("target") or part("left"), part("value") or part("right")
         value = self.visit(source)
@@ -245,14 +246,14 @@ class Flow(ABC):
         return sanitised(meaning, partial(syntax.text, node), value)
 
     def _read_from_request(self, callee: str, arguments: Sequence[Node]) -> Value:
-        """A helper such as `string_argument(request, "name")`, whatever it calls the request within."""
+        """Return request input if the call is to a helper such as `string_argument(request, "name")`."""
         fits = self.rules.fits
         if fits("request_reader", callee) and any(fits("whole_request", self.syntax.path(one)) for one in arguments):
             return [Taint("request", f"{last_name(callee)}(request)", weight=_THROUGH_CALL)]
         return ()
 
     def _note_call(self, call: Invocation) -> Value:
-        """Returns a stand-in for its result."""
+        """Record a call, and return a placeholder for its result."""
         calls = self.frame.calls
         calls.append(call)
         return [Taint("result", "", self.frame.number, len(calls) - 1)]

@@ -1,4 +1,4 @@
-"""Which files of the tree an import names."""
+"""Finds the files of the tree that an import names."""
 
 import os
 import re
@@ -26,14 +26,17 @@ class ImportLayout:
 
     @staticmethod
     def key(file: str) -> str:
-        """The path by which it is imported."""
+        """Return the path by which a file is imported."""
         language = language_of(file)
         if language and rules_of(language).scope == "folder":
             return os.path.dirname(file)
         return _FOLDER_FILE.sub("", os.path.splitext(file)[0] if language else file)
 
     def files(self, importer: str, module: str, inner: Sequence[str]) -> list[str]:
-        """`inner` are the names that follow the module's, of which the first few may be modules too."""
+        """Return the files that `importer` gets by importing `module`.
+
+        `inner` holds the names that follow the module's name. The first few of them may be modules too.
+        """
         rules = rules_of(language_of(importer) or "")
         path = module if rules["path_import"].match(module) else _dotted_to_path(module)
         for length in range(len(inner), -1, -1):
@@ -56,7 +59,7 @@ class ImportLayout:
         return [key for key in self._by_last_name.get(os.path.basename(path), []) if self._fits(key, path)]
 
     def _fits(self, key: str, path: str) -> bool:
-        """A module inside a package does not answer to its last name alone: `json` is not `app.json`."""
+        """Return whether an import of `path` means the module `key`. `json` does not mean the module `app.json`."""
         if f"/{key}".endswith(f"/{path}"):
             return f"{key.removesuffix(path)}__init__.py" not in self._files
         return path.lower().endswith(f"/{key.lower()}")
@@ -65,4 +68,5 @@ class ImportLayout:
 def _dotted_to_path(module: str) -> str:
     name = module.lstrip(".")
     dots = len(module) - len(name)
-    return "./" * bool(dots) + "../" * (dots - 1) + re.sub(r"\.|::|\\", "/", name)
+    start = "./" + "../" * (dots - 1) if dots else ""
+    return start + re.sub(r"\.|::|\\", "/", name)

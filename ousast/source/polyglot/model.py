@@ -1,4 +1,4 @@
-"""What is kept of one file. It is all plain data, and says nothing of any other file."""
+"""The records that are stored for one file. They are plain data, and never depend on another file."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 MODULE_CODE = "<module>"
 ANY_METHOD = "ANY"
 SELF = "self"
-"""However a language spells it."""
+"""The name for a method's own object, whether the language spells it `self`, `this` or otherwise."""
 
 
 class Taint(NamedTuple):
@@ -18,14 +18,14 @@ class Taint(NamedTuple):
     routine: int = 0
     """The number, in its file, of the routine that has the parameter, reads the field or makes the call."""
     position: int = 0
-    """Of the parameter, or of the call."""
+    """The position of the parameter in its list, or of the call among the routine's calls."""
     weight: float = 1
-    """Falls with each step that may have changed the value."""
+    """The confidence that the value is still under the origin's control. Each step that may change it lowers this."""
     built: bool = False
-    """It was made part of a longer text."""
+    """Whether the value was made part of a longer text."""
     safe_for: Sequence[str] = ()
     variable: str = ""
-    """The first that held it."""
+    """The first variable that held the value."""
 
 
 Value = Sequence[Taint]
@@ -33,13 +33,13 @@ Value = Sequence[Taint]
 
 class Invocation(NamedTuple):
     callee: str
-    """A dotted path, as the source spells it."""
+    """The callee as a dotted path, as the source spells it."""
     line: int
     receiver_type: str = ""
     called: bool = True
-    """Otherwise it is only handed on, as a callback is."""
+    """Whether the function is called here. If not, it is only passed on, as a callback is."""
     arguments: Sequence[tuple[int | str, Value]] = ()
-    """By position or keyword. Constants are left out."""
+    """The arguments, each with its position or keyword. Constants are left out."""
 
 
 class Hazard(NamedTuple):
@@ -58,14 +58,14 @@ class Routine(NamedTuple):
     first_line: int
     last_line: int
     owner: str
-    """Its class, or the object of which it is a property."""
+    """The routine's class, or the object of which it is a property."""
     exported: bool
     parameters: list[str]
     checks: list[str]
-    """The families for which its text shows a defence."""
+    """The families of weakness against which the routine's text shows a defence."""
     hazards: list[Hazard]
     stores: list[tuple[str, Value]]
-    """What it assigns to the fields of its object."""
+    """The values that the routine assigns to fields of its own object, each with the field's name."""
     returns: list[Taint]
 
 
@@ -74,9 +74,9 @@ class Route(NamedTuple):
     path: str
     line: int
     handler: int | str
-    """A routine's number, or a dotted path."""
+    """The handler, as the number of a routine or as a dotted path."""
     registrar: int
-    """The routine in which that path is spelled."""
+    """The number of the routine in which the handler's dotted path is to be resolved."""
     guards: list[str]
 
 
@@ -97,9 +97,9 @@ class Module(NamedTuple):
     declarations: list[Declaration]
     routes: list[Route]
     routines: list[Routine]
-    """The first is the code outside every function. It has no lines if it calls nothing."""
+    """The first routine stands for the code outside all functions. Its lines are 0 if that code calls nothing."""
     calls: list[str]
-    """For each routine. They are most of a module and few are ever wanted, so they stay packed until then."""
+    """The calls of each routine, as JSON. They are most of a module and are seldom needed, so they are decoded late."""
     called: Sequence[str] = ()
     """The last names of the callees, for the index. They are not stored with the module."""
 
@@ -127,7 +127,10 @@ def unpack_calls(packed: str) -> list[Invocation]:
 
 
 def calls_of(module: Module, name: str, aliases: Sequence[str]) -> Iterator[tuple[int, int, Invocation]]:
-    """With their routines and positions, and without their arguments. Only routines that spell a name are unpacked."""
+    """Yield each call of `name` as its routine's number, its position, and the call without its arguments.
+
+    Only the routines whose JSON contains the name are decoded.
+    """
     endings = [json.dumps(word)[1:] for word in (name, *aliases)]
     for number in sorted({at for ending in endings for at, packed in enumerate(module.calls) if ending in packed}):
         for position, row in enumerate(json.loads(module.calls[number])):

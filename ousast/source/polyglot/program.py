@@ -1,4 +1,4 @@
-"""The modules as a whole: which routine a call means. Files are loaded only as questions need them."""
+"""Resolves calls across files: which routines each call may mean. A file is loaded only when a question needs it."""
 
 import os
 import re
@@ -81,7 +81,7 @@ class Program:
         return [Link(caller, call, callee, certainty) for callee in callees if call.called or certainty > _GUESSED]
 
     def unresolved_callers(self, name: str) -> list[Ref]:
-        """The routines that call this name and reach no routine. One such as `get` is likely a library's."""
+        """Return the routines whose call of `name` reaches no routine. A common name such as `get` is ignored."""
         return [
             caller
             for caller, _, call in self._calls_of(name, False)
@@ -101,7 +101,7 @@ class Program:
         return sorted(links, key=lambda link: (link.caller, link.call.line))
 
     def _find_sites(self, name: str, product_only: bool) -> dict[Ref, list[tuple[Ref, int]]]:
-        """For each routine that is called by this name, the callers and which of their calls it is."""
+        """Map each routine that is called by this name to its callers, each with the position of the call."""
         found = defaultdict(list)
         for caller, position, call in self._calls_of(name, product_only):
             for link in self.links(caller, call):
@@ -109,7 +109,7 @@ class Program:
         return found
 
     def _calls_of(self, name: str, product_only: bool) -> Iterator[tuple[Ref, int, Invocation]]:
-        """Those whose callee has this last name, or had it before an import renamed it."""
+        """Yield the calls whose callee ends in this name, or did before an import renamed it."""
         query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ? AND NOT (test AND ?) ORDER BY path"
         for (path,) in self._database.rows(query, name, product_only):
             file = sys.intern(os.fsdecode(path))
@@ -143,7 +143,10 @@ class Program:
         return [definition for definition in found if definition.ref.file in self._languages]
 
     def _visible(self, file: str, short: str) -> list[_Definition]:
-        """The product never calls its tests, nor one runtime another."""
+        """Return the definitions of `short` that a file can call.
+
+        Product code cannot call tests, or another runtime.
+        """
         return self._visible_in(self.rules(file).runtime, file in self.product, short)
 
     def _definitions_in(self, runtime: str, product_only: bool, short: str) -> list[_Definition]:
@@ -154,7 +157,7 @@ class Program:
         ]
 
     def _meanings(self, caller: Ref, path: str, receiver_type: str = "") -> tuple[list[Ref], float]:
-        """The routines that a dotted path may mean there, and how sure that is."""
+        """Return the routines that a dotted path may mean in `caller`, and the certainty of that answer."""
         receiver, _, name = path.rpartition(".")
         if not receiver:
             return self._callable(self._by_name(caller, name)), 1
@@ -204,7 +207,7 @@ class Program:
         return near or (free if rules.scope == "tree" else [])
 
     def _offered(self, file: str, files: list[str], name: str, owner: str = "", hops: int = 0) -> list[_Definition]:
-        """What those files define by that name, or take from others and pass on."""
+        """Return the definitions of `name` that `files` hold, or that they import and export again."""
         found = [one for one in self._visible(file, name) if one.ref.file in files]
         fitting = [one for one in found if self._owner(one) == owner] or [one for one in found if not self._owner(one)]
         if fitting or (found and owner) or hops == _MOST_HOPS:
@@ -217,7 +220,7 @@ class Program:
         return found
 
     def _methods(self, file: str, owner: str, name: str, *, inherited: bool = False) -> list[Ref]:
-        """Of a class as that file knows it, or else of the nearest base that has one."""
+        """Return the methods called `name` of the class that `file` knows as `owner`, or else of its nearest base."""
         if name == "new" and (constructors := self._callable(self._classes(file, owner))):
             return constructors
         methods = self._visible(file, name) if owner else []
@@ -240,7 +243,7 @@ class Program:
         return scope == "tree" or (scope == "folder" and os.path.dirname(one) == os.path.dirname(other))
 
     def _lineage(self, file: str, name: str, hops: int = 0) -> Iterator[tuple[str, str]]:
-        """The file and the name of a class, then of its bases."""
+        """Yield the file and the name of a class, and then those of its bases."""
         classes = self._classes(file, name)
         if not classes:
             yield file, name
@@ -261,7 +264,10 @@ class Program:
         return classes if len(classes) == 1 else []
 
     def _guess(self, file: str, receiver: str, name: str) -> tuple[list[Ref], float]:
-        """For a receiver of unknown type: a class or file that is named like it, or a name that few methods have."""
+        """Guess the methods that a call on a receiver of unknown type means, and return them with a certainty.
+
+        The guess is a class or file that is named like the receiver, or else any method of that name if there are few.
+        """
         found = [one for one in self._visible(file, name) if not one.is_type and (one.name == name or self._owner(one))]
         hint = _letters(receiver)
         alike = [
@@ -277,7 +283,7 @@ class Program:
         return methods if is_telling else [], _GUESSED
 
     def _callable(self, found: list[_Definition]) -> list[Ref]:
-        """To call a class is to call its constructor."""
+        """Return the routines that run when these definitions are called. For a class, that is its constructor."""
         refs = [one.ref for one in found if not one.is_type]
         for kind in (one for one in found if one.is_type):
             members = (ref for ref in self.refs(kind.ref.file) if self.routine(ref).owner == last_component(kind.name))

@@ -1,4 +1,7 @@
-"""Decides which files outside C and C++ are tests or tools. A name raises the suspicion, and the tree's use decides."""
+"""Decides which files outside C and C++ are tests or tools.
+
+A file's name makes it a suspect. The suspect still counts as product code if the product uses it.
+"""
 
 import json
 import os
@@ -39,14 +42,15 @@ def mark_tests(database: Database, root: Path) -> None:
 
 def _used_as_product(database: Database, root: Path, paths: set[str], suspects: set[str]) -> set[str]:
     imports = {os.fsdecode(path): list(json.loads(named).values()) for path, named in database.rows(_IMPORTS)}
-    framed = {path for path in suspects if any(_FRAMEWORK.fullmatch(module) for module, _ in imports[path])}
-    doubtful = suspects - framed
+    with_framework = {path for path in suspects if any(_FRAMEWORK.fullmatch(module) for module, _ in imports[path])}
+    doubtful = suspects - with_framework
     holding_tests = {os.fsdecode(path) for (path,) in database.rows(_HOLDS_TESTS)}
     product, layout = paths - suspects, ImportLayout(paths)
     used = doubtful & set(_entry_points(root, layout))
     used |= {path for path in doubtful - holding_tests if _lies_within_product(path, product)}
     if not (product or used or database.row("SELECT 1 FROM files WHERE NOT test")):
-        used = {path for path in doubtful - holding_tests if not tree.is_in_test_folder(path)}  # It is the only code.
+        # The tree has no other code.
+        used = {path for path in doubtful - holding_tests if not tree.is_in_test_folder(path)}
     importers = product | used
     while importers := (doubtful - used) & set(_imported_by(importers, imports, layout)):
         used |= importers
@@ -54,7 +58,7 @@ def _used_as_product(database: Database, root: Path, paths: set[str], suspects: 
 
 
 def _lies_within_product(path: str, product: set[str]) -> bool:
-    """Inside the product's own package, `docs` or `samples` is as likely a feature as it is a folder of examples."""
+    """Return whether a suspect is inside a package of the product, where `docs` or `samples` may well be a feature."""
     if tree.is_in_test_folder(path) or re.search(BESIDE_THE_PRODUCT, path) or path.endswith("_test.go"):
         return False
     folders = (folder for folder in Path(path).parents[:-1] if not tree.is_test(f"{folder}/"))

@@ -1,4 +1,4 @@
-"""A language's data file, loaded. docs/languages.md describes the keys."""
+"""Loads a language's rules from its TOML file. The comment at the top of languages/common.toml describes the keys."""
 
 import re
 import tomllib
@@ -16,9 +16,9 @@ class SinkRule(NamedTuple):
     call: str
     weight: float = 1
     arguments: Sequence[int | str] = (0,)
-    """Positions and keywords; `*` is every one, and `self` the receiver."""
+    """The dangerous arguments, by position or keyword. `*` means all of them, and `self` means the receiver."""
     built: bool = False
-    """It is safe as a rule, unless the input was made part of a longer text."""
+    """Whether the call is dangerous only if the input was made part of a longer text."""
     when: str = ""
     unless: str = _NEVER
     within: str = ""
@@ -28,12 +28,12 @@ class SinkRule(NamedTuple):
 class Sanitiser(NamedTuple):
     call: str
     families: Sequence[str] = ()
-    """None stands for all."""
+    """The families of weakness that the call prevents. If this is empty, it prevents all of them."""
     when: str = ""
 
 
 class Meaning(NamedTuple):
-    """All that the rules say of one callee."""
+    """Everything that the rules say about one callee."""
 
     sinks: list[SinkRule]
     sanitisers: list[Sanitiser]
@@ -84,13 +84,13 @@ rules_of = cache(Rules)
 
 @cache
 def _ending(pattern: str) -> re.Pattern[str]:
-    """Matches the last whole names of a dotted path, or with `^` all of it."""
+    """Compile a pattern so that it matches the last whole names of a dotted path, or with `^` the whole path."""
     return re.compile(rf"(?:[^.]*\.)*?(?:{pattern})\Z", re.VERBOSE)
 
 
 @cache
 def _data(language: str) -> dict[str, Any]:
-    """Lists add to those of the file that is extended, and tables replace its entries key by key."""
+    """Return a language's TOML, merged over the file that it extends. Lists are appended, and tables merged by key."""
     own = tomllib.loads((LANGUAGES / f"{language}.toml").read_text())
     data = dict(_data(own["extends"])) if "extends" in own else {}
     for key, value in own.items():

@@ -1,6 +1,7 @@
-"""A parse tree in terms that every language shares.
+"""Presents a parse tree in terms that every language shares.
 
-A node has a role by its type, or from a query, which may also capture its parts. Any other part is a field.
+A node gets its role, such as `call`, from its type or from a query. The node's parts are those that the query captured,
+or else the grammar's fields.
 """
 
 import re
@@ -19,7 +20,7 @@ from ousast.source.polyglot.rules import Rules
 
 _ROLES = ("call", "function", "class", "member", "index", "assign", "append", "keyword", "ignored")
 DEEPEST = 120
-"""Whatever is nested deeper is passed over, so that no file can exhaust the stack."""
+"""Code that is nested deeper is skipped, so that no file can exhaust the stack."""
 
 _LONGEST_TEXT = 600
 _LONGEST_PATH = 160
@@ -39,7 +40,7 @@ class Syntax:
         self.source = source
         self.root, matches = _parse(rules, source)
         self.tests: set[int] = set()
-        """The ids of the conditions, whose value goes nowhere."""
+        """The ids of the nodes that are conditions. The value of a condition flows nowhere."""
         self.exports: set[str] = set()
         self._line_starts = [0, *(newline.end() for newline in re.finditer(b"\n", source))]
         self._roles: dict[int, str] = {}
@@ -70,16 +71,16 @@ class Syntax:
         return bisect_right(self._line_starts, offset)
 
     def span(self, node: Node) -> tuple[int, int]:
-        """From its first decorator."""
+        """Return a node's first and last line, counting from its first decorator."""
         return self.line(self._start(node)), self.line(max(node.start_byte, node.end_byte - 1))
 
     def header(self, node: Node) -> str:
-        """A definition's decorators, modifiers and signature."""
+        """Return the text of a definition's decorators, modifiers and signature."""
         body = self.part(node, "body")
         return self.between(self._start(node), body.start_byte if body else node.end_byte, 4 * _LONGEST_TEXT)
 
     def path(self, node: Node | None, depth: int = 0) -> str:
-        """Such as `a.b().c`, with `?` for whatever has no name."""
+        """Return an expression as a dotted path such as `a.b().c`, with `?` for each part that has no name."""
         if not node or depth > DEEPEST:
             return "?"
         if node.id not in self._paths:
@@ -87,7 +88,7 @@ class Syntax:
         return self._paths[node.id]
 
     def callee(self, call: Node, depth: int = 0) -> str:
-        """A construct that only acts like a call, such as `echo`, goes by the type of its node."""
+        """Return the dotted path of a call's callee. For a construct such as `echo`, return the type of its node."""
         if function := self.part(call, "function"):
             return self.path(function, depth)
         name, receiver = self.part(call, "name"), self.part(call, "object")
@@ -96,7 +97,7 @@ class Syntax:
         return self.path(name, depth) if name else call.type
 
     def bound(self, pattern: Node, depth: int = 0) -> Iterator[str]:
-        """The names that a parameter or the left of an assignment binds."""
+        """Yield the names that a parameter, or the left side of an assignment, binds."""
         if self.role(pattern) == "name":
             yield self.path(pattern)
         elif depth < DEEPEST:
@@ -106,7 +107,7 @@ class Syntax:
                     yield from self.bound(child, depth + 1)
 
     def parameters(self, function: Node) -> list[tuple[list[str], str]]:
-        """For each position, the names that it binds and the text that declares them."""
+        """Return, for each parameter of a function, the names that it binds and the text that declares it."""
         listed = self.part(function, "parameters") or self.part(function, "parameter")
         found = []
         for node in [listed] if listed and self.role(listed) == "name" else self.children(listed):
@@ -163,7 +164,7 @@ def _name(rules: Rules, spelled: bytes) -> str:
 
 
 def _parse(rules: Rules, source: bytes) -> tuple[Node | None, list[dict[str, list[Node]]]]:
-    """The tree and its query's matches, or nothing: on some broken text, either could take hours."""
+    """Return the root node and the query's matches, or neither if time runs out. Some broken text would take hours."""
     seconds = _SECONDS + _SECONDS_PER_BYTE * len(source)
     deadline = time.thread_time() + seconds
 

@@ -126,7 +126,10 @@ class PolyglotFacts(FactReader["Module"]):
         return self.database.rows(f"{_DEFINITIONS} WHERE {condition}", *values)
 
     def _rows_named(self, name: str) -> list[Any]:
-        """`Class.method` will do for `Class::method`, but a route's name may have a dot of its own."""
+        """Return the rows that define a name.
+
+        `Class.method` is tried as written first, since a route may have a dot.
+        """
         for spelling in dict.fromkeys([harmless(name), harmless(name).replace(".", "::")]):
             order = "ORDER BY test, name != ?, kind = 'global', path, number"
             rows = self._rows(f"short = ? {order}", last_component(spelling), spelling)
@@ -203,7 +206,7 @@ def _functions(rows: list[Any]) -> list[Function]:
 
 
 def _roles_key(database: Database, root: Path) -> str:
-    """Return a key for all that decides which modules are tests."""
+    """Return a key for everything that decides which modules are tests."""
     modules = database.rows("SELECT path, content || id FROM modules ORDER BY path")
     has_c = database.row("SELECT 1 FROM files WHERE NOT test")
     manifests = ("\n".join(access.own_lines(root, name)) for name in files.MANIFESTS if modules)
@@ -212,6 +215,6 @@ def _roles_key(database: Database, root: Path) -> str:
 
 @cache
 def _rules_key() -> str:
-    """Facts depend on the rules and on the engine, and are parsed afresh when either changes."""
+    """Return a key for the languages' rules and this package's code. When it changes, every file is parsed again."""
     sources = [*files.LANGUAGES.iterdir(), *files.LANGUAGES.parent.glob("*.py")]
     return digest(*(source.read_bytes() for source in sorted(sources)))

@@ -1,4 +1,4 @@
-"""What operations do to the origins of a value, and which value each variable holds."""
+"""Tracks values inside one routine: how operations change their origins, and what each variable holds."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ Arguments = Mapping[int | str, Value]
 
 
 def merged(values: Iterable[Value]) -> Value:
-    """Where one origin arrives by two ways, the more dangerous counts."""
+    """Combine several values into one. If an origin arrives in two ways, the more dangerous way is kept."""
     present = [value for value in values if value]
     if len(present) < 2:
         return present[0] if present else ()
@@ -47,7 +47,7 @@ def _danger(taint: Taint) -> tuple[int, bool, float]:
 
 
 class Variables:
-    """An assignment replaces a value for the rest of its block. After the block, the old one is possible again."""
+    """The value of each variable. An assignment holds to the end of its block; then the old value is possible again."""
 
     def __init__(self, outer: "Variables | None" = None) -> None:
         self.values: dict[str, Value] = dict(outer.values) if outer else {}
@@ -80,12 +80,14 @@ class Variables:
 
 
 class RoutineState:
+    """The routine that is being read, with its variables and the calls that it has made so far."""
+
     def __init__(self, number: int, routine: Routine, text: str, prefix: str, outer: "RoutineState | None") -> None:
         self.number = number
         self.routine = routine
         self.calls: list[Invocation] = []
         self.prefix = prefix
-        """Of the names that are defined within it."""
+        """The qualifier for the names that are defined within this routine."""
         self.variables: Variables = Variables(outer.variables if outer else None)
         self.contains = cache(lambda pattern: re.search(pattern, text) is not None)
 
@@ -100,7 +102,7 @@ class RoutineState:
                 self.routine.hazards.append(Hazard(sink.family, line, label, sink.weight, sink.built, value))
 
     def note_return(self, value: Value) -> None:
-        """Only what the routine fetches itself: its callers know what they gave it."""
+        """Record a returned value. Parameters are left out, since a caller already knows what it passed in."""
         fetched = [taint for taint in value if taint.kind != "parameter"]
         self.routine.returns[:] = merged([self.routine.returns, fetched])
 
