@@ -1,17 +1,19 @@
-"""The text of a card, which takes what it is offered until its room is used up."""
+"""Builds the text of a card. Parts are added in the order of their importance, for as long as they fit."""
 
 import re
 from collections.abc import Iterable
 
 from ousast.cards.codebase import Codebase
-from ousast.source.caps import estimate_tokens
+from ousast.source.caps import clip, estimate_tokens, harmless
 from ousast.source.facts import Function
 
 CALL_OR_MACRO = re.compile(r"\b\w+(?=\s*\()|\b(?!NULL|TRUE|FALSE)[A-Z][A-Z\d_]{2,}\b")
 WHOLE_FUNCTION_LINES = 70
+LONE_FUNCTION_LINES = 80
+LINE_WIDTH = 160
 
 _TOKENS = 2300
-"""By an estimate that errs on the high side."""
+"""The room in a card, by an estimate of tokens that errs on the high side."""
 _LONGEST_DEFINITION = 1200
 _MACRO = re.compile(r"\A.*\n\d+ \s*#\s*define\s+\w+\b(?:\(.*?\))?[ \t]+(?!__)\S")
 _SHOWN_MACROS = 8
@@ -20,7 +22,7 @@ _SHOWN_TYPES = 2
 _SHOWN_INPUT_BYTES = 120
 
 
-def spelled(data: bytes) -> str:
+def quoted_input(data: bytes) -> str:
     return f"{data[:_SHOWN_INPUT_BYTES]!r}{'...' if data[_SHOWN_INPUT_BYTES:] else ''} ({len(data)} bytes)"
 
 
@@ -30,13 +32,13 @@ class Brief:
         self._parts: list[str] = []
         self._room = _TOKENS
         self._shown: list[tuple[str, range]] = []
-        self._asked: set[str] = set()
+        self._defined: set[str] = set()
 
     def __str__(self) -> str:
         return "\n".join(self._parts)
 
     def say(self, text: str) -> bool:
-        """All of it or, if it does not fit, none."""
+        """Add the text if all of it fits, and return whether it did."""
         if (cost := estimate_tokens(text) + 1) > self._room:
             return False
         self._room -= cost
@@ -47,7 +49,7 @@ class Brief:
         return self.say(f"\n{text}")
 
     def listing(self, heading: str, lines: Iterable[str], tokens: int) -> None:
-        """As many of the first lines as fit in so many tokens."""
+        """Add the heading, and as many of the first lines as fit in this number of tokens."""
         kept, room = [], min(tokens, self._room) - estimate_tokens(heading)
         for line in lines:
             if (room := room - estimate_tokens(line) - 1) < 1:
@@ -59,7 +61,7 @@ class Brief:
     def code(
         self, function: Function, line: int | None = None, most: int = WHOLE_FUNCTION_LINES, heading: str = ""
     ) -> None:
-        """The function, or as much of it as fits around the line, with more before the line than after."""
+        """Add the function, or as much of it as fits around the line, with more before the line than after it."""
         line = line or function.first_line
         if any(file == function.file and line in lines for file, lines in self._shown):
             return
@@ -69,33 +71,44 @@ class Brief:
             text = self._codebase.excerpt(function.file, first, last)
             if self.paragraph(f"{heading}\n{text}".lstrip()):
                 self._shown.append((function.file, range(first, last + 1)))
-                self._asked.add(function.name)
+                self._defined.add(function.name)
                 return
-            # Better none than a scrap of something long.
+            # A scrap of a long function is worse than none of it.
             most = most * 2 // 3 if most > WHOLE_FUNCTION_LINES // 5 else 0
 
+    def lone_function(self, function: Function) -> None:
+        """Add the start of a function that is the card's only code. It is capped by lines, and not by tokens."""
+        lines = enumerate(self._codebase.body(function)[:LONE_FUNCTION_LINES], function.first_line)
+        self._parts.append(f"\n{harmless(function.file)}:{function.first_line}-{function.last_line}")
+        self._parts += (f"{number} {clip(line.expandtabs(2), LINE_WIDTH)}" for number, line in lines)
+
     def macros(self, function: Function) -> None:
-        """Those with a value, in the part of the function that is shown."""
+        """Add the macros that have a value and are used in the shown part of the function."""
         shown = [lines for file, lines in self._shown if file == function.file]
         text = " ".join(line for at, line in self._codebase.statements(function) if any(at in part for part in shown))
         names = dict.fromkeys(CALL_OR_MACRO.findall(text))
-        self.definitions([name for name in names if _MACRO.search(self._codebase.definition(name))][:_SHOWN_MACROS])
+        self.definitions(
+            [name for name in names if _MACRO.search(self._codebase.definition_text(name))][:_SHOWN_MACROS]
+        )
 
     def callees(self, functions: Iterable[Function]) -> None:
-        """The short ones, the riskiest first. A function that only dispatches has its bugs in them."""
+        """Add the short callees, the riskiest first. A function that only dispatches has its bugs in them."""
         short = [one for one in functions if one.last_line - one.first_line <= WHOLE_FUNCTION_LINES / 2]
-        for callee in sorted(short, key=lambda one: -self._codebase.ranking.risk(one))[:_SHOWN_CALLEES]:
+        for callee in sorted(short, key=lambda one: -self._codebase.risk(one))[:_SHOWN_CALLEES]:
             self.code(callee)
 
     def types(self, function: Function) -> None:
-        """Those of its parameters, which hold the sizes of the arrays that it fills."""
+        """Add the types of the function's parameters, which hold the sizes of the arrays that it fills."""
         head = self._codebase.code(function).partition("{")[0]
         names = dict.fromkeys(re.findall(r"(\w+)\s*(?:const\s*)?[*&]", head))
-        self.definitions([name for name in names if "{" in self._codebase.definition(name)][:_SHOWN_TYPES])
+        self.definitions([name for name in names if "{" in self._codebase.definition_text(name)][:_SHOWN_TYPES])
 
     def definitions(self, names: Iterable[str]) -> None:
-        """Those that are short."""
+        """Add the definitions of these names, if they are short."""
         for name in names:
-            if name not in self._asked and 0 < len(text := self._codebase.definition(name)) < _LONGEST_DEFINITION:
-                self._asked.add(name)
+            if (
+                name not in self._defined
+                and 0 < len(text := self._codebase.definition_text(name)) < _LONGEST_DEFINITION
+            ):
+                self._defined.add(name)
                 self.paragraph(text)

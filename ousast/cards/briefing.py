@@ -1,4 +1,4 @@
-"""What an agent is told: its card, its strategy, and what earlier work on that card left behind."""
+"""Puts together what an agent is told: its card, its strategy's prompt, and what earlier work on the card left."""
 
 from pathlib import Path
 
@@ -6,14 +6,17 @@ from ousast.cards.cards import Card, Cards
 from ousast.source.caps import clip
 from ousast.storage import Database
 
-# Not importlib.resources, which would add a third to the time of a claim.
+# Finding this folder with importlib.resources would add a third to the time of a claim.
 _STRATEGIES = Path(__file__).parents[1] / "prompts/strategies"
 _RECALLED = 5
 _LONGEST_LINE = 420
 
 
 def briefing(board: Database, card: Card) -> str:
-    strategy = (_STRATEGIES / f"{card.strategy}.md").read_text().strip()
+    prompt = _STRATEGIES / f"{card.strategy}.md"
+    if card.language and (outside_c := prompt.with_name(f"{card.strategy}-runner.md")).exists():
+        prompt = outside_c
+    strategy = prompt.read_text().strip()
     return "\n\n".join(filter(None, [f"Card {card.id}. {card.brief}", strategy, history(board, card)]))
 
 

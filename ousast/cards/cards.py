@@ -2,32 +2,35 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from ousast.cards.strategy import Strategy, urgency
 from ousast.errors import UsageError
+from ousast.source.tree import C_FAMILY
 from ousast.storage import Database
 from ousast.text import harmless_lines, well_formed
 
 LEASE_SECONDS = 30 * 60
 MOST_ATTEMPTS = 2
-
-_LOOKED_AT = 64
-"""Of each strategy's best cards: more than are ever dealt, and few enough that a claim takes the same time always."""
+MOST_OPEN = 64
+"""A strategy has at most this many open cards. A claim looks at no more, so that it is quick on any board."""
 
 
 class Scope(StrEnum):
     SITE = "site"
+    """The card is about one place in a function."""
     PATCH = "patch"
+    """The card is about code that a fix changed, or code like it."""
     BROAD = "broad"
-    """A whole function, which more than one harness may lead to."""
+    """The card is about a whole function, which more than one harness may lead to."""
 
 
 class Card(NamedTuple):
     id: str
-    """Made from the code that the card is about, so a closed card comes back when that changes."""
+    """A digest of the function's code, so that a closed card comes back when the code changes."""
     kind: str
     function: str
     file: str
@@ -37,7 +40,7 @@ class Card(NamedTuple):
     strategy: str = Strategy.FRONTIER
     scope: str = Scope.SITE
     line: int | None = None
-    """Set if entering the function is not enough to reach the card."""
+    """The line that a probe must run, if entering the function is not enough to reach the card."""
     basis: str | None = None
     """A digest of the function's callees. A change there brings a closed card back too."""
 
@@ -45,12 +48,22 @@ class Card(NamedTuple):
     def aim(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.function
 
+    @property
+    def language(self) -> str:
+        """The name of the card's runner, or an empty text for C and C++."""
+        return _language(self.file, self.harness)
+
+
+def _language(file: str, harness: str) -> str:
+    """Outside C and C++ a runner has one harness, which has the runner's name."""
+    return "" if file.endswith(C_FAMILY) else harness
+
 
 _COLUMNS = ", ".join(Card._fields)
 
 
 def _storable(card: Card) -> Card:
-    """A file's name need not be UTF-8, which the database requires."""
+    """Return the card with valid UTF-8, which the database requires and a file's name need not be."""
     return card._replace(file=well_formed(card.file), brief=harmless_lines(card.brief))
 
 
@@ -58,7 +71,7 @@ class Cards:
     def __init__(self, board: Database) -> None:
         self._board = board
 
-    def deal(self, cards: Sequence[Card]) -> None:
+    def replace_open(self, cards: Sequence[Card]) -> None:
         """Make these the open cards. Closed ones stay closed, and others that no one holds are withdrawn."""
         renewed = ", ".join(f"{column} = excluded.{column}" for column in Card._fields[1:])
         with self._board.transaction():
@@ -73,33 +86,36 @@ class Cards:
                 [(*_storable(card), time.time()) for card in cards],
             )
 
+    deal = replace_open  # TEMPORARY
+
     def start_run(self, *, resumed: bool = False) -> None:
-        """Ends the leases of earlier agents. Only a new Run tries again what they left unfinished."""
+        """End the leases of earlier agents. A new Run, but not a resumed one, tries their unfinished cards again."""
         for (agent,) in self._board.rows("SELECT holder FROM cards WHERE expires > 0 AND holder GLOB 'agent-[0-9]*'"):
             self.release(agent, counts_as_try=False)
         if not resumed:
             self._board.rows("UPDATE cards SET attempts = 1 WHERE state != 'closed' AND attempts > 1")
 
     def is_spent(self, card: str, basis: str) -> bool:
-        """Whether it would not be handed out again, were it dealt."""
+        """Return whether this card is closed or out of attempts, and its callees have not changed since."""
         query = "SELECT 1 FROM cards WHERE id = ? AND (state = 'closed' OR attempts >= ?) AND coalesce(basis = ?, 1)"
         return bool(self._board.row(query, card, MOST_ATTEMPTS, basis))
 
     def left(self) -> dict[str, int]:
-        """How many cards each strategy has that can still be claimed."""
+        """Return how many cards of each strategy can still be claimed."""
         query = "SELECT strategy, count(*) FROM cards WHERE state = 'open' AND attempts < ? GROUP BY strategy"
         return dict(self._board.rows(query, MOST_ATTEMPTS))
 
     def blocked_routes(self, card: str) -> dict[str, str]:
-        """The harnesses that were shown not to lead to a broad card, and why."""
+        """Return the harnesses that agents found not to lead to a broad card, each with the reason."""
         return dict(self._board.rows("SELECT harness, why FROM routes WHERE card = ?", card))
 
     def claims(self, count: int) -> list[tuple[str, str, str]]:
+        """Return the id, the holder and the function of the cards that were claimed last."""
         query = "SELECT id, holder, function FROM cards WHERE expires >= ? ORDER BY expires DESC LIMIT ?"
         return self._board.rows(query, time.time(), count)
 
     def claim(self, agent: str, strategy: Strategy | None = None, last: Collection[str] = ()) -> Card | None:
-        """The card that this agent holds, or else the best free one. Those in `last` come after all others."""
+        """Return the card that the agent holds, or else lease it the best free one. The ids in `last` rank last."""
         strategies = [strategy] if strategy else list(Strategy)
         with self._board.transaction():
             if not self.held_by(agent) and (best := self._best_free(strategies, last)):
@@ -119,19 +135,19 @@ class Cards:
         raise UsageError(f"{agent} holds no card. Claim one first; a lease lasts {LEASE_SECONDS // 60} minutes.")
 
     def renew(self, agent: str) -> None:
-        """Also a lease that ran out during a provider's pause, unless another agent has taken the card since."""
+        """Extend the agent's lease, even if it ran out during a provider's pause, unless the card was taken since."""
         update = "UPDATE cards SET expires = ? WHERE expires > 0 AND holder = ?"
         self._board.rows(update, time.time() + LEASE_SECONDS, agent)
 
     def release(self, agent: str, *, counts_as_try: bool) -> None:
-        """A session that was cut short from outside counts against neither its card nor its strategy."""
+        """End the agent's lease. A session that is not a try counts against neither its card nor its strategy."""
         with self._board.transaction():
             released = "UPDATE cards SET expires = 0 WHERE expires > 0 AND holder = ? RETURNING id"
             for (card,) in self._board.rows(released, agent):
                 self._count_attempt(card, 0 if counts_as_try else -1)
 
     def set_aside(self, card: Card) -> None:
-        """Until the next Run."""
+        """Keep the card from being claimed until the next Run."""
         self._board.rows("UPDATE cards SET attempts = ? WHERE id = ?", MOST_ATTEMPTS, card.id)
 
     def note(self, agent: str, text: str) -> None:
@@ -143,22 +159,29 @@ class Cards:
         return {state: self._board.row(count, state)[0] for state in ("closed", "open")}
 
     def _best_free(self, strategies: Sequence[Strategy], last: Collection[str]) -> str | None:
-        """Away from the other agents first, then untried, then by the strategy's turn, then by score."""
+        """Return the id of the best card that no one holds.
+
+        The languages take turns. Within one, a card in a file and a folder without other agents comes first, then an
+        untried card, then one of the strategy that is due, and then the one with the highest score.
+        """
         now = time.time()
         files = {file for (file,) in self._board.rows("SELECT file FROM cards WHERE expires >= ?", now)}
         folders = set(map(os.path.dirname, files))
         records = {name: counts for name, *counts in self._board.rows("SELECT name, sessions, finds FROM strategies")}
         free = (
-            "SELECT id, file, attempts, score FROM cards WHERE state = 'open' AND strategy = ? AND attempts < ?"
-            " AND expires < ? ORDER BY attempts, score DESC LIMIT ?"
+            "SELECT id, file, harness, attempts, score FROM cards WHERE state = 'open' AND strategy = ?"
+            " AND attempts < ? AND expires < ? ORDER BY attempts, score DESC LIMIT ?"
         )
-        ranked = []
+        ranked = defaultdict(list)
         for strategy in strategies:
             turn = -urgency(strategy, *records.get(strategy, (0, 0)))
-            for card, file, attempts, score in self._board.rows(free, strategy, MOST_ATTEMPTS, now, _LOOKED_AT):
+            for card, file, harness, attempts, score in self._board.rows(free, strategy, MOST_ATTEMPTS, now, MOST_OPEN):
                 is_near = file in files, os.path.dirname(file) in folders
-                ranked.append((card in last, is_near, attempts, turn, -score, card))
-        return str(min(ranked)[-1]) if ranked else None
+                ranked[_language(file, harness)].append((card in last, is_near, attempts, turn, -score, card))
+        best = [min(ranked[language]) for language in sorted(ranked)]
+        best = [one for one in best if one[-1] not in last] or best
+        sessions = sum(count for count, _ in records.values())
+        return str(best[sessions % len(best)][-1]) if best else None
 
     def _count_attempt(self, card: str, change: int) -> None:
         update = "UPDATE cards SET attempts = attempts + ? WHERE id = ? RETURNING strategy"

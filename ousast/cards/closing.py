@@ -1,16 +1,24 @@
-"""What it takes to close a card, and what opens it again."""
+"""Notes whether probes have reached a card, closes it when the evidence allows, and reopens it."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from typing import TYPE_CHECKING, Literal
 
 from ousast.cards.cards import Card, Cards, Scope
 from ousast.errors import UsageError
 from ousast.findings.crashes import FiledCrash, FindingStatus
+from ousast.source.facts import bare_name
 from ousast.storage import Database
+
+if TYPE_CHECKING:  # Closing a card must start quickly, and runs no probe.
+    from ousast.findings.probes import ProbeRequest, ProbeService
+    from ousast.findings.verdict import Verdict
 
 ClosingReason = Literal["clean", "unreachable", "blocked"]
 
 _FEWEST_WORDS = 5
+_MOST_CALLERS = 32
 
 
 class Closings:
@@ -22,7 +30,7 @@ class Closings:
         self._board.rows("UPDATE cards SET reached = 1 WHERE id = ?", card.id)
 
     def close(self, agent: str, outcome: ClosingReason, why: str) -> str:
-        """Returns what became of the card."""
+        """Close the agent's card, and return a sentence that says what became of it."""
         with self._board.transaction():
             card = self._cards.require(agent)
             self._require_evidence(card, outcome, why)
@@ -36,25 +44,29 @@ class Closings:
     def credit(self, agent: str, crash: FiledCrash | None, frames: Sequence[str]) -> Card | None:
         """Count a new crash for the strategy of the agent's card, and close the card if the crash answers it.
 
-        One elsewhere, or an unverified one, does not.
+        Only a confirmed crash with the card's function on its stack answers the card. Return the card if it was closed.
         """
         with self._board.transaction():
             card = self._cards.held_by(agent)
             if not (card and crash and crash.is_finding):
                 return None
             self._board.rows("INSERT OR IGNORE INTO finds VALUES (?, ?)", crash.id, card.strategy)
-            if crash.status is not FindingStatus.CONFIRMED or card.function not in frames:
+            # Outside C and C++, a stack and the index spell the name of a method differently.
+            is_on_stack = (
+                bare_name(card.function) in map(bare_name, frames) if card.language else card.function in frames
+            )
+            if crash.status is not FindingStatus.CONFIRMED or not is_on_stack:
                 return None
             self._close(card, f"crash: {crash.id}")
             return card
 
     def sign(self, card: Card, model: str, strength: float) -> None:
-        """Record which model saw no bug here. A card that a person closed has no signature, and stays closed."""
+        """Record which model saw no bug here. A card that a person closed names no model, and stays closed."""
         update = "UPDATE cards SET model = ?, strength = ? WHERE id = ? AND state = 'closed'"
         self._board.rows(update, model, strength, card.id)
 
     def reopen_for(self, model: str, strength: float) -> None:
-        """A stronger model gets one try at what a weaker one closed, after the cards that no one has tried."""
+        """Give this model one try at each card that a weaker one closed, after the cards that no one has tried."""
         self._board.rows(
             "UPDATE cards SET state = 'withdrawn', attempts = 1, reached = 0"
             " WHERE state = 'closed' AND model != ? AND strength < ?",
@@ -76,3 +88,39 @@ class Closings:
     def _close(self, card: Card, closing: str) -> None:
         update = "UPDATE cards SET state = 'closed', expires = 0, closing = ?, model = NULL WHERE id = ?"
         self._board.rows(update, closing, card.id)
+
+
+def probe_for_card(
+    probes: "ProbeService", inputs: Sequence[bytes], request: "ProbeRequest", card: Card | None
+) -> list["Verdict"]:
+    """Probe the inputs, and note whether one of them reached the card's code."""
+    if not card:
+        return probes.probe(inputs, request)
+    request = request._replace(card=card.id, watch=card.function)
+    verdicts = probes.probe(inputs, request)
+    if request.want == card.aim and any(one.reached is not None for one in verdicts):
+        has_reached = any(one.reached for one in verdicts)
+    else:
+        has_reached = any(probes.reaches(aim, inputs, request) for aim in _signs_of_reaching(probes, card))
+    if has_reached:
+        Closings(probes.board).note_reached(card)
+    return verdicts
+
+
+def _signs_of_reaching(probes: "ProbeService", card: Card) -> Iterator[str]:
+    """Yield the card's aim, and then the public callers of a private function that the runner cannot watch.
+
+    Such a runner knows only which names a testcase spells, and no testcase can spell a private function.
+    """
+    yield card.aim
+    if not card.language or probes.runner.watchable(card.function):
+        return
+    from ousast.source.index import Index  # Few probes need it.
+
+    with closing(Index(probes.target)) as index:
+        waiting = [one for one in index.definitions(card.function) if one.file == card.file]
+        for function in islice(waiting, _MOST_CALLERS):
+            if (ref := index.program.ref(function)) and index.program.routine(ref).exported:
+                yield function.name
+            else:
+                waiting += {call.caller for call in index.callers(function)}.difference(waiting)

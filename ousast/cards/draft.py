@@ -1,50 +1,144 @@
-"""What a source of cards is given, and what it gives back."""
+"""What a strategy needs of a runner, what it is given, and the drafts that it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ousast.cards.brief import Brief
 from ousast.cards.cards import Scope
-from ousast.cards.codebase import Codebase
-from ousast.cards.driver_admission import DriverAdmission
+from ousast.cards.codebase import Codebase, LanguageCodebase, NativeCodebase
 from ousast.cards.frontier import Frontier
-from ousast.findings.crashes import FiledCrash
+from ousast.findings.probes import ProbeService
+from ousast.runners.native.added.interface import Interface
+from ousast.runners.native.build.manifest import NativeHarness, native
+from ousast.runners.native.runner import NativeRunner
+from ousast.runners.runner import Origin, Runner
+from ousast.runners.testcases.language import Language
+from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.source.caps import harmless
 from ousast.source.facts import Call, Function
 
 
-class CardContext(NamedTuple):
-    admission: DriverAdmission
-    codebase: Codebase
-    frontier: Frontier
-    findings: list[FiledCrash]
+class Capability(StrEnum):
+    """Something that only some runners offer. The values are shown to the user."""
+
+    EDGES = "edge coverage"
+    LINES = "line coverage"
+    DRIVERS = "added drivers"
+    SANITIZERS = "sanitizers"
+    ORACLE = "an oracle"
+
+
+def capabilities_of(runner: Runner) -> set[Capability]:
+    if not isinstance(runner, TestcaseRunner):
+        return {Capability.EDGES, Capability.DRIVERS, Capability.SANITIZERS}
+    if runner.language.oracle:
+        return {Capability.ORACLE, Capability.LINES}
+    return {Capability.LINES} if runner.language.can_fuzz else set()
+
+
+class CardContext:
+    """What the strategies know about one runner. A new context is made whenever its `progress` has changed."""
+
+    def __init__(self, probes: ProbeService, codebase: Codebase, peer_folders: dict[str, Path | None]) -> None:
+        self.probes = probes
+        self.runner = probes.runner
+        self.codebase = codebase
+        self.capabilities = capabilities_of(probes.runner)
+        self.peer_folders = peer_folders
+        """The peers that have been fetched. All runners share this, so that none is fetched twice."""
+        self.findings = [crash for crash in probes.crashes.all() if crash.is_finding]
+
+    def progress(self) -> object:
+        """Return a value that changes whenever coverage or the findings do."""
+        runner, ids = self.runner, [finding.id for finding in self.findings]
+        if isinstance(runner, TestcaseRunner):
+            return ids, set(runner.stage.folder.glob("lines/*.json"))
+        coverage = self.native.coverage
+        return ids, coverage.total(), [*map(coverage.edges, self._added_drivers)]
+
+    @cached_property
+    def broken(self) -> set[Function]:
+        """The functions with a finding. An agent there would most likely be paid to find the known bug again."""
+        places = ((one.file, one.line) for one in self.findings if one.file and one.line)
+        return {function for place in places for function in self.codebase.functions_around(*place)}
 
     @property
-    def broken(self) -> set[Function | None]:
-        """An agent that reviews one of these would most likely be paid to find its known bug again."""
-        return {self.codebase.function_at(one.file, one.line) for one in self.findings if one.file and one.line}
+    def native(self) -> NativeRunner:
+        """The runner, which must be that of C and C++."""
+        assert isinstance(self.runner, NativeRunner)
+        return self.runner
+
+    @property
+    def language(self) -> Language:
+        """The runner's language, which must not be C or C++."""
+        assert isinstance(self.runner, TestcaseRunner)
+        return self.runner.language
+
+    @property
+    def language_code(self) -> LanguageCodebase:
+        """The codebase, which must not be in C or C++."""
+        assert isinstance(self.codebase, LanguageCodebase)
+        return self.codebase
+
+    @property
+    def interface(self) -> Interface:
+        """The public headers. They need Capability.DRIVERS."""
+        return self.native.interface
+
+    @cached_property
+    def frontier(self) -> Frontier:
+        """The places where the fuzzer stopped. They need Capability.EDGES."""
+        assert isinstance(self.codebase, NativeCodebase)
+        return Frontier(self.native, [*self.native.trusted, *self._added_drivers], self.codebase)
+
+    def is_public(self, function: Function) -> bool:
+        if Capability.DRIVERS in self.capabilities:
+            return function in self.interface.by_definition
+        return self.language_code.is_exported(function)
+
+    @cached_property
+    def _added_drivers(self) -> list[NativeHarness]:
+        return [native(one) for one in self.probes.in_service() if one.origin is Origin.MODEL and not one.caveat]
 
 
 class CardDraft(NamedTuple):
-    """A card before it is written, which only the best ever are."""
+    """A draft is a card without its text, which is written only for the best drafts."""
 
     function: Function
     score: float
     ask: str
     show: Callable[[Brief], None]
-    """Adds the evidence and the code, what is most needed first."""
+    """It adds the evidence and the code to the card's text, with what is most needed first."""
     scope: Scope = Scope.SITE
     about: str = ""
-    """Tells apart the cards that one strategy may have for one function."""
+    """It tells apart the cards that one strategy may have for one function."""
     kind: str | None = None
-    """If it is not named after its strategy."""
-    gate: Call | None = None
-    """Where inputs are known to stop on their way to the function."""
+    """The card's kind, if that is not the name of its strategy."""
+    blocked_call: Call | None = None
+    """The call at which inputs are known to stop on their way to the function."""
     line: int | None = None
-    """The line of interest, which the input on the card comes as near to as any."""
+    """The line of interest. The card shows the input that has come nearest to it."""
     must_run_line: bool = False
-    is_worth_a_driver: bool = False
-    """The evidence is so strong that a public function gets its card even if no harness leads there."""
+    has_strong_evidence: bool = False
+    """If so, the function gets its card even when no way to it is known. In C it must then be public."""
+    stands_alone: bool = False
+    """If so, the card shows its function and no other code, and only a change to that function reopens it."""
+
+
+class Drafter(NamedTuple):
+    """One way to draft a strategy's cards. A runner gets the first of a strategy's drafters that it can serve."""
+
+    drafts: Callable[[CardContext], Iterable[CardDraft]]
+    needs: tuple[Capability, ...] = ()
+    open_cards: int = 8
+    is_live: bool = False
+    """Whether its drafts change with coverage, findings or reviews."""
+    asks_for_driver: bool = False
+    ignores_findings: bool = False
+    """Whether it also drafts for a function with a known bug, as it aims at code that never ran."""
 
 
 def named(function: Function) -> str:

@@ -1,4 +1,4 @@
-"""Takes in a new driver, and keeps it if it is sound in form and does something that no other harness does."""
+"""Checks a driver that an agent or the user adds, and keeps it if it does something that no other harness does."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -39,7 +39,7 @@ class DriverAdmission:
         return self.runner.interface
 
     def add(self, source: bytes) -> tuple[NativeHarness, str]:
-        """The harness, and a line for the driver's author. A refusal is a UsageError."""
+        """Return the new harness and a message for the driver's author, or raise a UsageError that says why not."""
         if len(source) > LARGEST_DRIVER:
             raise UsageError(f"A driver may have at most {LARGEST_DRIVER} bytes.")
         runner, name = self.runner, name_of(source)
@@ -66,12 +66,12 @@ class DriverAdmission:
             raise UsageError(self.for_a_model(str(complaint))) from None
 
     def _gain(self, harness: NativeHarness) -> str:
-        """What is new about it. If something is, its coverage is recorded."""
+        """Return what the harness adds to the others, and record its coverage. Adding nothing is a UsageError."""
         runner = self.runner
         inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(runner.corpus.shared)[:_SAMPLED_INPUTS])]
         executions = runner.survey(inputs, harness)
         gain = self._novelty(harness, self._places(harness, executions), inputs)
-        # Measured at once, so that no card asks for this driver again. The fuzzer takes up the inputs that crashed.
+        # Recording it now keeps any card from asking for this driver again. Crashing inputs are left to the fuzzer.
         clean = {data: execution.hits for data, execution in zip(inputs, executions, strict=True) if execution.clean}
         for data in clean.keys() & TRIVIAL:
             corpus.add(runner.corpus.own(harness), data)
@@ -79,14 +79,14 @@ class DriverAdmission:
         return gain
 
     def _novelty(self, harness: NativeHarness, own: set[Frame], inputs: Sequence[bytes]) -> str:
-        """The edges of different binaries cannot be compared, but their places in the source can."""
-        rivals = {rival: self._reach(rival, inputs) for rival in self._rivals()}
-        if gained := own.difference(*rivals.values()):
+        """Compare the harness with the others by places in the source, since the edges of two binaries differ."""
+        others = {other: self._reach(other, inputs) for other in self._other_harnesses()}
+        if gained := own.difference(*others.values()):
             return f"{len(gained)} new blocks, in {', '.join(sorted(_functions(gained))[:_SHOWN_FUNCTIONS])}"
-        peers = [rival for rival in rivals if rival.origin is Origin.MODEL and rival.entry == harness.entry]
-        if stated := self._properties(harness).difference(*map(self._properties, peers)):
+        same_entry = [other for other in others if other.origin is Origin.MODEL and other.entry == harness.entry]
+        if stated := self._properties(harness).difference(*map(self._properties, same_entry)):
             return f"it states {min(stated)}"
-        if not any(_functions(own) <= _functions(places) for places in rivals.values()):
+        if not any(_functions(own) <= _functions(places) for places in others.values()):
             return "no other harness runs these functions together"
         raise UsageError("It reaches no code that the other harnesses do not, and combines none in a new way.")
 
@@ -99,8 +99,8 @@ class DriverAdmission:
     def _properties(self, harness: NativeHarness) -> set[str]:
         return set(_PROPERTY.findall((self.runner.build.folder / harness.unit.file).read_text(errors="replace")))
 
-    def _rivals(self) -> Sequence[NativeHarness]:
-        """A driver that was found at fault must not stand in the way of its mended version."""
+    def _other_harnesses(self) -> Sequence[NativeHarness]:
+        """Return the harnesses to compare with. A driver that was at fault must not keep out its corrected version."""
         blamed = {
             entry.harness
             for entry in self.probes.crashes.all()

@@ -1,157 +1,160 @@
-"""Where the fuzzer stopped, and how much is to be gained behind each such place."""
+"""Finds where the fuzzer of C and C++ stopped, and how much is to be gained behind each such place."""
 
+import filecmp
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from functools import cache, cached_property, partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from ousast.runners.native.build.manifest import NativeHarness
-from ousast.runners.native.edges import EdgeCoverage
+from ousast.cards.codebase import NativeCodebase, nearest_first
+from ousast.runners.native.build.manifest import Build, Manifest, NativeHarness
 from ousast.runners.native.runner import NativeRunner
+from ousast.sandbox.local import Sandbox
+from ousast.settings.target import load_settings
 from ousast.source import access
-from ousast.source.index import Call, Function
-from ousast.source.ranking import Ranking, danger
+from ousast.source.facts import Function
+from ousast.source.native import CFacts
+from ousast.source.ranking import danger
+from ousast.storage import locked
+from ousast.workspace import Target
 
+UNENTERED_SCORE, UNRUN_LINE_SCORE = 20, 15
+"""Functions that were never entered rank first, then lines that never ran, then reviews, then clean-up code."""
+MOST_BEHIND = 50
+
+_BEST_REVIEW_SCORE, _CLEANUP_SCORE = 12, 2
 _ERROR_PATH = re.compile(r"\b(goto|return|abort|exit)\b")
 _LONGEST_BLOCK = 12
-_MOST_BEHIND = 50
 
 
 class GapKind(StrEnum):
     FRONTIER = "frontier"
-    """A function that was never entered, called from one that was."""
+    """A function was never entered, although its caller was."""
     BRANCH = "branch"
-    """A risky line that never ran, in a function that did."""
+    """A risky line never ran, although its function was entered."""
     REVIEW = "review"
-    """Risky code that runs, where a value that the fuzzer has not guessed may still break it."""
+    """Risky code runs, but a value that the fuzzer has not guessed may still break it."""
 
 
 class CoverageGap(NamedTuple):
     kind: GapKind
     function: Function
-    gate: Function
-    """The function in which the way is blocked, and the line that is not reached."""
+    entered: Function
+    """The function in which the inputs stop."""
     line: int
+    """The line of `entered` that an input has to reach."""
     score: float
 
 
 class Approach(NamedTuple):
-    """How near a harness has come to some line, and the name in the corpus of an input that did it."""
+    """An approach says how near a harness has come to some line."""
 
     harness: NativeHarness
     line: int
     input: str
+    """The name in the corpus of an input that came this far."""
 
 
-class CallLookup(Protocol):
-    """An index, or something that remembers its answers."""
+class BlockCoverage:
+    """It knows which blocks of each function have run, and through which harness and input."""
 
-    @property
-    def calls(self) -> Callable[[Function], list[Call]]: ...
-    @property
-    def definitions(self) -> Callable[[str], list[Function]]: ...
-    @property
-    def function_at(self) -> Callable[[str, int], Function | None]: ...
-
-
-def functions_behind(first: Function, callees: Callable[[Function], Iterable[Function]], most: int) -> list[Function]:
-    """The function and those that it leads to, the nearest first."""
-    found, seen = [first], {first}
-    for function in found:
-        if len(found) >= most:
-            break
-        found += [callee for callee in dict.fromkeys(callees(function)) if callee not in seen]
-        seen.update(found[len(seen) :])
-    return found[:most]
-
-
-class Frontier:
     def __init__(
         self,
         runner: NativeRunner,
-        coverage: EdgeCoverage,
-        index: CallLookup,
-        ranking: Ranking,
-        added: Sequence[NativeHarness] = (),
+        harnesses: Sequence[NativeHarness],
+        function_at: Callable[[str, int], Function | None],
     ) -> None:
-        self._index = index
-        self._ranking = ranking
-        self._lines = cache(partial(access.lines, runner.build.tree))
-        function_at = cache(index.function_at)
-        self._blocks: dict[Function, dict[int, bool]] = defaultdict(dict)
-        """Whether each has run, by its first line."""
+        self.blocks: dict[Function, dict[int, bool]] = defaultdict(dict)
+        """For each function that was built, whether the block that starts on each line has run."""
         self._inputs: dict[Function, dict[NativeHarness, dict[int, str]]] = defaultdict(dict)
-        harnesses = (*runner.trusted, *added)
         for harness in {one.binary: one for one in harnesses}.values():
             for place in set(filter(None, runner.edges(harness))):
                 if function := function_at(place.file, place.line):
-                    self._blocks[function][place.line] = False
+                    self.blocks[function][place.line] = False
         for harness in harnesses:
-            for place, reach in coverage.reached(harness, runner.edges(harness)):
+            for place, reach in runner.coverage.reached(harness, runner.edges(harness)):
                 if function := function_at(place.file, place.line):
-                    self._blocks[function][place.line] = True
+                    self.blocks[function][place.line] = True
                     self._inputs[function].setdefault(harness, {}).setdefault(place.line, reach.input)
         self.entered = set(self._inputs)
-
-    @cached_property
-    def leads(self) -> list[CoverageGap]:
-        """The best first, and one for each function."""
-        found = [lead for function in sorted(self.entered) for lead in self._leads_in(function)]
-        best: dict[Function, CoverageGap] = {}
-        for lead in sorted(found, key=lambda lead: -lead.score):
-            best.setdefault(lead.function, lead)
-        return list(best.values())
-
-    def unreached(self) -> dict[Function, float]:
-        """For each function that was built, the share of its blocks that no input has run."""
-        return {function: [*blocks.values()].count(False) / len(blocks) for function, blocks in self._blocks.items()}
-
-    def is_built(self, function: Function) -> bool:
-        return function in self._blocks
 
     def enters(self, harness: NativeHarness, function: Function) -> bool:
         return harness in self._inputs.get(function, ())
 
     def approaches(self, function: Function, line: int) -> list[Approach]:
-        """One for each harness that enters the function, the nearest first."""
+        """Return how near each harness that enters the function has come to the line, the nearest first."""
         found = []
         for harness, inputs in self._inputs[function].items():
             nearest = max((at for at in inputs if at <= line), default=min(inputs))
             found.append(Approach(harness, nearest, inputs[nearest]))
         return sorted(found, key=lambda approach: -approach.line)
 
-    def _leads_in(self, gate: Function) -> Iterator[CoverageGap]:
-        blocks = self._blocks[gate]
 
-        def lead(kind: GapKind, function: Function, line: int, score: float) -> CoverageGap:
-            return CoverageGap(kind, function, gate, line, score * self._ranking.weight(function.file))
+class Frontier(BlockCoverage):
+    def __init__(self, runner: NativeRunner, harnesses: Sequence[NativeHarness], codebase: NativeCodebase) -> None:
+        super().__init__(runner, harnesses, codebase.function_at)
+        self.codebase = codebase
+        self._lines = cache(partial(access.lines, runner.tree))
 
-        # The scores rank functions never entered, then lines never run, then reviews, then clean-up.
-        for call in self._index.calls(gate):
+    @cached_property
+    def gaps(self) -> list[CoverageGap]:
+        """The best gap of each function, the best first."""
+        found = [gap for function in sorted(self.entered) for gap in self._gaps_in(function)]
+        best: dict[Function, CoverageGap] = {}
+        for gap in sorted(found, key=lambda gap: -gap.score):
+            best.setdefault(gap.function, gap)
+        return list(best.values())
+
+    def _gaps_in(self, entered: Function) -> Iterator[CoverageGap]:
+        blocks, ranking = self.blocks[entered], self.codebase.ranking
+
+        def gap(kind: GapKind, function: Function, line: int, score: float) -> CoverageGap:
+            return CoverageGap(kind, function, entered, line, score * ranking.weight(function.file))
+
+        for call in self.codebase.calls(entered):
             for callee in self._unentered(call.callee):
-                yield lead(GapKind.FRONTIER, callee, call.line, 20 + self._worth_behind(callee))
+                yield gap(GapKind.FRONTIER, callee, call.line, UNENTERED_SCORE + self._worth_behind(callee))
         starts = sorted(blocks)
-        for start, end in zip(starts, [*starts[1:], gate.last_line], strict=True):
+        for start, end in zip(starts, [*starts[1:], entered.last_line], strict=True):
             last = min(end - 1, start + _LONGEST_BLOCK)
-            sinks = [sink for sink in self._ranking.sinks(gate) if start <= sink.line <= last]
+            sinks = [sink for sink in ranking.sinks(entered) if start <= sink.line <= last]
             operations = {sink.operation for sink in sinks if sink.unchecked or sink.operation != "index"}
             if not blocks[start] and operations:
-                block = "\n".join(self._lines(gate.file)[start - 1 : last])
+                block = "\n".join(self._lines(entered.file)[start - 1 : last])
                 is_cleanup = operations == {"release"} and _ERROR_PATH.search(block)
-                yield lead(GapKind.BRANCH, gate, start, 2 if is_cleanup else 15 + danger(sinks))
-        if risk := self._ranking.risk(gate):
-            yield lead(GapKind.REVIEW, gate, gate.last_line, min(risk / 4, 12))
+                score = _CLEANUP_SCORE if is_cleanup else UNRUN_LINE_SCORE + danger(sinks)
+                yield gap(GapKind.BRANCH, entered, start, score)
+        if risk := ranking.risk(entered):
+            yield gap(GapKind.REVIEW, entered, entered.last_line, min(risk / 4, _BEST_REVIEW_SCORE))
 
     def _unentered(self, name: str) -> list[Function]:
-        """If any function of that name was entered, the call may well be to that one."""
-        built = [function for function in self._index.definitions(name) if function in self._blocks]
+        """Return the function of this name, unless any such function was entered: the call may be to that one."""
+        built = [function for function in self.codebase.definitions(name) if function in self.blocks]
         return [] if self.entered.intersection(built) else built[:1]
 
     def _worth_behind(self, first: Function) -> float:
         def callees(function: Function) -> Iterator[Function]:
-            return (callee for call in self._index.calls(function) for callee in self._unentered(call.callee))
+            return (callee for call in self.codebase.calls(function) for callee in self._unentered(call.callee))
 
-        behind = functions_behind(first, callees, _MOST_BEHIND)
-        return sum(self._ranking.risk(function) + len(self._blocks[function]) / 4 for function in behind)
+        behind = nearest_first(first, callees, MOST_BEHIND)
+        return sum(self.codebase.risk(function) + len(self.blocks[function]) / 4 for function in behind)
+
+
+def unreached(target: Target, index: CFacts, sandbox: Sandbox) -> dict[Function, float]:
+    """Return the share of each function's blocks that the latest audit did not run.
+
+    Nothing is built for this. Files that have changed since they were measured are left out.
+    """
+    journal = max(target.folder.glob("builds/*/coverage.db"), key=lambda path: path.stat().st_mtime, default=None)
+    if not journal:
+        return {}
+    with locked(journal.parent.with_suffix(".in-use"), shared=True):
+        build = Build(journal.parent, Manifest.loads(journal.with_name("manifest.json").read_text()))
+        runner = NativeRunner(target, build, load_settings(target), sandbox)
+        if not runner.coverage.total():
+            return {}
+        blocks = BlockCoverage(runner, runner.trusted, cache(index.function_at)).blocks
+        unchanged = set(filecmp.cmpfiles(build.tree, target.source, {one.file for one in blocks}, shallow=False)[0])
+    return {one: [*ran.values()].count(False) / len(ran) for one, ran in blocks.items() if one.file in unchanged}

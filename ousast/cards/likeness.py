@@ -21,9 +21,9 @@ _VARIABLE = re.compile(r"(?<![\w.])(?<!->)(?!(?:return|goto|break|continue|else|
 class Match(NamedTuple):
     function: Function
     line: int
-    """The most telling line of the stretch that is most alike."""
+    """The line that has most in common with the pattern, within the stretch that is most alike."""
     share: float
-    """Of the pattern that this stretch holds, with rare traits counting for more."""
+    """The share of the pattern's traits that this stretch holds. Rare traits count for more."""
 
 
 def traits(lines: Iterable[str]) -> set[int]:
@@ -46,7 +46,7 @@ class Likeness:
                 self._holders[trait].append(function)
 
     def find(self, pattern: Sequence[str], least_share: float) -> list[Match]:
-        """The most alike first. Nothing is like a pattern that is too short to tell."""
+        """Return the functions that resemble the pattern, the most alike first. A very short pattern matches none."""
         wanted = traits(pattern)
         if len(wanted) < _FEWEST_TRAITS:
             return []
@@ -62,6 +62,7 @@ class Likeness:
         return sorted((match for match in matches if match.share >= least_share), key=lambda match: -match.share)
 
     def within(self, function: Function, pattern: Sequence[str]) -> Match:
+        """Return the stretch of this function that is most like the pattern."""
         wanted, span = traits(pattern), len(pattern) + _SLACK_LINES
         found = [line & wanted for line in _traits_by_line(self._bodies[function])]
         starts = [start for start, line in enumerate(found) if line]

@@ -1,18 +1,71 @@
-"""Cards for someone who works them outside an audit, where nothing keeps the cards up to date."""
+"""Serves people and outside agents who work on cards between audits, when nothing keeps the cards up to date.
+
+`state claim` and `probe` load this, so what only writing cards needs is imported there.
+"""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
+from ousast.board import open_board
 from ousast.cards.cards import Card, Cards
 from ousast.cards.strategy import Strategy
+from ousast.errors import CannotRun
+from ousast.findings.crashes import Crashes, FindingStatus
+from ousast.runners.runner import NATIVE
+from ousast.sandbox.local import Sandbox
+from ousast.settings.target import load_settings
+from ousast.source.caps import clip
+from ousast.text import Say
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.findings.probes import ProbeService
 
+_ROWS = 10
+_ROW_BYTES = 120
 
-def claim(
+
+def write_cards(target: Target, sandbox: Sandbox, say: Say, pinned: Strategy | None = None) -> None:
+    """Write the cards of all the tree's runners. Call it when a claim has found no card, since it may build."""
+    if not (names := _runners_with_cards(target)):
+        return
+    from ousast.cards.writer import CardWriter, unserved
+    from ousast.findings.probes import open_probes
+    from ousast.source.index import Index
+
+    with ExitStack() as opened:
+        services = []
+        for name in names:
+            try:
+                services.append(opened.enter_context(open_probes(target, sandbox, say, runner=name)))
+            except CannotRun as error:
+                if name == names[-1] and not services:
+                    raise
+                say(f"No cards are written for the {name} runner. {error}")
+        for note in unserved(pinned, [probes.runner for probes in services]):
+            say(note)
+        if names != [NATIVE]:
+            with closing(Index(target)) as index:
+                index.refresh()
+        # The cards of C and C++ are written from the fuzzer's coverage.
+        if ready := [probes for probes in services if probes.runner.name != NATIVE or probes.runner.edges_covered()]:
+            CardWriter(ready).refresh()
+
+
+def _runners_with_cards(target: Target) -> list[str]:
+    """Return the runners that have run in this workspace, and the main one unless it needs an audit's coverage."""
+    from ousast.runners import registry
+
+    settings = load_settings(target)
+    if chosen := registry.chosen_runner(target, settings):
+        return [chosen]
+    main = registry.main_runner(target, settings)
+    languages = [name for name in registry.LANGUAGES if name == main or (target.folder / "runners" / name).exists()]
+    return [NATIVE, *languages] if (target.folder / "corpus").exists() else languages
+
+
+def claim(  # TEMPORARY: delete this whole function once cli/state.py and external_agent.py call write_cards
     target: Target,
     cards: Cards,
     agent: str,
@@ -25,7 +78,7 @@ def claim(
 
     with open_probes() as probes:
         if probes.runner.edges_covered():
-            CardWriter([probes]).deal()
+            CardWriter([probes]).refresh()
     return cards.claim(agent, pinned)
 
 
@@ -35,14 +88,49 @@ def why_none(cards: Cards, pinned: Strategy | None) -> str:
     return "No card is open. They come from the coverage of an audit."
 
 
+def runner_of_held_card(target: Target, agent: str) -> str | None:
+    """Return the name of the runner that the agent's card is for, if the agent holds one."""
+    with closing(open_board(target)) as board:
+        card = Cards(board).held_by(agent)
+    return (card.language or NATIVE) if card else None
+
+
 @contextmanager
 def at_work(probes: "ProbeService", agent: str) -> Iterator[Card | None]:
-    """The agent's card. New coverage puts the open ones out of date, so the next claim then deals afresh."""
+    """Yield the agent's card if it is for this runner, and renew its lease afterwards.
+
+    New edges put the open cards out of date. All are then withdrawn, so that the next claim writes them afresh.
+    """
     cards = Cards(probes.board)
     card = cards.held_by(agent)
     edges = card and probes.runner.edges_covered()
-    yield card
+    yield card if card and (card.language or NATIVE) == probes.runner.name else None
     if card:
         cards.renew(agent)
         if probes.runner.edges_covered() != edges:
-            cards.deal([])
+            cards.replace_open([])
+
+
+def recent(target: Target) -> dict[str, list[str]]:
+    """Return the latest rows of each part of the board. The answer stays small however large the board is."""
+    board = open_board(target)
+    crashes = Crashes(target, board)
+    latest = "ORDER BY rowid DESC LIMIT ?"
+    probes = board.rows(f"SELECT verdict, detail, agent, input FROM probes {latest}", _ROWS)
+    sections = {
+        "findings": [
+            f"{one.id} {one.title}"
+            for one in crashes.latest(FindingStatus.CONFIRMED, FindingStatus.UNVERIFIED, count=_ROWS)
+        ],
+        "rejected": [
+            f"{one.id} {one.reason}: {one.place}" for one in crashes.latest(FindingStatus.REJECTED, count=_ROWS)
+        ],
+        "claims": [f"{card} {holder} {function}" for card, holder, function in Cards(board).claims(_ROWS)],
+        "notes": [" ".join(row) for row in board.rows(f"SELECT card, agent, text FROM notes {latest}", _ROWS)],
+        "probes": [" ".join(filter(None, row)) for row in probes],
+    }
+    return {name: list(map(_short, rows)) for name, rows in sections.items()}
+
+
+def _short(row: str) -> str:
+    return clip(" ".join(row.split()), _ROW_BYTES - 2).encode()[:_ROW_BYTES].decode(errors="ignore")

@@ -6,7 +6,7 @@ from ousast.errors import UsageError
 
 
 class Strategy(StrEnum):
-    """Each has a prompt of the same name in prompts/strategies."""
+    """Each strategy has a file in cards/strategies, and a prompt of the same name in prompts/strategies."""
 
     FRONTIER = "frontier"
     VARIANTS = "variants"
@@ -45,6 +45,6 @@ def strategy_named(name: str | None) -> Strategy | None:
 
 
 def urgency(strategy: Strategy, sessions: int, finds: int) -> float:
-    """Always serving the most urgent strategy deals the cards in proportion to the shares."""
+    """Return how soon a strategy is due. Always taking the most urgent one gives each its share of the sessions."""
     evidence = _FIRST_SHARES.get(strategy, 1) * _FADING_SESSIONS + _SHARE_PER_YIELD * finds
     return max(evidence / (_FADING_SESSIONS + sessions), _LEAST_SHARE) / (sessions + 1)

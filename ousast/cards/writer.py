@@ -1,167 +1,182 @@
-"""Keeps the board stocked with the best cards that each strategy has left."""
+"""Turns the best drafts of each strategy into the open cards, for all the runners of a tree."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
 
 from ousast.cards.brief import Brief
-from ousast.cards.cards import Card, Cards, Scope
-from ousast.cards.codebase import Codebase
-from ousast.cards.directions import Directions
-from ousast.cards.draft import CardContext, CardDraft
-from ousast.cards.driver_admission import DriverAdmission, admission_for
-from ousast.cards.frontier import Frontier
-from ousast.cards.routes import CallRoute, routes
+from ousast.cards.cards import MOST_OPEN, Card, Cards, Scope
+from ousast.cards.codebase import LanguageCodebase, NativeCodebase
+from ousast.cards.directions import directions_to
+from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter, capabilities_of
 from ousast.cards.strategies import (
-    drivers,
-    fixes,
-    fuzzing,
+    boundary,
+    driver,
+    frontier,
     invariants,
     lifetime,
-    peers,
+    past_fixes,
+    peer_fixes,
     properties,
     sarif,
     spec,
     variants,
 )
-from ousast.cards.strategies.entries import EntryCards
 from ousast.cards.strategy import Strategy
+from ousast.findings.leads import Leads
 from ousast.findings.probes import ProbeService
-from ousast.runners.native.build.manifest import native
-from ousast.runners.runner import Origin
+from ousast.runners.runner import NATIVE, Runner
 from ousast.source.facts import Function
+from ousast.source.leads.lead import LeadStatus
 from ousast.storage import digest
 
-_AFTER_BLOCKED_ROUTE = 0.5
-_NO_ROUTE = 'No harness leads here. Call it from a driver, with add_driver: #include "{header}".'
-
-
-class _Source(NamedTuple):
-    drafts: Callable[[CardContext], Iterable[CardDraft]]
-    open_cards: int = 8
-    is_live: bool = False
-    """Its prospects change with coverage or with the findings."""
-    asks_for_driver: bool = False
-    reaches_further: bool = False
-    """It aims at code that never ran, so a known bug in the same function is no reason to stay away."""
-
-
-_SOURCES = {
-    Strategy.FRONTIER: _Source(fuzzing.frontier, 48, is_live=True, reaches_further=True),
-    Strategy.BOUNDARY: _Source(fuzzing.boundaries, 12, is_live=True),
-    Strategy.VARIANTS: _Source(variants.drafts, 12, is_live=True),
-    Strategy.DRIVER: _Source(drivers.drafts, is_live=True, asks_for_driver=True, reaches_further=True),
-    Strategy.SARIF: _Source(sarif.drafts, 12, reaches_further=True),
-    Strategy.PAST_FIXES: _Source(fixes.drafts, 12),
-    Strategy.PEER_FIXES: _Source(peers.drafts, 12),
-    Strategy.INVARIANTS: _Source(invariants.drafts),
-    Strategy.SPEC: _Source(spec.drafts),
-    Strategy.LIFETIME: _Source(lifetime.drafts, asks_for_driver=True),
-    Strategy.PROPERTIES: _Source(properties.drafts, asks_for_driver=True),
+_DRAFTERS = {
+    Strategy.FRONTIER: frontier.DRAFTERS,
+    Strategy.VARIANTS: variants.DRAFTERS,
+    Strategy.SARIF: sarif.DRAFTERS,
+    Strategy.DRIVER: driver.DRAFTERS,
+    Strategy.BOUNDARY: boundary.DRAFTERS,
+    Strategy.PAST_FIXES: past_fixes.DRAFTERS,
+    Strategy.PEER_FIXES: peer_fixes.DRAFTERS,
+    Strategy.INVARIANTS: invariants.DRAFTERS,
+    Strategy.LIFETIME: lifetime.DRAFTERS,
+    Strategy.SPEC: spec.DRAFTERS,
+    Strategy.PROPERTIES: properties.DRAFTERS,
 }
-# A function keeps its card as it passes from the frontier to a review.
 _SHARE_IDS = (Strategy.FRONTIER, Strategy.BOUNDARY)
+"""A function keeps its card's id when the fuzzer enters it, and the card becomes a review."""
+_SCORE_LEFT_PER_BLOCKED_ROUTE = 0.5
 
 
 class CardWriter:
-    """It keeps the open cards of all the runners up to date."""
+    """It keeps the open cards up to date. With `only`, it writes cards for those functions alone."""
 
     def __init__(
         self, services: Sequence[ProbeService], pinned: Strategy | None = None, only: Set[Function] | None = None
     ) -> None:
         self._cards = Cards(services[0].board)
         self._lock = threading.Lock()
-        self._native = [_NativeCards(one, pinned, only) for one in map(admission_for, services) if one]
-        self._entries = [EntryCards(probes, only) for probes in services if not probes.runner.takes_drivers]
-        self.notes = [note for entries in self._entries for note in entries.notes(None if self._native else pinned)]
-        self._dealt_for: object = None
+        peer_folders: dict[str, Path | None] = {}
+        strategies = [pinned] if pinned else list(Strategy)
+        self._runners = [_RunnerCards(probes, strategies, only, peer_folders) for probes in services]
+        self._written_for: object = None
+        runners = [probes.runner for probes in services]
+        self.notes = unserved(pinned, runners) + [
+            f"The lines that agents' testcases run are not measured by the {runner.name} runner."
+            for runner in runners
+            if capabilities_of(runner).isdisjoint((Capability.EDGES, Capability.ORACLE))
+        ]
 
-    def deal(self) -> None:
+    def refresh(self) -> None:
         """Write the cards anew if coverage or findings have grown, or cards have been used up."""
         with self._lock:
-            progress = [*(one.progress() for one in self._native), *(one.progress() for one in self._entries)]
-            if (progress, self._cards.left()) != self._dealt_for:
-                cards = [card for one in self._native for card in one.cards()]
-                self._cards.deal([*cards, *(card for one in self._entries for card in one.cards())])
-                self._dealt_for = progress, self._cards.left()
+            progress = [one.catch_up() for one in self._runners]
+            if (progress, self._cards.left()) != self._written_for:
+                # Scores do not compare across languages, so each runner has an equal part of what a claim looks at.
+                most = MOST_OPEN // len(self._runners)
+                self._cards.replace_open([card for one in self._runners for card in one.best_cards(most)])
+                self._written_for = progress, self._cards.left()
+
+    deal = refresh  # TEMPORARY
 
 
-class _NativeCards:
-    def __init__(self, admission: DriverAdmission, pinned: Strategy | None, only: Set[Function] | None) -> None:
+def unserved(pinned: Strategy | None, runners: Sequence[Runner]) -> list[str]:
+    """Return a note if none of these runners can serve the pinned strategy."""
+    if not pinned or any(_drafter_for(pinned, runner) for runner in runners):
+        return []
+    needs = " or ".join(" and ".join(drafter.needs) for drafter in _DRAFTERS[pinned])
+    names = " and ".join(runner.name for runner in runners)
+    lack = "runners lack" if runners[1:] else "runner lacks"
+    return [f"No {pinned} cards are written: that strategy needs {needs}, which the {names} {lack}."]
+
+
+def _drafter_for(strategy: Strategy, runner: Runner) -> Drafter | None:
+    return next((one for one in _DRAFTERS[strategy] if capabilities_of(runner).issuperset(one.needs)), None)
+
+
+class _RunnerCards:
+    """It writes the cards of one runner, and keeps its drafts and texts for as long as they hold."""
+
+    def __init__(
+        self,
+        probes: ProbeService,
+        strategies: Sequence[Strategy],
+        only: Set[Function] | None,
+        peer_folders: dict[str, Path | None],
+    ) -> None:
+        runner = probes.runner
+        self._probes = probes
         self._only = only
-        self._admission = admission
-        self._probes = probes = admission.probes
-        self._strategies = [pinned] if pinned else list(Strategy)
-        self._codebase = Codebase(probes.target, probes.runner.sandbox)
         self._cards = Cards(probes.board)
+        self._codebase = NativeCodebase(runner) if runner.name == NATIVE else LanguageCodebase(runner)
+        self._drafters = {one: drafter for one in strategies if (drafter := _drafter_for(one, runner))}
+        self._context = CardContext(probes, self._codebase, peer_folders)
+        self._progress: object = None
         self._drafts: dict[Strategy, list[CardDraft]] = {}
         self._briefs: dict[tuple[str, str, str], str] = {}
-        self._context: CardContext | None = None
-        self._progress: object = None
 
-    def progress(self) -> object:
-        self._context = self._current_context()
-        return self._progress
+    def catch_up(self) -> object:
+        """Forget what is out of date, and return a value that changes whenever the cards may."""
+        context = CardContext(self._probes, self._codebase, self._context.peer_folders)
+        reviewed = (
+            Leads(self._probes.board).all(LeadStatus.REVIEWED) if Capability.ORACLE in context.capabilities else []
+        )
+        progress = context.progress(), [lead.id for lead in reviewed]
+        if progress != self._progress:
+            self._context, self._progress = context, progress
+            self._briefs.clear()
+            self._drafts = {one: known for one, known in self._drafts.items() if not self._drafters[one].is_live}
+        return progress
 
-    def cards(self) -> list[Card]:
-        context = self._context or self._current_context()
-        best = (islice(self._cards_of(one, context), _SOURCES[one].open_cards) for one in self._strategies)
-        cards = [card for of_strategy in best for card in of_strategy]
-        dealt = {card.id for card in cards}
-        self._briefs = {key: brief for key, brief in self._briefs.items() if key[0] in dealt}
+    def best_cards(self, most: int) -> list[Card]:
+        """Return the best cards that each strategy has left, but no more than `most` of any."""
+        cards = [
+            card
+            for strategy, drafter in self._drafters.items()
+            for card in islice(self._cards_of(strategy, drafter), min(drafter.open_cards, most))
+        ]
+        ids = {card.id for card in cards}
+        self._briefs = {key: brief for key, brief in self._briefs.items() if key[0] in ids}
         return cards
 
-    def _current_context(self) -> CardContext:
-        probes, runner = self._probes, self._admission.runner
-        findings = [entry for entry in probes.crashes.all() if entry.is_finding]
-        added = [native(one) for one in probes.in_service() if one.origin is Origin.MODEL and not one.caveat]
-        progress = (runner.coverage.total(), [*map(runner.coverage.edges, added)], [entry.id for entry in findings])
-        if self._context and progress == self._progress:
-            return self._context
-        self._progress = progress
-        self._briefs.clear()
-        self._drafts = {one: known for one, known in self._drafts.items() if not _SOURCES[one].is_live}
-        frontier = Frontier(runner, runner.coverage, self._codebase, self._codebase.ranking, added)
-        return CardContext(self._admission, self._codebase, frontier, findings)
-
-    def _cards_of(self, strategy: Strategy, context: CardContext) -> Iterator[Card]:
-        """The best first, and one at a time for each function."""
+    def _cards_of(self, strategy: Strategy, drafter: Drafter) -> Iterator[Card]:
+        """Yield the strategy's cards, the best first. A function has only one of them at a time."""
         if strategy not in self._drafts:
-            found = _SOURCES[strategy].drafts(context)
-            wanted = (one for one in found if self._only is None or one.function in self._only)
+            wanted = (one for one in drafter.drafts(self._context) if self._only is None or one.function in self._only)
             self._drafts[strategy] = sorted(wanted, key=lambda one: -one.score)
-        passed_over: set[Function | None] = set() if _SOURCES[strategy].reaches_further else context.broken
+        passed_over = set() if drafter.ignores_findings else set(self._context.broken)
         for draft in self._drafts[strategy]:
-            if draft.function not in passed_over and (card := self._card(strategy, draft, context)):
+            if draft.function not in passed_over and (card := self._card(strategy, drafter, draft)):
                 passed_over.add(draft.function)
                 yield card
 
-    def _card(self, strategy: Strategy, draft: CardDraft, context: CardContext) -> Card | None:
+    def _card(self, strategy: Strategy, drafter: Drafter, draft: CardDraft) -> Card | None:
         function = draft.function
-        if not self._codebase.lines(function.file):  # It is ignored or secret, so an agent could not read it.
+        if not self._codebase.body(function):  # The file is ignored or secret, so an agent could not read it.
             return None
-        marks = [] if strategy in _SHARE_IDS else filter(None, [strategy, draft.about])
-        card_id = digest(*marks, function.file, self._codebase.code(function))[:8]
-        if self._cards.is_spent(card_id, basis := self._codebase.basis(function)):
+        card_id, basis = self._id_and_basis(strategy, draft)
+        if self._cards.is_spent(card_id, basis):
             return None
         blocked = self._cards.blocked_routes(card_id) if draft.scope is Scope.BROAD else {}
-        route = None
-        if not _SOURCES[strategy].asks_for_driver:
-            ways = routes(self._codebase, context.frontier, function, draft.line or function.last_line, draft.gate)
-            route = next((way for way in ways if way.approach.harness.name not in blocked), None)
-            if not (route or (draft.is_worth_a_driver and function in self._admission.interface.by_definition)):
-                return None
-        harness = route.approach.harness.name if route else ""
-        if (key := (card_id, draft.ask, harness)) not in self._briefs:
-            self._briefs[key] = self._brief(draft, route, context)
+        if not (directions := directions_to(self._context, draft, blocked, asks_for_driver=drafter.asks_for_driver)):
+            return None
+        if (key := (card_id, draft.ask, directions.harness)) not in self._briefs:
+            brief = Brief(self._codebase)
+            brief.say(draft.ask)
+            if directions.preface:
+                brief.say(directions.preface)
+            if threat := self._probes.runner.settings.threat:
+                brief.say(f"Threat model: {threat}")
+            directions.show(brief)
+            self._briefs[key] = str(brief)
         return Card(
             id=card_id,
             kind=draft.kind or strategy,
             function=function.name,
             file=function.file,
-            harness=harness,
-            score=draft.score * _AFTER_BLOCKED_ROUTE ** len(blocked),
+            harness=directions.harness,
+            score=draft.score * _SCORE_LEFT_PER_BLOCKED_ROUTE ** len(blocked),
             brief=self._briefs[key],
             strategy=strategy,
             scope=draft.scope,
@@ -169,22 +184,10 @@ class _NativeCards:
             basis=basis,
         )
 
-    def _brief(self, draft: CardDraft, route: CallRoute | None, context: CardContext) -> str:
-        brief = Brief(self._codebase)
-        brief.say(draft.ask)
-        if threat := self._probes.runner.settings.threat:
-            brief.say(f"Threat model: {threat}")
-        if not route:
-            if draft.is_worth_a_driver:
-                brief.say(_NO_ROUTE.format(header=self._admission.interface.by_definition[draft.function].include))
-            draft.show(brief)
-            return str(brief)
-        directions = Directions(context, route)
-        directions.summarise(brief)
-        draft.show(brief)
-        directions.show_gate(brief)
-        brief.macros(draft.function)
-        directions.show_callers(brief)
-        brief.types(draft.function)
-        brief.callees(one for one in self._codebase.callees(draft.function) if one not in context.frontier.entered)
-        return str(brief)
+    def _id_and_basis(self, strategy: Strategy, draft: CardDraft) -> tuple[str, str]:
+        function = draft.function
+        if draft.stands_alone:
+            card_id = digest(draft.kind or strategy, function.file, *self._codebase.body(function))[:8]
+            return card_id, card_id
+        marks = [] if strategy in _SHARE_IDS else filter(None, [strategy, draft.about])
+        return digest(*marks, function.file, self._codebase.code(function))[:8], self._codebase.basis(function)

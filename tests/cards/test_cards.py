@@ -39,7 +39,7 @@ def closings(board):
 @pytest.fixture
 def cards(board):
     cards = Cards(board)
-    cards.deal([card("low", 1), card("high", 9)])
+    cards.replace_open([card("low", 1), card("high", 9)])
     return cards
 
 
@@ -56,7 +56,7 @@ def test_the_best_card_goes_first_and_each_to_one_agent(cards):
 
 
 def test_sixteen_processes_claiming_at_once_never_share_a_card(user, cards):
-    cards.deal([card(str(number), number) for number in range(12)])
+    cards.replace_open([card(str(number), number) for number in range(12)])
     with ThreadPoolExecutor(16) as pool:
         claimed = pool.map(lambda number: user.json("state", "claim", "--agent", f"racer-{number}"), range(16))
     assert sorted(int(one["id"]) for one in claimed if one) == list(range(12))
@@ -64,23 +64,25 @@ def test_sixteen_processes_claiming_at_once_never_share_a_card(user, cards):
 
 def test_agents_keep_to_different_folders_and_then_files_while_there_is_other_work(cards):
     places = {"a": "png/read.c", "b": "png/read.c", "c": "png/write.c", "d": "gif/read.c"}
-    cards.deal([card(name, -ord(name), file) for name, file in places.items()])
+    cards.replace_open([card(name, -ord(name), file) for name, file in places.items()])
     assert [cards.claim(agent).id for agent in "1234"] == [*"adcb"]
 
 
 def test_a_strategy_that_yields_gets_more_cards_and_one_can_be_pinned(board, cards):
-    def dealt(count):
+    def written(count):
         strategies = Counter()
         for _ in range(count):
             strategies[cards.claim("a").strategy] += 1
             cards.release("a", counts_as_try=True)
         return strategies
 
-    cards.deal([card(f"{one}{number}", 1, strategy=one) for one in ("spec", "lifetime") for number in range(40)])
-    assert dealt(10) == {"spec": 5, "lifetime": 5}
+    cards.replace_open(
+        [card(f"{one}{number}", 1, strategy=one) for one in ("spec", "lifetime") for number in range(40)]
+    )
+    assert written(10) == {"spec": 5, "lifetime": 5}
     board.rows("INSERT INTO crashes (id, status) VALUES ('bug', 'confirmed')")
     board.rows("INSERT INTO finds VALUES ('bug', 'spec')")
-    assert dealt(20)["spec"] >= 14
+    assert written(20)["spec"] >= 14
     assert cards.claim("b", Strategy.LIFETIME).strategy == "lifetime"
 
 
@@ -98,7 +100,7 @@ def test_a_lease_ends_after_thirty_minutes_unless_it_is_renewed(cards, closings,
 
 
 def test_a_card_gets_two_fair_tries_in_a_run_and_one_more_in_the_next(cards):
-    cards.deal([card("high", 9)])
+    cards.replace_open([card("high", 9)])
     for counts_as_try in (False, False, True, True):
         assert cards.claim("a").id == "high"
         cards.release("a", counts_as_try=counts_as_try)
@@ -116,13 +118,13 @@ def test_a_new_run_frees_the_cards_of_killed_agents_but_not_those_of_people(card
 
 
 def test_a_closed_card_comes_back_only_when_its_callees_change(cards, closings):
-    cards.deal([card("high", 9, basis="old")])
+    cards.replace_open([card("high", 9, basis="old")])
     cards.claim("a")
     closings.close("a", "unreachable", WHY)
-    cards.deal([card("high", 9, basis="old")])
+    cards.replace_open([card("high", 9, basis="old")])
     assert cards.claim("a") is None
     assert (cards.is_spent("high", "old"), cards.is_spent("high", "new")) == (True, False)
-    cards.deal([card("high", 9, basis="new")])
+    cards.replace_open([card("high", 9, basis="new")])
     assert cards.claim("a").id == "high"
 
 
@@ -151,7 +153,7 @@ def test_closing_takes_evidence(cards, closings):
 
 @pytest.mark.parametrize(("scope", "closed"), [("site", True), ("patch", True), ("broad", False)])
 def test_blocked_closes_a_narrow_card_and_gives_up_one_route_to_a_broad_one(board, cards, closings, scope, closed):
-    cards.deal([card("high", 9, scope=scope)])
+    cards.replace_open([card("high", 9, scope=scope)])
     held = cards.claim("a")
     closings.close("a", "blocked", WHY)
     assert (cards.claim("b"), cards.is_spent("high", "")) == (None, closed)

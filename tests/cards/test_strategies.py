@@ -1,4 +1,4 @@
-"""A small library with a history and a peer, which gives each strategy something to deal."""
+"""A small library with a history and a peer, which gives each strategy a card to write."""
 
 import json
 import subprocess
@@ -113,7 +113,7 @@ def commit(user, files, name, message):
 
 
 @pytest.fixture(scope="module")
-def dealt(new_user):
+def written(new_user):
     user = new_user()
     commit(user, library(""), "tree", "Start")
     tree = commit(user, library(CHECK), "tree", "Fix an overflow in names")
@@ -130,12 +130,12 @@ def dealt(new_user):
                 probes.runner.coverage.record(harness, {digest(data): probes.runner.survey([data], harness)[0].hits})
         probes.probe([b"L " + b"a" * 32], ProbeRequest(Finder("user"), "note_parse", confirm=True))
         writer = CardWriter([probes])
-        writer.deal()
+        writer.refresh()
         yield SimpleNamespace(user=user, tree=tree, probes=probes, writer=writer)
 
 
-def briefs(dealt, strategy):
-    return dict(dealt.probes.board.rows("SELECT function, brief FROM cards WHERE strategy = ?", strategy))
+def briefs(written, strategy):
+    return dict(written.probes.board.rows("SELECT function, brief FROM cards WHERE strategy = ?", strategy))
 
 
 @pytest.mark.parametrize(
@@ -152,44 +152,44 @@ def briefs(dealt, strategy):
         ("properties", "note_encode", ["note_decode should read back", "gives back exactly"]),
     ],
 )
-def test_a_card_carries_its_evidence_and_the_threat_model(dealt, strategy, function, parts):
+def test_a_card_carries_its_evidence_and_the_threat_model(written, strategy, function, parts):
     for part in (*parts, "Notes come from strangers."):
-        assert part in briefs(dealt, strategy)[function]
+        assert part in briefs(written, strategy)[function]
 
 
-def test_there_is_no_card_without_evidence(dealt):
-    assert briefs(dealt, "peer-fixes").keys() == {"weigh"}
-    assert briefs(dealt, "past-fixes").keys() == {"read_name", "read_unit"}
-    assert "weigh" not in briefs(dealt, "variants")
+def test_there_is_no_card_without_evidence(written):
+    assert briefs(written, "peer-fixes").keys() == {"weigh"}
+    assert briefs(written, "past-fixes").keys() == {"read_name", "read_unit"}
+    assert "weigh" not in briefs(written, "variants")
 
 
-def test_a_peer_that_cannot_be_read_is_a_note(dealt):
-    assert [note[:6] for note in dealt.probes.runner.notes if "target.toml" in note] == ["Peer 2", "Peer 3", "Peer 4"]
+def test_a_peer_that_cannot_be_read_is_a_note(written):
+    assert [note[:6] for note in written.probes.runner.notes if "target.toml" in note] == ["Peer 2", "Peer 3", "Peer 4"]
 
 
-def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(dealt):
-    cards, seen = Cards(dealt.probes.board), []
+def test_a_blocked_broad_card_comes_back_by_another_route_until_none_is_left(written):
+    cards, seen = Cards(written.probes.board), []
     while card := cards.claim("blocked", Strategy.BOUNDARY):
         seen += [card] * (card.function == "read_name")
-        Closings(dealt.probes.board).close("blocked", "blocked", "This harness is in the way.")
+        Closings(written.probes.board).close("blocked", "blocked", "This harness is in the way.")
         cards.start_run()
-        dealt.writer.deal()
+        written.writer.refresh()
     first, second = seen
     assert (first.id, first.score) == (second.id, 2 * second.score)
     assert {first.harness, second.harness} == {"note_parse", "note_scan"}
 
 
-def test_a_threat_model_is_capped_and_changes_no_build(dealt):
-    probes = dealt.probes
-    other = dealt.user.settings('threat = "Another."\npeers = ["elsewhere"]')
+def test_a_threat_model_is_capped_and_changes_no_build(written):
+    probes = written.probes
+    other = written.user.settings('threat = "Another."\npeers = ["elsewhere"]')
     with other, open_probes(probes.target, probes.runner.sandbox, print) as again:
         assert again.confirmer.epoch == probes.confirmer.epoch
-    with dealt.user.settings(f'threat = "{"x" * 501}"'):
-        assert "at most 500" in dealt.user.run("probe", dealt.user.testcase("a"), status=2).stderr
+    with written.user.settings(f'threat = "{"x" * 501}"'):
+        assert "at most 500" in written.user.run("probe", written.user.testcase("a"), status=2).stderr
 
 
-def test_a_violated_property_is_one_finding_that_waits_for_the_check(dealt):
-    user, questions = dealt.user, []
+def test_a_violated_property_is_one_finding_that_waits_for_the_check(written):
+    user, questions = written.user, []
 
     def violate(name, status):
         driver = user.testcase(DRIVER.format(name=name))
@@ -209,11 +209,11 @@ def test_a_violated_property_is_one_finding_that_waits_for_the_check(dealt):
     violate("property_round_trip", status=1)
     (finding,) = violations()
     assert (finding["status"], finding["severity"], finding["function"]) == ("unverified", "low", "property_round_trip")
-    assert user.reproduce(finding["bundle"], dealt.tree).returncode == 1
+    assert user.reproduce(finding["bundle"], written.tree).returncode == 1
 
     with ScriptedProvider(script) as provider, user.start(*user.hire(provider), "--agents", 1) as audit:
         user.wait_for(
-            lambda: audit.poll() is not None or dealt.probes.crashes.get(finding["id"]).status != "unverified"
+            lambda: audit.poll() is not None or written.probes.crashes.get(finding["id"]).status != "unverified"
         )
     assert [(one["id"], one["status"]) for one in violations()] == [(finding["id"], "confirmed")]
     assert "gives back exactly" in questions[0]

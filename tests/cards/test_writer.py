@@ -42,27 +42,27 @@ int main(void) {
 
 
 @pytest.fixture
-def deal_after(user):
+def cards_after(user):
     """Takes an input for the fuzzer's only new find, and returns the open cards, the best first."""
     target = find_target(str(user.tree({"tool.c": PROGRAM})), user.workspace)
     with open_probes(target, Sandbox(target.folder / "jobs"), print) as probes:
         coverage, cards = probes.runner.coverage, Cards(probes.board)
         writer = CardWriter([probes])
 
-        def deal(data):
+        def write(data):
             (execution,) = probes.runner.survey([data], probes.runner.harnesses[0])
             probes.runner.corpus.share(data)
             coverage.record(execution.harness, {digest(data): execution.hits})
-            writer.deal()
+            writer.refresh()
             claimed = list(filter(None, (cards.claim(f"agent-{number}") for number in range(9))))
             cards.start_run()
             return claimed
 
-        yield deal
+        yield write
 
 
-def test_cards_name_the_guard_that_stops_the_fuzzer_until_it_gets_past(deal_after):
-    best, second, *rest = deal_after(b"xy")
+def test_cards_name_the_guard_that_stops_the_fuzzer_until_it_gets_past(cards_after):
+    best, second, *rest = cards_after(b"xy")
     assert {one.kind for one in rest} <= {"review"}
     assert [(one.kind, one.function) for one in (best, second)] == [
         ("frontier", "keep"),
@@ -79,7 +79,7 @@ def test_cards_name_the_guard_that_stops_the_fuzzer_until_it_gets_past(deal_afte
     ):
         assert part in best.brief
 
-    greet, *reviews = deal_after(b"/0")
+    greet, *reviews = cards_after(b"/0")
     (keep,) = (one for one in reviews if one.function == "keep")
     assert (greet.id, keep.id, keep.kind) == (second.id, best.id, "review")
     assert "return text[0] + text[1];" in keep.brief
@@ -93,7 +93,7 @@ def test_a_closed_card_comes_back_when_a_callee_changes(user):
             probes.runner.coverage.record(execution.harness, {"xy": execution.hits})
             closed = {}
             for _ in range(2):
-                CardWriter([probes], Strategy.FRONTIER).deal()
+                CardWriter([probes], Strategy.FRONTIER).refresh()
                 while card := Cards(probes.board).claim("user"):
                     assert card.strategy == "frontier"
                     assert card.function not in closed

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ousast.cards.brief import Brief
 from ousast.cards.codebase import Codebase
-from ousast.cards.comments import comments
-from ousast.cards.draft import CardContext, CardDraft, named
+from ousast.cards.draft import CardContext, CardDraft, Drafter, named
 from ousast.runners.native.drivers import naming
 from ousast.source.caps import clip
 from ousast.source.facts import Function, Sink
@@ -21,7 +20,7 @@ _SHOWN_KEEPERS = 5
 _KEEPER_LINES = 6
 _WIDTH = 240
 _ASSERTION = re.compile(
-    r"(?i)\b(?!_?static)\w*(?:assert|assume|dcheck)\w*\s*\((?!sizeof)([^;]*(?:<(?!<)|[^->]>)[^;]*)\)"
+    r"(?i)\b(?!_?static)\w*(?:assert|assume|dcheck)\w*!?\s*\((?!sizeof)([^;]*(?:<(?!<)|[^->]>)[^;]*)\)"
 )
 _PROMISE = re.compile(
     r"(?i)\b(callers? (must|should|has|have|is responsible|ensures?|guarantees?)"
@@ -39,19 +38,19 @@ class _Promise(NamedTuple):
     line: int
     claim: str
     terms: str
-    """The code whose fields and parameters it is about."""
+    """The code that names the fields and parameters which the promise is about."""
     score: float
 
 
 _Writers = dict[tuple[str, str], list[tuple[Function, int]]]
-"""By the type that holds a field, or else the holder's name, and by the field."""
+"""The places that write each field. The key is the type that holds the field, or else its variable, and the field."""
 
 
-def drafts(context: CardContext) -> Iterator[CardDraft]:
+def _drafts(context: CardContext) -> Iterator[CardDraft]:
     codebase = context.codebase
     writers = _writers(codebase)
     for function in codebase.product:
-        if codebase.ranking.sinks(function):
+        if codebase.sinks(function):
             for promise in sorted(_promises(codebase, function), key=lambda one: -one.score):
                 if keepers := _keepers(codebase, function, promise, writers):
                     ask = f"{named(function)} {promise.claim} Find an input for which that does not hold."
@@ -62,7 +61,7 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
 
 def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
     code = dict(codebase.statements(function))
-    sinks = [sink for sink in codebase.ranking.sinks(function) if not _ASSERTION.search(code.get(sink.line, ""))]
+    sinks = [sink for sink in codebase.sinks(function) if not _ASSERTION.search(code.get(sink.line, ""))]
 
     def relying(line: int) -> list[Sink]:
         return [sink for sink in sinks if 0 <= sink.line - line <= _LINES_RELYING and sink.operation != "release"]
@@ -76,7 +75,7 @@ def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
             if behind:
                 claim = f"asserts `{clip(found[1], _WIDTH)}` at line {line}, and line {behind[0].line} relies on it."
                 yield _Promise(line, claim, found[1], 12 + min(danger(behind), 12))
-    for line, sentence in comments(codebase, function):
+    for line, sentence in codebase.comments(function):
         if _PROMISE.search(sentence) and (behind := relying(line)):
             claim = f'relies at line {behind[0].line} on what a comment says: "{clip(sentence, _WIDTH)}"'
             yield _Promise(behind[0].line, claim, text_of(behind), 8 + min(danger(behind), 12))
@@ -88,18 +87,18 @@ def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
 
 
 def _values(code: str) -> set[str]:
-    """The fields and variables in it, less the objects that hold those fields."""
+    """Return the fields and variables in the code, without the objects that hold those fields."""
     return set(_VALUE.findall(code))
 
 
 def _types(codebase: Codebase, function: Function) -> dict[str, str]:
-    """Of its parameters and locals."""
+    """Return the type of each of the function's parameters and locals."""
     code = " ".join(text.strip() for _, text in codebase.statements(function))
     return {name: kind for kind, name in reversed(_DECLARATION.findall(code))}
 
 
 def _writers(codebase: Codebase) -> _Writers:
-    """Setting a field to zero breaks no bound."""
+    """Return the places that write each field. Setting a field to zero is left out, as it breaks no bound."""
     writers: _Writers = defaultdict(list)
     for function in codebase.product:
         writes = [(line, found) for line, text in codebase.statements(function) for found in _WRITE.findall(text)]
@@ -110,7 +109,7 @@ def _writers(codebase: Codebase) -> _Writers:
 
 
 def _keepers(codebase: Codebase, function: Function, promise: _Promise, writers: _Writers) -> dict[Function, int]:
-    """Where other functions pass the parameters that the promise is about, or write the fields."""
+    """Return the other functions that must keep the promise, each with the line that passes or writes its value."""
     types = _types(codebase, function)
     fields = [(types.get(holder, holder), field) for holder, field in _FIELD.findall(promise.terms)]
     written = [place for field in fields for place in writers.get(field, ())]
@@ -130,3 +129,6 @@ def _show(function: Function, promise: _Promise, keepers: dict[Function, int], b
         brief.code(keeper, line, _KEEPER_LINES, f"{keeper.name} must keep it:")
     if others := [f"{keeper.name}:{line}" for keeper, line in keepers.items()][_SHOWN_KEEPERS:]:
         brief.paragraph(f"So must: {clip(', '.join(others), _WIDTH)}")
+
+
+DRAFTERS = (Drafter(_drafts),)

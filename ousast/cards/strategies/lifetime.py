@@ -8,10 +8,9 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from ousast.cards.brief import Brief
-from ousast.cards.codebase import Codebase
-from ousast.cards.draft import CardContext, CardDraft
-from ousast.cards.frontier import functions_behind
-from ousast.cards.public import destroys, show_contract, show_related
+from ousast.cards.codebase import Codebase, nearest_first
+from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter
+from ousast.cards.strategies.driver import destroys, show_contract, show_related
 from ousast.runners.native.drivers import api, naming
 from ousast.source.facts import Function
 
@@ -34,15 +33,15 @@ class _Release(NamedTuple):
     line: int
 
 
-def drafts(context: CardContext) -> Iterator[CardDraft]:
+def _drafts(context: CardContext) -> Iterator[CardDraft]:
     candidates = []
-    for function, declared in context.admission.interface.by_definition.items():
+    for function, declared in context.interface.by_definition.items():
         subject = _subject(declared)
         is_change = subject and declared.short_name in _CHANGES and not destroys(declared, {subject})
-        is_product = context.codebase.ranking.weight(function.file) == 1
+        is_product = context.codebase.is_product(function.file)
         if is_change and is_product and (releases := _releases(context.codebase, function)):
             objects = sum(bool(one.type.pointee.object.tag) for one in declared.parameters)
-            # Two objects may be one, or own each other.
+            # More objects score higher, since two of them may be the same one, or own each other.
             score = 4 * (releases[0].function == function) + 2 * min(objects, 3) + min(len(releases), 4)
             candidates.append((score, function, declared, subject, releases[0]))
     cards: Counter[str] = Counter()
@@ -62,20 +61,23 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _subject(function: api.ApiFunction) -> str:
-    """The object that it may change."""
+    """Return the type of the object that the function may change, or an empty text."""
     if function.owner:
         return "" if function.is_constructor else function.owner.tag
     return next((one.type.pointee.object.tag for one in function.parameters[:1] if not one.type.pointee.const), "")
 
 
 def _releases(codebase: Codebase, function: Function) -> list[_Release]:
-    """Giving up a local is mostly the clean-up after a failure, and leaves no pointer behind."""
+    """Return the places in and near the function that free or move memory.
+
+    Freeing a local is left out, as it is mostly the clean-up after a failure and leaves no stale pointer.
+    """
 
     def helpers(caller: Function) -> Iterator[Function]:
         return (callee for callee in codebase.callees(caller) if not _RELEASE.search(f"{callee.name}("))
 
     found = []
-    for one in functions_behind(function, helpers, _MOST_BEHIND):
+    for one in nearest_first(function, helpers, _MOST_BEHIND):
         body = [*dropwhile(lambda statement: "{" not in statement[1], codebase.statements(one))]
         own = set(_LOCAL.findall("\n".join(text for _, text in body).partition("{")[2]))
         for line, text in body:
@@ -85,7 +87,7 @@ def _releases(codebase: Codebase, function: Function) -> list[_Release]:
 
 
 def _show(context: CardContext, function: Function, release: _Release, brief: Brief) -> None:
-    interface = context.admission.interface
+    interface = context.interface
     declared = interface.by_definition[function]
     show_contract(brief, interface, declared, callers=0)
     brief.code(release.function, release.line, _SHOWN_LINES)
@@ -93,3 +95,6 @@ def _show(context: CardContext, function: Function, release: _Release, brief: Br
         brief.code(function, most=_SHOWN_LINES)
     show_related(brief, interface, declared)
     brief.definitions([_subject(declared)])
+
+
+DRAFTERS = (Drafter(_drafts, (Capability.DRIVERS,), asks_for_driver=True),)

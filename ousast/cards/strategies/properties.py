@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from functools import partial
 
 from ousast.cards.brief import Brief
-from ousast.cards.draft import CardContext, CardDraft
-from ousast.cards.public import objects_of, show_contract, show_related
+from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter
+from ousast.cards.strategies.driver import objects_of, show_contract, show_related
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.drivers import api, naming
 
@@ -35,13 +35,13 @@ _ASK = (
 )
 
 
-def drafts(context: CardContext) -> Iterator[CardDraft]:
-    interface = context.admission.interface
+def _drafts(context: CardContext) -> Iterator[CardDraft]:
+    interface = context.interface
     defined = {declared: function for function, declared in interface.by_definition.items()}
     usable = [declared for declared in defined if not (_takes_a_file(declared) or _RETIRED.search(declared.doc))]
     cards: Counter[tuple[str, str]] = Counter()
     paired: set[api.ApiFunction] = set()
-    # Of pairs that fit equally well, that with the shortest names is the plain one.
+    # Among pairs that fit equally well, the one with the shortest names is the plainest.
     pairs = sorted(_pairs(usable), key=lambda pair: (-pair[0], len(pair[2].name), pair[2].name, pair[3].name))
     for likeness, verb, reader, writer in pairs:
         if paired.isdisjoint((reader, writer)) and cards[verb, reader.header] < _CARDS_PER_VERB:
@@ -54,7 +54,7 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _pairs(functions: list[api.ApiFunction]) -> Iterator[tuple[float, str, api.ApiFunction, api.ApiFunction]]:
-    """How alike the names are apart from their verbs, the reader's verb, the reader and the writer."""
+    """Yield each pair as the likeness of its names without verbs, the reader's verb, the reader and the writer."""
     for verb, inverses in _INVERSES.items():
         writers = [pair for inverse in inverses for pair in _with_verb(functions, inverse)]
         for reader, stem in _with_verb(functions, verb):
@@ -67,7 +67,10 @@ def _pairs(functions: list[api.ApiFunction]) -> Iterator[tuple[float, str, api.A
 
 
 def _with_verb(functions: list[api.ApiFunction], verb: str) -> Iterator[tuple[api.ApiFunction, str]]:
-    """Each with the rest of its name. A letter may follow the verb, as in `loads`, but not so as to make a noun."""
+    """Yield each function that has the verb in its name, with the rest of that name.
+
+    One letter may follow the verb, as in `loads`, unless it makes a noun, as in `parser`.
+    """
     for function in functions:
         words = naming.words(function.short_name)
         said = [word for word in words if word.startswith(verb) and word[len(verb) :] in ("", "s", "b")]
@@ -87,3 +90,6 @@ def _show(interface: Interface, reader: api.ApiFunction, writer: api.ApiFunction
     show_contract(brief, interface, reader, callers=1)
     show_contract(brief, interface, writer, callers=1)
     show_related(brief, interface, reader, writer)
+
+
+DRAFTERS = (Drafter(_drafts, (Capability.DRIVERS,), asks_for_driver=True),)

@@ -1,4 +1,4 @@
-"""Cards that hold a documented limit, buffer contract or format against the code that implements it."""
+"""Cards that ask whether the code keeps a limit, a buffer contract or a format that its comments state."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,8 @@ from functools import partial
 
 from ousast.cards.brief import Brief
 from ousast.cards.cards import Scope
-from ousast.cards.comments import comments, sentences
-from ousast.cards.draft import CardContext, CardDraft, named
-from ousast.cards.frontier import functions_behind
+from ousast.cards.codebase import nearest_first, sentences
+from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter, named
 from ousast.source.caps import clip
 from ousast.source.facts import Function
 
@@ -29,19 +28,20 @@ _STANDARD = re.compile(
 )
 
 
-def drafts(context: CardContext) -> Iterator[CardDraft]:
-    codebase, public = context.codebase, context.admission.interface.by_definition
+def _drafts(context: CardContext) -> Iterator[CardDraft]:
+    codebase = context.codebase
+    declared = context.interface.by_definition if Capability.DRIVERS in context.capabilities else {}
     examined: set[Function] = set()
     for function in codebase.product:
-        said = [(function.first_line, one) for one in _prose(public[function].doc)] if function in public else []
-        said += comments(codebase, function)
+        said = [(function.first_line, one) for one in _prose(declared[function].doc)] if function in declared else []
+        said += codebase.comments(function)
         rules = {text: line for line, text in said if _LIMIT.search(text) or _STANDARD.search(text)}
         if not rules:
             continue
         # A public function often only passes its arguments on.
-        near = functions_behind(function, codebase.callees, _MOST_BEHIND if function in public else 1)
-        worker = max(near, key=codebase.ranking.risk)
-        if (risk := codebase.ranking.risk(worker)) >= _LEAST_RISK and worker not in examined:
+        near = nearest_first(function, codebase.callees, _MOST_BEHIND if context.is_public(function) else 1)
+        worker = max(near, key=codebase.risk)
+        if (risk := codebase.risk(worker)) >= _LEAST_RISK and worker not in examined:
             examined.add(worker)
             quoted = "".join(f'\n  "{clip(text, _WIDTH)}"' for text in list(rules)[:_SHOWN_SENTENCES])
             ask = f"Hold the code of {named(function)} against what is documented for it:{quoted}"
@@ -51,7 +51,7 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _prose(doc: str) -> list[str]:
-    """A public function's documentation comes mixed with its declarations."""
+    """Return the sentences of a public function's documentation, which comes mixed with its declarations."""
     return [sentence for part in re.split(r"\) ?[;{]|\*/", doc) for sentence in sentences(part)]
 
 
@@ -59,3 +59,6 @@ def _show(function: Function, line: int, worker: Function, brief: Brief) -> None
     brief.code(function, min(line + _SHOWN_LINES // 2, function.last_line))
     if worker != function:
         brief.code(worker, most=_SHOWN_LINES)
+
+
+DRAFTERS = (Drafter(_drafts),)

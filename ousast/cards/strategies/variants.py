@@ -4,21 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from ousast.cards.brief import Brief, spelled
-from ousast.cards.draft import CardContext, CardDraft, named
+from ousast.cards.brief import Brief, quoted_input
+from ousast.cards.draft import CardContext, CardDraft, Drafter, named
 from ousast.cards.likeness import Match
 from ousast.findings.crashes import FiledCrash
+from ousast.runners.runner import Delivery
 from ousast.source.facts import Function
 
 _PATTERNS = ((0, 0, 0.9), (3, 1, 0.6), (12, 8, 0.45))
-"""Lines before and after the faulty one, and the share of them that other code must hold: less of a longer stretch."""
+"""Each is a number of lines before and after the faulty one, and the share of them that other code must hold."""
 _LEAST_SHARE_OF_LINE = 0.5
 _CARDS_PER_BUG = 4
+_TESTCASE_TOKENS = 400
 _BUG_LINES = 18
 _SHOWN_LINES = 50
 
 
-def drafts(context: CardContext) -> Iterator[CardDraft]:
+def _drafts(context: CardContext) -> Iterator[CardDraft]:
     broken, known = context.broken, context.codebase.look_alikes
     for bug in context.findings:
         if bug.file and bug.line and (home := context.codebase.function_at(bug.file, bug.line)):
@@ -38,12 +40,15 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
                     show,
                     about=home.name,
                     line=match.line,
-                    is_worth_a_driver=True,
+                    has_strong_evidence=True,
                 )
 
 
 def _look_alikes(context: CardContext, home: Function, line: int) -> list[Match]:
-    """Each at its twin of the faulty line, with the sum of its shares of the patterns that it matches."""
+    """Return the functions that resemble the code around a faulty line, the most alike first.
+
+    A match is at the line most like the faulty one. Its share is the sum over the patterns that it fits.
+    """
     likeness, code = context.codebase.likeness, dict(context.codebase.statements(home))
     shares: dict[Function, float] = defaultdict(float)
     for before, after, least_share in _PATTERNS:
@@ -55,7 +60,14 @@ def _look_alikes(context: CardContext, home: Function, line: int) -> list[Match]
 
 
 def _show(context: CardContext, bug: FiledCrash, home: Function, match: Match, brief: Brief) -> None:
-    if (stored := context.admission.probes.crashes.folder(bug) / "input").exists():
-        brief.say(f"The filed bug's input, for harness {bug.harness}: {spelled(stored.read_bytes())}")
+    if (stored := context.probes.crashes.folder(bug) / "input").exists():
+        data = stored.read_bytes()
+        if any(harness.delivery is Delivery.SCRIPT for harness in context.runner.harnesses):
+            brief.listing("\nThe filed bug's testcase:", data.decode(errors="replace").splitlines(), _TESTCASE_TOKENS)
+        else:
+            brief.say(f"The filed bug's input, for harness {bug.harness}: {quoted_input(data)}")
     brief.code(home, bug.line, _BUG_LINES, "The filed bug:")
     brief.code(match.function, match.line, _SHOWN_LINES, "The code like it:")
+
+
+DRAFTERS = (Drafter(_drafts, open_cards=12, is_live=True),)

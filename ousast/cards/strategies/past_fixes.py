@@ -1,4 +1,4 @@
-"""Cards from security fixes: the fix may be incomplete, and code like that which it mended may still lack it."""
+"""Cards from the tree's own security fixes. A fix may be incomplete, and similar code may still lack it."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,10 +6,9 @@ from functools import partial
 from ousast.cards.brief import Brief
 from ousast.cards.cards import Scope
 from ousast.cards.codebase import Codebase
-from ousast.cards.draft import CardContext, CardDraft, named
+from ousast.cards.draft import CardContext, CardDraft, Drafter, named
 from ousast.cards.likeness import Match, traits
 from ousast.source.history import Fix, past_fixes
-from ousast.source.masking import mask
 from ousast.source.tree import is_test, is_vendored
 
 _NEWEST = 300
@@ -21,10 +20,11 @@ _SHOWN_LINES = 50
 _FIXED_LINES = 20
 
 
-def drafts(context: CardContext) -> Iterator[CardDraft]:
+def _drafts(context: CardContext) -> Iterator[CardDraft]:
     codebase = context.codebase
-    for fix, recency in telling(past_fixes(codebase.target, context.admission.probes.runner.sandbox).fixes):
-        namesakes = namesakes_of(codebase, fix, side(fix, "+"))
+    history = past_fixes(codebase.target, context.runner.sandbox, in_c=codebase.is_c)
+    for fix, recency in relevant(codebase, history.fixes):
+        namesakes = namesakes_of(codebase, fix, side(codebase, fix, "+"))
         fixed = next((one for one in namesakes if one.function.file == fix.file or len(namesakes) == 1), None)
         others = [match for match in look_alikes(codebase, fix) if not fixed or match.function != fixed.function]
         for match in others:
@@ -38,31 +38,39 @@ def drafts(context: CardContext) -> Iterator[CardDraft]:
             yield draft(fix, fixed, 8 * recency, ask)
 
 
-def telling(fixes: list[Fix]) -> Iterator[tuple[Fix, float]]:
-    """The newest that changed a product's code, each with a weight that falls with its age."""
+def relevant(codebase: Codebase, fixes: list[Fix]) -> Iterator[tuple[Fix, float]]:
+    """Yield the newest fixes that changed product code in this language, each with a weight that falls with age."""
+
+    def code(fix: Fix, mark: str) -> str:
+        return "".join(codebase.uncommented(fix.file, "\n".join(side(codebase, fix, mark))).split())
+
     in_product = (fix for fix in fixes if not (is_test(fix.file) or is_vendored(fix.file)))
-    kept = [fix for fix in in_product if _code(side(fix, "-")) != _code(side(fix, "+"))]
+    kept = [fix for fix in in_product if codebase.covers(fix.file) and code(fix, "-") != code(fix, "+")]
     return ((fix, 1 - age / (2 * _NEWEST)) for age, fix in enumerate(kept[:_NEWEST]))
 
 
-def side(fix: Fix, mark: str) -> list[str]:
-    """The lines before the fix for `-`, and after it for `+`."""
-    return [line[1:] for line in fix.diff.split("\n") if line.startswith((" ", mark))]
+def side(codebase: Codebase, fix: Fix, mark: str) -> list[str]:
+    """Return the lines as they were before the fix for the mark `-`, and after it for `+`."""
+    lines = [line[1:] for line in fix.diff.split("\n") if line.startswith((" ", mark))]
+    # Comparing code skips the comments of C by itself, but knows no others.
+    return lines if codebase.is_c else codebase.uncommented(fix.file, "\n".join(lines)).split("\n")
 
 
 def namesakes_of(codebase: Codebase, fix: Fix, pattern: list[str]) -> list[Match]:
-    functions = (one for one in codebase.definitions(fix.function) if codebase.ranking.weight(one.file) == 1)
+    """Return how well each of the product's functions with the fixed function's name matches the pattern."""
+    functions = (one for one in codebase.definitions(fix.function) if codebase.is_product(one.file))
     return [codebase.likeness.within(function, pattern) for function in functions]
 
 
 def look_alikes(codebase: Codebase, fix: Fix) -> list[Match]:
-    matches = codebase.likeness.find(side(fix, "-"), _LEAST_SHARE)
+    matches = codebase.likeness.find(side(codebase, fix, "-"), _LEAST_SHARE)
     return [match for match in matches if lacks(codebase, match, fix)][:_LOOK_ALIKES]
 
 
 def lacks(codebase: Codebase, match: Match, fix: Fix) -> bool:
-    before, after = traits(side(fix, "-")), traits(side(fix, "+"))
-    reach = len(side(fix, "+")) + _FIXED_LINES
+    """Return whether the code near the match lacks what the fix added, or still has what the fix removed."""
+    before, after = traits(side(codebase, fix, "-")), traits(side(codebase, fix, "+"))
+    reach = len(side(codebase, fix, "+")) + _FIXED_LINES
     present = traits(text for at, text in codebase.statements(match.function) if abs(at - match.line) <= reach)
     if added := after - before:
         return len(added & present) < _HAS_THE_FIX * len(added)
@@ -71,11 +79,7 @@ def lacks(codebase: Codebase, match: Match, fix: Fix) -> bool:
 
 def draft(fix: Fix, match: Match, score: float, ask: str, fixed: Match | None = None) -> CardDraft:
     show, commit = partial(_show, fix, match, fixed), fix.commit.partition(" ")[0]
-    return CardDraft(match.function, score, ask, show, Scope.PATCH, commit, line=match.line, is_worth_a_driver=True)
-
-
-def _code(lines: list[str]) -> str:
-    return "".join(mask("\n".join(lines).encode()).uncommented.decode(errors="replace").split())
+    return CardDraft(match.function, score, ask, show, Scope.PATCH, commit, line=match.line, has_strong_evidence=True)
 
 
 def _show(fix: Fix, match: Match, fixed: Match | None, brief: Brief) -> None:
@@ -83,3 +87,6 @@ def _show(fix: Fix, match: Match, fixed: Match | None, brief: Brief) -> None:
     brief.code(match.function, match.line, _SHOWN_LINES, "Our code today:")
     if fixed:
         brief.code(fixed.function, fixed.line, _FIXED_LINES, "The fixed function today:")
+
+
+DRAFTERS = (Drafter(_drafts, open_cards=12),)
