@@ -32,8 +32,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import has_cheaper_tier, route
-from ousast.report.gate import verdict
-from ousast.report.summary import summary
+from ousast.report.summary import summary, verdict
 from ousast.runs.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_agents, seconds
 from ousast.runs.model_plan import ModelPlan, find_recording
 from ousast.workspace import Target, find_target

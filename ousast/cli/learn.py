@@ -25,13 +25,13 @@ from ousast.intake import LABELS
 from ousast.learn import minilm
 from ousast.learn.collecting import Collector
 from ousast.learn.evaluating import Arm, Evaluation
-from ousast.learn.families import family_of
 from ousast.learn.store import Store
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import MOST_CONTRASTS, Config, load_config
 from ousast.report.learning import compiled_lines, evaluation_lines, program_line
 from ousast.report.table import aligned, spent_dollars
 from ousast.runs.task import TaskStatus
+from ousast.weaknesses import family_of
 from ousast.workspace import find_target, find_workspace
 
 if TYPE_CHECKING:

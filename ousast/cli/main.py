@@ -99,7 +99,10 @@ def _prepare(words: Sequence[str]) -> Callable[[], int]:
     """Return the call that the words mean. If they ask for help or name no command, print that and exit."""
     path = next((path for path in COMMANDS if path.split() == words[: len(path.split())]), None)
     if path is None:
-        if not words or not words[0].startswith("-") or words[0] in (*HELP_FLAGS, "--version"):
+        first = words[0] if words else ""
+        if meant := next((path for path in COMMANDS if path.split()[1:] == [first]), None):
+            raise UsageError(f"There is no command `{first}`. Did you mean `ousast {meant}`?")
+        if not first.startswith("-") or first in (*HELP_FLAGS, "--version"):
             _explain(words)
         raise UsageError("Name the command first, and its options after it. `ousast --help` lists the commands.")
     try:

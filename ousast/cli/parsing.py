@@ -12,6 +12,12 @@ Command = Callable[..., int]
 
 HELP_FLAGS = ("--help", "-h")
 
+_WANTED: dict[type, str] = {
+    int: "a whole number in plain digits, and not negative",
+    float: "a plain number such as 2.5, and not negative",
+    bool: "true or false",
+}
+
 
 def flag(option: Parameter) -> str:
     """Return an option's flag: `--max-usd` for `max_usd`, and `--no-x` for a switch `x` that is on by default."""
@@ -40,8 +46,11 @@ def bind(command: Command, words: Sequence[str]) -> Callable[[], int]:
     arguments = [parameter for parameter in declared if not parameter.option]
     values = _argument_values(arguments, positional)
     if surplus := positional[len(values) :]:
-        is_tree = not arguments and "--target" in options and os.path.isdir(surplus[0])
-        advice = " Name a source tree with --target." if is_tree else ""
+        advice = ""
+        if not arguments and "--target" in options and os.path.isdir(surplus[0]):
+            advice = " Name a source tree with --target."
+        elif any(argument.kind is str for argument in arguments):
+            advice = " Put quotes around an argument that holds spaces."
         raise UsageError(f"`{surplus[0]}` is one argument too many.{advice}")
     return partial(command, *values, **keywords)
 
@@ -50,7 +59,7 @@ def _unknown_option(name: str, known: Collection[str]) -> UsageError:
     from difflib import get_close_matches  # Only a mistake pays for this import.
 
     completions = [option for option in known if option.startswith(f"--{name.lstrip('-')}")]
-    if close := completions or get_close_matches(name, known, 1, 0.75):
+    if close := completions[:3] or get_close_matches(name, known, 1, 0.75):
         return UsageError(f"There is no option {name}. Did you mean {' or '.join(close)}?")
     advice = "" if name.startswith("--") else " Put -- before an argument that starts with a dash."
     return UsageError(f"There is no option {name}.{advice}")
@@ -83,19 +92,14 @@ def _value(parameter: Parameter, text: str) -> Any:
         value = {"true": True, "false": False}[text] if parameter.kind is bool else parameter.kind(text)
     except (KeyError, ValueError):
         raise _wrong_value(parameter, text) from None
-    # No spend compares as greater than nan, so nan would switch a ceiling off.
-    is_infinite = parameter.kind is float and not abs(value) < float("inf")
-    if is_infinite or (parameter.choices and value not in parameter.choices):
+    # Every number is an amount or a count. This also refuses nan, which would switch a ceiling off.
+    is_out_of_range = parameter.kind in (int, float) and not 0 <= value < float("inf")
+    if is_out_of_range or (parameter.choices and value not in parameter.choices):
         raise _wrong_value(parameter, text)
     return value
 
 
 def _wrong_value(parameter: Parameter, text: str) -> UsageError:
     name = flag(parameter) if parameter.option else parameter.name.upper()
-    if parameter.choices:
-        wanted = f"one of {', '.join(parameter.choices)}"
-    else:
-        wanted = {int: "a whole number in plain digits", float: "a number such as 2.5"}.get(
-            parameter.kind, "true or false"
-        )
-    return UsageError(f"{name} must be {wanted}, not `{text}`.")
+    wanted = f"one of {', '.join(parameter.choices)}" if parameter.choices else _WANTED.get(parameter.kind, "valid")
+    return UsageError(f"{name} cannot be `{text}`. It must be {wanted}.")

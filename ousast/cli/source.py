@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from ousast.cli.options import JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
-from ousast.errors import UsageError
 from ousast.source.caps import harmless
 from ousast.source.listing import WholeSurvey, listing
 from ousast.source.survey import Survey
@@ -43,8 +42,6 @@ def rank(
     from ousast.cli.targets import sandbox_for, target_to_run
     from ousast.source.ranking import Ranking
 
-    if top < 0:
-        raise UsageError("--top cannot be negative. Give 0 to see every function.")
     chosen = target_to_run(target, workspace, settings)
     jobs = sandbox_for(chosen, sandbox)
     with closing(Survey(chosen)) as index:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from ousast.cli.options import JsonOption, WorkspaceOption
 from ousast.cli.output import show
-from ousast.report.attribution import render
+from ousast.report.table import attribution_text
 from ousast.runs.attribution import attribution
 from ousast.workspace import find_workspace
 
@@ -19,12 +19,10 @@ def cost(
 
     It also shows what caching saved. No model is called.
     """
-    # These imports would slow the start of `plane status`.
-    from ousast.report.cost import cost_text
-    from ousast.runs import cost as spend
+    from ousast.report import cost as spend  # This import would slow the start of `plane status`.
 
     result = spend.cost(find_workspace(workspace), run)
-    show(lambda: result, lambda: cost_text(result), json=json)
+    show(lambda: result, lambda: spend.cost_text(result), json=json)
     return 0
 
 
@@ -37,5 +35,5 @@ def status(
 ) -> int:
     """Show where a run's tokens and dollars went, even while it runs."""
     result = attribution(find_workspace(workspace), run, units=units)
-    show(lambda: result, lambda: [render(result)], json=json)
+    show(lambda: result, lambda: [attribution_text(result)], json=json)
     return 0

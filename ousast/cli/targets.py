@@ -41,7 +41,7 @@ def sandbox_for(target: Target, sandbox: str) -> Sandbox:
 
 def warn_of_unheeded_dismissals(target: Target) -> None:
     """Warn of the dismissals in a settings file that do not count, because the file is invalid or the code changed."""
-    from ousast.findings.committed import all_dismissals, committed_decisions  # This would slow `probe`'s start.
+    from ousast.findings.decisions import all_dismissals, committed_decisions  # This would slow `probe`'s start.
 
     try:
         all_dismissals(target)

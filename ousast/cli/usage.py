@@ -3,6 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -99,6 +100,7 @@ _VALUE_NAMES = {
     "why": "TEXT",
     "workspace": "DIR",
 }
+_CALL = "COMMAND [OPTIONS]"
 _WIDEST_TERM = 20
 
 Row = tuple[str, str]
@@ -117,7 +119,10 @@ def explain(commands: Mapping[str, Command], words: Sequence[str]) -> None:
 
     group_class = type("Group", (TyperGroup,), {"format_help": write_page})
     command_class = type("Command", (TyperCommand,), {"format_help": write_page})
-    root = typer.Typer(cls=group_class, rich_markup_mode=None, add_completion=False, no_args_is_help=True)
+    new_group = partial(
+        typer.Typer, cls=group_class, no_args_is_help=True, options_metavar="", subcommand_metavar=_CALL
+    )
+    root = new_group(rich_markup_mode=None, add_completion=False)
     root.callback()(_global_options)
     groups = {"": root}
     # Typer is told of no parameters, so that only `bind` decides what a command's words mean.
@@ -125,7 +130,7 @@ def explain(commands: Mapping[str, Command], words: Sequence[str]) -> None:
     for path in commands:
         group, _, name = path.rpartition(" ")
         if group not in groups:
-            groups[group] = typer.Typer(cls=group_class, no_args_is_help=True)
+            groups[group] = new_group()
             root.add_typer(groups[group], name=group)
         groups[group].command(name, cls=command_class, context_settings=any_words)(_no_help_wanted)
     try:
@@ -135,7 +140,7 @@ def explain(commands: Mapping[str, Command], words: Sequence[str]) -> None:
 
 
 class _NoHelpWanted(Exception):
-    """Leaves typer, which would otherwise exit."""
+    """Raised to get out of typer, which would otherwise end the process."""
 
 
 def _no_help_wanted() -> None:
@@ -175,6 +180,7 @@ def examples(path: str) -> list[str]:
 
 
 def describe(parameter: Parameter) -> Row:
+    """Return a parameter as it is typed, such as `--agents N`, and its help with its default."""
     text = parameter.help
     if parameter.default not in (None, "") and parameter.kind is not bool:
         text += f" Default: {parameter.default}."
@@ -199,7 +205,7 @@ def _page(path: str, commands: Mapping[str, Command], width: int) -> Iterator[st
         introduction, sections, shown = paragraphs(command), _parameter_sections(path, command), examples(path)
         ending = ""
     else:
-        usage = f"ousast {path}".rstrip() + " COMMAND [OPTIONS]"
+        usage = " ".join(["ousast", *path.split(), _CALL])
         introduction, sections = [_GROUP_SUMMARIES[path]], _command_sections(path, commands)
         members = [member for member in commands if member.startswith(f"{path} ")]
         shown = [line for member in members[:2] for line in examples(member)] if path else [*_FIRST_STEPS]
@@ -244,6 +250,7 @@ def _sections(rows: Mapping[str, Row], titles: Mapping[str, Sequence[str]], last
 
 
 def _table(rows: Iterable[Row], column: int, width: int) -> Iterator[str]:
+    """Yield the rows in two columns. A term that is wider than the first column gets a line of its own."""
     for term, text in rows:
         if len(term) > column:
             yield f"  {term}"
