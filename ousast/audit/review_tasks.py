@@ -50,7 +50,7 @@ class ReviewTasks:
         decided = Decisions(context.target, context.board).in_force()
         leads, gone, notes = gather(tree, context.plan.sarif, store.all(), decided)
         excluded = {lead for lead in leads if context.settings.excludes_function(lead.file, lead.function)}
-        # What a review has paid for is kept, in lead the setting changes back.
+        # What a review has paid for is kept, in case the setting changes back.
         kept = [lead for lead in leads if lead not in excluded or lead.status is not LeadStatus.UNREVIEWED]
         leads = [lead for lead in leads if lead not in excluded]
         store.replace_all([*kept, *gone])
@@ -77,7 +77,7 @@ class ReviewTasks:
             return TaskStatus.UNFINISHED
         is_done = self._prover.try_markers(self._leads)
         self._context.details += self._prover.notes
-        if self._others:  # A change can open a sink from afar, and trying costs nothing.
+        if self._others:  # A change can expose a sink in unchanged code, and trying it needs no model.
             self._prover.try_markers(self._others)
         self._open_funnel(self._prover)
         return TaskStatus.DONE if is_done else TaskStatus.UNFINISHED
@@ -130,7 +130,7 @@ class ReviewTasks:
 
 def _is_in(lead: Lead, changed: set[Function]) -> bool:
     """Return whether the lead is in changed code. A scanner's result outside all functions always counts."""
-    return lead.definition in changed or (lead.definition.name == MODULE_CODE and lead.is_from_scanner)
+    return lead.definition in changed or (lead.function == MODULE_CODE and lead.is_from_scanner)
 
 
 def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:

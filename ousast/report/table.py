@@ -7,6 +7,14 @@ from ousast.runs.attribution import Attribution, Figures
 
 _LABELS = ("task", "model", "status")
 FIGURES = ("calls", "prompt", "cache_hit", "output", "usd")
+_STATUSES = {
+    "wall": "stopped by its time limit",
+    "iterations": "finished its iterations",
+    "budget": "stopped by its budget",
+    "provider": "stopped by a failing provider",
+    "refused": "stopped by the model's refusals",
+    "unbuilt": "had nothing to run",
+}
 ESTIMATED = "~ includes calls whose usage was lost, counted at their worst case."
 
 
@@ -40,11 +48,8 @@ def aligned(rows: Sequence[Sequence[str]], labels: int) -> list[str]:
 
 def attribution_text(attribution: Attribution) -> str:
     """Return the table that `plane status` prints."""
-    lines = [
-        f"Run {attribution['run']}: {attribution['status']}",
-        "",
-        *aligned(attribution_rows(attribution), len(_LABELS)),
-    ]
+    status = _STATUSES.get(attribution["status"], attribution["status"])
+    lines = [f"Run {attribution['run']}: {status}", "", *aligned(attribution_rows(attribution), len(_LABELS))]
     return "\n".join([*lines, "", ESTIMATED] if attribution["total"]["estimated"] else lines)
 
 

@@ -44,6 +44,8 @@ class FunnelContext(NamedTuple):
 
 
 class Funnel:
+    """Each public step returns why it stopped early, or None. Saved results of earlier Runs are not paid for again."""
+
     def __init__(self, tree: Tree, leads: Sequence[Lead], store: Leads, context: FunnelContext) -> None:
         self._tree = tree
         self._leads = [lead for lead in leads if tree.lines(lead.file)]  # No model reads an ignored file.
@@ -66,7 +68,7 @@ class Funnel:
         stored = self._units.results(ModelJob.TRIAGE, maker)
         unvoted = [lead for lead in self._leads if not self._ballots[lead]]
         self._drop({lead: stored[lead.content] for lead in unvoted if lead.content in stored})
-        # What a stronger model has called a bug is not for a weaker one to drop.
+        # Triage's cheap model may not drop a lead that the hunts have called a bug.
         fresh = {lead for lead in unvoted if lead.content not in stored and lead.status is not LeadStatus.REVIEWED}
         calls = [*_narrowed(batches(self._leads, triage.LEADS_PER_CALL), fresh.__contains__)]
 
@@ -83,10 +85,8 @@ class Funnel:
 
         def rate(lead: Lead) -> None:
             code = masked_code(self._tree.code(lead.definition))
-            score = scorer.score(
-                self._context.client, Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
-            )
-            if score is not None:
+            subject = Subject(self._tree.target, lead.kind, lead.cwe, code, lead.offset)
+            if (score := scorer.score(self._context.client, subject)) is not None:
                 scores[lead.content] = score
                 self._units.save(ModelJob.SCORE, maker, {lead.content: score})
 
@@ -96,22 +96,16 @@ class Funnel:
         return stop
 
     def hunt(self, job: ModelJob, more_may_come: Callable[[], bool]) -> StopReason | None:
-        hunts = batches(self._kept(), hunt.LEADS_PER_HUNT)
+        context, hunts = self._context, batches(self._kept(), hunt.LEADS_PER_HUNT)
 
         def pending() -> Iterator[Batch]:
             with self._lock:
                 return iter([*_narrowed(hunts, lambda lead: self._ballots[lead].next_pass() is job)])
 
         def examine(batch: Batch) -> None:
-            context = self._context
-            work = partial(
-                hunt.hunt,
-                tree=self._tree,
-                leads=batch,
-                prover=context.prover,
-                threat=context.threat,
-                stop=context.ending,
-            )
+            def work(launch: Launch) -> dict[Lead, Vote]:
+                return hunt.hunt(launch, self._tree, batch, context.prover, context.threat, context.ending)
+
             self._ask_model(job, batch, "launch", work, partial(self._count, job))
 
         return self._workers(pending, examine, more_may_come)
@@ -144,6 +138,7 @@ class Funnel:
         """
         card = digest(*(lead.content for lead in batch))[:8]
         unit = f"{job} {card}"
+        # Each pass, and each retry after a failure, is a new sample, so that the cache does not repeat an answer.
         place = PASSES.index(job) if job in PASSES else 0
         sample, record = place + len(PASSES) * self._units.failures(unit), LaunchRecord(card=card)
         try:
@@ -172,6 +167,7 @@ class Funnel:
         self._store.save(lead._replace(status=LeadStatus.DROPPED, why=why) for lead, why in dropped.items())
 
     def _count(self, job: ModelJob, cast: dict[Lead, Vote]) -> None:
+        """Add one pass's votes to the ballots, and store the leads that need no further pass."""
         with self._lock:
             for lead, vote in cast.items():
                 self._ballots[lead][job] = vote

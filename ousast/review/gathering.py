@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Container, Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,36 +60,28 @@ def _followed(tree: Tree, earlier: Sequence[Lead], suspects: Sequence[Function])
     followed = []
     for lead in earlier:
         if lead.function != MODULE_CODE and not _namesakes(tree, lead):
-            places = (function for function in tree.index.places_in(lead.file) if function.kind == "function")
             beside = (
-                Function(function.name, function.file, function.first_line, function.last_line, False)
-                for function in places
+                Function(place.name, place.file, place.first_line, place.last_line, False)
+                for place in tree.index.places_in(lead.file)
+                if place.kind == "function"
             )
-            free = (
-                function for function in (*beside, *suspects) if (function.file, function.name, lead.kind) not in taken
-            )
-            free = (function for function in free if (function.file, function.first_line, lead.kind) not in claimed)
-            if new := next(
-                (function for function in free if _is_renamed(lead, function.name, tree.code(function))), None
-            ):
-                claimed.add((new.file, new.first_line, lead.kind))
-                code = digest(tree.code(new))[:16]
-                lead = lead._replace(function=new.name, file=new.file, line=new.first_line + lead.offset, code=code)
+            for new in (*beside, *suspects):
+                is_taken = (new.file, new.name, lead.kind) in taken or (new.file, new.first_line, lead.kind) in claimed
+                if not is_taken and _is_renamed(lead, new.name, tree.code(new)):
+                    claimed.add((new.file, new.first_line, lead.kind))
+                    code = digest(tree.code(new))[:16]
+                    lead = lead._replace(function=new.name, file=new.file, line=new.first_line + lead.offset, code=code)
+                    break
         followed.append(lead)
     return followed
 
 
 def _is_renamed(lead: Lead, name: str, code: str) -> bool:
     """Return whether the function with this name and code is the lead's function, with only its name changed."""
-    return any(digest(version).startswith(lead.code) for version in _named(code, name, lead.function))
-
-
-def _named(code: str, name: str, former: str) -> Iterator[str]:
-    """Yield the code with `former` for `name`: everywhere, then at each place alone, as a route may use the word."""
-    word, former_word = re.compile(rf"(?<!\w){re.escape(bare_name(name))}(?!\w)"), bare_name(former)
-    yield word.sub(lambda _: former_word, code)
-    for match in word.finditer(code):
-        yield code[: match.start()] + former_word + code[match.end() :]
+    word, former = re.compile(rf"(?<!\w){re.escape(bare_name(name))}(?!\w)"), bare_name(lead.function)
+    # The same word may also name a route or a method, so the former name is also tried at each place alone.
+    singly = (code[: match.start()] + former + code[match.end() :] for match in word.finditer(code))
+    return any(digest(version).startswith(lead.code) for version in chain([word.sub(lambda _: former, code)], singly))
 
 
 def _merged(tree: Tree, found: Sequence[Lead]) -> list[Lead]:
@@ -136,23 +128,19 @@ def _with_ids(tree: Tree, today: Sequence[Lead], earlier: Sequence[Lead]) -> lis
 
 def _namesakes(tree: Tree, lead: Lead) -> list[Function]:
     """Return the functions in the lead's file that have its function's name, the nearest first."""
-    own = [
-        function
-        for function in tree.index.definitions(lead.function)
-        if (function.file, function.name) == (lead.file, lead.function)
-    ]
+    definitions = tree.index.definitions(lead.function)
+    own = [function for function in definitions if (function.file, function.name) == (lead.file, lead.function)]
     if lead.function == MODULE_CODE and lead.is_from_scanner and (length := len(tree.lines(lead.file))):
         line = min(lead.line, length)
-        return [function for function in own if function.first_line <= line <= function.last_line] or [
-            surroundings(lead.file, line, length)
-        ]
+        around = [function for function in own if function.first_line <= line <= function.last_line]
+        return around or [surroundings(lead.file, line, length)]
     return sorted(own, key=lambda function: abs(function.first_line + lead.offset - lead.line))
 
 
 def _unchanged(tree: Tree, lead: Lead) -> Function | None:
-    return next(
-        (function for function in _namesakes(tree, lead) if digest(tree.code(function)).startswith(lead.code)), None
-    )
+    """Return the lead's function in today's source, if its text is the same as it was."""
+    same = (function for function in _namesakes(tree, lead) if digest(tree.code(function)).startswith(lead.code))
+    return next(same, None)
 
 
 def _carried_over(tree: Tree, lead: Lead, function: Function) -> Lead:

@@ -29,6 +29,7 @@ class Workers(Generic[U]):
         ending: threading.Event,
         say: Say,
     ) -> None:
+        """`pending` is asked again before each unit, since another Task may add units while `more_may_come`."""
         self._pending = pending
         self._do = do
         self._more_may_come = more_may_come

@@ -23,7 +23,7 @@ from ousast.source.polyglot.model import ANY_METHOD, Route
 from ousast.storage import digest
 from ousast.weaknesses import Injection
 
-_ENTRIES_A_LEAD, _MOST_FIELDS, _MOST_REQUESTS = 4, 12, 400
+_ENTRIES_PER_LEAD, _MOST_FIELDS, _MOST_REQUESTS = 4, 12, 400
 _PLACEHOLDER = re.compile(r"<(?:\w+:)?(\w+)>|\{(\w+)(?::\w+)?\}|:(\w+)\??|(\*)\w*")
 _FIELD = re.compile(r"""["'](\w+)["']|\.(\w+)\b(?![(.\[])|[({,]\s*(\w+)(?=\s*[:=,})])""")
 _HANDLER = re.compile(r"[^(]*\(req(uest)?, res(ponse)?\b[^)]*\)\s*[{=]")
@@ -78,7 +78,7 @@ def entry_points(tree: Tree, leads: Sequence[Lead]) -> Iterator[EntryPoint]:
     ways = {}
     # The languages are asked about in turn, so each has a cache of its own.
     name, functions = f"entries-{language_of(leads[0])}", [lead.definition for lead in leads]
-    for lead, own in zip(leads, ways_in(tree.target, tree.index, functions, _ENTRIES_A_LEAD, name), strict=True):
+    for lead, own in zip(leads, ways_in(tree.target, tree.index, functions, _ENTRIES_PER_LEAD, name), strict=True):
         for way in own:
             reaching[way.entry].append(lead)
             ways[way.entry] = way

@@ -13,18 +13,24 @@ from ousast.source.polyglot.model import Hazard, Taint, Value
 from ousast.source.polyglot.program import Program, Ref
 from ousast.weaknesses import BY_RULE
 
-_REQUEST, _ROUTE, _OUTSIDE, _EXPORTED, _INTERNAL = 1, 0.95, 0.5, 0.55, 0.25
-_NOT_BUILT, _PASSED_AS_IT_IS, _A_SETTING = 0.35, 0.7, 0.6
-_CALLER, _EACH_FURTHER_CALLER, _MOST_CALLERS = 0.85, 0.7, 5
-_LOWEST_SCORE = 5
-_NAME_WIDTH = 48
-_MOST_STEPS = 150
-_FAINTEST = 0.1
-_ACROSS_CALL, _THROUGH_FIELD, _CHECKED = 0.9, 0.7, 0.5
+# A score is 100 times the sink's own weight and the factors below. The first factor is the value's origin:
+_REQUEST, _ROUTE = 1, 0.95  # A part of a request, or a parameter of a route.
+_OUTSIDE = 0.5  # Data from the network or from an archive.
+_EXPORTED, _INTERNAL = 0.55, 0.25  # A parameter of a public function, or of a function that nothing calls.
 
-# A library may let its caller decide on purpose. These are the chances, by rule, that it is a flaw instead.
+# A library may let its caller decide on purpose, so a parameter counts for less with these rules.
 _FROM_A_CALLER = {"template": 0.6, "deserialization": 0.7, "path": 0.45, "ssrf": 0.45, "redirect": 0.6, "markup": 0.9}
-_BUILT_FROM_PARTS = ("shell", "path")
+_BUILT_FROM_PARTS, _PASSED_AS_IT_IS = ("shell", "path"), 0.7  # The parameter is the whole command or path.
+_A_SETTING = 0.6  # The parameter has a name such as `options`.
+
+_ACROSS_CALL, _THROUGH_FIELD = 0.9, 0.7  # Each step between the origin and the sink.
+_CHECKED = 0.5  # A routine on the way has a visible check, such as `commonpath`.
+_NOT_BUILT = 0.35  # The sink, such as a query, is rarely a flaw unless its value was built from parts.
+_CALLER, _EACH_FURTHER_CALLER = 0.85, 0.7  # The lead is a caller that hands input to the function with the sink.
+
+_LOWEST_SCORE, _LOWEST_WEIGHT = 5, 0.1
+_MOST_CALLERS, _MOST_STEPS = 5, 150
+_NAME_WIDTH = 48
 
 
 class Trail(NamedTuple):
@@ -56,7 +62,7 @@ class _Tracer:
             is_checked = hazard.family in self._program.routine(trail.holder).checks
             for taint in value:
                 weight = trail.weight * taint.weight * (_CHECKED if is_checked else 1)
-                if hazard.family not in taint.safe_for and weight >= _FAINTEST:
+                if hazard.family not in taint.safe_for and weight >= _LOWEST_WEIGHT:
                     step = trail._replace(taint=taint, weight=weight, built=trail.built or taint.built)
                     heapq.heappush(waiting, (-weight, next(order), step))
 

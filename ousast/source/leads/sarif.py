@@ -27,7 +27,7 @@ _LONGEST_PATH = 4096
 _NAME_WIDTH = 60
 _LINES_AROUND = 10
 _BY_LEVEL = {"error": 70, "warning": 50, "note": 25, "none": 10}
-_WITH_A_FLOW = 15
+_WITH_A_FLOW = 15  # A result scores by its level, and this much more if it has a code flow.
 _BY_CWE = {
     cwe: weakness
     for weakness in BY_RULE.values()

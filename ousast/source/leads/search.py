@@ -17,8 +17,11 @@ from ousast.weaknesses import BY_RULE
 from ousast.workspace import Target
 
 _EACH_REPEAT, _MOST_REPEATS = 0.9, 6
+# A route is suspect if at least two other routes of its file share a guard, and half of the others are guarded.
+# A route that has some other guard is suspect only if four fifths of the others have the usual guard.
 _FEWEST_GUARDED, _SMALLEST_SHARE, _SHARE_FOR_A_SECOND_GUARD = 2, 0.5, 0.8
-_CHANGING, _FETCHING, _HAS_ANOTHER_GUARD = 55, 35, 0.5
+_CHANGING, _FETCHING = 55, 35  # The highest scores of a route that changes something, and of a route that only reads.
+_HAS_ANOTHER_GUARD = 0.5
 _CHANGES = re.compile(r"(?i)\b(post|put|patch)\b|delete|remove|destroy|update|create|edit|upload|save")
 _OPEN_TO_ALL = re.compile(
     r"(?i)log_?(in|out)|sign_?(in|up|out)|register|health|\bping|robots|favicon|static|public|callback|oauth|forgot"
