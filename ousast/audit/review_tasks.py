@@ -67,7 +67,7 @@ class ReviewTasks:
         if context.change and changed is not None and any(map(language_of, context.change.lines)):
             self._others = [lead for lead in leads if not _is_in(lead, changed)]
         context.leads = {lead.id for lead in self._leads}
-        context.say(f"Candidates for review: {len(self._leads)}")
+        context.say(f"Leads to review: {len(self._leads)}")
         if PROVE not in context.plan.tasks:
             self._open_funnel(self._prover)
         return TaskStatus.DONE

@@ -18,18 +18,21 @@ from ousast.settings.target import load_settings
 from ousast.storage import Database
 from ousast.workspace import NamedSettings, Target
 
-Id = Annotated[str, "The id of a finding or lead, as `findings` lists it. Its first characters will do."]
+Id = Annotated[str, "A finding's or a lead's id, or the start of it."]
 
 
 def findings(
-    id: Annotated[str | None, "Show the finding with this id in full. Its first characters will do."] = None,
+    id: Annotated[str | None, "Show only this finding or lead, in full. The start of its id is enough."] = None,
     *,
     target: TargetOption = None,
     settings: SettingsOption = None,
     workspace: WorkspaceOption = None,
     json: JsonOption = False,
 ) -> int:
-    """List the findings, the leads that await review, the rejected crashes, and what is fixed or dismissed."""
+    """List the findings, open leads and rejected crashes.
+
+    What was fixed or dismissed is listed too.
+    """
     chosen = target_to_show(target, workspace, settings)
     board = open_board(chosen)
     Decisions(chosen, board).check()
@@ -55,7 +58,10 @@ def accept(
     settings: SettingsOption = None,
     workspace: WorkspaceOption = None,
 ) -> int:
-    """Say that a finding or a lead is a bug. It stays a finding, with no further review, until its code changes."""
+    """Say that a finding or a lead is a bug.
+
+    It stays a finding, with no further review, until its code changes.
+    """
     words, chosen = _tidied(why), target_to_show(target, workspace, settings)
     board = open_board(chosen)
     finding = Results(chosen, board).with_id(id)
@@ -73,7 +79,10 @@ def dismiss(
     settings: Annotated[Path | None, "Add the dismissal to this file, to commit, and not to the workspace."] = None,
     workspace: WorkspaceOption = None,
 ) -> int:
-    """Say that a finding or a lead is no bug. It is set aside until its code changes."""
+    """Say that a finding or a lead is no bug.
+
+    It is set aside until its code changes.
+    """
     if not (words := _tidied(why)):
         raise UsageError("Say in --why what makes it harmless.")
     chosen = target_to_show(target, workspace, settings if settings and os.path.lexists(settings) else None)

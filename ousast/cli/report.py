@@ -29,7 +29,10 @@ def report(
     settings: SettingsOption = None,
     workspace: WorkspaceOption = None,
 ) -> int:
-    """Write up what is known about a target. It calls no model, and works while an audit runs."""
+    """Write a report in HTML, SARIF or Markdown.
+
+    It calls no model, and works while an audit runs.
+    """
     if id is not None and format != "md":
         raise UsageError("Only Markdown is written for a single finding. Add --format md.")
     audited = None

@@ -49,6 +49,13 @@ def test_with_no_model_the_leads_are_listed_apart_from_findings(user, shop):
     assert {lead["status"] for lead in result["leads"]} == {"unreviewed"}
 
 
+def test_a_tiny_ceiling_and_the_stop_that_it_causes_are_shown_in_plain_words(user, shop):
+    with ScriptedProvider(pytest.fail) as provider:
+        done = user.run(*user.hire(provider), "--target", shop, "--max-usd", "0.00001", status=3)
+    assert "of $0.00001," in done.stdout
+    assert user.run("plane", "status").stdout.splitlines()[0].endswith(": stopped by its budget")
+
+
 def test_two_passes_decide_and_nothing_is_paid_for_twice(user, shop):
     first = review(user, shop, reviewer := ScriptedReviewer(only_ping))
     (finding,) = first["findings"]
@@ -186,7 +193,7 @@ def sarif(user, file, line, cwe):
     return user.tree({"scan.sarif": json.dumps(report)}, "scans")
 
 
-def test_a_scanners_result_becomes_a_lead_that_outlasts_the_night(user, shop):
+def test_a_scanners_result_becomes_a_lead_that_outlasts_the_audit(user, shop):
     with_scan = user.json("audit", "--target", shop, "--sarif", sarif(user, "shop/views.py", 31, "078"))
     assert functions(with_scan["leads"]) == functions(user.json("audit")["leads"]) == ALL | {"uptime"}
 

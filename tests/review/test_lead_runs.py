@@ -109,7 +109,8 @@ def prove(target, held):
     tree.index.refresh()
     leads = gather(tree, [], []).leads
     sandbox = Sandbox(target.folder / "scratch")
-    prover = Prover(tree, leads, ProverContext(open_board(target), sandbox, held, "run", threading.Event(), len))
+    context = ProverContext(open_board(target), sandbox, sandbox, held, "run", threading.Event(), len)
+    prover = Prover(tree, leads, context)
     assert prover.try_markers(leads)
     runs = prover.lead_runs(leads)
     return prover, {f"{lead.file} {lead.function}": runs[lead.id] for lead in leads}

@@ -150,7 +150,7 @@ class CachedSearch(NamedTuple):
             if is_over():
                 break
             jobs = max(1, min(self.search.sandbox.width(), len(waiting) // _FEWEST_FOR_A_JOB))
-            for fresh in in_parallel(send, [waiting[first::jobs] for first in range(jobs)]):
+            for fresh in in_parallel(send, [waiting[first::jobs] for first in range(jobs)], width=jobs):
                 known |= fresh
         return known
 
