@@ -1,4 +1,4 @@
-"""What a workspace can do without. No database is opened before room is made, so it works on a full disk."""
+"""Deletes what a workspace can do without. It frees space before it opens a database, so it works on a full disk."""
 
 import os
 from collections import Counter
@@ -24,7 +24,7 @@ _CACHES = (
     *("builds/hashes.json", "runners/*/hashes.json"),
 )
 _FOREIGN = ("builds", "runners", "dependencies", "clone", "peers", "jobs")
-"""These hold other people's files, whose names say nothing."""
+"""These folders hold other people's files, which must not be taken for our drafts because of their names."""
 
 
 class Disposable(StrEnum):
@@ -38,7 +38,7 @@ def sweep(target: Target) -> None:
     """Delete what killed processes left half done."""
     for path in _leftovers(target):
         _delete(path)
-    # The audit of another target may never be resumed, and one job can hold a gigabyte.
+    # Other targets are swept too, since their audits may never be resumed and one job can hold a gigabyte.
     for other in target.workspace.targets().values():
         with suppress(UsageError):
             refuse_links(other)
@@ -46,7 +46,7 @@ def sweep(target: Target) -> None:
 
 
 def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict[str, Counter[Disposable]]:
-    """The bytes that were freed, or would be, by target. Nothing is touched if one of them is being audited."""
+    """Return the bytes that were freed, or would be, by target. Nothing is touched if any target is being audited."""
     with ExitStack() as held:
         for target in targets:
             refuse_links(target)
@@ -58,12 +58,12 @@ def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict
 
 
 def size(path: Path) -> int:
-    """On disk, and without following a link."""
+    """Return the bytes that a file or a folder takes on disk. Links are not followed."""
     below = () if path.is_symlink() else os.walk(path)
     total = 0
-    for one in (path, *(Path(parent, name) for parent, folders, files in below for name in folders + files)):
+    for member in (path, *(Path(parent, name) for parent, folders, files in below for name in folders + files)):
         with suppress(OSError):
-            total += os.lstat(one).st_blocks * 512
+            total += os.lstat(member).st_blocks * 512
     return total
 
 
@@ -71,29 +71,32 @@ def _clean(target: Target, recordings: bool, dry_run: bool) -> Counter[Disposabl
     if not dry_run and was_built_as_c(target):
         (target.folder / CLEANED_BUILD).touch()
     freed = Counter(dict.fromkeys(Disposable, 0))
-    for kind, path in _spare(target, recordings):
+    for kind, path in _disposable(target, recordings):
         freed[kind] += size(path)
         if not dry_run:
             (discard if kind is Disposable.BUILDS else _delete)(path)
     return freed
 
 
-def _spare(target: Target, recordings: bool) -> Iterator[tuple[Disposable, Path]]:
+def _disposable(target: Target, recordings: bool) -> Iterator[tuple[Disposable, Path]]:
     yield from ((Disposable.LEFTOVERS, path) for path in _leftovers(target))
-    yield from ((Disposable.BUILDS, build) for home in _homes_of_builds(target) for build in unused(home))
-    if not any(map(_has_build_in_use, _homes_of_builds(target))):  # Only a new build would gather the facts again.
+    yield from ((Disposable.BUILDS, build) for builds in _build_roots(target) for build in unused(builds))
+    if not any(map(_has_build_in_use, _build_roots(target))):  # A build in use would not rebuild the caches.
         caches = [path for pattern in _CACHES for path in target.folder.glob(pattern) if not path.parent.is_symlink()]
         yield from ((Disposable.CACHES, path) for path in caches)
     for older in _older_recordings(target) if recordings else ():
         yield from ((Disposable.RECORDINGS, Path(f"{older}{part}")) for part in ("-wal", "-shm", ""))
 
 
-def _has_build_in_use(home: Path) -> bool:
-    return bool({lock.with_suffix("") for lock in home.glob("*.in-use")}.difference(unused(home)))
+def _has_build_in_use(builds: Path) -> bool:
+    return bool({lock.with_suffix("") for lock in builds.glob("*.in-use")}.difference(unused(builds)))
 
 
 def _older_recordings(target: Target) -> list[Path]:
-    """Than the one that --replay takes. A later one has no reply in it, or none yet."""
+    """Return the recordings that are older than the recording that --replay would use.
+
+    A newer recording has no reply in it, but is kept because its Run may still add some.
+    """
     if not runs_folder(target.workspace).is_dir():
         return []
     with closing(Registry(target.workspace)) as registry:
@@ -103,12 +106,13 @@ def _older_recordings(target: Target) -> list[Path]:
 
 
 def _leftovers(target: Target) -> Iterator[Path]:
+    """Yield the temporary files and folders of processes that were killed."""
     yield from Sandbox(target.folder / "jobs").abandoned()
     for parent in (target.workspace.output, target.folder / "peers"):
         yield from abandoned_folders(parent, f"{CLONING}*")
-    for home in _homes_of_builds(target):
-        yield from home.glob("*.ruin")
-        yield from abandoned_drafts([*home.glob(".*"), *home.glob("*/.*")])
+    for builds in _build_roots(target):
+        yield from builds.glob("*.ruin")
+        yield from abandoned_drafts([*builds.glob(".*"), *builds.glob("*/.*")])
     for root in (target.folder, target.workspace.logs):
         for above, folders, files in os.walk(root):
             if above == str(target.folder):
@@ -116,7 +120,7 @@ def _leftovers(target: Target) -> Iterator[Path]:
             yield from abandoned_drafts(Path(above, name) for name in filter(is_draft, files))
 
 
-def _homes_of_builds(target: Target) -> list[Path]:
+def _build_roots(target: Target) -> list[Path]:
     return [target.folder / "builds", *_folders_in(target.folder / "runners")]
 
 

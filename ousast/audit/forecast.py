@@ -1,4 +1,4 @@
-"""What an audit may cost, worked out before anything is built or spent."""
+"""Forecasts what an audit may cost, before anything is built or spent."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -28,7 +28,7 @@ _ENOUGH_HISTORY = 10
 
 
 class _Shape(NamedTuple):
-    """A session, in base tokens."""
+    """A shape is an assumed session: its turns, and the base tokens of its card, of each reply and of each result."""
 
     card: int
     turns: int
@@ -40,7 +40,7 @@ _SESSIONS = _Shape(card=200, turns=1, reply=20, result=0), _Shape(card=2_500, tu
 _HUNTS = _Shape(card=100, turns=1, reply=20, result=0), _Shape(card=3_500, turns=12, reply=1_000, result=800)
 _TRIAGE = _Shape(card=100, turns=1, reply=5, result=0), _Shape(card=3_500, turns=1, reply=1_000, result=0)
 _MANY = 1e6
-"""Without a number of iterations, only the cards and the ceiling end the agents' work."""
+"""This stands for no limit. Without --iterations, agents stop only when the cards or the budget run out."""
 
 
 class ExpectedCost(NamedTuple):
@@ -54,6 +54,7 @@ class ExpectedCost(NamedTuple):
         )
 
     def within(self, ceiling: Ceiling) -> "ExpectedCost":
+        """Scale the cost down until it fits under the ceiling."""
         shares = (most / used for most, used in zip(ceiling, self, strict=True) if most is not None and used)
         return self.times(min([1, *shares]))
 
@@ -63,11 +64,14 @@ class ExpectedCost(NamedTuple):
 
 
 class JobForecast(NamedTuple):
+    """A job forecast says what one session of a job costs, and how many sessions there may be."""
+
     job: ModelJob
     short: ExpectedCost
     long: ExpectedCost
-    """Of one session or hunt."""
+    """`short` and `long` are the costs of one short and of one long session."""
     basis: str
+    """A phrase that tells the user where the two costs come from."""
     fewest: float
     most: float
 
@@ -101,7 +105,9 @@ class Forecast(NamedTuple):
             "ceiling": self.model_plan and self.model_plan.routes.ceiling._asdict(),
             "low": self.low._asdict(),
             "high": self.high._asdict(),
-            "each": {one.job: {"short": one.short._asdict(), "long": one.long._asdict()} for one in self.stages},
+            "each": {
+                stage.job: {"short": stage.short._asdict(), "long": stage.long._asdict()} for stage in self.stages
+            },
         }
 
     def _total(self, of: Callable[[JobForecast], ExpectedCost]) -> ExpectedCost:
@@ -118,32 +124,37 @@ def forecast(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolat
     def add(job: ModelJob, opening: Conversation, shapes: Sequence[_Shape], fewest: float, most: float) -> None:
         if assignment := model_plan.routes.tasks.get(job):
             short, long = (_simulate(shape, opening, assignment.model, meter) for shape in shapes)
-            assumed = short, long, f"assuming up to {shapes[-1].turns} turn{'s' * (shapes[-1].turns > 1)}"
+            turns = shapes[-1].turns
+            assumed = short, long, "assuming up to 1 turn" if turns == 1 else f"assuming up to {turns} turns"
             stages.append(JobForecast(job, *_from_history(rows, job, assignment.model) or assumed, fewest, most))
 
     sessions = model_plan.agents * (model_plan.iterations or 1)
     add(ModelJob.AGENTS, session.new_conversation(), _SESSIONS, sessions, sessions if model_plan.iterations else _MANY)
     if CANDIDATES in plan.tasks:
-        from ousast.audit.review_tasks import hunts_ahead  # A tree of C alone has no use for it.
+        from ousast.audit.review_tasks import hunts_ahead  # A tree of only C has no use for these imports.
         from ousast.review import hunt, triage
 
         hunts = hunts_ahead(target, plan, Sandbox(target.folder / "jobs", isolated=isolated))
         add(ModelJob.TRIAGE, triage.new_conversation(), _TRIAGE, 0, hunts)
         for job in PASSES:
             is_certain = job is not ModelJob.HUNT_C and ModelJob.TRIAGE not in plan.tasks
-            add(job, hunt.new_conversation(), _HUNTS, hunts * is_certain, hunts)
+            add(job, hunt.new_conversation(), _HUNTS, hunts if is_certain else 0, hunts)
     return Forecast(model_plan, stages)
 
 
 def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[ExpectedCost, ExpectedCost, str] | None:
+    """Return a short and a long session's cost from the ledger, and their basis, or None if it has too few.
+
+    Launches that continue one another count as one session.
+    """
     earlier: dict[tuple[str, int], Bill] = {}
-    going_on: dict[tuple[str, str], tuple[str, int]] = {}
+    continued_from: dict[tuple[str, str], tuple[str, int]] = {}
     for place, row in enumerate(rows):
         if (row.task, row.model) == (job, model.name) and row.bill.calls and not row.bill.estimated:
-            first = going_on.pop((row.run, row.agent), (row.run, place))
+            first = continued_from.pop((row.run, row.agent), (row.run, place))
             earlier[first] = earlier.get(first, Bill()).plus(row.bill)
             if row.continued:
-                going_on[row.run, row.agent] = first
+                continued_from[row.run, row.agent] = first
     if len(earlier) < _ENOUGH_HISTORY:
         return None
     costs = [_cost(bill) for bill in earlier.values()]
@@ -151,6 +162,7 @@ def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[Exp
 
 
 def _simulate(shape: _Shape, opening: Conversation, model: Model, meter: Meter) -> ExpectedCost:
+    """Return what a session of this shape would cost, with the provider's prompt cache taken into account."""
     key = meter_key(model)
     planner, bills = Planner(rules_for(key)), []
     count = count_opening(opening)

@@ -1,4 +1,4 @@
-"""A Run as a TOML file: read for `plane run`, and written by every audit."""
+"""Describes a Run as a TOML file. Every audit writes such a file, and `plane run` reads it."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ class RunFile(NamedTuple):
 
     @property
     def target(self) -> str | None:
-        """A path is taken from the file's own folder."""
+        """The target that the file names. A relative path starts from the file's own folder."""
         named = self.root.get("target", str)
         if named and (os.path.isdir(self._beside(named)) or ("/" in named and ":" not in named)):
             return str(self._beside(named))
@@ -50,6 +50,7 @@ class RunFile(NamedTuple):
         return Ceiling.read(self.root.table("budget"))
 
     def plan(self) -> Plan:
+        """Return the Tasks and their order, or raise an error that names the setting at fault."""
         root, tasks = self.root, self.root.table("tasks")
         if not tasks.values:
             raise root.error("tasks", "is missing. Name each Task in a table such as [tasks.facts].")
@@ -76,6 +77,7 @@ class RunFile(NamedTuple):
         return plan
 
     def model_plan(self, plan: Plan, config: Config, tree: Path, say: Callable[[str], None]) -> ModelPlan | None:
+        """Return the model and the budget of each Task that calls a model, or None if no Task does."""
         root = self.root
         tables = {name: root.table("tasks").table(name) for name in plan.tasks}
         for name, table in tables.items():
@@ -143,4 +145,5 @@ def _settings(**values: object) -> list[str]:
 
 
 def _axes(ceiling: Ceiling) -> dict[str, float] | None:
+    """Return the limits that a ceiling sets, or None if it sets none."""
     return {axis: most for axis, most in ceiling._asdict().items() if most is not None} or None

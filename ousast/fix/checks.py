@@ -1,11 +1,21 @@
-"""The gates, and what each can say of a patch."""
+"""What all the gates share: their names, the result that each gives, and the bug that the patch should fix."""
 
+from contextlib import closing
 from enum import StrEnum
 from typing import NamedTuple
 
+from ousast.board import open_board
+from ousast.errors import CannotRun, UsageError
+from ousast.findings.crashes import FindingStatus
+from ousast.findings.finding import Finding
+from ousast.findings.results import Results
+from ousast.runners.rate import tries_for
+from ousast.source.leads.lead import LeadStatus
+from ousast.workspace import Target
+
 
 class Gate(StrEnum):
-    """In order of cost."""
+    """A gate is a test that a patch must pass. The gates run in this order, the cheapest first."""
 
     APPLIES = "applies"
     COMPILES = "compiles"
@@ -24,6 +34,8 @@ class CheckResult(StrEnum):
 
 
 class Check(NamedTuple):
+    """A check is the result of one gate for one patch."""
+
     gate: Gate
     outcome: CheckResult
     detail: str
@@ -33,12 +45,53 @@ class Check(NamedTuple):
 
 
 class Refuted(Exception):
-    """The patch fails the gate that is being run."""
+    """A gate raises this when the patch fails it."""
 
 
 class Unchecked(Exception):
-    """The gate cannot be run, which says nothing about the patch."""
+    """A gate raises this when it cannot run, which says nothing about the patch."""
+
+
+class Bug(NamedTuple):
+    """A bug is the finding that is to be fixed, with what the gates need in order to recognise its crash."""
+
+    finding: Finding
+    reproducer: bytes | None
+    """It is None for a lead, which was never reproduced."""
+    known: frozenset[str]
+    """The signatures of all the target's crashes that are not fixed."""
+    signature: str
+    """The signature of the reproducer's crash now. It differs from the filed one if the faulty line was edited."""
+
+    @classmethod
+    def load(cls, target: Target, wanted: str) -> "Bug":
+        """Read the finding with this id. A proven lead stands for the crash that proves it."""
+        with closing(open_board(target)) as board:
+            results = Results(target, board)
+            finding = results.with_id(wanted)
+            if finding.lead and finding.status is LeadStatus.PROVEN:
+                finding = results.with_id(finding.lead.why)
+            unfixed = (crash for crash in results.crashes.all() if crash.status is not FindingStatus.FIXED)
+            known = frozenset(crash.signature for crash in unfixed)
+        if not finding.crash:
+            return cls(finding, None, known, finding.id)
+        if finding.is_fixed:
+            raise UsageError(f"{finding.id} is fixed already.")
+        if not (stored := finding.crash.folder_in(target) / "input").is_file():
+            raise CannotRun(f"The reproducer {stored} is gone. Run the audit again.")
+        return cls(finding, stored.read_bytes(), known, finding.crash.signature)
+
+    @property
+    def tries(self) -> int:
+        """How often the reproducer has to run for its fault to show."""
+        return tries_for(self.finding.crash.rate) if self.finding.crash else 1
+
+    @property  # TEMPORARY
+    def item(self) -> Finding:  # TEMPORARY
+        return self.finding  # TEMPORARY
 
 
 def quoted(data: bytes, most: int = 120) -> str:
-    return repr(data[:most])[1:] + f" (the first {most} of {len(data):,} bytes)" * (len(data) > most)
+    """Return the start of an input as a quoted string, with escapes for bytes that are not printable."""
+    start = repr(data[:most]).removeprefix("b")
+    return f"{start} (the first {most} of {len(data):,} bytes)" if len(data) > most else start

@@ -1,4 +1,4 @@
-"""Puts patches through the free gates. What the old tree does is measured once, for all of them."""
+"""Puts a patch through the free gates: applies, compiles, reproducer, behaviour, tests and variants."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -6,13 +6,11 @@ from itertools import chain
 from pathlib import Path
 
 from ousast.errors import CannotRun
-from ousast.findings.crashes import FiledCrash
-from ousast.fix import builds, patch, scope, variants
-from ousast.fix.behaviour import Behaviour
-from ousast.fix.checks import Check, CheckResult, Gate, Refuted, Unchecked
-from ousast.fix.finding import Finding
+from ousast.fix import gate_compiles, gate_variants, patch
+from ousast.fix.checks import Bug, Check, CheckResult, Gate, Refuted, Unchecked
+from ousast.fix.gate_behaviour import Behaviour, expose_results
+from ousast.fix.gate_tests import Suite
 from ousast.fix.patch import FileChanges
-from ousast.fix.suite import Suite
 from ousast.runners.corpus import Corpus
 from ousast.runners.crash import TREE
 from ousast.runners.native.build.manifest import native
@@ -34,17 +32,19 @@ _NO_REPRODUCER = "This lead was never reproduced, so nothing can show that the p
 
 
 @contextmanager
-def open_gates(target: Target, finding: Finding, sandbox: Sandbox, say: Say) -> Iterator["Gates"]:
+def open_gates(target: Target, bug: Bug, sandbox: Sandbox, say: Say) -> Iterator["Gates"]:
     sandbox.check()
     sandbox.sweep()
     with ExitStack() as held:
-        yield Gates(target, finding, sandbox, say, held)
+        yield Gates(target, bug, sandbox, say, held)
 
 
 class Gates:
-    def __init__(self, target: Target, finding: Finding, sandbox: Sandbox, say: Say, held: ExitStack) -> None:
+    """The gates hold the unpatched tree, built and measured once for all the patches that are checked."""
+
+    def __init__(self, target: Target, bug: Bug, sandbox: Sandbox, say: Say, held: ExitStack) -> None:
         self.target = target
-        self.finding = finding
+        self.bug = bug
         self.sandbox = sandbox
         self.say = say
         self.held = held
@@ -56,47 +56,56 @@ class Gates:
             self.source, settings, None if name == NATIVE else language_named(name, target, settings), sandbox
         )
         self.before: Runner | None = None
+        """The runner of the unpatched tree. It is None if that does not build, and `unbuilt` then says why."""
         self.unbuilt = ""
         try:
             self.before = held.enter_context(open_runner(name, target, settings, sandbox, say))
         except CannotRun as error:
-            if finding.reproducer is not None:
+            if bug.reproducer is not None:
                 raise
             self.unbuilt = f"The tree does not build even without the patch: {error}"
         self.harness = self._harness()
         self.behaviour = None
         if isinstance(self.before, NativeRunner):
-            self.before = builds.observable(self.before, self.scratch())
+            self.before = gate_compiles.with_edited_drivers(self.before, expose_results, self.scratch())
             first = [native(self.harness)] if self.harness else []
             self.behaviour = Behaviour(self.before, Corpus(target.folder / "corpus"), first)
+
+    @property  # TEMPORARY
+    def finding(self) -> Bug:  # TEMPORARY
+        return self.bug  # TEMPORARY
 
     def scratch(self) -> Path:
         return self.held.enter_context(self.sandbox.scratch_folder())
 
     def _runner_name(self, settings: TargetSettings) -> str:
-        item = self.finding.item
-        if isinstance(item, FiledCrash):
-            return item.runner
-        if item.file.endswith(tree.C_FAMILY):
+        finding = self.bug.finding
+        if finding.crash:
+            return finding.crash.runner
+        if finding.file.endswith(tree.C_FAMILY):
             return NATIVE
         main = main_runner(self.target, settings)
-        return main if main == COMMAND else language_of_file(item.file) or main
+        return main if main == COMMAND else language_of_file(finding.file) or main
 
     def _harness(self) -> Harness | None:
-        """A clean run after the patch means something only if the run before it crashes."""
-        before, finding = self.before, self.finding
-        if not before or finding.reproducer is None:
+        """Return the harness on which the reproducer crashes now.
+
+        A clean run after a patch proves something only if the same run crashes before the patch.
+        """
+        before, bug = self.before, self.bug
+        if not before or bug.reproducer is None:
             return next(iter(before.trusted), None) if before else None
-        own = [harness for harness in before.harnesses if harness.name == finding.harness]
-        for trial in chain(*before.run([finding.reproducer] * finding.tries, own or before.trusted)):
-            if crash := variants.fault(trial, before):
-                self.finding = finding._replace(signature=crash.signature)
+        filed = bug.finding.crash
+        own = [harness for harness in before.harnesses if filed and harness.name == filed.harness]
+        for trial in chain(*before.run([bug.reproducer] * bug.tries, own or before.trusted)):
+            if crash := gate_variants.fault(trial, before):
+                self.bug = bug._replace(signature=crash.signature)
                 return trial.harness
-        raise CannotRun(f"{finding.item.id} does not reproduce on the tree as it is now. Is it patched already?")
+        raise CannotRun(f"{bug.finding.id} does not reproduce on the tree as it is now. Is it patched already?")
 
 
 class PatchUnderTest:
-    """One patch on its way through the gates."""
+    """A patch under test has its own copy of the tree, and the results of the gates that it has been through."""
 
     def __init__(self, gates: Gates, text: bytes) -> None:
         self.text = text
@@ -116,7 +125,7 @@ class PatchUnderTest:
         return bool(self._after and self._gates.harness)
 
     def as_checked(self) -> bytes:
-        """A model's patch, less the edits that the gates left out."""
+        """Return a model's patch without the edits of tests and drivers, which the gates left out."""
         return patch.as_patch(self._changes)
 
     def run_gates(self) -> None:
@@ -132,6 +141,7 @@ class PatchUnderTest:
             self.check(gate, step)
 
     def check(self, gate: Gate, step: Callable[[], str]) -> None:
+        """Run one gate and record its result. The step returns why the patch passed, or raises."""
         if self.failure:
             self.checks.append(Check(gate, CheckResult.NOT_RUN, "An earlier gate failed."))
             return
@@ -143,50 +153,51 @@ class PatchUnderTest:
         except Unchecked as why:
             self.checks.append(Check(gate, CheckResult.NOT_RUN, str(why).strip()))
 
-    def attack(self, inputs: Sequence[bytes]) -> list[Trial]:
+    def try_inputs(self, inputs: Sequence[bytes]) -> list[Trial]:
         gates = self._gates
         assert gates.before
         assert gates.harness
         assert self._after
-        return variants.attack(gates.finding, gates.before, self._after, gates.harness, inputs)
+        return gate_variants.try_inputs(gates.bug, gates.before, self._after, gates.harness, inputs)
 
     def _apply(self) -> str:
         gates = self._gates
         changes = patch.changes_of(self.text, gates.source, gates.sandbox)
         harnesses = gates.before.harnesses if gates.before else []
-        drivers = {one.file.removeprefix(TREE) for one in harnesses if one.origin is Origin.TREE}
-        self._changes = scope.without_tests(changes, drivers, gates.finding.item.file)
-        scope.check_mends_code(self._changes)
+        drivers = {harness.file.removeprefix(TREE) for harness in harnesses if harness.origin is Origin.TREE}
+        self._changes = patch.without_tests(changes, drivers, gates.bug.finding.file)
+        patch.check_mends_code(self._changes)
         copy_tree(gates.source, self._copy.source)
         patch.write(self._changes, self._copy.source)
+        summary = f"It changes {', '.join(self._changes)}."
         left_out = ", ".join(sorted(changes.keys() - self._changes.keys()))
-        return f"It changes {', '.join(self._changes)}." + f" Its edits of {left_out} are not used." * bool(left_out)
+        return f"{summary} Its edits of {left_out} are not used." if left_out else summary
 
     def _compile(self) -> str:
         before = self._gates.before
         if not before:
             raise Unchecked(self._gates.unbuilt)
         if isinstance(before, NativeRunner):
-            self._after = builds.rebuilt(before, self._changes, self._folder / "build")
-            item = self._gates.finding.item
-            if not isinstance(item, FiledCrash) and not item.file.endswith(tree.C_FAMILY):
-                raise Unchecked(f"The C and C++ build, but nothing builds or parses {item.file}.")
+            self._after = gate_compiles.rebuilt(before, self._changes, self._folder / "build")
+            finding = self._gates.bug.finding
+            if finding.lead and not finding.file.endswith(tree.C_FAMILY):
+                raise Unchecked(f"The C and C++ build, but nothing builds or parses {finding.file}.")
             return "With the drivers and flags of the old build."
         assert isinstance(before, TestcaseRunner)
-        self._after = after = builds.restaged(before, self._copy, self._gates.held)
-        builds.check_syntax(after, self._changes)
+        self._after = after = gate_compiles.restaged(before, self._copy, self._gates.held)
+        gate_compiles.check_syntax(after, self._changes)
         return f"For the {before.name} runner."
 
     def _reproduce(self) -> str:
-        reproducer, harness = self._gates.finding.reproducer, self._gates.harness
+        reproducer, harness = self._gates.bug.reproducer, self._gates.harness
         if reproducer is None or not (self._after and harness):
             raise Unchecked(_NO_REPRODUCER)
-        trials = [trial for (trial,) in self._after.run([reproducer] * self._gates.finding.tries, [harness])]
-        trial = min(trials, key=lambda one: one.is_clean)
-        if crash := variants.fault(trial, self._after):
-            raise Refuted(f"The reproducer ends in {variants.describe(crash)}.")
-        if trial.crash and variants.is_no_refusal(trial.crash):
-            raise Refuted(f"The reproducer ends in {variants.describe(trial.crash)}: {trial.detail}")
+        trials = [trial for (trial,) in self._after.run([reproducer] * self._gates.bug.tries, [harness])]
+        trial = min(trials, key=lambda trial: trial.is_clean)
+        if crash := gate_variants.fault(trial, self._after):
+            raise Refuted(f"The reproducer ends in {gate_variants.describe(crash)}.")
+        if trial.crash and gate_variants.is_never_deliberate(trial.crash):
+            raise Refuted(f"The reproducer ends in {gate_variants.describe(trial.crash)}: {trial.detail}")
         if trial.error:
             raise Refuted(f"The reproducer does not run to its end: {trial.error}.")
         return f"It is turned away: {trial.detail or trial.crash.kind}" if trial.crash else "It runs clean."
@@ -198,12 +209,12 @@ class PatchUnderTest:
 
     def _fuzz(self) -> str:
         gates, after = self._gates, self._after
-        if gates.finding.reproducer is None:
+        if gates.bug.reproducer is None:
             raise Unchecked("There is no reproducer to start from.")
-        if not (isinstance(gates.before, NativeRunner) and isinstance(after, NativeRunner) and gates.harness):
+        if not (gates.before and isinstance(after, NativeRunner) and gates.harness):
             raise Unchecked("A runner's testcase is a program, which cannot be mutated.")
         words = Index(gates.target).literals()
         try:
-            return variants.search(gates.finding, gates.before, after, gates.harness, words, self._folder / "corpus")
+            return gate_variants.search(gates.bug, gates.before, after, gates.harness, words, self._folder / "corpus")
         except CannotRun as error:
             raise Unchecked(str(error)) from error

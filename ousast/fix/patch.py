@@ -1,11 +1,12 @@
-"""From a patch to the files that it changes, and back."""
+"""Reads, applies and writes patches, and refuses changes that could only hide a bug. This is the gate `applies`."""
 
 import codecs
 import difflib
 import filecmp
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from ousast.sandbox.toolchain import locate
 from ousast.source import tree
 
 _MOST_LEADING_FOLDERS = 12
-# Git refuses a path that leaves the tree or passes through a link. The first complaint is the one to report.
+# Git refuses a path that leaves the tree or passes through a link. Only its first complaint is reported.
 _APPLY = """\
 cp -R source/. tree && chmod -R u+w tree && cd tree || exit
 export GIT_CEILING_DIRECTORIES="$HOME"
@@ -33,16 +34,24 @@ for strip; do
 done
 cat ../first
 exit 1"""
+_NOT_CODE = re.compile(
+    r"(?i)(^|/)((gnu)?makefile[\w.-]*|cmakelists\.txt|meson\.build|configure(\.\w+)?|setup\.(py|cfg)|build\.rs"
+    r"|(cargo|pyproject)\.toml|package\.json|pom\.xml|readme|changelog|news|[^/]+\.(mk|cmake|gradle|md|rst))$"
+)
+_SANITIZER_AWARE = re.compile(
+    rb"no_sanitize|no_address_safety|disable_sanitizer|__SANITIZE_|(address|memory|thread)_sanitizer"
+    rb"|__(a|m|t|ub)san_|__sanitizer_|ASAN_UNPOISON|FUZZING_BUILD_MODE|OUSAST_"
+)
 
 
 class FileChange(NamedTuple):
-    """None stands for a file that is not there."""
+    """A file's content before and after a patch. The content is None where the file does not exist."""
 
     old: bytes | None
     new: bytes | None
 
     def kept_lines(self) -> dict[int, int]:
-        """The new number of each line that the patch leaves as it is."""
+        """Map the old number of each line that the patch leaves unchanged to its new number."""
         blocks = difflib.SequenceMatcher(None, _lines(self.old), _lines(self.new)).get_matching_blocks()
         return {old + step: new + step for old, new, size in blocks for step in range(1, size + 1)}
 
@@ -51,7 +60,7 @@ FileChanges = Mapping[str, FileChange]
 
 
 def read_patch(path: Path) -> bytes:
-    """A file that holds no diff is a wrong call, and not a fix that fails."""
+    """Read a patch from a file. A file without a diff is a usage error, and not a patch that fails a gate."""
     patch = intake.read_bytes(path, intake.PATCH)
     if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         patch = patch.decode("utf-16", errors="replace").encode()
@@ -63,8 +72,9 @@ def read_patch(path: Path) -> bytes:
 
 
 def changes_of(patch: bytes, source: Path, sandbox: Sandbox) -> FileChanges:
+    """Apply the patch to a copy of the source in the sandbox, and return the files that it changes."""
     patch = patch.removesuffix(b"\n") + b"\n"
-    # A new file fits at any depth, so only a patch without one may lose more than git's usual prefix.
+    # A new file applies at any depth, so deeper prefixes are stripped only from a patch that adds no file.
     strips = [1, 0, *([] if b"--- /dev/null" in patch else range(2, _MOST_LEADING_FOLDERS))]
     files = {"saved": patch, "unix": patch.replace(b"\r\n", b"\n")}
     job = Job(["sh", "-c", _APPLY, "sh", *map(str, strips)], {"source": source}, files, programs=[locate("git")])
@@ -89,10 +99,11 @@ def write(changes: FileChanges, root: Path) -> None:
 
 
 def as_patch(changes: FileChanges) -> bytes:
-    """For edits of files that exist."""
+    """Return the changes as a unified diff. They must be edits of files that exist before and after."""
     lines: list[bytes] = []
     for path, (old, new) in sorted(changes.items()):
-        before, after = (os.fsencode(f"{side}/{path}" + "\t" * (" " in path)) for side in "ab")
+        end = "\t" if " " in path else ""  # As in git's diffs, a tab marks the end of a name that has spaces.
+        before, after = (os.fsencode(f"{side}/{path}{end}") for side in "ab")
         lines += difflib.diff_bytes(difflib.unified_diff, _lines(old), _lines(new), before, after)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
@@ -109,5 +120,24 @@ def _differences(before: Path, after: Path) -> Iterator[tuple[str, FileChange]]:
 
 
 def _lines(content: bytes | None) -> list[bytes]:
-    """As git counts them: a carriage return ends no line."""
+    """Split the content into lines as git does, where a carriage return ends no line."""
     return BytesIO(content or b"").readlines()
+
+
+def without_tests(changes: FileChanges, drivers: Set[str], at_fault: str | None) -> FileChanges:
+    """Drop the changes to tests and drivers, so that the old ones check the patch. The faulty file is never dropped."""
+    return {
+        path: change
+        for path, change in changes.items()
+        if path == at_fault or not (tree.is_test(path) or path in drivers)
+    }
+
+
+def check_mends_code(changes: FileChanges) -> None:
+    """Refute a patch that changes no product code, or that makes code switch off or detect the sanitizer."""
+    if all(map(_NOT_CODE.search, changes)):
+        raise Refuted("It changes no code of the product. Tests, drivers and build flags can only hide a bug.")
+    for path, change in changes.items():
+        old, new = (Counter(filter(_SANITIZER_AWARE.search, (content or b"").splitlines())) for content in change)
+        if new - old and not _NOT_CODE.search(path):
+            raise Refuted(f"It makes {path} switch off or detect the sanitizer, which hides the bug.")

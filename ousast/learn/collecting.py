@@ -15,7 +15,6 @@ from ousast.errors import UsageError
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.findings.decisions import Decision, Decisions, code_of
 from ousast.learn.examples import Example, Excerpt, Source, marks_of
-from ousast.learn.families import family_of
 from ousast.learn.fix_commits import commit_named, from_fix, security_commits
 from ousast.learn.label_files import from_file
 from ousast.learn.store import Store
@@ -25,6 +24,7 @@ from ousast.settings.table import suggestion
 from ousast.source import access
 from ousast.source.caps import harmless
 from ousast.source.index import Index
+from ousast.weaknesses import family_of
 from ousast.workspace import Target, Workspace
 
 _BOARD = "board:"
@@ -118,7 +118,7 @@ def _decided(target: Target, decision: Decision) -> Example:
 
 def _proofs(target: Target, crashes: Crashes, kept: Mapping[str, Excerpt]) -> Iterator[Example]:
     for crash in filter(_is_proved, crashes.all()):
-        if excerpt := kept.get(crash.id) or _code_when_found(target, crash, _reported_lines(crashes, crash)):
+        if excerpt := kept.get(crash.id) or _code_when_found(target, crash, _reported_lines(target, crash)):
             family = family_of(crash.kind, crash.cwe)
             yield Example(target.name, family, True, Source.PROOF, excerpt, crash.id)
 
@@ -132,10 +132,10 @@ def _is_proved(crash: FiledCrash) -> bool:
     )
 
 
-def _reported_lines(crashes: Crashes, crash: FiledCrash) -> dict[int, str]:
+def _reported_lines(target: Target, crash: FiledCrash) -> dict[int, str]:
     """Return the source lines that a crash's report quotes, by their numbers."""
     with suppress(OSError):
-        report = (crashes.folder(crash) / "report.md").read_text(errors="replace")
+        report = (crash.folder_in(target) / "report.md").read_text(errors="replace")
         where = report.partition("\n## Where\n")[2].partition("\n## ")[0]
         return {int(number): text for number, text in _REPORTED_LINE.findall(where)}
     return {}

@@ -66,7 +66,7 @@ class Examiner:
         return Answered(example, ballots)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Do the work for the items in parallel. Return the results in order, less the items that were not finished."""
+        """Do the work for the items in parallel, and return the results in order. An unfinished item has none."""
 
         def attempt(item: T) -> list[R]:
             if self.stopper.ending.is_set() or self._failures >= _MOST_FAILURES_IN_A_ROW:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.findings.decisions import code_of
 from ousast.learn.examples import Example, Excerpt, Source
-from ousast.learn.families import UNSPECIFIED, family_named_in
 from ousast.sandbox.local import Sandbox
 from ousast.source import access, git, history, secrets, tree
 from ousast.source.caps import harmless
 from ousast.source.facts import bare_name
 from ousast.source.index import Index
 from ousast.storage import write_atomically
+from ousast.weaknesses import UNSPECIFIED, family_named_in
 from ousast.workspace import Target, Workspace
 
 MOST_FUNCTIONS = 3

@@ -12,10 +12,10 @@ from pathlib import Path
 from ousast import intake
 from ousast.errors import UsageError
 from ousast.learn.examples import Example, Excerpt, Source, short_name
-from ousast.learn.families import family_of
 from ousast.settings.table import nearest
 from ousast.source.access import holds_private_key
 from ousast.source.caps import clip
+from ousast.weaknesses import family_of
 
 _REQUIRED = ("repository", "code", "label")
 _COLUMNS = (*_REQUIRED, "family", "cwe", "line")

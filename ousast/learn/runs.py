@@ -38,12 +38,13 @@ _NO_TARGET = ".learn"
 
 @dataclass(frozen=True)
 class LearningResult(Receipt, Generic[T]):
+    """A learning result is the receipt of a Run, with its outcome and the name of the similarity that it used."""
     similarity: str
     result: T
 
 
 class Learning(NamedTuple):
-    """This holds the workspace, the model and the ceiling with which to compile or evaluate."""
+    """Learning compiles or evaluates programs, with the model and under the ceiling that the user named."""
 
     workspace: Workspace
     store: Store

@@ -5,7 +5,6 @@ from enum import StrEnum
 from typing import Annotated, Literal, NamedTuple
 
 from ousast.learn.examples import Excerpt
-from ousast.learn.families import family_of
 from ousast.learn.program import CompiledProgram, Question, write_question
 from ousast.learn.similarity import Lexical, similarity_for
 from ousast.learn.store import Store
@@ -17,6 +16,7 @@ from ousast.models.launch import Client, Launch
 from ousast.models.ledger import LaunchRecord
 from ousast.models.responses import request_key
 from ousast.storage import digest
+from ousast.weaknesses import family_of
 from ousast.workspace import Target, Workspace
 
 

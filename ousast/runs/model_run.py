@@ -49,6 +49,10 @@ class ModelRun(NamedTuple):
     client: Client[Launch]
     stopper: Stopper
 
+    @property
+    def id(self) -> str:
+        return self.run.id
+
     def execute(self, steps: Mapping[ModelJob, Callable[[], bool]]) -> None:
         """Run the steps as Tasks, one after another. Each step returns whether it finished its work."""
         models = self.model_plan.names

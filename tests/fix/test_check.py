@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from ousast.fix.builds import untouched
 from ousast.fix.checks import Refuted
+from ousast.fix.gate_compiles import untouched
+from ousast.fix.gate_tests import Suite
 from ousast.fix.patch import FileChange
-from ousast.fix.suite import Suite
 from ousast.runners.native.build.manifest import Build, CompileUnit
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import load_settings

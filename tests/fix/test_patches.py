@@ -1,8 +1,7 @@
 import pytest
 
 from ousast.fix.checks import Refuted
-from ousast.fix.patch import FileChange, as_patch, changes_of, read_patch
-from ousast.fix.scope import check_mends_code
+from ousast.fix.patch import FileChange, as_patch, changes_of, check_mends_code, read_patch
 from ousast.sandbox.local import Sandbox
 
 HUNK = "@@ -1,2 +1,2 @@\n one\n-two\n+three\n"

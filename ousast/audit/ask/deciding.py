@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ousast.audit.ask.questions import run_questions
 from ousast.board import open_board
 from ousast.errors import UsageError
-from ousast.findings.results import Item, Results
+from ousast.findings.finding import Finding
+from ousast.findings.results import Results
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
@@ -58,31 +59,31 @@ def decide(target: Target, question: str, routes: Routes, say: Say) -> Judgment:
     return Judgment(next(iter(answers), None), list(shown), receipt)
 
 
-def named_items(results: Results, text: str) -> list[Item]:
+def named_findings(results: Results, text: str) -> list[Finding]:
     """Return the findings and leads that the text names by an id, or by the start of an id."""
-    items = {}
+    findings = {}
     for word in dict.fromkeys(re.findall(r"\b[0-9a-f]{4,}\b", text.lower())):
         with suppress(UsageError):
-            item = results.find(word)
-            items[item.id] = item
-    return list(items.values())
+            finding = results.with_id(word)
+            findings[finding.id] = finding
+    return list(findings.values())
 
 
 def _summaries(target: Target, results: Results, question: str) -> dict[str, str]:
     """Return what the model is shown, by title: the named findings and code, their callers, and all findings."""
     with closing(Index(target)) as index:
         index.refresh()
-        items = named_items(results, question)[:_MOST_NAMED]
+        findings = named_findings(results, question)[:_MOST_NAMED]
         code = list(islice(_named_code(target, index, question), _MOST_NAMED))
-        if not items and not code:
-            items = results.findings[:_UNNAMED_FINDINGS]
-        sections = {item.id: _facts(results, item) for item in items}
+        if not findings and not code:
+            findings = results.open_findings[:_UNNAMED_FINDINGS]
+        sections = {finding.id: _facts(results, finding) for finding in findings}
         functions = [function for ref, _ in code for function in index.definitions(ref)[:1]]
-        for item in items:
-            if item.file and item.line:
-                place = f"{item.file}:{item.line}"
+        for finding in findings:
+            if finding.file and finding.line:
+                place = f"{finding.file}:{finding.line}"
                 code += _read_code(target, place)
-                functions += filter(None, [index.function_at(item.file, item.line)])
+                functions += filter(None, [index.function_at(finding.file, finding.line)])
         # A finding and a name may lead to the same function, which is shown only once.
         sections |= {ref: text for text, ref in {text: ref for ref, text in code}.items()}
         for function in dict.fromkeys(functions):
@@ -115,9 +116,9 @@ def _read_code(target: Target, ref: str) -> Sequence[tuple[str, str]]:
         return []
 
 
-def _facts(results: Results, item: Item) -> str:
-    fields = results.describe(item)
-    return "\n".join([item.title, *(f"{name}: {fields[name]}" for name in _FIELDS if fields.get(name))])
+def _facts(results: Results, finding: Finding) -> str:
+    fields = results.fields_of(finding)
+    return "\n".join([finding.title, *(f"{name}: {fields[name]}" for name in _FIELDS if fields.get(name))])
 
 
 def _callers(target: Target, index: Index, function: Function) -> str:

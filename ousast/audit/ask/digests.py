@@ -1,1 +1,3 @@
-from ousast.audit.ask.deciding import named_items as named_items  # TEMPORARY
+from ousast.audit.ask.deciding import named_findings  # TEMPORARY
+
+named_items = named_findings  # TEMPORARY

@@ -1,20 +1,18 @@
-"""The search for an input that still shows the bug, or shows one that the patch brought in."""
+"""The gate `variants`: searches for an input that still shows the bug, or shows a bug that the patch brought in."""
 
 import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ousast.findings.crashes import FiledCrash
 from ousast.findings.sampling import first_crash
-from ousast.fix.checks import Refuted, Unchecked, quoted
-from ousast.fix.finding import Finding
+from ousast.fix.checks import Bug, Refuted, Unchecked, quoted
 from ousast.runners.corpus import Corpus
 from ousast.runners.crash import Crash
 from ousast.runners.native import seeds
 from ousast.runners.native.build.manifest import native
 from ousast.runners.native.libfuzzer import STYLES, LibFuzzer
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import Harness, Runner, Trial
+from ousast.runners.runner import NATIVE, Harness, Runner, Trial
 from ousast.weaknesses import EXHAUSTION, Fault, Injection, RejectReason
 
 _EDGES_FOR_A_SECOND = 200
@@ -24,15 +22,21 @@ _MOST_POSITIONS = 64
 
 
 def fault(trial: Trial, runner: Runner) -> Crash | None:
-    """Where a language has exceptions, raising one on purpose is how a fix turns an input away."""
+    """Return the trial's crash, unless it is harmless.
+
+    In a language with exceptions, a fix usually rejects an input by raising an exception on purpose.
+    """
     if trial.crash and trial.crash.reason is RejectReason.ASSERTION:
         trial = runner.without_assertions(trial)
-    harmful = isinstance(runner, NativeRunner) or not trial.crash or trial.crash.reason in (None, *EXHAUSTION)
+    harmful = runner.name == NATIVE or not trial.crash or trial.crash.reason in (None, *EXHAUSTION)
     return trial.crash if harmful else None
 
 
-def is_no_refusal(crash: Crash) -> bool:
-    """A comment or a name can excuse an injection without stopping it, and no one misspells a name on purpose."""
+def is_never_deliberate(crash: Crash) -> bool:
+    """Return whether this crash cannot be the way in which a fix rejects an input.
+
+    A comment or a name can excuse an injection without stopping it, and nobody uses an undefined name on purpose.
+    """
     return crash.kind in (*Injection, Fault.UNDEFINED)
 
 
@@ -40,53 +44,57 @@ def describe(crash: Crash) -> str:
     return crash.kind + (f" in {crash.site.function} ({crash.site.file}:{crash.site.line})" if crash.site else "")
 
 
-def attack(finding: Finding, before: Runner, after: Runner, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
-    """Runs the inputs on the patched tree. A crash that the old tree has too, in another place, is not the patch's."""
+def try_inputs(bug: Bug, before: Runner, after: Runner, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
+    """Run the inputs on the patched tree, and refute the patch if they show the bug or a new crash.
+
+    A different crash that the old tree has too is not held against the patch.
+    """
     trials = [trial for (trial,) in after.run(inputs, [harness])]
     crashes = {trial.data: crash for trial in trials if (crash := fault(trial, after))}
     for (old,) in before.run(list(crashes), [harness]):
-        is_in_doubt = old.is_clean and isinstance(before, NativeRunner)  # The fault may show in only some runs.
+        is_in_doubt = old.is_clean and before.name == NATIVE  # The fault may show in only some runs.
         again = first_crash(before, old.data, harness) if is_in_doubt else None
         new, earlier = crashes[old.data], fault(again or old, before)
-        # A limit may be met on one run and not on the next, and a driver's own mistake is no one's bug.
+        # The stack may overflow on one run and not on the next, and a driver's own mistake is not the patch's fault.
         if not earlier and new.reason not in (RejectReason.RECURSION, RejectReason.DRIVER):
             raise Refuted(f"The input {quoted(old.data)} ran clean before, and now ends in {describe(new)}.")
-        if earlier and _is_variant(finding, earlier, new):
+        if earlier and _is_variant(bug, earlier, new):
             raise Refuted(f"The input {quoted(old.data)} still ends in {describe(new)}.")
     return trials
 
 
 def search(
-    finding: Finding, before: NativeRunner, after: NativeRunner, harness: Harness, words: Sequence[bytes], folder: Path
+    bug: Bug, before: Runner, after: NativeRunner, harness: Harness, words: Sequence[bytes], folder: Path
 ) -> str:
-    assert finding.reproducer is not None
-    nearby = _neighbours(finding.reproducer)
+    """Try small edits of the reproducer, and then fuzz from them for a few seconds."""
+    assert bug.reproducer is not None
+    nearby = _neighbours(bug.reproducer)
     start = Corpus(folder)
-    start.share(finding.reproducer)
-    trials = attack(finding, before, after, harness, nearby)
+    start.share(bug.reproducer)
+    trials = try_inputs(bug, before, after, harness, nearby)
     edges = max((len(trial.hits) for trial in trials), default=0)
     seconds = min(1 + edges // _EDGES_FOR_A_SECOND, _LONGEST_FUZZING_SECONDS)
     for trial in trials:
         if trial.is_clean:
             start.share(trial.data)
-    style = STYLES[0] if len(finding.reproducer) < 512 else STYLES[-1]
+    style = STYLES[0] if len(bug.reproducer) < 512 else STYLES[-1]
     fuzzed = LibFuzzer(after.build, start, seeds.dictionary(words), after.sandbox).run(native(harness), style, seconds)
-    attack(finding, before, after, harness, [path.read_bytes() for path in start.suspects(harness).glob("[!.]*")])
+    try_inputs(bug, before, after, harness, [path.read_bytes() for path in start.suspects(harness).glob("[!.]*")])
     if not fuzzed.executions:
         raise Unchecked(f"None among {len(nearby)} neighbours of the reproducer, but the fuzzer did not start.")
     return f"None among {len(nearby)} neighbours of the reproducer and {fuzzed.executions:,} fuzzed inputs."
 
 
-def _is_variant(finding: Finding, earlier: Crash, new: Crash) -> bool:
-    """An input that gets past the mended place may well go on to another bug."""
-    filed = finding.item.signature if isinstance(finding.item, FiledCrash) else None
-    is_another = new.signature in finding.known - {filed, finding.signature}
+def _is_variant(bug: Bug, earlier: Crash, new: Crash) -> bool:
+    """Return whether the new crash is still this bug. An input that gets past the fix may go on to another bug."""
+    filed = bug.finding.crash.signature if bug.finding.crash else None
+    is_another = new.signature in bug.known - {filed, bug.signature}
     is_elsewhere = is_another or (new.reason and new.functions[:1] != earlier.functions[:1])
-    return earlier.signature == finding.signature and not is_elsewhere
+    return earlier.signature == bug.signature and not is_elsewhere
 
 
 def _neighbours(data: bytes) -> list[bytes]:
-    """The same for every patch, so that a verdict can be repeated."""
+    """Return small edits of the input. They are the same for every patch, so that a verdict can be repeated."""
     chance = random.Random(data)
 
     def edits() -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""The tree's own tests. Only what passed before the patch counts."""
+"""The gate `tests`: runs the tree's own tests. Only a test that passed before the patch can refute it."""
 
 import re
 import shlex
@@ -69,7 +69,7 @@ class Suite:
     def _run(self, source: Path, edited: Sequence[str]) -> SuiteResult:
         if not self._command:
             raise Unchecked(f"No tests were found. If the tree has some, set `test` in {self._settings_file}.")
-        # Or make would run a test program that was built before the patch.
+        # The edited files must look new, or make would run a test program that was built before the patch.
         touch = shlex.join(["touch", "-c", "--", *edited]) if edited else ""
         script = f"cp -R source/. tree && {RESET_TIMES} && cd tree || exit\n{touch}\n{self._command.script}"
         if self._language:
@@ -82,12 +82,14 @@ class Suite:
             job = Job(["sh", "-c", script], {"source": source}, programs=programs, limits=_LIMITS)
         with self._sandbox.run(job) as result:
             names = {name for pattern in _PASSES for name in re.findall(pattern, result.output, re.MULTILINE)}
-            # A detected command may succeed for having found nothing to run.
-            idle = re.search(r"No tests (were found|defined)|^Ran 0 tests|^# tests 0$", result.output, re.MULTILINE)
-            return SuiteResult(names | ({_WHOLE} if result.ok and not idle else set()), result.complaint)
+            # A test command may succeed only because it found nothing to run.
+            is_empty = re.search(r"No tests (were found|defined)|^Ran 0 tests|^# tests 0$", result.output, re.MULTILINE)
+            return SuiteResult(names | ({_WHOLE} if result.ok and not is_empty else set()), result.complaint)
 
 
 def _detected(source: Path, language: Language | None) -> SuiteCommand | None:
+    """Return the command that runs the tree's tests, as its language or its build system suggests."""
+
     def says(name: str, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, "\n".join(access.lines(source, name)))
 

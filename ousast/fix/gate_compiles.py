@@ -1,14 +1,14 @@
-"""The tree before and after a patch, ready to run inputs. Neither touches the board."""
+"""The gate `compiles`: builds the patched tree, so that the later gates can run inputs on it. Nothing is filed."""
 
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ousast.errors import BuildFailed, CannotRun
-from ousast.fix import patch, results
+from ousast.fix import patch
 from ousast.fix.checks import Refuted, Unchecked
 from ousast.fix.patch import FileChanges
 from ousast.runners.crash import TREE
@@ -24,10 +24,10 @@ from ousast.source import tree
 from ousast.workspace import Target
 
 
-def observable(before: NativeRunner, folder: Path) -> NativeRunner:
-    """The same build with drivers that show their results, or as it is if those do not compile."""
+def with_edited_drivers(before: NativeRunner, edit: Callable[[Build], None], folder: Path) -> NativeRunner:
+    """Return a runner on a copy of the build whose drivers `edit` has changed, or `before` if they do not compile."""
     build = _copied(before.build, folder)
-    results.expose(build)
+    edit(build)
     _keep_objects(before, build, build.manifest.library)
     try:
         return _linked(before, build)
@@ -36,7 +36,7 @@ def observable(before: NativeRunner, folder: Path) -> NativeRunner:
 
 
 def rebuilt(before: NativeRunner, changes: FileChanges, folder: Path) -> NativeRunner:
-    """With the drivers and the compiler calls of the old build, so that a patch can hide nothing by altering them."""
+    """Build patched C or C++ with the old build's drivers and compiler calls, so that a patch cannot alter those."""
     manifest = before.build.manifest
     library = _library(manifest.library, changes)
     build = _copied(before.build, folder)._replace(manifest=manifest._replace(library=library))
@@ -54,21 +54,19 @@ def restaged(before: TestcaseRunner, copy: Target, held: ExitStack) -> TestcaseR
     """Build the patched copy with the scripts and the dependencies of the old tree."""
     language = before.language.on(copy)
     try:
-        return TestcaseRunner(
-            language, held.enter_context(staged(language, before.sandbox, lambda _: None)), before.sandbox
-        )
+        stage = held.enter_context(staged(language, before.sandbox, lambda _: None))
+        return TestcaseRunner(language, stage, before.sandbox)
     except BuildFailed as error:
         raise Refuted(str(error)) from error
 
 
 def check_syntax(after: TestcaseRunner, changes: FileChanges) -> None:
+    """Refute the patch if a changed file does not parse. Raise Unchecked if nothing builds or parses the files."""
     language, parser = after.language, after.language.syntax_check
     paths = [path for path, change in changes.items() if parser and language.covers(path) and change.new is not None]
     for path in paths:
-        job = language.job(f'{parser} "$FILE"', after.stage.inputs, {}, BUILD_LIMITS)._replace(
-            env={"FILE": TREE + path}
-        )
-        with after.sandbox.run(job) as result:
+        job = language.job(f'{parser} "$FILE"', after.stage.inputs, {}, BUILD_LIMITS)
+        with after.sandbox.run(job._replace(env={"FILE": TREE + path})) as result:
             if not result.ok:
                 raise Refuted(f"{path} does not parse:\n{result.complaint}")
     if not (paths or language.scripts.compile or after.settings.runner.build):
@@ -87,20 +85,23 @@ def _compiler(build: Build, sandbox: Sandbox, variant: Variant = Variant.EXACT) 
 
 def _keep_objects(before: NativeRunner, build: Build, units: Sequence[CompileUnit]) -> None:
     for variant in Variant:
-        old, new = (_compiler(one, before.sandbox, variant) for one in (before.build, build))
+        old, new = (_compiler(side, before.sandbox, variant) for side in (before.build, build))
         new.objects.mkdir(parents=True)
         for name in map(old.object_name, units):
-            with suppress(FileNotFoundError):  # It is then compiled again.
+            with suppress(FileNotFoundError):  # A missing object is compiled again.
                 shutil.copy(old.objects / name, new.objects / name)
 
 
 def untouched(build: Build, changes: FileChanges) -> list[CompileUnit]:
-    """None, unless the patch changes only sources that are compiled by themselves and that nothing else includes."""
+    """Return the units whose old objects can be reused.
+
+    There are none unless every changed file is a source that is compiled by itself and that no other file includes.
+    """
     library, changed = build.manifest.library, {TREE + path for path in changes}
     if not changed <= {unit.file for unit in library if unit.file.endswith(tree.SOURCES)}:
         return []
     names = "|".join(re.escape(os.path.basename(path)) for path in changes)
-    # A name is spelled out in the directive, or in the macro or the flag that leads to it. Any file may be included.
+    # Any file may be included. Its name then appears in an #include, or in a macro or a flag that leads to one.
     directive = re.compile(os.fsencode(rf"#[ \t]*(?:include|import|embed|define)(?:.*\\\r?\n)*.*\b({names})\b"))
     for _, entry in tree.walk(build.tree):
         if entry.is_symlink():
@@ -113,14 +114,14 @@ def untouched(build: Build, changes: FileChanges) -> list[CompileUnit]:
     return [unit for unit in library if unit.file not in changed]
 
 
-def _linked(model: NativeRunner, build: Build) -> NativeRunner:
-    for harness in model.harnesses:
-        binary(build, harness, Variant.EXACT, model.sandbox)
-    return NativeRunner(model.target, build, model.settings, model.sandbox, model.harnesses)
+def _linked(before: NativeRunner, build: Build) -> NativeRunner:
+    for harness in before.harnesses:
+        binary(build, harness, Variant.EXACT, before.sandbox)
+    return NativeRunner(before.target, build, before.settings, before.sandbox, before.harnesses)
 
 
 def _library(units: Sequence[CompileUnit], changes: FileChanges) -> tuple[CompileUnit, ...]:
-    """A new source is compiled as the first of the old ones is."""
+    """Return the library's units after the patch. A new source file gets the flags of the first old unit."""
     gone = {TREE + path for path, change in changes.items() if change.new is None}
     added = [TREE + path for path, change in changes.items() if change.old is None and path.endswith(tree.SOURCES)]
     flags = units[0].flags if units else ()
