@@ -11,7 +11,7 @@ from pathlib import Path
 from ousast.clone import CLONING
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ledger import runs_folder
-from ousast.models.replay import RecordedRun, Recording
+from ousast.models.responses import RecordedRun, Recording
 from ousast.runners.build_folders import discard, unused
 from ousast.runners.registry import CLEANED_BUILD, was_built_as_c
 from ousast.runs.registry import Registry

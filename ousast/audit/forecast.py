@@ -11,14 +11,13 @@ from ousast.audit.plan import CANDIDATES, Plan
 from ousast.meter.base import Count
 from ousast.meter.cache import Planner, rules_for
 from ousast.meter.meter import Meter
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Bill, Ceiling, Tokens, prompt_tokens, total
 from ousast.models.conversation import Conversation
-from ousast.models.gauge import count_opening, meter_key
+from ousast.models.conversation_size import count_opening, meter_key
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.models.meter_file import load_meter
+from ousast.models.meter_files import load_meter
 from ousast.models.model import Model
 from ousast.models.routing import Routes
-from ousast.models.usage import Bill, Tokens, prompt_tokens, total
 from ousast.runs.attribution import Row, past_launches
 from ousast.runs.model_plan import ModelPlan
 from ousast.sandbox.local import Sandbox

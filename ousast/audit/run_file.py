@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ousast.agents.backends import selection
 from ousast.audit.plan import CANDIDATES, ORDERS, Plan, sarif_files
 from ousast.cards.strategy import strategy_named
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Assignment, capped, serving, strong_name

@@ -7,20 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from ousast.agents import prompts, toolbox, tools
+from ousast.agents import toolbox, tools
 from ousast.agents.converse import ConversationEnd, converse
 from ousast.agents.probing import generate
 from ousast.agents.shown import Shown
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.tools import ToolContext
 from ousast.errors import UsageError
 from ousast.fix.checks import Bug, quoted
 from ousast.fix.gates import Gates, PatchUnderTest
 from ousast.fix.patch import FileChange, as_patch
+from ousast.models.client import Launch
 from ousast.models.conversation import UNANSWERED, Finish
-from ousast.models.launch import Launch
 from ousast.source import access, reading, withheld
 from ousast.source.caps import clip
-from ousast.source.redaction import masked_code
+from ousast.source.secrets import masked_code
 from ousast.workspace import Target
 
 ANGLES = ("guard", "cause", "siblings")
@@ -73,7 +73,7 @@ class FixContext(ToolContext):
         self, launch: Launch, texts: Sequence[str], offered: Sequence[Callable[..., str]], brief: str, turns: int
     ) -> str:
         """Hold the conversation that the named prompt texts open, and return the remark of the last offered tool."""
-        conversation = prompts.opening(texts[0], offered, *texts[1:])
+        conversation = toolbox.opening(texts[0], offered, *texts[1:])
         conversation.add_user(brief)
         end = converse(
             launch,

@@ -1,7 +1,7 @@
 """Puts a patch through the free gates: applies, compiles, reproducer, behaviour, tests and variants."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -213,7 +213,8 @@ class PatchUnderTest:
             raise Unchecked("There is no reproducer to start from.")
         if not (gates.before and isinstance(after, NativeRunner) and gates.harness):
             raise Unchecked("A runner's testcase is a program, which cannot be mutated.")
-        words = Index(gates.target).literals()
+        with closing(Index(gates.target)) as index:
+            words = index.c.literals()
         try:
             return gate_variants.search(gates.bug, gates.before, after, gates.harness, words, self._folder / "corpus")
         except CannotRun as error:

@@ -34,9 +34,8 @@ for strip; do
 done
 cat ../first
 exit 1"""
-_NOT_CODE = re.compile(
-    r"(?i)(^|/)((gnu)?makefile[\w.-]*|cmakelists\.txt|meson\.build|configure(\.\w+)?|setup\.(py|cfg)|build\.rs"
-    r"|(cargo|pyproject)\.toml|package\.json|pom\.xml|readme|changelog|news|[^/]+\.(mk|cmake|gradle|md|rst))$"
+_BUILD_SCRIPT_OR_PROSE = re.compile(
+    r"(?i)(^|/)((gnu)?makefile[\w.-]*|configure\.\w+|setup\.py|build\.rs|readme|changelog|news|[^/]+\.(md|rst))$"
 )
 _SANITIZER_AWARE = re.compile(
     rb"no_sanitize|no_address_safety|disable_sanitizer|__SANITIZE_|(address|memory|thread)_sanitizer"
@@ -135,9 +134,13 @@ def without_tests(changes: FileChanges, drivers: Set[str], at_fault: str | None)
 
 def check_mends_code(changes: FileChanges) -> None:
     """Refute a patch that changes no product code, or that makes code switch off or detect the sanitizer."""
-    if all(map(_NOT_CODE.search, changes)):
+    if not any(map(_is_product_code, changes)):
         raise Refuted("It changes no code of the product. Tests, drivers and build flags can only hide a bug.")
     for path, change in changes.items():
         old, new = (Counter(filter(_SANITIZER_AWARE.search, (content or b"").splitlines())) for content in change)
-        if new - old and not _NOT_CODE.search(path):
+        if new - old and _is_product_code(path):
             raise Refuted(f"It makes {path} switch off or detect the sanitizer, which hides the bug.")
+
+
+def _is_product_code(path: str) -> bool:
+    return not (tree.is_build_file(path) or _BUILD_SCRIPT_OR_PROSE.search(path))

@@ -27,9 +27,9 @@ from ousast.fix.conversations import (
     describe_fix,
 )
 from ousast.fix.gates import Gates, PatchUnderTest
+from ousast.models.client import Launch
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Launch
 from ousast.models.ledger import Spend
 from ousast.runs.model_plan import ModelPlan
 from ousast.runs.model_run import ModelRun, open_model_run

@@ -10,9 +10,9 @@ from ousast.learn.program import Question, write_question
 from ousast.learn.scoring import Ballot, SampledVerdict, poll, score_of
 from ousast.learn.similarity import Similarity, batches
 from ousast.learn.store import PastCost, Store
+from ousast.models.client import Client
 from ousast.models.failures import BudgetExhausted, ProviderError
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.runs.limits import Stopper
 
 T = TypeVar("T")
@@ -33,9 +33,7 @@ class Answered(NamedTuple):
 class Examiner:
     """An examiner asks the model about many examples at once, and notes in the stopper why it had to give up."""
 
-    def __init__(
-        self, client: Client[Launch], stopper: Stopper, store: Store, similarity: Similarity, at_once: int
-    ) -> None:
+    def __init__(self, client: Client, stopper: Stopper, store: Store, similarity: Similarity, at_once: int) -> None:
         self.client = client
         self.stopper = stopper
         self.similarity = similarity

@@ -12,14 +12,14 @@ from ousast.learn.evaluating import Arm, Evaluation, Evaluator
 from ousast.learn.examiner import Examiner
 from ousast.learn.examples import Example
 from ousast.learn.program import CompiledProgram
-from ousast.learn.replaying import CachedClient
 from ousast.learn.similarity import Similarity, similarity_for
 from ousast.learn.splits import split_for_compiling
 from ousast.learn.store import Store
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
+from ousast.models.client import Client
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
+from ousast.models.replay import CacheSource
 from ousast.models.responses import Responses
 from ousast.models.routing import Assignment, Routes, capped, route
 from ousast.runs.model_plan import ModelPlan
@@ -39,6 +39,7 @@ _NO_TARGET = ".learn"
 @dataclass(frozen=True)
 class LearningResult(Receipt, Generic[T]):
     """A learning result is the receipt of a Run, with its outcome and the name of the similarity that it used."""
+
     similarity: str
     result: T
 
@@ -111,6 +112,10 @@ class Learning(NamedTuple):
         return ModelPlan(capped(self.config, tasks, self.ceiling), _AT_ONCE, None).checked(self.workspace.root)
 
     @contextmanager
-    def _replay_client(self, model_plan: ModelPlan, target: Target, run: Run, say: Say) -> Iterator[Client[Launch]]:
+    def _replay_client(self, model_plan: ModelPlan, target: Target, run: Run, say: Say) -> Iterator[Client]:
+        def past_outcome(request: str) -> str | None:
+            cost = self.store.past_cost(request)
+            return cost.outcome if cost else None
+
         with closing(Responses(target.workspace, run.id)) as responses:
-            yield CachedClient(model_plan.routes, run.ledger, responses, self.store)
+            yield Client(model_plan.routes, run.ledger, CacheSource(responses, past_outcome), say)

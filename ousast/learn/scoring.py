@@ -8,11 +8,11 @@ from ousast.learn.examples import Excerpt
 from ousast.learn.program import CompiledProgram, Question, write_question
 from ousast.learn.similarity import Lexical, similarity_for
 from ousast.learn.store import Store
+from ousast.models.client import Client
 from ousast.models.config import Config
 from ousast.models.conversation import Conversation, Finish, Reply, encode
 from ousast.models.failures import ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.models.ledger import LaunchRecord
 from ousast.models.responses import request_key
 from ousast.storage import digest
@@ -49,7 +49,7 @@ def decide(
     return SampledVerdict(verdict)
 
 
-def poll(client: Client[Launch], job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[Ballot]:
+def poll(client: Client, job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[Ballot]:
     """Ask the question once for each sample, in turn, so that later samples find the prompt in the provider's cache."""
     return [_ballot(client, job, prefix, question, sample) for sample in samples]
 
@@ -60,7 +60,7 @@ def score_of(ballots: Sequence[Ballot]) -> float | None:
     return votes.count(SampledVerdict.FLAWED) / len(votes) if votes else None
 
 
-def _ballot(client: Client[Launch], job: ModelJob, prefix: str, question: str, sample: int) -> Ballot:
+def _ballot(client: Client, job: ModelJob, prefix: str, question: str, sample: int) -> Ballot:
     from ousast.agents import toolbox  # It is slow to import.
 
     conversation = Conversation(prefix, [toolbox.specification(decide)])
@@ -110,7 +110,7 @@ class Scorer:
         self.key = digest(program.id, settings, *(example.id for example in self._examples))
         """The key changes whenever the program, the settings or the examples do."""
 
-    def score(self, client: Client[Launch], subject: Subject) -> float | None:
+    def score(self, client: Client, subject: Subject) -> float | None:
         """Return a score from 0 to 1, or None if no sample gave a vote."""
         name, excerpt = subject.repository.name, Excerpt.of(subject.code, subject.line_offset)
         candidate = Question(self._names.get(name, name), family_of(subject.kind, subject.cwe), excerpt)

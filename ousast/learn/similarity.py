@@ -12,11 +12,10 @@ from functools import cache
 from ousast.errors import UsageError
 from ousast.learn.minilm import MiniLM
 from ousast.learn.store import Store
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
+from ousast.models.client import Client
 from ousast.models.config import Config
-from ousast.models.failures import ReplayMiss
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.models.routing import Assignment
 from ousast.storage import digest
 
@@ -28,7 +27,7 @@ class Similarity(ABC):
     assignments: Mapping[str, Assignment] = {}
     """The models that a Run needs in order to compute this similarity."""
 
-    def prepare(self, client: Client[Launch], texts: Iterable[str]) -> None:  # noqa: B027
+    def prepare(self, client: Client, texts: Iterable[str]) -> None:  # noqa: B027
         """Do the slow or paid work for these texts. `closeness` may only be given texts that were prepared."""
 
     @abstractmethod
@@ -58,7 +57,7 @@ class _Embedded(Similarity):
         self._vectors: dict[str, Sequence[float]] = {}
         self._lock = threading.Lock()
 
-    def prepare(self, client: Client[Launch], texts: Iterable[str]) -> None:
+    def prepare(self, client: Client, texts: Iterable[str]) -> None:
         with self._lock:
             missing = [text for text in dict.fromkeys(texts) if not self._load(text)]
             for batch in batches(missing):
@@ -80,7 +79,7 @@ class _Embedded(Similarity):
     def _key(self) -> str: ...
 
     @abstractmethod
-    def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]: ...
+    def _embed(self, client: Client, texts: Sequence[str]) -> list[list[float]]: ...
 
 
 class _Local(_Embedded):
@@ -94,7 +93,7 @@ class _Local(_Embedded):
     def _key(self) -> str:
         return self._model.key
 
-    def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]:
+    def _embed(self, client: Client, texts: Sequence[str]) -> list[list[float]]:
         return self._model.embed(texts)
 
 
@@ -112,12 +111,9 @@ class _Provided(_Embedded):
     def _key(self) -> str:
         return digest(self._model.provider, self._model.id)
 
-    def _embed(self, client: Client[Launch], texts: Sequence[str]) -> list[list[float]]:
-        from ousast.models.client import MeteredClient  # It is slow to import.
-        from ousast.models.embeddings import embed
+    def _embed(self, client: Client, texts: Sequence[str]) -> list[list[float]]:
+        from ousast.models.api_source import embed  # It is slow to import.
 
-        if not isinstance(client, MeteredClient):
-            raise ReplayMiss(f"The replay missed: an excerpt has no stored embedding from `{self._model.name}`.")
         return embed(client, texts)
 
 

@@ -100,8 +100,6 @@ class Store:
         row = self._database.row("SELECT outcome, prompt, cached, usd FROM receipts WHERE request = ?", request)
         return PastCost(*row) if row else None
 
-    receipt = past_cost  # TEMPORARY
-
     def keep_costs(self, units: Iterable[LaunchBill]) -> None:
         """Save the cost of each launch that got a reply from its provider. Its `card` holds the key of its request."""
         rows = (

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 import orjson
 
 from ousast import formats
+from ousast.models.billing import Bill, Tokens, prompt_tokens, total
 from ousast.models.ledger import LaunchBill, Ledger, index_file, runs_folder
-from ousast.models.usage import Bill, Tokens, prompt_tokens, total
 from ousast.runs.registry import Registry, TaskState, find_run
 from ousast.runs.task import TaskStatus
 from ousast.storage import write_atomically

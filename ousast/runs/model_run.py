@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from ousast.models.client import Client
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.models.ledger import Spend
-from ousast.models.live import LiveClient
 from ousast.runs.limits import Stopper
 from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
@@ -18,7 +17,7 @@ from ousast.runs.task import Task, TaskStatus
 from ousast.text import Say
 from ousast.workspace import Target
 
-OpenClient = Callable[[Target, Run, Say], AbstractContextManager[Client[Launch]]]
+OpenClient = Callable[[Target, Run, Say], AbstractContextManager[Client]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class ModelRun(NamedTuple):
 
     run: Run
     model_plan: ModelPlan
-    client: Client[Launch]
+    client: Client
     stopper: Stopper
 
     @property
@@ -89,11 +88,10 @@ def open_model_run(
         yield ModelRun(run, model_plan, client, stopper)
 
 
-def stop_calls_with(stopper: Stopper, client: Client[Launch]) -> None:
+def stop_calls_with(stopper: Stopper, client: Client) -> None:
     """Make the client stop waiting when the Run winds down, and cancel its calls when the Run is aborted."""
-    if isinstance(client, LiveClient):
-        stopper.on_wind_down.append(client.stop_waiting)
-        stopper.on_abort.append(client.cancel)
+    stopper.on_wind_down.append(client.stop_waiting)
+    stopper.on_abort.append(client.cancel)
 
 
 def _status_of(step: Callable[[], bool]) -> TaskStatus:

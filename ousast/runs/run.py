@@ -10,8 +10,7 @@ from types import TracebackType
 from typing import Self
 
 from ousast.errors import Cancelled, CannotRun
-from ousast.models.index import drop_torn_line
-from ousast.models.ledger import Ledger, index_file
+from ousast.models.ledger import Ledger, drop_torn_line, index_file
 from ousast.runs.attribution import attribution
 from ousast.runs.registry import Registry, RunState
 from ousast.runs.task import Graph, Task

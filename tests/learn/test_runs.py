@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.scripted_provider import EMBEDDER, Call, HttpError, Say
 from ousast.learn.scoring import Subject, open_scorer
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.failures import BudgetExhausted
 from ousast.models.jobs import ModelJob

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from ousast.models.billing import Bill, Tokens
 from ousast.models.ledger import LaunchRecord
-from ousast.models.usage import Bill, Tokens
 from ousast.runs.run import Run
 from ousast.workspace import Workspace
 

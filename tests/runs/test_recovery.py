@@ -12,10 +12,9 @@ from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import Say, ScriptedProvider
 from ousast.errors import Cancelled
 from ousast.models import index
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Bill, Ceiling, Tokens
 from ousast.models.ledger import LaunchRecord, index_file
-from ousast.models.usage import Bill, Tokens
-from ousast.runs.cost import cost
+from ousast.report.cost import cost
 from ousast.runs.run import Run
 from ousast.runs.task import Graph, Task, TaskStatus
 from ousast.workspace import Workspace

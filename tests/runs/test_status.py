@@ -4,9 +4,8 @@ import pytest
 
 from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import Say, ScriptedProvider
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Bill, Ceiling, Tokens
 from ousast.models.ledger import LaunchRecord
-from ousast.models.usage import Bill, Tokens
 from ousast.runs.run import Run
 from ousast.runs.task import Task, TaskStatus
 from ousast.workspace import Workspace

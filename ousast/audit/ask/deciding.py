@@ -11,7 +11,7 @@ from ousast.board import open_board
 from ousast.errors import UsageError
 from ousast.findings.finding import Finding
 from ousast.findings.results import Results
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import Routes, route

@@ -7,13 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.agents import prompts
-from ousast.models.ceiling import Ceiling
+from ousast.agents import toolbox
+from ousast.models.billing import Ceiling
+from ousast.models.client import Client
 from ousast.models.config import Config
 from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import TIERS, ModelJob
-from ousast.models.launch import Client, Launch
 from ousast.models.routing import Routes, route, serving
 from ousast.runs.model_plan import ModelPlan
 from ousast.runs.model_run import Receipt, open_model_run
@@ -50,8 +50,8 @@ def run_questions(target: Target, routes: Routes, job: ModelJob, work: Callable[
         return run.finish()
 
 
-def _answer(client: Client[Launch], job: ModelJob, text: str) -> str:
-    conversation = prompts.opening(job, [])
+def _answer(client: Client, job: ModelJob, text: str) -> str:
+    conversation = toolbox.opening(job, [])
     conversation.add_user(text)
     with client.launch(job, job, kind="decision") as launch:
         reply = launch.ask(conversation)
