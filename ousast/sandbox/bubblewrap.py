@@ -1,4 +1,4 @@
-"""What a job can see: the system's programs and libraries, its inputs, and its own folder."""
+"""Builds bubblewrap's arguments, which let a job see only the system's programs, its inputs and its own folder."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ def arguments(job: Job, folder: Path) -> Iterator[str]:
     yield from ("--proc", "/proc", "--dev", "/dev", "--bind", str(folder), JOB_FOLDER)
     for name, source in job.inputs.items():
         yield from ("--ro-bind", str(source), f"{JOB_FOLDER}/{name}")
-    # Both are file systems in memory, which no limit would cover.
+    # /dev and / are file systems in memory, where no limit would cover what a job writes.
     yield from ("--remount-ro", "/dev", "--remount-ro", "/")
     yield from ("--chdir", JOB_FOLDER)
 
@@ -43,5 +43,5 @@ def installations(programs: Sequence[str], folders: Sequence[str]) -> list[str]:
     places = {Path(place) for program in programs for place in (program, os.path.realpath(program))}
     prefixes = {place.parent.parent for place in places if not any(map(place.is_relative_to, SYSTEM))}
     parts = (str(path) for prefix in prefixes for part in _TOOL_PARTS for path in prefix.glob(part))
-    # A part of a folder that is shown whole may be a link there, as a virtual environment's lib64 is.
+    # Inside a folder that is mounted whole, a part may be a link (as lib64 is), which cannot be mounted again.
     return sorted({*folders, *(part for part in parts if not any(map(Path(part).is_relative_to, folders)))})

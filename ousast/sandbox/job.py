@@ -1,4 +1,4 @@
-"""A job is a value: a command, what it may read, and its limits."""
+"""Defines a job (a command, what it may read, and its limits) and a job's result."""
 
 import os
 import stat
@@ -13,11 +13,11 @@ MEGABYTE = 1 << 20
 class Limits(NamedTuple):
     seconds: float = 60
     memory_mb: int = 2560
-    """Resident memory of all its processes together."""
+    """The limit on the resident memory of all the job's processes together."""
     processes: int = 128
     disk_mb: int = 1024
     output_bytes: int = 16_384
-    """How much of the start, and again of the end, of its output is kept."""
+    """The number of bytes that are kept from the start of the job's output, and again from its end."""
 
 
 class KillReason(StrEnum):
@@ -31,7 +31,7 @@ class KillReason(StrEnum):
 
 
 class JobResult(NamedTuple):
-    """What a job left. It may have planted links or pipes, so only its regular files are ever read."""
+    """The result of a job. The job may have planted links or pipes, so only its regular files are ever read."""
 
     status: int
     stopped: KillReason | None
@@ -39,7 +39,7 @@ class JobResult(NamedTuple):
     seconds: float
     folder: Path
     seen_as: str
-    """The folder's absolute path as the job saw it."""
+    """The absolute path of the job's folder, as the job saw it."""
     worker: str = ""
     """The address of the cluster's worker that ran the job. It is empty if this machine did."""
 
@@ -61,7 +61,7 @@ class JobResult(NamedTuple):
             return file.read(min(most, path.stat().st_size))
 
     def names(self, subfolder: str = ".") -> list[str]:
-        """The regular files in a subfolder, sorted."""
+        """Return the sorted names of the regular files in a subfolder."""
         folder = self.path(subfolder)
         if folder is None or not folder.is_dir():
             return []
@@ -69,14 +69,14 @@ class JobResult(NamedTuple):
             return sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
 
     def keep(self, name: str, destination: Path) -> bool:
-        """Move a file or folder out before the job's folder is deleted. False if the job did not leave it."""
+        """Move a file or folder out before the job's folder is deleted. Return whether the job left it."""
         if path := self.path(name):
             destination.parent.mkdir(parents=True, exist_ok=True)
             path.replace(destination)
         return path is not None
 
     def path(self, name: str) -> Path | None:
-        """None unless the job left it, and no link is on the way."""
+        """Return the path of something that the job left, or None if it is missing or lies behind a link."""
         path = self.folder
         for part in Path(name).parts:
             path /= part
@@ -102,22 +102,22 @@ class Portable(NamedTuple):
     outputs: Sequence[str]
     """The files and folders that are brought back."""
     has_worked: Callable[[JobResult], bool]
-    """It tells whether the job did its work. If it did not do so on a worker, it runs again on this machine."""
+    """This function tells whether the job did its work. A job that failed on a worker runs again on this machine."""
 
 
 class Job(NamedTuple):
-    """The command starts in an empty folder of its own and names everything by relative path."""
+    """A job's command starts in an empty folder of its own, and names its files by relative paths."""
 
     command: Sequence[str]
     inputs: Mapping[str, Path] = {}
-    """Content-addressed files and folders that appear, read-only, under these names."""
+    """The files and folders that appear, read-only, under these names in the job's folder."""
     files: Mapping[str, bytes] = {}
-    """Small files that are written into the folder first. Those under `bin/` are commands on its PATH."""
+    """Small files that are written into the folder first. Files under `bin/` become commands on the job's PATH."""
     env: Mapping[str, str] = {}
     programs: Sequence[str] = ()
-    """Absolute paths of the tools that it runs, so that those installed outside the system are visible."""
+    """The absolute paths of the job's tools. Naming a tool makes it visible even if it lies outside /usr."""
     limits: Limits = Limits()
     folders: Sequence[str] = ()
-    """Toolchains and dependencies that it sees, read-only, at their own absolute paths."""
+    """Folders of toolchains and dependencies, which the job sees read-only at their own absolute paths."""
     portable: Portable | None = None
     """Without this, a job that names programs or folders never runs on a cluster's worker."""

@@ -26,7 +26,10 @@ _PLENTY_OF_ROOM = 1024 * MEGABYTE
 
 
 class Sandbox:
-    """Each job gets a folder under `scratch`. Without `isolated`, only the limits and the empty environment hold."""
+    """A sandbox runs each job in a new folder under `scratch`.
+
+    Without `isolated`, a job gets no namespaces: only the limits and the empty environment apply.
+    """
 
     def __init__(self, scratch: Path, *, isolated: bool = True) -> None:
         self.scratch = scratch
@@ -35,11 +38,11 @@ class Sandbox:
         self._groups: set[int] = set()
 
     def cancel(self) -> None:
-        """Kill the running jobs and refuse new ones. Safe in a signal handler."""
+        """Kill the running jobs and refuse new ones. This is safe to call in a signal handler."""
         self.cancelled = True
 
     def width(self) -> int:
-        """How many jobs it can run side by side at full speed."""
+        """Return the number of jobs that can run side by side at full speed."""
         return cores()
 
     def raise_if_cancelled(self) -> None:
@@ -48,7 +51,7 @@ class Sandbox:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Hold the running jobs for the length of the block, or of one tick if that is shorter."""
+        """Suspend the running jobs until the block ends, or until the next tick resumes them."""
         groups = list(self._groups)
         _signal(groups, signal.SIGSTOP)
         try:
@@ -63,7 +66,7 @@ class Sandbox:
                 raise CannotRun(f"The sandbox cannot start: {result.complaint}\n{bubblewrap.REMEDY}")
 
     def abandoned(self) -> Iterator[Path]:
-        """The folders of jobs whose owner was killed."""
+        """Yield the folders of jobs whose ousast process was killed."""
         return abandoned_folders(self.scratch, "*" + "[0-9a-f]" * 12)
 
     def sweep(self) -> None:
@@ -72,7 +75,7 @@ class Sandbox:
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
-        """A folder that is deleted after the block, or by a sweep if this process is killed."""
+        """Yield a folder that is deleted after the block, or by a later `sweep` if this process is killed."""
         with claimed_folder(self.scratch) as folder:
             try:
                 yield folder
@@ -81,18 +84,21 @@ class Sandbox:
 
     @contextmanager
     def run(self, job: Job, *, salvage: bool = False) -> Iterator[JobResult]:
-        """The result's files last as long as the block. A cancelled job raises, unless asked to `salvage` it."""
+        """Run a job and yield its result, whose files last as long as the block.
+
+        A cancelled job raises Cancelled. With `salvage` it yields what it has left so far instead.
+        """
         self.raise_if_cancelled()
         with self.scratch_folder() as folder:
             require_room(folder)
-            self._furnish(job, folder)
+            self._write_files(job, folder)
             result = self._execute(job, folder)
             if result.stopped is KillReason.CANCELLED and not salvage:
                 raise Cancelled("Stopped.")
             _require_that_it_had_room(result)
             yield result
 
-    def _furnish(self, job: Job, folder: Path) -> None:
+    def _write_files(self, job: Job, folder: Path) -> None:
         for name, content in job.files.items():
             path = folder / name
             if "/" in name:
@@ -121,7 +127,7 @@ class Sandbox:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,  # Also keeps the job from typing into the user's terminal.
+            start_new_session=True,  # This also keeps the job from typing into the user's terminal.
         ) as process:
             output = _Output(process, job.limits.output_bytes)
             self._groups.add(process.pid)
@@ -159,7 +165,7 @@ class Sandbox:
 
 
 class _Output:
-    """The head and the tail of what a process prints."""
+    """This collects the start and the end of what a process prints, and drops the middle."""
 
     def __init__(self, process: subprocess.Popen[bytes], kept: int) -> None:
         assert process.stdout
@@ -171,7 +177,7 @@ class _Output:
         self._total = 0
 
     def collect(self, seconds: float) -> bool:
-        """Read for that long. False as soon as every writer is gone."""
+        """Read output for this many seconds. Return False as soon as every writer has closed the pipe."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0 and self._poll.poll(left * 1000):
             chunk = os.read(self._pipe, 65_536)
@@ -184,7 +190,7 @@ class _Output:
         return True
 
     def drain(self) -> None:
-        """Wait for the killed processes to let go of the pipe."""
+        """Read the last output, while the killed processes close the pipe."""
         self.collect(0.5)
 
     def text(self) -> str:
@@ -194,9 +200,10 @@ class _Output:
 
 
 def _require_that_it_had_room(result: JobResult) -> None:
-    """On a full disk a source seems not to compile and a crash leaves no report, and either would be remembered.
+    """Raise if the job may have failed because the disk was full.
 
-    A tool that fails deletes what it wrote, so its word counts too, unless the disk has plenty of room.
+    On a full disk a source seems not to compile and a crash leaves no report, and either result would be cached. A tool
+    that fails deletes what it wrote, so its error message counts too, unless the disk has plenty of room.
     """
     complained = not result.ok and os.strerror(errno.ENOSPC) in result.output
     require_room(result.folder, _PLENTY_OF_ROOM if complained else LEAST_ROOM)
@@ -204,7 +211,7 @@ def _require_that_it_had_room(result: JobResult) -> None:
 
 @cache
 def _prlimit() -> str:
-    """It starts inside the sandbox, where a link to it from the user's PATH cannot be seen."""
+    """Return the real path of prlimit. It starts inside the sandbox, where a link on the user's PATH is not visible."""
     return os.path.realpath(locate("prlimit"))
 
 
@@ -212,7 +219,7 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
         from ousast.sandbox import watchdog
 
-        # Without a namespace to end, those that left the process group must be found one by one.
+        # Without a PID namespace, the processes that left the group must be found one by one.
         for child in watchdog.descendants(process.pid):
             with suppress(ProcessLookupError):
                 os.kill(child.pid, signal.SIGKILL)

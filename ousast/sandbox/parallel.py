@@ -1,4 +1,4 @@
-"""Jobs side by side. A probe cannot afford the 10 ms that importing concurrent.futures takes."""
+"""Runs work on several threads. It avoids concurrent.futures, whose import would add 10 ms to every probe."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -31,13 +31,13 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], width: int = 0) -> l
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [Thread(target=serve, daemon=True) for _ in range(min(width or cores(), len(waiting)) - 1)]
-    for helper in helpers:
-        helper.start()
+    threads = [Thread(target=serve, daemon=True) for _ in range(min(width or cores(), len(waiting)) - 1)]
+    for thread in threads:
+        thread.start()
     serve()
     if not any(isinstance(failure, KeyboardInterrupt) for failure in failures):
-        for helper in helpers:
-            helper.join()
+        for thread in threads:
+            thread.join()
     if failures:
         raise failures[0]
     return [results[number] for number, _ in waiting]

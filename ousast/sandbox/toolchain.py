@@ -45,7 +45,7 @@ _PACKAGES = {
     "rustc": ("rustc",),
 }
 _FOR_RUNNERS = {"cargo", "go", "java", "javac", "node", "npm", "rustc"}
-"""A build of C that looks for one of these can mostly do without it."""
+"""These programs are not installed for a C build that looks for them, since it can mostly do without."""
 _OTHER_NAMES = {"lex": "flex", "pkgconfig": "pkg-config", "yacc": "bison"}
 _FUZZER_RUNTIME = "lib/*/libclang_rt.fuzzer*.a"
 
@@ -54,7 +54,7 @@ _installing = allocate_lock()
 
 @cache
 def locate(program: str) -> str:
-    """The program's absolute path. It is installed first if need be."""
+    """Return the program's absolute path, installing the program first if it is missing."""
     require(program)
     path = _find(program)
     assert path
@@ -62,10 +62,10 @@ def locate(program: str) -> str:
 
 
 def require(*programs: str) -> None:
-    """Install what these programs lack, with the user's consent, or raise CannotRun and name it."""
+    """Install the packages that these programs need, with the user's consent, or raise CannotRun and name them."""
     with _installing:
         tried: set[str] = set()
-        # What a clang lacks shows only once it is there, so this may take two rounds.
+        # Clang's own missing parts show only once clang is installed, so this may take two rounds.
         while packages := missing_packages(*programs):
             if tried.issuperset(packages):
                 raise CannotRun(f"The installation did not work. {remedy(packages)}")
@@ -87,7 +87,7 @@ def missing_packages(*programs: str) -> list[str]:
 
 
 def reported_missing(output: str) -> list[str]:
-    """The programs that a shell, make, CMake or meson says it could not find, if they can be installed."""
+    """Return the installable programs that a shell, make, CMake or meson says it could not find."""
     import re  # Only a failed build pays for this import.
 
     complaint = r"""([\w+-]+)['"]?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)"""
@@ -110,7 +110,10 @@ def _find(program: str) -> str | None:
 
 
 def _missing_from_clang(clang: str) -> Iterator[str]:
-    """Starting clang would slow every probe, so it is asked only if the usual places look incomplete."""
+    """Yield the packages that this clang lacks.
+
+    Starting clang would slow every probe, so it is asked only if the usual places look incomplete.
+    """
     prefix = Path(clang).resolve().parent.parent
     if not any(prefix.glob(f"lib/clang/*/{_FUZZER_RUNTIME}")):
         resources = Path("/", _ask(clang, "-print-resource-dir"))
@@ -142,7 +145,7 @@ def _install(packages: Sequence[str]) -> None:
     print(f"Installing {', '.join(packages)}.", file=sys.stderr)
     command = [*filter(None, [sudo]), "/usr/bin/env", "DEBIAN_FRONTEND=noninteractive", apt, "-q"]
     subprocess.run([*command, "update"], stdin=subprocess.DEVNULL, stdout=sys.stderr)
-    # One unknown name would fail them all, and older releases ship compiler-rt within clang.
+    # One unknown name would fail the whole command, and older releases ship compiler-rt within clang.
     known = [package for package in packages if _ask("apt-cache", "show", package)]
     install = ["-o", "DPkg::Lock::Timeout=300", "install", "--yes", "--no-install-recommends", *known]
     subprocess.run([*command, *install], stdin=subprocess.DEVNULL, stdout=sys.stderr)

@@ -1,6 +1,6 @@
-"""Limits on a job's processes as a whole.
+"""Checks a job's limits on all of its processes together.
 
-Resource limits cannot do this: sanitizers reserve terabytes of address space, root ignores the limit on
+The kernel's resource limits cannot do this: sanitizers reserve terabytes of address space, root ignores the limit on
 processes, and both memory and file size would count for each process alone.
 """
 
@@ -28,7 +28,7 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 @lru_cache(maxsize=1)
 def _children(_moment: int) -> dict[int, list[int]]:
-    """One scan of all processes serves every job that asks at about the same time."""
+    """Return the children of every process. The cache lets one scan serve all jobs that ask at about the same time."""
     with os.scandir("/proc") as entries:
         inodes = {int(entry.name): entry.inode() for entry in entries if entry.name.isdecimal()}
     children = defaultdict(list)
@@ -43,7 +43,10 @@ def _children(_moment: int) -> dict[int, list[int]]:
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
 def _first_parent(pid: int, _inode: int) -> tuple[int, int]:
-    """A process keeps its parent while that lives. An id that is used again comes with a new inode in /proc."""
+    """Return a process's parent, and the inode of that parent in /proc.
+
+    The answer can be cached: a process keeps its parent while that lives, and a reused id comes with a new inode.
+    """
     parent = psutil.Process(pid).ppid()
     try:
         return parent, os.stat(f"/proc/{parent}").st_ino
@@ -59,8 +62,8 @@ def exceeded(pid: int, limits: Limits) -> KillReason | None:
         if len(family) > limits.processes + 1:
             return KillReason.PROCESSES
     most = limits.memory_mb * MEGABYTE
-    # Forks share their pages, which the quick measure counts once for each. The fair one is slow to take.
-    return KillReason.MEMORY if _total(family, _resident) > most and _total(family, _fair_share) > most else None
+    # The resident size counts a page once for each fork that shares it. The proportional size is exact but slow.
+    return KillReason.MEMORY if _total(family, _resident) > most and _total(family, _proportional) > most else None
 
 
 def _total(family: list[int], measure: Callable[[psutil.Process], int]) -> int:
@@ -75,8 +78,11 @@ def _resident(process: psutil.Process) -> int:
     return int(process.memory_info().rss)
 
 
-def _fair_share(process: psutil.Process) -> int:
-    """A process can forbid the reading of its share, and is then charged for all that it holds."""
+def _proportional(process: psutil.Process) -> int:
+    """Return a process's memory, with each shared page divided among the processes that share it.
+
+    A process can forbid reading this, and is then charged for all that it holds.
+    """
     try:
         return int(process.memory_full_info().pss)
     except psutil.AccessDenied:

@@ -99,7 +99,7 @@ class Transfer(NamedTuple):
     tally: Tally
     isolated: bool
     tick: Callable[[], None]
-    """It is called while waiting, and raises if the job is cancelled."""
+    """This function is called while waiting, and raises if the job is cancelled."""
 
     def order(self, job: Job, interpreter: Interpreter | None) -> Order:
         """Send what the worker lacks, and return the job with the worker's paths in place of ours."""

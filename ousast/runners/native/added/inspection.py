@@ -1,4 +1,4 @@
-"""A driver as the compiler reads it, and whether that keeps to the public interface."""
+"""Reads a driver as the compiler sees it, and checks that it keeps to the public interface."""
 
 import re
 from itertools import pairwise
@@ -17,19 +17,19 @@ from ousast.source.masking import mask
 
 _IN_TREE = re.compile(r"(?:^|/)tree/(.+)")
 _WORD = re.compile(r"\w+")
-# The first two would pass the driver's lines off as the library's; the others open up what a header keeps closed.
+# A line directive would pass the driver's code off as the library's. The defines would open up private code.
 _FORBIDDEN = re.compile(rb"(?m)^\s*(?:#|%:)\s*(line\b|\d+|define\s+(?:private|protected|\w+_IMPL(?:EMENTATION)?)\b)")
 _SHOWN_ERRORS = 4
 _SHOWN_HEADERS = 12
 
 
-class Reading(NamedTuple):
+class DriverText(NamedTuple):
     lines: dict[int, str]
-    """The driver's own, with macros expanded, and without comments or dead branches."""
+    """The driver's own lines by number, with macros expanded, and without comments or dead branches."""
     files: set[str]
-    """Those of the tree that it brought in."""
+    """The tree's files that the driver includes, directly or through other files."""
     included: set[str]
-    """Those of them that it names itself."""
+    """The tree's files that the driver includes directly."""
     declarations: str
 
     def called(self, interface: Interface) -> list[ApiFunction]:
@@ -41,12 +41,14 @@ class Reading(NamedTuple):
         ]
 
 
-def read_driver(unit: CompileUnit, interface: Interface) -> Reading:
+def read_driver(unit: CompileUnit, interface: Interface) -> DriverText:
     compiler = interface.compiler
     command = [language_driver(unit.is_cpp), "-E", "-w", *unit.flags, unit.file, "-o", "text"]
     with compiler.sandbox.run(compiler.job(command)) as result:
         if not result.ok:
-            raise UsageError(f"It does not compile:\n{errors_in(result.output, unit)}\n{_offer(interface)}")
+            raise UsageError(
+                f"It does not compile:\n{errors_in(result.output, unit)}\n{_public_headers_hint(interface)}"
+            )
         pieces = list(stretches(result.read("text") or b""))
     if others := {file for file, _, _ in pieces if file.startswith(DRIVERS) and file != unit.file}:
         raise UsageError(f"It includes another driver, {min(others)}.")
@@ -56,7 +58,7 @@ def read_driver(unit: CompileUnit, interface: Interface) -> Reading:
     for file, _, lines in pieces:
         if file in in_tree:
             declarations[in_tree[file]] += "\n".join(lines)
-    return Reading(
+    return DriverText(
         lines={number: line for number, line in own if line.strip()},
         files={file for file, text in declarations.items() if text.strip()},
         included={in_tree[then[0]] for first, then in pairwise(pieces) if first[0] == unit.file and then[0] in in_tree},
@@ -69,31 +71,34 @@ def check_directives(source: bytes) -> None:
         raise UsageError(f"A driver may not use `#{found[1].decode()}`.")
 
 
-def check_includes(reading: Reading, interface: Interface) -> None:
-    if private := (reading.included - interface.headers.keys()) | (reading.files - interface.visible):
-        raise UsageError(f"It includes {min(private)}, which is not a public header. {_offer(interface)}")
+def check_includes(driver: DriverText, interface: Interface) -> None:
+    if private := (driver.included - interface.headers.keys()) | (driver.files - interface.visible):
+        raise UsageError(f"It includes {min(private)}, which is not a public header. {_public_headers_hint(interface)}")
 
 
-def check_symbols(unit: CompileUnit, reading: Reading, interface: Interface) -> None:
-    """Of a compiled driver. A prototype of its own shows as a symbol that no header which it read declares."""
+def check_symbols(unit: CompileUnit, driver: DriverText, interface: Interface) -> None:
+    """Raise UsageError if a compiled driver uses a private symbol of the library, or replaces one.
+
+    A prototype that the driver wrote itself shows as a symbol that none of its headers declares.
+    """
     symbols = interface.compiler.symbols([unit])[unit]
-    words = set(_WORD.findall(reading.declarations))
-    functions = set(re.findall(r"(\w+)\s*\)?\s*[(<]", reading.declarations))
+    words = set(_WORD.findall(driver.declarations))
+    functions = set(re.findall(r"(\w+)\s*\)?\s*[(<]", driver.declarations))
     for name in map(plain_name, sorted(symbols.needed & interface.defined)):
         is_function = "operator" not in name and interface.index.definitions(name)
         if not set(_WORD.findall(name)) <= words or (is_function and _WORD.findall(name)[-1] not in functions):
             raise UsageError(f"It uses {name}, which none of the public headers that it includes declares.")
     for name in map(plain_name, sorted(symbols.defined & interface.defined)):
         homes = {place.file for place in interface.index.places(name)}
-        if homes and not homes & reading.files and not name.startswith("std::"):
+        if homes and not homes & driver.files and not name.startswith("std::"):
             raise UsageError(f"It defines {name}, which would replace the library's own.")
 
 
 def errors_in(complaint: str, unit: CompileUnit) -> str:
     lines = complaint.replace(f"{unit.file}:", "line ").splitlines()
-    telling = [line for line in lines if re.search(r"\berror:|undefined reference", line)] or lines[-_SHOWN_ERRORS:]
-    return "\n".join(line.strip()[:200] for line in telling[:_SHOWN_ERRORS])
+    errors = [line for line in lines if re.search(r"\berror:|undefined reference", line)] or lines[-_SHOWN_ERRORS:]
+    return "\n".join(line.strip()[:200] for line in errors[:_SHOWN_ERRORS])
 
 
-def _offer(interface: Interface) -> str:
+def _public_headers_hint(interface: Interface) -> str:
     return f"The public headers: {', '.join(list(interface.headers)[:_SHOWN_HEADERS])}."

@@ -1,4 +1,4 @@
-"""What a finished build offers to a driver: its public headers and functions, and how the tree uses them."""
+"""Describes what a finished build offers to a driver: its public headers and functions, and how the tree uses them."""
 
 import os
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from ousast.runners.native.build.compiler import Compiler
 from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.build.manifest import Build, CompileUnit, Variant
 from ousast.runners.native.drivers.api import ApiFunction
-from ousast.runners.native.drivers.documentation import caveat
 from ousast.runners.native.drivers.generator import Generator
+from ousast.runners.native.drivers.usage import caveat
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetSettings
 from ousast.source import facts, reading
@@ -36,13 +36,13 @@ class Interface:
         headers, apis = Generator(self.compiler, layout, library, self.index, settings).public_apis()
         self.headers = {one.header.path: one.header.unit for one in headers}
         self.visible = set(self.headers).union(*(one.includes for one in headers))
-        """The public headers, and those that they bring with them."""
+        """The public headers, and the headers that they include."""
         self.functions = [function for api in apis for function in api.functions]
         self.defined = {name for names in library.values() for name in names.defined}
 
     @cached_property
     def by_definition(self) -> dict[facts.Function, ApiFunction]:
-        """The public functions that may be given hostile input, by where the tree defines them."""
+        """The public functions that may be given hostile input, keyed by their definitions in the tree."""
         return {
             found: function
             for function in reversed(self.functions)
@@ -51,21 +51,21 @@ class Interface:
         }
 
     def unit(self, file: str, source: str) -> CompileUnit:
-        """A driver is compiled like the first public header that it names."""
+        """Return a driver's unit, with the flags of the first public header that its source names."""
         like = min(self.headers.items(), key=lambda header: os.path.basename(header[0]) not in source)[1]
         flags = [flag for flag in like.flags if CompileUnit(file).is_cpp == like.is_cpp or not flag.startswith("-std=")]
         folders = (os.path.normpath(f"tree/{os.path.dirname(path)}") for path in self.headers)
         return CompileUnit(file, (*flags, *dict.fromkeys(f"-iquote{folder}" for folder in folders)))
 
     def contract(self, function: ApiFunction, callers: int) -> Iterator[str]:
-        """Its declaration with its documentation, then real calls of it."""
+        """Yield a function's declaration with its documentation, and then some real calls of it."""
         # The documentation comes from the header and the definition, and git may ignore either.
         files = {function.header, *(found.file for found in self.index.definitions(function.symbol)[:1])}
         ignored = Ignored(self._target.source)
         doc = "" if any(file in ignored for file in files) else redact(function.doc)
         yield f"{function.name} ({function.header}:{function.line}): {clip(doc.strip(), _LONGEST_DOC)}"
         calls = [call for found in self.index.definitions(function.symbol)[:1] for call in self.index.callers(found)]
-        # Tests and examples stand outside the library, as a driver does.
+        # Tests and examples come first, since they call the library from outside, as a driver does.
         outside_first = sorted(calls, key=lambda call: not (is_test(call.caller.file) or call.caller.name == "main"))
         for caller, line in islice({call.caller: call.line for call in outside_first}.items(), callers):
             first = max(caller.first_line, line - _LINES_BEFORE_CALL)

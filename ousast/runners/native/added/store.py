@@ -1,4 +1,7 @@
-"""Added drivers are kept as source in the target's folder, and vetted once for each build."""
+"""Keeps added drivers as source in the target's folder, and vets each once for each build.
+
+Probes import this module, so it loads the checks only when a driver needs them.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def name_of(source: bytes) -> str:
-    """By content, so that no verdict on a driver outlives an edit of it."""
+    """Return a driver's name. It depends on the content, so that no verdict on a driver outlives an edit."""
     return f"driver-{digest(source)[:8]}"
 
 
@@ -32,7 +35,7 @@ class DriverStore(NamedTuple):
         write_atomically(self.target.folder / harness.unit.file, source)
 
     def restore(self, interface: Callable[[], "Interface"]) -> Iterator[Manifest]:
-        """What each driver adds to the build: its harness, or a note on why it no longer fits."""
+        """Return what each driver adds to the build: its harness, or a note on why it no longer fits."""
         sources = {name_of(source): source for source in map(Path.read_bytes, self._files())}
         if not all(self._record_path(name).exists() for name in sources):
             with locked(self.lock):
@@ -46,7 +49,7 @@ class DriverStore(NamedTuple):
         return sorted(path for path in (self.target.folder / DRIVERS).iterdir() if path.suffix in (".c", ".cpp"))
 
     def _vet(self, sources: dict[str, bytes], interface: "Interface") -> None:
-        from ousast.runners.native.added.vetting import vet  # Only the first command on a new build pays for it.
+        from ousast.runners.native.added.vetting import vet  # Only the first command on a new build needs it.
 
         for name, source in sources.items():
             try:

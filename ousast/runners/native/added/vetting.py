@@ -1,16 +1,22 @@
-"""Turns the source of a driver into a harness of one build, or says why it cannot be one."""
+"""Checks that a driver's source keeps to the public interface, and turns it into a harness of one build."""
 
 import os
 import re
 
 from ousast.errors import CannotRun, UsageError
 from ousast.runners.crash import DRIVERS
-from ousast.runners.native.added import inspection
+from ousast.runners.native.added.inspection import (
+    check_directives,
+    check_includes,
+    check_symbols,
+    errors_in,
+    read_driver,
+)
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.build.linker import Linker
 from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
 from ousast.runners.native.drivers import naming
-from ousast.runners.native.drivers.documentation import caveat
+from ousast.runners.native.drivers.usage import caveat
 from ousast.runners.native.screening import screen
 from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
@@ -19,18 +25,18 @@ from ousast.storage import write_atomically
 
 
 def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeHarness:
-    """Raises UsageError, in words for the driver's author."""
+    """Return the harness for a driver, or raise UsageError with a message for the driver's author."""
     if not interface.headers:
         raise UsageError("The tree has no public header that a driver could include.")
-    inspection.check_directives(source)
+    check_directives(source)
     suffix = ".cpp" if re.search(rb'extern\s*"C"', source) else ".c"
     unit = interface.unit(DRIVERS + name + suffix, os.fsdecode(source))
     write_atomically(build.folder / unit.file, source)
-    reading = inspection.read_driver(unit, interface)
-    inspection.check_includes(reading, interface)
+    driver = read_driver(unit, interface)
+    check_includes(driver, interface)
     _compile(unit, interface)
-    inspection.check_symbols(unit, reading, interface)
-    if not (called := reading.called(interface)):
+    check_symbols(unit, driver, interface)
+    if not (called := driver.called(interface)):
         raise UsageError("It calls no public function of the library.")
     harness = NativeHarness(
         name,
@@ -42,7 +48,7 @@ def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeH
     )
     sandbox = interface.compiler.sandbox
     if complaint := Linker(build, Variant.EXACT, sandbox).link([harness]):
-        raise UsageError(f"It does not link:\n{inspection.errors_in(complaint, unit)}")
+        raise UsageError(f"It does not link:\n{errors_in(complaint, unit)}")
     try:
         flaw = screen(build, [harness], sandbox).get(harness)
     except CannotRun:
@@ -53,9 +59,9 @@ def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeH
 
 
 def _compile(unit: CompileUnit, interface: Interface) -> None:
-    """In every variant now, since a failure in the middle of an audit would end it."""
+    """Compile the driver in every variant now, since a failure in the middle of an audit would end the audit."""
     compilers = [interface.compiler._replace(variant=variant) for variant in Variant]
     if complaint := next(filter(None, in_parallel(lambda compiler: compiler.compile(unit), compilers)), None):
-        raise UsageError(f"It does not compile:\n{inspection.errors_in(complaint, unit)}")
+        raise UsageError(f"It does not compile:\n{errors_in(complaint, unit)}")
     if DRIVER_ENTRY not in interface.compiler.symbols([unit])[unit].defined:
         raise UsageError(f'It must define {DRIVER_ENTRY}, in C++ as extern "C".')

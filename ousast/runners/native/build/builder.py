@@ -1,4 +1,4 @@
-"""Makes a build: the library, and every harness that links and survives trivial input."""
+"""Makes a build from a copy of the source: the library, and every harness that links and survives trivial input."""
 
 import os
 import re
@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.errors import BuildFailed, CannotRun, UsageError
+from ousast.runners import secret_values
 from ousast.runners.crash import TREE
-from ousast.runners.native.build import privacy
 from ousast.runners.native.build.compiler import Compiler, Symbols
-from ousast.runners.native.build.library import BuildSearch, Compiled, compile_or_repair, link_flags, with_user_flags
-from ousast.runners.native.build.linkage import system_libraries, with_inline_bodies
+from ousast.runners.native.build.library import (
+    BuildSearch,
+    Compiled,
+    compile_or_repair,
+    link_flags,
+    system_libraries,
+    with_inline_bodies,
+    with_user_flags,
+)
 from ousast.runners.native.build.linker import Linker
 from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.build.manifest import (
@@ -30,11 +37,12 @@ from ousast.runners.native.screening import screen
 from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
-from ousast.settings.target import TargetSettings, advice
-from ousast.source import tree
+from ousast.settings.target import TargetSettings, advice, load_settings
+from ousast.source import snapshot, tree
 from ousast.source.facts import DRIVER_ENTRY, Function
 from ousast.source.native import NativeIndex
 from ousast.source.redaction import redact
+from ousast.text import harmless
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
@@ -46,7 +54,7 @@ class Library(NamedTuple):
     compiled: Compiled
     layout: HeaderLayout
     symbols: dict[CompileUnit, Symbols]
-    """Of every unit, those of programs and of the tree's own drivers too."""
+    """The symbols of every unit, including the programs and the tree's own drivers."""
     manifest: Manifest
 
 
@@ -65,7 +73,7 @@ class Builder:
         self._dropped: list[Dropped] = []
 
     def build(self, changed: Collection[Function] = ()) -> Manifest:
-        """The functions that have `changed` are the first to get harnesses."""
+        """Build the library and its harnesses. The `changed` functions are the first to get harnesses."""
         compiled, layout, symbols, manifest = self.library()
         self._say("Writing drivers")
         library = {unit: symbols[unit] for unit in manifest.library}
@@ -88,7 +96,7 @@ class Builder:
         except BuildFailed as failure:
             raise BuildFailed(f"{redact(str(failure))}\n{advice(self._target)}") from None
         remove(self._folder / "source")
-        compiled = privacy.without_secrets(compiled, self._folder / "tree", self._settings)
+        compiled = _without_secrets(compiled, self._folder / "tree", self._settings)
         errors = {name: gist(why) for name, why in compiled.complaints.items()}
         self._notes += [f"{name}{NOT_BUILT}{why}" for name, why in errors.items()]
         layout = HeaderLayout(self._folder / "tree", self._index)
@@ -112,11 +120,11 @@ class Builder:
         return Library(compiled, layout, symbols, manifest)
 
     def _snapshot(self) -> None:
-        """Jobs get a copy, which edits during a long audit cannot disturb."""
+        """Copy the source for the jobs, so that edits during a long audit cannot disturb them."""
         source = self._target.source
         if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in tree.walk(source)):
             raise CannotRun(f"{source} holds no C or C++ source, so there is nothing to build.")
-        privacy.copy_source(self._target, self._settings, self._folder / "source", self._sandbox.raise_if_cancelled)
+        _copy_source(self._target, self._settings, self._folder / "source", self._sandbox.raise_if_cancelled)
         shutil.copytree(Path(__file__).parent.parent / "runtime", self._folder / "runtime")
         (self._folder / "drivers").mkdir()
 
@@ -147,7 +155,7 @@ class Builder:
                 takes_file = _uses_arguments(layout.text(unit.file.removeprefix(TREE)))
                 arguments = (name, "input") if takes_file else (name,)
                 program = NativeHarness(name, "main", Origin.PROGRAM, unit, arguments)
-                # In a small tree, the reading may well be done in another file.
+                # In a small tree, a program may well read its input in another file.
                 if takes_file or names.needed & _READS_STDIN or len(symbols) < _SMALL_TREE_UNITS or self._settings.run:
                     programs.append(program)
                 else:
@@ -217,3 +225,23 @@ def _with_unique_names(harnesses: Sequence[NativeHarness]) -> list[NativeHarness
             name += "_"
         named[name] = harness._replace(name=name)
     return list(named.values())
+
+
+def _copy_source(target: Target, settings: TargetSettings, copy: Path, checkpoint: Callable[[], None]) -> None:
+    """Copy the source for a build. A command that a model wrote gets no more than a testcase would."""
+    snapshot.copy_without_secrets(target.source, copy, checkpoint=checkpoint)
+    if settings.build != load_settings(target, learned=False).build:
+        snapshot.withdraw_code(copy)
+        snapshot.withdraw_data(copy)
+
+
+def _without_secrets(compiled: Compiled, built_tree: Path, settings: TargetSettings) -> Compiled:
+    """Withdraw the files that only the tree's own build needed, and redact secrets from the build's errors."""
+    flags = {*settings.flags, *(flag for unit in compiled.units for flag in unit.flags)}
+    snapshot.withdraw_data(built_tree, flags, is_code=lambda path: path.endswith(tree.C_FAMILY))
+    if not compiled.complaints:
+        return compiled
+    values = secret_values.in_flags(flags, built_tree)
+    # A compiler prints a file's name as it is, and a line break in it would start a line of the message.
+    complaints = {name: why.replace(name, harmless(name)) for name, why in compiled.complaints.items()}
+    return compiled._replace(complaints={name: redact(why, values) for name, why in complaints.items()})

@@ -1,4 +1,4 @@
-"""Builds are keyed by all that goes into them, and made on demand."""
+"""Reuses builds, which are keyed by everything that goes into them. Every probe imports this, so it stays small."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -26,9 +26,9 @@ MADE_BY = ("runners/native", *(f"runners/{name}.py" for name in _SHARED_MODULES)
 def current_build(
     target: Target, settings: TargetSettings, sandbox: Sandbox, say: Say, changed: Collection[Function] = ()
 ) -> Iterator[Build]:
-    """The build of the target as it is now. It is kept for as long as the block runs.
+    """Yield the build of the target as it is now, making it if needed. It is kept while the block runs.
 
-    A build for functions that have `changed` has more drivers, and also serves whoever asks for none in particular.
+    A build for `changed` functions has extra drivers. It also serves a caller that names no functions.
     """
     builds, key = target.folder / "builds", _key(target, settings)
     if changed:
@@ -40,7 +40,7 @@ def current_build(
         if not manifest.exists():
             with locked(folder.with_name("building.lock")):
                 if not manifest.exists():
-                    from ousast.runners.native.build.builder import Builder  # A cached build needs none of it.
+                    from ousast.runners.native.build.builder import Builder  # A cached build skips this import.
 
                     remove(folder)
                     write_atomically(manifest, Builder(target, settings, sandbox, folder, say).build(changed).dumps())

@@ -17,8 +17,8 @@ from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate, missing_packages, reported_missing
 from ousast.source.tree import SOURCES, walk
 
-# With one time on every file, make does not try to regenerate what the tree ships.
-# What an earlier build left gets an earlier one, so that it is compiled again.
+# When every file has the same time, make does not try to regenerate what the tree ships.
+# The products of an earlier build get an older time, so that they are compiled again.
 RESET_TIMES = (
     "chmod -R u+w tree && find tree -exec touch -h -d @1000000000 {} + && find tree -type f"
     r" \( -name '*.[oa]' -o -name '*.[ls]o' -o -perm -u+x ! -name '*.*' ! -name configure \)"
@@ -32,8 +32,8 @@ printf '%s\\0' "$PWD" "$0" "$@" >"$(mktemp "${{0%/*}}/../calls/XXXXXXXX")"
 exec {compiler} "$@" -O0 -g0 -Wno-error
 """
 _PATH_FLAGS = ("-isystem", "-iquote", "-idirafter", "-include", "-I")
-_MEANING_FLAGS = r"-[DU].+|-std=.+|-ansi|-pthread|-m(sse|ssse|avx|bmi|aes|pclmul|popcnt|fma|sha).*"
-_MEANING_FLAGS += r"|-f(unsigned-char|signed-char|wrapv|gnu89-inline|ms-extensions|short-enums)"
+_SEMANTIC_FLAGS = r"-[DU].+|-std=.+|-ansi|-pthread|-m(sse|ssse|avx|bmi|aes|pclmul|popcnt|fma|sha).*"
+_SEMANTIC_FLAGS += r"|-f(unsigned-char|signed-char|wrapv|gnu89-inline|ms-extensions|short-enums)"
 _OURS_TO_CHOOSE = r"-D(NDEBUG|_FORTIFY_SOURCE)(=.*)?"
 
 
@@ -45,12 +45,12 @@ class CompilerCall(NamedTuple):
 class Capture(NamedTuple):
     units: list[CompileUnit]
     libraries: list[str]
-    """The names behind each -l that the build used."""
+    """The name of each library that the build linked with."""
     complaint: str | None
     absent: list[str]
-    """Sources that it names and that are not in the tree."""
+    """The sources that the build names and that are not in the tree."""
     lacking: list[str]
-    """Programs for want of which it failed."""
+    """The missing programs that made the build fail."""
 
 
 def capture(system: System, source: Path, original: Path, destination: Path, sandbox: Sandbox) -> Capture:
@@ -89,7 +89,7 @@ def capture(system: System, source: Path, original: Path, destination: Path, san
 
 
 def _compiler(name: str) -> str:
-    """Most builds were written for GCC, but it is not worth installing."""
+    """Return the path of this compiler, or of clang if it is missing. GCC is not worth installing for a capture."""
     return locate(language_driver(name.endswith("++")) if missing_packages(name) else name)
 
 
@@ -110,14 +110,14 @@ def _listed(result: JobResult, listing: str) -> Iterator[CompilerCall]:
 
 
 def _link_lines(result: JobResult) -> Iterator[str]:
-    """CMake and meson say what they would link without being asked to build."""
+    """Yield the files in which CMake and meson list their link commands, which exist even without a build."""
     for path, _ in walk(result.folder):
         if path.endswith(("/link.txt", "/build.ninja")):
             yield os.fsdecode(result.read(path) or b"")
 
 
 def _former_root(calls: Sequence[CompilerCall], tree: Path) -> Iterator[str]:
-    """Where the tree stood when a shipped database was written."""
+    """Yield the folder in which the tree stood when its shipped compilation database was written."""
     for call in calls:
         for word in call.words:
             if word.endswith(SOURCES):
@@ -129,7 +129,7 @@ def _former_root(calls: Sequence[CompilerCall], tree: Path) -> Iterator[str]:
 
 
 def joined(words: Iterable[str], relocate: Callable[[str], str]) -> Iterator[str]:
-    """A command line in which each flag and its value are one word, and each flag's path is relocated."""
+    """Yield a command line with each flag and its value joined into one word, and each flag's path relocated."""
     rest = iter(words)
     for word in rest:
         if word in (*_PATH_FLAGS, "-L", "-D", "-U", "-l"):
@@ -150,12 +150,12 @@ def _units(call: CompilerCall, roots: Sequence[str]) -> Iterator[CompileUnit]:
     sources = []
     for word in joined(call.words[1:], relocate):
         if word.startswith(_PATH_FLAGS) or (
-            re.fullmatch(_MEANING_FLAGS, word, re.DOTALL) and not re.fullmatch(_OURS_TO_CHOOSE, word)
+            re.fullmatch(_SEMANTIC_FLAGS, word, re.DOTALL) and not re.fullmatch(_OURS_TO_CHOOSE, word)
         ):
             flags.append(word)
         elif word.endswith(SOURCES) and not word.startswith("-"):
             sources.append(relocate(word))
     for source in sources:
-        # The build tool's own folders hold its probes of the compiler.
+        # The build tool's own folders hold only its tests of the compiler.
         if source.startswith(TREE) and not re.search(r"/(CMakeFiles|meson-private)/", source):
             yield CompileUnit(source, tuple(flags))

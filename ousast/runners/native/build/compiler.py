@@ -18,7 +18,7 @@ BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=16_38
 # release promotes more. `-w` leaves them on, and `-Wno-everything` does not.
 LENIENT = ("-w", "-Wno-everything", "-fcommon", "-ffunction-sections")
 _OPTIMISED_BYTES_A_SECOND = 120_000
-# Flags, since a counter is zero again after 256 hits.
+# Edges are recorded as booleans, since a counter would be zero again after 256 hits.
 _EDGE_COUNTERS = "-fsanitize-coverage=inline-bool-flag,pc-table"
 _VARIANT_FLAGS = {
     Variant.EXACT: (f"{_EDGE_COUNTERS},no-prune",),
@@ -33,7 +33,7 @@ class Symbols(NamedTuple):
 
 
 def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
-    """What a reproducer needs too. Of UBSan, only the check of array bounds is on by default."""
+    """Return the sanitizers' flags, which a reproducer needs too. Of UBSan, only array-bounds is on by default."""
     checks = [*sanitizers, "array-bounds"] if "address" in sanitizers else sanitizers
     return [f"-fsanitize={','.join(checks)}", "-fno-omit-frame-pointer", "-gline-tables-only"]
 
@@ -56,7 +56,7 @@ class Compiler(NamedTuple):
         return f"{digest(unit.file, *unit.flags)[:20]}.o"
 
     def job(self, command: Sequence[str], files: dict[str, bytes] | None = None) -> Job:
-        """A job that sees the sources and the objects made so far."""
+        """Return a job that sees the sources and the objects made so far."""
         inputs = {name: self.folder / name for name in ("tree", "drivers", "runtime")}
         self.objects.mkdir(parents=True, exist_ok=True)
         program = locate(command[0])
@@ -69,19 +69,19 @@ class Compiler(NamedTuple):
         )
 
     def compile(self, unit: CompileUnit) -> str | None:
-        """Make the unit's object unless it exists. Returns the compiler's complaint if it cannot."""
+        """Make the unit's object unless it exists. Return the compiler's error if that fails."""
         if (self.objects / self.object_name(unit)).exists():
             return None
         if unit.file.startswith("runtime/"):
             # MemorySanitizer must see every store, ours too; the others would only slow our code down.
             return self._compile(unit, ["-O1", *(["-fsanitize=memory"] if "memory" in self.sanitizers else [])])
         flags = [*sanitizer_flags(self.sanitizers), *_VARIANT_FLAGS[self.variant]]
-        if self.variant is Variant.FUZZING and not self._compile(unit, [*flags, "-O2"], self._patience(unit)):
+        if self.variant is Variant.FUZZING and not self._compile(unit, [*flags, "-O2"], self._optimising_seconds(unit)):
             return None
         return self._compile(unit, [*flags, "-O0"])
 
-    def _patience(self, unit: CompileUnit) -> int:
-        """Seconds of optimising. A switch with a thousand cases can take minutes, and is then better left as it is."""
+    def _optimising_seconds(self, unit: CompileUnit) -> int:
+        """Return the seconds allowed for optimising. A huge switch can take minutes, and then stays unoptimised."""
         unoptimised = self._replace(variant=Variant.EXACT).objects / self.object_name(unit)
         return 3 + (unoptimised.stat().st_size // _OPTIMISED_BYTES_A_SECOND if unoptimised.exists() else 0)
 
@@ -100,7 +100,7 @@ class Compiler(NamedTuple):
         return None if made else without_values(complaint, secret_values.in_flags(unit.flags))
 
     def symbols(self, units: Sequence[CompileUnit]) -> dict[CompileUnit, Symbols]:
-        """The global names in each unit's object; C++ ones demangled, without their parameters."""
+        """Return the global names in each unit's object. C++ names are demangled, without their parameters."""
         defined, needed = (self._names(units, kind) for kind in ("--defined-only", "--undefined-only"))
         return {unit: Symbols(frozenset(defined[unit]), frozenset(needed[unit])) for unit in units}
 

@@ -1,8 +1,8 @@
-"""Finds the way of building that compiles the most of a tree."""
+"""Compiles a tree's library, in whichever way of building compiles the most, and finds what it needs to link."""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from ousast.errors import BuildFailed, CannotRun
 from ousast.runners.crash import TREE
 from ousast.runners.native.build import loose
 from ousast.runners.native.build.capture import Capture, capture, joined
-from ousast.runners.native.build.compiler import Compiler
+from ousast.runners.native.build.compiler import Compiler, Symbols
+from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.build.manifest import CompileUnit, Variant
 from ousast.runners.native.build.systems import BUILD_FOLDER, System, systems
 from ousast.sandbox.local import Sandbox, remove
@@ -27,17 +28,17 @@ _LINKER_FLAGS = ("-l", "-L", "-Wl,")
 class Compiled(NamedTuple):
     system: System
     units: list[CompileUnit]
-    """Those of the tree's own build come first, so the linker prefers them."""
+    """The units that compiled. The tree's own build's units come first, so that the linker prefers them."""
     libraries: list[str]
     complaints: dict[str, str]
-    """Why the build, or a source by its path, failed."""
+    """The error of each build system that failed, by its name, and of each source, by its path."""
     complete: bool
     own: Sequence[str] = ()
     """The sources that the tree's own build compiles."""
     left_out: Sequence[str] = ()
-    """The other sources, if that build works."""
+    """The sources that the tree's own build leaves out, provided that this build works."""
     guessed: Mapping[str, str] = {}
-    """Why each source that was compiled with guessed flags does not compile with those of the tree's own build."""
+    """The error under the tree's own flags, for each source that compiled only with guessed flags."""
 
 
 def link_flags(settings: TargetSettings) -> list[str]:
@@ -66,7 +67,7 @@ def compile_or_repair(compiler: Compiler, unit: CompileUnit) -> tuple[CompileUni
 
 class BuildSearch(NamedTuple):
     folder: Path
-    """Holds `source`, `drivers` and `runtime`; gets the `tree` and the objects of the best attempt."""
+    """This folder holds `source`, `drivers` and `runtime`. It gets the best attempt's `tree` and objects."""
     original: Path
     settings: TargetSettings
     facts: NativeIndex
@@ -126,7 +127,7 @@ class BuildSearch(NamedTuple):
         wanted = [with_user_flags(unit, self.settings) for unit in (*own, *others)]
         results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
         failed = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
-        # A source that another one includes need not compile by itself.
+        # A source that is included by another source need not compile by itself.
         complaints = {path: complaint for path, complaint in failed.items() if not layout.is_included(path)}
         if captured.complaint:
             complaints[system.name] = captured.complaint
@@ -136,12 +137,12 @@ class BuildSearch(NamedTuple):
         )
         units = [unit for unit, complaint in results if not complaint]
         own_paths = [unit.file.removeprefix(TREE) for unit in own]
-        spoken_for = [path for path in product if covered is not None and path.startswith(covered)]
-        left_out = sorted(path for path in set(spoken_for).difference(own_paths) if path.endswith(tree.SOURCES))
+        in_its_folder = [path for path in product if covered is not None and path.startswith(covered)]
+        left_out = sorted(path for path in set(in_its_folder).difference(own_paths) if path.endswith(tree.SOURCES))
         return Compiled(system, units, captured.libraries, complaints, complete, own_paths, left_out)
 
     def _capture(self, system: System, destination: Path) -> Capture:
-        """Tools are installed as the build shows that it needs them."""
+        """Run a build system, and run it again after installing any tools that it reports missing."""
         captured = capture(system, self.folder / "source", self.original, destination, self.sandbox)
         if not captured.lacking:
             return captured
@@ -155,7 +156,7 @@ class BuildSearch(NamedTuple):
         return self._capture(system._replace(programs=(*system.programs, *captured.lacking)), destination)
 
     def _product(self, layout: loose.HeaderLayout) -> set[str]:
-        """The sources and headers to build: not the tests, unless there is nothing else."""
+        """Return the sources and headers to build. Tests are left out, unless the tree has nothing else."""
         code = {path for path in layout.files if path.endswith(tree.SOURCES + tree.HEADERS)}
         code -= {path for path in code if self.settings.excludes(path) or "/CMakeFiles/" in path}
         return {path for path in code if not layout.is_test(path)} or code
@@ -163,7 +164,10 @@ class BuildSearch(NamedTuple):
     def _left_out(
         self, layout: loose.HeaderLayout, product: set[str], own: list[CompileUnit], covered: str | None
     ) -> list[CompileUnit]:
-        """What the build did not compile: optional modules beside what it did, and all outside the part it covered."""
+        """Return units for the sources that the tree's own build did not compile.
+
+        These are optional modules beside the compiled sources, and everything outside the folder that the build covers.
+        """
         built = {unit.file.removeprefix(TREE) for unit in own}
         folders = {os.path.dirname(path) for path in built}
         candidates = [
@@ -184,3 +188,44 @@ class BuildSearch(NamedTuple):
         library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]
         headers = [path for path in candidates if path.endswith(tree.HEADERS)]
         return [*sources, *layout.implementations(headers, library)]
+
+
+def system_libraries(named: Iterable[str], layout: HeaderLayout) -> Iterator[str]:
+    """Yield a flag for each installed library that the build names, or that is named like a header the tree lacks.
+
+    The tree's own code comes first on the command line, so a system's copy of it goes unused.
+    """
+    folders = [*map(Path, ("/usr/lib", "/usr/local/lib", "/usr/lib64")), *Path("/usr/lib").glob("*-linux-*")]
+    guessed = (re.sub(r"^lib|lib$", "", re.split(r"[/.]", header)[0]) for header in layout.foreign_headers())
+    for name in dict.fromkeys((*named, *guessed)):
+        if any((folder / f"lib{name}.so").exists() for folder in folders):
+            yield f"-l{name}"
+
+
+def with_inline_bodies(
+    symbols: dict[CompileUnit, Symbols], compiler: Compiler, layout: HeaderLayout, facts: NativeIndex
+) -> dict[CompileUnit, Symbols]:
+    """Return the symbols after recompiling the units that rely on the old meaning of `inline`.
+
+    Before C99 a plain `inline` function had a body to link to. Now it has none, which shows without optimisation.
+    """
+    defined = {name for names in symbols.values() for name in names.defined}
+    lacking = {name for unit, names in symbols.items() if not unit.is_cpp for name in names.needed} - defined
+    homes = {
+        (name, TREE + function.file)
+        for name in lacking
+        for function in facts.definitions(name)
+        if "inline" in layout.text(function.file)
+    }
+    inlined, files = {name for name, _ in homes}, {file for _, file in homes}
+    older = {
+        unit: unit._replace(flags=(*unit.flags, "-fgnu89-inline"))
+        for unit, names in symbols.items()
+        if not unit.is_cpp and (names.needed & inlined or unit.file in files)
+    }
+    if not older:
+        return symbols
+    complaints = in_parallel(compiler.compile, older.values())
+    retried = compiler.symbols([unit for unit, why in zip(older.values(), complaints, strict=True) if not why])
+    better = {unit: old for unit, old in older.items() if old in retried and retried[old].defined & inlined}
+    return {better.get(unit, unit): (retried[better[unit]] if unit in better else symbols[unit]) for unit in symbols}

@@ -1,4 +1,4 @@
-"""Links harnesses with the library and our runtime."""
+"""Links harnesses with the library and ousast's runtime."""
 
 import json
 import os
@@ -35,7 +35,7 @@ class Linker:
         self._compiler = Compiler(build.folder, variant, build.manifest.sanitizers, sandbox)
 
     def prepare(self, harnesses: Sequence[NativeHarness]) -> dict[NativeHarness, str]:
-        """Compile all that linking these needs. Returns the complaint for each that does not compile."""
+        """Compile everything that these harnesses need. Return the error of each harness that does not compile."""
         units = [as_compiled(harness) for harness in harnesses]
         library = self._build.manifest.library
         complaints = in_parallel(self._compiler.compile, [*library, self._main(), *units])
@@ -45,7 +45,7 @@ class Linker:
         return {harness: complaint for harness, complaint in zip(harnesses, ours, strict=True) if complaint}
 
     def link(self, harnesses: Sequence[NativeHarness]) -> str | None:
-        """Make the binary that these harnesses share. Returns the complaint if that fails."""
+        """Make the binary that these harnesses share. Return the error if that fails."""
         if failed := self.prepare(harnesses):
             return next(iter(failed.values()))
         manifest = self._build.manifest
@@ -97,7 +97,7 @@ class Linker:
 
 
 def as_compiled(harness: NativeHarness) -> CompileUnit:
-    """Drivers that share a binary each get their own name for the entry point."""
+    """Return a harness's unit. Drivers that share a binary each get their own name for the entry point."""
     if harness.origin is not Origin.RULE:
         return harness.unit
     return harness.unit._replace(flags=(*harness.unit.flags, f"-D{DRIVER_ENTRY}={_symbol(harness)}"))

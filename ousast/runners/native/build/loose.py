@@ -1,4 +1,4 @@
-"""Flags for sources that no build compiled, and repairs for those that do not compile as they are."""
+"""Guesses flags for sources that no build system compiled, and repairs the flags of sources that do not compile."""
 
 import os
 import re
@@ -39,10 +39,10 @@ _CPP_REPAIRS = (
 
 
 def repairs(unit: CompileUnit) -> Iterator[CompileUnit]:
-    """The unit under other standards, and with the headers that other compilers happened to bring in."""
+    """Yield variants of the unit with other language standards, or with headers that old compilers brought in."""
     for flags in _CPP_REPAIRS if unit.is_cpp else _C_REPAIRS:
         yield unit._replace(flags=(*unit.flags, *flags))
-    if unit.file.endswith(".C"):  # Where names had no case, it was the ending of plain C.
+    if unit.file.endswith(".C"):  # On file systems without case, .C meant plain C.
         yield unit._replace(flags=("-xc", *(flag for flag in unit.flags if "++" not in flag)))
 
 
@@ -51,7 +51,7 @@ def is_for_other_platform(path: str) -> bool:
 
 
 class HeaderLayout:
-    """Where a prepared tree keeps its headers."""
+    """A layout knows where a prepared tree keeps its headers, and which flags find them."""
 
     def __init__(self, root: Path, index: NativeIndex) -> None:
         self.root = root
@@ -60,7 +60,7 @@ class HeaderLayout:
         self.links = {path for path, entry in entries.items() if entry.is_symlink()}
         plain = {os.path.realpath(root / path) for path in entries.keys() - self.links} if self.links else set()
         self.files = [path for path in entries if path not in self.links or os.path.realpath(root / path) in plain]
-        """The regular files, and the links that lead to one of them."""
+        """The tree's regular files, and the links that lead to such a file."""
         self._readable = set(self.files)
         self._includes = index.includes()
         self._by_name: dict[str, list[str]] = defaultdict(list)
@@ -71,35 +71,35 @@ class HeaderLayout:
         self.flags = (*self._include_flags(for_tests=False), *self._config_flags())
 
     def text(self, path: str) -> str:
-        """Empty if the build has removed the file, or put something else in its place."""
+        """Return a file's text, or nothing if the build has removed the file or put something else in its place."""
         return (self.root / path).read_text(errors="replace") if path in self._readable else ""
 
     def is_included(self, path: str) -> bool:
         return os.path.basename(path) in self._included
 
     def foreign_headers(self) -> list[str]:
-        """What the product includes from outside the tree."""
+        """Return the headers that the product code includes from outside the tree."""
         names = {name for file, name in self._includes if not self.is_test(file)}
         return sorted(name for name in names if not self._by_name.get(os.path.basename(name)))
 
     def unit(self, path: str, built: Sequence[CompileUnit]) -> CompileUnit:
-        """Compile a source the way its nearest built neighbour is, with the tree's other headers in reach."""
+        """Return a unit for a source, with the flags of its nearest built neighbour and the tree's include paths."""
         unit = CompileUnit(TREE + path)
         folders = (f"{folder}/" for folder in Path(unit.file).parents)
-        peers = (peer for folder in folders for peer in built if peer.file.startswith(folder))
-        nearest = next((peer for peer in peers if peer.is_cpp == unit.is_cpp), unit)
+        neighbours = (neighbour for folder in folders for neighbour in built if neighbour.file.startswith(folder))
+        nearest = next((neighbour for neighbour in neighbours if neighbour.is_cpp == unit.is_cpp), unit)
         standard = ("-std=gnu++17",) if unit.is_cpp else ()
         own = self._include_flags(for_tests=True) if self.is_test(path) else ()
         return unit._replace(flags=tuple(dict.fromkeys((*standard, *nearest.flags, *self.flags, *own))))
 
     def implementations(self, headers: Sequence[str], sources: Sequence[CompileUnit]) -> Iterator[CompileUnit]:
-        """A unit for each header that holds a library behind a macro which no source defines."""
+        """Yield a unit for each header-only library whose implementation macro no source defines."""
         switches = {path: found[1] for path in headers if (found := _IMPLEMENTATION_SWITCH.search(self.text(path)))}
         texts = [self.text(unit.file.removeprefix(TREE)) for unit in sources] if switches else []
         for path, macro in switches.items():
             if not any(re.search(rf"#\s*define\s+{macro}\b", text) for text in texts):
                 language = "-xc" if path.endswith(".h") else "-xc++"
-                # One such header may expect another to have been included, without saying so.
+                # A header-only library may expect another to have been included, without saying so.
                 bases = [other for other in switches if other != path and path.startswith(os.path.splitext(other)[0])]
                 needs = (f"-include{TREE}{base}" for base in bases)
                 yield CompileUnit(TREE + path, (language, f"-D{macro}", *self.flags, *needs))
@@ -127,7 +127,7 @@ class HeaderLayout:
             yield ("-iquote" if folder in shadowing else "-I") + os.path.normpath(TREE + folder)
 
     def _config_flags(self) -> Iterator[str]:
-        """A shipped config.h is usually included only under HAVE_CONFIG_H."""
+        """Yield macros such as HAVE_CONFIG_H, without which a shipped config.h is usually not included."""
         for name in sorted(self._included):
             if re.fullmatch(r"\w*config\.h", name) and self._by_name[name]:
                 yield f"-DHAVE_{name.upper().replace('.', '_')}"

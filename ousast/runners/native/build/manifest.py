@@ -1,7 +1,7 @@
-"""What a finished build consists of.
+"""Describes a finished build.
 
-Paths are relative to the build's folder, where `tree` is the prepared copy of the source, `drivers` holds
-the drivers that the tree did not bring, and `runtime` our own C files.
+Paths are relative to the build's folder. There, `tree` is the prepared copy of the source, `drivers` holds the
+generated and added drivers, and `runtime` holds ousast's own C files.
 """
 
 import json
@@ -16,11 +16,11 @@ from ousast.runners.runner import Delivery, Harness, Origin
 from ousast.source.tree import CPP_SOURCES
 
 NOT_BUILT = " did not build: "
-"""In a note, between a source or a build system and its error."""
+"""In a note, these words stand between the name of a source or a build system and its error."""
 
 
 class CompileUnit(NamedTuple):
-    """One compiler call, less the flags that we choose."""
+    """A unit is one source file with its flags, apart from the flags that ousast chooses."""
 
     file: str
     flags: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class NativeHarness(NamedTuple):
     arguments: tuple[str, ...] = ()
     """A program's command line, in which `input` is the testcase."""
     caveat: str | None = None
-    """Why a crash through this harness is no bug."""
+    """The reason why a crash through this harness is not a bug, if there is one."""
     destructors: tuple[str, ...] = ()
     """The functions with which a driver releases the library's objects."""
 
@@ -52,18 +52,18 @@ class NativeHarness(NamedTuple):
 
     @property
     def binary(self) -> str:
-        """Rule-made drivers share one binary: it is linked once, and their edges can be compared."""
+        """The name of the binary. Generated drivers share one, so they link once and their edges are comparable."""
         return "drivers" if self.origin is Origin.RULE else f"{self.origin}-{self.name}"
 
 
 def native(harness: Harness) -> NativeHarness:
-    """Narrow the type of a harness that is known to be one of C or C++."""
+    """Narrow the type of a harness that is known to belong to the C and C++ runner."""
     assert isinstance(harness, NativeHarness)
     return harness
 
 
 class Dropped(NamedTuple):
-    """A harness that the build has no use for."""
+    """A harness that was left out of the build, with the reason."""
 
     harness: NativeHarness
     why: str
@@ -71,11 +71,11 @@ class Dropped(NamedTuple):
 
 class Variant(StrEnum):
     EXACT = "exact"
-    """Unoptimised, so that lines and coverage are exact and no faulty access is optimised away."""
+    """This variant is unoptimised, so that lines and coverage are exact and no faulty access is optimised away."""
     UNCHECKED = "unchecked"
-    """The same with assertions off."""
+    """This variant is like EXACT, but with assertions turned off."""
     FUZZING = "fuzzing"
-    """Optimised, with libFuzzer."""
+    """This variant is optimised, and linked with libFuzzer."""
 
 
 class Manifest(NamedTuple):
@@ -87,17 +87,17 @@ class Manifest(NamedTuple):
     sanitizers: tuple[str, ...]
     harnesses: tuple[NativeHarness, ...]
     notes: tuple[str, ...]
-    """What was left out, and why."""
+    """Sentences that say what was left out of the build, and why."""
     failures: Mapping[str, str] = {}
     """The error of each source that does not compile, by its path in the tree."""
     failed_systems: Mapping[str, str] = {}
-    """The error of each of the tree's own ways to build that failed."""
+    """The error of each of the tree's build systems that failed."""
     guessed: Mapping[str, str] = {}
-    """The error of each source that compiles only with guessed flags, and not with those of the tree's own build."""
+    """The error under the tree's own flags, for each source that compiles only with guessed flags."""
     own: Sequence[str] = ()
     """The sources that the tree's own build compiles."""
     left_out: Sequence[str] = ()
-    """The sources that the tree's own build does not compile here, although it works."""
+    """The sources that the tree's own build leaves out on this machine, provided that this build works."""
     dropped: Sequence[Dropped] = ()
 
     def dumps(self) -> str:
@@ -137,6 +137,6 @@ class Build(NamedTuple):
 
 
 def gist(complaint: str) -> str:
-    """Return the line that says most of why a build failed."""
+    """Return the line of a build's output that best explains its failure."""
     lines = complaint.splitlines() or [""]
     return next((line for line in lines if re.search(r"(?i)error\b|undefined reference", line)), lines[-1]).strip()

@@ -1,4 +1,4 @@
-"""The tree's own ways to build, cheapest first. Each is run only to learn its compiler calls and generated files."""
+"""Lists a tree's own build systems, cheapest first. Each is run only for its compiler calls and generated files."""
 
 import re
 import shlex
@@ -30,11 +30,11 @@ class System(NamedTuple):
     script: str
     programs: tuple[str, ...] = ()
     listing: str | None = None
-    """Where the script leaves a compilation database. Without one, the compiler calls are recorded."""
+    """The path at which the script leaves a compilation database. If it has none, compiler calls are recorded."""
     generates: bool = True
     """Whether the script goes far enough to make the sources that the build generates."""
     folder: str = ""
-    """The part of the tree that it speaks for: all of it, or a folder with its final slash."""
+    """The folder that this system builds, with a final slash. It is empty for the whole tree."""
 
 
 def systems(source: Path, settings: TargetSettings) -> list[System]:
@@ -69,7 +69,7 @@ def _in_folder(source: Path) -> Iterator[System]:
 
 
 def _without_extras(lists: Path) -> list[str]:
-    """Tests and documentation are what most often needs a download or a tool that is not here."""
+    """Return CMake options that turn off tests and documentation, which often need a download or a missing tool."""
     text = "" if lists.is_symlink() else lists.read_text(errors="replace")
     options = re.findall(r"(?ai)option\s*\(\s*(\w*(?:TEST(?:S|ING)?|BENCHMARKS?|DOCS?|DOCUMENTATION))\s", text)
     wanted_off = (name for name in options if not re.search(r"(?i)(^|_)(NO|DISABLE|SKIP|WITHOUT)_", name))
@@ -77,7 +77,7 @@ def _without_extras(lists: Path) -> list[str]:
 
 
 def _one_folder_down(source: Path, settings: TargetSettings) -> list[System]:
-    """The systems of the only folder that has any. Among several, none can speak for the tree."""
+    """Return the build systems of the only subfolder that has any. If several have, none stands for the tree."""
     names = [f"{child.name}/" for child in source.iterdir() if child.is_dir() and not child.is_symlink()]
     own = [name for name in names if not (tree.is_test(name) or tree.is_vendored(name) or settings.excludes(name))]
     projects = {name: found for name in own if (found := list(_in_folder(source / name)))}

@@ -1,4 +1,4 @@
-"""A library's public interface, with its typedefs resolved."""
+"""Defines the types that describe a library's public interface, with its typedefs resolved."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -23,12 +23,12 @@ class TypeKind(Enum):
 class Type:
     kind: TypeKind
     name: str = ""
-    """As a program would write it; empty for a pointer or function type that no typedef names."""
+    """The type's name as a program writes it. It is empty for a pointer or function type without a typedef."""
     tag: str = ""
-    """What it is under all typedefs: `unsigned char`, or the name of a record or an enum."""
+    """The type behind all typedefs, such as `unsigned char` or the name of a record or an enum."""
     const: bool = False
     inner: "Type | None" = None
-    """What is pointed to, or returned."""
+    """The type that a pointer points to, or that a function returns."""
     parameters: "tuple[ApiParameter, ...]" = ()
 
     @property
@@ -74,7 +74,7 @@ class Type:
 
 
 IMPLICIT = "implicit"
-"""The value of an enumerator that is given none."""
+"""This stands for the value of an enumerator that has no explicit value."""
 UNKNOWN = Type(TypeKind.UNKNOWN)
 VOID = Type(TypeKind.VOID, "void", "void")
 
@@ -84,27 +84,27 @@ class ApiParameter:
     name: str
     type: Type
     optional: bool = False
-    """It has a default value."""
+    """Whether the parameter has a default value."""
 
 
 @dataclass(frozen=True)
 class ApiFunction:
     name: str
-    """As it is called: qualified in C++, and perhaps a macro."""
+    """The name by which the function is called. It is qualified in C++, and may be that of a macro."""
     symbol: str
     result: Type
     parameters: tuple[ApiParameter, ...]
     header: str
     line: int
     inline: bool = False
-    """It needs no symbol of its own: it has a body in the header, or is purely virtual."""
+    """Whether the function needs no symbol, because it has a body in the header or is purely virtual."""
     owner: Type | None = None
     """The class of a constructor, or of a method that is not static."""
     doc: str = field(default="", compare=False)
     include: str = ""
-    """The header that a driver must include to see it."""
+    """The header that a driver must include to see this function."""
     constants: Mapping[str, str] = field(default_factory=dict, compare=False)
-    """The enumerators and plain macros that come with that header, with the text of their values."""
+    """The enumerators and plain macros that come with the `include` header, with the text of their values."""
 
     def __hash__(self) -> int:
         return hash((self.name, self.line))
@@ -133,10 +133,10 @@ class LibraryApi:
     functions: list[ApiFunction] = field(default_factory=list)
     types: dict[str, Type] = field(default_factory=dict)
     records: dict[str, Struct] = field(default_factory=dict)
-    """By tag; only those whose fields are visible."""
+    """The records whose fields are visible, by their tags."""
     enums: dict[str, list[str]] = field(default_factory=dict)
     declared: dict[object, ApiFunction] = field(default_factory=dict)
-    """Every overload that was seen, once. `functions` are those of them that are public."""
+    """Every overload that was seen, each once. `functions` holds the public overloads."""
 
     def add(self, function: ApiFunction) -> None:
         key = (function.name, function.owner, *(one.type for one in function.parameters))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ousast.runners.native.drivers import buffers, naming, values
+from ousast.runners.native.drivers import naming, values
 from ousast.runners.native.drivers.api import ApiFunction, TypeKind
 from ousast.runners.native.drivers.catalog import ApiCatalog, product, subject
 from ousast.runners.native.drivers.objects import ObjectMaker, is_owned
@@ -24,7 +24,10 @@ class Caller:
     def perform(
         self, function: ApiFunction, *, fed: bool = False, on: Sequence[Object] = (), checked: bool = True
     ) -> list[Object]:
-        """Make the call. What follows runs only if it succeeded, and may use its objects; its product comes first."""
+        """Write a call, and make the code after it run only if the call succeeded.
+
+        Return the objects that the later code may use, with the call's product first.
+        """
         script, made = self.script, product(function)
         zeroed = len(self.maker.zeroed)
         expression, objects = self.call(function, fed=fed, on=on)
@@ -41,7 +44,7 @@ class Caller:
             script.only_if(success)
         else:
             script.do(f"{expression};")
-        # Only after a known success do the structs that it was to fill hold anything to use or release.
+        # The structs that the call fills can be used or released only after a known success.
         filled = [one for one in self.maker.zeroed[zeroed:] if checked and one in objects and not one.type.const]
         new = [one for one in objects if one not in script.objects and one not in on and one.type.tag == made.tag]
         for one in new[:1]:
@@ -54,7 +57,7 @@ class Caller:
         return list(dict.fromkeys([*new[:1], *filled, *objects]))
 
     def call(self, function: ApiFunction, *, fed: bool = False, on: Sequence[Object] = ()) -> tuple[str, list[Object]]:
-        """The call as an expression, and the objects that it is given or fills. If `fed`, it gets the input."""
+        """Return a call as an expression, and the objects that it is given or fills. If `fed`, it gets the input."""
         slots, given = self.catalog.slots[function], list(on)
         callee, objects = function.name, []
         if function.owner and not function.is_constructor:
@@ -62,13 +65,13 @@ class Caller:
             callee = objects[0].method(function)
         view = self.catalog.view_of_input(function) if fed else None
         inputs = [at for at, slot in enumerate(slots) if slot.role in INPUTS and fed and view is None]
-        # Beside a buffer or a file, a string is only a name for it; of several strings, the first is the input.
+        # Beside a buffer or a file, a string is only a name. Among several strings, the first is the input.
         inputs = [at for at in inputs if slots[at].role not in _TEXTS] or inputs[:1]
         hands_out_an_object = function.short_name in naming.MAKES and product(function).tag
         arguments: dict[int, str] = {}
-        for at, slot in sorted(enumerate(slots), key=lambda pair: _turn(pair[1])):
+        for at, slot in sorted(enumerate(slots), key=lambda pair: _writing_order(pair[1])):
             if hands_out_an_object and self.catalog.is_allocator(slot.parameter.type.pointee):
-                arguments[at] = "NULL"  # By convention, the default allocator.
+                arguments[at] = "NULL"  # By convention, this means the default allocator.
             elif slot.role is Role.OBJECT:
                 found = self._object(function, slot, given, is_view=at == view)
                 if found in objects and not slot.parameter.type.object.const:
@@ -79,9 +82,9 @@ class Caller:
                 arguments[at] = self._out(slot, objects)
             elif slot.measures is not None:
                 measured = slots[slot.measures].role
-                arguments[at] = buffers.size_of(slot, measured, arguments[slot.measures], self.script)
+                arguments[at] = values.size_of(slot, measured, arguments[slot.measures], self.script)
             else:
-                arguments[at] = buffers.the_input(slot, self.script) if at in inputs else self._value(function, at)
+                arguments[at] = values.the_input(slot, self.script) if at in inputs else self._value(function, at)
         self.script.called.append(function)
         return f"{callee}({', '.join(arguments[at] for at in range(len(slots)))})", objects
 
@@ -98,7 +101,7 @@ class Caller:
         name = self.script.variable(declared.pointee.writable(), slot.parameter.name or "out")
         if declared.pointee.kind is TypeKind.POINTER and declared.pointee.object.tag:
             objects.append(Object(declared.pointee.object, name))
-        return buffers.passed_as(declared, name)
+        return values.passed_as(declared, name)
 
     def _value(self, function: ApiFunction, at: int) -> str:
         role, parameter, _ = self.catalog.slots[function][at]
@@ -116,13 +119,13 @@ class Caller:
             case Role.USER_DATA:
                 return self.maker.user_data
             case Role.SINK:
-                return buffers.sink(declared, script)
+                return values.sink(declared, script)
             case Role.GUESSED_OUTPUT:
-                return buffers.guessed_output(declared, script)
+                return values.guessed_output(declared, script)
             case Role.ARRAY:
-                return buffers.array(declared, script)
+                return values.array(declared, script)
             case Role.OUTPUT:
-                return buffers.output(declared, script, roomy=any(map(function.doc.lower().count, _NEEDS_ROOM)))
+                return values.output(declared, script, roomy=any(map(function.doc.lower().count, _NEEDS_ROOM)))
         raise CannotCallSafely
 
     def _keep_result(self, function: ApiFunction, expression: str) -> Object:
@@ -134,7 +137,10 @@ class Caller:
         return Object(made, f"{name}.get()" if result.tag == "smart" else name)
 
     def _returns_new_memory(self, function: ApiFunction) -> bool:
-        """What a function makes from arguments that it may not change cannot be a part of them."""
+        """Return whether a function returns memory that the driver must free.
+
+        Writable memory cannot be a part of arguments that are all const.
+        """
         result, name = function.result, function.short_name
         pointers = [one.type for one in function.parameters if one.type.is_bytes or one.type.object.tag]
         changes_nothing = all(one.pointee.const for one in pointers) and not function.owner
@@ -155,6 +161,6 @@ class Caller:
         return "free"
 
 
-def _turn(slot: Slot) -> int:
-    """A size comes after its buffer, and user data after the callbacks that it is for."""
+def _writing_order(slot: Slot) -> int:
+    """Return the order in which to write arguments: a size after its buffer, and user data after its callbacks."""
     return 2 if slot.role is Role.USER_DATA else int(slot.measures is not None)

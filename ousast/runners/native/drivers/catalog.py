@@ -5,10 +5,8 @@ from collections import defaultdict
 
 from ousast.runners.native.drivers import naming
 from ousast.runners.native.drivers.api import UNKNOWN, ApiFunction, LibraryApi, Struct, Type, TypeKind
-from ousast.runners.native.drivers.documentation import caveat
-from ousast.runners.native.drivers.roles import INPUTS, Role, Slot, slots
-from ousast.runners.native.drivers.sizes import pair_sizes
-from ousast.runners.native.drivers.usage import ApiUsage
+from ousast.runners.native.drivers.roles import INPUTS, Role, Slot, pair_sizes, slots
+from ousast.runners.native.drivers.usage import ApiUsage, caveat
 
 _OBSOLETE = re.compile(r"(?i)deprecated|obsolete")
 _INTERNAL = re.compile(r"(?i)\binternal(ly)? (use|only|function)|; internal\b|\bdo not (use|call) (this|it|direct)")
@@ -37,9 +35,9 @@ class ApiCatalog:
         return self.api.records.get(declared.tag)
 
     def operations(self, declared: Type, beside: ApiFunction) -> list[ApiFunction]:
-        """The safe functions that work on such an object.
+        """Return the safe functions that work on an object of this type.
 
-        Only those with the prefix of `beside`, if any have it: a decoder's handle is not for the encoder.
+        If some share the prefix of `beside`, only those are returned: a decoder's handle is not for the encoder.
         """
         tags = self.api.lineage(declared.tag) if declared.tag else []
         everyone = [one for tag in tags for one in self._taking[tag] if not caveat(one) and one.name != beside.name]
@@ -47,7 +45,7 @@ class ApiCatalog:
         return family if family and beside.short_name.partition("_")[0] not in naming.PARSES else everyone
 
     def taking_later(self, declared: Type) -> list[ApiFunction]:
-        """The functions that take such an object after another one."""
+        """Return the functions that work on another object, and take an object of this type as a later argument."""
         return [
             function
             for function in self.slots
@@ -56,7 +54,10 @@ class ApiCatalog:
         ]
 
     def can_be_zeroed(self, declared: Type, purpose: ApiFunction) -> bool:
-        """A struct that the library hands out or sets up has invariants, unless it is only a result or a template."""
+        """Return whether a zeroed struct of this type is a valid argument for `purpose`.
+
+        A struct that the library hands out or sets up has invariants, unless it is only a result or a template.
+        """
         record = self.record(declared)
         if not record or record.declares_constructor or record.abstract:
             return False
@@ -78,10 +79,10 @@ class ApiCatalog:
         return len(callbacks) >= _CALLBACKS_OF_A_TABLE and declared.tag not in self._handed_out
 
     def constructors(self, declared: Type, purpose: ApiFunction) -> list[ApiFunction]:
-        """What can make such an object without input, the best for `purpose` first."""
+        """Return the functions that can make such an object without input, the best for `purpose` first."""
         record = self.record(declared)
         giving = [one for one in self._giving[declared.tag] if self._makes(one)]
-        fit = [
+        suitable = [
             one
             for one in (*giving, *self._fillers(declared))
             if one is not purpose and not self.roles(one) & (INPUTS - {Role.STRING, Role.CPP_TEXT})
@@ -93,25 +94,30 @@ class ApiCatalog:
             plainness = len(one.parameters) if one.short_name in naming.MAKES else -len(self.usage.reach(one))
             return -naming.affinity(one.name, purpose.name), plainness, not self.usage.is_used(one)
 
-        return sorted(fit, key=order)[:_MOST_CONSTRUCTORS]
+        return sorted(suitable, key=order)[:_MOST_CONSTRUCTORS]
 
     def starter(self, declared: Type, constructor: ApiFunction, purpose: ApiFunction) -> ApiFunction | None:
-        """What must follow a constructor that only allocates, or precede work that has a beginning."""
+        """Return the function that must run between the constructor and `purpose`, if there is one.
+
+        It is needed after a constructor that only allocates, and before work that has to be begun explicitly.
+        """
         only_allocates = len(self.usage.reach(constructor)) < _REACH_OF_REAL_WORK and not re.search(
             r"->|calloc|memset|\bnew\b|(?i:init)", self.usage.definition(constructor).partition("{")[2] or "->"
         )
         verbs = {"begin", "start", *(("init", "initialize", "reset", "setup") if only_allocates else ())}
-        fit = [
+        suitable = [
             one
             for one in self.operations(declared, purpose)
             if verbs & set(naming.words(one.short_name)) and not self.roles(one) & {*INPUTS, Role.CALLBACK}
             if not product(one).tag and not subject(one).const and one.short_name not in naming.LOOKS_UP
             if only_allocates or self.usage.follows(one, purpose) or purpose.short_name in naming.FEEDS
         ]
-        return max(fit, key=lambda one: (naming.affinity(one.name, purpose.name), -len(one.parameters)), default=None)
+        return max(
+            suitable, key=lambda one: (naming.affinity(one.name, purpose.name), -len(one.parameters)), default=None
+        )
 
     def destructor(self, declared: Type, maker: ApiFunction, *, on_heap: bool) -> ApiFunction | None:
-        fit = [
+        suitable = [
             one
             for one in self._taking[declared.tag]
             if not one.owner and not product(one).tag and all(slot.role is Role.OUT for slot in self.slots[one][1:])
@@ -122,7 +128,7 @@ class ApiCatalog:
             is_named_so = one.short_name in naming.DESTROYS
             return is_named_so, naming.affinity(one.name, maker.name), self.usage.follows(maker, one), -len(one.name)
 
-        return max(fit, key=merit, default=None)
+        return max(suitable, key=merit, default=None)
 
     def frees_its_argument(self, function: ApiFunction) -> bool:
         name = (
@@ -132,7 +138,7 @@ class ApiCatalog:
         return re.search(freeing, self.usage.definition(function).partition("{")[2]) is not None
 
     def buffers(self, declared: Type) -> list[tuple[int, int]]:
-        """The fields of a record that are a buffer and its size, by position."""
+        """Return the positions of each pair of fields in a record that are a buffer and its size."""
         record = self.record(declared)
         fields = record.fields if record and not record.is_class else []
         return sorted(
@@ -142,7 +148,7 @@ class ApiCatalog:
         )
 
     def view_of_input(self, function: ApiFunction) -> int | None:
-        """The position of a record through which the function takes its input, if it has no other way."""
+        """Return the position of a record through which the function takes its input, if it has no other way."""
         if self.roles(function) & INPUTS or function.short_name in naming.MAKES:
             return None
         tags = [one.type.object.tag for one in function.parameters]
@@ -170,7 +176,10 @@ class ApiCatalog:
         return function.is_constructor or function.short_name in naming.MAKES or from_nothing
 
     def _fillers(self, declared: Type) -> list[ApiFunction]:
-        """What sets up a struct that its caller has allocated. For a table of callbacks, any name will do."""
+        """Return the functions that set up a struct which their caller has allocated.
+
+        For a table of callbacks, a function of any name counts.
+        """
         is_table = self.is_table_of_callbacks(declared)
         return [
             one
@@ -182,13 +191,17 @@ class ApiCatalog:
 
 
 def _is_off_limits(function: ApiFunction) -> bool:
-    """An old parser class is still given real input. Old functions often have contracts that are no longer told."""
+    """Return whether a function is documented as internal or deprecated.
+
+    Deprecated functions often have contracts that are no longer documented. An old parser class is an exception, since
+    it is still given real input.
+    """
     is_still_used = function.owner and (function.short_name in naming.PARSES or function.is_constructor)
     return bool(_INTERNAL.search(function.doc) or (_OBSOLETE.search(function.doc) and not is_still_used))
 
 
 def subject(function: ApiFunction) -> Type:
-    """The object that a function works on: a method's own, or else its first."""
+    """Return the type of object that a function works on: a method's class, or else its first parameter."""
     if function.owner and not function.is_constructor:
         return function.owner
     first = function.parameters[0].type if function.parameters else UNKNOWN
@@ -197,7 +210,7 @@ def subject(function: ApiFunction) -> Type:
 
 
 def product(function: ApiFunction) -> Type:
-    """The object that a function hands out, as its result or through a pointer to a pointer."""
+    """Return the type of object that a function hands out, as its result or through a pointer to a pointer."""
     if function.owner and function.is_constructor:
         return function.owner
     outputs = (one.type.pointee for one in function.parameters if function.short_name not in naming.DESTROYS)

@@ -130,7 +130,7 @@ class _Reader:
         elif form == "reference":
             base = Type(TypeKind.REFERENCE, inner=base)
         elif form == "array":
-            # How many elements a sized array must have is not known to us.
+            # The number of elements that a sized array needs is not known here.
             sized = node.child_by_field_name("size") or (node.parent and node.parent.type == "field_declaration")
             base = UNKNOWN if sized else Type(TypeKind.POINTER, inner=base)
         elif form == "function":

@@ -1,9 +1,9 @@
-"""From a built library to the sources of its drivers."""
+"""Writes the drivers of a built library, choosing those that together reach the most of it."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 
 from ousast.runners.crash import DRIVERS, TREE
 from ousast.runners.native.build.compiler import Compiler, Symbols
@@ -11,25 +11,28 @@ from ousast.runners.native.build.library import with_user_flags
 from ousast.runners.native.build.linker import as_compiled
 from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.build.manifest import CompileUnit, NativeHarness
-from ousast.runners.native.drivers import headers
+from ousast.runners.native.drivers import headers, naming
 from ousast.runners.native.drivers.api import LibraryApi
-from ousast.runners.native.drivers.catalog import ApiCatalog
-from ousast.runners.native.drivers.documentation import caveat
+from ousast.runners.native.drivers.catalog import ApiCatalog, subject
 from ousast.runners.native.drivers.plans import DriverPlan, plans
 from ousast.runners.native.drivers.preprocessed import Preprocessed, preprocess
 from ousast.runners.native.drivers.script import without_optional_parts
-from ousast.runners.native.drivers.selection import best_plans, plans_for_change
-from ousast.runners.native.drivers.usage import ApiUsage
+from ousast.runners.native.drivers.usage import ApiUsage, caveat
 from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings
 from ousast.source import tree
-from ousast.source.facts import Function
+from ousast.source.facts import Function, last_component
 from ousast.source.native import NativeIndex
 
 # A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
 _HEAVY_HEADER_BYTES = 800_000
-_MENDING_ROUNDS = 3
+_REPAIR_ROUNDS = 3
+_MOST_DRIVERS = 32
+_MOST_HEAVY = 8
+_MOST_MINOR = 6
+_MOST_OVERLAPPING = 4
+_WORTH_OF_A_REACHED_FUNCTION = 0.15
 
 
 class Generator:
@@ -49,10 +52,10 @@ class Generator:
         self.notes: list[str] = []
 
     def public_apis(self) -> tuple[list[Preprocessed], list[LibraryApi]]:
-        """The public headers, and what they declare in C and in C++."""
+        """Return the public headers, and the APIs that they declare in C and in C++."""
         included = [path for path in self._layout.files if not self._settings.excludes(path)]
         paths = [path for path in included if path.endswith(tree.HEADERS) and path != "config.h"]
-        # Without any header, what the sources export is all the interface that there is.
+        # In a tree without headers, the functions that the sources export are the interface.
         paths = paths or [unit.file.removeprefix(TREE) for unit in self._library]
         found, declared = headers.candidates(self._layout, list(self._library), paths)
         readable = self._public_headers(found, declared)
@@ -63,8 +66,8 @@ class Generator:
         catalogs = [ApiCatalog(api, self._usage) for api in apis]
         candidates = [plan for catalog in catalogs for entry in catalog.slots for plan in plans(catalog, entry)]
         heavy = {one.header.path for one in readable if one.size > _HEAVY_HEADER_BYTES}
-        chosen = list(best_plans(candidates, self._usage, heavy))
-        chosen += plans_for_change(candidates, chosen, self._usage, changed)
+        chosen = list(_best_plans(candidates, self._usage, heavy))
+        chosen += _plans_for_change(candidates, chosen, self._usage, changed)
         if left_out := sorted({plan.entry.name for plan in candidates} - {plan.entry.name for plan in chosen}):
             self.notes.append(f"Other drivers reach more than would those for {', '.join(left_out)}.")
         units = {one.header.path: one.header.unit for one in readable}
@@ -88,10 +91,10 @@ class Generator:
         own = {one.header.path: one for one in readable if one.header.unit.is_cpp == cpp}
         for header in own.values():
             header.add_to(api)
-        # What an installed header includes must be installed with it.
+        # A header that an installed header includes must be installed too, so it is public.
         brought = {path for one in own.values() for path in one.includes} if declared else set()
         visible = own.keys() | {path for path in brought if not headers.says_private(path, self._layout)}
-        # A header that has no function of its own gathers those of others.
+        # A header that declares no function itself exists to gather other headers.
         gathering = own.keys() - {function.header for function in api.declared.values()} if declared else set()
         public = [one for one in api.declared.values() if one.header in visible or one.include in gathering]
         api.functions = list(map(self._usage.completed, headers.existing(public, self._library)))
@@ -102,7 +105,7 @@ class Generator:
         destructors = tuple(dict.fromkeys(plan.script.destructors))
         harness = NativeHarness(name, plan.entry.name, Origin.RULE, unit, (), caveat(plan.entry), destructors)
         source = plan.script.render()
-        for _ in range(_MENDING_ROUNDS):
+        for _ in range(_REPAIR_ROUNDS):
             (self._compiler.folder / unit.file).write_bytes(os.fsencode(source))
             complaint = self._compiler.compile(as_compiled(harness)) or ""
             refused = map(int, re.findall(rf"{re.escape(unit.file)}:(\d+):\d+: error", complaint))
@@ -118,3 +121,74 @@ def _named(chosen: Sequence[DriverPlan]) -> Iterator[tuple[str, DriverPlan]]:
         name = plan.entry.name.replace("::", ".") + (f"-{plan.step.short_name}" if plan.step else "")
         taken[name] += 1
         yield name + (f"-{taken[name]}" if taken[name] > 1 else ""), plan
+
+
+def _best_plans(
+    candidates: Sequence[DriverPlan], usage: ApiUsage, heavy_headers: Container[str]
+) -> Iterator[DriverPlan]:
+    """Yield plans greedily, preferring those that may reach the most functions that no earlier plan reaches."""
+    unique = {plan.script.render(): plan for plan in reversed(candidates)}
+    waiting = [(plan, usage.reach(*plan.script.called)) for plan in reversed(unique.values())]
+    widest = max((len(reach) for _, reach in waiting), default=0)
+    covered: set[str] = set()
+    entries = Counter[str]()
+    heavy = minor = overlapping = 0
+
+    def worth(plan: DriverPlan, reach: frozenset[str]) -> float:
+        functions = len(reach - covered) + _WORTH_OF_A_REACHED_FUNCTION * len(reach)
+        return functions * _fitness(plan) / (1 + entries[plan.entry.name])
+
+    while waiting and entries.total() < _MOST_DRIVERS:
+        plan, reach = waiting.pop(max(range(len(waiting)), key=lambda at: worth(*waiting[at])))
+        # The same functions under other options are worth a driver only if they are much of the library.
+        overlaps = reach <= covered and plan.entry.name in entries
+        if overlaps and (overlapping == _MOST_OVERLAPPING or len(reach) < widest / 4):
+            continue
+        if _is_minor(plan) and (minor == _MOST_MINOR or plan.entry.name in entries):
+            continue
+        if plan.entry.include in heavy_headers and heavy == _MOST_HEAVY:
+            continue
+        overlapping += overlaps
+        minor += _is_minor(plan)
+        heavy += plan.entry.include in heavy_headers
+        covered.update(() if caveat(plan.entry) else reach)
+        entries[plan.entry.name] += 1
+        yield plan
+
+
+def _plans_for_change(
+    candidates: Sequence[DriverPlan], chosen: Sequence[DriverPlan], usage: ApiUsage, changed: Collection[Function]
+) -> list[DriverPlan]:
+    """Return more plans, so that each changed function has a driver that reaches it by the shortest way."""
+    reaches = [(plan, usage.reach(*plan.script.called)) for plan in candidates if changed and not caveat(plan.entry)]
+    reaches.sort(key=lambda pair: (len(pair[1]), -_fitness(pair[0])))
+    entries = {plan.entry.name for plan in chosen}
+    covered = {name for plan in chosen for name in usage.reach(*plan.script.called)}
+    added: dict[str, DriverPlan] = {}
+    for name in sorted({last_component(function.name) for function in changed}):
+        nearest = next((plan for plan, reach in reaches if name in reach), None)
+        if nearest and (nearest.entry.name not in entries or name not in covered):
+            added[nearest.script.render()] = nearest
+    return list(added.values())[:_MOST_DRIVERS]
+
+
+def _fitness(plan: DriverPlan) -> float:
+    if _is_minor(plan) or caveat(plan.entry):
+        return 0.2
+    return (2 if plan.entry.short_name in naming.PARSES else 1) * (1.5 if _is_exact(plan) else 1)
+
+
+def _is_exact(plan: DriverPlan) -> bool:
+    """Return whether the driver passes the input without a terminator, so that a read past its end shows."""
+    return any("ousast_buffer" in line for line in plan.script.lines)
+
+
+def _is_minor(plan: DriverPlan) -> bool:
+    """Return whether the driver only stores its input in, or looks it up in, a new and empty object.
+
+    Such an input is mostly just a name or a key.
+    """
+    name = plan.entry.short_name
+    if plan.step or name in naming.PARSES or name in naming.FEEDS or not subject(plan.entry).tag:
+        return False
+    return not _is_exact(plan) or name in naming.CHANGES or name in naming.LOOKS_UP

@@ -1,4 +1,4 @@
-"""Which headers, and which of their functions, are public."""
+"""Decides which headers, and which of their functions, are public."""
 
 import os
 import re
@@ -32,11 +32,11 @@ _NOT_FOR_DRIVERS = re.compile(r"-x.*|-D\w+_IMPL(EMENTATION)?|-ansi|-std=(\w+(89|
 class Header(NamedTuple):
     path: str
     unit: CompileUnit
-    """How a source that includes it is compiled."""
+    """The unit with which a source that includes this header is compiled."""
 
 
 def candidates(layout: HeaderLayout, library: Sequence[CompileUnit], paths: Sequence[str]) -> tuple[list[Header], bool]:
-    """The headers that may be public, and whether the tree itself says that they are."""
+    """Return the headers that may be public, and whether the tree itself says that they are."""
     paths = [path for path in paths if not is_for_other_platform(path)]
     for is_secondary in (layout.is_test, tree.is_vendored):
         paths = [path for path in paths if not is_secondary(path)] or paths
@@ -49,7 +49,7 @@ def candidates(layout: HeaderLayout, library: Sequence[CompileUnit], paths: Sequ
 
 
 def existing(functions: Sequence[ApiFunction], symbols: Mapping[CompileUnit, Symbols]) -> list[ApiFunction]:
-    """Those that can be linked, less the ones that are meant to be reached through a macro."""
+    """Return the functions that can be linked, except those that are meant to be called through a macro."""
     defined = {name for names in symbols.values() for name in names.defined}
     wrapped = {function.symbol for function in functions if function.symbol == f"{function.name}_"}
     return [
@@ -61,18 +61,22 @@ def existing(functions: Sequence[ApiFunction], symbols: Mapping[CompileUnit, Sym
 
 
 def outward_facing(functions: Sequence[ApiFunction], includes: Mapping[str, set[str]], usage: ApiUsage) -> set[str]:
-    """For a tree that does not say what is public: the headers with functions that it never calls itself."""
+    """Return the headers with many functions that the tree never calls itself.
+
+    This is the best guess at the public headers of a tree that does not name them.
+    """
     by_header: dict[str, list[ApiFunction]] = {}
     for function in functions:
         by_header.setdefault(function.header, []).append(function)
     uncalled = {
-        header: sum(not usage.callers(one) - {peer.short_name for peer in members} for one in members) / len(members)
+        header: sum(not usage.callers(one) - {sibling.short_name for sibling in members} for one in members)
+        / len(members)
         for header, members in by_header.items()
     }
-    inward = {header for header, share in uncalled.items() if share < 1 / 3}
-    # What builds on an inward header is likely to be inward too, with some dead code.
-    inward |= {header for header, share in uncalled.items() if share <= 1 / 2 and includes[header] & inward}
-    return set(uncalled) - inward or set(uncalled)
+    internal = {header for header, share in uncalled.items() if share < 1 / 3}
+    # A header that includes an internal header is probably internal too, with some dead code.
+    internal |= {header for header, share in uncalled.items() if share <= 1 / 2 and includes[header] & internal}
+    return set(uncalled) - internal or set(uncalled)
 
 
 def says_private(path: str, layout: HeaderLayout) -> bool:

@@ -1,10 +1,10 @@
-"""What the words in a name say about a function or a parameter."""
+"""Guesses what a function or a parameter does from the words in its name."""
 
 import re
 from functools import cache
 from itertools import takewhile
 
-# With one of these endings a verb names a thing: a `parser` does not parse, and `parsed` is a state.
+# These endings turn a verb into something else: `parser` names a thing, and `parsed` a state.
 _NOUN_ENDINGS = ("r", "er", "or", "ner", "ion", "ing", "d", "ed", "able")
 
 _FALSE_FRIENDS = re.compile(r"(pay|over|un|up|down|work)load|thread|spread|ready|append|depend|renew|(pre)?processor")
@@ -16,7 +16,10 @@ def words(name: str) -> tuple[str, ...]:
 
 
 class Vocabulary:
-    """A word of four letters or more is also found at either end of a run-together one, as in `bufrelease`."""
+    """A vocabulary contains a name if the name has one of its words.
+
+    A word of four letters or more is also found at either end of a run-together word, as in `bufrelease`.
+    """
 
     def __init__(self, *groups: str, endings: str = "") -> None:
         self._words = frozenset(" ".join(groups).split())
@@ -35,12 +38,12 @@ class Vocabulary:
 
 
 def affinity(one: str, other: str) -> int:
-    """How likely two functions are to be meant for each other, like `inflateInit` and `inflateEnd`."""
+    """Return a score for how likely two functions are to belong together, like `inflateInit` and `inflateEnd`."""
     common = takewhile(lambda pair: pair[0] == pair[1], zip(one.lower(), other.lower(), strict=False))
     return len(list(common)) + 3 * len(set(words(one)) & set(words(other)))
 
 
-# Parameters.
+# These vocabularies are for the names of parameters.
 LENGTH = Vocabulary("n nb length size siz count cnt bytes num cap capacity avail cb cch max", endings="len sz")
 COUNT = Vocabulary("n nb count cnt num")
 SIZE_HINT = Vocabulary("unit step grow chunk block initial hint stride pitch")
@@ -65,7 +68,7 @@ DANGEROUS_FLAG = Vocabulary(
     "trust trusted unsafe unchecked nocheck novalidate assume insitu inplace nocopy padded debug own static"
 )
 
-# Functions.
+# These vocabularies are for the names of functions.
 MAKES = Vocabulary("create init alloc open make default setup begin start construct", endings="new")
 DESTROYS = Vocabulary("free destroy delete close release cleanup dispose deinit uninit end unref decref del drop")
 MANAGES_MEMORY = Vocabulary("alloc allocator free adopt own take attach")

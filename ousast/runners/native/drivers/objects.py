@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ousast.runners.native.drivers import buffers, naming, values
+from ousast.runners.native.drivers import naming, values
 from ousast.runners.native.drivers.api import ApiFunction, Type, TypeKind
 from ousast.runners.native.drivers.catalog import ApiCatalog, product, subject
 from ousast.runners.native.drivers.roles import Role, Slot, is_flags
@@ -21,13 +21,13 @@ class ObjectMaker:
         self._alternative = alternative
         self._under_way: list[str] = []
         self.alternatives = 1
-        """In how many ways the objects could be made. `alternative` picks one."""
+        """The number of ways in which the objects could be made. `alternative` picks one way."""
         self.user_data = "NULL"
-        """What callbacks that the library supplied expect to be given."""
+        """The expression to pass as user data to callbacks that the library itself supplied."""
         self.zeroed: list[Object] = []
 
     def obtain(self, declared: Type, purpose: ApiFunction) -> Object:
-        """An object that is ready for use: the one at hand, a constructed one, or a zeroed struct."""
+        """Return an object that is ready for use: an existing object, a constructed one, or a zeroed struct."""
         script = self._script
         if known := next((one for one in script.objects if one.type.tag == declared.tag), None):
             return known
@@ -49,15 +49,15 @@ class ObjectMaker:
         raise CannotCallSafely
 
     def view(self, declared: Type, purpose: ApiFunction) -> Object:
-        """A record that points at the input, and if it is a stream, at room for output."""
+        """Return a record that points at the input. A stream's record also points at room for output."""
         script, record, pairs = self._script, self._catalog.record(declared), self._catalog.buffers(declared)
         assert record
         made = self.obtain(declared, purpose) if pairs[1:] else self._local(declared)
         (data, size), *outputs = ((record.fields[pointer], record.fields[size]) for pointer, size in pairs)
-        script.do(f"{made.member(data.name)} = {buffers.the_input(Slot(Role.BUFFER, data), script)};")
+        script.do(f"{made.member(data.name)} = {values.the_input(Slot(Role.BUFFER, data), script)};")
         script.do(f"{made.member(size.name)} = ousast.size;")
         for data, size in outputs:
-            room = buffers.output(data.type, script)
+            room = values.output(data.type, script)
             script.do(f"{made.member(data.name)} = {room};")
             script.do(f"{made.member(size.name)} = {room}_size;")
         return made
@@ -78,7 +78,7 @@ class ObjectMaker:
         self._script.destructors.append(destructor.symbol)
 
     def _ways(self, declared: Type, purpose: ApiFunction) -> list[ApiFunction | None]:
-        """The best first. None stands for zeroing it."""
+        """Return the ways to make an object, the best first. Each is a constructor, or None for zeroing a struct."""
         constructors = self._catalog.constructors(declared, purpose)
         if not self._catalog.can_be_zeroed(declared, purpose):
             return [*constructors]
@@ -126,7 +126,7 @@ class ObjectMaker:
 
 
 def is_owned(made: Object, function: ApiFunction) -> bool:
-    """Whether the driver must release what a call gave it. A part of another object is only borrowed."""
+    """Return whether the driver must release an object that a call gave it. A part of another object is borrowed."""
     name, context = function.short_name, subject(function)
     if made.type.const or product(function).tag != made.type.tag or function.result.tag == "smart":
         return False

@@ -1,20 +1,23 @@
-"""Whole drivers: give the input to an entry point, drive the work to its end, and use the result."""
+"""Plans whole drivers, which give the input to an entry point, drive the work to its end, and use the result."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ousast.runners.native.drivers import naming
-from ousast.runners.native.drivers.api import ApiFunction, TypeKind
+from ousast.runners.native.drivers.api import ApiFunction, Type, TypeKind
 from ousast.runners.native.drivers.calls import Caller
 from ousast.runners.native.drivers.catalog import ApiCatalog, product, subject
 from ousast.runners.native.drivers.roles import INPUTS, Role
 from ousast.runners.native.drivers.script import CannotCallSafely, Object, Script
-from ousast.runners.native.drivers.uses import others_of_its_kind, uses
 
 _MOST_STEPS = 3
 _MOST_PULLS = 512
 _MOST_ALTERNATIVES = 3
 _MOST_SETTERS = 32
+_MOST_USES = 24
+_ASSERTS_A_SUBTYPE = re.compile(r"(?i)assert\w*\s*\([^;]*(type|kind|\btag\b|_isa?_|\bis_?[a-z]+\()")
+_NEVER = (naming.DESTROYS, naming.CHANGES, naming.RUNS, naming.MANAGES_MEMORY, naming.COMPLETES)
 
 
 class DriverPlan(NamedTuple):
@@ -41,7 +44,10 @@ def plans(catalog: ApiCatalog, entry: ApiFunction) -> Iterator[DriverPlan]:
 
 
 def _steps(catalog: ApiCatalog, entry: ApiFunction) -> list[ApiFunction]:
-    """What could do the real work, if the entry point only takes the input in. They may exclude each other."""
+    """Return the functions that could do the real work, if the entry point only takes the input in.
+
+    They may exclude each other, so each gets its own driver.
+    """
     usage, name = catalog.usage, entry.short_name
     takes_it_in = any(name in verbs for verbs in (naming.FEEDS, naming.SOURCES, naming.PARSES, naming.MAKES))
     if not takes_it_in and not (product(entry).tag and not subject(entry).tag):
@@ -87,7 +93,7 @@ class _Planner:
         return self._use(objects[: 2 if self._script.cpp else 1], is_finished=not skipped)
 
     def _context_with_callbacks(self) -> list[Object]:
-        """Make the context first, if callbacks can be set on it: much of a parser runs only for them."""
+        """Make the context first if callbacks can be set on it, since much of a parser runs only for callbacks."""
         catalog, script, context = self._catalog, self._script, subject(self._entry)
         setters = [
             one
@@ -106,7 +112,7 @@ class _Planner:
         return [made]
 
     def _first_pieces(self, context: list[Object]) -> list[Object]:
-        """If the entry point takes its input in pieces, a knob has it given all but the last one here."""
+        """If the entry point takes its input in pieces, feed it all but the last piece. The fuzzer picks their size."""
         caller, entry, script = self._caller, self._entry, self._script
         numbers = (slot.parameter.name for slot in self._catalog.slots[entry] if slot.role is Role.NUMBER)
         in_pieces = entry.short_name in naming.FEEDS or any(name in naming.LAST_PIECE for name in numbers)
@@ -142,12 +148,12 @@ class _Planner:
             script.do(f"{going} = 1;")
 
     def _use(self, results: Sequence[Object], *, is_finished: bool) -> None:
-        """One function for each input: in what order several may be called is not known."""
+        """Call one function on the result for each input, since the valid order of several calls is not known."""
         script = self._script
         options = [
             (result, use)
             for result in results
-            for use in uses(self._catalog, self._entry, result.type, is_finished=is_finished)
+            for use in _uses(self._catalog, self._entry, result.type, is_finished=is_finished)
         ]
         choice = script.choice(len(options))
         knobs, number = list(script.knobs), 0
@@ -159,8 +165,8 @@ class _Planner:
 
     def _apply(self, use: ApiFunction, result: Object) -> None:
         fed = Role.STRING in self._catalog.roles(use) and use.short_name in naming.LOOKS_UP
-        others = others_of_its_kind(use, result.type)
-        # A second result from the same context may be the first one again, or a part of it.
+        others = _others_of_its_kind(use, result.type)
+        # A second result from the same context may be the first result again, or a part of it.
         can_make_another = product(self._entry).tag == result.type.tag and not subject(self._entry).tag
         if others[1:] or (others and not can_make_another):
             raise CannotCallSafely
@@ -171,14 +177,83 @@ class _Planner:
 
 
 def _sets_a_source(setter: ApiFunction) -> bool:
-    """A callback that fills a buffer would take the place of the input."""
+    """Return whether a setter installs a callback that fills a buffer, which would take the place of the input."""
     taken = (one.type for callback in setter.parameters for one in callback.type.pointee.parameters)
     return setter.short_name in naming.SOURCES and sum(one.is_bytes and not one.pointee.const for one in taken) > 1
 
 
 def _is_pulled(step: ApiFunction) -> bool:
-    """Whether each call gives one more piece, and its result says when there is none."""
+    """Return whether each call of a step gives one more piece, and its result says when there are no more."""
     words = naming.words(step.short_name)
     gives_pieces = len(step.parameters) > (not step.owner) or "next" in words
     does_it_all = step.short_name in naming.COMPLETES or "load" in words
     return gives_pieces and not does_it_all and step.result.kind is not TypeKind.VOID
+
+
+def _uses(catalog: ApiCatalog, entry: ApiFunction, result: Type, *, is_finished: bool) -> list[ApiFunction]:
+    """Return the functions that can safely be called on an entry point's result.
+
+    Functions that print come first, and then those that reach the most code.
+    """
+    operations = catalog.operations(result, entry)
+    # An accessor may expect one subtype, and a context's state is unknown. A plain result has neither risk.
+    has_subtypes = any(one.short_name in naming.TELLS_SUBTYPE for one in operations)
+    subtypes = _subtype_words(catalog, operations) - set(naming.words(entry.name)) - set(naming.words(result.name))
+    any_use_is_safe = is_finished and not has_subtypes and subject(entry).tag != result.tag
+    later = [one for one in catalog.taking_later(result) if one.short_name in naming.USES]
+    safe = [
+        use
+        for use in (*operations, *later)
+        if not _is_for_one_subtype(catalog, use, subtypes)
+        if _is_harmless(catalog, use, result) and (_takes_it_whole(catalog, use, result) or any_use_is_safe)
+    ]
+    safe.sort(key=lambda use: (use.short_name not in naming.WRITES, -len(catalog.usage.reach(use))))
+    return safe[:_MOST_USES]
+
+
+def _others_of_its_kind(use: ApiFunction, result: Type) -> list[Type]:
+    """Return the parameters that need a second object of the result's type, as in a comparison or a patch."""
+    same = [one.type.object for one in use.parameters if one.type.object.tag == result.tag]
+    return same if use.owner else same[1:]
+
+
+def _subtype_words(catalog: ApiCatalog, operations: Sequence[ApiFunction]) -> set[str]:
+    """Return the words for an object's subtypes, taken from predicates such as `is_array` and from its type's enum."""
+    predicates = [one for one in operations if one.short_name in naming.TELLS_SUBTYPE]
+    members = [member for one in predicates for member in catalog.api.enums.get(one.result.tag, ())]
+    return {word for name in (*(one.short_name for one in predicates), *members) for word in naming.words(name)[-1:]}
+
+
+def _is_for_one_subtype(catalog: ApiCatalog, use: ApiFunction, subtypes: set[str]) -> bool:
+    words = naming.words(use.short_name)
+    # In `to_string`, the word after `to` names the output and not the subtype.
+    about = set(words[: words.index("to")] if "to" in words else words)
+    return bool(about & subtypes or _ASSERTS_A_SUBTYPE.search(catalog.usage.definition(use)))
+
+
+def _is_harmless(catalog: ApiCatalog, use: ApiFunction, result: Type) -> bool:
+    """Return whether a function neither frees nor replaces the object, and needs no index into it."""
+    name, others = use.short_name, _others_of_its_kind(use, result)
+    if any(name in verbs for verbs in _NEVER) or catalog.frees_its_argument(use):
+        return False
+    only_reads = subject(use).const or name in naming.LOOKS_UP or name in naming.COPIES
+    may_replace_it = product(use).tag == result.tag and not only_reads
+    may_take_over = any(not one.const for one in others) and name not in naming.USES
+    takes_an_index = any(
+        one.name in naming.POSITION or one.name in ("i", "n") for one in use.parameters if one.type.is_scalar
+    )
+    takes_more_input = catalog.roles(use) & (INPUTS - {Role.STRING})
+    starts_over = name in naming.MAKES and not only_reads
+    breaks_const = result.const and not subject(use).const
+    return not (may_replace_it or may_take_over or takes_an_index or takes_more_input or starts_over or breaks_const)
+
+
+def _takes_it_whole(catalog: ApiCatalog, use: ApiFunction, result: Type) -> bool:
+    name, roles = use.short_name, catalog.roles(use)
+    if name in naming.LOOKS_UP:
+        return Role.STRING in roles and catalog.does_real_work(use)
+    gives_text = any(one.type.pointee.is_text for one in use.parameters)
+    is_conversion = "to" in naming.words(name)
+    if is_conversion and not (use.result.is_text or gives_text or use.result.object.tag == "std::string"):
+        return False
+    return name in naming.USES or Role.SINK in roles or gives_text or bool(_others_of_its_kind(use, result))

@@ -1,4 +1,4 @@
-"""A header as the compiler sees it, less all that comes from the system."""
+"""Runs the preprocessor on a header, and keeps the lines that come from the tree."""
 
 import os
 import re
@@ -22,7 +22,7 @@ class Preprocessed(NamedTuple):
     header: Header
     lines: list[tuple[str, Place]]
     size: int
-    """With the system's headers, in bytes."""
+    """The size of the preprocessed text in bytes, including the system's headers."""
 
     @property
     def includes(self) -> set[str]:
@@ -34,7 +34,7 @@ class Preprocessed(NamedTuple):
         return len(self.includes) > 2 and all(line.lstrip().startswith("#") for line in own)
 
     def add_to(self, api: LibraryApi) -> None:
-        """Add the functions, types and constants of the tree that including this header brings."""
+        """Add to the API the tree's functions, types and constants that come with this header."""
         code = [(line, place) for line, place in self.lines if not line.lstrip().startswith("#")]
         text = _ATTRIBUTE.sub(lambda match: "\n" * match[0].count("\n"), "\n".join(line for line, _ in code))
         functions, constants = read_declarations(api, _NOISE.sub(" ", text), [place for _, place in code])
@@ -59,7 +59,7 @@ def preprocess(header: Header, compiler: Compiler) -> Preprocessed | None:
 
 
 def stretches(text: bytes, only_under: str = "") -> Iterator[tuple[str, int, list[str]]]:
-    """The preprocessor's output in the order of reading: a file, the number of a line, and the lines from there."""
+    """Yield the preprocessor's output in pieces, each with its file, the number of its first line, and its lines."""
     _, *pieces = re.split(rb'(?m)^# (\d+) "(.*)".*\n', text)
     for number, escaped, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         file = os.path.normpath(os.fsdecode(escaped.decode("unicode_escape").encode("latin-1")))
@@ -75,7 +75,7 @@ def _own_lines(text: bytes) -> Iterator[tuple[str, Place]]:
 
 
 def _as_function(macro: str, place: Place, functions: dict[str, ApiFunction]) -> ApiFunction | None:
-    """A macro that passes its arguments on to a function, and supplies the rest."""
+    """Return the function for a macro that passes its arguments on to a function and supplies the rest."""
     match = _WRAPPER.fullmatch(macro.strip())
     if not match or not (callee := functions.get(match[3])):
         return None

@@ -1,12 +1,12 @@
-"""What each parameter of a function is for."""
+"""Decides what each parameter of a function is for, and which size belongs to which buffer."""
 
 import re
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ousast.runners.native.drivers import naming
 from ousast.runners.native.drivers.api import ApiFunction, ApiParameter, TypeKind
-from ousast.runners.native.drivers.sizes import is_cursor, pair_sizes
 
 _CPP_TEXT = re.compile(r"std::(string|string_view|vector<(std::)?(char|unsigned char|uint8_t)>)")
 _CPP_STREAM = re.compile(r"std::([io])stream")
@@ -15,6 +15,7 @@ _NEEDS_TERMINATOR = re.compile(
     r"(?i)\b(must|should|has to) (also )?(be|end)[^.]{0,30}\b(nul+|zero|0)\b\W*(term|byte|char)"
     r"|\b(if|when) \w+ is (0|zero)[^.]{0,60}(strlen|terminated)"
 )
+_AFFIXES = re.compile(r"(?i)^(next|p)_|_?(buffer|buf|data|ptr|start)$")
 
 
 class Role(Enum):
@@ -30,7 +31,7 @@ class Role(Enum):
     END = auto()
     OUTPUT = auto()
     GUESSED_OUTPUT = auto()
-    """Room for output whose size the function is not told, or may not read."""
+    """This is an output buffer whose size the function is not told, or may not read."""
     SINK = auto()
     CALLBACK = auto()
     USER_DATA = auto()
@@ -48,11 +49,14 @@ class Slot(NamedTuple):
     role: Role
     parameter: ApiParameter
     measures: int | None = None
-    """For a size or an end: the position of its pointer."""
+    """For a size or an end pointer, the position of the buffer that it measures."""
 
 
 def slots(function: ApiFunction) -> list[Slot] | None:
-    """None if some parameter cannot be given a value that is surely fair. Defaults that say little are left off."""
+    """Return the role of each parameter, or None if some parameter has no value that is sure to be valid.
+
+    Optional parameters whose values matter little are left off.
+    """
     sizes = pair_sizes(function.parameters)
     found: list[Slot] = []
     if any(_may_count_elements(function, at) for at in sizes):
@@ -77,7 +81,7 @@ def is_flags(parameter: ApiParameter) -> bool:
 
 
 def is_reader(callback: ApiParameter) -> bool:
-    """It is to fill a buffer and say how much it gave."""
+    """Return whether a callback is meant to fill a buffer and return the number of bytes that it gave."""
     signature = callback.type.pointee
     buffers = [signature.parameters[at].type for at in pair_sizes(signature.parameters).values()]
     reads = re.search(r"(?i)read|input|fill|source", callback.name + callback.type.name + signature.name)
@@ -86,7 +90,7 @@ def is_reader(callback: ApiParameter) -> bool:
 
 
 def _may_count_elements(function: ApiFunction, position: int) -> bool:
-    """Beside a format or a type, a count need not be one of bytes."""
+    """Return whether a count stands beside a format or a type, and so may count something other than bytes."""
     size = function.parameters[position]
     is_count = size.name in naming.COUNT and "byte" not in size.name.lower()
     kinds = (f"{one.name} {one.type.name}" for one in function.parameters if one.type.is_scalar and one is not size)
@@ -107,11 +111,11 @@ def _measured_role(function: ApiFunction, position: int, sizes: dict[int, int]) 
     if not pointer.type.pointee.const and pointer.name not in naming.INPUT:
         has_source = any(one.type.pointee.const and not one.type.is_callback for one in others)
         has_object = function.owner or any(one.type.object.tag for one in others)
-        # Alone among the words for output, `write` mostly means writing the buffer to the object.
+        # Unlike the other verbs for output, `write` mostly means writing the buffer to the object.
         fills = (name in naming.WRITES and "write" not in name.lower()) or _FILLS_A_BUFFER.search(name)
         if pointer.name in naming.OUTPUT or has_source or (fills and has_object and not function.result.object.tag):
             return Role.OUTPUT if size.type.is_scalar else Role.GUESSED_OUTPUT
-    # If the size might be that of an output instead, the text might be taken for a string.
+    # If the size might belong to an output instead, the function might read the text as a string.
     unmeasured = (one for at, one in enumerate(parameters) if at not in sizes and at not in sizes.values())
     in_doubt = any(one.type.is_text and not one.type.pointee.const for one in unmeasured)
     is_plainly_its_own = size.name in naming.INPUT or pointer.name.lower() in size.name.lower()
@@ -179,3 +183,76 @@ def _bytes_role(function: ApiFunction, parameter: ApiParameter) -> Role | None:
 def _is_path(function: ApiFunction, name: str) -> bool:
     opens = re.search(r"(?i)file|open|load|read|save|write", function.short_name)
     return name in naming.PATH and bool(opens or "file" in name.lower())
+
+
+def pair_sizes(parameters: Sequence[ApiParameter]) -> dict[int, int]:
+    """Map the position of each size, or end pointer, to the position of the buffer that it measures."""
+    pointers = [at for at, one in enumerate(parameters) if _is_buffer(one)]
+    pairs = {at: at - 1 for at in pointers if at - 1 in pointers and _is_end(parameters[at], parameters[at - 1])}
+    pointers = [at for at in pointers if at not in pairs and at not in pairs.values()]
+    pointers += [at for at, one in enumerate(parameters[:-1]) if _is_array(one, parameters[at + 1])]
+    sizes = [at for at, one in enumerate(parameters) if _may_be_size(one)]
+    matches = [(-_match(parameters, size, pointer), size, pointer) for size in sizes for pointer in pointers]
+    for misfit, size, pointer in sorted(matches):
+        if misfit < 0 and size not in pairs and pointer not in pairs.values():
+            pairs[size] = pointer
+    return pairs
+
+
+def is_cursor(parameter: ApiParameter) -> bool:
+    """Return whether a parameter is the address of a pointer that the function moves along a buffer."""
+    declared = parameter.type
+    moves = "next" in parameter.name or (declared.pointee.pointee.const and parameter.name not in naming.OUTPUT)
+    return declared.pointee.is_bytes and declared.kind is TypeKind.POINTER and parameter.name in naming.CURSOR and moves
+
+
+def _is_buffer(parameter: ApiParameter) -> bool:
+    is_user_data = parameter.type.pointee.kind is TypeKind.VOID and parameter.name in naming.USER_DATA
+    return (parameter.type.is_bytes and not is_user_data) or is_cursor(parameter)
+
+
+def _is_end(parameter: ApiParameter, before: ApiParameter) -> bool:
+    return parameter.type.is_bytes and parameter.name in naming.END and before.name not in naming.END
+
+
+def _is_array(pointer: ApiParameter, count: ApiParameter) -> bool:
+    element, stem = pointer.type.pointee, pointer.name.lower().rstrip("s")
+    names_it = pointer.name.endswith("s") or (len(stem) > 2 and stem in count.name.lower())
+    counts = count.type.is_whole_number and count.name in naming.LENGTH and names_it
+    return (
+        counts
+        and element.kind in (TypeKind.RECORD, TypeKind.INTEGER, TypeKind.FLOAT, TypeKind.POINTER)
+        and not element.const
+    )
+
+
+def _may_be_size(parameter: ApiParameter) -> bool:
+    declared, name = parameter.type, parameter.name
+    if declared.pointee.kind is TypeKind.INTEGER:
+        return name in naming.LENGTH
+    is_size = name in naming.LENGTH or name in ("", "l", "s") or "size" in declared.name.lower()
+    other_meanings = (naming.POSITION, naming.LIMIT, naming.FLAGS, naming.DIMENSION)
+    return declared.is_whole_number and is_size and not any(name in meaning for meaning in other_meanings)
+
+
+def _match(parameters: Sequence[ApiParameter], size_at: int, pointer_at: int) -> int:
+    """Return a score for how well a size fits a buffer.
+
+    It counts their nearness, a shared name, and whether both are named as input or as output.
+    """
+    size, pointer = parameters[size_at], parameters[pointer_at]
+    writable = not (pointer.type.pointee if is_cursor(pointer) else pointer.type).pointee.const
+    stem = _AFFIXES.sub("", pointer.name).lower()
+    named = len(stem) > 1 and stem in size.name.lower()
+    follows = size_at - pointer_at == 1
+    # A size that is passed by address is a result, unless it plainly goes with this buffer.
+    if not size.type.is_scalar and not (named or (follows and (writable or is_cursor(pointer)))):
+        return 0
+    if not pointer.type.is_bytes and not is_cursor(pointer):
+        return 20 if follows else 0
+    score = {1: 3, -1: 2}.get(size_at - pointer_at, 1) + (8 if named else 0)
+    if size.name in naming.OUTPUT:
+        return score + (4 if writable else -8)
+    if size.name in naming.INPUT or not writable:
+        return score + (-8 if pointer.name in naming.OUTPUT else 3)
+    return score

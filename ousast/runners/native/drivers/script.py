@@ -1,4 +1,4 @@
-"""The text of a driver, as it grows."""
+"""Holds the text of a driver while it is being written."""
 
 import re
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ _STANDARD_HEADERS = {"stringstream": "sstream", "std::string": "string", "std::v
 
 
 class CannotCallSafely(Exception):
-    """No call can be written that is sure to keep the API's contract."""
+    """This is raised when no call can be written that is sure to keep the API's contract."""
 
 
 class Object(NamedTuple):
     type: Type
     pointer: str
-    """An expression for its address."""
+    """A C expression for the object's address."""
 
     @property
     def is_local(self) -> bool:
@@ -34,7 +34,7 @@ class Object(NamedTuple):
         return f"{self.value}.{name}" if self.is_local else f"{self.pointer}->{name}"
 
     def method(self, function: ApiFunction) -> str:
-        # A const method may have a twin that is not const, and not public.
+        # A const method may have a private overload that is not const.
         if function.owner and function.owner.const and not self.type.const:
             return f"static_cast<const {self.type.name} &>({self.value}).{function.short_name}"
         return self.member(function.short_name)
@@ -45,24 +45,25 @@ class Script:
     cpp: bool
     lines: list[str] = field(default_factory=list)
     closers: list[str] = field(default_factory=list)
-    """What ends the blocks and lifetimes that are open, outermost first."""
+    """The lines that end the open blocks and release the live objects, outermost first."""
     stubs: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     objects: list[Object] = field(default_factory=list)
     called: list[ApiFunction] = field(default_factory=list)
     destructors: list[str] = field(default_factory=list)
     knobs: list[str] = field(default_factory=list)
+    """The kind of each value, beside the input itself, that the fuzzer chooses: "flags" or "choice"."""
     more_to_come: bool = False
-    """The call being written gets a piece of the input that is not the last."""
+    """Whether the call that is being written gets a piece of the input other than the last."""
 
     def name(self, hint: str) -> str:
-        """A fresh name, with a suffix that keeps it apart from the library's names and macros."""
+        """Return a new name, with a suffix that keeps it apart from the library's names and macros."""
         stem = re.sub(r"\W+", "_", re.split("::| ", hint)[-1]).strip("_").lower() or "value"
         self.names.append(stem)
         return f"{stem}_{self.names.count(stem)}"
 
     def variable(self, declared: Type, hint: str, value: str | None = None) -> str:
-        """A new variable: zeroed, or holding `value` cast to its type."""
+        """Declare a variable and return its name. It holds `value` cast to its type, or else zero."""
         name = self.name(hint)
         zero = "{}" if self.cpp else "{0}"
         self.do(f"{declared.declare(name)} = {f'({declared.declare()}){value}' if value else zero};")
@@ -95,12 +96,12 @@ class Script:
         del self.closers[closers:], self.objects[objects:]
 
     def optional(self, condition: str) -> AbstractContextManager[None]:
-        """A block that the driver can do without, should the compiler refuse it."""
+        """Open a block that is removed from the driver if it does not compile."""
         return self.block(f"if ({condition}) {_OPTIONAL}")
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Take back what the block wrote if it turns out unfair, and go on after it."""
+        """Undo what the block wrote if it raises CannotCallSafely, and continue after the block."""
         before = {name: list(value) for name, value in vars(self).items() if isinstance(value, list)}
         try:
             yield
@@ -120,7 +121,7 @@ class Script:
         linkage = 'extern "C" ' if self.cpp else ""
         entry = f"{linkage}int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {{"
         lines = [*self.stubs, entry, "ousast_begin(data, size);", *body, "return 0;", "}"]
-        # A header that switches on more of another must come before that one's include guard is set.
+        # A header that enables more of another header must come before the other's include guard is set.
         ordered = sorted(self.called, key=lambda function: function.include == function.header)
         headers = dict.fromkeys(function.include for function in ordered)
         standard = (header for word, header in _STANDARD_HEADERS.items() if any(word in line for line in lines))
@@ -138,7 +139,7 @@ class Script:
 
 
 def without_optional_parts(source: str, refused: set[int]) -> str:
-    """Empty the optional blocks that hold any of these lines."""
+    """Return the source without the optional blocks that hold any of these line numbers."""
     block = re.compile(rf"(?ms)^( +)if [^\n]*{re.escape(_OPTIONAL)} \{{\n.*?^\1\}}\n")
 
     def kept(match: re.Match[str]) -> str:

@@ -1,13 +1,14 @@
-"""What the tree shows of a function: its definition, what it calls, and how its own callers use it."""
+"""Reads what the tree shows about a function: its comments, its definition, its callees and how it is called."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate
 
 from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.drivers.api import ApiFunction, LibraryApi, TypeKind
-from ousast.runners.native.drivers.documentation import Commented
 from ousast.source.facts import Call, last_component
 from ousast.source.native import NativeIndex
 
@@ -16,6 +17,19 @@ _CONSTANT = re.compile(r'-?\d[\w.]*|"[\w .+-]*"|NULL')
 _MEANS_SUCCESS = re.compile(r"(?:\b|_|[a-z])(?:OK|Ok|ok|(?i:success|succeeded|no_?error|none))$")
 _STATED_SUCCESS = re.compile(r"(?i)\b(0|zero|1|true|non.?zero)\W{1,3}(on|if|for|upon|indicates) succe")
 _MOST_EXAMPLES = 12
+_COMMENT_OR_STRING = re.compile(r'(?s)/\*.*?\*/|//[^\n]*+(?>(?:\n[ \t]*+//[^\n]*+)*)|"(?>(?:\\.|[^"\\\n])*)"')
+_BLANK_LINE = re.compile(r"[ \t]*+\n[ \t]*+\n")
+_END_OF_DECLARATION = re.compile(r"[;{]")
+_WARNINGS = (
+    r"(?<!thread.)(?<!signal.)(?<!mt.)\bunsafe\b",
+    r"(?<!not )\btrusted (\w+ )?(input|data|source|environment|content|caller|file)|\bmust be (trusted|well.formed)",
+    r"\bonly\b[^.]{0,30}\btrusted",
+    r"\b(not|never)\W+(be )?(use|call|pass|feed|give|safe|suit|intend|design|meant|harden|protect)"
+    r"[^.]{0,50}\b(untrusted|malicious|hostile)",
+    r"\b(no|without) (bounds?|range|input).(check|validat)|\bdoes not (validate|check) (its|the) input",
+    r"\bassumes? [^.]{0,40}\b(well.formed|validated|is valid)|\bmust (already )?(have been|be) (validated|verified)",
+)
+_UNSAFE = re.compile("|".join(_WARNINGS), re.IGNORECASE)
 
 
 class ApiUsage:
@@ -37,14 +51,14 @@ class ApiUsage:
                 self._callers[callee].add(caller)
 
     def completed(self, function: ApiFunction) -> ApiFunction:
-        """With its documentation, and with the parameter names that only its definition gives."""
+        """Return the function with its documentation, and with the parameter names that only its definition gives."""
         named = zip(function.parameters, self.parameter_names(function), strict=True)
         parameters = tuple(replace(one, name=one.name or name) for one, name in named)
         doc = f"{self._file(function.header).doc(function.line)} {self._definition(function.symbol)[1]}"
         return replace(function, parameters=parameters, doc=doc)
 
     def parameter_names(self, function: ApiFunction) -> list[str]:
-        """As its definition has them, if that can be read."""
+        """Return the parameter names of the function's definition, or else those of its declaration."""
         head = self.definition(function).partition("{")[0]
         signature = re.search(rf"{re.escape(function.short_name)}\s*{_ARGUMENT_LIST}", head)
         names = [
@@ -56,24 +70,27 @@ class ApiUsage:
         return self._definition(function.symbol)[0]
 
     def reach(self, *functions: ApiFunction) -> frozenset[str]:
-        """The names of these, and of all that they may call."""
+        """Return the names of these functions, and of all functions that they may call."""
         return frozenset[str]().union(*(self._reach(last_component(function.symbol)) for function in functions))
 
     def callers(self, function: ApiFunction) -> set[str]:
-        """Within the library."""
+        """Return the names of the function's callers within the library."""
         return self._callers.get(last_component(function.symbol), set())
 
     def is_used(self, function: ApiFunction) -> bool:
         return function.short_name in self._examples
 
     def follows(self, first: ApiFunction, then: ApiFunction) -> bool:
-        """Whether a test or a program calls both, in this order."""
+        """Return whether a test or a program calls both functions, in this order."""
         earliest = {call.caller: call.line for call in reversed(self._examples.get(first.short_name, []))}
         later = self._examples.get(then.short_name, [])
         return any(earliest[call.caller] <= call.line for call in later if call.caller in earliest)
 
     def example_values(self, function: ApiFunction, position: int) -> list[str]:
-        """The constants that callers pass there, the commonest first. Tests come last: they pass bad ones too."""
+        """Return the constants that callers pass at this position, the commonest first.
+
+        Calls in tests are read last, since tests also pass invalid values.
+        """
         calls = sorted(self._examples.get(function.short_name, []), key=lambda call: "test" in call.caller.file)
         values: list[str] = []
         for call in calls[:_MOST_EXAMPLES]:
@@ -84,7 +101,7 @@ class ApiUsage:
         return sorted(dict.fromkeys(values), key=values.count, reverse=True)
 
     def success(self, function: ApiFunction, call: str, api: LibraryApi) -> str | None:
-        """A condition that holds if `call` succeeded; None if its result does not say."""
+        """Return a C condition that holds if `call` succeeded, or None if the function's result does not tell."""
         result = function.result
         if result.kind is TypeKind.POINTER:
             return f"!{call}" if re.search(r"(?i)result|err", result.name) else call
@@ -92,7 +109,7 @@ class ApiUsage:
             return call
         if not result.is_scalar:
             return None
-        # What comes after the first label is the way out for errors.
+        # The code after the first label usually handles errors.
         body = re.split(r"(?m)^[ \t]*(?!default)\w+:[ \t]*$", self.definition(function))[0]
         returned = [value.strip("() \n\t") for value in re.findall(r"\breturn\b([^;]*);", body)]
         names = [name for name in (*api.enums.get(result.tag, ()), *returned) if name in function.constants]
@@ -122,3 +139,46 @@ class ApiUsage:
 
 def _arguments(text: str) -> list[str]:
     return [part.strip() for part in re.findall(r'(?>(?:[^,("]|"(?>(?:\\.|[^"\\])*)"|\([^()]*+\))+)', text)]
+
+
+class Commented:
+    """This holds a source file's text and the positions of its comments."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        self._comments = [match.span() for match in _COMMENT_OR_STRING.finditer(text) if match[0][0] == "/"]
+
+    def code(self, first_line: int, last_line: int) -> str:
+        text = self._text[self._offset(first_line) : self._offset(last_line + 1)]
+        return _COMMENT_OR_STRING.sub(lambda match: match[0] if match[0][0] == '"' else "", text)
+
+    def doc(self, line: int) -> str:
+        """Return a declaration's text, with the comment that follows it or else the comment above it."""
+        text, comments, start = self._text, self._comments, self._offset(line)
+        end = found.end() if (found := _END_OF_DECLARATION.search(text, start)) else start
+        above, below = comments[: bisect(comments, (start,))][-1:], comments[bisect(comments, (end,)) :][:1]
+        parts = [text[start:end]]
+        for first, last in below if text[end - 1 : end] == ";" else ():
+            gap = text[end:first]
+            # A comment on the next line belongs here only if it touches no later declaration.
+            if not gap.strip() and ("\n" not in gap or (gap.count("\n") == 1 and _BLANK_LINE.match(text, last))):
+                parts.append(text[first:last])
+                above = [] if "\n" in gap else above
+        for first, last in above:
+            between = text[last:start]
+            trails_code = text[text.rfind("\n", 0, first) + 1 : first].strip()
+            if not trails_code and not _BLANK_LINE.search(between.lstrip()) and "}" not in between:
+                parts.append(text[first : last if ";" in between else start])
+        return " ".join(re.sub(r"(?m)^[ \t]*(/?\*+|//+)", " ", "\n".join(parts)).split())
+
+    def _offset(self, line: int) -> int:
+        return self._starts[min(line, len(self._starts)) - 1]
+
+
+def caveat(function: ApiFunction) -> str | None:
+    """Return the words with which the tree warns against giving this function hostile input, if it does."""
+    match = re.search(r"(?i)unsafe|unchecked|no_?check|(?<!un)trusted", function.short_name) or _UNSAFE.search(
+        function.doc
+    )
+    return f"{function.name}: {match[0]}" if match else None
