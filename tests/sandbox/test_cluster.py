@@ -244,6 +244,14 @@ def test_a_job_runs_here_if_its_files_are_too_large(cluster, ours):
     assert "holds a file of more than 512 MB" in run_twice_here(cluster, ours, job)[1]
 
 
+def test_a_worker_sets_up_no_interpreter_behind_a_link(cluster, ours):
+    install_toy(linked := ours / "linked", "1.2.0").parent.rename(linked / "real")
+    (linked / "bin").symlink_to("real")
+    (linked / "pyvenv.cfg").touch()
+    job = portable(["toy", "true"], linked / "bin/toy", linked)
+    assert "'linked/bin' is a link" in run_twice_here(cluster, ours, job)[1]
+
+
 def test_an_optional_import_does_not_quietly_fail_on_a_worker(cluster, ours):
     venv.create(environment := ours / "venv", symlinks=True)
     (elsewhere := ours / "system/lib").mkdir(parents=True)

@@ -22,6 +22,7 @@ with open("modules", "w", errors="replace") as file:
     print(*sys.builtin_module_names, *(name.partition(".")[0] for name in names), file=file)
 """
 _START_UP_HOOKS = {"sitecustomize", "usercustomize"}
+_GUARD_MODULE = "ousast_guard"
 _LACKS = "ousast: this machine lacks the module "
 # Code often catches an ImportError and does less, which would look like a clean run. So the guard ends the process.
 _GUARD = """\
@@ -70,7 +71,7 @@ def find(sandbox: Sandbox, wanted: Interpreter) -> str | None:
 
 def install(prefix: Path, wanted: Interpreter, program: str) -> None:
     """Make `bin/COMMAND` under the prefix start the program. The prefix may be the copy of a virtual environment."""
-    programs = _own_folder(prefix, "bin")
+    (programs := prefix / "bin").mkdir(parents=True, exist_ok=True)
     aliases = [path for path in programs.iterdir() if re.fullmatch(VENV_PROGRAM, f"bin/{path.name}")]
     for path in {programs / wanted.command, *aliases}:
         path.unlink(missing_ok=True)
@@ -78,12 +79,20 @@ def install(prefix: Path, wanted: Interpreter, program: str) -> None:
     if wanted.command == _PYTHON:
         settings = prefix / VENV_SETTINGS
         before = settings.read_bytes() if settings.is_file() else b"include-system-site-packages = true\n"
-        _replace(settings, os.fsencode(f"home = {os.path.dirname(program)}\n") + re.sub(rb"(?m)^home\b.*", b"", before))
-        packages = _own_folder(prefix, f"lib/python{wanted.version}/site-packages")
+        home = os.fsencode(f"home = {os.path.dirname(program)}\n")
+        settings.unlink(missing_ok=True)  # It may be read-only.
+        settings.write_bytes(home + re.sub(rb"(?m)^home\b.*", b"", before))
+        (packages := prefix / _packages(wanted)).mkdir(parents=True, exist_ok=True)
         guard = _GUARD.format(modules="{" + ", ".join(map(ascii, wanted.modules)) + "}", lacks=_LACKS)
-        _replace(packages / "ousast_guard.py", guard.encode())
+        (packages / f"{_GUARD_MODULE}.py").write_text(guard)
         # Python reads these files in the order of their names, and the others may add to the path.
-        _replace(packages / "~ousast_guard.pth", b"import ousast_guard\n")
+        (packages / f"~{_GUARD_MODULE}.pth").write_text(f"import {_GUARD_MODULE}\n")
+
+
+def written_paths(wanted: Interpreter) -> list[str]:
+    """Return the paths under a prefix that `install` reads or writes, which must not lead through links."""
+    packages = _packages(wanted)
+    return ["bin", VENV_SETTINGS, f"{packages}/{_GUARD_MODULE}.py", f"{packages}/~{_GUARD_MODULE}.pth"]
 
 
 def lacking_module(result: JobResult) -> str | None:
@@ -105,14 +114,5 @@ def _candidates(wanted: Interpreter) -> Iterator[str]:
         yield from filter(os.path.isfile, (os.path.join(folder, name) for name in names))
 
 
-def _own_folder(prefix: Path, name: str) -> Path:
-    """Create a folder under the prefix. A copied link could lead anywhere on this machine, so it is checked first."""
-    if not (prefix / name).resolve().is_relative_to(prefix.resolve()):
-        raise ValueError(f"`{name}` in the folder of dependencies is a link that leads out of that folder")
-    (prefix / name).mkdir(parents=True, exist_ok=True)
-    return prefix / name
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.unlink(missing_ok=True)  # It may be a link.
-    path.write_bytes(content)
+def _packages(wanted: Interpreter) -> str:
+    return f"lib/python{wanted.version}/site-packages"

@@ -149,6 +149,8 @@ class Transfer(NamedTuple):
         key = digest(key, ascii(installation))
         if path := self.to.ask(partial(worker.find_snapshot, key), self.tick):
             return path
+        if installation and (link := _link_in_the_way(listing, installation)):
+            raise CannotTravel(f"{link!r} is a link, which could lead anywhere on a worker")
         linked = _linked_system_files(listing)
         if absent := linked and self.to.ask(partial(worker.absent_paths, linked), self.tick):
             raise WorkerLacks(f"it lacks {absent[0]!r}, to which one of the job's files links")
@@ -204,6 +206,11 @@ def _linked_system_files(listing: Listing) -> list[str]:
     return sorted(
         {one for one in links if any(map(Path(one).is_relative_to, bubblewrap.SYSTEM)) and os.path.exists(one)}
     )
+
+
+def _link_in_the_way(listing: Listing, installation: Installation) -> str | None:
+    written = (Path(installation.prefix, name) for name in interpreters.written_paths(installation.wanted))
+    return next((str(step) for path in written for step in (path, *path.parents) if str(step) in listing.links), None)
 
 
 def _why_too_large(roots: Mapping[str, Path]) -> str | None:
