@@ -176,7 +176,7 @@ class BuildSearch(NamedTuple):
                 product - built - layout.links,
                 key=lambda path: (layout.is_included(path), tree.is_vendored(path), path),
             )
-            if not loose.is_for_other_platform(path) and f"/{BUILD_FOLDER}/" not in f"/{path}"
+            if not tree.is_in_other_systems_folder(path) and f"/{BUILD_FOLDER}/" not in f"/{path}"
         ]
         sources = [
             layout.unit(path, own)

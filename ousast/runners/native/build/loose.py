@@ -11,11 +11,12 @@ from ousast.runners.native.build.manifest import CompileUnit
 from ousast.source import tree
 from ousast.source.native import NativeIndex
 
+is_for_other_platform = tree.is_in_other_systems_folder  # TEMPORARY
+
 _STANDARD_HEADER = re.compile(
     r"(assert|ctype|dirent|endian|errno|fcntl|features|float|getopt|inttypes|limits|locale|math|memory|pthread|regex"
     r"|sched|signal|std(arg|bool|def|int|io|lib)|strings?|time|unistd|wchar)\.h"
 )
-_OTHER_PLATFORM = re.compile(r"(?i)(^|/)(win(32|64|dows|ce)?|msvc\w*|msdos|os2|os400|vms|amiga|qnx|plan9|bcb\d*)/")
 _IMPLEMENTATION_SWITCH = re.compile(
     r"^\s*#\s*if(?:def\s+|\s+defined\s*\(?\s*)(\w+_IMPL(?:EMENTATION)?)\b", re.MULTILINE
 )
@@ -46,10 +47,6 @@ def repairs(unit: CompileUnit) -> Iterator[CompileUnit]:
         yield unit._replace(flags=("-xc", *(flag for flag in unit.flags if "++" not in flag)))
 
 
-def is_for_other_platform(path: str) -> bool:
-    return _OTHER_PLATFORM.search(path) is not None
-
-
 class HeaderLayout:
     """A layout knows where a prepared tree keeps its headers, and which flags find them."""
 
@@ -65,7 +62,7 @@ class HeaderLayout:
         self._includes = index.includes()
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in self.files:
-            if not is_for_other_platform(path):
+            if not tree.is_in_other_systems_folder(path):
                 self._by_name[os.path.basename(path)].append(path)
         self._included = {os.path.basename(name) for file, name in self._includes if not self.is_test(file)}
         self.flags = (*self._include_flags(for_tests=False), *self._config_flags())
@@ -109,7 +106,7 @@ class HeaderLayout:
         for includer, name in self._includes:
             if (
                 _STANDARD_HEADER.fullmatch(name)
-                or is_for_other_platform(includer)
+                or tree.is_in_other_systems_folder(includer)
                 or self.is_test(includer) != for_tests
             ):
                 continue

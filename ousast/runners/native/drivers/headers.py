@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ousast.runners.crash import DRIVERS
 from ousast.runners.native.build.compiler import Symbols
-from ousast.runners.native.build.loose import HeaderLayout, is_for_other_platform
+from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.build.manifest import CompileUnit
 from ousast.runners.native.build.systems import BUILD_FOLDER
 from ousast.runners.native.drivers.api import ApiFunction
@@ -24,7 +24,6 @@ _INSTALL_RULE = re.compile(
     r"(?is)\binstall\s*\(\s*FILES[^)]*|PUBLIC_HEADERS?\b[^)]*|install_headers\s*\([^)]*"
     r"|(?-i:include\w*_HEADERS)\s*\+?=(?:[^\n\\]|\\.)*|\n\t[^\n]*(?:INSTALL|\bcp\b)[^\n]*inc[^\n]*"
 )
-_BUILD_FILE = re.compile(r"(^|/)(CMakeLists\.txt|meson\.build|(GNU)?[Mm]akefile(\.am|\.in)?)$")
 # The library's own standard may be too old for a driver, and its implementation must not be compiled twice.
 _NOT_FOR_DRIVERS = re.compile(r"-x.*|-D\w+_IMPL(EMENTATION)?|-ansi|-std=(\w+(89|90|98|03|0x)|iso.*)")
 
@@ -37,7 +36,7 @@ class Header(NamedTuple):
 
 def candidates(layout: HeaderLayout, library: Sequence[CompileUnit], paths: Sequence[str]) -> tuple[list[Header], bool]:
     """Return the headers that may be public, and whether the tree itself says that they are."""
-    paths = [path for path in paths if not is_for_other_platform(path)]
+    paths = [path for path in paths if not tree.is_in_other_systems_folder(path)]
     for is_secondary in (layout.is_test, tree.is_vendored):
         paths = [path for path in paths if not is_secondary(path)] or paths
     paths = [path for path in paths if not says_private(path, layout)]
@@ -86,7 +85,7 @@ def says_private(path: str, layout: HeaderLayout) -> bool:
 def _installed_names(layout: HeaderLayout) -> set[str]:
     own = (path for path in layout.files if not layout.is_test(path) and not tree.is_vendored(path))
     said = []
-    for text in (layout.text(path) for path in own if _BUILD_FILE.search(path)):
+    for text in (layout.text(path) for path in own if tree.is_build_script(path)):
         rules = " ".join(_INSTALL_RULE.findall(text))
         variables = "|".join(re.findall(r"\$[({](\w+)", rules)) or "$^"
         values = re.findall(
