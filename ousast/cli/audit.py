@@ -88,6 +88,7 @@ def audit(
     """
     if path is not None and target is not None:
         raise UsageError(f"The tree is named twice, as `{path}` and as `--target {target}`. Give only one of them.")
+    tree = target if path is None else path
     wall_seconds = seconds(wall if wall is not None else os.environ.get("AUDIT_WALL_BUDGET_SECS") or DEFAULT_WALL)
     check_agents(agents, iterations)
     if iterations and wall is None and not (model or backend is not None or replay):
@@ -97,9 +98,7 @@ def audit(
     models, pinned = load_config(config), strategy_named(strategy)
     ceiling, reports = Ceiling(max_usd, max_tokens, max_calls), sarif_files([sarif] if sarif else [])
     wants_triage = model is not None and backend is None and not replay and has_cheaper_tier(models, model)
-    chosen = with_settings(
-        find_target(target if path is None else path, workspace, update=not (replay or dry_run)), settings
-    )
+    chosen = with_settings(find_target(tree, workspace, update=not (replay or dry_run)), settings)
     uses_a_model = replay or model is not None or backend is not None
     recorded = find_recording(chosen, run) if replay else None
     had_agents = recorded and any(unit.task == ModelJob.AGENTS for unit in recorded.units)

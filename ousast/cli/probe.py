@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 from ousast.cards.cards import Card
-from ousast.cards.closing import Closings
-from ousast.cards.manual_claims import at_work
-from ousast.cards.probing import probe_for_card
+from ousast.cards.closing import Closings, probe_for_card
+from ousast.cards.manual_claims import at_work, runner_of_held_card
 from ousast.cli.options import (
     DEFAULT_AGENT,
     AgentOption,
@@ -57,7 +56,7 @@ def probe(
     outcomes: set[VerdictKind] = set()
     chosen = target_to_run(target, workspace, settings)
     named = harness if harness in LANGUAGES and harness in languages_in(chosen.source) else None
-    runner = named if harness else runner_for_scripts(chosen, testcases)
+    runner = named if harness else runner_for_scripts(chosen, testcases) or runner_of_held_card(chosen, agent)
     with probes_for(chosen, sandbox, runner=runner) as probes, at_work(probes, agent) as card:
         request = ProbeRequest(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
         for start in range(0, len(testcases), _FILES_AT_ONCE):

@@ -38,7 +38,7 @@ def rank(
 ) -> int:
     """List the riskiest functions first, with the reasons."""
     # These imports would slow the start of `facts`.
-    from ousast.cards.unreached import unreached
+    from ousast.cards.frontier import unreached
     from ousast.cli.targets import sandbox_for, target_to_run
     from ousast.source.ranking import Ranking
 
@@ -47,7 +47,7 @@ def rank(
     with closing(Survey(chosen)) as index:
         index.refresh()
         ranking = Ranking(chosen, index, jobs)
-        shares = unreached(chosen, index, ranking, jobs)
+        shares = unreached(chosen, index, jobs)
         rows = ranking.best_first(shares)
         refused = sum(bool(file.refusal) for file in index.files())
     gaps = {

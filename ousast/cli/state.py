@@ -3,15 +3,13 @@
 `state note` and `state close` are agents' tools too, so they are in `tools.py`.
 """
 
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from ousast.board import open_board
 from ousast.cards import manual_claims
 from ousast.cards.briefing import briefing
 from ousast.cards.cards import Cards
-from ousast.cards.recent import recent
 from ousast.cards.strategy import strategy_named
 from ousast.cli.options import (
     DEFAULT_AGENT,
@@ -23,16 +21,13 @@ from ousast.cli.options import (
     TargetOption,
     WorkspaceOption,
 )
-from ousast.cli.output import print_json, print_lines
+from ousast.cli.output import print_json, print_lines, warn
 from ousast.workspace import find_target
-
-if TYPE_CHECKING:
-    from ousast.findings.probes import ProbeService
 
 
 def show_recent(*, target: TargetOption = None, workspace: WorkspaceOption = None, json: JsonOption = False) -> int:
     """Show the ten latest findings, rejections, claims, notes and probes."""
-    sections = recent(find_target(target, workspace))
+    sections = manual_claims.recent(find_target(target, workspace))
     if json:
         print_json(sections)
     else:
@@ -54,19 +49,18 @@ def claim(
     """Lease the best open card for 30 minutes, or show the card that you hold."""
     chosen = find_target(target, workspace)
     board, pinned = open_board(chosen), strategy_named(strategy)
+    cards = Cards(board)
+    if not (card := cards.claim(agent, pinned)):
+        from ousast.cli.targets import sandbox_for, target_to_run  # This import is slow, and seldom needed.
 
-    def open_probes() -> AbstractContextManager["ProbeService"]:
-        # These imports are slow, and only a claim that has to write new cards needs them.
-        from ousast.cli.probe import probes_for
-        from ousast.cli.targets import target_to_run
-
-        return probes_for(target_to_run(target, workspace, settings), sandbox)
-
-    card = manual_claims.claim(chosen, Cards(board), agent, pinned, open_probes)
+        manual_claims.write_cards(
+            target_to_run(target, workspace, settings), sandbox_for(chosen, sandbox), warn, pinned
+        )
+        card = cards.claim(agent, pinned)
     if json:
         print_json(card and card._asdict() | {"brief": briefing(board, card)})
     else:
-        print_lines([briefing(board, card) if card else manual_claims.why_none(Cards(board), pinned)])
+        print_lines([briefing(board, card) if card else manual_claims.why_none(cards, pinned)])
     return 0
 
 

@@ -58,12 +58,17 @@ def mcp(
     """Serve the agents' tools to your own agent, over MCP on stdio."""
     # `peek` and `search` must start without these imports.
     from ousast.agents.mcp.external_agent import ExternalAgent
+    from ousast.cards.manual_claims import runner_of_held_card
     from ousast.cli.probe import probes_for
     from ousast.cli.targets import target_to_run
 
     chosen = target_to_run(target, workspace, settings)
     context = ToolContext(chosen, agent, isolated=sandbox != "none")
-    ExternalAgent(context, lambda: probes_for(chosen, sandbox, needs_harness=False)).serve(sys.stdin.buffer, _write)
+    # The held card chooses the runner, so it is looked up anew at each call.
+    server = ExternalAgent(
+        context, lambda: probes_for(chosen, sandbox, runner=runner_of_held_card(chosen, agent), needs_harness=False)
+    )
+    server.serve(sys.stdin.buffer, _write)
     return 0
 
 
