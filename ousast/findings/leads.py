@@ -6,12 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from ousast import formats
 from ousast.runners.measured import LeadOutcome, LeadRun
-from ousast.source.leads.lead import Citation, LeadStatus
-from ousast.source.leads.lead import Lead as Lead  # TEMPORARY
+from ousast.source.leads.lead import Citation, Lead, LeadStatus
 from ousast.storage import Database
 from ousast.workspace import Target
 
-Standing = LeadStatus  # TEMPORARY
 _COLUMNS = Lead._fields.index("definition")
 _RUNS_FILE = "lead-runs.json"
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from ousast import formats
 from ousast.errors import UsageError
-from ousast.findings.crashes import Crashes, FindingStatus
-from ousast.findings.crashes import FiledCrash as FiledCrash  # TEMPORARY
+from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.findings.decisions import Decisions
 from ousast.findings.finding import Finding
 from ousast.findings.leads import Leads, load_lead_runs
@@ -16,7 +15,6 @@ from ousast.source.leads.lead import Lead, LeadStatus
 from ousast.storage import Database
 from ousast.workspace import Target
 
-Item = FiledCrash | Lead  # TEMPORARY
 _SHORTEST_PREFIX = 4
 _BASELINE_FILE = "baseline.json"
 _INTERNAL_FIELDS = ("epoch", "sanitizers", "code", "basis", "offset", "definition")
@@ -211,17 +209,3 @@ class Results:
 
     def _undismissed(self, findings: Iterable[Finding]) -> list[Finding]:
         return [finding for finding in findings if not self._is_dismissed(finding)]
-
-    @property  # TEMPORARY
-    def findings(self) -> list[Item]:  # TEMPORARY
-        return [row for one in self.open_findings if (row := one.crash or one.lead)]  # TEMPORARY
-
-    @property  # TEMPORARY
-    def rejected(self) -> list[FiledCrash]:  # TEMPORARY
-        return [one.crash for one in self.rejected_crashes if one.crash]  # TEMPORARY
-
-    def find(self, wanted: str) -> Item:  # TEMPORARY
-        return next(row for one in [self.with_id(wanted)] if (row := one.crash or one.lead))  # TEMPORARY
-
-    def describe(self, item: Item) -> dict[str, object]:  # TEMPORARY
-        return self.fields_of(self.with_id(item.id))  # TEMPORARY

@@ -74,10 +74,6 @@ class Lead(NamedTuple):
         place = function.name, function.file, line, line - function.first_line
         return cls("", kind, cwe, severity, *place, evidence, origin, score, definition=function)
 
-    @property  # TEMPORARY
-    def standing(self) -> LeadStatus:  # TEMPORARY
-        return self.status  # TEMPORARY
-
     @property
     def content(self) -> str:
         """The key of paid work on this lead. It changes when the function or one of its callees does."""

@@ -1,1 +1,0 @@
-from ousast.weaknesses import harm as harm  # TEMPORARY

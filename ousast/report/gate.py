@@ -1,1 +1,0 @@
-from ousast.report.summary import verdict as verdict  # TEMPORARY
