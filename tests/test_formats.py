@@ -10,7 +10,7 @@ import pytest
 from benchmarks.scripted_provider import ScriptedProvider
 from benchmarks.scripted_reviewer import ScriptedReviewer
 from ousast.errors import CannotRun
-from ousast.fix.attempts import Attempts
+from ousast.fix.writer import Attempts
 from ousast.workspace import find_target
 
 SOURCE = 'import os\nimport stockroom\nfrom flask import request\n\ndef f():\n    os.system(request.args["a"])\n'

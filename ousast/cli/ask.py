@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Annotated
 
 from ousast.audit.ask import gate
-from ousast.audit.ask.deciding import UNDER_TOKENS, Judgment, decide, deciding_routes
-from ousast.audit.ask.digests import named_items
+from ousast.audit.ask.deciding import UNDER_TOKENS, Judgment, decide, deciding_routes, named_findings
 from ousast.audit.ask.gate import Mode
-from ousast.audit.bulk_reading import DEFAULT_USD, BulkReading, reading_routes
-from ousast.audit.questions import Receipt, run_questions
+from ousast.audit.ask.questions import DEFAULT_USD, BulkReading, reading_routes, run_questions
 from ousast.board import open_board
 from ousast.cli.options import (
     ConfigOption,
@@ -30,6 +28,7 @@ from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import ModelJob
 from ousast.report.table import spent_dollars
+from ousast.runs.model_run import Receipt
 from ousast.workspace import Target, workspace_apart
 
 _LONGEST_QUESTION = 2000
@@ -111,7 +110,7 @@ def _ask_for_mode() -> Mode:
 
 def _finding_to_fix(text: str, mode: Mode, target: Target) -> str | None:
     """Return the id of the finding to fix, or None for an audit. An order to fix never turns into an audit."""
-    named = named_items(Results(target, open_board(target)), text)
+    named = named_findings(Results(target, open_board(target)), text)
     if mode == "build" and not gate.orders_fix(text) and (gate.orders_audit(text) or not named):
         return None
     if len(named) != 1:

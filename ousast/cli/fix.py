@@ -18,12 +18,10 @@ from ousast.cli.options import (
 from ousast.cli.output import show, warn
 from ousast.cli.targets import sandbox_for, target_to_run
 from ousast.errors import CannotRun, UsageError
-from ousast.fix.attempts import AttemptResult
-from ousast.fix.branching import JOBS, FixResult, write_fix
-from ousast.fix.checks import CheckResult
-from ousast.fix.finding import Finding
+from ousast.fix.checks import Bug, CheckResult
 from ousast.fix.gates import Gates, PatchUnderTest, open_gates
 from ousast.fix.patch import read_patch
+from ousast.fix.writer import JOBS, AttemptResult, FixResult, write_fix
 from ousast.models.ceiling import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
@@ -60,32 +58,32 @@ def fix(
         raise UsageError(f"--branches must be from 1 to {MOST_BRANCHES}.")
     text = read_patch(check) if check else b""
     chosen = target_to_run(target, workspace, settings)
-    finding = Finding.load(chosen, id)
+    bug = Bug.load(chosen, id)
     model_plan = None
     if model is not None:
         routes = route(load_config(config), model, Ceiling(max_usd, max_tokens), JOBS)
         model_plan = ModelPlan(routes, 1, None).checked(chosen.source)
-    with open_gates(chosen, finding, sandbox_for(chosen, sandbox), warn) as gates:
+    with open_gates(chosen, bug, sandbox_for(chosen, sandbox), warn) as gates:
         return _write(gates, model_plan, branches, json) if model_plan else _check(gates, text, json)
 
 
 def _check(gates: Gates, text: bytes, json: bool) -> int:
-    item, candidate = gates.finding.item, PatchUnderTest(gates, text)
+    finding, candidate = gates.bug.finding, PatchUnderTest(gates, text)
     candidate.run_gates()
     checks, failure = [check._asdict() for check in candidate.checks], candidate.failure
     verdict = f"The patch fails at `{failure.gate}`." if failure else f"The patch {_passes(checks)}"
     show(
-        lambda: {"id": item.id, "passed": not failure, "checks": checks},
-        lambda: [f"{item.id} {item.title}", *_check_lines(checks), verdict],
+        lambda: {"id": finding.id, "passed": not failure, "checks": checks},
+        lambda: [f"{finding.id} {finding.title}", *_check_lines(checks), verdict],
         json=json,
     )
     return _FAILED if failure else 0
 
 
 def _write(gates: Gates, model_plan: ModelPlan, branches: int, json: bool) -> int:
-    item, result = gates.finding.item, write_fix(gates, model_plan, branches)
+    finding, result = gates.bug.finding, write_fix(gates, model_plan, branches)
     record = {
-        "id": item.id,
+        "id": finding.id,
         "run": result.run,
         "stop_reason": result.stop_reason,
         "patch": result.patch,
@@ -93,7 +91,7 @@ def _write(gates: Gates, model_plan: ModelPlan, branches: int, json: bool) -> in
         "branches": [attempt._asdict() for attempt in result.attempts],
         **result.spend._asdict(),
     }
-    show(lambda: record, lambda: [f"{item.id} {item.title}", *_result_lines(result)], json=json)
+    show(lambda: record, lambda: [f"{finding.id} {finding.title}", *_result_lines(result)], json=json)
     if result.patch or result.stop_reason == "budget":
         return 0
     was_refuted = any(attempt.fate is AttemptResult.REFUTED for attempt in result.attempts)

@@ -35,7 +35,7 @@ from ousast.weaknesses import family_of
 from ousast.workspace import find_target, find_workspace
 
 if TYPE_CHECKING:
-    from ousast.audit.learning import Learning, LearningResult
+    from ousast.learn.runs import Learning, LearningResult
 
 ModelOption = Annotated[str | None, "The model that answers, unless the config sets a cheap tier."]
 ReplayOption = Annotated[bool, "Use only cached replies and embeddings, at no cost. Stop if one is missing."]
@@ -153,7 +153,7 @@ def _with_model(inner: Callable[..., int]) -> Callable[..., int]:
         json: JsonOption = False,
         **options: object,
     ) -> int:
-        from ousast.audit.learning import Learning  # This would double the time of the other commands.
+        from ousast.learn.runs import Learning  # This would double the time of the other commands.
 
         settings, ceiling = load_config(config), Ceiling(max_usd, max_tokens, max_calls)
         with _updated_store(workspace, sandbox) as store:

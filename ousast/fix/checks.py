@@ -86,10 +86,6 @@ class Bug(NamedTuple):
         """How often the reproducer has to run for its fault to show."""
         return tries_for(self.finding.crash.rate) if self.finding.crash else 1
 
-    @property  # TEMPORARY
-    def item(self) -> Finding:  # TEMPORARY
-        return self.finding  # TEMPORARY
-
 
 def quoted(data: bytes, most: int = 120) -> str:
     """Return the start of an input as a quoted string, with escapes for bytes that are not printable."""

@@ -71,10 +71,6 @@ class Gates:
             first = [native(self.harness)] if self.harness else []
             self.behaviour = Behaviour(self.before, Corpus(target.folder / "corpus"), first)
 
-    @property  # TEMPORARY
-    def finding(self) -> Bug:  # TEMPORARY
-        return self.bug  # TEMPORARY
-
     def scratch(self) -> Path:
         return self.held.enter_context(self.sandbox.scratch_folder())
 

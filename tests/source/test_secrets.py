@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ousast.audit.bulk_reading import BulkReading
+from ousast.audit.ask.questions import BulkReading
 from ousast.errors import UsageError
 from ousast.runners.native.seeds import seeds
 from ousast.source import snapshot

@@ -1,3 +1,0 @@
-from ousast.audit.ask.deciding import named_findings  # TEMPORARY
-
-named_items = named_findings  # TEMPORARY

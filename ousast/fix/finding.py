@@ -1,3 +1,0 @@
-from ousast.fix.checks import Bug  # TEMPORARY
-
-Finding = Bug  # TEMPORARY
