@@ -43,7 +43,7 @@ class Place(NamedTuple):
 def fill_ours(ours: Ours, source: Path, rows: int) -> None:
     target, (opened, closed) = find_target(str(source), ours.state), _places(rows)
     with closing(open_board(target)) as board, board.transaction():
-        Cards(board).deal([our_card(place) for place in (*closed, *opened)])
+        Cards(board).replace_open([our_card(place) for place in (*closed, *opened)])
         board.many("UPDATE cards SET state = 'closed' WHERE id = ?", [(place.card,) for place in closed])
         board.many(
             "INSERT INTO probes (verdict, input, harness, agent, card) VALUES ('clean', ?, 'main', 'agent-1', ?)",

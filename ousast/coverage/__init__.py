@@ -1,5 +1,5 @@
-"""How much of the product's code ran, and why the rest did not.
+"""Says how much of the product's code ran, and why the rest did not.
 
-`product` takes stock of the code, `native` measures C and C++, `figures` adds it all up, and `obstacles` and `stuck`
-explain what is missing.
+Start at `product`, which decides what code counts. `native` measures C and C++, and `figures` adds up all languages.
+`obstacles` and `stuck` explain what is missing, and `native_survey` gathers all of this for one build.
 """

@@ -1,10 +1,10 @@
-"""Coverage as figures: lines and functions, for each file and in all."""
+"""Counts the lines and the functions that ran, for each file, for each language and in all."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ousast.coverage.native import lines_in
 from ousast.coverage.product import NATIVE, ProductFile
 from ousast.runners.measured import FileLines
 from ousast.source.facts import Function
@@ -25,7 +25,7 @@ class Counts(NamedTuple):
 
     @property
     def share(self) -> str:
-        """It is rounded down, so that it never flatters."""
+        """The percentage as text. It is rounded down, so that it never claims too much."""
         return "under 1%" if 0 < self.percent < 1 else f"{math.floor(self.percent)}%"
 
 
@@ -48,7 +48,7 @@ class FunctionCoverage(NamedTuple):
 class Coverage(NamedTuple):
     files: Sequence[FileCoverage] = ()
     never_entered: Sequence[FunctionCoverage] = ()
-    """The largest such functions, the largest first."""
+    """The largest functions that never ran, the largest first."""
 
     @classmethod
     def of(cls, measured: Iterable[tuple[ProductFile, FileLines]]) -> "Coverage":
@@ -83,15 +83,20 @@ class Coverage(NamedTuple):
 
     @classmethod
     def restored(cls, files: Any, never_entered: Any) -> "Coverage":
-        """Return the coverage whose fields went through JSON as plain lists."""
+        """Rebuild a Coverage from its two fields, which JSON has turned into plain lists."""
         return cls(
             [FileCoverage(file, language, Counts(*counts)) for file, language, counts in files],
             [FunctionCoverage(Function(*function), *counts) for function, *counts in never_entered],
         )
 
 
+def lines_in(function: Function, lines: Sequence[int]) -> Sequence[int]:
+    """Return the part of the sorted line numbers that lies in the function."""
+    return lines[bisect_left(lines, function.first_line) : bisect_right(lines, function.last_line)]
+
+
 def by_function(file: ProductFile, lines: FileLines) -> Iterator[FunctionCoverage]:
-    """Yield the functions that have code on this platform."""
+    """Yield the coverage of each of the file's functions that has code on this platform."""
     code = sorted(lines.code)
     for function in file.functions:
         if own := lines_in(function, code):

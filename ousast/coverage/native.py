@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 
+from ousast.coverage.figures import lines_in
 from ousast.coverage.product import ProductFile
 from ousast.runners.crash import DRIVERS, TREE
 from ousast.runners.native.build.compiler import Compiler, language_driver, sanitizer_flags
@@ -43,9 +44,9 @@ def compiled_lines(build: Build, sandbox: Sandbox) -> dict[str, list[int]]:
 
 
 def _distinct_units(build: Build) -> list[CompileUnit]:
-    """Of the drivers that include the same headers with the same flags, one is enough."""
+    """Return the units to preprocess. One stands for all the drivers that have the same headers and flags."""
 
-    def essence(unit: CompileUnit) -> object:
+    def likeness_key(unit: CompileUnit) -> object:
         if not unit.file.startswith(DRIVERS):
             return unit
         includes = re.findall(rb"(?m)^#include.*", (build.folder / unit.file).read_bytes())
@@ -54,7 +55,7 @@ def _distinct_units(build: Build) -> list[CompileUnit]:
     manifest = build.manifest
     dropped = [harness.unit for harness, _ in manifest.dropped if harness.unit.file.startswith(TREE)]
     units = (*manifest.library, *(harness.unit for harness in manifest.harnesses), *dropped)
-    return list({essence(unit): unit for unit in units}.values())
+    return list({likeness_key(unit): unit for unit in units}.values())
 
 
 def _preprocessed(unit: CompileUnit, compiler: Compiler) -> bytes:
@@ -85,13 +86,8 @@ def blocks_of(harnesses: Iterable[NativeHarness], runner: NativeRunner, coverage
     return blocks
 
 
-def lines_in(function: Function, lines: Sequence[int]) -> Sequence[int]:
-    """Return those of the sorted lines that lie in the function."""
-    return lines[bisect_left(lines, function.first_line) : bisect_right(lines, function.last_line)]
-
-
 def lines_run(functions: Iterable[Function], lines: Sequence[int], blocks: Mapping[int, bool]) -> Set[int]:
-    """Return those of one file's lines that ran. A line goes with the last block that starts on or above it."""
+    """Return the lines of one file that ran. A line belongs to the last block that starts on or above it."""
     starts, reached = sorted(blocks), set[int]()
     for function in functions:
         own = lines_in(function, starts)

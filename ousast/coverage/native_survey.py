@@ -13,23 +13,13 @@ from ousast.coverage.product import NATIVE, Product
 from ousast.coverage.stuck import StuckHarnesses
 from ousast.runners.crash import TREE
 from ousast.runners.measured import FileLines, Measured
-from ousast.runners.native.build.loose import is_for_other_platform
 from ousast.runners.native.build.manifest import Manifest
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
-from ousast.source.survey import Survey
+from ousast.source.native import CFacts
 
-_NAMES_A_SYSTEM = re.compile(
-    r"(?i)(^|[/_.-])(win(32|64|ce|nt)|w32|msvc|mingw|cygwin|msdos|os2|vms|amiga|darwin|macosx?|osx|(free|net|open)bsd"
-    r"|solaris|sunos|aix|hpux|irix|beos|haiku|qnx|zos)[/_.-]"
-)
-_MAY_NAME_A_PLATFORM = re.compile(
-    r"(?i)(^|[/_.-])(win(dows)?|dos|mac|ios|bsd|android|arm(64)?|aarch64|neon|mips(64)?|powerpc|ppc(64)?|s390x?|sparc"
-    r"|riscv(64)?|loongarch(64)?|x86(_64)?)[/_.-]"
-)
-"""These words have other meanings too, so they count only for a file that a working build leaves out."""
 _HEADER_OF_OTHER_PLATFORM = re.compile(
     r"(?i)'(windows|winsock2?|ws2tcpip|winbase|windef|tchar|conio|direct|dos|os2|sys/event"
     r"|(mach|mach-o|CoreFoundation|CoreServices|IOKit)/\w+)\.h' file not found"
@@ -38,7 +28,7 @@ _HEADER_OF_OTHER_PLATFORM = re.compile(
 
 class NativeSurvey(NamedTuple):
     measured: Measured
-    """The files that went into the build."""
+    """The lines of each file that went into the build."""
     elsewhere: list[str]
     """The files that are for other platforms."""
     drivers: list[str]
@@ -47,7 +37,7 @@ class NativeSurvey(NamedTuple):
 
 
 def survey(product: Product, built: NativeRunner, sandbox: Sandbox, *, was_fuzzed: bool) -> NativeSurvey:
-    """`sandbox` must still take jobs, as those of the audit may not."""
+    """Measure a build and explain its gaps. This needs a `sandbox` of its own, since the audit's may have stopped."""
     build = built.build
     runner = NativeRunner(built.target, build, built.settings, sandbox, built.harnesses)
     files = {path: file for path, file in product.files.items() if file.language == NATIVE}
@@ -59,7 +49,7 @@ def survey(product: Product, built: NativeRunner, sandbox: Sandbox, *, was_fuzze
     for path in files.keys() & (compiled.keys() | blocks.keys()):
         lines = lines_on_this_platform(files[path], compiled[path]) if path in compiled else files[path].lines
         measured[path] = FileLines(set(lines), lines_run(files[path].functions, lines, blocks.get(path, {})))
-    with closing(Survey(runner.target)) as index:
+    with closing(CFacts(runner.target)) as index:
         included = {os.path.basename(name) for file, name in index.includes() if file in compiled}
         absent = sorted(files.keys() - measured.keys())
         elsewhere = [path for path in absent if _is_for_elsewhere(path, build.manifest, included)]
@@ -77,7 +67,7 @@ def _is_for_elsewhere(path: str, manifest: Manifest, included: set[str]) -> bool
         return False
     if not path.endswith(tree.SOURCES) and os.path.basename(path) in included:
         return True  # The preprocessor passed over its #include.
-    if path in manifest.left_out and _MAY_NAME_A_PLATFORM.search(path):
+    # Words such as `win` or `arm` have other meanings too, so they count only if a working build leaves the file out.
+    if path in manifest.left_out and tree.may_name_platform(path):
         return True
-    is_named_so = is_for_other_platform(path) or _NAMES_A_SYSTEM.search(path) is not None
-    return is_named_so or _HEADER_OF_OTHER_PLATFORM.search(manifest.failures.get(path, "")) is not None
+    return tree.names_other_system(path) or bool(_HEADER_OF_OTHER_PLATFORM.search(manifest.failures.get(path, "")))

@@ -4,18 +4,26 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ousast.coverage.product import Product
+from ousast.coverage.figures import Counts, FunctionCoverage, by_function, total
+from ousast.coverage.product import Product, ProductFile
+from ousast.runners.measured import FileLines
 from ousast.runners.native.build.manifest import Dropped, Manifest, NativeHarness, gist
 from ousast.runners.runner import Origin
 from ousast.source.caps import clip
 from ousast.source.tree import SOURCES
 
+if TYPE_CHECKING:
+    from ousast.source.changes import Change
+
 ADD_A_DRIVER = "Add a libFuzzer driver to the tree, or name a --model to write one."
 _SUPPLY_IT = "Add a libFuzzer driver that supplies it, or set `build` to a command that compiles it."
 _NAMED = 3
 _WIDTH = 160
+
+_Reason = TypeVar("_Reason")
 
 
 class Obstacle(NamedTuple):
@@ -27,10 +35,44 @@ class Obstacle(NamedTuple):
     paths: Sequence[str] = ()
     """The files that it is about, or the functions as FILE:FUNCTION."""
     is_gap: bool = False
-    """Whether it keeps `--fail-on` from passing. Fuzzing that is merely stuck counts through the share of lines."""
+    """Whether it keeps `--fail-on` from passing. A stuck harness does not, but lowers the share of lines."""
 
     def __str__(self) -> str:
         return f"{self.what} {self.remedy}".rstrip()
+
+
+class _Fault(Enum):
+    MISSING_HEADER = auto()
+    MISSING_SYMBOL = auto()
+    COMPILER_ERROR = auto()
+    OTHER = auto()
+
+
+class _Cause(NamedTuple):
+    """Why something did not build. It leaves out the place, so that the files which share it are listed once."""
+
+    fault: _Fault
+    text: str
+    symbol: str = ""
+    """The name that the linker lacks."""
+
+    @classmethod
+    def read(cls, complaint: str) -> "_Cause":
+        """Classify a line from a compiler or a linker. This is the only place that goes by their words."""
+        text = clip(re.sub(r"^.*?(?:error: |(?=undefined reference))", "", complaint).rstrip("."), _WIDTH)
+        if "file not found" in complaint:
+            return cls(_Fault.MISSING_HEADER, text)
+        if lacking := re.search(r"undefined reference(?: to .(?:\w+::)*(\w+))?", complaint):
+            return cls(_Fault.MISSING_SYMBOL, text, lacking[1] or "")
+        return cls(_Fault.COMPILER_ERROR if "error" in complaint else _Fault.OTHER, text)
+
+    @property
+    def remedy(self) -> str:
+        if self.fault is _Fault.MISSING_HEADER:
+            return 'Install the -dev package that has this header, or name its folder with `flags = ["-IFOLDER"]`.'
+        if self.fault is _Fault.MISSING_SYMBOL:
+            return 'Install the library that defines it, and name it with `flags = ["-lNAME"]`.'
+        return "Set the `flags` that it needs, or a `build` command."
 
 
 def some_of(names: Sequence[str]) -> str:
@@ -46,10 +88,8 @@ def exclusion(patterns: Iterable[str]) -> str:
 
 
 def unread(product: Product) -> Iterator[Obstacle]:
-    for reason, paths in _grouped(product.unread).items():
+    for (reason, remedy), paths in _grouped(product.unread).items():
         what = f"{some_of(paths)} {'were not read: each' if paths[1:] else 'was not read: it'} {reason}."
-        remedy = "Copy the code into the tree, or audit it where it lies." if "link" in reason else ""
-        remedy = remedy or ("Move its code to a file that has one." if "ending" in reason else "")
         yield Obstacle(what, remedy, paths=paths, is_gap=True)
     if sizes := product.unknown_languages:
         is_most, paths = sum(sizes.values()) > product.size, sorted(sizes, key=lambda path: -sizes[path])
@@ -60,17 +100,20 @@ def unread(product: Product) -> Iterator[Obstacle]:
 def unbuilt(
     manifest: Manifest, lines: Mapping[str, int], counted: Container[str], lines_behind: Callable[[Container[str]], int]
 ) -> Iterator[Obstacle]:
-    """`lines` has the size of each of the `counted` files that is not in the build, and is not for another platform."""
-    failed = {path: _cause(why) for path, why in manifest.failures.items() if path in lines}
-    wanted = {path: why for path, why in failed.items() if path not in manifest.left_out}
-    for why, paths in _grouped(wanted).items():
+    """Yield the obstacles for code that is not in the build.
+
+    `counted` has the product's files. `lines` has the size of those that were not built, although they are meant for
+    this platform. `lines_behind` counts the unreached lines that some files call.
+    """
+    failed = {path: _Cause.read(why) for path, why in manifest.failures.items() if path in lines}
+    wanted = {path: cause for path, cause in failed.items() if path not in manifest.left_out}
+    for cause, paths in _grouped(wanted).items():
         size = sum(lines[path] for path in paths) + lines_behind(paths)
-        yield Obstacle(f"{some_of(paths)} did not build: {why}.", _remedy(why), size, paths, is_gap=True)
-    for why, paths in _grouped(
-        {path: _cause(why) for path, why in manifest.guessed.items() if path in counted}
-    ).items():
-        what = f"{some_of(paths)} built only with guessed flags, since those of the tree's own build give: {why}."
-        yield Obstacle(what, _remedy(why), paths=paths, is_gap=True)
+        yield Obstacle(f"{some_of(paths)} did not build: {cause.text}.", cause.remedy, size, paths, is_gap=True)
+    guessed = {path: _Cause.read(why) for path, why in manifest.guessed.items() if path in counted}
+    for cause, paths in _grouped(guessed).items():
+        what = f"{some_of(paths)} built only with guessed flags, since those of the tree's own build give"
+        yield Obstacle(f"{what}: {cause.text}.", cause.remedy, paths=paths, is_gap=True)
     if wanted or not (manifest.harnesses and manifest.own):
         size = sum(lines[path] for path in wanted) + lines_behind(wanted)
         for why, systems in _grouped(manifest.failed_systems).items():
@@ -87,28 +130,28 @@ def unbuilt(
 
 
 def failed_build(complaint: str) -> Obstacle:
-    why = _cause(gist(complaint))
-    return Obstacle(f"The build failed: {why}.", _remedy(why), is_gap=True)
+    cause = _Cause.read(gist(complaint))
+    return Obstacle(f"The build failed: {cause.text}.", cause.remedy, is_gap=True)
 
 
 def dropped(
     missed: Mapping[Dropped, int], never_entered: Mapping[Dropped, str], defined: Container[str]
 ) -> Iterator[Obstacle]:
-    """`missed` has the unreached lines behind each harness, and `never_entered` each entry that never ran.
+    """Yield the obstacles for the harnesses that the build dropped.
 
+    `missed` has the number of unreached lines behind each, and `never_entered` has the entries that never ran.
     `defined` has the names that the tree defines.
     """
-    groups: dict[tuple[Origin, str], list[Dropped]] = defaultdict(list)
+    groups: dict[tuple[Origin, _Cause], list[Dropped]] = defaultdict(list)
     for one in sorted(missed, key=lambda one: -missed[one]):
-        groups[one.harness.origin, _cause(one.why)].append(one)
-    for (_, why), group in groups.items():
+        groups[one.harness.origin, _Cause.read(one.why)].append(one)
+    for (_, cause), group in groups.items():
         names = some_of([one.harness.name for one in group])
         subject = f"The harnesses {names} were" if group[1:] else f"The harness {names} was"
-        if group[1:]:
-            why = re.sub(r"^it ", "each ", why)
+        why = re.sub(r"^it ", "each ", cause.text) if group[1:] else cause.text
         paths = sorted({never_entered[one] for one in group if one in never_entered})
-        remedy = _remedy_for_harness(*group[0])
-        if (lacking := re.search(r"undefined reference to .(?:\w+::)*(\w+)", why)) and lacking[1] in defined:
+        remedy = _remedy_for_harness(group[0].harness, cause)
+        if cause.symbol in defined:
             why, remedy = f"{why}, which only a program of the tree, or a file outside the build, defines", _SUPPLY_IT
         yield Obstacle(f"{subject} dropped: {why}.", remedy, missed[group[0]], paths, is_gap=bool(paths))
 
@@ -117,27 +160,58 @@ def command_line_remedy(program: str) -> str:
     return f'Give it the options that it needs, as in `run = "{program} OPTIONS {{}}"`.'
 
 
-def _remedy_for_harness(harness: NativeHarness, why: str) -> str:
-    if "undefined reference" in why or (harness.origin is not Origin.RULE and "error" in why):
-        return _remedy(why)
+def _remedy_for_harness(harness: NativeHarness, cause: _Cause) -> str:
+    """No setting of the user's mends a generated driver that does not compile."""
+    is_own_error = cause.fault is not _Fault.OTHER and harness.origin is not Origin.RULE
+    if is_own_error or cause.fault is _Fault.MISSING_SYMBOL:
+        return cause.remedy
     return command_line_remedy(harness.name) if harness.origin is Origin.PROGRAM else ADD_A_DRIVER
 
 
-def _grouped(reasons: Mapping[str, str]) -> dict[str, list[str]]:
+def _grouped(reasons: Mapping[str, _Reason]) -> dict[_Reason, list[str]]:
+    """Return the paths that have each reason."""
     paths = defaultdict(list)
-    for path, reason in sorted(reasons.items()):
-        paths[reason].append(path)
+    for path in sorted(reasons):
+        paths[reasons[path]].append(path)
     return paths
 
 
-def _cause(complaint: str) -> str:
-    """Return a compiler's or linker's error without its place, so that the files which share it are listed once."""
-    return clip(re.sub(r"^.*?(?:error: |(?=undefined reference))", "", complaint).rstrip("."), _WIDTH)
+class ChangedCode:
+    """It says how much ran of the C and C++ that a change has edited, and names the parts that did not."""
+
+    def __init__(self, change: "Change", files: Iterable[tuple[ProductFile, FileLines]], built: Container[str]) -> None:
+        """A file that is not `built` counts towards the share, but its obstacle comes from `unbuilt`."""
+        paths = {*change.lines, *(function.file for function in change.affected)}
+        files = [(file, lines) for file, lines in files if file.path in paths]
+        known = {one.function: one for file, lines in files for one in by_function(file, lines)}
+        edited = [known[function] for function in sorted(change.edited) if function in known]
+        self.counts = total(Counts(one.lines, one.lines_reached, 1, min(1, one.lines_reached)) for one in edited)
+        self._edited = [one for one in edited if one.function.file in built]
+        self._users = {
+            name: [known[user] for user in sorted(users) if user in known and user.file in built]
+            for name, users in sorted(change.users.items())
+        }
+        self._dropped = [
+            f"{file.path}:{min(dropped)}"
+            for file, lines in files
+            if (dropped := set(file.lines).intersection(change.lines.get(file.path, ())) - lines.code)
+        ]
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        if missed := sorted((one for one in self._edited if not one.lines_reached), key=lambda one: -one.lines):
+            yield _gap(f"Changed, and never ran: {some_of(_patterns(missed))}.", missed)
+        for name, users in self._users.items():
+            if users and not any(user.lines_reached for user in users) and not set(users) <= set(missed):
+                yield _gap(f"{name} changed, and nothing that uses it ran: {some_of(_patterns(users))}.", users)
+        if self._dropped:
+            what = f"Changed, in a branch of #if that this build drops: {some_of(self._dropped)}."
+            yield Obstacle(what, 'If it can be built here, switch it on with `flags = ["-DNAME"]`.')
 
 
-def _remedy(cause: str) -> str:
-    if "file not found" in cause:
-        return 'Install the -dev package that has this header, or name its folder with `flags = ["-IFOLDER"]`.'
-    if "undefined reference" in cause:
-        return 'Install the library that defines it, and name it with `flags = ["-lNAME"]`.'
-    return "Set the `flags` that it needs, or a `build` command."
+def _gap(what: str, functions: Sequence[FunctionCoverage]) -> Obstacle:
+    return Obstacle(what, ADD_A_DRIVER, sum(one.lines for one in functions), _patterns(functions), is_gap=True)
+
+
+def _patterns(functions: Iterable[FunctionCoverage]) -> list[str]:
+    """Return each function as FILE:FUNCTION, which is how `exclude` names it."""
+    return list(dict.fromkeys(f"{one.function.file}:{one.function.name}" for one in functions))

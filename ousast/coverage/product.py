@@ -1,4 +1,4 @@
-"""Takes stock of a tree: which code is the product, which of that cannot be read, and what is not counted."""
+"""Sorts a tree's code into the product, the part of the product that cannot be read, and what is not counted."""
 
 import os
 import re
@@ -9,14 +9,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.coverage.unshipped import unshipped_programs
 from ousast.settings.target import TargetSettings
 from ousast.source import access, tree
 from ousast.source.facts import File, Function
 from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
 from ousast.source.masking import mask
-from ousast.source.polyglot.files import MANIFESTS, NOT_WRITTEN_HERE, holds_code, is_code, is_foreign, is_product
+from ousast.source.polyglot.files import MANIFESTS, NOT_WRITTEN_HERE, has_parser, holds_code, is_foreign, is_product
 from ousast.source.polyglot.rules import rules_of
 from ousast.workspace import Target
 
@@ -33,6 +32,33 @@ _SHEBANG = re.compile(rb"#!.*\b(python|node|php|ruby)")
 _CONDITIONAL = re.compile(rb"\s*#\s*(if|el|endif)")
 _BLANK_OR_COMMENT = re.compile(rb"\s*($|#|//|/\*|\*/|\* |\*$)")
 
+# These read the rules of Make, Automake and CMake.
+_C_FILE = r"\S+\.(?:c|cc|cpp|h|hpp|inc)\b"
+_GENERATING = re.compile(
+    rf"(?m)^(?:\S+ +)*?{_C_FILE}[^:=\n]*:[^=\n]*\n((?:\t.*\n)+)"
+    rf"|(?i:add_custom_command)\s*\(\s*OUTPUT\s+{_C_FILE}([^)]*)"
+)
+_RUN = re.compile(r"(?m)(?:\./|COMMAND\s+|TARGET_FILE:|^\t@?(?:\S*/)?)([\w+-]+)")
+_NOT_INSTALLED = re.compile(r"(?m)^(?:check|noinst)_PROGRAMS\s*\+?=(.*)")
+_TESTING = re.compile(r"(?m)^(?:test|check)s?\s*:(.*\n(?:\t.*\n)*)|^TESTS\s*\+?=(.*)|(?i:add_test)\s*\(([^)]*)")
+_NAMED_LIKE_A_TEST = re.compile(r"(?i)test")
+_INSTALLED = re.compile(r"(?m)^s?bin_(?:PROGRAMS|SCRIPTS)\s*\+?=.*|^install\b.*\n(?:\t.*\n)*|(?i:install)\s*\([^)]*")
+
+
+class Unread(NamedTuple):
+    """Why a file or folder of product code could not be read."""
+
+    reason: str
+    """The end of a sentence that starts with the file's name."""
+    remedy: str = ""
+
+
+_COPY_IT = "Copy the code into the tree, or audit it where it lies."
+_LINK_OUT = Unread("is a link that leaves the tree", _COPY_IT)
+_LINK_TO_NOTHING = Unread("is a link to nothing", _COPY_IT)
+_LINK_TO_FOLDER = Unread("is a link to a folder of code outside the tree", _COPY_IT)
+_BARE_SCRIPT = Unread("is a script without a file ending", "Move its code to a file that has one.")
+
 
 class ProductFile(NamedTuple):
     path: str
@@ -48,10 +74,9 @@ class ProductFile(NamedTuple):
 
 class Product(NamedTuple):
     files: dict[str, ProductFile]
-    unread: dict[str, str]
-    """Why each file or folder of product code could not be read, as the end of a sentence."""
+    unread: dict[str, Unread]
     uncounted: dict[str, list[str]]
-    """The files and folders that are no product code, by what they were taken for."""
+    """The files and folders that are not product code, under the role that each was taken to have."""
     unknown_languages: dict[str, int]
     """The size in bytes of each file of code in a language that ousast cannot read."""
     size: int
@@ -70,12 +95,12 @@ def take_stock(target: Target, index: Index, settings: TargetSettings) -> Produc
         try:
             source = access.load_for_parsing(root, file.path)
         except access.Refused as refusal:
-            product.unread[file.path] = refusal.reason
+            product.unread[file.path] = Unread(refusal.reason)
             continue
         if file.language != "c" and (file.refusal or file.cut_short):
-            product.unread[file.path] = file.refusal or "was parsed only in part, if at all"
+            product.unread[file.path] = Unread(file.refusal or "was parsed only in part, if at all")
         elif file.language != "c" and not access.own_lines(root, file.path):
-            product.unread[file.path] = "holds a secret, so it gives no leads"
+            product.unread[file.path] = Unread("holds a secret, so it gives no leads")
         excluded = [one for one in functions[file.path] if settings.excludes_function(file.path, one.name)]
         counted = [one for one in functions[file.path] if one not in excluded]
         product.files[file.path] = _counted(file, source, counted)._replace(excluded=excluded)
@@ -87,9 +112,9 @@ def take_stock(target: Target, index: Index, settings: TargetSettings) -> Produc
 
 
 def _sort_out(root: Path, index: Index, settings: TargetSettings) -> tuple[list[File], dict[str, list[str]]]:
-    """Return the product's files, and the others by what they were taken for."""
+    """Return the product's files, and the paths of the other files under their roles."""
     by_role: dict[str, list[File]] = defaultdict(list)
-    unshipped, ignored = unshipped_programs(root, index), Ignored(root)
+    unshipped, ignored = _unshipped_programs(root, index), Ignored(root)
     for file in index.files():
         if settings.excludes(file.path):
             role = _EXCLUDED
@@ -101,7 +126,7 @@ def _sort_out(root: Path, index: Index, settings: TargetSettings) -> tuple[list[
             role = _IGNORED if file.path in ignored else ""
         by_role[role].append(file)
     own = by_role.pop("", []) or by_role.pop(_IGNORED, [])
-    # C that is all there is gets built and fuzzed, whatever its folder is called.
+    # If vendored or test code in C is all that the tree has, it is built and fuzzed, so it counts as the product.
     for role in (_VENDORED, TESTS):
         if not own and all(file.language == "c" for file in by_role[role]):
             own = by_role.pop(role)
@@ -148,15 +173,15 @@ def _add_unindexed(product: Product, root: Path, settings: TargetSettings) -> No
     passed_over: dict[str, str] = {}
     for path, entry in tree.walk(root, passed_over=passed_over, skips=is_skipped):
         if entry.is_symlink():
-            if is_own(f"{path}/" if os.path.isdir(entry) else path) and (reason := _why_link_is_unread(root, path)):
-                product.unread[path] = reason
+            if is_own(f"{path}/" if os.path.isdir(entry) else path) and (why := _why_link_is_unread(root, path)):
+                product.unread[path] = why
         elif _UNKNOWN_LANGUAGE.search(path) and is_own(path):
             product.unknown_languages[path] = entry.stat().st_size
         elif (path in manifests or path.startswith("bin/")) and _is_bare_script(entry) and not settings.excludes(path):
-            product.unread[path] = "is a script without a file ending"
+            product.unread[path] = _BARE_SCRIPT
     for path, reason in passed_over.items():
-        if is_own(path) and (path.endswith("/") or is_code(path)):
-            product.unread[path] = reason
+        if is_own(path) and (path.endswith("/") or has_parser(path)):
+            product.unread[path] = Unread(reason)
 
 
 def _is_bare_script(entry: os.DirEntry[str]) -> bool:
@@ -166,14 +191,46 @@ def _is_bare_script(entry: os.DirEntry[str]) -> bool:
         return _SHEBANG.match(file.readline(200)) is not None
 
 
-def _why_link_is_unread(root: Path, path: str) -> str | None:
-    """A link within the tree is no gap, since its code is read where it lies."""
+def _why_link_is_unread(root: Path, path: str) -> Unread | None:
+    """Return None for a link to no code, and for a link within the tree, whose code is read where it lies."""
     goal = Path(os.path.realpath(root / path))
     if goal.is_relative_to(root) and os.path.exists(goal):
         return None
-    if is_code(path):
-        return "is a link that leaves the tree" if os.path.exists(goal) else "is a link to nothing"
+    if has_parser(path):
+        return _LINK_OUT if os.path.exists(goal) else _LINK_TO_NOTHING
     with suppress(OSError):
         if not is_foreign(root / path) and holds_code(goal):
-            return "is a link to a folder of code outside the tree"
+            return _LINK_TO_FOLDER
     return None
+
+
+def _unshipped_programs(root: Path, index: Index) -> set[str]:
+    """Return the files of the programs that the build makes only for itself: code generators and test programs.
+
+    If the tree has no other code, they are the product after all.
+    """
+    files = [file for file in index.files() if not (file.test or file.vendored)]
+    if not any(file.language == "c" for file in files):
+        return set()
+    build_files = (path for path, _ in tree.walk(root) if tree.is_build_script(path))
+    text = "\n".join(line for path in build_files for line in access.own_lines(root, path)).replace("\\\n", " ") + "\n"
+    installed = _words(*_INSTALLED.findall(text))
+    recipes = "\n".join(part for parts in _GENERATING.findall(text) for part in parts)
+    generators, scripts = set(_RUN.findall(recipes)) - installed, _words(recipes) - installed
+    not_installed = _words(*_NOT_INSTALLED.findall(text)) - installed
+    # The tests run the product's own program too, so a test program must also be named like one.
+    tested = _words(*(part for parts in _TESTING.findall(text) for part in parts)) - installed
+    not_installed |= set(filter(_NAMED_LIKE_A_TEST.search, tested))
+    found = {file.path for file in files if file.language != "c" and os.path.basename(file.path) in scripts}
+    for main in index.definitions("main"):
+        name = Path(main.file).stem
+        # The product may generate some of its own source, so a generator must call nothing outside its own file.
+        is_generator = name in generators and all(one.file == main.file for one in index.callees(main))
+        if main.file.endswith(tree.SOURCES) and (is_generator or name in not_installed):
+            found.add(main.file)
+    has_other_code = any(file.path not in found and not file.path.endswith(tree.HEADERS) for file in files)
+    return found if has_other_code else set()
+
+
+def _words(*texts: str) -> set[str]:
+    return set(re.findall(r"[\w.+-]+", " ".join(texts)))

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ousast.coverage import obstacles
-from ousast.coverage.figures import FunctionCoverage
-from ousast.coverage.native import blocks_of, lines_in
+from ousast.coverage.figures import FunctionCoverage, lines_in
+from ousast.coverage.native import blocks_of
 from ousast.coverage.obstacles import ADD_A_DRIVER, Obstacle, command_line_remedy, some_of
 from ousast.runners.crash import TREE
 from ousast.runners.measured import Measured
@@ -20,13 +20,13 @@ from ousast.runners.runner import Origin
 from ousast.source import access
 from ousast.source.caps import clip
 from ousast.source.facts import Function
+from ousast.source.native import CFacts
 from ousast.source.reach import CallGraph
-from ousast.source.survey import Survey
 
 _STUCK_BELOW = 0.2
 """A harness is stuck if less than this share of the code that it leads to ran."""
 _FEWEST_LINES = 3
-"""Less code than this is not worth a sentence."""
+"""Fewer unreached lines than this are not reported."""
 _LEAVES = re.compile(r"\b(return|goto|throw|_?exit|abort)\b")
 _PRINTING_SECONDS = 0.25
 _WIDTH = 100
@@ -34,7 +34,7 @@ _MORE_TIME = "Run it again, since builds are kept, or raise --wall."
 
 
 class _Barrier(NamedTuple):
-    """The place beyond which the most code lies that never ran."""
+    """A barrier is the place where a harness stops, beyond which lies the most code that never ran."""
 
     file: str
     last_run: int
@@ -47,11 +47,11 @@ class StuckHarnesses:
     def __init__(
         self,
         runner: NativeRunner,
-        index: Survey,
+        index: CFacts,
         measured: Measured,
         functions: Iterable[FunctionCoverage],
     ) -> None:
-        """`runner` has a sandbox that still takes jobs. `functions` are those of the product that were built."""
+        """The runner's sandbox must still take jobs. `functions` are the product's functions that were built."""
         self._runner = runner
         self._index = index
         self._measured = measured
@@ -86,7 +86,7 @@ class StuckHarnesses:
             yield Obstacle(what, _MORE_TIME, self._missed(self._functions))
             return
         yield from self._unfuzzed(unfuzzed)
-        # A program that is no product code, such as a build tool, is no loss.
+        # A dropped program that is not product code, such as a build tool, is not worth reporting.
         lost = [
             one
             for one in self._runner.build.manifest.dropped
@@ -99,11 +99,11 @@ class StuckHarnesses:
         yield from self._unserved(served.union(*dropped.values()))
 
     def lines_behind(self, paths: Container[str]) -> int:
-        """Return how many lines never ran of the built code that these files lead to."""
+        """Return the number of lines that never ran in the built code that these files call."""
         return self._missed(self._graph.behind(one for one in self._graph.functions if one.file in paths))
 
     def _entries(self, harness: NativeHarness) -> list[Function]:
-        """A program's `main` is the one in its own file."""
+        """Return the functions that may be the harness's entry. A program's entry is the `main` in its own file."""
         named = (function for function in self._index.definitions(harness.entry) if function in self._functions)
         return [one for one in named if not harness.unit.file.startswith(TREE) or TREE + one.file == harness.unit.file]
 
@@ -173,7 +173,7 @@ class StuckHarnesses:
         return Obstacle(f"The {kind} {harness.name}{others} {where}{prints}.", remedy, missed)
 
     def _printed(self, harness: NativeHarness, barrier: _Barrier) -> str:
-        """Return the first line that it prints for the input that came nearest to the barrier."""
+        """Return the first line that the harness prints for the input that came nearest to the barrier."""
         reached = self._runner.coverage.reached(harness, self._runner.edges(harness))
         near = {at.line: how.input for at, how in reached if at.file == barrier.file and at.line <= barrier.last_run}
         data = self._runner.corpus.find(harness, near[max(near)]) if near else None
@@ -188,7 +188,7 @@ class StuckHarnesses:
             yield Obstacle(what, _MORE_TIME, missed)
 
     def _never_entered(self, dropped: Iterable[Dropped]) -> Mapping[Dropped, str]:
-        """Return the pattern for `exclude` of each dropped harness whose entry never ran."""
+        """Return the entry, as FILE:FUNCTION, of each dropped harness whose entry never ran."""
         entries = {one: self._entries(one.harness) for one in dropped}
         return {one: f"{own[0].file}:{own[0].name}" for one, own in entries.items() if own and not self._ran(own)}
 
