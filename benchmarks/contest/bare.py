@@ -14,10 +14,10 @@ from ousast.cli.probe import probes_for
 from ousast.errors import UsageError
 from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService
+from ousast.models.client import Launch
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow
 from ousast.models.jobs import ModelJob
-from ousast.models.launch import Launch
 from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
 from ousast.source import tree

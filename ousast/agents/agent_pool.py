@@ -115,7 +115,7 @@ class AgentPool(NamedTuple):
                 return StopReason.REFUSED
             if self.ending.is_set():
                 return StopReason.WALL
-            self.writer.deal()
+            self.writer.refresh()
             card = cards.claim(name, pinned, blame.undecided())
             if not card and (iterations or not (self.is_fuzzing() or cards.claims(1))):
                 break

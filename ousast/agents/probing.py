@@ -10,8 +10,8 @@ from typing import Annotated
 from ousast.agents.shown import Shown
 from ousast.agents.tools import ToolContext
 from ousast.cards.cards import Card
+from ousast.cards.closing import probe_for_card
 from ousast.cards.driver_admission import admission_for
-from ousast.cards.probing import probe_for_card
 from ousast.errors import UsageError
 from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService

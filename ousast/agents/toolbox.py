@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -68,15 +68,6 @@ def answer_all(context: ToolContext, reply: Reply, tools: Mapping[str, Callable[
     results = [answer(context, call, tools) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
     not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
     return results + [not_run] * (len(reply.tool_calls) - len(results))
-
-
-def hand_back(
-    conversation: Conversation, reply: Reply, results: list[str], remarks: Sequence[str]
-) -> None:  # TEMPORARY
-    """The remarks ride on the last result, since some APIs want nothing between results and the next reply."""
-    remarked = [*results[:-1], *("\n".join([last, *remarks]) for last in results[-1:])]
-    for call, result in zip(reply.tool_calls, remarked, strict=True):
-        conversation.add_tool_result(call, result)
 
 
 def _schema(declared: list[Parameter]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import NamedTuple
 
 from ousast.errors import Cancelled, OusastError
@@ -144,6 +145,7 @@ class Budget:
             for axis, spent, most in zip(Ceiling._fields, used, scope.ceiling, strict=True):
                 if most and spent >= WARNING_SHARE * most:
                     self._warned.add(scope)
-                    amounts = f"${spent:.4f} of ${most:g}" if axis == "usd" else f"{spent:,} of {most:,} {axis}"
+                    dollars = Decimal(f"{most:.12g}")  # A small float would print with an exponent.
+                    amounts = f"${spent:.4f} of ${dollars:f}" if axis == "usd" else f"{spent:,} of {most:,} {axis}"
                     yield f"Warning: {WARNING_SHARE:.0%} of {scope} is spent ({amounts})"
                     break

@@ -9,13 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import (
-    Generic,  # TEMPORARY
-    Literal,
-    NamedTuple,
-)
-
-from typing_extensions import TypeVar  # TEMPORARY
+from typing import Literal, NamedTuple
 
 from ousast.errors import Cancelled, OusastError
 from ousast.models.budget import Budget
@@ -30,7 +24,6 @@ from ousast.models.routing import Routes
 
 _CANCELLED = "The model call was cancelled."
 
-_L = TypeVar("_L", default="Launch", covariant=True, bound="Launch")  # TEMPORARY
 LaunchKind = Literal["launch", "decision"]
 """A decision is a launch of one question and its answer."""
 
@@ -81,9 +74,7 @@ class ReplyStore(NamedTuple):
     recording: Recording
 
 
-class Client(
-    Generic[_L],  # TEMPORARY
-):
+class Client:
     """A client opens the launches of one Run. All the Run's threads share it."""
 
     def __init__(
@@ -205,6 +196,3 @@ def _outcome(error: BaseException) -> str:
     if isinstance(error, BudgetExhausted):
         return "budget"
     return "interrupted" if isinstance(error, Cancelled | KeyboardInterrupt | SystemExit) else "error"
-
-
-MeteredClient = Client  # TEMPORARY

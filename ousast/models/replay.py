@@ -106,6 +106,3 @@ class _CacheResponder(Responder):
             )
         record.reused_calls += 1
         return reply
-
-
-class ReplayClient(Client): ...  # TEMPORARY

@@ -15,16 +15,13 @@ from ousast.learn.scoring import Scorer
 from ousast.models.api_source import ApiSource
 from ousast.models.billing import Ceiling
 from ousast.models.checkup import check
-from ousast.models.client import Client, ReplySource, ReplyStore
+from ousast.models.client import Client, ReplyStore
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import LaunchBill
 from ousast.models.meter_files import load_meter, save_meter
 from ousast.models.model import Model
-from ousast.models.replay import (
-    RecordingSource,
-    ReplayClient,  # TEMPORARY
-)
+from ousast.models.replay import RecordingSource
 from ousast.models.responses import RecordedRun, Recording, Responses
 from ousast.models.routing import Assignment, Routes, capped, strong_name
 from ousast.runs.registry import find_run
@@ -33,6 +30,8 @@ from ousast.workspace import Target
 
 
 class ModelPlan(NamedTuple):
+    """A model plan holds a Run's routes, and how many agents work for how many iterations."""
+
     routes: Routes
     agents: int
     iterations: int | None
@@ -111,18 +110,16 @@ class ModelPlan(NamedTuple):
         with ExitStack() as held:
             responses = held.enter_context(closing(Responses(target.workspace, run.id)))
             recording = held.enter_context(closing(Recording(target, (self.replaying or run).id)))
-            source: ReplySource
+            store = ReplyStore(responses, recording)
             if self.replaying:
                 source = RecordingSource(self.routes, responses, recording, self.replaying.units)
-                yield ReplayClient(self.routes, run.ledger, source, say)
-                return
-            if self.clis:
-                source = self.clis
+                yield Client(self.routes, run.ledger, source, say)
+            elif self.clis:
+                yield Client(self.routes, run.ledger, self.clis, say, store)
             else:
                 meter = load_meter(target.workspace, say)
                 held.callback(save_meter, target.workspace, meter, say)
-                source = ApiSource(self.routes, meter)
-            yield Client(self.routes, run.ledger, source, say, ReplyStore(responses, recording))
+                yield Client(self.routes, run.ledger, ApiSource(self.routes, meter), say, store)
 
 
 def find_recording(target: Target, name: str | None) -> RecordedRun:

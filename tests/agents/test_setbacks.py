@@ -74,14 +74,16 @@ def work(tmp_path, monkeypatch):
     monkeypatch.setattr(agent_pool, "service_for", lambda *_: None)
     with closing(Database(tmp_path / "board.db", MIGRATIONS)) as board:
         scores = {"bad": 2.0, "good": 1.0}
-        Cards(board).deal([Card(name, "frontier", name, "parse.c", "main", scores[name], "") for name in scores])
+        Cards(board).replace_open(
+            [Card(name, "frontier", name, "parse.c", "main", scores[name], "") for name in scores]
+        )
 
         def go(rig, iterations, ending=SessionEnd.UNFINISHED):
             def session(context, card, *_):
                 return SimpleNamespace(work=lambda: rig.ask(rig.conversation(card.id)) and ending)
 
             monkeypatch.setattr(agent_pool, "Session", session)
-            probes, writer = SimpleNamespace(board=board), SimpleNamespace(deal=lambda: None)
+            probes, writer = SimpleNamespace(board=board), SimpleNamespace(refresh=lambda: None)
             team = agent_pool.AgentPool([probes], writer, rig.client, rig.run, threading.Event(), print, print, bool)
             team.work(1, iterations, None)
             return [tries for (tries,) in board.rows("SELECT attempts FROM cards ORDER BY id")]

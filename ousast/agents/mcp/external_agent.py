@@ -1,11 +1,13 @@
 """Lets a user's own agent work on cards over MCP, with the same tools and limits as ousast's agents."""
 
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import get_type_hints
 
 from ousast.agents import toolbox, tools
@@ -87,7 +89,9 @@ class ExternalAgent:
 
     def _claim(self) -> str:
         context = self._context
-        card = manual_claims.claim(context.target, context.cards, context.agent, None, self._open_probes)
+        if not (card := context.cards.claim(context.agent)):
+            manual_claims.write_cards(context.target, context.sandbox, partial(print, file=sys.stderr))
+            card = context.cards.claim(context.agent)
         return briefing(context.board, card) if card else manual_claims.why_none(context.cards, None)
 
     def _answer_at(self, probes: ProbeService, card: Card | None, call: ToolCall) -> str:

@@ -1,1 +1,0 @@
-from ousast.models.api_source import embed as embed  # TEMPORARY

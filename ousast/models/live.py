@@ -1,3 +1,0 @@
-from ousast.models.client import Client  # TEMPORARY
-
-LiveClient = Client  # TEMPORARY
