@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from ousast.learn.examples import Example
 from ousast.learn.program import Question, write_question
-from ousast.learn.scoring import Ballot, SampledVerdict, poll, score_of
+from ousast.learn.scoring import SampledBallot, SampledVerdict, poll, score_of
 from ousast.learn.similarity import Similarity, batches
 from ousast.learn.store import PastCost, Store
 from ousast.models.client import Client
@@ -23,7 +23,7 @@ _MOST_FAILURES_IN_A_ROW = 3
 
 class Answered(NamedTuple):
     example: Example
-    ballots: list[Ballot]
+    ballots: list[SampledBallot]
 
     @property
     def score(self) -> float | None:
@@ -88,7 +88,7 @@ class Examiner:
         with ThreadPoolExecutor(self._at_once) as threads:
             return [result for results in threads.map(attempt, items) for result in results]
 
-    def past_costs(self, ballots: Iterable[Ballot]) -> list[PastCost | None]:
+    def past_costs(self, ballots: Iterable[SampledBallot]) -> list[PastCost | None]:
         """Return what each reply cost in the Run that paid for it, which may be an earlier Run."""
         self.keep_costs()
         return [self._store.past_cost(ballot.request) for ballot in ballots]

@@ -32,7 +32,7 @@ class SampledVerdict(StrEnum):
 NO_VOTES = (SampledVerdict.REFUSED, SampledVerdict.MALFORMED, SampledVerdict.FAILED)
 
 
-class Ballot(NamedTuple):
+class SampledBallot(NamedTuple):
     """A ballot is one sample of the model's verdict."""
 
     vote: SampledVerdict
@@ -49,18 +49,18 @@ def decide(
     return SampledVerdict(verdict)
 
 
-def poll(client: Client, job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[Ballot]:
+def poll(client: Client, job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[SampledBallot]:
     """Ask the question once for each sample, in turn, so that later samples find the prompt in the provider's cache."""
     return [_ballot(client, job, prefix, question, sample) for sample in samples]
 
 
-def score_of(ballots: Sequence[Ballot]) -> float | None:
+def score_of(ballots: Sequence[SampledBallot]) -> float | None:
     """Return the share of the votes that say `flawed`, or None if no ballot holds a vote."""
     votes = [ballot.vote for ballot in ballots if ballot.vote not in NO_VOTES]
     return votes.count(SampledVerdict.FLAWED) / len(votes) if votes else None
 
 
-def _ballot(client: Client, job: ModelJob, prefix: str, question: str, sample: int) -> Ballot:
+def _ballot(client: Client, job: ModelJob, prefix: str, question: str, sample: int) -> SampledBallot:
     from ousast.agents import toolbox  # It is slow to import.
 
     conversation = Conversation(prefix, [toolbox.specification(decide)])
@@ -70,9 +70,9 @@ def _ballot(client: Client, job: ModelJob, prefix: str, question: str, sample: i
         with client.launch(job, job, LaunchRecord(card=request), "decision", sample=sample) as launch:
             vote, reply = toolbox.ask_once(launch, conversation, decide, SampledVerdict.MALFORMED)
     except (ProviderError, ContextOverflow) as error:
-        return Ballot(SampledVerdict.FAILED, request, str(error))
+        return SampledBallot(SampledVerdict.FAILED, request, str(error))
     vote = vote or (SampledVerdict.REFUSED if reply.finish is Finish.REFUSED else SampledVerdict.MALFORMED)
-    return Ballot(vote, request, digest(request, _as_kept(reply)))
+    return SampledBallot(vote, request, digest(request, _as_kept(reply)))
 
 
 def _as_kept(reply: Reply) -> str:

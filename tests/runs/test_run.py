@@ -24,8 +24,8 @@ import sys
 from pathlib import Path
 from benchmarks.rig import open_rig
 from ousast.models.ceiling import Ceiling
-from ousast.plane import run
-from ousast.plane.task import Task
+from ousast.runs import run
+from ousast.runs.task import Task
 
 def work():
     conversation = rig.conversation()
