@@ -7,9 +7,7 @@ from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import RecordingEnded, ReplayMiss
 from ousast.models.ledger import LaunchBill, LaunchRecord
 from ousast.models.model import Model
-from ousast.models.responses import RecordedRun as RecordedRun  # TEMPORARY
-from ousast.models.responses import RecordedTurn, Responses, request_key
-from ousast.models.responses import Recording as Recording  # TEMPORARY
+from ousast.models.responses import RecordedTurn, Recording, Responses, request_key
 from ousast.models.routing import Routes
 
 
