@@ -38,9 +38,9 @@ _KNOBS_EXPLAINED = (
 
 class Directions(NamedTuple):
     harness: str
-    """It is empty if the agent has to write a driver."""
+    """The harness's name, which is empty if the agent has to write a driver."""
     show: Callable[[Brief], None]
-    """It adds the way, and the draft's own evidence, to the card's text."""
+    """A function that adds the way, and the draft's own evidence, to the card's text."""
     preface: str = ""
     """A line that follows the card's request."""
 

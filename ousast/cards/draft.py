@@ -111,10 +111,10 @@ class CardDraft(NamedTuple):
     score: float
     ask: str
     show: Callable[[Brief], None]
-    """It adds the evidence and the code to the card's text, with what is most needed first."""
+    """A function that adds the evidence and the code to the card's text, with what is most needed first."""
     scope: Scope = Scope.SITE
     about: str = ""
-    """It tells apart the cards that one strategy may have for one function."""
+    """A word that tells apart the cards that one strategy may have for one function."""
     kind: str | None = None
     """The card's kind, if that is not the name of its strategy."""
     blocked_call: Call | None = None
@@ -123,9 +123,9 @@ class CardDraft(NamedTuple):
     """The line of interest. The card shows the input that has come nearest to it."""
     must_run_line: bool = False
     has_strong_evidence: bool = False
-    """If so, the function gets its card even when no way to it is known. In C it must then be public."""
+    """Whether the function gets its card even when no way to it is known. In C it must then be public."""
     stands_alone: bool = False
-    """If so, the card shows its function and no other code, and only a change to that function reopens it."""
+    """Whether the card shows only its own function, so that no change to other code reopens it."""
 
 
 class Drafter(NamedTuple):

@@ -58,7 +58,7 @@ class Approach(NamedTuple):
 
 
 class BlockCoverage:
-    """It knows which blocks of each function have run, and through which harness and input."""
+    """Block coverage says which blocks of each function have run, and through which harness and input."""
 
     def __init__(
         self,

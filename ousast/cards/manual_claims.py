@@ -3,8 +3,8 @@
 `state claim` and `probe` load this, so what only writing cards needs is imported there.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from ousast.board import open_board
@@ -63,23 +63,6 @@ def _runners_with_cards(target: Target) -> list[str]:
     main = registry.main_runner(target, settings)
     languages = [name for name in registry.LANGUAGES if name == main or (target.folder / "runners" / name).exists()]
     return [NATIVE, *languages] if (target.folder / "corpus").exists() else languages
-
-
-def claim(  # TEMPORARY: delete this whole function once cli/state.py and external_agent.py call write_cards
-    target: Target,
-    cards: Cards,
-    agent: str,
-    pinned: Strategy | None,
-    open_probes: Callable[[], AbstractContextManager["ProbeService"]],
-) -> Card | None:
-    if (card := cards.claim(agent, pinned)) or not (target.folder / "corpus").exists():
-        return card
-    from ousast.cards.writer import CardWriter  # Claiming a card that is already there does not need it.
-
-    with open_probes() as probes:
-        if probes.runner.edges_covered():
-            CardWriter([probes]).refresh()
-    return cards.claim(agent, pinned)
 
 
 def why_none(cards: Cards, pinned: Strategy | None) -> str:

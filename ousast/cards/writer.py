@@ -50,7 +50,7 @@ _SCORE_LEFT_PER_BLOCKED_ROUTE = 0.5
 
 
 class CardWriter:
-    """It keeps the open cards up to date. With `only`, it writes cards for those functions alone."""
+    """A writer keeps the open cards up to date. Given `only`, it writes cards for those functions alone."""
 
     def __init__(
         self, services: Sequence[ProbeService], pinned: Strategy | None = None, only: Set[Function] | None = None
@@ -78,8 +78,6 @@ class CardWriter:
                 self._cards.replace_open([card for one in self._runners for card in one.best_cards(most)])
                 self._written_for = progress, self._cards.left()
 
-    deal = refresh  # TEMPORARY
-
 
 def unserved(pinned: Strategy | None, runners: Sequence[Runner]) -> list[str]:
     """Return a note if none of these runners can serve the pinned strategy."""
@@ -96,7 +94,7 @@ def _drafter_for(strategy: Strategy, runner: Runner) -> Drafter | None:
 
 
 class _RunnerCards:
-    """It writes the cards of one runner, and keeps its drafts and texts for as long as they hold."""
+    """The cards of one runner. Their drafts and texts are kept until coverage or the findings change."""
 
     def __init__(
         self,

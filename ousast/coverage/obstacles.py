@@ -177,7 +177,7 @@ def _grouped(reasons: Mapping[str, _Reason]) -> dict[_Reason, list[str]]:
 
 
 class ChangedCode:
-    """It says how much ran of the C and C++ that a change has edited, and names the parts that did not."""
+    """The C and C++ that a change has edited: how much of it ran, and which parts did not."""
 
     def __init__(self, change: "Change", files: Iterable[tuple[ProductFile, FileLines]], built: Container[str]) -> None:
         """A file that is not `built` counts towards the share, but its obstacle comes from `unbuilt`."""

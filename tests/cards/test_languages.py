@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from benchmarks.scripted_provider import Call, ScriptedProvider
+from benchmarks.scripted_provider import Call, Say, ScriptedProvider
 from ousast.findings.probes import open_probes
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import find_target
@@ -130,6 +130,9 @@ def test_go_gets_the_strategies_that_need_no_driver(gopher, strategy, functions,
 def test_a_strategy_that_no_runner_can_serve_gets_a_note(gopher):
     done = gopher.run("state", "claim", "--strategy", "lifetime", "--agent", "hopeful")
     assert "that strategy needs added drivers, which the go runner lacks." in done.stderr
+    with ScriptedProvider(lambda messages: Say("Nothing.")) as provider:
+        audit = gopher.json(*gopher.agents_alone(provider, strategy="lifetime"))
+    assert any(note.startswith("No lifetime cards are written") for note in audit["notes"])
 
 
 def test_frontier_cards_come_from_the_lines_that_ran_in_python(user):
