@@ -31,7 +31,7 @@ from ousast.runners.runner import Harness
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import load_settings
-from ousast.source.native import NativeIndex
+from ousast.source.c.reader import CFacts
 from ousast.weaknesses import RejectReason
 from ousast.workspace import find_target
 
@@ -100,7 +100,7 @@ def pace(theirs: NativeRunner, plain: Path, seconds: int) -> float:
     """
     found = seeds.seeds(theirs.target.source, ())
     start = {f"corpus/{number}": data for number, data in enumerate(found)}
-    start["dictionary"] = seeds.dictionary(NativeIndex(theirs.target).literals())
+    start["dictionary"] = seeds.dictionary(CFacts(theirs.target).literals())
     theirs.harnesses[:] = [harness for harness in theirs.harnesses if harness.name == plain_libfuzzer.NAME]
     campaign = Campaign("pace", FuzzOptions(theirs.sandbox, theirs.sandbox))
     campaign.add(ProbeService(theirs))

@@ -14,12 +14,12 @@ from benchmarks.contest import bare
 from benchmarks.contest.scoring import C_SAMPLES, TARGETS, Claim, Score, Submission, planted, score, summary
 from benchmarks.contestants import Ours
 from benchmarks.script import exit_with
+from ousast.agents.model_plan import ModelPlan
 from ousast.cli.probe import probes_for
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
 from ousast.runners.crash import DRIVERS
-from ousast.runs.model_plan import ModelPlan
 from ousast.workspace import find_target
 
 

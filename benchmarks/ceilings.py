@@ -17,9 +17,9 @@ from benchmarks.script import CHECKOUT, exit_with
 from benchmarks.scripted_provider.apis import APIS
 from benchmarks.scripted_provider.bill import ItemisedBill
 from ousast.models import pacing
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
-from ousast.models.vocabulary import base_counter
+from ousast.models.meter_files import base_counter
 
 PRICE = {"input": 2.0, "cached_input": 0.1, "cache_write": 2.5, "output": 10.0}
 SOURCE = (CHECKOUT / "benchmarks/targets/sample-c/parcel.c").read_text()

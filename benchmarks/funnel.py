@@ -16,7 +16,7 @@ from benchmarks.real_libraries import add_common_arguments, record
 from benchmarks.script import CHECKOUT, exit_with
 from benchmarks.scripted_provider import MODEL, ScriptedProvider
 from benchmarks.scripted_reviewer import ScriptedReviewer
-from ousast.models.vocabulary import base_counter
+from ousast.models.meter_files import base_counter
 from ousast.source.index import Index
 from ousast.workspace import find_target
 

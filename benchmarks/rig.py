@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.scripted_provider import MODEL, Json
+from ousast.agents.model_plan import ModelPlan
 from ousast.models.billing import Ceiling
 from ousast.models.client import Client, Launch
 from ousast.models.config import load_config
@@ -14,7 +15,6 @@ from ousast.models.conversation import Conversation, Reply, ToolSpec
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import index_file
 from ousast.models.routing import route
-from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
 from ousast.workspace import Target, Workspace
 

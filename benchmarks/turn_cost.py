@@ -13,8 +13,8 @@ from benchmarks.rig import open_rig
 from benchmarks.script import exit_with
 from benchmarks.scripted_provider import Call, ScriptedProvider
 from benchmarks.scripted_provider.apis import APIS
-from ousast.models.ceiling import Ceiling
-from ousast.models.vocabulary import base_counter
+from ousast.models.billing import Ceiling
+from ousast.models.meter_files import base_counter
 
 CONTEXT_TOKENS = 100_000
 RESULT_CHARACTERS = 3_500

@@ -24,7 +24,7 @@ from benchmarks.fetch_targets import fetch, libraries
 from benchmarks.script import CHECKOUT, exit_with
 from ousast.meter.base import Count
 from ousast.meter.meter import Estimate, Meter, ModelKey, Seen
-from ousast.models.vocabulary import base_counter
+from ousast.models.meter_files import base_counter
 from ousast.source.caps import READ, SEARCH
 from ousast.storage import write_atomically
 

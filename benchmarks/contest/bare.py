@@ -7,9 +7,10 @@ from typing import Annotated
 
 from benchmarks.contest.scoring import Claim, Submission
 from ousast.agents import tools
+from ousast.agents.model_plan import ModelPlan
 from ousast.agents.probing import generate
-from ousast.agents.tool_context import ToolContext
 from ousast.agents.toolbox import answer, specification
+from ousast.agents.tools import ToolContext
 from ousast.cli.probe import probes_for
 from ousast.errors import UsageError
 from ousast.findings.filing import Finder
@@ -18,7 +19,6 @@ from ousast.models.client import Launch
 from ousast.models.conversation import Conversation, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow
 from ousast.models.jobs import ModelJob
-from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
 from ousast.source import tree
 from ousast.workspace import Target

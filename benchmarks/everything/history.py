@@ -13,8 +13,8 @@ from ousast.findings.crashes import Crashes, FindingStatus
 from ousast.findings.decisions import Decision, Decisions
 from ousast.findings.leads import Leads
 from ousast.findings.results import Baseline
+from ousast.models.billing import Bill, Tokens
 from ousast.models.ledger import LaunchRecord, Ledger, runs_folder
-from ousast.models.usage import Bill, Tokens
 from ousast.runners import corpus
 from ousast.runs.run import Run
 from ousast.source.index import Index
@@ -77,7 +77,7 @@ def _add_cards(board: Database, random: Random) -> list[str]:
     cards = [our_card(Place(f"closed-{number}", number)) for number in range(NIGHTS * _CLOSED_CARDS)]
     ids, inputs = [card.id for card in cards], [random.randbytes(16).hex() for _ in range(NIGHTS * _PROBES)]
     real = board.rows("SELECT id FROM cards WHERE state = 'open'")
-    Cards(board).deal(cards)
+    Cards(board).replace_open(cards)
     board.rows("UPDATE cards SET state = 'closed' WHERE state = 'open'")
     board.many("UPDATE cards SET state = 'open' WHERE id = ?", real)
     board.many("INSERT INTO notes (card, agent, text) VALUES (?, 'agent-1', ?)", [(card, NOTE) for card in ids])

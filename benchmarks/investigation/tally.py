@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from benchmarks.scripted_provider.bill import Bill, Usage
 from benchmarks.scripted_provider.prompt import FRAMING_TOKENS
-from ousast.meter.cache_rules import rules_for
-from ousast.meter.key import ModelKey
+from ousast.meter.cache import rules_for
+from ousast.meter.families import ModelKey
 from ousast.models.catalog import look_up
-from ousast.models.vocabulary import base_counter
+from ousast.models.meter_files import base_counter
 
 PRICED_AS = "gpt-6.3-astra"
 

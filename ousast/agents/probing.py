@@ -21,8 +21,8 @@ from ousast.models.ledger import LaunchRecord
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetKind
+from ousast.source.c.reader import CFacts
 from ousast.source.caps import clip
-from ousast.source.native import NativeIndex
 
 LAUNCHES_PER_SESSION = 60
 GATED_LAUNCHES_PER_SESSION = 25
@@ -48,7 +48,7 @@ class SessionContext(ToolContext):
         self.board = self.probes.board
         self.finder = finder
         self.card = card
-        with closing(NativeIndex(self.target)) as index:
+        with closing(CFacts(self.target)) as index:
             self.aim = card.aim if card and (not self.admission or index.functions_meant(card.aim)) else None
         self.sandbox = self.probes.runner.sandbox
         self.shown = Shown()

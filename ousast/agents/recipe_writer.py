@@ -20,11 +20,11 @@ from ousast.runners.native.build.cache import current_build
 from ousast.runners.native.build.manifest import NOT_BUILT, Build
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetSettings, advice, load_settings, save_learned
-from ousast.source import access, secrets, snapshot, tree, withheld
-from ousast.source.caps import harmless
-from ousast.source.ignoring import Ignored
+from ousast.source import access, tree
+from ousast.source.privacy import secrets, snapshot, withheld
+from ousast.source.repository.ignoring import Ignored
 from ousast.storage import digest, write_atomically
-from ousast.text import Say
+from ousast.text import Say, harmless
 from ousast.workspace import Target
 
 ROUNDS = 3

@@ -10,8 +10,7 @@ from ousast.agents import toolbox
 from ousast.agents.converse import ConversationEnd, converse
 from ousast.agents.probing import SessionContext, add_driver
 from ousast.agents.shown import Shown
-from ousast.cards.briefing import briefing
-from ousast.cards.cards import Card
+from ousast.cards.cards import Card, briefing
 from ousast.cards.closing import Closings
 from ousast.models.billing import strength
 from ousast.models.client import Client, Launch

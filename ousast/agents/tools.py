@@ -63,10 +63,10 @@ def read(
 ) -> str:
     """Show a function, type, macro or range of lines."""
     if show:
-        from ousast.source import overview  # Each command loads only its own tool.
+        from ousast.source.tools import overview  # Each command loads only its own tool.
 
         return (overview.callers if show == "callers" else overview.outline)(context.target, ref.strip())
-    from ousast.source import reading
+    from ousast.source.tools import reading
 
     return context.unseen(reading.read(context.target, ref))
 
@@ -78,7 +78,7 @@ def search(
     path: Annotated[str | None, "Search only this file or folder."] = None,
 ) -> str:
     """Find lines in the source, grouped by function."""
-    from ousast.source import searching
+    from ousast.source.tools import searching
 
     return context.unseen(searching.search(context.target, pattern, path))
 
@@ -91,9 +91,9 @@ def show_patch(
     start: Annotated[str | None, "The line to go on from, after a cut."] = None,
 ) -> str:
     """Show what a commit changed."""
-    from ousast.source import patches
+    from ousast.source.repository import history
 
-    return context.unseen(patches.show_patch(context.target, context.sandbox, rev, path, start))
+    return context.unseen(history.show_patch(context.target, context.sandbox, rev, path, start))
 
 
 def note(context: ToolContext, text: Annotated[str, "One or two sentences."]) -> str:

@@ -13,7 +13,7 @@ from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import LaunchRecord
-from ousast.runners.native.added.inspection import read_driver
+from ousast.runners.native.added.vetting import read_driver
 from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.native.drivers.api import ApiFunction
 from ousast.runners.native.runner import NativeRunner

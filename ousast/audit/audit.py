@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from ousast.agents import agent_pool
 from ousast.agents.backends import folders
+from ousast.agents.model_plan import ModelPlan
+from ousast.agents.model_run import stop_calls_with
 from ousast.audit import cleaning
 from ousast.audit.context import AuditContext
 from ousast.audit.examining import examine
@@ -14,17 +16,15 @@ from ousast.audit.runner_tasks import RunnerTasks
 from ousast.board import forget_old_probes, open_board
 from ousast.cards.cards import Cards
 from ousast.coverage.native_survey import survey
-from ousast.coverage.product import take_stock
+from ousast.coverage.product import find_product
 from ousast.errors import CannotRun, OusastError, UsageError
 from ousast.findings.decisions import Decisions
 from ousast.findings.results import Results
 from ousast.report.progress import Progress
 from ousast.report.recorder import Recorder
 from ousast.report.state import AuditState
-from ousast.runs.model_plan import ModelPlan
-from ousast.runs.model_run import stop_calls_with
+from ousast.runs.limits import Stopper
 from ousast.runs.run import Run
-from ousast.runs.stopping import Stopper
 from ousast.runs.task import Task, TaskStatus
 from ousast.sandbox.local import Sandbox
 from ousast.settings import named
@@ -196,10 +196,10 @@ class _Audit:
         context.stage = "reading the source"
         with closing(Index(context.target)) as index:
             index.refresh(context.stop.ending.is_set)
-            context.product = take_stock(context.target, index, context.settings)
+            context.product = find_product(context.target, index, context.settings)
             if since := context.plan.since:
                 from ousast.audit.novelty import Novelty  # Only --since pays for these imports.
-                from ousast.source.changes import change_since
+                from ousast.source.diffs.changes import change_since
 
                 change = context.change = change_since(context.target, context.sandbox, index, since)
                 sandbox = context.new_sandbox()  # The base may have to be built after the wall.

@@ -8,7 +8,6 @@ from enum import StrEnum
 from itertools import dropwhile
 from pathlib import Path
 
-from ousast.clone import CLONING
 from ousast.errors import CannotRun, UsageError
 from ousast.models.ledger import runs_folder
 from ousast.models.responses import RecordedRun, Recording
@@ -18,6 +17,7 @@ from ousast.runs.registry import Registry
 from ousast.sandbox.local import Sandbox, remove
 from ousast.storage import abandoned_drafts, abandoned_folders, is_draft, locked
 from ousast.workspace import Target, refuse_links
+from ousast.workspace.clone import CLONING
 
 _CACHES = (
     *("facts.db*", "reach.json", "fixes.json", "flows", "patches", "peers"),

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ousast.agents import agent_pool
+from ousast.agents.model_plan import ModelPlan
 from ousast.audit.plan import Plan
 from ousast.coverage.product import Product
 from ousast.models.client import Client
 from ousast.runners.measured import Measured
-from ousast.runs.model_plan import ModelPlan
+from ousast.runs.limits import Stopper
 from ousast.runs.run import Run
-from ousast.runs.stopping import Stopper
 from ousast.runs.task import TaskStatus
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetSettings
@@ -22,7 +22,7 @@ from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.sandbox.cluster.pool import Pool
-    from ousast.source.changes import Change
+    from ousast.source.diffs.changes import Change
 
 
 @dataclass

@@ -8,10 +8,9 @@ from ousast.audit.answers import why_model_was_useless
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
 from ousast.coverage import obstacles
-from ousast.coverage.changed import ChangedCode
 from ousast.coverage.figures import Coverage
 from ousast.coverage.native_survey import NativeSurvey
-from ousast.coverage.obstacles import Obstacle, exclusion, some_of
+from ousast.coverage.obstacles import ChangedCode, Obstacle, exclusion, some_of
 from ousast.coverage.product import NATIVE, TESTS, Product, ProductFile
 from ousast.findings.results import Results
 from ousast.report.examination import ENTERED_PERCENT, Examination

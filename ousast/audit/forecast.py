@@ -7,6 +7,7 @@ from statistics import quantiles
 from typing import NamedTuple
 
 from ousast.agents import session
+from ousast.agents.model_plan import ModelPlan
 from ousast.audit.plan import CANDIDATES, Plan
 from ousast.meter.base import Count
 from ousast.meter.cache import Planner, rules_for
@@ -19,7 +20,6 @@ from ousast.models.meter_files import load_meter
 from ousast.models.model import Model
 from ousast.models.routing import Routes
 from ousast.runs.attribution import Row, past_launches
-from ousast.runs.model_plan import ModelPlan
 from ousast.sandbox.local import Sandbox
 from ousast.workspace import Target
 

@@ -5,7 +5,7 @@ from ousast.runners.runner import NATIVE
 from ousast.runners.testcases.language import language_named
 from ousast.settings.target import load_settings
 from ousast.source import tree
-from ousast.source.polyglot.files import is_code, is_foreign, language_of
+from ousast.source.polyglot.files import has_parser, is_foreign, language_of
 from ousast.workspace import Target
 
 
@@ -13,7 +13,7 @@ class TreeLanguages:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._settings = settings = load_settings(target)
-        code = (path for path, _ in tree.walk(target.source, skips=is_foreign) if is_code(path))
+        code = (path for path, _ in tree.walk(target.source, skips=is_foreign) if has_parser(path))
         paths = [path for path in code if not settings.excludes(path)]
         self._product = [path for path in paths if not (tree.is_test(path) or tree.is_vendored(path))] or paths
         self._is_limited = registry.chosen_runner(target, settings) is not None

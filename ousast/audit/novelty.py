@@ -22,7 +22,7 @@ from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.runners.testcases.staging import staged
 from ousast.runs.units import Units
 from ousast.sandbox.local import Sandbox
-from ousast.source.changes import Change
+from ousast.source.diffs.changes import Change
 from ousast.source.facts import bare_name
 from ousast.source.tree import SOURCES
 from ousast.storage import digest, write_atomically

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ousast.audit.languages import TreeLanguages
 from ousast.errors import UsageError
+from ousast.learn.scoring import Scorer
 from ousast.models.jobs import PASSES, ModelJob
 from ousast.runners.runner import NATIVE
 from ousast.source.leads.sarif import runs_in
@@ -50,6 +51,8 @@ class Plan(NamedTuple):
     sarif: tuple[Path, ...] = ()
     file: Path | None = None
     """The Run file that the plan was read from, if any."""
+    scorer: Scorer | None = None
+    """The learned scorer, which the Task `score` needs."""
 
     def after(self, task: str) -> tuple[str, ...]:
         order = ORDERS[task]

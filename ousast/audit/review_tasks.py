@@ -18,7 +18,7 @@ from ousast.review.proving.prover import HUNTER, Prover, ProverContext
 from ousast.review.tree import Tree
 from ousast.runs.task import TaskStatus
 from ousast.sandbox.local import Sandbox
-from ousast.source.changes import change_since
+from ousast.source.diffs.changes import change_since
 from ousast.source.facts import Function
 from ousast.source.leads.lead import Lead, LeadStatus
 from ousast.source.polyglot.files import language_of
@@ -109,7 +109,7 @@ class ReviewTasks:
         return self._ended(self._funnel.triage()) if self._funnel else TaskStatus.UNFINISHED
 
     def _score(self) -> TaskStatus:
-        scorer = self._context.model_plan and self._context.model_plan.scorer
+        scorer = self._context.plan.scorer
         return self._ended(self._funnel.score(scorer)) if self._funnel and scorer else TaskStatus.UNFINISHED
 
     def _hunt(self, job: ModelJob) -> TaskStatus:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.agents.backends import selection
+from ousast.agents.model_plan import ModelPlan
 from ousast.audit.plan import CANDIDATES, ORDERS, Plan, sarif_files
 from ousast.cards.strategy import strategy_named
 from ousast.models.billing import Ceiling
@@ -13,7 +14,6 @@ from ousast.models.config import Config
 from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Assignment, capped, serving, strong_name
 from ousast.runs.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_agents, seconds
-from ousast.runs.model_plan import ModelPlan
 from ousast.runs.task import check_order
 from ousast.settings.table import Table, suggestion, toml_lines
 from ousast.workspace import Target

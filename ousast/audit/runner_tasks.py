@@ -4,8 +4,7 @@ import threading
 from collections.abc import Callable
 
 from ousast.agents import agent_pool, recipe_writer, verifier
-from ousast.agents.agent_pool import StopReason
-from ousast.agents.replaying import replay_agents
+from ousast.agents.agent_pool import StopReason, replay_agents
 from ousast.audit.context import AuditContext
 from ousast.audit.languages import TreeLanguages
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ

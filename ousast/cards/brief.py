@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 from ousast.cards.codebase import Codebase
-from ousast.source.caps import clip, estimate_tokens, harmless
+from ousast.source.caps import clip, estimate_tokens
 from ousast.source.facts import Function
+from ousast.text import harmless
 
 CALL_OR_MACRO = re.compile(r"\b\w+(?=\s*\()|\b(?!NULL|TRUE|FALSE)[A-Z][A-Z\d_]{2,}\b")
 WHOLE_FUNCTION_LINES = 70

@@ -11,15 +11,16 @@ from pathlib import Path
 from ousast.cards.likeness import Likeness, Match
 from ousast.errors import UsageError
 from ousast.runners.runner import Runner
-from ousast.source import access, reading, tree
+from ousast.source import access, tree
+from ousast.source.c.guards import guards
+from ousast.source.c.masking import mask
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function, Sink
-from ousast.source.guards import guards
 from ousast.source.index import Index
-from ousast.source.masking import mask
-from ousast.source.native import CFacts
 from ousast.source.polyglot.files import language_of
 from ousast.source.polyglot.model import MODULE_CODE, Routine
 from ousast.source.ranking import Ranking
+from ousast.source.tools import reading
 from ousast.storage import digest
 
 MAY_FAIL = re.compile(r"\w\[[^\]]|\.unwrap\(|\.\(\w|\bgo func\b|\.(substring|charAt)\(| [-/%] ")

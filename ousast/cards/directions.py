@@ -14,9 +14,9 @@ from ousast.runners.native.build.manifest import Build, NativeHarness
 from ousast.runners.native.libfuzzer import has_knobs
 from ousast.runners.oracles.markers import MARKER
 from ousast.runners.runner import Delivery, Origin
+from ousast.source.c.guards import Guard
 from ousast.source.caps import clip
 from ousast.source.facts import Call, Function
-from ousast.source.guards import Guard
 
 MARKERS_EXPLAINED = (
     f"Dangerous calls are watched and stopped. Make the harmless word {MARKER} a command of its own, {MARKER}(0) in"

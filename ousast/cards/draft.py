@@ -17,8 +17,8 @@ from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Origin, Runner
 from ousast.runners.testcases.language import Language
 from ousast.runners.testcases.runner import TestcaseRunner
-from ousast.source.caps import harmless
 from ousast.source.facts import Call, Function
+from ousast.text import harmless
 
 
 class Capability(StrEnum):

@@ -16,7 +16,7 @@ from ousast.runners.native.execution import Execution
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.native.screening import TRIVIAL
 from ousast.runners.runner import Origin
-from ousast.source import withheld
+from ousast.source.privacy import withheld
 from ousast.storage import digest, locked
 from ousast.weaknesses import PROPERTY_PREFIX, RejectReason
 

@@ -14,8 +14,8 @@ from ousast.runners.native.runner import NativeRunner
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import load_settings
 from ousast.source import access
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function
-from ousast.source.native import CFacts
 from ousast.source.ranking import danger
 from ousast.storage import locked
 from ousast.workspace import Target

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+from ousast.agents.model_run import Receipt
 from ousast.audit.ask import gate
 from ousast.audit.ask.deciding import UNDER_TOKENS, Judgment, decide, deciding_routes, named_findings
 from ousast.audit.ask.gate import Mode
@@ -24,11 +25,10 @@ from ousast.cli.output import show, warn
 from ousast.cli.targets import target_to_show
 from ousast.errors import CannotRun, UsageError
 from ousast.findings.results import Results
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import ModelJob
 from ousast.report.table import spent_dollars
-from ousast.runs.model_run import Receipt
 from ousast.workspace import Target, workspace_apart
 
 _LONGEST_QUESTION = 2000

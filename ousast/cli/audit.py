@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from ousast.agents.backends import selection
+from ousast.agents.model_plan import ModelPlan, find_recording
 from ousast.audit.audit import run_audit
 from ousast.audit.forecast import forecast
 from ousast.audit.plan import FUZZ, Plan, sarif_files, standard_tasks
@@ -28,13 +29,12 @@ from ousast.cli.output import show, warn
 from ousast.cli.targets import warn_of_unheeded_dismissals, with_settings
 from ousast.errors import UsageError
 from ousast.learn.scoring import open_scorer
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import has_cheaper_tier, route
 from ousast.report.summary import summary, verdict
 from ousast.runs.limits import DEFAULT_AGENTS, DEFAULT_WALL, check_agents, seconds
-from ousast.runs.model_plan import ModelPlan, find_recording
 from ousast.workspace import Target, find_target
 
 FailOnOption = Annotated[
@@ -120,7 +120,8 @@ def audit(
         model_plan = ModelPlan(routes, agents, iterations, strategy=pinned)
     else:
         plan, model_plan = plan.without(plan.jobs), None
-    model_plan = model_plan and model_plan.with_scorer(scorer, models, ceiling)
+    if model_plan and scorer:
+        plan, model_plan = plan._replace(scorer=scorer), model_plan.with_embedder(scorer.assignments, models, ceiling)
     return _carry_out(chosen, plan, model_plan, sandbox, cluster, fail_on, dry_run=dry_run, json=json)
 
 
@@ -147,7 +148,8 @@ def run(
     if model_plan and ModelJob.SCORE in plan.tasks:
         if not (scorer := open_scorer(chosen.workspace, models)):
             raise UsageError(f"{file}: the task `score` needs a program. Run `ousast learn compile` first.")
-        model_plan = model_plan.with_scorer(scorer, models, run_file.ceiling)
+        plan = plan._replace(scorer=scorer)
+        model_plan = model_plan.with_embedder(scorer.assignments, models, run_file.ceiling)
     return _carry_out(chosen, plan, model_plan, sandbox, cluster, fail_on, dry_run=dry_run, json=json)
 
 

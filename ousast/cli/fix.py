@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
+from ousast.agents.model_plan import ModelPlan
 from ousast.cli.options import (
     ConfigOption,
     JsonOption,
@@ -22,11 +23,10 @@ from ousast.fix.checks import Bug, CheckResult
 from ousast.fix.gates import Gates, PatchUnderTest, open_gates
 from ousast.fix.patch import read_patch
 from ousast.fix.writer import JOBS, AttemptResult, FixResult, write_fix
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.routing import route
 from ousast.report.table import spent_dollars
-from ousast.runs.model_plan import ModelPlan
 
 MOST_BRANCHES = 16
 

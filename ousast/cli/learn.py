@@ -26,7 +26,7 @@ from ousast.learn import minilm
 from ousast.learn.collecting import Collector
 from ousast.learn.evaluating import Arm, Evaluation
 from ousast.learn.store import Store
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.config import MOST_CONTRASTS, Config, load_config
 from ousast.report.learning import compiled_lines, evaluation_lines, program_line
 from ousast.report.table import aligned, spent_dollars

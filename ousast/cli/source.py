@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from ousast.cli.options import JsonOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_json, print_lines
-from ousast.source.caps import harmless
-from ousast.source.listing import WholeSurvey, listing
-from ousast.source.survey import Survey
+from ousast.source.c.reader import CFacts
+from ousast.source.index import Index
+from ousast.source.tools.overview import listing
+from ousast.text import harmless
 from ousast.workspace import find_target
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def facts(*, target: TargetOption = None, workspace: WorkspaceOption = None) -> 
     The same source always gives the same bytes.
     """
     chosen = find_target(target, workspace)
-    with closing(WholeSurvey(chosen)) as index:
+    with closing(Index(chosen)) as index:
         index.refresh()
         print_json(listing(chosen.source, index))
     return 0
@@ -44,7 +45,7 @@ def rank(
 
     chosen = target_to_run(target, workspace, settings)
     jobs = sandbox_for(chosen, sandbox)
-    with closing(Survey(chosen)) as index:
+    with closing(CFacts(chosen)) as index:
         index.refresh()
         ranking = Ranking(chosen, index, jobs)
         shares = unreached(chosen, index, jobs)

@@ -8,8 +8,7 @@ from typing import Annotated
 
 from ousast.board import open_board
 from ousast.cards import manual_claims
-from ousast.cards.briefing import briefing
-from ousast.cards.cards import Cards
+from ousast.cards.cards import Cards, briefing
 from ousast.cards.strategy import strategy_named
 from ousast.cli.options import (
     DEFAULT_AGENT,

@@ -16,8 +16,7 @@ from ousast.meter.calibration import Calibration
 from ousast.meter.document import dump
 from ousast.meter.meter import Meter, ModelKey
 from ousast.models.config import load_config
-from ousast.models.meter_file import load_meter, merge_meter, meter_in
-from ousast.models.vocabulary import base_counter
+from ousast.models.meter_files import base_counter, load_meter, merge_meter, meter_in
 from ousast.report.transcript import count_transcript, newest_transcript
 from ousast.workspace import Workspace, find_workspace
 

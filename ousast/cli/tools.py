@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import update_wrapper
 
 from ousast.agents import tools
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.tools import ToolContext
 from ousast.cli.options import DEFAULT_AGENT, AgentOption, SandboxOption, SettingsOption, TargetOption, WorkspaceOption
 from ousast.cli.output import print_lines
 from ousast.workspace import find_target

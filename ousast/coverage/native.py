@@ -12,7 +12,7 @@ from ousast.coverage.product import ProductFile
 from ousast.runners.crash import DRIVERS, TREE
 from ousast.runners.native.build.compiler import Compiler, language_driver, sanitizer_flags
 from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
-from ousast.runners.native.drivers.preprocessed import stretches
+from ousast.runners.native.drivers.headers import stretches
 from ousast.runners.native.edges import EdgeCoverage, edge_numbers
 from ousast.runners.native.runner import NativeRunner
 from ousast.sandbox.local import Sandbox

@@ -18,7 +18,7 @@ from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
-from ousast.source.native import CFacts
+from ousast.source.c.reader import CFacts
 
 _HEADER_OF_OTHER_PLATFORM = re.compile(
     r"(?i)'(windows|winsock2?|ws2tcpip|winbase|windef|tchar|conio|direct|dos|os2|sys/event"

@@ -16,7 +16,7 @@ from ousast.source.caps import clip
 from ousast.source.tree import SOURCES
 
 if TYPE_CHECKING:
-    from ousast.source.changes import Change
+    from ousast.source.diffs.changes import Change
 
 ADD_A_DRIVER = "Add a libFuzzer driver to the tree, or name a --model to write one."
 _SUPPLY_IT = "Add a libFuzzer driver that supplies it, or set `build` to a command that compiles it."

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from ousast.settings.target import TargetSettings
 from ousast.source import access, tree
+from ousast.source.c.masking import mask
 from ousast.source.facts import File, Function
-from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
-from ousast.source.masking import mask
 from ousast.source.polyglot.files import MANIFESTS, NOT_WRITTEN_HERE, has_parser, holds_code, is_foreign, is_product
 from ousast.source.polyglot.rules import rules_of
+from ousast.source.repository.ignoring import Ignored
 from ousast.workspace import Target
 
 NATIVE = "C/C++"
@@ -83,7 +83,7 @@ class Product(NamedTuple):
     """The bytes of code in `files`."""
 
 
-def take_stock(target: Target, index: Index, settings: TargetSettings) -> Product:
+def find_product(target: Target, index: Index, settings: TargetSettings) -> Product:
     """Return the tree's code as of the index's last refresh."""
     root, functions = target.source, defaultdict(list)
     for function in index.functions():

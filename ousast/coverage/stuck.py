@@ -18,10 +18,10 @@ from ousast.runners.native.execution import printed
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Origin
 from ousast.source import access
+from ousast.source.c.call_graph import CallGraph
+from ousast.source.c.reader import CFacts
 from ousast.source.caps import clip
 from ousast.source.facts import Function
-from ousast.source.native import CFacts
-from ousast.source.reach import CallGraph
 
 _STUCK_BELOW = 0.2
 """A harness is stuck if less than this share of the code that it leads to ran."""

@@ -16,7 +16,7 @@ from ousast.findings.leads import Leads
 from ousast.settings.dismissals import Dismissal, dismissals_in
 from ousast.settings.target import settings_tables
 from ousast.source import access, tree
-from ousast.source.catalog import Catalog, Piece
+from ousast.source.diffs.catalog import Catalog, Snippet
 from ousast.source.facts import Function, bare_name
 from ousast.source.index import Index
 from ousast.source.polyglot.model import MODULE_CODE
@@ -102,7 +102,7 @@ class Decisions:
         """Return whether the decision's function has only moved, or only it and its callees were renamed."""
         if decision.function in (None, MODULE_CODE):
             return False
-        old = Piece(str(decision.function), "function", decision.file, 1, decision.code)
+        old = Snippet(str(decision.function), "function", decision.file, 1, decision.code)
         known = decision.callees.split()
         if not (new := self._catalog.successor(old, known)):
             return False

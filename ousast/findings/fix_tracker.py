@@ -9,9 +9,9 @@ from ousast.runners.native.edges import places_run
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Runner, Trial
 from ousast.source import access
-from ousast.source.catalog import Catalog
+from ousast.source.c.reader import CFacts
+from ousast.source.diffs.catalog import Catalog
 from ousast.source.index import Index
-from ousast.source.native import NativeIndex
 
 
 class FixTracker:
@@ -66,7 +66,7 @@ class FixTracker:
 
     @cached_property
     def _catalog(self) -> Catalog:
-        with closing((NativeIndex if isinstance(self._runner, NativeRunner) else Index)(self._target)) as index:
+        with closing((CFacts if isinstance(self._runner, NativeRunner) else Index)(self._target)) as index:
             index.refresh()
             return Catalog(index, self._runner.tree)
 

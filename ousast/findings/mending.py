@@ -13,10 +13,9 @@ from ousast.findings.write_up import surroundings
 from ousast.runners.crash import Frame
 from ousast.runners.runner import Origin, Trial
 from ousast.source import access
-from ousast.source.catalog import Catalog, Piece
-from ousast.source.clauses import ClauseSet
+from ousast.source.diffs.catalog import Catalog, Snippet, Tokens, tokens_of
+from ousast.source.diffs.clauses import ClauseSet
 from ousast.source.facts import DRIVER_ENTRY
-from ousast.source.tokens import Tokens, tokens_of
 
 MOST_PIECES = 200
 _KEYWORDS = {"if", "else", "for", "while", "return", "sizeof", "const", "unsigned", "char", "int", "void", "size_t"}
@@ -26,20 +25,20 @@ _REPORTED_LINE = re.compile(r"(?m)^([> ]) +\d+  (.*)$")
 class Footprint(NamedTuple):
     """The code that a crash came through. It is stored so that a later fix can be told from any other change."""
 
-    site: Piece
+    site: Snippet
     """The function at fault."""
     line: int
-    stack: list[Piece]
+    stack: list[Snippet]
     """The product's functions on the stack."""
-    history: list[Piece]
+    history: list[Snippet]
     """The functions that allocated and freed the memory."""
-    used: list[Piece]
+    used: list[Snippet]
     """The other definitions that those functions and the harness refer to, the nearest first."""
     neighbours: list[str]
     """The names that the site's file defined. None of them can later be the site under a new name."""
 
     @property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[Snippet]:
         return list(dict.fromkeys([self.site, *self.stack, *self.history, *self.used]))
 
     @property
@@ -52,8 +51,8 @@ class Footprint(NamedTuple):
     @classmethod
     def loads(cls, content: bytes) -> "Footprint":
         site, line, *groups, neighbours = json.loads(zlib.decompress(content))
-        stack, history, used = (list(map(Piece._make, group)) for group in groups)
-        return cls(Piece._make(site), line, stack, history, used, neighbours)
+        stack, history, used = (list(map(Snippet._make, group)) for group in groups)
+        return cls(Snippet._make(site), line, stack, history, used, neighbours)
 
 
 def line_tokens(line: str, file: str) -> Tokens:
@@ -67,11 +66,11 @@ def footprint_of(trial: Trial, catalog: Catalog, harness_code: str) -> Footprint
         return None
     driver = harness.file.partition("/")[2] if harness.origin is Origin.TREE else None
 
-    def is_product(piece: Piece) -> bool:
+    def is_product(piece: Snippet) -> bool:
         is_harness = piece.file != site.file and (piece.file == driver or catalog.is_test(piece.file))
         return not is_harness and piece.name != DRIVER_ENTRY
 
-    def functions(frames: Iterable[Frame]) -> list[Piece]:
+    def functions(frames: Iterable[Frame]) -> list[Snippet]:
         pieces = (catalog.function_at(frame.file, frame.line) for frame in dict.fromkeys(frames))
         return list(dict.fromkeys(piece for piece in pieces if piece and is_product(piece)))
 
@@ -84,7 +83,7 @@ def footprint_of(trial: Trial, catalog: Catalog, harness_code: str) -> Footprint
 class SiteChange(Protocol):
     """How the code at fault has changed since the crash was filed."""
 
-    function: Piece | None
+    function: Snippet | None
     line: int | None
     """Where the faulting statement lies today, if it is still there."""
 
@@ -127,7 +126,7 @@ class TracedChange:
             return True
         words = {token for token in self._footprint.statement if token.isidentifier()} - _KEYWORDS
 
-        def concerned(version: ClauseSet, function: Piece) -> list[Tokens]:
+        def concerned(version: ClauseSet, function: Snippet) -> list[Tokens]:
             return [version.form(clause) for clause in version.clauses(function) if not words.isdisjoint(clause)]
 
         return concerned(self._before, self._footprint.site) != concerned(self._after, self.function)
@@ -149,20 +148,20 @@ class TracedChange:
         """Return the statement's line today. If it was the second of three equal lines, it is the second still."""
         site, statement = self._footprint.site, self._footprint.statement
 
-        def twins(version: ClauseSet, function: Piece) -> list[int]:
+        def twins(version: ClauseSet, function: Snippet) -> list[int]:
             lines = enumerate(function.code.split("\n"), function.first_line)
             return [at for at, line in lines if version.respelled(line_tokens(line, function.file)) == statement]
 
         before, after = twins(self._before, site), twins(self._after, self.function) if self.function else []
         return after[before.index(self._footprint.line)] if len(after) == len(before) else None
 
-    def _survivors(self, pieces: list[Piece]) -> list[tuple[Piece, Piece]]:
+    def _survivors(self, pieces: list[Snippet]) -> list[tuple[Snippet, Snippet]]:
         return [(old, self._today[old]) for old in pieces if old.kind == "function" and old in self._today]
 
-    def _has_changed(self, pieces: list[Piece]) -> bool:
+    def _has_changed(self, pieces: list[Snippet]) -> bool:
         return any(self._before.effect(old) != self._after.effect(new) for old, new in self._survivors(pieces))
 
-    def _selects_others(self, pieces: list[Piece]) -> bool:
+    def _selects_others(self, pieces: list[Snippet]) -> bool:
         """Return whether a test for equality has another constant now, as after a new version of a format."""
         for old, new in self._survivors(pieces):
             before, after = self._before.selectors(old), self._after.selectors(new)

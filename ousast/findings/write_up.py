@@ -7,8 +7,10 @@ from ousast.findings.crashes import FiledCrash, FindingStatus
 from ousast.runners.crash import TREE
 from ousast.runners.rate import CONFIRMING_RUNS, Rate
 from ousast.runners.runner import COMMAND, NATIVE, Origin, Trial
-from ousast.source import access, redaction
-from ousast.source.caps import clip, harmless
+from ousast.source import access
+from ousast.source.caps import clip
+from ousast.source.privacy import secrets
+from ousast.text import harmless
 
 _LINE_WIDTH = 200
 _CONTEXT_LINES = 6
@@ -67,7 +69,7 @@ def surroundings(lines: list[str], line: int) -> list[str]:
     """Return the numbered lines around `line`, which gets a `>`. Secrets are masked, as reports are passed on."""
     first = max(1, line - _CONTEXT_LINES)
     return [
-        f"{'>' if number == line else ' '} {number:5}  {clip(redaction.masked_code(text.rstrip()), _LINE_WIDTH)}"
+        f"{'>' if number == line else ' '} {number:5}  {clip(secrets.masked_code(text.rstrip()), _LINE_WIDTH)}"
         for number, text in enumerate(lines[first - 1 : line + _CONTEXT_LINES], first)
     ]
 

@@ -18,9 +18,11 @@ from ousast.fix.gates import Gates, PatchUnderTest
 from ousast.fix.patch import FileChange, as_patch
 from ousast.models.client import Launch
 from ousast.models.conversation import UNANSWERED, Finish
-from ousast.source import access, reading, withheld
+from ousast.source import access
 from ousast.source.caps import clip
-from ousast.source.secrets import masked_code
+from ousast.source.privacy import withheld
+from ousast.source.privacy.secrets import masked_code
+from ousast.source.tools import reading
 from ousast.workspace import Target
 
 ANGLES = ("guard", "cause", "siblings")

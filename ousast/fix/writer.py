@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast import formats
+from ousast.agents.model_plan import ModelPlan
+from ousast.agents.model_run import ModelRun, open_model_run
 from ousast.errors import CannotRun
 from ousast.fix.checks import Check, CheckResult, Gate, Refuted, Unchecked
 from ousast.fix.conversations import (
@@ -31,10 +33,8 @@ from ousast.models.client import Launch
 from ousast.models.failures import BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Spend
-from ousast.runs.model_plan import ModelPlan
-from ousast.runs.model_run import ModelRun, open_model_run
-from ousast.source.caps import harmless
 from ousast.storage import digest, locked, write_atomically
+from ousast.text import harmless
 from ousast.workspace import Target
 
 JOBS = (ModelJob.FIX, ModelJob.ADVERSARY, ModelJob.JUDGE)

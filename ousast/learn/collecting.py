@@ -22,8 +22,8 @@ from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.settings.table import suggestion
 from ousast.source import access
-from ousast.source.caps import harmless
 from ousast.source.index import Index
+from ousast.text import harmless
 from ousast.weaknesses import family_of
 from ousast.workspace import Target, Workspace
 

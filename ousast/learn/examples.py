@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import missing_packages
-from ousast.source import access, git, tree
+from ousast.source import access, tree
 from ousast.source.caps import READ, clip
+from ousast.source.repository import git
 from ousast.storage import digest
 from ousast.workspace import Target
 

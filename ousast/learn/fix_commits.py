@@ -13,11 +13,13 @@ from ousast.errors import UsageError
 from ousast.findings.decisions import code_of
 from ousast.learn.examples import Example, Excerpt, Source
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, history, secrets, tree
-from ousast.source.caps import harmless
+from ousast.source import access, tree
 from ousast.source.facts import bare_name
 from ousast.source.index import Index
+from ousast.source.privacy import secrets
+from ousast.source.repository import git, history
 from ousast.storage import write_atomically
+from ousast.text import harmless
 from ousast.weaknesses import UNSPECIFIED, family_named_in
 from ousast.workspace import Target, Workspace
 

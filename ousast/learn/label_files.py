@@ -14,7 +14,7 @@ from ousast.errors import UsageError
 from ousast.learn.examples import Example, Excerpt, Source, short_name
 from ousast.settings.table import nearest
 from ousast.source.caps import clip
-from ousast.source.secrets import holds_private_key
+from ousast.source.privacy.secrets import holds_private_key
 from ousast.weaknesses import family_of
 
 _REQUIRED = ("repository", "code", "label")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from ousast.agents.model_plan import ModelPlan
+from ousast.agents.model_run import Receipt, open_model_run
 from ousast.errors import UsageError
 from ousast.learn.compiling import ProgramCompiler
 from ousast.learn.evaluating import Arm, Evaluation, Evaluator
@@ -22,8 +24,6 @@ from ousast.models.jobs import ModelJob
 from ousast.models.replay import CacheSource
 from ousast.models.responses import Responses
 from ousast.models.routing import Assignment, Routes, capped, route
-from ousast.runs.model_plan import ModelPlan
-from ousast.runs.model_run import Receipt, open_model_run
 from ousast.runs.run import Run
 from ousast.storage import digest
 from ousast.text import Say

@@ -9,11 +9,10 @@ from typing import TypedDict
 from ousast.board import open_board
 from ousast.errors import UsageError
 from ousast.findings.leads import Leads
+from ousast.models.billing import Bill, total
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.models.usage import Bill, total
 from ousast.report.table import ESTIMATED, FIGURES, aligned, cells, dollars
-from ousast.runs.attribution import Figures, figures
-from ousast.runs.launches import Row, past_launches
+from ousast.runs.attribution import Figures, Row, figures, past_launches
 from ousast.source.leads.lead import LeadStatus
 from ousast.workspace import Workspace
 

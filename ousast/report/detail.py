@@ -13,6 +13,7 @@ from ousast.runners.crash import DRIVERS
 from ousast.source import access
 from ousast.source.caps import clip
 from ousast.source.leads.lead import LeadStatus
+from ousast.source.privacy import secrets
 from ousast.workspace import Target
 
 _WIDTH = 1000
@@ -121,6 +122,6 @@ def _bundle(crash: FiledCrash, target: Target) -> BundleView | None:
     except OSError:  # A running audit may be filing the crash anew.
         return None
     stacks = log[:_LONGEST_LOG].partition(b"\nShadow bytes around")[0]
-    shown_log = "" if access.holds_private_key(log) else first_lines(stacks.decode(errors="replace"))
+    shown_log = "" if secrets.holds_private_key(log) else first_lines(stacks.decode(errors="replace"))
     script = f"{folder.relative_to(target.folder)}/reproduce.sh"
     return BundleView(script, len(data), shown_input(crash, data), shown_log)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.findings.results import Results
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.models.ledger import Spend
 from ousast.report.examination import Examination
 from ousast.sandbox.cluster.tally import Tally

@@ -21,7 +21,7 @@ from ousast.review.tree import Tree
 from ousast.review.workers import ModelRefused, Workers
 from ousast.runs.units import Units
 from ousast.source.leads.lead import Lead, LeadStatus
-from ousast.source.redaction import masked_code
+from ousast.source.privacy.secrets import masked_code
 from ousast.storage import digest
 from ousast.text import Say
 from ousast.version import our_code

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Annotated, Literal, NamedTuple
 
-from ousast.agents import prompts, toolbox, tools
+from ousast.agents import toolbox, tools
 from ousast.agents.converse import ConversationEnd, converse
 from ousast.agents.shown import Shown
-from ousast.agents.tool_context import ToolContext
+from ousast.agents.tools import ToolContext
 from ousast.errors import Cancelled, UsageError
 from ousast.models.client import Launch
 from ousast.models.conversation import Conversation, Reply
@@ -132,7 +132,7 @@ def _tools(can_probe: bool) -> dict[str, Callable[..., str]]:
 
 def new_conversation(can_probe: bool = False) -> Conversation:
     additions = ["hunt-probe"] if can_probe else []
-    return prompts.opening("hunt", _tools(can_probe).values(), *additions)
+    return toolbox.opening("hunt", _tools(can_probe).values(), *additions)
 
 
 def hunt(

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from ousast.agents.shown import Shown
 from ousast.review.tree import Tree
-from ousast.source import reading
 from ousast.source.caps import clip
 from ousast.source.leads.lead import Lead
-from ousast.source.redaction import masked_code
+from ousast.source.privacy.secrets import masked_code
+from ousast.source.tools import reading
 from ousast.storage import digest
 from ousast.weaknesses import WEAKNESSES
 

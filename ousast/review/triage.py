@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated
 
-from ousast.agents import prompts, toolbox
+from ousast.agents import toolbox
 from ousast.agents.shown import Shown
 from ousast.models.client import Launch
 from ousast.models.conversation import Conversation
@@ -26,7 +26,7 @@ def drop(*, safe: Annotated[str | None, "One per line: NUMBER: the reason. Leave
 
 
 def new_conversation() -> Conversation:
-    return prompts.opening("triage", [drop])
+    return toolbox.opening("triage", [drop])
 
 
 def triage(launch: Launch, tree: Tree, leads: Sequence[Lead], threat: str) -> dict[Lead, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.sandbox.local import remove
-from ousast.source import redaction, withheld
+from ousast.source.privacy import secrets, withheld
 from ousast.storage import write_atomically
 
 STAND_INS = "stand-ins"
@@ -53,7 +53,7 @@ class SecretValues(NamedTuple):
     @property
     def as_printed(self) -> list[str]:
         """The values as a program may print them. That includes the password of a URL by itself."""
-        return [part for value in self.names for part in (value, *redaction.passwords_in(value))]
+        return [part for value in self.names for part in (value, *secrets.passwords_in(value))]
 
     def is_in(self, text: str) -> bool:
         return any(value in text for value in self.names)
@@ -82,15 +82,15 @@ def among(settings: Iterable[Setting], tree: Path | None = None) -> SecretValues
     Given the tree, it also checks whether its files spell a value out.
     """
     settings = list(settings)
-    named = {value for name, value in settings if redaction.is_secret_setting(name, value)}
+    named = {value for name, value in settings if secrets.is_secret_setting(name, value)}
     words = {value: _telling_words(value) for _, value in settings}
     if tree:
         # `-DPASSWORD_HASH=sha256_crypt` names a part of the code, which does not build with a stand-in.
         identifiers = {value for value in named if value.isidentifier()}
-        homes = withheld.homes_of(identifiers.union(*words.values()), tree)
+        homes = withheld.locate_words(identifiers.union(*words.values()), tree)
         secret = (named - homes.code) | {value for value, own in words.items() if own - homes.served}
     else:
-        secret = named | {value for value, own in words.items() if any(map(redaction.is_opaque, own))}
+        secret = named | {value for value, own in words.items() if any(map(secrets.is_opaque, own))}
     names: dict[str, str] = {}
     for name, value in settings:
         if value not in names and (value in secret or _without_tokens(value) != value):
@@ -104,15 +104,15 @@ def in_flags(flags: Iterable[str], tree: Path | None = None) -> list[str]:
 
 
 def _telling_words(value: str) -> set[str]:
-    if re.fullmatch(_GROUPED_KEY, value) and redaction.is_opaque(value):
+    if re.fullmatch(_GROUPED_KEY, value) and secrets.is_opaque(value):
         return {value}
-    words = () if value.startswith("/") else withheld.telling_words(value.replace("_", " "))
+    words = () if value.startswith("/") else withheld.distinctive_words(value.replace("_", " "))
     long = (word for word in words if len(word) >= _SHORTEST_UNNAMED)
     return {word for word in long if not (re.fullmatch(_NUMBER, word) or re.fullmatch(_CAMEL_CASE, word))}
 
 
 def _without_tokens(value: str) -> str:
-    return os.fsdecode(redaction.without_keys_and_tokens(os.fsencode(value)))
+    return os.fsdecode(secrets.without_keys_and_tokens(os.fsencode(value)))
 
 
 def _stand_in(value: str) -> str:

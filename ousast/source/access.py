@@ -10,10 +10,10 @@ import stat
 from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import secrets, tree
+from ousast.source import tree
 from ousast.source.caps import LARGEST_FILE, READ, clip
-from ousast.source.ignoring import Ignored
-from ousast.source.secrets import holds_private_key as holds_private_key  # TEMPORARY
+from ousast.source.privacy import secrets
+from ousast.source.repository.ignoring import Ignored
 from ousast.text import harmless
 
 _ONLY_LF_ENDS_A_LINE = (".go", ".rs", ".rb")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ousast.text import harmless as harmless
+from ousast.text import harmless
 
 
 class Caps(NamedTuple):

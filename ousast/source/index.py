@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Call, File, Function, Place, split_line
-from ousast.source.native import CFacts
-from ousast.source.polyglot.tables import PolyglotFacts
+from ousast.source.polyglot.reader import PolyglotFacts
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.source.polyglot.program import Program
-
-__all__ = ["Call", "Function", "Index", "Place"]  # TEMPORARY
 
 
 class Index:
@@ -90,12 +88,6 @@ class Index:
 
     def all_calls(self) -> list[Call]:
         return self.c.all_calls() + self.polyglot.all_calls()
-
-    def modules_key(self) -> str:  # TEMPORARY
-        return self.polyglot.content_key()  # TEMPORARY
-
-    def literals(self) -> list[bytes]:  # TEMPORARY
-        return self.c.literals()  # TEMPORARY
 
     def _reader_of(self, file: str) -> CFacts | PolyglotFacts:
         return self.polyglot if self.polyglot.reads(file) else self.c

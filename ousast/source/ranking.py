@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ousast.formats import remembered
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
+from ousast.source.c.call_graph import distances
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function, Operation, Sink
-from ousast.source.history import past_fixes
-from ousast.source.native import CFacts
-from ousast.source.reach import distances
+from ousast.source.repository.history import past_fixes
 from ousast.workspace import Target
 
 # The points for nearness to an entry point: the most, the loss for each call in between, and the least.

@@ -46,7 +46,7 @@ def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, upd
     target = _find_target(wanted, chosen_workspace, update)
     keep_private(target.workspace)
     if update or not target.landmarks_file.exists():
-        from ousast import landmarks  # `peek` and `search` seldom need this import.
+        from ousast.workspace import landmarks  # `peek` and `search` seldom need this import.
 
         with suppress(OSError):  # Findings can be listed on a full disk too.
             landmarks.record(target.source, target.landmarks_file)

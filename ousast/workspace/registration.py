@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ousast import landmarks
 from ousast.storage import digest, locked, write_atomically
 from ousast.text import harmless
+from ousast.workspace import landmarks
 from ousast.workspace.layout import (
     Target,
     Workspace,
@@ -46,7 +46,7 @@ def register_folder(workspace: Workspace, source: Path) -> Target:
 
 def register_clone(workspace: Workspace, url: str, update: bool) -> Target:
     """Return the target for a git URL, and clone it if need be. With `update`, an existing clone is fetched again."""
-    from ousast.clone import Remote  # Only a URL pays for this import.
+    from ousast.workspace.clone import Remote  # Only a URL pays for this import.
 
     remote = Remote.parse(url)
     set_up(workspace)

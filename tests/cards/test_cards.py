@@ -6,8 +6,7 @@ from contextlib import closing
 import pytest
 
 from ousast.board import MIGRATIONS, open_board
-from ousast.cards.briefing import briefing
-from ousast.cards.cards import Card, Cards
+from ousast.cards.cards import Card, Cards, briefing
 from ousast.cards.closing import Closings
 from ousast.cards.strategy import Strategy
 from ousast.errors import UsageError

@@ -6,13 +6,13 @@ from contextlib import closing
 from pathlib import Path
 
 from ousast import board
-from ousast.clone import CLONING
-from ousast.models.replay import Recording
+from ousast.models.responses import Recording
 from ousast.runners.build_folders import discard, unused
 from ousast.runs.run import Run
 from ousast.sandbox.local import Sandbox
 from ousast.storage import claimed_folder, locked
 from ousast.workspace import Workspace
+from ousast.workspace.clone import CLONING
 
 DEAD = "99999999"
 

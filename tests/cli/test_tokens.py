@@ -7,7 +7,7 @@ import pytest
 from ousast.cli import tokens
 from ousast.meter.base import Count
 from ousast.meter.meter import Meter, ModelKey
-from ousast.models.meter_file import save_meter
+from ousast.models.meter_files import save_meter
 from ousast.workspace import Workspace
 
 TEXT = "The parser reads one byte past the end when the length field is zero."

@@ -3,13 +3,13 @@ import json
 import pytest
 
 from benchmarks.scripted_provider import EMBEDDER, Call, HttpError, Say
+from ousast.agents.model_plan import ModelPlan
 from ousast.learn.scoring import Subject, open_scorer
 from ousast.models.billing import Ceiling
 from ousast.models.config import load_config
 from ousast.models.failures import BudgetExhausted
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import route
-from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
 from ousast.workspace import Target, Workspace
 

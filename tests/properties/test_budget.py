@@ -7,13 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Lock
 
+from ousast.models.billing import Bill, Ceiling, Rates, Spender, Tokens, total
 from ousast.models.budget import OUTPUT_FLOOR, Budget
-from ousast.models.ceiling import Ceiling
 from ousast.models.failures import BudgetExhausted
 from ousast.models.model import Model
-from ousast.models.prices import Rates
 from ousast.models.routing import Assignment, Routes
-from ousast.models.usage import Bill, Spender, Tokens, total
 
 TASKS = ("agents", "verify")
 PROMPT = 3000

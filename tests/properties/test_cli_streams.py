@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ousast.agents.backends.account import CliBill
 from ousast.agents.backends.selection import KINDS
-from ousast.models.usage import Bill, Tokens
+from ousast.agents.backends.stream import CliBill
+from ousast.models.billing import Bill, Tokens
 from tests.properties.damage import in_chunks, with_junk
 
 RECORDINGS = Path(__file__).parent.parent / "agents/backends"

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from ousast.errors import UsageError
-from ousast.source.reading import read
+from ousast.source.tools.reading import read
 from ousast.workspace import find_target
 
 NAMES = ("a.c", "src/two words.c", "src/b:1.c", "é/1-2.txt")

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from ousast.meter.usage import read_usage
-from ousast.models.prices import Rates, bill_for
+from ousast.models.billing import Rates, bill_for
 from tests.properties.damage import with_junk
 
 PRICE = Rates(input=3, cached_input=0.3, cache_write=3.75, output=15)

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.rig import open_rig
 from benchmarks.scripted_provider import Say, ScriptedProvider
 from ousast.errors import Cancelled
-from ousast.models import index
+from ousast.models import ledger
 from ousast.models.billing import Bill, Ceiling, Tokens
 from ousast.models.ledger import LaunchRecord, index_file
 from ousast.report.cost import cost
@@ -66,12 +66,12 @@ def test_a_torn_row_is_written_again_once(tmp_path, lost):
 
 
 def test_a_row_that_does_not_fit_leaves_nothing_of_itself(tmp_path):
-    index.append(path := tmp_path / "index.jsonl", {"launch": 1})
+    ledger.append(path := tmp_path / "index.jsonl", {"launch": 1})
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20, before[1]))
     try:
         with pytest.raises(OSError, match="too large"):
-            index.append(path, {"launch": 2})
+            ledger.append(path, {"launch": 2})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert path.read_text() == '{"launch": 1}\n'

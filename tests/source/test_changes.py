@@ -5,7 +5,7 @@ import pytest
 
 from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
-from ousast.source.changes import change_since
+from ousast.source.diffs.changes import change_since
 from ousast.source.index import Index
 from ousast.workspace import find_target
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from ousast.source.catalog import Piece
-from ousast.source.clauses import ClauseSet
+from ousast.source.diffs.catalog import Snippet
+from ousast.source.diffs.clauses import ClauseSet
 
 
 def effect(code, file):
-    piece = Piece("f", "function", file, 1, code)
+    piece = Snippet("f", "function", file, 1, code)
     return ClauseSet([piece], {}).effect(piece)
 
 

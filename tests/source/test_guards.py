@@ -1,7 +1,7 @@
 import pytest
 
+from ousast.source.c.guards import Guard, guards
 from ousast.source.facts import Function
-from ousast.source.guards import Guard, guards
 
 
 @pytest.fixture

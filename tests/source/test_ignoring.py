@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ousast.source import tree
-from ousast.source.ignoring import Ignored
+from ousast.source.repository.ignoring import Ignored
 
 NAMES = ["a", "b", "a.log", "b.c", "x y", "Make.pyc", "#n", "é"]
 PARTS = [*NAMES[:6], "*", "**", "*.log", "?", "*.py[cod]", "[!a]", "[^b].c", r"\#n", r"x\ y", "a*", "é"]

@@ -1,10 +1,11 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from ousast.source import batches, parsing
+from ousast.source import batches
+from ousast.source.c import parsing
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function
 from ousast.source.index import Index
-from ousast.source.native import CFacts
 
 
 def callers(index, function):

@@ -1,13 +1,13 @@
 import pytest
 
-from ousast.source import overview, reading, searching
+from ousast.source.c.reader import CFacts
 from ousast.source.index import Index
 from ousast.source.leads.entries import entry_points, ways_in
 from ousast.source.leads.search import find_leads
-from ousast.source.native import CFacts
-from ousast.source.overview import listing
 from ousast.source.polyglot.extraction import extract
-from ousast.source.polyglot.tables import PolyglotFacts
+from ousast.source.polyglot.reader import PolyglotFacts
+from ousast.source.tools import overview, reading, searching
+from ousast.source.tools.overview import listing
 from ousast.weaknesses import BY_RULE
 
 FLAW = "import os\ndef run(name):\n    os.system('ls ' + name)\n"

@@ -4,8 +4,8 @@ import pytest
 
 from ousast.source.index import Index
 from ousast.source.leads.search import find_leads
-from ousast.source.reading import read
-from ousast.source.searching import search
+from ousast.source.tools.reading import read
+from ousast.source.tools.searching import search
 
 C = "// A comment ends with its line.\n#define TWICE(x) \\\n  (2 * (x))\nint twice(int n)\n{\n  return TWICE(n);\n}\n"
 PYTHON = "import os\n# A comment.\ndef run(request):\n    os.system('ls ' + request.args['name'])\n"

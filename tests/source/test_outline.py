@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from ousast.source.parsing import parse_file
+from ousast.source.c.parsing import parse_file
 
 
 def found(source, kind="function"):

@@ -9,7 +9,7 @@ import pytest
 
 from ousast.errors import UsageError
 from ousast.source.caps import READ, estimate_tokens
-from ousast.source.reading import excerpt, read
+from ousast.source.tools.reading import excerpt, read
 
 SOURCE = "#define LIMIT 4\n\nint parse(int n)\n{\n\n    return n;\n}\ntypedef struct box {\n  int a;\n} box;\n"
 PARSE = "src/a.c:3-7 parse\n3 int parse(int n)\n4 {\n6     return n;\n7 }"
@@ -112,8 +112,8 @@ def test_the_warm_path_loads_nothing_heavy(target, request):
     script = f"""
 import sys
 from pathlib import Path
-from ousast.source.reading import read
-from ousast.source.searching import search
+from ousast.source.tools.reading import read
+from ousast.source.tools.searching import search
 from ousast.workspace import find_target
 target = find_target(None, Path({str(target.workspace.root)!r}))
 read(target, "parse"), search(target, "parse")

@@ -5,7 +5,7 @@ import pytest
 from ousast.errors import CannotRun, UsageError
 from ousast.source.caps import SEARCH, estimate_tokens
 from ousast.source.index import Index
-from ousast.source.searching import search
+from ousast.source.tools.searching import search
 
 
 @pytest.fixture

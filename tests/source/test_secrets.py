@@ -8,10 +8,10 @@ import pytest
 from ousast.audit.ask.questions import BulkReading
 from ousast.errors import UsageError
 from ousast.runners.native.seeds import seeds
-from ousast.source import snapshot
-from ousast.source.reading import read
-from ousast.source.searching import search
-from ousast.source.secrets import is_secret, masked, redact
+from ousast.source.privacy import snapshot
+from ousast.source.privacy.secrets import is_secret, masked, redact
+from ousast.source.tools.reading import read
+from ousast.source.tools.searching import search
 
 TOKEN = "ghp_" + "needle" * 6  # Assembled here so that secret scanners pass this file.
 
@@ -174,4 +174,4 @@ def test_a_file_that_fits_no_rule_is_read_without_loading_the_matcher(user, requ
     root = user.tree({"a.py": "", ".gitignore": "*.py[cod]\nbuild/\n.*\n!.gitignore\n"})
     script = f"from ousast.source.access import *; import sys; load(Path({str(root)!r}), 'a.py'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=request.config.rootpath, text=True).split()
-    assert ("ousast.source.ignoring" in loaded, "pathspec" in loaded) == (True, False)
+    assert ("ousast.source.repository.ignoring" in loaded, "pathspec" in loaded) == (True, False)

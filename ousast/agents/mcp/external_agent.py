@@ -15,8 +15,7 @@ from ousast.agents.mcp import protocol
 from ousast.agents.probing import SessionContext
 from ousast.agents.tools import ToolContext
 from ousast.cards import manual_claims
-from ousast.cards.briefing import briefing
-from ousast.cards.cards import Card
+from ousast.cards.cards import Card, briefing
 from ousast.cards.closing import Closings
 from ousast.errors import OusastError
 from ousast.findings.filing import Finder

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import NamedTuple
 
+from ousast.agents.model_run import Receipt
 from ousast.audit.ask.questions import run_questions
 from ousast.board import open_board
 from ousast.errors import UsageError
@@ -16,10 +17,10 @@ from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
 from ousast.models.routing import Routes, route
 from ousast.report.findings import findings_text
-from ousast.runs.model_run import Receipt
-from ousast.source import reading
 from ousast.source.caps import Caps, Page, clip
-from ousast.source.index import Function, Index
+from ousast.source.facts import Function
+from ousast.source.index import Index
+from ousast.source.tools import reading
 from ousast.text import Say
 from ousast.workspace import Target
 

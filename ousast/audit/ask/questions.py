@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.agents import toolbox
+from ousast.agents.model_plan import ModelPlan
+from ousast.agents.model_run import Receipt, open_model_run
 from ousast.models.billing import Ceiling
 from ousast.models.client import Client
 from ousast.models.config import Config
@@ -15,11 +17,9 @@ from ousast.models.conversation import UNANSWERED, Finish
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow, ProviderError
 from ousast.models.jobs import TIERS, ModelJob
 from ousast.models.routing import Routes, route, serving
-from ousast.runs.model_plan import ModelPlan
-from ousast.runs.model_run import Receipt, open_model_run
 from ousast.source import access
-from ousast.source.caps import READ, harmless, show
-from ousast.text import Say
+from ousast.source.caps import READ, show
+from ousast.text import Say, harmless
 from ousast.workspace import Target, repository_of
 
 Ask = Callable[[str], str]

@@ -8,7 +8,7 @@ from ousast.cards.cards import Scope
 from ousast.cards.codebase import Codebase
 from ousast.cards.draft import CardContext, CardDraft, Drafter, named
 from ousast.cards.likeness import Match, traits
-from ousast.source.history import Fix, past_fixes
+from ousast.source.repository.history import Fix, past_fixes
 from ousast.source.tree import is_test, is_vendored
 
 _NEWEST = 300

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ousast.cards.draft import CardContext, CardDraft, Drafter, named
 from ousast.cards.strategies.past_fixes import draft, lacks, look_alikes, namesakes_of, relevant, side
-from ousast.clone import Remote
 from ousast.errors import CannotRun, UsageError
 from ousast.runners.runner import Runner
 from ousast.source.caps import clip
-from ousast.source.history import Fix, fixes_in
+from ousast.source.repository.history import Fix, fixes_in
 from ousast.storage import digest, locked
+from ousast.workspace.clone import Remote
 
 _LEAST_SHARE_OF_NAMESAKE = 0.15
 """A shared name alone is no evidence, since any two programs may have a function called `init`."""

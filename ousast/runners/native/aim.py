@@ -7,8 +7,8 @@ from ousast.runners.crash import Frame
 from ousast.runners.native.build.manifest import NativeHarness
 from ousast.runners.native.edges import EdgeCoverage, edge_numbers, edge_set, places_run
 from ousast.runners.runner import Reach, Trace
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function, split_line
-from ousast.source.native import NativeIndex
 from ousast.storage import digest
 from ousast.workspace import Target
 
@@ -26,7 +26,7 @@ class Aim:
         self._edges = edges
         self._coverage = coverage
         self._harnesses = harnesses
-        self._index = NativeIndex(target)
+        self._index = CFacts(target)
         self._wanted = self._index.functions_meant(wanted)
         _, self._line = split_line(wanted)
         if not self._wanted:

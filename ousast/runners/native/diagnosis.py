@@ -24,9 +24,9 @@ from ousast.runners.native.symbols import SCHEMA, symbolize
 from ousast.runners.runner import Origin
 from ousast.sandbox.job import KillReason
 from ousast.sandbox.local import Sandbox
-from ousast.source.caps import harmless
 from ousast.source.facts import last_component
 from ousast.storage import Database, digest
+from ousast.text import harmless
 from ousast.weaknesses import PROPERTY_PREFIX, PROPERTY_VIOLATION, RejectReason, is_out_of_bounds
 
 _STATEMENTS = "CREATE TABLE statements (frame TEXT PRIMARY KEY, key TEXT, blames_caller TEXT)"

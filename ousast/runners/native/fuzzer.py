@@ -19,9 +19,9 @@ from ousast.runners.native.libfuzzer import STYLES, LibFuzzer
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.runner import Delivery, Harness, Origin
 from ousast.runners.sanitizer_reports import read_report
+from ousast.source.c.call_graph import CallGraph
+from ousast.source.c.reader import CFacts
 from ousast.source.index import Index
-from ousast.source.reach import CallGraph
-from ousast.source.survey import Survey
 
 _MEASURED_AT_ONCE = 1024
 _SMALL_CORPUS = 2000
@@ -43,7 +43,7 @@ class NativeFuzzer(Fuzzer):
         self._coverage = runner.coverage
         with closing(Index(runner.target)) as index:
             self._libfuzzer = LibFuzzer(
-                runner.build, runner.corpus, seeds.dictionary(index.literals()), options.fuzzing
+                runner.build, runner.corpus, seeds.dictionary(index.c.literals()), options.fuzzing
             )
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._compacted_sizes: dict[Harness, float] = {}
@@ -182,7 +182,7 @@ def _could_wreck_a_fuzzer(execution: Execution) -> bool:
 def _leading_to_change(runner: NativeRunner, options: FuzzOptions) -> set[str]:
     if not options.changed:
         return set()
-    with closing(Survey(runner.target)) as index:
+    with closing(CFacts(runner.target)) as index:
         graph = CallGraph(index)
         behind = {harness.name: graph.behind(index.definitions(harness.entry)) for harness in runner.harnesses}
     return {name for name, functions in behind.items() if not functions.isdisjoint(options.changed)}

@@ -8,9 +8,10 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from ousast.runners.corpus import LARGEST_INPUT
-from ousast.source import access, redaction, secrets, tree
-from ousast.source.ignoring import Ignored
-from ousast.source.literals import string_value
+from ousast.source import access, tree
+from ousast.source.c.masking import string_value
+from ousast.source.privacy import secrets
+from ousast.source.repository.ignoring import Ignored
 
 _MOST_FOUND_SEEDS = 64
 _LARGEST_FOUND_SEED = 4096
@@ -66,7 +67,7 @@ def _contents(files: Iterable[_File], most: int) -> Iterator[bytes]:
     for path, file in files:
         content = _start_of(file, max(most, LARGEST_INPUT))
         if not access.why_secret(path, content):
-            yield (content if b"\0" in content else redaction.masked(path, content))[:most]
+            yield (content if b"\0" in content else secrets.masked(path, content))[:most]
 
 
 def _strings(tests: Iterable[bytes]) -> list[bytes]:

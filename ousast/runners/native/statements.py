@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ousast.source import access
-from ousast.source.c_grammar import body_at
-from ousast.source.masking import mask
-from ousast.source.parsing import line_starts
+from ousast.source.c.grammar import body_at
+from ousast.source.c.masking import mask
+from ousast.source.c.parsing import line_starts
 
 _FEW_STATEMENTS = 6
 _CAST = re.compile(r"\((?:const |unsigned |signed )*\w+ ?(?:const ?)?\*+\)|\(size_t\)|\w+_cast<[^>]*>")

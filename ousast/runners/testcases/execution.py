@@ -21,8 +21,9 @@ from ousast.runners.testcases.tracebacks import mentioned_places, readable, sani
 from ousast.sandbox.job import JobResult, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
-from ousast.source.caps import clip, harmless
-from ousast.source.redaction import without_values
+from ousast.source.caps import clip
+from ousast.source.privacy.secrets import without_values
+from ousast.text import harmless
 from ousast.weaknesses import RejectReason
 
 DETAIL_WIDTH = 400

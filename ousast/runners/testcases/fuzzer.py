@@ -14,8 +14,9 @@ from ousast.runners.testcases import advice
 from ousast.runners.testcases.execution import LanguageHarness
 from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.sandbox.job import JobResult, Limits
-from ousast.source.caps import clip, harmless
+from ousast.source.caps import clip
 from ousast.storage import digest
+from ousast.text import harmless
 
 FOUND = "found"
 """The folder in which a driver leaves one suspect for each place that failed."""

@@ -11,8 +11,9 @@ from ousast.runners.runner import PATIENCE_SECONDS, Reproducer, Trial
 from ousast.runners.testcases.language import REPORT, Language, TestcaseLaunch
 from ousast.runners.testcases.tracebacks import NEVER
 from ousast.sandbox import bubblewrap
-from ousast.source import secrets, snapshot
-from ousast.source.redaction import REDACTED
+from ousast.source import tree
+from ousast.source.privacy import secrets, snapshot
+from ousast.source.privacy.secrets import REDACTED
 from ousast.weaknesses import Injection, RejectReason
 
 _SPECIAL = r"[][\\.^$*+?(){}|]"
@@ -51,7 +52,7 @@ def _script(language: Language, launch: TestcaseLaunch, trial: Trial, emptied: l
     yield f'export PATH={shlex.quote(path)}":$PATH"' if path else ""
     yield f"cp input {launch.testcase}" if launch.testcase != "input" else ""
     yield "chmod -R u+w tree && mkdir built"
-    secret, needed = (shlex.quote(f".*{pattern}") for pattern in (secrets.SECRET, secrets.BUILD_FILE))
+    secret, needed = (shlex.quote(f".*{pattern}") for pattern in (secrets.SECRET, tree.BUILD_FILE))
     yield f"find tree -regextype posix-extended -iregex {secret} ! -iregex {needed} ! -type d -delete"
     yield from (f"touch {secret_values.quote(f'tree/{path}')}" for path in emptied)
     yield '{ sh build.sh && sh compile.sh; } >said 2>&1 || { show said; echo "The build failed." >&2; exit 3; }'

@@ -21,9 +21,9 @@ from ousast.sandbox.job import Limits
 from ousast.sandbox.local import Sandbox, remove
 from ousast.source import access, tree
 from ousast.source.facts import Function
-from ousast.source.ignoring import Ignored
-from ousast.source.redaction import redact
-from ousast.source.snapshot import copy_without_secrets, withdraw_code, withdraw_data
+from ousast.source.privacy.secrets import redact
+from ousast.source.privacy.snapshot import copy_without_secrets, withdraw_code, withdraw_data
+from ousast.source.repository.ignoring import Ignored
 from ousast.storage import digest, locked, write_atomically
 from ousast.text import Say
 

@@ -93,6 +93,3 @@ def why_not_parsed(path: str, source: bytes) -> str:
     if re.search(_SERVED_AS_IS, path) and (re.search(_LIBRARIES, path) or re.match(_LIBRARY_BANNER, source[:1000])):
         return _COPIED
     return ""
-
-
-is_code = has_parser  # TEMPORARY

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from ousast.agents.backends import folders, selection
+from ousast.agents.model_plan import ModelPlan
 from ousast.errors import Cancelled, UsageError
 from ousast.models.billing import Bill, Ceiling, Tokens
 from ousast.models.budget import Budget
 from ousast.models.config import load_config
 from ousast.models.conversation import Conversation, Finish, ToolSpec
 from ousast.models.failures import AccountError, BudgetExhausted, ContextOverflow
-from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
 from ousast.workspace import Target, Workspace
 

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from ousast.clone import Remote
+from ousast.workspace.clone import Remote
 
 PROGRAM = "#include <stdio.h>\nint first(void) { return getchar(); }\nint main(void) { return first() < 0; }\n"
 

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.scripted_provider import Call, Say, ScriptedProvider
 from ousast.runners import secret_values
-from ousast.source import withheld
+from ousast.source.privacy import withheld
 
 TOKEN = "glpat-" + "Needle" * 4  # Assembled here so that secret scanners pass this file.
 ODD_NAME = "gen\x1b[2J\u202e.c"

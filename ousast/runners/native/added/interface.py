@@ -13,11 +13,12 @@ from ousast.runners.native.drivers.generator import Generator
 from ousast.runners.native.drivers.usage import caveat
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetSettings
-from ousast.source import facts, reading
+from ousast.source import facts
+from ousast.source.c.reader import CFacts
 from ousast.source.caps import clip
-from ousast.source.ignoring import Ignored
-from ousast.source.native import NativeIndex
-from ousast.source.redaction import redact
+from ousast.source.privacy.secrets import redact
+from ousast.source.repository.ignoring import Ignored
+from ousast.source.tools import reading
 from ousast.source.tree import is_test
 from ousast.workspace import Target
 
@@ -29,7 +30,7 @@ _LINES_AFTER_CALL = 8
 class Interface:
     def __init__(self, target: Target, build: Build, settings: TargetSettings, sandbox: Sandbox) -> None:
         self._target = target
-        self.index = NativeIndex(target)
+        self.index = CFacts(target)
         self.compiler = Compiler(build.folder, Variant.EXACT, build.manifest.sanitizers, sandbox)
         library = self.compiler.symbols(build.manifest.library)
         layout = HeaderLayout(build.tree, self.index)

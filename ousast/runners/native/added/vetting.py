@@ -2,25 +2,25 @@
 
 import os
 import re
+from itertools import pairwise
+from typing import NamedTuple
 
 from ousast.errors import CannotRun, UsageError
 from ousast.runners.crash import DRIVERS
-from ousast.runners.native.added.inspection import (
-    check_directives,
-    check_includes,
-    check_symbols,
-    errors_in,
-    read_driver,
-)
 from ousast.runners.native.added.interface import Interface
+from ousast.runners.native.build.compiler import language_driver
 from ousast.runners.native.build.linker import Linker
 from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
 from ousast.runners.native.drivers import naming
+from ousast.runners.native.drivers.api import ApiFunction
+from ousast.runners.native.drivers.headers import stretches
 from ousast.runners.native.drivers.usage import caveat
 from ousast.runners.native.screening import screen
+from ousast.runners.native.symbols import plain_name
 from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
-from ousast.source.facts import DRIVER_ENTRY
+from ousast.source.c.masking import mask
+from ousast.source.facts import DRIVER_ENTRY, last_component
 from ousast.storage import write_atomically
 
 
@@ -65,3 +65,92 @@ def _compile(unit: CompileUnit, interface: Interface) -> None:
         raise UsageError(f"It does not compile:\n{errors_in(complaint, unit)}")
     if DRIVER_ENTRY not in interface.compiler.symbols([unit])[unit].defined:
         raise UsageError(f'It must define {DRIVER_ENTRY}, in C++ as extern "C".')
+
+
+_IN_TREE = re.compile(r"(?:^|/)tree/(.+)")
+_WORD = re.compile(r"\w+")
+# A line directive would pass the driver's code off as the library's. The defines would open up private code.
+_FORBIDDEN = re.compile(rb"(?m)^\s*(?:#|%:)\s*(line\b|\d+|define\s+(?:private|protected|\w+_IMPL(?:EMENTATION)?)\b)")
+_SHOWN_ERRORS = 4
+_SHOWN_HEADERS = 12
+
+
+class DriverText(NamedTuple):
+    lines: dict[int, str]
+    """The driver's own lines by number, with macros expanded, and without comments or dead branches."""
+    files: set[str]
+    """The tree's files that the driver includes, directly or through other files."""
+    included: set[str]
+    """The tree's files that the driver includes directly."""
+    declarations: str
+
+    def called(self, interface: Interface) -> list[ApiFunction]:
+        words = set(_WORD.findall(" ".join(self.lines.values())))
+        return [
+            function
+            for function in interface.functions
+            if last_component(function.symbol) in words and function.header in self.files
+        ]
+
+
+def read_driver(unit: CompileUnit, interface: Interface) -> DriverText:
+    compiler = interface.compiler
+    command = [language_driver(unit.is_cpp), "-E", "-w", *unit.flags, unit.file, "-o", "text"]
+    with compiler.sandbox.run(compiler.job(command)) as result:
+        if not result.ok:
+            raise UsageError(
+                f"It does not compile:\n{errors_in(result.output, unit)}\n{_public_headers_hint(interface)}"
+            )
+        pieces = list(stretches(result.read("text") or b""))
+    if others := {file for file, _, _ in pieces if file.startswith(DRIVERS) and file != unit.file}:
+        raise UsageError(f"It includes another driver, {min(others)}.")
+    own = (line for file, first, lines in pieces if file == unit.file for line in enumerate(lines, first))
+    in_tree = {file: found[1] for file, _, _ in pieces if (found := _IN_TREE.search(file))}
+    declarations = dict.fromkeys(in_tree.values(), "")
+    for file, _, lines in pieces:
+        if file in in_tree:
+            declarations[in_tree[file]] += "\n".join(lines)
+    return DriverText(
+        lines={number: line for number, line in own if line.strip()},
+        files={file for file, text in declarations.items() if text.strip()},
+        included={in_tree[then[0]] for first, then in pairwise(pieces) if first[0] == unit.file and then[0] in in_tree},
+        declarations="\n".join(declarations.values()),
+    )
+
+
+def check_directives(source: bytes) -> None:
+    if found := _FORBIDDEN.search(mask(re.sub(rb"\\[ \t\r]*\n", b"", source)).uncommented):
+        raise UsageError(f"A driver may not use `#{found[1].decode()}`.")
+
+
+def check_includes(driver: DriverText, interface: Interface) -> None:
+    if private := (driver.included - interface.headers.keys()) | (driver.files - interface.visible):
+        raise UsageError(f"It includes {min(private)}, which is not a public header. {_public_headers_hint(interface)}")
+
+
+def check_symbols(unit: CompileUnit, driver: DriverText, interface: Interface) -> None:
+    """Raise UsageError if a compiled driver uses a private symbol of the library, or replaces one.
+
+    A prototype that the driver wrote itself shows as a symbol that none of its headers declares.
+    """
+    symbols = interface.compiler.symbols([unit])[unit]
+    words = set(_WORD.findall(driver.declarations))
+    functions = set(re.findall(r"(\w+)\s*\)?\s*[(<]", driver.declarations))
+    for name in map(plain_name, sorted(symbols.needed & interface.defined)):
+        is_function = "operator" not in name and interface.index.definitions(name)
+        if not set(_WORD.findall(name)) <= words or (is_function and _WORD.findall(name)[-1] not in functions):
+            raise UsageError(f"It uses {name}, which none of the public headers that it includes declares.")
+    for name in map(plain_name, sorted(symbols.defined & interface.defined)):
+        homes = {place.file for place in interface.index.places(name)}
+        if homes and not homes & driver.files and not name.startswith("std::"):
+            raise UsageError(f"It defines {name}, which would replace the library's own.")
+
+
+def errors_in(complaint: str, unit: CompileUnit) -> str:
+    lines = complaint.replace(f"{unit.file}:", "line ").splitlines()
+    errors = [line for line in lines if re.search(r"\berror:|undefined reference", line)] or lines[-_SHOWN_ERRORS:]
+    return "\n".join(line.strip()[:200] for line in errors[:_SHOWN_ERRORS])
+
+
+def _public_headers_hint(interface: Interface) -> str:
+    return f"The public headers: {', '.join(list(interface.headers)[:_SHOWN_HEADERS])}."

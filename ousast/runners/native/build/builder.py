@@ -38,10 +38,11 @@ from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings, advice, load_settings
-from ousast.source import snapshot, tree
+from ousast.source import tree
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import DRIVER_ENTRY, Function
-from ousast.source.native import NativeIndex
-from ousast.source.redaction import redact
+from ousast.source.privacy import snapshot
+from ousast.source.privacy.secrets import redact
 from ousast.text import harmless
 from ousast.workspace import Target
 
@@ -67,7 +68,7 @@ class Builder:
         self._sandbox = sandbox
         self._folder = folder
         self._say = say
-        self._index = NativeIndex(target)
+        self._index = CFacts(target)
         self._compiler = Compiler(folder, Variant.EXACT, settings.sanitizers, sandbox)
         self._notes: list[str] = []
         self._dropped: list[Dropped] = []

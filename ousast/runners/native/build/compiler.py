@@ -9,7 +9,7 @@ from ousast.runners.native.build.manifest import CompileUnit, Variant
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.toolchain import locate
-from ousast.source.redaction import without_values
+from ousast.source.privacy.secrets import without_values
 from ousast.storage import digest
 
 BUILD_LIMITS = Limits(seconds=1800, memory_mb=8192, processes=512, disk_mb=16_384)

@@ -19,8 +19,8 @@ from ousast.sandbox.parallel import in_parallel
 from ousast.sandbox.toolchain import require
 from ousast.settings.target import TargetSettings
 from ousast.source import tree
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import DRIVER_ENTRY
-from ousast.source.native import NativeIndex
 
 _LINKER_FLAGS = ("-l", "-L", "-Wl,")
 
@@ -70,7 +70,7 @@ class BuildSearch(NamedTuple):
     """This folder holds `source`, `drivers` and `runtime`. It gets the best attempt's `tree` and objects."""
     original: Path
     settings: TargetSettings
-    facts: NativeIndex
+    facts: CFacts
     sandbox: Sandbox
     say: Callable[[str], None]
 
@@ -203,7 +203,7 @@ def system_libraries(named: Iterable[str], layout: HeaderLayout) -> Iterator[str
 
 
 def with_inline_bodies(
-    symbols: dict[CompileUnit, Symbols], compiler: Compiler, layout: HeaderLayout, facts: NativeIndex
+    symbols: dict[CompileUnit, Symbols], compiler: Compiler, layout: HeaderLayout, facts: CFacts
 ) -> dict[CompileUnit, Symbols]:
     """Return the symbols after recompiling the units that rely on the old meaning of `inline`.
 

@@ -9,9 +9,7 @@ from pathlib import Path
 from ousast.runners.crash import TREE
 from ousast.runners.native.build.manifest import CompileUnit
 from ousast.source import tree
-from ousast.source.native import NativeIndex
-
-is_for_other_platform = tree.is_in_other_systems_folder  # TEMPORARY
+from ousast.source.c.reader import CFacts
 
 _STANDARD_HEADER = re.compile(
     r"(assert|ctype|dirent|endian|errno|fcntl|features|float|getopt|inttypes|limits|locale|math|memory|pthread|regex"
@@ -50,7 +48,7 @@ def repairs(unit: CompileUnit) -> Iterator[CompileUnit]:
 class HeaderLayout:
     """A layout knows where a prepared tree keeps its headers, and which flags find them."""
 
-    def __init__(self, root: Path, index: NativeIndex) -> None:
+    def __init__(self, root: Path, index: CFacts) -> None:
         self.root = root
         self.is_test = index.test_files()
         entries = dict(tree.walk(root))

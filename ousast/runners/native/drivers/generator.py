@@ -14,16 +14,16 @@ from ousast.runners.native.build.manifest import CompileUnit, NativeHarness
 from ousast.runners.native.drivers import headers, naming
 from ousast.runners.native.drivers.api import LibraryApi
 from ousast.runners.native.drivers.catalog import ApiCatalog, subject
+from ousast.runners.native.drivers.headers import Preprocessed, preprocess
 from ousast.runners.native.drivers.plans import DriverPlan, plans
-from ousast.runners.native.drivers.preprocessed import Preprocessed, preprocess
 from ousast.runners.native.drivers.script import without_optional_parts
 from ousast.runners.native.drivers.usage import ApiUsage, caveat
 from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings
 from ousast.source import tree
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function, last_component
-from ousast.source.native import NativeIndex
 
 # A driver that includes much of the C++ library takes seconds to compile, and is compiled twice.
 _HEAVY_HEADER_BYTES = 800_000
@@ -41,7 +41,7 @@ class Generator:
         compiler: Compiler,
         layout: HeaderLayout,
         library: Mapping[CompileUnit, Symbols],
-        index: NativeIndex,
+        index: CFacts,
         settings: TargetSettings,
     ) -> None:
         self._compiler = compiler

@@ -9,8 +9,8 @@ from itertools import accumulate
 
 from ousast.runners.native.build.loose import HeaderLayout
 from ousast.runners.native.drivers.api import ApiFunction, LibraryApi, TypeKind
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Call, last_component
-from ousast.source.native import NativeIndex
 
 _ARGUMENT_LIST = r"\(((?>(?:[^()]|\([^()]*+\))*))\)"
 _CONSTANT = re.compile(r'-?\d[\w.]*|"[\w .+-]*"|NULL')
@@ -33,7 +33,7 @@ _UNSAFE = re.compile("|".join(_WARNINGS), re.IGNORECASE)
 
 
 class ApiUsage:
-    def __init__(self, layout: HeaderLayout, index: NativeIndex) -> None:
+    def __init__(self, layout: HeaderLayout, index: CFacts) -> None:
         self._index = index
         self._file = cache(lambda path: Commented(layout.text(path)))
         self._reach = cache(self._find_reach)

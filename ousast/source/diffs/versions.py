@@ -5,8 +5,8 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from ousast.source.batches import parse_files
-from ousast.source.masking import mask
-from ousast.source.parsing import parse_file
+from ousast.source.c.masking import mask
+from ousast.source.c.parsing import parse_file
 from ousast.source.polyglot.extraction import extract
 from ousast.source.polyglot.files import language_of, why_not_parsed
 from ousast.source.polyglot.model import MODULE_CODE

@@ -8,10 +8,11 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 
 from ousast.errors import UsageError
-from ousast.source import access, ripgrep, secrets
+from ousast.source import access, ripgrep
 from ousast.source.caps import SEARCH, Page, clip, show
-from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
+from ousast.source.privacy import secrets
+from ousast.source.repository.ignoring import Ignored
 from ousast.workspace import Target
 
 _LONGEST_PATTERN = 2_000

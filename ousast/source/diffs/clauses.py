@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
-from ousast.source.catalog import Piece, Tokens, is_literal
+from ousast.source.diffs.catalog import Snippet, Tokens, is_literal
 
 _ENDS = {";", "{", "}", "&&", "||", "and", "or", "?"}
 _ORDERING = {"<", ">", "<=", ">="}
@@ -38,7 +38,7 @@ def is_selector(clause: Tokens) -> bool:
 class ClauseSet:
     """The clauses of some definitions at one time. `spelling` maps names to the names under which they are compared."""
 
-    def __init__(self, pieces: Iterable[Piece], spelling: Mapping[str, str]) -> None:
+    def __init__(self, pieces: Iterable[Snippet], spelling: Mapping[str, str]) -> None:
         self._spelling = spelling
         self._tokens = {piece: self.respelled(_own_tokens(piece)) for piece in pieces}
         self._meanings: dict[str, Tokens] = defaultdict(tuple)
@@ -58,7 +58,7 @@ class ClauseSet:
         others = (piece for piece in self._tokens if self._spelling.get(piece.word, piece.word) != word)
         return any(word in self._tokens[piece] for piece in others)
 
-    def clauses(self, piece: Piece) -> list[Tokens]:
+    def clauses(self, piece: Snippet) -> list[Tokens]:
         return clauses_of(self._tokens[piece])
 
     def form(self, clause: Tokens) -> Tokens:
@@ -66,7 +66,7 @@ class ClauseSet:
         compared = self._compared(clause)
         return tuple(_BLANK if at in compared else token for at, token in enumerate(clause))
 
-    def effect(self, piece: Piece) -> list[Tokens]:
+    def effect(self, piece: Snippet) -> list[Tokens]:
         """Return a function's clauses without their selected constants, and with its macros and types spelled out.
 
         The result stands for what the function does with its inputs, whichever inputs it selects.
@@ -91,7 +91,7 @@ class ClauseSet:
                 if any(_is_particular(clause, at) for at in self._compared(clause)):
                     yield self.form(clause)
 
-    def selectors(self, piece: Piece) -> dict[Tokens, set[Tokens]]:
+    def selectors(self, piece: Snippet) -> dict[Tokens, set[Tokens]]:
         """Map each form of selector in a function to the clauses of that form, with the values of their constants."""
         clauses = self.clauses(piece)
         constants = [one for one in clauses if one[-2:-1] == ("=",) and is_literal(one[-1]) and one[-1] != "0"]
@@ -116,7 +116,7 @@ class ClauseSet:
                 found.append(at)
         return found
 
-    def _functions(self) -> list[Piece]:
+    def _functions(self) -> list[Snippet]:
         return [piece for piece in self._tokens if piece.kind == "function"]
 
     def _spelled_out(self, clause: Tokens, function: list[Tokens]) -> Tokens:
@@ -147,7 +147,7 @@ def _is_particular(clause: Tokens, at: int) -> bool:
     return clause[at] not in _NOTHING and clause[at - 1] not in ("[", "-", "+")
 
 
-def _own_tokens(piece: Piece) -> Tokens:
+def _own_tokens(piece: Snippet) -> Tokens:
     """Return a definition's tokens, without those of the other enumeration constants that share its line."""
     tokens = piece.tokens
     if piece.kind != "constant" or piece.word not in tokens:

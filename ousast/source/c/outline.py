@@ -7,10 +7,10 @@ cut into definitions first, and each body is parsed alone.
 import re
 from typing import NamedTuple
 
-from ousast.source import heads
+from ousast.source.c import heads
+from ousast.source.c.masking import Masked
 from ousast.source.c.model import Definition
 from ousast.source.facts import Kind, last_component
-from ousast.source.masking import Masked
 
 _LONGEST_HEAD = 4096
 _DEEPEST_SCOPE = 32

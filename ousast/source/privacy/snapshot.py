@@ -14,9 +14,10 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ousast.source import access, secrets, tree
+from ousast.source import access, tree
 from ousast.source.caps import LARGEST_FILE
-from ousast.source.ignoring import Ignored, origin_of, record_origin
+from ousast.source.privacy import secrets
+from ousast.source.repository.ignoring import Ignored, origin_of, record_origin
 
 _NEEDED_TO_LOAD = (
     r"\.(a|o|so(\.\d+)*|node|jar|wasm|go)$|\.(egg|dist)-info/"

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, tree
+from ousast.source import access, tree
+from ousast.source.diffs.versions import VALUE_KINDS, FileVersion, Outline, parsed_versions
 from ousast.source.facts import Function, last_component
-from ousast.source.ignoring import Ignored
 from ousast.source.index import Index
 from ousast.source.polyglot.files import in_foreign_folder, language_of
 from ousast.source.polyglot.imports import ImportLayout
-from ousast.source.snapshot import copy_without_secrets
-from ousast.source.versions import VALUE_KINDS, FileVersion, Outline, parsed_versions
+from ousast.source.privacy.snapshot import copy_without_secrets
+from ousast.source.repository import git
+from ousast.source.repository.ignoring import Ignored
 from ousast.storage import write_atomically
 from ousast.workspace import Target
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ousast.source import access
-from ousast.source.c_grammar import HEAD, body_at
+from ousast.source.c.grammar import HEAD, body_at
+from ousast.source.c.masking import mask
+from ousast.source.c.parsing import line_starts
 from ousast.source.caps import show
 from ousast.source.facts import Function, last_component
-from ousast.source.masking import mask
-from ousast.source.parsing import line_starts
 
 _WIDTH = 200
 _TRUE, _FALSE = b"must be true", b"must be false"

@@ -168,7 +168,7 @@ class CFacts(FactReader["FileFacts"]):
         return dict(zip(owners, by_owner.values(), strict=True))
 
     def _parser(self) -> Callable[[str, bytes], "FileFacts"]:
-        from ousast.source.parsing import parse_file
+        from ousast.source.c.parsing import parse_file
 
         return parse_file
 
@@ -176,7 +176,7 @@ class CFacts(FactReader["FileFacts"]):
         super()._synchronise(checkpoint)
         # A trigger adds this row whenever a file changes, so it outlasts a refresh that was stopped before this step.
         if self.database.row("SELECT 1 FROM unresolved"):
-            from ousast.source.roles import mark_tests  # An index that is up to date does not need this import.
+            from ousast.source.c.roles import mark_tests  # An index that is up to date does not need this import.
 
             with self.database.transaction():
                 self.database.rows(_RESOLVE_STATIC_MACROS)
@@ -261,6 +261,3 @@ def _insert_symbols(database: Database, file: int, facts: "FileFacts") -> None:
         ((file, position, name, os.path.basename(name)) for position, name in included),
     )
     database.many("INSERT INTO literals VALUES (?, ?, ?)", ((file, *item) for item in facts.literals.items()))
-
-
-NativeIndex = CFacts  # TEMPORARY

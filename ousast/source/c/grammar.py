@@ -13,9 +13,9 @@ import tree_sitter
 import tree_sitter_c
 import tree_sitter_cpp
 
+from ousast.source.c.masking import Masked
 from ousast.source.c.model import Definition
-from ousast.source.masking import Masked
-from ousast.source.outline import outline
+from ousast.source.c.outline import outline
 from ousast.source.tree import C_SOURCES
 
 HEAD = b"void f()"

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.source import git_files
+from ousast.source.repository import git_files
 from ousast.storage import digest, write_atomically
 from ousast.workspace import repository_of
 

@@ -8,13 +8,13 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
+from ousast.source.c.grammar import HEAD, Dialect, captures, dialect_of
+from ousast.source.c.masking import Masked, mask, string_value
 from ousast.source.c.model import Definition, FileFacts, Symbol, Use
-from ousast.source.c_grammar import HEAD, Dialect, captures, dialect_of
+from ousast.source.c.outline import outline
+from ousast.source.c.sinks import find_sinks
 from ousast.source.facts import Sink
-from ousast.source.masking import Masked, mask, string_value
-from ousast.source.outline import outline
-from ousast.source.secrets import holds_private_key, holds_token, is_secret_setting
-from ousast.source.sinks import find_sinks
+from ousast.source.privacy.secrets import holds_private_key, holds_token, is_secret_setting
 from ousast.source.tree import HEADERS
 
 # A longer body is generated data, so only this many bytes of it are parsed.

@@ -179,6 +179,3 @@ def _without_settings(content: bytes, *, quoted_only: bool) -> bytes:
     if not has_hint(content):
         return content
     return b"\n".join(re.sub(_SETTING, replace, line) if has_hint(line) else line for line in content.split(b"\n"))
-
-
-BUILD_FILE = tree.BUILD_FILE  # TEMPORARY

@@ -8,8 +8,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from ousast.errors import UsageError
-from ousast.source import access, secrets
+from ousast.source import access
 from ousast.source.caps import READ, Page, clip, show
+from ousast.source.privacy import secrets
 from ousast.workspace import Target
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Says which models a Run uses, checks them before anything is spent, and opens their client."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,6 @@ from ousast.agents.backends.selection import find_installed
 from ousast.agents.backends.source import CliSource
 from ousast.cards.strategy import Strategy
 from ousast.errors import UsageError
-from ousast.learn.scoring import Scorer
 from ousast.models.api_source import ApiSource
 from ousast.models.billing import Ceiling
 from ousast.models.checkup import check
@@ -38,7 +37,6 @@ class ModelPlan(NamedTuple):
     replaying: RecordedRun | None = None
     strategy: Strategy | None = None
     clis: CliSource | None = None
-    scorer: Scorer | None = None
 
     @classmethod
     def for_replay(
@@ -60,13 +58,13 @@ class ModelPlan(NamedTuple):
             tasks[str(job)] = Assignment(first, alternates=tuple(others))
         return cls(Routes(tasks, Ceiling(usd=0)), 1, None, recorded)
 
-    def with_scorer(self, scorer: Scorer | None, config: Config, asked: Ceiling) -> "ModelPlan":
-        """Its embedder, if it has one, comes under the same ceiling. A CLI cannot embed."""
-        if not scorer or self.model.cli:
-            return self._replace(scorer=scorer)
-        tasks = {**self.routes.tasks, **scorer.assignments}
+    def with_embedder(self, embedder: Mapping[str, Assignment], config: Config, asked: Ceiling) -> "ModelPlan":
+        """Add a scorer's embedding model, if it has one, under the same ceiling. An agent CLI cannot embed."""
+        if self.model.cli:
+            return self
+        tasks = {**self.routes.tasks, **embedder}
         routes = self.routes._replace(tasks=tasks) if self.replaying else capped(config, tasks, asked)
-        return self._replace(scorer=scorer, routes=routes)
+        return self._replace(routes=routes)
 
     @property
     def main_job(self) -> str:

@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import DRIVER_ENTRY, Function
-from ousast.source.native import CFacts
 from ousast.source.tree import SOURCES
 
 _MAINS = ("main", "wmain")

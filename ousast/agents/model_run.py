@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from ousast.agents.model_plan import ModelPlan
 from ousast.models.client import Client
 from ousast.models.jobs import ModelJob
 from ousast.models.ledger import Spend
 from ousast.runs.limits import Stopper
-from ousast.runs.model_plan import ModelPlan
 from ousast.runs.run import Run
 from ousast.runs.task import Task, TaskStatus
 from ousast.text import Say

@@ -8,8 +8,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.source import access, ripgrep, secrets, tree
-from ousast.source.ignoring import Ignored, origin_of
+from ousast.source import access, ripgrep, tree
+from ousast.source.privacy import secrets
+from ousast.source.repository.ignoring import Ignored, origin_of
 
 _WORD = r"[A-Za-z0-9_]{6,200}"
 _ORDINARY = r"[a-z_]{,15}|[A-Z][a-z]{,14}|[a-z]*_[a-z_]*"
@@ -25,12 +26,12 @@ class WordsByPlace(NamedTuple):
     withheld: set[str]
 
 
-def telling_words(text: str) -> set[str]:
+def distinctive_words(text: str) -> set[str]:
     """Return the words that could be a secret or a part of one."""
     return {word for word in re.findall(_WORD, text) if not re.fullmatch(_ORDINARY, word)}
 
 
-def homes_of(words: Iterable[str], root: Path) -> WordsByPlace:
+def locate_words(words: Iterable[str], root: Path) -> WordsByPlace:
     """Find which kinds of file hold each word. The user's own tree is searched, even if `root` is a copy of it."""
     root, wanted, places = origin_of(root), sorted(words), WordsByPlace(set(), set(), set())
     ignored = Ignored(root)
@@ -51,5 +52,5 @@ def homes_of(words: Iterable[str], root: Path) -> WordsByPlace:
 def for_a_model(output: str, root: Path, values: Iterable[str] = ()) -> str:
     """Return a job's output without the given values, and without the words that only withheld files hold."""
     output = secrets.redact(output, values)
-    places = homes_of(telling_words(output), root)
+    places = locate_words(distinctive_words(output), root)
     return secrets.redact(output, places.withheld - places.served)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ousast.source import access
+from ousast.source.c.reader import CFacts
 from ousast.source.facts import Kind, Place, bare_name
 from ousast.source.index import Index
-from ousast.source.native import CFacts
 from ousast.source.tree import C_FAMILY
 
 Tokens = tuple[str, ...]
@@ -54,7 +54,7 @@ def renaming(old: Sequence[str], new: Sequence[str], may_rename: Callable[[str, 
     return names
 
 
-class Piece(NamedTuple):
+class Snippet(NamedTuple):
     """A definition with the code that it had at one time."""
 
     name: str
@@ -97,16 +97,16 @@ class Catalog:
     def defines(self, word: str, file: str | None = None) -> bool:
         return any(file in (None, place.file) for place in self._by_word.get(word, ()))
 
-    def function_at(self, file: str, line: int) -> Piece | None:
+    def function_at(self, file: str, line: int) -> Snippet | None:
         around = [one for one in self._functions_in(file) if one.first_line <= line <= one.last_line]
         piece = self._piece(min(around, key=lambda one: one.last_line - one.first_line)) if around else None
         # The code is empty if the file cannot be read.
         return piece if piece and piece.code and piece.holds(file, line) else None
 
-    def mentioned(self, words: Iterable[str], most: int, *, but: Container[str] = ()) -> list[Piece]:
+    def mentioned(self, words: Iterable[str], most: int, *, but: Container[str] = ()) -> list[Snippet]:
         """Return up to `most` of the product's definitions: those of these words, then those they use, and so on."""
         waiting, seen = deque(words), set()
-        found: list[Piece] = []
+        found: list[Snippet] = []
         while waiting and len(found) < most:
             if (word := waiting.popleft()) not in seen and word not in but:
                 seen.add(word)
@@ -115,7 +115,7 @@ class Catalog:
                 waiting += (token for piece in pieces for token in piece.tokens)
         return found[:most]
 
-    def in_place(self, old: Piece) -> Piece | None:
+    def in_place(self, old: Snippet) -> Snippet | None:
         """Return today's definition with the same name in the same file.
 
         Among overloads, the most similar is chosen.
@@ -123,7 +123,7 @@ class Catalog:
         namesakes = (one for one in self._by_word.get(old.word, ()) if (one.name, one.file) == (old.name, old.file))
         return max(map(self._piece, namesakes), key=partial(_likeness, old), default=None)
 
-    def successor(self, old: Piece, known: Container[str], rivals: Container[str] = ()) -> Piece | None:
+    def successor(self, old: Snippet, known: Container[str], rivals: Container[str] = ()) -> Snippet | None:
         """Return what an old definition has become, even if it was renamed or moved.
 
         `known` holds the names that the tree defined back then. `rivals` holds the names of the definitions that stood
@@ -139,7 +139,7 @@ class Catalog:
                 return piece
         return self._piece(namesakes[0]) if len(namesakes) == 1 else None
 
-    def renamed(self, old: Tokens, new: Piece, known: Container[str], own: tuple[str, str]) -> dict[str, str] | None:
+    def renamed(self, old: Tokens, new: Snippet, known: Container[str], own: tuple[str, str]) -> dict[str, str] | None:
         """Return the renamings that turn the old code into the new, or None if anything else has changed.
 
         Only two kinds count: `own`, which is the definition's old and new name, and a name that was replaced in the
@@ -152,7 +152,7 @@ class Catalog:
 
         return renaming(old, new.tokens, may_rename)
 
-    def _possible_successors(self, old: Piece) -> list[Place]:
+    def _possible_successors(self, old: Snippet) -> list[Place]:
         """Return the functions that may be `old` under a new name.
 
         From other files only functions of the same length are taken, since comparing them all would read the whole
@@ -165,11 +165,11 @@ class Catalog:
     def _functions_in(self, file: str) -> list[Place]:
         return [place for place in self._by_file.get(file, ()) if place.kind == "function"]
 
-    def _piece(self, place: Place) -> Piece:
+    def _piece(self, place: Place) -> Snippet:
         code = "\n".join(self._lines(place.file)[place.first_line - 1 : place.last_line])
-        return Piece(place.name, place.kind, place.file, place.first_line, code)
+        return Snippet(place.name, place.kind, place.file, place.first_line, code)
 
 
-def _likeness(old: Piece, new: Piece) -> tuple[bool, bool, bool, int]:
+def _likeness(old: Snippet, new: Snippet) -> tuple[bool, bool, bool, int]:
     heads = {piece.code.partition("\n")[0] for piece in (old, new)}
     return new.kind == old.kind, new.tokens == old.tokens, len(heads) == 1, -abs(new.first_line - old.first_line)

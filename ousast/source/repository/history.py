@@ -13,12 +13,14 @@ from ousast.errors import UsageError
 from ousast.formats import remembered
 from ousast.sandbox.job import MEGABYTE
 from ousast.sandbox.local import Sandbox
-from ousast.source import access, git, secrets, tree
+from ousast.source import access, tree
+from ousast.source.c.masking import mask, string_value
+from ousast.source.c.outline import outline
 from ousast.source.caps import READ, Page, clip, show
-from ousast.source.ignoring import Ignored
-from ousast.source.masking import mask, string_value
-from ousast.source.outline import outline
 from ousast.source.polyglot.files import endings, why_not_parsed
+from ousast.source.privacy import secrets
+from ousast.source.repository import git
+from ousast.source.repository.ignoring import Ignored
 from ousast.storage import digest
 from ousast.workspace import Target
 

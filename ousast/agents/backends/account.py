@@ -1,1 +1,0 @@
-from ousast.agents.backends.stream import CliBill as CliBill  # TEMPORARY

@@ -1,1 +1,0 @@
-from ousast.agents.toolbox import opening as opening  # TEMPORARY

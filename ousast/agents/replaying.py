@@ -1,1 +1,0 @@
-from ousast.agents.agent_pool import replay_agents as replay_agents  # TEMPORARY

@@ -1,1 +1,0 @@
-from ousast.agents.tools import ToolContext as ToolContext  # TEMPORARY

@@ -1,1 +1,0 @@
-from ousast.meter.families import ModelKey as ModelKey  # TEMPORARY

@@ -1,1 +1,0 @@
-from ousast.models.billing import Ceiling as Ceiling  # TEMPORARY

@@ -1,1 +1,0 @@
-from ousast.models.meter_files import base_counter as base_counter  # TEMPORARY

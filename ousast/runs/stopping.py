@@ -1,1 +1,0 @@
-from ousast.runs.limits import Stopper as Stopper  # TEMPORARY

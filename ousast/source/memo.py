@@ -1,1 +1,0 @@
-from ousast.formats import remembered as remembered  # TEMPORARY

@@ -1,1 +1,0 @@
-from ousast.source.secrets import *  # noqa: F403  # TEMPORARY

@@ -1,3 +1,0 @@
-from ousast.source.native import CFacts as Survey  # TEMPORARY
-
-__all__ = ["Survey"]  # TEMPORARY
