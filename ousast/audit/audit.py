@@ -211,7 +211,9 @@ class _Audit:
 
     def _state(self) -> AuditState:
         context, native = self._context, self._running.native
-        notes, build_notes = (native.notes, native.build.manifest.notes) if native else ([], ())
+        runners = dict.fromkeys([*filter(None, [native]), *(probes.runner for probes in self._running.services)])
+        notes = [note for runner in runners for note in runner.notes]
+        build_notes = native.build.manifest.notes if native else ()
         return AuditState(
             run=context.run.id,
             target=context.target,

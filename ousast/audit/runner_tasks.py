@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from ousast.agents import agent_pool, recipe_writer, verifier
 from ousast.agents.agent_pool import StopReason, replay_agents
@@ -16,12 +17,12 @@ from ousast.findings.probes import ProbeService, nothing_to_run, open_probes
 from ousast.fuzz.campaign import Campaign
 from ousast.models.jobs import ModelJob
 from ousast.report.state import HarnessState
+from ousast.runners import registry
 from ousast.runners.fuzzer import FuzzOptions
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import NATIVE
+from ousast.runners.runner import NATIVE, Runner
 from ousast.runners.testcases import advice as language_advice
 from ousast.runs.task import TaskStatus
-from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import advice
 from ousast.source.facts import Function
 from ousast.source.tree import C_FAMILY
@@ -43,7 +44,8 @@ class RunnerTasks:
             insists = bool(models and (models.iterations or models.strategy or models.replaying))
             self._names = languages.to_build(has_agents=ModelJob.AGENTS in context.plan.tasks, insists=insists)
             self._fuzzable = set(filter(languages.can_fuzz, self._names))
-        self._services: dict[str, ProbeService] = {}
+        self._services: dict[str, ProbeService | None] = {}
+        self._opening = {name: threading.Lock() for name in self._names}
         self._fuzzing_sandbox, self._measuring_sandbox = context.worker_sandbox(), context.worker_sandbox()
         self._ending = threading.Event()
         self._recipe_writer = None
@@ -70,7 +72,7 @@ class RunnerTasks:
     @property
     def services(self) -> list[ProbeService]:
         """The probe service of each runner that has something to run."""
-        return [self._services[name] for name in self._names if name in self._services]
+        return list(filter(None, map(self._services.get, self._names)))
 
     def harnesses(self) -> list[HarnessState]:
         return [
@@ -87,26 +89,56 @@ class RunnerTasks:
             self.unbuilt = _OUT_OF_TIME
         if self._ending.is_set():
             return TaskStatus.UNFINISHED
-        self._context.stage = "building"
-        options = FuzzOptions(self._fuzzing_sandbox, self._measuring_sandbox, self._changed_in_c(only_edited=True))
-        self.campaign = Campaign(self._context.run.id, options)
+        context, tasks = self._context, self._context.plan.tasks
+        context.stage = "building"
+        options = FuzzOptions(self._fuzzing_sandbox, self._measuring_sandbox, self._most_changed())
+        self.campaign = Campaign(context.run.id, options, self._lines_of)
+        first, *others = self._names = [name for name in self._names if self._is_asked_about(name)]
+        # The other runners are built while the first is fuzzed, or else when the agents need them.
+        for name in others:
+            if name in self._fuzzable and FUZZ in tasks:
+                self.campaign.add_later(partial(self._service, name))
+            elif ModelJob.AGENTS not in tasks:
+                self._service(name)
         self._trouble = self._recipe_writer.trouble() if self._recipe_writer else None
-        opened = in_parallel(self._open, [name for name in self._names if not (name == NATIVE and self._trouble)])
-        return TaskStatus.DONE if all(opened) and not self._trouble else TaskStatus.FAILED
+        return TaskStatus.DONE if not self._trouble and self._open_first(first) else TaskStatus.FAILED
+
+    def _is_asked_about(self, name: str) -> bool:
+        """With --since, a runner other than the first is built only if the change touches its files."""
+        change = self._context.change
+        if not change or name == self._names[0]:
+            return True
+        return any(registry.is_input_of(name, path) and change.touches(path) for path in change.base.differing())
+
+    def _lines_of(self, runner: Runner) -> int:
+        files = self._context.product.files if self._context.product else {}
+        return sum(len(file.lines) for path, file in files.items() if runner.covers(path))
 
     def _recipe(self) -> TaskStatus:
         if not (self._recipe_writer and self._trouble):
-            return TaskStatus.DONE if NATIVE in self._services else TaskStatus.UNFINISHED
+            return TaskStatus.DONE if self._services.get(NATIVE) else TaskStatus.UNFINISHED
         self._context.stage = "looking for a recipe"
         mended = self._recipe_writer.mend(self._trouble)
         if self._trouble.fatal and not mended:
             self._give_up(NATIVE, BuildFailed(self._trouble.complaint))
             return TaskStatus.FAILED
-        return TaskStatus.DONE if self._open(NATIVE) and mended else TaskStatus.FAILED
+        return TaskStatus.DONE if self._open_first(NATIVE) and mended else TaskStatus.FAILED
 
-    def _open(self, name: str) -> bool:
-        """Build the target for one runner, and return whether there is now something to run."""
-        context, changed = self._context, self._changed_in_c()
+    def _open_first(self, name: str) -> bool:
+        if (probes := self._service(name)) and self.campaign and name in self._fuzzable:
+            self.campaign.add(probes)
+        return probes is not None
+
+    def _service(self, name: str) -> ProbeService | None:
+        """Return the runner's probe service, which is opened once. There is none if it has nothing to run."""
+        with self._opening[name]:
+            if name not in self._services:
+                self._services[name] = self._open(name)
+            return self._services[name]
+
+    def _open(self, name: str) -> ProbeService | None:
+        context = self._context
+        changed = [function for function in context.changed or () if function.file.endswith(C_FAMILY)]
         try:
             opening = open_probes(
                 context.target, context.sandbox, context.say, runner=name, needs_harness=False, changed=changed
@@ -114,17 +146,12 @@ class RunnerTasks:
             probes = context.held.enter_context(opening)
         except CannotRun as error:
             self._give_up(name, error)
-            return False
-        runner = probes.runner
-        if isinstance(runner, NativeRunner) and not self._take_native(runner):
-            return False
+            return None
+        if isinstance(probes.runner, NativeRunner) and not self._take_native(probes.runner):
+            return None
         probes.make_room = self._fuzzing_sandbox.paused
-        context.measurers.append(runner.lines_run)
-        self._services[name] = probes
-        if self.campaign and context.product and name in self._fuzzable:
-            lines = sum(len(file.lines) for path, file in context.product.files.items() if runner.covers(path))
-            self.campaign.add(probes, lines)
-        return True
+        context.measurers.append(probes.runner.lines_run)
+        return probes
 
     def _take_native(self, runner: NativeRunner) -> bool:
         """Return whether the build has a harness, or an agent could write one for it."""
@@ -136,12 +163,13 @@ class RunnerTasks:
             self.unbuilt = _NO_HARNESS
         return not self.unbuilt
 
-    def _changed_in_c(self, *, only_edited: bool = False) -> list[Function]:
-        """Return the functions that --since asks about. `only_edited` leaves out their callers, if any were edited."""
-        change = self._context.change
-        changed = [function for function in self._context.changed or () if function.file.endswith(C_FAMILY)]
-        edited = [function for function in changed if change and function in change.edited]
-        return edited if only_edited and edited else changed
+    def _most_changed(self) -> list[Function]:
+        """Return the functions that --since asks about. Callers are left out in a language that has edited ones."""
+        change, chosen = self._context.change, []
+        for is_c in (True, False):
+            changed = [one for one in self._context.changed or () if one.file.endswith(C_FAMILY) == is_c]
+            chosen += [one for one in changed if change and one in change.edited] or changed
+        return chosen
 
     def _give_up(self, name: str, error: CannotRun) -> None:
         """The audit goes on with the other languages, and ends with a summary that says what was not examined."""
@@ -175,19 +203,19 @@ class RunnerTasks:
         context.stage = "fuzzing"
         campaign.run(stop.started + stop.wall - min(2.0, stop.wall / 30), self._ending, context.say)
 
-        gaps = [*(f"A fuzzer was not built: {self._with_remedy(error)}" for error in campaign.unbuilt), *campaign.gaps]
-        context.runner_gaps += gaps
+        context.runner_gaps += campaign.gaps
         context.notes += campaign.notes
         if campaign.was_cut_short:
             context.stop_reasons.append(StopReason.WALL)
         if campaign.left_untried and not stop.interrupted:
             context.notes.append(f"Time ran out before {campaign.left_untried}. Raise --wall.")
-        if gaps:
+        if campaign.gaps:
             return TaskStatus.FAILED
         return TaskStatus.UNFINISHED if campaign.left_untried or stop.interrupted else TaskStatus.DONE
 
     def _agents(self) -> TaskStatus:
-        context, services, model_plan = self._context, self.services, self._context.model_plan
+        context, model_plan = self._context, self._context.model_plan
+        services = [] if self._ending.is_set() else [*filter(None, map(self._service_for_agents, self._names))]
         if not (services and model_plan and context.client):
             return TaskStatus.UNFINISHED
         if model_plan.replaying:
@@ -224,11 +252,15 @@ class RunnerTasks:
             context.say(f"The agents have stopped ({reason}); fuzzing goes on")
         return context.agents_status(reason)
 
+    def _service_for_agents(self, name: str) -> ProbeService | None:
+        """C that even a model's recipe could not build is not tried again."""
+        return self._services.get(NATIVE) if name == NATIVE else self._service(name)
+
     def _verify(self) -> TaskStatus:
         context = self._context
-        if not (self.native and NATIVE in self._services and context.client):
+        if not (self.native and (probes := self._services.get(NATIVE)) and context.client):
             return TaskStatus.UNFINISHED
-        checker = verifier.Verifier(self._services[NATIVE], self.native, context.client, context.say)
+        checker = verifier.Verifier(probes, self.native, context.client, context.say)
         checked_all = checker.work(lambda: not context.run.more_may_come(ModelJob.VERIFY))
         return TaskStatus.DONE if checked_all and not context.stop.interrupted else TaskStatus.UNFINISHED
 

@@ -24,7 +24,8 @@ from ousast.findings.filing import Finder
 from ousast.findings.probes import ProbeRequest, ProbeService, open_probes
 from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE, read_bytes
-from ousast.runners.registry import LANGUAGES, languages_in, runner_for_scripts
+from ousast.runners import registry
+from ousast.runners.runner import NATIVE
 from ousast.workspace import Target
 
 _SHOWN_FRAMES = 6
@@ -55,9 +56,16 @@ def probe(
             raise UsageError(f"The testcase {path} is not a file.")
     outcomes: set[VerdictKind] = set()
     chosen = target_to_run(target, workspace, settings)
-    named = harness if harness in LANGUAGES and harness in languages_in(chosen.source) else None
-    runner = named if harness else runner_for_scripts(chosen, testcases) or runner_of_held_card(chosen, agent)
+    language = None if harness else registry.language_of_testcases(testcases)
+    if harness:
+        runner: str | None = registry.runner_for_harness(chosen, harness)
+    elif language and registry.takes_its_own_scripts(chosen, language):
+        runner = language
+    else:
+        runner = runner_of_held_card(chosen, agent)
     with probes_for(chosen, sandbox, runner=runner) as probes, at_work(probes, agent) as card:
+        if language and probes.runner.name == NATIVE and language in registry.languages_in(chosen.source):
+            warn(f"These testcases go to the C and C++ as data. To run them as programs, add --harness {language}.")
         request = ProbeRequest(Finder("probe", minimising_seconds=_MINIMISING_SECONDS), harness, want, confirm)
         for start in range(0, len(testcases), _FILES_AT_ONCE):
             outcomes |= _probe_files(probes, testcases[start : start + _FILES_AT_ONCE], request, card, agent, json)

@@ -4,17 +4,18 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 
-from ousast.errors import BuildFailed, Cancelled, CannotRun
+from ousast.errors import Cancelled, CannotRun
 from ousast.findings.filing import FUZZER, Finder
 from ousast.findings.probes import ProbeService
 from ousast.fuzz.schedule import FuzzTurn, HarnessProgress, Schedule
 from ousast.runners import registry
 from ousast.runners.fuzzer import Fuzzer, FuzzOptions, Suspect
-from ousast.runners.runner import Harness, Trial
+from ousast.runners.runner import NATIVE, Harness, Runner, Trial
 from ousast.sandbox.parallel import cores
 from ousast.text import Say
 
@@ -26,14 +27,16 @@ _IDLE_SECONDS = 0.2
 _MINIMISING_SECONDS = (0.5, 10.0)
 _SHARE_FOR_HANGS = 0.03
 
+Opener = Callable[[], ProbeService | None]
+"""Builds the target for one runner. It returns None if that fails."""
+
 
 class Campaign:
     """Fuzzing may run on a cluster, but a suspect is always confirmed here. So no finding rests on a worker's word."""
 
-    def __init__(self, run: str, options: FuzzOptions) -> None:
+    def __init__(self, run: str, options: FuzzOptions, lines_of: Callable[[Runner], int] = lambda _: 1) -> None:
+        """`lines_of` gives the size of a runner's code, on which its share of the time depends."""
         self.notes: list[str] = []
-        self.unbuilt: list[BuildFailed] = []
-        """The error of each fuzzer that could not be built."""
         self.suspects: dict[Harness, set[bytes]] = defaultdict(set)
         """With changed functions, the inputs that crashed. Some may come to an old bug by a new way."""
         self.has_ended = False
@@ -41,17 +44,27 @@ class Campaign:
         self._finder = Finder(FUZZER, run)
         self._schedule = Schedule()
         self._services: dict[Fuzzer, ProbeService] = {}
+        self._lines_of = lines_of
         self._prepared: set[Fuzzer] = set()
+        self._unopened: list[Opener] = []
+        self._adding = threading.Lock()
         self._broken: set[Harness] = set()
         self._cores_for_confirming = threading.Semaphore(cores())
         self._sightings = Counter[object]()
         self._next_hang = 0.0
 
-    def add(self, probes: ProbeService, lines: int = 1) -> None:
-        """Fuzz this service's runner too. `lines` is the size of its code."""
-        fuzzer: Fuzzer = registry.load(registry.RUNNERS[probes.runner.name].fuzzer)(probes.runner, self._options)
-        self._schedule.add(fuzzer, lines)
-        self._services = {**self._services, fuzzer: probes}  # Another thread may be reading it for the progress line.
+    def add(self, probes: ProbeService) -> Fuzzer:
+        runner = probes.runner
+        fuzzer: Fuzzer = registry.load(registry.RUNNERS[runner.name].fuzzer)(runner, self._options)
+        has_changed = any(runner.covers(function.file) for function in self._options.changed)
+        self._schedule.add(fuzzer, self._lines_of(runner), has_changed=has_changed)
+        with self._adding:
+            self._services = {**self._services, fuzzer: probes}  # Other threads may be reading the old one.
+        return fuzzer
+
+    def add_later(self, opener: Opener) -> None:
+        """Have a runner built while the others are fuzzed already."""
+        self._unopened.append(opener)
 
     def run(self, deadline: float, ending: threading.Event, say: Say = lambda _: None) -> None:
         """Fuzz until the deadline or the event, or until nothing more is to be gained by any fuzzer that can tell."""
@@ -62,6 +75,7 @@ class Campaign:
         with ThreadPoolExecutor(_MOST_TURNS_AT_ONCE) as threads:
             try:
                 preparing = {threads.submit(self._prepare, fuzzer, say) for fuzzer in self._services}
+                preparing |= {threads.submit(self._open, opener, say) for opener in list(self._unopened)}
                 self._hand_out_turns(threads, preparing, deadline, ending)
             except BaseException:
                 ending.set()
@@ -108,7 +122,7 @@ class Campaign:
 
     @property
     def _is_preparing(self) -> bool:
-        return len(self._prepared) < len(self._services)
+        return bool(self._unopened) or len(self._prepared) < len(self._services)
 
     def _offered(self, fuzzer: Fuzzer) -> list[Harness]:
         misuse = self._services[fuzzer].confirmer.misuse
@@ -118,12 +132,13 @@ class Campaign:
         return [one for fuzzer in self._services for one in self._schedule.progress(fuzzer, self._offered(fuzzer))]
 
     def _hand_out_turns(
-        self, threads: Executor, running: set[Future[None]], deadline: float, ending: threading.Event
+        self, threads: Executor, preparing: set[Future[None]], deadline: float, ending: threading.Event
     ) -> None:
         """Keep the sandbox full. On a cluster, it grows and shrinks."""
+        running = set(preparing)
         while (is_open := not ending.is_set() and time.monotonic() < deadline) or running:
             turn = None
-            if is_open and len(running) < self._options.fuzzing.width():
+            if is_open and len(running - preparing) < self._options.fuzzing.width():
                 offered = {fuzzer: self._offered(fuzzer) for fuzzer in self._services if fuzzer in self._prepared}
                 turn = self._schedule.next_turn(offered, deadline - time.monotonic())
             if turn:
@@ -137,15 +152,24 @@ class Campaign:
             else:
                 return
 
+    def _open(self, opener: Opener, say: Say) -> None:
+        with suppress(Cancelled):
+            fuzzer = self.add(probes) if (probes := opener()) else None
+            self._unopened.remove(opener)
+            if fuzzer:
+                self._prepare(fuzzer, say)
+
     def _prepare(self, fuzzer: Fuzzer, say: Say) -> None:
         probes = self._services[fuzzer]
+        language = "C and C++" if probes.runner.name == NATIVE else probes.runner.name.capitalize()
         with suppress(Cancelled):
             try:
                 probes.confirmer.recheck(hangs=True)
                 fuzzer.prepare(partial(self._investigate, probes))
-                say(f"Fuzzing {len(fuzzer.harnesses)} harnesses of the {probes.runner.name} runner")
-            except BuildFailed as error:
-                self.unbuilt.append(error)
+                count = len(fuzzer.harnesses)
+                say(f"Fuzzing {count} {'harness' if count == 1 else 'harnesses'} in {language}")
+            except CannotRun as error:
+                fuzzer.note_failure(f"The {language} code", error)
             self._prepared.add(fuzzer)
 
     def _take(self, turn: FuzzTurn) -> None:
@@ -167,9 +191,7 @@ class Campaign:
             return
         except CannotRun as error:
             self._broken.add(harness)
-            if not self._offered(fuzzer):
-                raise
-            self.notes.append(f"The harness {harness.name} could not be fuzzed: {error}")
+            fuzzer.note_failure(harness.name, error)
 
     def _investigate(self, probes: ProbeService, suspect: Suspect) -> Trial | None:
         if suspect.is_slow:

@@ -64,16 +64,22 @@ class Schedule:
 
     def __init__(self) -> None:
         self._weights: dict[Fuzzer, float] = {}
+        self._changed: set[Fuzzer] = set()
         self._efforts = defaultdict[Fuzzer, Effort](Effort)
         self._progress: dict[Fuzzer, dict[Harness, HarnessProgress]] = {}
         self._lock = threading.RLock()
         self._started = self._last_gain = time.monotonic()
 
-    def add(self, fuzzer: Fuzzer, lines: int) -> None:
+    def add(self, fuzzer: Fuzzer, lines: int, *, has_changed: bool) -> None:
         """A runner's share grows with the root of its lines of code, so that a small language is not starved."""
         with self._lock:
-            self._weights[fuzzer], self._progress[fuzzer] = max(lines, 1) ** 0.5, {}
-            self._started = self._last_gain = time.monotonic()
+            self._last_gain = time.monotonic()
+            if not self._weights:
+                self._started = self._last_gain
+            self._progress[fuzzer] = {}
+            self._weights = {**self._weights, fuzzer: max(lines, 1) ** 0.5}
+            if has_changed:
+                self._changed.add(fuzzer)
 
     @property
     def runs_to_the_wall(self) -> bool:
@@ -140,8 +146,11 @@ class Schedule:
                 yield progress
 
     def _runner_weight(self, fuzzer: Fuzzer, ready: Sequence[HarnessProgress]) -> float:
-        """A runner gets a full share until each of its harnesses has had its first try."""
-        return self._weights[fuzzer] if all(one.effort.seconds for one in ready) else max(self._weights.values())
+        """A runner gets a full share until each of its harnesses has had a try, and more if its code has changed."""
+        largest = max(self._weights.values())
+        if fuzzer in self._changed:
+            return _SHARES_FOR_A_CHANGE * largest
+        return self._weights[fuzzer] if all(one.effort.seconds for one in ready) else largest
 
     def _efforts_of(self, turn: FuzzTurn) -> tuple[Effort, ...]:
         return self._efforts[turn.progress.fuzzer], turn.progress.effort, turn.progress.by_style[turn.style]

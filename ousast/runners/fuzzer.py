@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
+from ousast.errors import CannotRun
 from ousast.runners.runner import Harness, Trial
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
@@ -83,9 +84,13 @@ class Fuzzer(ABC):
     def tidy_corpus(self, harness: Harness) -> None:  # noqa: B027 (Most fuzzers prune their corpus themselves.)
         """Shrink the harness's corpus if it has grown too large. The campaign calls this after each turn."""
 
+    @abstractmethod
+    def note_failure(self, what: str, error: CannotRun) -> None:
+        """Record that a harness, or all the code, could not be fuzzed. Raise the error if that should end the audit."""
+
     def edges_reached(self, harness: Harness) -> int:
         return 0
 
     def leads_to_change(self, harness: Harness) -> bool:
-        """Return whether the calls in the source lead from this harness to a changed function."""
+        """Return whether this harness is likely to lead to a changed function."""
         return False

@@ -82,19 +82,36 @@ def main_runner(target: Target, settings: TargetSettings) -> str:
     return max(counts, key=lambda name: (name in declared, counts[name]), default=NATIVE)
 
 
-def runner_for_scripts(target: Target, testcases: Iterable[Path]) -> str | None:
-    """Return the runner for testcases that are scripts in the language of a package which has a little C too.
-
-    To an interpreter that is written in C, scripts are data. So any sign that the C is the target prevails.
-    """
-    written_in = {language_of_file(path.name) for path in testcases}
-    if len(written_in) != 1 or not (language := written_in.pop()) or language not in declared_in(target.source):
-        return None
+def runner_for_harness(target: Target, harness: str) -> str:
+    """Return the runner that `--harness` means. A name that is no language's is one of the harnesses of C."""
+    if harness in LANGUAGES and harness in languages_in(target.source):
+        return harness
     settings = load_settings(target)
-    if settings.runner.is_given or is_known_as_c(target, settings):
-        return None
+    main = main_runner(target, settings)
+    return NATIVE if not chosen_runner(target, settings) and harness != main and was_built_as_c(target) else main
+
+
+def language_of_testcases(testcases: Iterable[Path]) -> str | None:
+    """Return the language that the names of all these testcases end in, if there is one."""
+    languages = {language_of_file(path.name) for path in testcases}
+    return languages.pop() if len(languages) == 1 else None
+
+
+def takes_its_own_scripts(target: Target, language: str) -> bool:
+    """Return whether testcases in this language go to its runner, even if that is not the tree's main one.
+
+    To an interpreter that is written in C, scripts are data. So for them any sign that the C is the target prevails.
+    """
+    settings = load_settings(target)
+    if chosen_runner(target, settings):
+        return False
     counts = Counter(name for path, name in files_of_code(target.source) if not tree.is_test(path))
-    return language if counts[language] > counts[NATIVE] > 0 else None
+    if not counts[NATIVE] or not counts[language]:
+        return counts[language] > 0
+    if load(RUNNERS[language].language)(target, settings).is_buildable:
+        return True
+    is_a_package = language in declared_in(target.source) and counts[language] > counts[NATIVE]
+    return is_a_package and not is_known_as_c(target, settings)
 
 
 def is_known_as_c(target: Target, settings: TargetSettings) -> bool:
@@ -114,6 +131,12 @@ def languages_in(source: Path) -> list[str]:
 
 def language_of_file(path: str) -> str | None:
     return _BY_ENDING.get(os.path.splitext(path)[1])
+
+
+def is_input_of(language: str, path: str) -> bool:
+    """Return whether the file is this language's code, or one of its manifests or their lock files."""
+    stems = {manifest.partition(".")[0] for manifest in RUNNERS[language].manifests}
+    return language_of_file(path) == language or os.path.basename(path).partition(".")[0] in stems
 
 
 def declared_in(source: Path) -> set[str]:

@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.errors import BuildFailed
 from ousast.runners.fuzzer import FuzzResult
 from ousast.runners.go.language import Go, fuzz_testcase, module_path
 from ousast.runners.testcases.fuzzer import FOUND, TestcaseFuzzer, files_in
@@ -38,12 +37,12 @@ _PROFILE = "cover.out"
 _BLOCK = r"(?m)^(.+):(\d{1,9})\.\d+,(\d{1,9})\.\d+ [1-9]\d* (\d{1,19})$"
 # Go writes no profile while it fuzzes, so the corpus is run once more as a test.
 _TURN = """\
-mkdir -p testdata "replay/testdata/fuzz/{function}" && {{ [ ! -d {seeds} ] || cp -RL {seeds} .; }} || exit
-cp -R testdata replay
+mkdir -p testdata "measuring/testdata/fuzz/{function}" && {{ [ ! -d {seeds} ] || cp -RL {seeds} .; }} || exit
+cp -R testdata measuring
 ./{program} {options}
 status=$?
-cp -R "corpus/{function}" replay/testdata/fuzz 2>/dev/null
-cd replay && ../{program} -test.run='^{function}$' -test.timeout=10s -test.coverprofile=../{profile} >/dev/null 2>&1
+cp -R "corpus/{function}" measuring/testdata/fuzz 2>/dev/null
+cd measuring && ../{program} -test.run='^{function}$' -test.timeout=10s -test.coverprofile=../{profile} >/dev/null 2>&1
 exit $status"""
 _TESTCASE = 'package main\n\nimport target "{package}"\n\nfunc main() {{\n\ttarget.{name}({arguments})\n}}\n'
 
@@ -62,11 +61,6 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
     def _go(self) -> Go:
         assert isinstance(self._runner.language, Go)
         return self._runner.language
-
-    @cached_property
-    def _module_paths(self) -> dict[str, str]:
-        """The import path of each module, by its folder."""
-        return {folder: module_path(self._runner.tree, folder) for folder in self._go.modules or ["."]}
 
     def _build_entries(self) -> dict[str, _Entry]:
         entries = {os.path.normpath(f"{one.folder}/{one.name}"): one for one in self._find_entries()}
@@ -92,7 +86,7 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
             else:
                 failing = {} if result.ok else files_in(result, failures)
                 testcases = {file: fuzz_testcase(entry.folder, function, one) for file, one in failing.items()}
-            has_measured = self._log_lines((result.read(_PROFILE) or b"").decode(errors="replace"))
+            has_measured = self._log_lines(entry, (result.read(_PROFILE) or b"").decode(errors="replace"))
         progress = re.findall(r"execs: (\d+) .*new interesting: (\d+)", result.output) or [(0, 0)]
         executions, new_inputs = map(int, progress[-1])
         if not (executions or testcases or has_measured):
@@ -103,33 +97,36 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
         package, literals = self._import_path(entry.folder), arguments.decode(errors="replace")
         return _TESTCASE.format(package=package, name=entry.name, arguments=literals).encode()
 
-    def _log_lines(self, profile: str) -> bool:
+    def _log_lines(self, entry: _Entry, profile: str) -> bool:
         """Log the lines in a cover profile, and return whether it had any."""
         code: dict[str, list[int]] = defaultdict(list)
         reached: dict[str, list[int]] = defaultdict(list)
         for name, first, last, count in re.findall(_BLOCK, profile):
-            file = self._path_in_tree(name)
+            file = self._path_in_tree(name, self._go.module_of(entry.folder))
             lines = range(int(first), min(int(last), len(self._lines(file))) + 1)
             code[file] += lines
             reached[file] += lines if int(count) else ()
         self._runner.stage.log_lines(reached, code)
         return bool(code)
 
-    def _find_entries(self) -> Iterator[_Entry]:
-        for path in self._files():
-            folder = os.path.dirname(path) or "."
-            if re.fullmatch(r"[\w./-]+", folder) and not tree.is_vendored(path):
-                entries = self._entries_in(path, folder)
-                yield from (one for one in entries if not self._runner.settings.excludes_function(path, one.name))
+    def _folder_of(self, entry: _Entry) -> str:
+        return entry.folder
 
-    def _files(self) -> list[str]:
-        """Return the files that Go builds on this platform, tests too."""
-        script = f"cd tree && go list -e -f '{_FILES}' {self._go.packages} >../files"
+    def _find_entries(self) -> Iterator[_Entry]:
+        files = (path for module in self._go.modules or ["."] for path in self._files(module))
+        for path in (path for path in files if not tree.is_vendored(path)):
+            for entry in self._entries_in(path, os.path.dirname(path) or "."):
+                if not self._runner.settings.excludes_function(path, entry.name):
+                    yield entry
+
+    def _files(self, module: str) -> list[str]:
+        """Return the files of a module that Go builds on this platform, tests too."""
+        script = f"cd tree/{shlex.quote(module)} && go list -e -f '{_FILES}' ./... >\"$HOME/files\""
         with self._options.fuzzing.run(self._go.job(script, self._runner.stage.inputs, {}, BUILD_LIMITS)) as result:
             if not result.ok:
-                raise BuildFailed(f"Go could not list the packages: {result.complaint}")
+                self._note_gap(f"The module in {module}", result.complaint)
             listed = (result.read("files") or b"").decode(errors="replace").splitlines()
-        return [self._path_in_tree(name) for name in listed if name]
+        return [self._path_in_tree(name, module) for name in listed if name]
 
     def _entries_in(self, path: str, folder: str) -> Iterator[_Entry]:
         text = "\n".join(self._lines(path))
@@ -141,18 +138,20 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
                     yield _Entry(folder, name, types)
 
     def _compile(self, binary: Path, entries: list[_Entry]) -> None:
-        folder = package = entries[0].folder
+        folder, module = entries[0].folder, self._go.module_of(entries[0].folder)
+        package = tested = shlex.quote(f"./{os.path.relpath(folder, module)}")
         cache, files = binary.with_name("cache"), {}
         inputs = self._runner.stage.inputs | ({"earlier": cache} if cache.exists() else {})
         script = '[ ! -d earlier ] || { cp -Rs "$HOME/earlier" cache && rm -f cache/trim.txt; }\ncp -R tree/. copy && '
+        script += f"cd copy/{shlex.quote(module)} && "
         if entries[0].types:
             driver = _DRIVER.read_text().replace("@PACKAGE@", self._import_path(folder))
             files["driver_test.go"] = (driver + "".join(map(_fuzz_function, entries))).encode()
-            package = os.path.normpath(f"{self._go.module_of(folder)}/{_GENERATED}")
-            script += f"mkdir copy/{package} && mv driver_test.go copy/{package} && "
+            tested = f"./{_GENERATED}"
+            script += f'mkdir {tested} && mv "$HOME/driver_test.go" {tested} && '
         # With -fuzz, Go would instrument the standard library too, which takes far longer to build and to run.
-        options = f'-vet=off -gcflags=./...=-d=libfuzzer -coverpkg="$({_OWN_PACKAGES} ./{folder} | paste -sd,)"'
-        script += f'cd copy && go test -c {options} -o "$HOME/{PROGRAM}" ./{package}'
+        options = f'-vet=off -gcflags=./...=-d=libfuzzer -coverpkg="$({_OWN_PACKAGES} {package} | paste -sd,)"'
+        script += f'go test -c {options} -o "$HOME/{PROGRAM}" {tested}'
         with self._options.fuzzing.run(self._go.job(script, inputs, files, BUILD_LIMITS)) as result:
             if not cache.exists():
                 result.keep("cache", cache)
@@ -167,14 +166,11 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
 
     def _import_path(self, folder: str) -> str:
         module = self._go.module_of(folder)
-        return os.path.normpath(f"{self._module_paths[module]}/{os.path.relpath(folder, module)}")
+        return os.path.normpath(f"{module_path(self._runner.tree, module)}/{os.path.relpath(folder, module)}")
 
-    def _path_in_tree(self, imported: str) -> str:
+    def _path_in_tree(self, imported: str, module: str) -> str:
         """Turn the name that Go gives a file, which starts with its module's import path, into a path in the tree."""
-        for folder, module in sorted(self._module_paths.items(), key=lambda item: -len(item[1])):
-            if imported.startswith(f"{module}/"):
-                return os.path.normpath(folder + imported.removeprefix(module))
-        return imported
+        return os.path.normpath(f"{module}/{imported.removeprefix(f'{module_path(self._runner.tree, module)}/')}")
 
 
 def _types(parameters: str) -> tuple[str, ...]:

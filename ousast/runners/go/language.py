@@ -21,11 +21,15 @@ _SETUP = """\
 export GOCACHE="$HOME/cache" GOMODCACHE="${DEPENDENCIES:-$HOME/modules}" GOPROXY=off GOTOOLCHAIN=local
 export GOFLAGS=-buildvcs=false CGO_ENABLED=1 CC=gcc GORACE="halt_on_error=1 atexit_sleep_ms=0" GOTMPDIR="$HOME"
 unset TMPDIR"""
+# One module that does not build must not keep the others from being tested. The fuzzer reports it.
 _BUILD = """\
 [ ! -d earlier/cache ] || cp -R earlier/cache cache
-(cd tree && {{ {make_it_a_module}; }}) || exit
-(cd tree && go build -race {packages} bytes fmt os strings sync time) && mv cache built/cache"""
-_COMPILE = f'{_WRITABLE_CACHE}\ncd tree && go build -race -ldflags=-w -o "$HOME/{PROGRAM}" "$HOME/testcase.go"'
+for module in {modules}; do
+    (cd "tree/$module" && {{ [ -f go.mod ] || go mod init target; }} &&
+        go build -race ./... bytes fmt os strings sync time) && has_built=yes
+done
+[ "$has_built" ] && mv cache built/cache"""
+_COMPILE = f'go build -race -ldflags=-w -o "$HOME/{PROGRAM}" "$HOME/testcase.go"'
 
 _RULES = FailureRules(
     faults={
@@ -52,7 +56,7 @@ _RULES = FailureRules(
     missing_at_build=r"GOPROXY=off|missing go\.sum|no required module",
 )
 
-_FUZZ_TESTCASE = rb"// go test \./([\w./-]+) -run (Fuzz\w*)\n"
+_FUZZ_TESTCASE = rb"// go test \./(.+) -run (Fuzz\w*)\n"
 _NOT_IMPORTABLE = r"(^|/)(internal|vendor|testdata|[._][^/]*)/"
 
 
@@ -77,24 +81,15 @@ class Go(Language):
         return sorted(os.path.dirname(path) for path in own if not self.settings.excludes(path))
 
     @property
-    def packages(self) -> str:
-        """The patterns for all packages, as shell words for a command in the tree's root."""
-        return shlex.join(f"./{os.path.normpath(f'{folder}/...')}" for folder in self.modules or ["."])
-
-    @property
     def is_buildable(self) -> bool:
         return bool(self.modules)
 
     def own_scripts(self) -> Scripts:
-        if self.modules in ([], ["."]):
-            make_it_a_module = "[ -f go.mod ] || go mod init target"
-        else:
-            make_it_a_module = f"rm -f go.work && go work init {shlex.join(f'./{one}' for one in self.modules)}"
         return Scripts(
             testcase="testcase.go",
             setup=_SETUP,
-            build=_BUILD.format(make_it_a_module=make_it_a_module, packages=self.packages),
-            compile=_COMPILE,
+            build=_BUILD.format(modules=shlex.join(self.modules or ["."])),
+            compile=_compile_script(".", _COMPILE),
             run=f"./{PROGRAM}",
         )
 
@@ -105,10 +100,12 @@ class Go(Language):
 
     def launch(self, data: bytes, watch: str | None = None) -> TestcaseLaunch:
         if not (fuzzed := re.match(_FUZZ_TESTCASE, data)):
-            return super().launch(data)
-        name, folder, function = self.scripts.testcase, fuzzed[1].decode(), fuzzed[2].decode()
+            return super().launch(data)._replace(compile=_compile_script(self._module_imported_by(data), _COMPILE))
+        name, folder, function = self.scripts.testcase, os.fsdecode(fuzzed[1].replace(b"\0", b"")), fuzzed[2].decode()
         files = {name: data, f"testdata/fuzz/{function}/input": data[fuzzed.end() :]}
-        build = f'{_WRITABLE_CACHE}\ncd tree && go test -c -race -vet=off -o "$HOME/{PROGRAM}" ./{folder}'
+        module = self.module_of(folder)
+        package = shlex.quote(f"./{os.path.relpath(folder, module)}")
+        build = _compile_script(module, f'go test -c -race -vet=off -o "$HOME/{PROGRAM}" {package}')
         return TestcaseLaunch(name, files, build, f"exec ./{PROGRAM} -test.run='^{function}$/^input$'")
 
     @staticmethod
@@ -152,6 +149,15 @@ class Go(Language):
             go = self.find_toolchain().programs[0]
             call([go, "mod", "download"], draft / "tree" / module, GOMODCACHE=str(draft / FETCHED), **env)
         return []
+
+    def _module_imported_by(self, testcase: bytes) -> str:
+        paths = {folder: module_path(self.target.source, folder) for folder in self.modules}
+        imported = [folder for folder, path in paths.items() if re.search(f'"{re.escape(path)}[/"]'.encode(), testcase)]
+        return max(imported or paths, key=lambda folder: len(paths[folder]), default=".")
+
+
+def _compile_script(module: str, command: str) -> str:
+    return f"{_WRITABLE_CACHE}\ncd tree/{shlex.quote(module)} && {command}"
 
 
 def module_path(root: Path, folder: str) -> str:

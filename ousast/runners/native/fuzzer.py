@@ -49,6 +49,7 @@ class NativeFuzzer(Fuzzer):
         self._compacted_sizes: dict[Harness, float] = {}
         self._widening_inputs: set[str] = set()
         """The names of the inputs that were the first to reach some edge."""
+        self._failed: set[str] = set()
         self._numbering = _EdgeNumbering(runner, options)
         self._leading_to_change = _leading_to_change(runner, options)
 
@@ -85,6 +86,13 @@ class NativeFuzzer(Fuzzer):
             self._compacted_sizes[harness] = math.inf
         self._libfuzzer.compact(native(harness))
         self._compacted_sizes[harness] = max(len(members(folder)), _SMALL_CORPUS)
+
+    def note_failure(self, what: str, error: CannotRun) -> None:
+        """One harness that fails is only worth a note. If all do, the cause is in the build or the machine."""
+        self._failed.add(what)
+        if what not in (names := {harness.name for harness in self.harnesses}) or self._failed >= names:
+            raise error
+        self._runner.notes.append(f"The harness {what} could not be fuzzed: {error}")
 
     def edges_reached(self, harness: Harness) -> int:
         return self._coverage.edges(native(harness)).bit_count()

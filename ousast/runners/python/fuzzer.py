@@ -1,6 +1,7 @@
 """Fuzzes the public functions whose one argument is bytes or text, with Atheris from the user's environment."""
 
 import ast
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -51,6 +52,9 @@ class AtherisFuzzer(TestcaseFuzzer[_Entry]):
             self._note_gap(name, cause, lacks_a_dependency=bool(problem and problem.missing))
         has_grown = result.ok and len(set(edges)) > 1
         return FuzzResult(int(executions[1]) if executions else 0, result.seconds, has_grown=has_grown), testcases
+
+    def _folder_of(self, entry: _Entry) -> str:
+        return os.path.dirname(entry.file) or "."
 
     def _measure(self, entry: _Entry, corpus: Sequence[bytes]) -> RaisedError | None:
         """Log the lines that the corpus runs. Return the error if the module does not load."""

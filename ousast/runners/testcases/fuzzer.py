@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from ousast.errors import CannotRun
 from ousast.runners.fuzzer import Fuzzer, FuzzOptions, FuzzResult, Investigate, Style, Suspect
 from ousast.runners.runner import Delivery, Harness
 from ousast.runners.testcases import advice
@@ -42,6 +43,9 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
         self._runner = runner
         self._options = options
         self._lines = runner.executor.places.lines
+        self._changed_folders = {
+            os.path.dirname(function.file) or "." for function in options.changed if runner.covers(function.file)
+        }
         self._entries: dict[str, Entry] = {}
 
     @abstractmethod
@@ -51,6 +55,9 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
     @abstractmethod
     def _fuzz_entry(self, name: str, entry: Entry, seconds: int) -> tuple[FuzzResult, dict[str, bytes]]:
         """Also return a testcase for each place that failed."""
+
+    @abstractmethod
+    def _folder_of(self, entry: Entry) -> str: ...
 
     @property
     def harnesses(self) -> Sequence[Harness]:
@@ -68,6 +75,12 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
                 cause, remedy = trial.error.rstrip("."), advice.for_a_failure(self._runner.settings.file)
                 self.gaps[name] = f"An input that crashed {harmless(name)} could not be confirmed: {cause}. {remedy}"
         return result
+
+    def leads_to_change(self, harness: Harness) -> bool:
+        return self._folder_of(self._entries[harness.name]) in self._changed_folders
+
+    def note_failure(self, what: str, error: CannotRun) -> None:
+        self._note_gap(what, str(error))
 
     def _note_gap(self, what: str, complaint: str, *, lacks_a_dependency: bool = False) -> None:
         remedy = advice.for_a_dependency if lacks_a_dependency else advice.for_a_failure

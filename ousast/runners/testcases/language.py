@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 from ousast.errors import CannotRun
-from ousast.runners import registry
+from ousast.runners import registry, secret_values
 from ousast.runners.measured import FileLines
 from ousast.runners.oracles.launcher import Oracle
 from ousast.runners.runner import Delivery
@@ -204,6 +204,8 @@ class Language(ABC):
 
         A language with an oracle gets its interpreter and dependencies there. Any other must bring a compiled program.
         """
+        if secret_values.among(self.settings.runner.env).names:
+            return job  # Its script holds a secret, which must not leave this machine.
         *shell, script = job.command
         return job._replace(
             command=[*shell, script.removeprefix(self._dependencies_line)],

@@ -7,6 +7,10 @@ import pytest
 from ousast.runners.go.language import Go
 from ousast.runners.node.language import dependencies
 from ousast.runners.python.dependencies import requirements
+from ousast.runners.testcases.language import language_named
+from ousast.sandbox.job import Limits
+from ousast.settings.target import load_settings
+from ousast.workspace.lookup import find_target
 
 SHOP = '''\
 import json
@@ -200,3 +204,15 @@ def test_install_takes_only_names_and_versions_from_the_tree(user):
 def test_install_refuses_a_crate_from_a_source_that_the_tree_names(user, source):
     tree = user.tree({"Cargo.toml": f"[dependencies]\na = {{ {source} }}", "src/lib.rs": ""})
     assert "names a source of its own" in user.run("ousast", "install", "--target", tree, status=3).stdout
+
+
+def test_a_job_whose_variables_hold_a_secret_is_not_sent_to_a_cluster(user):
+    target = find_target(str(user.tree({"shop.py": ""})), user.workspace)
+
+    def may_travel(setting):
+        target.own_settings_file.write_text(f"[runner]\nenv = {{ {setting} }}\n")
+        language = language_named("python", target, load_settings(target))
+        return language.portable(language.job("true", {}, {}, Limits()), [], bool).portable is not None
+
+    assert may_travel('MODE = "test"')
+    assert not may_travel('API_TOKEN = "k3Jx9qLm27vBw4Zp"')
