@@ -1,10 +1,9 @@
 """Works out, once an audit's Tasks have ended, what was examined and what stands in the way of passing."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from ousast.audit.answers import why_model_was_useless
 from ousast.audit.context import AuditContext
 from ousast.audit.plan import BUILD, CANDIDATES, FUZZ
 from ousast.coverage import obstacles
@@ -13,6 +12,8 @@ from ousast.coverage.native_survey import NativeSurvey
 from ousast.coverage.obstacles import ChangedCode, Obstacle, exclusion, some_of
 from ousast.coverage.product import NATIVE, TESTS, Product, ProductFile
 from ousast.findings.results import Results
+from ousast.models.jobs import PASSES, ModelJob
+from ousast.models.ledger import LaunchBill
 from ousast.report.examination import ENTERED_PERCENT, Examination
 from ousast.runners.measured import FileLines, LeadOutcome, LeadRun, Measured
 
@@ -172,3 +173,41 @@ def _leads_not_run(results: Results, context: AuditContext) -> Iterator[Obstacle
         patterns = list(dict.fromkeys(places))
         subject = f"{len(places)} leads" if places[1:] else "The lead"
         yield Obstacle(f"{subject} in {some_of(patterns)} never ran: {run.why}.", run.advice, 0, patterns, is_gap=True)
+
+
+_MAIN_JOBS = (ModelJob.AGENTS, *PASSES)
+_STOPPED = ("budget", "interrupted", "wall")
+_USABLE = ("judged", "crash", "closed", "stalled", "rolled_over", "built", "gave_up")
+_CAUSES = {
+    "error": "the provider failed",
+    "interrupted": "no answer came before the time ran out",
+    "wall": "the time ran out",
+    "budget": "the budget allowed too little",
+    "refused": "it refused",
+    "cut_off": "its replies were cut off",
+    "overflow": "its context is too small",
+}
+_ADVICE = "`ousast plane status latest --units` lists its launches."
+
+
+def why_model_was_useless(context: AuditContext) -> str:
+    """Return a sentence if the model was asked and never gave a usable answer, and otherwise an empty text."""
+    if not context.model_plan or context.model_plan.replaying:
+        return ""
+    units = context.run.ledger.units(with_unsettled=False)
+    # A cheap model's triage does not make up for a main model that never answers.
+    main = [unit for unit in units if unit.task in _MAIN_JOBS and unit.record.outcome != "budget"]
+    asked = main or [unit for unit in units if unit.task in (*_MAIN_JOBS, ModelJob.TRIAGE, ModelJob.RECIPE)]
+    was_at_work = any(unit.record.outcome in _STOPPED and unit.record.turns for unit in units)
+    if not asked or was_at_work or any(map(_is_usable, asked)):
+        return ""
+    outcome, _ = Counter(unit.record.outcome for unit in asked).most_common(1)[0]
+    cause = _CAUSES.get(outcome, "its replies did not do what was asked")
+    return f"The model {asked[0].model} never gave a usable answer: {cause}. {_ADVICE}"
+
+
+def _is_usable(unit: LaunchBill) -> bool:
+    record = unit.record
+    # An agent's session has a second turn only after a tool was called.
+    used_a_tool = unit.task == ModelJob.AGENTS and record.turns > 1
+    return record.outcome in _USABLE or used_a_tool or record.probes > 0 or bool(record.findings)

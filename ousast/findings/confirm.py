@@ -3,9 +3,8 @@
 import time
 
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
-from ousast.findings.filing import Filer, Finder, outranks
+from ousast.findings.filing import Filer, Finder, Pending, abandoned, outranks
 from ousast.findings.minimise import minimised
-from ousast.findings.pending import Pending, abandoned
 from ousast.findings.sampling import can_be_sampled, first_crash, measure_rate
 from ousast.runners.crash import blame_signature
 from ousast.runners.runner import Harness, Origin, Runner, Trial, runner_name

@@ -1,16 +1,19 @@
 """Stores a confirmed or rejected crash, with its bundle and a record of the code that it came through."""
 
+import json
+import os
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
-from ousast.findings.pending import Pending
 from ousast.runners.crash import DRIVERS, Crash
 from ousast.runners.runner import Origin, Runner, Trial
 from ousast.sandbox.local import remove
-from ousast.storage import digest, write_atomically
+from ousast.storage import digest, locked, write_atomically
 from ousast.weaknesses import harm, is_out_of_bounds
 
 if TYPE_CHECKING:
@@ -141,3 +144,36 @@ def is_same_kind(crash: Crash, entry: FiledCrash) -> bool:
 
 def is_alike(crash: Crash, entry: FiledCrash) -> bool:
     return is_same_kind(crash, entry) and crash.reason is entry.reason
+
+
+class Pending(NamedTuple):
+    """A crash is kept on disk in this form until it has been filed, so that a kill in between loses none."""
+
+    signature: str
+    harness: str
+    origin: str
+    found_by: str
+    run: str | None
+    data: bytes
+
+    @contextmanager
+    def kept_in(self, folder: Path) -> Iterator[None]:
+        """Keep this crash in the folder until the block has ended without an error."""
+        path = folder / os.urandom(8).hex()
+        with locked(path):
+            path.write_bytes(json.dumps(self[:-1]).encode() + b"\n" + self.data)
+            yield
+            path.unlink(missing_ok=True)
+
+
+def abandoned(folder: Path) -> Iterator[tuple[Path, Pending]]:
+    """Yield the pending crashes that no process is working on. The caller deletes each file once it is filed."""
+    for path in sorted(folder.glob("*")):
+        with suppress(BlockingIOError), locked(path, wait=False):
+            try:
+                fields, data = path.read_bytes().split(b"\n", 1)
+                signature, harness, origin, found_by, run = json.loads(fields)
+            except ValueError:  # A kill or a power cut came as it was written.
+                path.unlink(missing_ok=True)
+            else:
+                yield path, Pending(signature, harness, origin, found_by, run, data)

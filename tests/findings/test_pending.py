@@ -1,7 +1,7 @@
 import zlib
 from contextlib import suppress
 
-from ousast.findings.pending import Pending, abandoned
+from ousast.findings.filing import Pending, abandoned
 
 BODY = bytes([40]) + bytes(80)
 SEALED = b"PRCLC" + bytes([len(BODY) + 4]) + BODY + zlib.crc32(BODY).to_bytes(4, "little")

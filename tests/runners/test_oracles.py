@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ousast.runners.oracles.reports import OracleReport, read_oracle_report
+from ousast.runners.oracles.launcher import OracleReport, read_oracle_report
 from ousast.runners.testcases.language import language_class
 from ousast.weaknesses import RejectReason
 

@@ -140,7 +140,7 @@ class NativeRunner(Runner):
         return retried if retried.crash and not retried.crash.reason else trial
 
     def reach_meter(self, want: str, harnesses: Sequence[Harness]) -> ReachMeter:
-        from ousast.runners.native.aim import Aim
+        from ousast.runners.native.edges import Aim
 
         return Aim(self.target, self.edges, self.coverage, list(map(native, harnesses)), want).measure
 

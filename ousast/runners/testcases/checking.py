@@ -16,8 +16,7 @@ from pathlib import Path
 
 from ousast.errors import BuildFailed
 from ousast.runners.crash import Crash
-from ousast.runners.oracles.launcher import WITNESS
-from ousast.runners.oracles.reports import OracleReport
+from ousast.runners.oracles.launcher import WITNESS, OracleReport
 from ousast.runners.rate import CONFIRMING_RUNS
 from ousast.runners.registry import language_of_file
 from ousast.runners.runner import Delivery, Trial

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from ousast.runners import secret_values
 from ousast.runners.crash import Crash, Frame, head_and_tail, limit_passed
-from ousast.runners.oracles.reports import OracleReport, read_oracle_report
+from ousast.runners.oracles.launcher import OracleReport, read_oracle_report
 from ousast.runners.runner import Delivery, Origin, Trial
 from ousast.runners.sanitizer_reports import read_report
 from ousast.runners.testcases import advice
-from ousast.runners.testcases.classifier import FailureClassifier
+from ousast.runners.testcases.classifier import FailureClassifier, Places
 from ousast.runners.testcases.language import PROGRAM, REPORT, Language, TestcaseLaunch
-from ousast.runners.testcases.places import Places
 from ousast.runners.testcases.staging import BUILD_LIMITS, StagedTree
 from ousast.runners.testcases.tracebacks import mentioned_places, readable, sanitizer_stack
 from ousast.sandbox.job import JobResult, Limits

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ousast.runners.oracles.launcher import Launcher
-from ousast.runners.oracles.reports import LinesRun, read_lines
+from ousast.runners.oracles.launcher import Launcher, LinesRun, read_lines
 from ousast.runners.testcases.execution import Executor
 from ousast.runners.testcases.staging import united
 from ousast.sandbox.job import Job, JobResult, Limits

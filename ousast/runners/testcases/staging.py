@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ousast.errors import BuildFailed
 from ousast.runners.build_folders import prune
 from ousast.runners.measured import Measured
-from ousast.runners.oracles.reports import LinesRun
+from ousast.runners.oracles.launcher import LinesRun
 from ousast.runners.registry import is_left_out
 from ousast.runners.testcases import advice
 from ousast.runners.testcases.language import Language

@@ -18,7 +18,7 @@ from ousast.sandbox.cluster import interpreters, worker
 from ousast.sandbox.cluster.connection import RemoteWorker
 from ousast.sandbox.cluster.interpreters import Interpreter
 from ousast.sandbox.cluster.tally import Tally
-from ousast.sandbox.cluster.worker import Installation, Listing, Order
+from ousast.sandbox.cluster.worker import InputListing, Installation, RemoteJob
 from ousast.sandbox.job import MEGABYTE, Job
 from ousast.storage import digest
 
@@ -40,7 +40,7 @@ class CannotTravel(Exception):
 
 class Snapshot(NamedTuple):
     key: str
-    listing: Listing
+    listing: InputListing
 
 
 class Inventory:
@@ -52,8 +52,8 @@ class Inventory:
         """The snapshot of each set of fixed folders, or the reason why they cannot travel."""
         self._listing_a_snapshot = Lock()
 
-    def listing(self, roots: Mapping[str, Path], tick: Callable[[], None], *, attributes: bool = False) -> Listing:
-        listing = Listing([], {}, {}, {})
+    def listing(self, roots: Mapping[str, Path], tick: Callable[[], None], *, attributes: bool = False) -> InputListing:
+        listing = InputListing([], {}, {}, {})
         for name, root in roots.items():
             before, now = self._hashes.get(root, {}), {}
             for path, status in _walk(str(root)):
@@ -101,7 +101,7 @@ class Transfer(NamedTuple):
     tick: Callable[[], None]
     """This function is called while waiting, and raises if the job is cancelled."""
 
-    def order(self, job: Job, interpreter: Interpreter | None) -> Order:
+    def order(self, job: Job, interpreter: Interpreter | None) -> RemoteJob:
         """Send what the worker lacks, and return the job with the worker's paths in place of ours."""
         fixed = {name: path for name, path in job.inputs.items() if job.portable and name in job.portable.fixed_inputs}
         changing = {name: path for name, path in job.inputs.items() if name not in fixed}
@@ -118,7 +118,7 @@ class Transfer(NamedTuple):
             portable=None,
         )
         listing = listing._replace(files={path: key for path, key in listing.files.items() if key not in gone})
-        return Order(theirs, listing, job.portable.outputs if job.portable else ["."])
+        return RemoteJob(theirs, listing, job.portable.outputs if job.portable else ["."])
 
     def _send_toolchain(self, job: Job, wanted: Interpreter) -> tuple[list[str], dict[str, str]]:
         """Return the job's programs on the worker, and the worker's path for each of the job's folders."""
@@ -159,7 +159,7 @@ class Transfer(NamedTuple):
             raise CannotTravel("its files changed while they were being sent")
         return self.to.ask(partial(worker.build_snapshot, key, listing, installation), self.tick)
 
-    def _send_files(self, listing: Listing, roots: Mapping[str, Path]) -> set[str]:
+    def _send_files(self, listing: InputListing, roots: Mapping[str, Path]) -> set[str]:
         """Send the files that the worker lacks. Return the hashes of those that were deleted or changed meanwhile."""
         paths = {key: path for path, key in listing.files.items()}
         lacking = set(self.to.ask(partial(worker.lacking, list(paths)), self.tick) if paths else ())
@@ -200,7 +200,7 @@ def _link_target(link: str, root: Path) -> str:
     return os.path.relpath(target, os.path.dirname(link)) if Path(target).is_relative_to(root) else target
 
 
-def _linked_system_files(listing: Listing) -> list[str]:
+def _linked_system_files(listing: InputListing) -> list[str]:
     """Return the system's files that links lead to, such as a sanitizer's runtime. The interpreter is not one."""
     links = (target for path, target in listing.links.items() if not re.search(f"/{interpreters.VENV_PROGRAM}$", path))
     return sorted(
@@ -208,7 +208,7 @@ def _linked_system_files(listing: Listing) -> list[str]:
     )
 
 
-def _link_in_the_way(listing: Listing, installation: Installation) -> str | None:
+def _link_in_the_way(listing: InputListing, installation: Installation) -> str | None:
     written = (Path(installation.prefix, name) for name in interpreters.written_paths(installation.wanted))
     return next((str(step) for path in written for step in (path, *path.parents) if str(step) in listing.links), None)
 

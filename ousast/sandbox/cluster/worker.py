@@ -31,7 +31,7 @@ _UNUSED_SECONDS = 3600
 _making_a_sandbox = Lock()
 
 
-class Listing(NamedTuple):
+class InputListing(NamedTuple):
     """A listing describes files and folders by their relative paths, without their content."""
 
     folders: list[str]
@@ -52,11 +52,11 @@ class Installation(NamedTuple):
     program: str
 
 
-class Order(NamedTuple):
+class RemoteJob(NamedTuple):
     """An order is a job whose paths are the worker's own."""
 
     job: Job
-    listing: Listing
+    listing: InputListing
     """The job's remaining inputs, which come from the store."""
     outputs: Sequence[str]
     """The files and folders to send back."""
@@ -118,7 +118,7 @@ def find_snapshot(key: str) -> str | None:
     return None
 
 
-def build_snapshot(key: str, listing: Listing, installation: Installation | None) -> str:
+def build_snapshot(key: str, listing: InputListing, installation: Installation | None) -> str:
     snapshot = _folder("snapshots") / key
     with TemporaryDirectory(dir=_folder("inputs")) as scratch:
         _lay_out(listing, draft := Path(scratch, key))
@@ -132,7 +132,7 @@ def build_snapshot(key: str, listing: Listing, installation: Installation | None
     return str(snapshot)
 
 
-def run(order: Order, sandbox_name: str, isolated: bool) -> RemoteResult:
+def run(order: RemoteJob, sandbox_name: str, isolated: bool) -> RemoteResult:
     with TemporaryDirectory(dir=_folder("inputs")) as inputs:
         _lay_out(order.listing, Path(inputs))
         job = order.job._replace(inputs={**order.job.inputs, **{path.name: path for path in Path(inputs).iterdir()}})
@@ -144,7 +144,7 @@ def cancel(sandbox_name: str, isolated: bool) -> None:
     _sandbox(sandbox_name, isolated).cancel()
 
 
-def _lay_out(listing: Listing, root: Path) -> None:
+def _lay_out(listing: InputListing, root: Path) -> None:
     store = _folder("store")
     for folder in ("", *listing.folders):
         os.makedirs(f"{root}/{folder}", exist_ok=True)
