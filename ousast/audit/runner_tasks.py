@@ -225,9 +225,8 @@ class RunnerTasks:
 
         writer = CardWriter(services, model_plan.strategy, context.changed)
         context.notes += writer.notes
-        had_begun = bool(
-            agent_pool.sessions(context.run.ledger)
-        )  # Then a resumed Run has waited for the fuzzer before.
+        # A resumed Run whose agents had begun has waited for the fuzzer already.
+        had_begun = bool(agent_pool.sessions(context.run.ledger))
         while self._is_fuzzing() and not self._fuzzer_has_had_its_turn(had_begun):
             if self._ending.wait(_POLL_SECONDS):
                 return TaskStatus.UNFINISHED

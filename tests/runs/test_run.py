@@ -23,7 +23,7 @@ DOOMED = """
 import sys
 from pathlib import Path
 from benchmarks.rig import open_rig
-from ousast.models.ceiling import Ceiling
+from ousast.models.billing import Ceiling
 from ousast.runs import run
 from ousast.runs.task import Task
 
