@@ -24,16 +24,16 @@ class Shown(NamedTuple):
         return f"{self.file}:{self.line}: {self.code}"
 
 
-def shown_in(dossier: str) -> list[Shown]:
+def shown_in(prompt: str) -> list[Shown]:
     def code_at(line: str) -> str:
-        return next(iter(re.findall(rf"(?m)^{line} (.*)", dossier)), "").strip()[:150]
+        return next(iter(re.findall(rf"(?m)^{line} (.*)", prompt)), "").strip()[:150]
 
-    found = _CANDIDATE.findall(dossier)
+    found = _CANDIDATE.findall(prompt)
     return [Shown(number, kind, name, file, int(line), code_at(line)) for number, kind, name, file, line in found]
 
 
 class ScriptedReviewer:
-    """`turns` says how long the hunt of a given dossier takes. All but its last turn read or search."""
+    """`turns` says how long the hunt of a given prompt takes. All but its last turn read or search."""
 
     def __init__(
         self,
@@ -50,15 +50,15 @@ class ScriptedReviewer:
         self._lock = threading.Lock()
 
     def __call__(self, messages: list[Json]) -> Step:
-        dossier = messages[1]["content"]
-        candidates, turn = shown_in(dossier), sum(message["role"] == "assistant" for message in messages)
+        prompt = messages[1]["content"]
+        candidates, turn = shown_in(prompt), sum(message["role"] == "assistant" for message in messages)
         with self._lock:
             if "`drop`" in messages[0]["content"]:
                 self.triaged.append(candidates)
                 safe = filter(self._is_plainly_safe, candidates)
                 return Call("drop", safe="\n".join(f"{one.number}: It is checked first." for one in safe))
-            if turn + 1 < self._turns(dossier):
-                looks = _looks(dossier, candidates)
+            if turn + 1 < self._turns(prompt):
+                looks = _looks(prompt, candidates)
                 return looks[turn % len(looks)]
             self.hunts.append(candidates)
             return [
@@ -67,14 +67,14 @@ class ScriptedReviewer:
             ]
 
 
-def _looks(dossier: str, candidates: Sequence[Shown]) -> list[Call]:
+def _looks(prompt: str, candidates: Sequence[Shown]) -> list[Call]:
     """What a reviewer asks for: the whole function, its uses, its callers, and the imports of its file."""
     first, last = candidates[0], candidates[-1]
     name = re.findall(r"\w+", first.function)[-1]
     return [
         Call("read", ref=f"{first.file}:{first.line}"),
         Call("search", pattern=rf"\b{name}\b"),
-        *(Call("read", ref=place) for place in _CALLER.findall(dossier)[:2]),
+        *(Call("read", ref=place) for place in _CALLER.findall(prompt)[:2]),
         Call("read", ref=f"{first.file}:1-40"),
         Call("read", ref=f"{last.file}:{last.line}-{last.line + 40}"),
         Call("read", ref=first.file, show="outline"),

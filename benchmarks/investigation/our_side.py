@@ -28,10 +28,10 @@ def investigate(ours: Ours) -> tuple[Dialogue, dict[str, int]]:
         raise CannotRun(f"Expected {len(_CALLS)} requests on a card for {steps.BUGGY_FUNCTION}:\n{session.task}")
     if refusal := next((told for _, told in session.turns if told.startswith("Error")), None):
         raise CannotRun(f"A tool refused a step: {refusal}")
-    crew, _ = _audit(ours, idler, "--agents=2", "--wall=10s")
-    if len({_dialogue(request).task for request in crew.requests}) < 2:
+    pair, _ = _audit(ours, idler, "--agents=2", "--wall=10s")
+    if len({_dialogue(request).task for request in pair.requests}) < 2:
         raise CannotRun("Two agents should have worked on a card each.")
-    openings = {_opening(body) for body in (*provider.bodies, *crew.bodies)}
+    openings = {_opening(body) for body in (*provider.bodies, *pair.bodies)}
     return session, {
         "system_and_tools_tokens": tokens(*session.standing),
         "same_for_all_agents": len(openings) == 1,
