@@ -87,7 +87,7 @@ def _spend(rig: Rig, agent: str, chance: random.Random) -> None:
     with suppress(BudgetExhausted):
         while True:
             with suppress(ProviderError, ContextOverflow), rig.launch(agent) as launch:
-                conversation = rig.conversation(f"{launch.ticket.number}\n{chance.choice(RESULTS)}")
+                conversation = rig.conversation(f"{launch.number}\n{chance.choice(RESULTS)}")
                 while calls := launch.ask(conversation).tool_calls:
                     for call in calls:
                         conversation.add_tool_result(call, chance.choice(RESULTS))

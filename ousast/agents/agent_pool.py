@@ -62,8 +62,10 @@ class _Blame:
 
     def falls_on(self, card: Card, error: ProviderError) -> bool:
         """Return whether the card caused the error. A server error counts if it recurs after other calls succeeded."""
-        if isinstance(error, NoConnection) or not isinstance(error, PassingFailure):
-            return not isinstance(error, NoConnection)
+        if isinstance(error, NoConnection):
+            return False
+        if not isinstance(error, PassingFailure):
+            return True
         calls = self._ledger.spent().calls
         earlier, self._calls_at_failure[card.id] = self._calls_at_failure.get(card.id, calls), calls
         return calls > earlier
@@ -148,16 +150,14 @@ class AgentPool(NamedTuple):
     def _session(self, name: str, card: Card, cards: Cards, blame: _Blame) -> SessionEnd:
         counts_as_try = False
         try:
-            context = SessionContext(
-                service_for(self.services, card.harness, card.file), Finder(name, self.run.id), card
-            )
+            probes = service_for(self.services, card.harness, card.file)
+            context = SessionContext(probes, Finder(name, self.run.id), card)
             ending = Session(context, card, self.client, self.ending).work()
             counts_as_try = ending in _COUNTED_AS_TRIES
             if ending is SessionEnd.REFUSED:
                 cards.set_aside(card)
         except ProviderError as error:
-            # A card on which the provider fails must not take every agent's turn, and an outage must not use up the
-            # cards.
+            # A card that makes the provider fail must not take every turn, and an outage must not use up the cards.
             counts_as_try = blame.falls_on(card, error)
             raise
         finally:

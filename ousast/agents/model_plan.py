@@ -20,7 +20,7 @@ from ousast.models.jobs import ModelJob
 from ousast.models.ledger import LaunchBill
 from ousast.models.meter_files import load_meter, save_meter
 from ousast.models.model import Model
-from ousast.models.replay import RecordingSource
+from ousast.models.replay import CacheSource, RecordingSource
 from ousast.models.responses import RecordedRun, Recording, Responses
 from ousast.models.routing import Assignment, Routes, capped, strong_name
 from ousast.runs.registry import find_run
@@ -37,15 +37,14 @@ class ModelPlan(NamedTuple):
     replaying: RecordedRun | None = None
     strategy: Strategy | None = None
     clis: CliSource | None = None
+    past_outcome: Callable[[str], str | None] | None = None
+    """If this is given, the Run is answered from the response cache alone: see `CacheSource`."""
 
     @classmethod
     def for_replay(
         cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[ModelJob]
     ) -> "ModelPlan":
-        """Plan a replay.
-
-        Each job keeps its recorded model, whatever the tiers say now, unless `named` replaces the agents'.
-        """
+        """Plan a replay with the recorded models, whatever the tiers say now. `named` replaces the agents' model."""
 
         def model_of(unit: LaunchBill, job: ModelJob) -> Model:
             name = strong_name(config, named) if named and job is ModelJob.AGENTS else unit.model
@@ -107,6 +106,9 @@ class ModelPlan(NamedTuple):
     def client(self, target: Target, run: Run, say: Callable[[str], None]) -> Iterator[Client]:
         with ExitStack() as held:
             responses = held.enter_context(closing(Responses(target.workspace, run.id)))
+            if self.past_outcome:
+                yield Client(self.routes, run.ledger, CacheSource(responses, self.past_outcome), say)
+                return
             recording = held.enter_context(closing(Recording(target, (self.replaying or run).id)))
             store = ReplyStore(responses, recording)
             if self.replaying:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -16,8 +16,6 @@ from ousast.runs.run import Run
 from ousast.runs.task import Task, TaskStatus
 from ousast.text import Say
 from ousast.workspace import Target
-
-OpenClient = Callable[[Target, Run, Say], AbstractContextManager[Client]]
 
 
 @dataclass(frozen=True)
@@ -69,18 +67,12 @@ class ModelRun(NamedTuple):
 
 
 @contextmanager
-def open_model_run(
-    target: Target, model_plan: ModelPlan, say: Say, *, key: str | None = None, open_client: OpenClient | None = None
-) -> Iterator[ModelRun]:
+def open_model_run(target: Target, model_plan: ModelPlan, say: Say, *, key: str | None = None) -> Iterator[ModelRun]:
     """Start a Run, or resume the Run that has this key, and tell the user which it is.
 
     A Run without a key starts silently and is never resumed, so no earlier spend counts against its ceiling.
-    `open_client` replaces the client that the plan would open.
     """
-    with (
-        Run(target.workspace, key or uuid.uuid4().hex) as run,
-        (open_client or model_plan.client)(target, run, say) as client,
-    ):
+    with Run(target.workspace, key or uuid.uuid4().hex) as run, model_plan.client(target, run, say) as client:
         if key:
             say(f"{run.announcement}: {model_plan}")
         stopper = Stopper()

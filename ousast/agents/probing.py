@@ -100,11 +100,9 @@ def probe(
     context.found += [one for one in verdicts if one.verdict is VerdictKind.CRASH and one.signature not in known]
     record.findings = list(dict.fromkeys(str(one.signature) for one in context.found))
     lines = _summary(list(testcases), verdicts)
-    with_new_edges = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
-    if with_new_edges:
-        lines.append(
-            "New edges: " + _listed([f"{edges} by {clip(name, _NAME_WIDTH)}" for name, edges in with_new_edges])
-        )
+    gains = [(name, one.new_edges) for name, one in zip(testcases, verdicts, strict=True) if one.new_edges]
+    if gains:
+        lines.append("New edges: " + _listed([f"{edges} by {clip(name, _NAME_WIDTH)}" for name, edges in gains]))
     return "\n".join([*lines, _WRAP_UP] if record.probes >= allowance else lines)
 
 

@@ -107,7 +107,7 @@ class RecipeWriter(NamedTuple):
         return self.target.folder / "recipe-rounds"
 
     def _work(self, launch: Launch, conversation: Conversation, own: TargetSettings, rounds: list[Path]) -> bool:
-        record, asking = launch.record, f"Asking {launch.ticket.model.name} for a recipe"
+        record, asking = launch.record, f"Asking {launch.model.name} for a recipe"
 
         def try_proposal(reply: Reply) -> list[str]:
             try:

@@ -128,7 +128,7 @@ class Session:
 
     def _settle(self, launch: Launch) -> SessionEnd | None:
         """Credit the last turn's crashes or sign the closed card, and return why the session ends, if it does."""
-        context, model = self._context, launch.ticket.model
+        context, model = self._context, launch.model
         for verdict in context.found:
             self._closings.credit(context.agent, context.probes.crashes.get(str(verdict.signature)), verdict.frames)
         if context.found:
@@ -176,9 +176,9 @@ class Handover(NamedTuple):
         )
 
     def _summary(self) -> str:
-        lines = [
-            "You have worked on this card already, in a context that was closed. Go on from there.",
-            self.ranges and f"You read {', '.join(self.ranges)}. Read again only what you need.",
-            self.last_words and f"You last said: {clip(' '.join(self.last_words.split()), _LAST_WORDS)}",
-        ]
-        return "\n".join(line for line in lines if isinstance(line, str) and line)
+        lines = ["You have worked on this card already, in a context that was closed. Go on from there."]
+        if self.ranges:
+            lines.append(f"You read {', '.join(self.ranges)}. Read again only what you need.")
+        if self.last_words:
+            lines.append(f"You last said: {clip(' '.join(self.last_words.split()), _LAST_WORDS)}")
+        return "\n".join(lines)

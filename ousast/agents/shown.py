@@ -39,10 +39,7 @@ class Shown:
         return "\n".join(kept)
 
     def ranges(self) -> Iterator[str]:
-        """Yield the shown ranges as FILE:FIRST-LAST.
-
-        Empty lines are never sent, so a small gap does not end a range.
-        """
+        """Yield the shown ranges as FILE:FIRST-LAST. A small gap does not end a range, as empty lines are not sent."""
         for file, lines in self._lines.items():
             spans: list[list[int]] = []
             for number in sorted(lines.values()):

@@ -75,11 +75,7 @@ def _schema(declared: list[Parameter]) -> dict[str, Any]:
         one.name: {"type": "string", "description": one.help} | ({"enum": list(one.choices)} if one.choices else {})
         for one in declared
     }
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [one.name for one in declared if one.required],
-    }
+    return {"type": "object", "properties": properties, "required": [one.name for one in declared if one.required]}
 
 
 def _arguments(call: ToolCall, declared: list[Parameter]) -> dict[str, str]:

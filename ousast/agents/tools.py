@@ -27,10 +27,7 @@ class ToolContext:
         self._isolated = isolated
 
     def unseen(self, text: str) -> str:
-        """Return the text without the lines that the reader already has.
-
-        A command cannot know those, so it keeps all.
-        """
+        """Return the text without the lines that the reader already has. A command cannot know which, so keeps all."""
         return text
 
     @cached_property

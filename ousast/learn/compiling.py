@@ -57,9 +57,8 @@ class ProgramCompiler(NamedTuple):
         answers = self._ask(prefix, self.split.held_apart, range(1))
         right = sum(answer.score == answer.example.flawed for answer in answers)
         no_vote = sum(answer.score is None for answer in answers)
-        return _Option(
-            ProgramScore(name, [example.id for example in shown], right, no_vote, len(answers)), prefix, shown, answers
-        )
+        score = ProgramScore(name, [example.id for example in shown], right, no_vote, len(answers))
+        return _Option(score, prefix, shown, answers)
 
     def _program(self, best: _Option, options: list[_Option], repeated: Answered) -> CompiledProgram:
         seen = [*self.split.teaching, *self.split.held_apart]

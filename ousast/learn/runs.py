@@ -1,9 +1,7 @@
 """The Runs of `ousast learn compile`, `evaluate` and `compare`. Each embeds the examples, and then asks the model."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from ousast.agents.model_plan import ModelPlan
@@ -18,13 +16,9 @@ from ousast.learn.similarity import Similarity, similarity_for
 from ousast.learn.splits import split_for_compiling
 from ousast.learn.store import Store
 from ousast.models.billing import Ceiling
-from ousast.models.client import Client
 from ousast.models.config import Config
 from ousast.models.jobs import ModelJob
-from ousast.models.replay import CacheSource
-from ousast.models.responses import Responses
 from ousast.models.routing import Assignment, Routes, capped, route
-from ousast.runs.run import Run
 from ousast.storage import digest
 from ousast.text import Say
 from ousast.workspace import Target, Workspace
@@ -79,8 +73,7 @@ class Learning(NamedTuple):
         model_plan = self._model_plan(similarity, program)
         key = digest("learn", purpose, model_plan.model.name, str(self.replay), *(example.id for example in examples))
         target = Target(self.workspace, _NO_TARGET, self.workspace.root)
-        open_client = partial(self._replay_client, model_plan) if self.replay else None
-        with open_model_run(target, model_plan, self.say, key=key, open_client=open_client) as run:
+        with open_model_run(target, model_plan, self.say, key=key) as run:
             examiner = Examiner(run.client, run.stopper, self.store, similarity, model_plan.agents)
 
             def embed() -> bool:
@@ -108,14 +101,5 @@ class Learning(NamedTuple):
             raise UsageError("Name a model with --model.")
         tasks = {**tasks, **similarity.assignments}
         if self.replay:
-            return ModelPlan(Routes(tasks, Ceiling(usd=0)), 1, None)
+            return ModelPlan(Routes(tasks, Ceiling(usd=0)), 1, None, past_outcome=self.store.past_outcome)
         return ModelPlan(capped(self.config, tasks, self.ceiling), _AT_ONCE, None).checked(self.workspace.root)
-
-    @contextmanager
-    def _replay_client(self, model_plan: ModelPlan, target: Target, run: Run, say: Say) -> Iterator[Client]:
-        def past_outcome(request: str) -> str | None:
-            cost = self.store.past_cost(request)
-            return cost.outcome if cost else None
-
-        with closing(Responses(target.workspace, run.id)) as responses:
-            yield Client(model_plan.routes, run.ledger, CacheSource(responses, past_outcome), say)

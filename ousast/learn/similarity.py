@@ -6,8 +6,9 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 
 from ousast.errors import UsageError
 from ousast.learn.minilm import MiniLM
@@ -51,9 +52,16 @@ class Lexical(Similarity):
         ]
 
 
+@dataclass(eq=False)
 class _Embedded(Similarity):
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    name: str
+    store: Store
+    key: Callable[[], str]
+    """This names the model in the store. It is called only when needed, because it may have to hash the weights."""
+    embed: Callable[[Client, Sequence[str]], list[list[float]]]
+    assignments: Mapping[str, Assignment] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
         self._vectors: dict[str, Sequence[float]] = {}
         self._lock = threading.Lock()
 
@@ -61,8 +69,8 @@ class _Embedded(Similarity):
         with self._lock:
             missing = [text for text in dict.fromkeys(texts) if not self._load(text)]
             for batch in batches(missing):
-                vectors = map(_unit, self._embed(client, batch))
-                self._store.keep_vectors(self._key(), dict(zip(batch, vectors, strict=True)))
+                vectors = map(_unit, self.embed(client, batch))
+                self.store.keep_vectors(self.key(), dict(zip(batch, vectors, strict=True)))
                 # The store rounds the vectors. Reading them back makes this run rank as every later run will.
                 for text in batch:
                     self._load(text)
@@ -71,56 +79,25 @@ class _Embedded(Similarity):
         return [sum(map(operator.mul, self._vectors[text], self._vectors[other])) for other in others]
 
     def _load(self, text: str) -> bool:
-        if text not in self._vectors and (vector := self._store.vector(self._key(), text)):
+        if text not in self._vectors and (vector := self.store.vector(self.key(), text)):
             self._vectors[text] = vector
         return text in self._vectors
 
-    @abstractmethod
-    def _key(self) -> str: ...
-
-    @abstractmethod
-    def _embed(self, client: Client, texts: Sequence[str]) -> list[list[float]]: ...
-
-
-class _Local(_Embedded):
-    """This similarity embeds with an encoder that runs on this machine."""
-
-    def __init__(self, store: Store, config: Config, name: str) -> None:
-        super().__init__(store)
-        self.name = f"local embeddings from {name}"
-        self._model = MiniLM(name, config.path.parent)
-
-    def _key(self) -> str:
-        return self._model.key
-
-    def _embed(self, client: Client, texts: Sequence[str]) -> list[list[float]]:
-        return self._model.embed(texts)
-
-
-class _Provided(_Embedded):
-    """This similarity embeds through a provider's API."""
-
-    def __init__(self, store: Store, config: Config, name: str) -> None:
-        super().__init__(store)
-        self._model = config.resolve(name)
-        if not self._model.api.startswith("openai"):
-            raise UsageError(f'{config.path}: `learn.embeddings` needs a model with `api = "openai-chat"`.')
-        self.name = f"embeddings from {name}"
-        self.assignments = {ModelJob.EMBED: Assignment(self._model, config.budgets.get(ModelJob.EMBED, Ceiling()))}
-
-    def _key(self) -> str:
-        return digest(self._model.provider, self._model.id)
-
-    def _embed(self, client: Client, texts: Sequence[str]) -> list[list[float]]:
-        from ousast.models.api_source import embed  # It is slow to import.
-
-        return embed(client, texts)
-
 
 def similarity_for(config: Config, store: Store) -> Similarity:
-    if config.learn.embeddings:
-        return _Provided(store, config, config.learn.embeddings)
-    return _Local(store, config, config.learn.local_embeddings) if config.learn.local_embeddings else Lexical()
+    if name := config.learn.embeddings:
+        from ousast.models.api_source import embed  # It is slow to import.
+
+        model = config.resolve(name)
+        if not model.api.startswith("openai"):
+            raise UsageError(f'{config.path}: `learn.embeddings` needs a model with `api = "openai-chat"`.')
+        needed = Assignment(model, config.budgets.get(ModelJob.EMBED, Ceiling()))
+        key = partial(digest, model.provider, model.id)
+        return _Embedded(f"embeddings from {name}", store, key, embed, {ModelJob.EMBED: needed})
+    if name := config.learn.local_embeddings:
+        local = MiniLM(name, config.path.parent)
+        return _Embedded(f"local embeddings from {name}", store, lambda: local.key, lambda _, texts: local.embed(texts))
+    return Lexical()
 
 
 def batches(texts: Sequence[str]) -> list[Sequence[str]]:

@@ -100,6 +100,9 @@ class Store:
         row = self._database.row("SELECT outcome, prompt, cached, usd FROM receipts WHERE request = ?", request)
         return PastCost(*row) if row else None
 
+    def past_outcome(self, request: str) -> str | None:
+        return cost.outcome if (cost := self.past_cost(request)) else None
+
     def keep_costs(self, units: Iterable[LaunchBill]) -> None:
         """Save the cost of each launch that got a reply from its provider. Its `card` holds the key of its request."""
         rows = (

@@ -4,6 +4,7 @@ import hashlib
 import re
 import string
 from collections.abc import Callable, Iterator, Sized
+from operator import add
 from threading import Lock
 from typing import NamedTuple
 
@@ -45,16 +46,7 @@ class Count(NamedTuple):
         return self.text + FRAMING * self.messages
 
     def plus(self, other: "Count") -> "Count":
-        return Count(
-            self.prose + other.prose,
-            self.code + other.code,
-            self.json + other.json,
-            self.cjk + other.cjk,
-            self.messages + other.messages,
-            self.incomplete or other.incomplete,
-            self.digits + other.digits,
-            self.padding + other.padding,
-        )
+        return Count._make(map(add, self, other))._replace(incomplete=self.incomplete or other.incomplete)
 
 
 class Counter:

@@ -1,4 +1,4 @@
-"""Predicts what a provider's prompt cache will do with the next prompt, and what that is worth.
+"""Predicts what a provider's prompt cache will do with the next prompt.
 
 No hosted API was called to check the rules. They come from each provider's documentation, SDK or source, except for
 these, which are assumed or second-hand: all of Anthropic's minimums, every block size, DeepSeek's minimum, the
@@ -8,15 +8,12 @@ repeated. One message is taken to be one of Anthropic's blocks.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
-from itertools import accumulate
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from ousast.meter.base import Count
 from ousast.meter.families import ModelKey, family_of, plain_id
-from ousast.meter.usage import Usage
 
 _MINUTE = 60.0
 
@@ -86,21 +83,6 @@ Boundary = tuple[bytes, int]
 The first boundary is the end of the system prompt and the tools.
 """
 
-_MILLION = 1_000_000
-_HOUR_WRITE = 2
-"""A cache write that lasts an hour costs this multiple of the input rate."""
-
-
-class CacheRates(Protocol):
-    """These rates are in US dollars per million tokens."""
-
-    @property
-    def input(self) -> float: ...
-    @property
-    def cached_input(self) -> float: ...
-    @property
-    def cache_write(self) -> float: ...
-
 
 class Prediction(NamedTuple):
     """A prediction splits a prompt into the tokens that are read from the cache, written to it, and neither."""
@@ -137,7 +119,7 @@ class Planner:
         if hits := self._reachable(self._warm(boundaries, now), boundaries):
             read = min(total, boundaries[hits[-1]][1]) // self._rules.block * self._rules.block
             warm_seconds = self._expiry[hits[-1]] - now
-        return _prediction(total, read, self._rules, warm_seconds)
+        return prediction(total, read, self._rules, warm_seconds)
 
     def _warm(self, boundaries: Sequence[Boundary], now: float) -> dict[int, float]:
         pairs = enumerate(zip(self._fingerprints, boundaries, strict=False))
@@ -149,51 +131,7 @@ class Planner:
         return sorted(place for place in warm if place == 0 or place >= earliest)
 
 
-def savings(usage: Usage, rates: CacheRates) -> float | None:
-    """Return the dollars that the cache saved on one reply, or None if the provider did not report its cache.
-
-    The saving is negative if writing to the cache cost more than reading from it saved.
-    """
-    if usage.cache_read is None and usage.cache_write is None:
-        return None
-    hourly = usage.cache_write_1h or 0
-    premium = ((usage.cache_write or 0) - hourly) * (rates.cache_write - rates.input)
-    premium += hourly * (_HOUR_WRITE - 1) * rates.input
-    return ((usage.cache_read or 0) * (rates.input - rates.cached_input) - premium) / _MILLION
-
-
-def rollover_pays(
-    going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: CacheRates, cached_head: int = 0
-) -> bool:
-    """Return whether `turns` more turns cost less in a new context of `fresh_tokens`, with `cached_head` cached.
-
-    What the turns themselves add is the same either way, and is left out.
-    """
-    read = min(cached_head, fresh_tokens) if cached_head >= rules.minimum else 0
-    starting_over = _prediction(fresh_tokens, read, rules)
-    return turns > 0 and _carrying(starting_over, turns, rules, rates) < _carrying(going_on, turns, rules, rates)
-
-
-def _prediction(total: int, read: int, rules: CacheRules, warm_seconds: float = 0.0) -> Prediction:
+def prediction(total: int, read: int, rules: CacheRules, warm_seconds: float = 0.0) -> Prediction:
+    """Return what becomes of a prompt of `total` tokens, of which `read` are in the cache."""
     write = total - read if rules.mode is Mode.BREAKPOINTS and total >= rules.minimum else 0
     return Prediction(read, write, total - read - write, warm_seconds)
-
-
-def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: CacheRates) -> float:
-    """Return what it costs to send a context now, and again with each later turn."""
-    total = first.read + first.write + first.fresh
-    now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input
-    return now + max(turns - 1, 0) * total * (rates.cached_input if total >= rules.minimum else rates.input)
-
-
-def first_kept(head: Count, units: Sequence[Count], step: int, limit: int, upper: Callable[[Count], int]) -> int | None:
-    """Return the index of the oldest unit to send after `head`, or None if the newest alone would pass `limit`.
-
-    A unit is what must stay together, such as a tool call and its result. Units are dropped in whole steps, so that the
-    start of the prompt, and the provider's cache of it, rarely changes.
-    """
-    prompts = [*accumulate(reversed(units), Count.plus, initial=head)][::-1]
-    steps = range(0, max(len(units), 1), step)
-    # When no whole step is left to drop, losing the cache is better than sending nothing.
-    starts = (*steps, *range(steps[-1] + 1, len(units)))
-    return next((start for start in starts if upper(prompts[start]) <= limit), None)

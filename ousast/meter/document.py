@@ -1,9 +1,10 @@
 """Writes and reads the meter as JSON. It holds numbers and model ids but no prompt, and is not trusted when read."""
 
-import json
 from collections.abc import Mapping, Sequence
 from math import sqrt
 from typing import Any, NamedTuple
+
+import orjson
 
 from ousast.intake import Malformed, parse_json
 from ousast.meter.calibration import MOST_WANDER, Calibration, Learner
@@ -38,7 +39,7 @@ def dump(models: Mapping[ModelKey, Calibration]) -> str:
         for key, known in models.items()
         if all(map(_is_name, key))
     ]
-    return json.dumps({"version": VERSION, "models": entries}) + "\n"
+    return orjson.dumps({"version": VERSION, "models": entries}).decode() + "\n"
 
 
 def parse(content: bytes) -> Document:

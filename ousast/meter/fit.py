@@ -65,11 +65,7 @@ class Fit(NamedTuple):
         return Fit(_within_range(weights, covariance, prior), covariance)
 
     def faded(self, prior: Sequence[Weight]) -> "Fit":
-        """Return the fit with older evidence faded.
-
-        A weight's variance stops growing at the prior's, or a weight that no prompt exercises would wind up without
-        end.
-        """
+        """Fade older evidence. No variance grows past the prior's, or that of an unused weight would grow for ever."""
         scales = [
             sqrt(min(1 / _MEMORY, weight.variance / self.covariance[place][place]))
             for place, weight in enumerate(prior)
@@ -103,8 +99,7 @@ def _dot(first: Vector, second: Vector) -> float:
     return total
 
 
-# These are the last two features: whether a measurement includes the fixed overhead, and whether it is of a cached
-# part.
+# The last two features say whether a measurement includes the fixed overhead, and whether it is of a cached part.
 WHOLE, CACHED_PART, GROWTH = (1, 0), (1, 1), (0, 0)
 
 _HIDDEN_TEXT = Weight(0, 600, 0, -100, 20_000)

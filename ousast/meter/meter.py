@@ -12,7 +12,7 @@ from ousast.meter.calibration import CachedPart, Calibration, with_cached_part
 from ousast.meter.families import UNKNOWN, ModelKey, family_of
 from ousast.meter.fit import GROWTH, WHOLE
 
-__all__ = ["CachedPart", "Estimate", "Meter", "ModelKey", "Seen"]
+__all__ = ["Estimate", "Meter", "ModelKey", "Seen"]
 
 _FLOOR = 0.8
 """No estimate is below this share of the base count."""

@@ -10,16 +10,15 @@ import orjson
 from ousast.meter.meter import Meter
 from ousast.meter.usage import Usage
 from ousast.models.apis import adapter_for
-from ousast.models.apis.api import Answer, Api
+from ousast.models.apis.api import Api
 from ousast.models.apis.draft import MISSHAPEN, parse
 from ousast.models.apis.openai_chat import OpenAIChat
 from ousast.models.billing import bill_for
-from ousast.models.client import Client, ReplySource, Responder, Ticket
-from ousast.models.conversation import Conversation, Finish, Message, Reply
+from ousast.models.client import Client, Launch, ReplySource, Responder
+from ousast.models.conversation import Answer, Conversation, Finish, Message, Reply
 from ousast.models.conversation_size import MESSAGE_FRAMING, ConversationSize
 from ousast.models.failures import AccountError, ContextOverflow, ProviderError, ReplayMiss
 from ousast.models.jobs import ModelJob
-from ousast.models.pacing import CallAttempt
 from ousast.models.routing import Routes
 from ousast.models.transport import HttpRequest, HttpResponse, send
 
@@ -32,32 +31,31 @@ class ApiSource(ReplySource):
         self._meter = meter
         self._apis = {model.name: adapter_for(model) for model in routes.models}
 
-    def responder(self, client: Client, ticket: Ticket) -> Responder:
-        return ApiResponder(client, ticket, self._apis[ticket.model.name], self._meter)
+    def responder(self, launch: Launch) -> Responder:
+        return ApiResponder(launch, self._apis[launch.model.name], self._meter)
 
 
 class ApiResponder(Responder):
-    def __init__(self, client: Client, ticket: Ticket, api: Api, meter: Meter) -> None:
-        self._client = client
-        self._ticket = ticket
+    def __init__(self, launch: Launch, api: Api, meter: Meter) -> None:
+        super().__init__(launch)
         self._api = api
-        self._size = ConversationSize(ticket.model, api, meter)
+        self._size = ConversationSize(launch.model, api, meter)
 
     def reply_to(self, conversation: Conversation) -> Reply:
-        size, api, model = self._size, self._api, self._ticket.model
+        size, api, model = self._size, self._api, self._launch.model
         size.follow(conversation)
         if size.window_is_full():
             raise ContextOverflow(f"The conversation has outgrown the window of `{model.name}`.")
+        request_for = partial(api.request, conversation)
 
-        def attempt(on_answer: Callable[[], None]) -> CallAttempt:
-            request_for = partial(api.request, conversation)
-            answer, free = self._pay_for(size.prompt_bound(conversation), request_for, api.read, on_answer)
+        def attempt(on_answer: Callable[[], None]) -> Answer:
+            answer = self._pay_for(size.prompt_bound(conversation), request_for, api.read, on_answer)
             if isinstance(answer.result, Reply):
                 size.learn(answer.result, answer.usage, answer.upstream)
-            return CallAttempt(answer.result, free)
+            return answer
 
         prefix = conversation.fingerprints[0] if size.prefix_can_be_cached() else None
-        return self._client.pacer(model).call(attempt, prefix)
+        return self._launch.pacer.call(attempt, prefix)
 
     def fresh_context_pays(self, conversation: Conversation) -> bool:
         return self._size.fresh_context_pays(conversation)
@@ -67,18 +65,14 @@ class ApiResponder(Responder):
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """Get one vector for each text from an OpenAI-compatible /embeddings endpoint."""
-        model = self._ticket.model
+        model = self._launch.model
         # No token is shorter than a byte, so the shortened texts fit the window.
         texts = [text.encode()[: model.context].decode(errors="ignore") for text in texts]
         request = HttpRequest(f"{model.base_url}/embeddings", orjson.dumps({"model": model.id, "input": texts}))
         bound = sum(len(text.encode()) + MESSAGE_FRAMING for text in texts)
         read = partial(_read_embeddings, OpenAIChat(model))
-
-        def attempt(on_answer: Callable[[], None]) -> CallAttempt:
-            answer, free = self._pay_for(bound, lambda _: request, read, on_answer, _EMBEDDING_OUTPUT)
-            return CallAttempt(answer.result, free)
-
-        if vectors := _vectors(self._client.pacer(model).call(attempt).wire, len(texts)):
+        attempt = partial(self._pay_for, bound, lambda _: request, read, output=_EMBEDDING_OUTPUT)
+        if vectors := _vectors(self._launch.pacer.call(attempt).wire, len(texts)):
             return vectors
         raise ProviderError(f"{request.url} did not answer with one embedding for each text.")
 
@@ -89,25 +83,25 @@ class ApiResponder(Responder):
         read: Callable[[HttpResponse], Answer],
         on_answer: Callable[[], None],
         output: int | None = None,
-    ) -> tuple[Answer, bool]:
-        """Send one request, and return its answer and whether it proved free. `request_for` takes the output limit."""
-        budget, ledger, ticket = self._client.budget, self._client.ledger, self._ticket
-        with budget.reserve(ticket.task, prompt_bound, output=output) as worst:
+    ) -> Answer:
+        """Send one request, and return its answer. `request_for` writes the request for a given output limit."""
+        launch, client = self._launch, self._launch.client
+        with client.budget.reserve(launch.task, prompt_bound, output=output) as worst:
             request = request_for(worst.tokens.output)
-            call = ledger.reserve(ticket.number, ticket.record, worst)
+            call = client.ledger.reserve(launch.number, launch.record, worst)
             try:
-                response = send(request, self._api.headers(), self._client.cancelled, on_answer=on_answer)
+                response = send(request, self._api.headers(), client.cancelled, on_answer=on_answer)
                 answer = read(response)
             except BaseException:
-                ledger.settle(call, worst, None)
+                client.ledger.settle(call, worst, None)
                 raise
             if response.free:
-                ledger.release(call)
+                client.ledger.release(call)
             else:
-                ledger.settle(call, bill_for(ticket.model.price, answer.usage) or worst, answer.served_model)
+                client.ledger.settle(call, bill_for(launch.model.price, answer.usage) or worst, answer.served_model)
             if isinstance(answer.result, AccountError):
-                budget.close(answer.result)
-        return answer, response.free
+                client.budget.close(answer.result)
+        return answer._replace(free=response.free)
 
 
 def embed(client: Client, texts: Sequence[str]) -> list[list[float]]:

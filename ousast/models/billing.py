@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
-from ousast.meter.cache import savings
 from ousast.meter.usage import Usage
 from ousast.settings.table import Table
 
@@ -96,6 +95,8 @@ def _sum(values: Sequence[Any]) -> Any:
 
 MILLION = 1_000_000
 LONGEST_CALL = timedelta(hours=1)
+_HOUR_WRITE = 2
+"""A cache write that lasts an hour costs this multiple of the input rate."""
 
 
 class Price(Protocol):
@@ -132,6 +133,19 @@ def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
         return Bill.of_call(tokens, usage.cost or None, saved=None)
     rates = price.rates(prompt_tokens(tokens), datetime.now(UTC))
     return Bill.of_call(tokens, usage.cost or rates.charge(tokens), saved=savings(usage, rates))
+
+
+def savings(usage: Usage, rates: Rates) -> float | None:
+    """Return the dollars that the cache saved on one reply, or None if the provider did not report its cache.
+
+    The saving is negative if writing to the cache cost more than reading from it saved.
+    """
+    if usage.cache_read is None and usage.cache_write is None:
+        return None
+    hourly = usage.cache_write_1h or 0
+    premium = ((usage.cache_write or 0) - hourly) * (rates.cache_write - rates.input)
+    premium += hourly * (_HOUR_WRITE - 1) * rates.input
+    return ((usage.cache_read or 0) * (rates.input - rates.cached_input) - premium) / MILLION
 
 
 def dearest(price: Price, prompt: int) -> Rates:

@@ -36,10 +36,7 @@ class _Scope(NamedTuple):
         return f"the budget of the task {self.task}" if self.task else "the budget"
 
     def room(self, used: _Use, prompt: int, rates: Rates | None) -> float:
-        """Return how many output tokens fit beside `used` and this prompt.
-
-        It is negative if the prompt does not fit.
-        """
+        """Return how many output tokens fit beside `used` and this prompt, or less than zero if the prompt does not."""
         usd, tokens, calls = self.ceiling
         if calls is not None and used.calls >= calls:
             return -math.inf

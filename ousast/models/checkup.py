@@ -43,7 +43,7 @@ def check(model: Model, cancelled: threading.Event) -> ServerLimits:
     if model.api == "ollama":
         server = ServerLimits(1, _ollama_window(parse(listing.body), model))
     elif model.local and listing.status is not None:
-        properties = ask(HttpRequest(f"{model.base_url.removesuffix('/v1')}/props", None))
+        properties = ask(HttpRequest(f"{model.base_url.removesuffix('/v1')}/props"))
         if b'"llamacpp"' in listing.body:  # llama.cpp lists its model to anyone, but wants the key for /props.
             _raise_if_certain(properties, api, model)
         server = _llama_cpp(parse(properties.body)) or ServerLimits(None, _vllm_window(parse(listing.body), model))

@@ -9,6 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ousast.errors import Cancelled, OusastError
@@ -28,17 +29,11 @@ LaunchKind = Literal["launch", "decision"]
 """A decision is a launch of one question and its answer."""
 
 
-class Ticket(NamedTuple):
-    """A ticket names a launch in the ledger, and says which model the launch asks."""
-
-    number: int
-    task: str
-    model: Model
-    record: LaunchRecord
-
-
 class Responder(ABC):
     """A responder gets the replies of one launch."""
+
+    def __init__(self, launch: "Launch") -> None:
+        self._launch = launch
 
     @abstractmethod
     def reply_to(self, conversation: Conversation) -> Reply:
@@ -60,7 +55,7 @@ class ReplySource(ABC):
     """A reply source gives each launch of a client its responder."""
 
     @abstractmethod
-    def responder(self, client: "Client", ticket: Ticket) -> Responder: ...
+    def responder(self, launch: "Launch") -> Responder: ...
 
     def model_for(self, task: str, record: LaunchRecord) -> Model | None:
         """Return the model that this launch must ask, or None to let the Task's models take turns."""
@@ -93,7 +88,7 @@ class Client:
         self.store = store
         self.budget = Budget(routes, ledger.settled, say)
         self.cancelled = threading.Event()
-        self._pacers = {(model.backend, model.name): Pacer(say) for model in routes.models}
+        self.pacers = {(model.backend, model.name): Pacer(say) for model in routes.models}
         self._next_models = {task: itertools.cycle(assignment.models) for task, assignment in routes.tasks.items()}
 
     @contextmanager
@@ -116,7 +111,7 @@ class Client:
         model = self.source.model_for(task, record) or next(self._next_models[task])
         record.via_cli, record.sample = model.cli is not None, sample or 0
         number = self.ledger.open_launch(task, agent, kind, model.backend, model.name)
-        launch = Launch(self, Ticket(number, task, model, record), is_new_sample=kind == "launch" and sample is None)
+        launch = Launch(self, number, task, model, record, is_new_sample=kind == "launch" and sample is None)
         cut_short = False
         try:
             yield launch
@@ -130,12 +125,9 @@ class Client:
             finally:
                 self.ledger.close_launch(number, record)
 
-    def pacer(self, model: Model) -> Pacer:
-        return self._pacers[model.backend, model.name]
-
     def stop_waiting(self) -> None:
         """Let calls still go out, but make a call raise Cancelled if it would have to wait out a pause."""
-        for pacer in self._pacers.values():
+        for pacer in self.pacers.values():
             pacer.stop_waiting()
 
     def cancel(self) -> None:
@@ -145,23 +137,28 @@ class Client:
         self.stop_waiting()
 
 
+@dataclass(eq=False)
 class Launch:
-    """A launch is one conversation with one model."""
+    """A launch is one conversation with one model. Its `number` names it in the ledger."""
 
-    def __init__(self, client: Client, ticket: Ticket, *, is_new_sample: bool) -> None:
-        self.ticket = ticket
-        self.record = ticket.record
-        self.responder = client.source.responder(client, ticket)
-        self._client = client
-        self._is_new_sample = is_new_sample
+    client: Client
+    number: int
+    task: str
+    model: Model
+    record: LaunchRecord
+    is_new_sample: bool
+
+    def __post_init__(self) -> None:
+        self.pacer = self.client.pacers[self.model.backend, self.model.name]
+        self.responder = self.client.source.responder(self)
         self._first_request: str | None = None
         self._messages_recorded = 0
 
     def ask(self, conversation: Conversation) -> Reply:
         """Get the next reply and append it. A failure leaves the conversation as it was."""
-        if store := self._client.store:
+        if store := self.client.store:
             reply = self._cached_or_bought(conversation, store)
-        elif self._client.cancelled.is_set():  # A source that spends nothing never meets the closed budget.
+        elif self.client.cancelled.is_set():  # A source that spends nothing never meets the closed budget.
             raise Cancelled(_CANCELLED)
         else:
             reply = self.responder.reply_to(conversation)
@@ -172,12 +169,12 @@ class Launch:
     def end(self, *, cut_short: bool) -> None:
         """Close the launch. If the budget, an interruption or a full disk cut it short, its sample can be resumed."""
         self.responder.close()
-        if (store := self._client.store) and self._first_request and not cut_short:
+        if (store := self.client.store) and self._first_request and not cut_short:
             store.responses.end_sample(self._first_request, self.record.sample)
 
     def _cached_or_bought(self, conversation: Conversation, store: ReplyStore) -> Reply:
-        model, record, responses = self.ticket.model, self.record, store.responses
-        if self._is_new_sample and not self._first_request:
+        model, record, responses = self.model, self.record, store.responses
+        if self.is_new_sample and not self._first_request:
             self._first_request = request_key(model, conversation, 0)
             record.sample = responses.take_sample(self._first_request)
         key = request_key(model, conversation, record.sample)
@@ -187,7 +184,7 @@ class Launch:
             reply = self.responder.reply_to(conversation)
         if reply.finish is Finish.STOP:
             responses.keep(key, reply)
-            store.recording.add(self.ticket.number, record.sample, conversation.messages[self._messages_recorded :])
+            store.recording.add(self.number, record.sample, conversation.messages[self._messages_recorded :])
             self._messages_recorded = len(conversation.messages) + 1
         return reply
 

@@ -7,6 +7,8 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from ousast.errors import OusastError
+from ousast.meter.usage import Usage
 from ousast.text import harmless_lines, well_formed
 
 
@@ -41,6 +43,18 @@ class Reply:
     finish: Finish
     wire: bytes = field(default=b"", repr=False)
     """The reply in the form in which its API wants it sent back, including the reasoning."""
+
+
+class Answer(NamedTuple):
+    """An answer is what came of one request. A failure is a value here, because it may have been billed anyway."""
+
+    result: Reply | OusastError
+    usage: Usage | None = None
+    served_model: str | None = None
+    upstream: str | None = None
+    """The provider to which an aggregator passed the request."""
+    free: bool = False
+    """Whether the request provably cost nothing."""
 
 
 class UserText(NamedTuple):

@@ -2,17 +2,19 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import ceil
 
 from ousast.meter.base import Count
-from ousast.meter.cache import Boundary, Planner, first_kept, rollover_pays, rules_for
-from ousast.meter.meter import CachedPart, Meter, ModelKey, Seen
+from ousast.meter.cache import Boundary, CacheRules, Planner, Prediction, prediction, rules_for
+from ousast.meter.calibration import CachedPart
+from ousast.meter.meter import Meter, ModelKey, Seen
 from ousast.meter.usage import Usage
 from ousast.models.apis.api import Api
+from ousast.models.billing import Rates
 from ousast.models.conversation import Conversation, Message, Reply
 from ousast.models.meter_files import base_counter
 from ousast.models.model import Model
@@ -158,3 +160,35 @@ def _at_most(size: int, base_tokens: int, messages: int) -> int:
 def _count(message: Message) -> Count:
     calls = message.tool_calls if isinstance(message, Reply) else ()
     return base_counter().message("\n".join([message.text, *(f"{call.name} {call.arguments}" for call in calls)]))
+
+
+def rollover_pays(
+    going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: Rates, cached_head: int = 0
+) -> bool:
+    """Return whether `turns` more turns cost less in a new context of `fresh_tokens`, with `cached_head` cached.
+
+    What the turns themselves add is the same either way, and is left out.
+    """
+    read = min(cached_head, fresh_tokens) if cached_head >= rules.minimum else 0
+    starting_over = prediction(fresh_tokens, read, rules)
+    return turns > 0 and _carrying(starting_over, turns, rules, rates) < _carrying(going_on, turns, rules, rates)
+
+
+def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: Rates) -> float:
+    """Return what it costs to send a context now, and again with each later turn."""
+    total = first.read + first.write + first.fresh
+    now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input
+    return now + max(turns - 1, 0) * total * (rates.cached_input if total >= rules.minimum else rates.input)
+
+
+def first_kept(head: Count, units: Sequence[Count], step: int, limit: int, upper: Callable[[Count], int]) -> int | None:
+    """Return the index of the oldest unit to send after `head`, or None if the newest alone would pass `limit`.
+
+    A unit is what must stay together, such as a tool call and its result. Units are dropped in whole steps, so that the
+    start of the prompt, and the provider's cache of it, rarely changes.
+    """
+    prompts = [*accumulate(reversed(units), Count.plus, initial=head)][::-1]
+    steps = range(0, max(len(units), 1), step)
+    # When no whole step is left to drop, losing the cache is better than sending nothing.
+    starts = (*steps, *range(steps[-1] + 1, len(units)))
+    return next((start for start in starts if upper(prompts[start]) <= limit), None)

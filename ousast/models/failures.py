@@ -44,7 +44,4 @@ class NoConnection(PassingFailure):
 
 
 class Busy(PassingFailure):
-    """The provider reports a rate limit, an overload or a quota pause.
-
-    Such a pause is waited out however long it lasts.
-    """
+    """The provider reports a rate limit, an overload or a quota pause, which is waited out however long it lasts."""

@@ -137,7 +137,8 @@ class Ledger:
                 "UPDATE calls SET bill = ?, settled = 1 WHERE id = ? RETURNING launch", json.dumps(bill), call
             )
             spender = self._note_server(launch, served_model)
-        self._book(spender, bill)
+        with self._lock:  # The mapping is replaced and never changed, so that readers need no lock.
+            self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
     def restate(self, launch: int, bill: Bill, served_model: str | None, source: str) -> None:
         """Replace all the bills of a launch with one bill, for an agent CLI that reports late or in sums.
@@ -201,10 +202,6 @@ class Ledger:
     def _note_server(self, launch: int, served_model: str | None) -> Spender:
         update = "UPDATE launches SET served_model = coalesce(?, served_model) WHERE id = ? RETURNING task, model"
         return Spender(*self._journal.row(update, served_model, launch))
-
-    def _book(self, spender: Spender, bill: Bill) -> None:
-        with self._lock:  # The mapping is replaced and never changed, so that readers need no lock.
-            self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
     def _save(self, launch: int, record: LaunchRecord) -> None:
         self._journal.rows("UPDATE launches SET record = ? WHERE id = ?", json.dumps(vars(record)), launch)

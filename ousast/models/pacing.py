@@ -5,10 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from ousast.errors import Cancelled, OusastError
-from ousast.models.conversation import Reply
+from ousast.errors import Cancelled
+from ousast.models.conversation import Answer, Reply
 from ousast.models.failures import Busy, PassingFailure
 
 ATTEMPTS = 6
@@ -21,12 +20,6 @@ _WARMING_SECONDS = 30.0
 _WORTH_SAYING_SECONDS = 5.0
 
 
-class CallAttempt(NamedTuple):
-    result: Reply | OusastError
-    free: bool
-    """Whether the attempt provably cost nothing."""
-
-
 class Pacer:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
@@ -34,7 +27,7 @@ class Pacer:
         self._warmed: dict[bytes, threading.Event] = {}
         self._impatient = threading.Event()
 
-    def call(self, attempt: Callable[[Callable[[], None]], CallAttempt], prefix: bytes | None = None) -> Reply:
+    def call(self, attempt: Callable[[Callable[[], None]], Answer], prefix: bytes | None = None) -> Reply:
         """Repeat `attempt` for as long as its failures are of a passing kind, and return its reply.
 
         `prefix` names the cacheable start of the prompt. `attempt` is given a function to call when its reply begins.
@@ -43,14 +36,14 @@ class Pacer:
         while True:
             attempts += 1
             with self._turn(prefix) as on_answer:
-                result, free = attempt(on_answer)
-            if isinstance(result, Reply):
+                answer = attempt(on_answer)
+            if isinstance(result := answer.result, Reply):
                 return result
             if not isinstance(result, PassingFailure):
                 raise result
             if not isinstance(result, Busy):
                 failed += 1
-            if not free:
+            if not answer.free:
                 paid += 1
             if failed == ATTEMPTS or paid == PAID_ATTEMPTS:
                 raise type(result)(f"{result} Gave up after {attempts} attempts.")

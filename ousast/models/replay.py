@@ -1,8 +1,9 @@
 """The two reply sources of `--replay`. Both answer from the response cache, and neither can reach a provider."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from ousast.models.client import Client, ReplySource, Responder, Ticket
+from ousast.models.client import Launch, ReplySource, Responder
 from ousast.models.conversation import Conversation, Finish, Reply
 from ousast.models.failures import RecordingEnded, ReplayMiss
 from ousast.models.ledger import LaunchBill, LaunchRecord
@@ -30,10 +31,10 @@ class RecordingSource(ReplySource):
         recorded, models = self._match(task, record), self._routes.tasks[task].models
         return next((model for model in models if recorded and model.backend == recorded.backend), models[0])
 
-    def responder(self, client: Client, ticket: Ticket) -> Responder:
-        if recorded := self._match(ticket.task, ticket.record):
-            self._unused[ticket.task].remove(recorded)
-        return RecordingResponder(ticket, self._recording.turns(recorded.launch) if recorded else [], self._responses)
+    def responder(self, launch: Launch) -> Responder:
+        if recorded := self._match(launch.task, launch.record):
+            self._unused[launch.task].remove(recorded)
+        return RecordingResponder(launch, self._recording.turns(recorded.launch) if recorded else [], self._responses)
 
     def _match(self, task: str, asked: LaunchRecord) -> LaunchBill | None:
         on_the_card = (launch for launch in self._unused[task] if launch.record.card == asked.card)
@@ -43,14 +44,14 @@ class RecordingSource(ReplySource):
 class RecordingResponder(Responder):
     """Looks replies up by the recorded conversation, because fuzzing gives other cards and tool results each time."""
 
-    def __init__(self, ticket: Ticket, turns: list[RecordedTurn], responses: Responses) -> None:
+    def __init__(self, launch: Launch, turns: list[RecordedTurn], responses: Responses) -> None:
+        super().__init__(launch)
         self.turns = turns
-        self._ticket = ticket
         self._responses = responses
         self._as_recorded: Conversation | None = None
 
     def reply_to(self, conversation: Conversation) -> Reply:
-        _, task, model, record = self._ticket
+        task, model, record = self._launch.task, self._launch.model, self._launch.record
         if record.turns == len(self.turns):
             raise RecordingEnded("The recorded run went no further.")
         recorded = self._as_recorded = self._as_recorded or Conversation(conversation.system, conversation.tools)
@@ -69,33 +70,31 @@ class RecordingResponder(Responder):
         return reply
 
 
+@dataclass
 class CacheSource(ReplySource):
-    """Answers only the very requests that were paid for before.
+    """Answers only the very requests that were paid for before."""
 
-    The cache holds no refusal and no reply that was cut off, so `past_outcome` is asked how such a request ended.
-    """
+    responses: Responses
+    past_outcome: Callable[[str], str | None]
+    """This says how a request ended, because the cache holds no refusal and no reply that was cut off."""
 
-    def __init__(self, responses: Responses, past_outcome: Callable[[str], str | None]) -> None:
-        self._responses = responses
-        self._past_outcome = past_outcome
-
-    def responder(self, client: Client, ticket: Ticket) -> Responder:
-        return _CacheResponder(ticket, self)
+    def responder(self, launch: Launch) -> Responder:
+        return _CacheResponder(launch, self)
 
     def look_up(self, request: str) -> Reply | None:
-        if reply := self._responses.get(request):
+        if reply := self.responses.get(request):
             return reply
-        outcome = self._past_outcome(request)
+        outcome = self.past_outcome(request)
         return Reply("", (), Finish(outcome)) if outcome in (Finish.REFUSED, Finish.CUT_OFF) else None
 
 
 class _CacheResponder(Responder):
-    def __init__(self, ticket: Ticket, source: CacheSource) -> None:
-        self._ticket = ticket
+    def __init__(self, launch: Launch, source: CacheSource) -> None:
+        super().__init__(launch)
         self._source = source
 
     def reply_to(self, conversation: Conversation) -> Reply:
-        model, record = self._ticket.model, self._ticket.record
+        model, record = self._launch.model, self._launch.record
         reply = self._source.look_up(request_key(model, conversation, record.sample))
         if reply is None:
             raise ReplayMiss(

@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+import orjson
+
 from ousast.models.conversation import Conversation, Message, Reply, decode, encode
 from ousast.models.ledger import LaunchBill, Ledger, runs_folder
 from ousast.models.model import Model
@@ -94,14 +96,15 @@ class Recording:
         return runs_folder(target.workspace) / run / f"{target.name}.recording"
 
     def add(self, launch: int, sample: int, given: Sequence[Message]) -> None:
-        self._database.rows("INSERT INTO turns VALUES (?, ?, ?)", launch, sample, json.dumps([*map(encode, given)]))
+        stored = orjson.dumps([*map(encode, given)]).decode()
+        self._database.rows("INSERT INTO turns VALUES (?, ?, ?)", launch, sample, stored)
 
     def launches(self) -> set[int]:
         return {launch for (launch,) in self._database.rows("SELECT DISTINCT launch FROM turns")}
 
     def turns(self, launch: int) -> list[RecordedTurn]:
         rows = self._database.rows("SELECT sample, given FROM turns WHERE launch = ? ORDER BY rowid", launch)
-        return [RecordedTurn(sample, [*map(decode, json.loads(given))]) for sample, given in rows]
+        return [RecordedTurn(sample, [*map(decode, orjson.loads(given))]) for sample, given in rows]
 
     def close(self) -> None:
         self._database.close()

@@ -31,7 +31,7 @@ _LARGEST_BODY = 64 << 20
 
 class HttpRequest(NamedTuple):
     url: str
-    body: bytes | None
+    body: bytes | None = None
     """A request without a body is a GET."""
 
 

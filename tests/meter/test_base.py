@@ -89,7 +89,7 @@ def test_another_vocabulary_is_refused(content, tmp_path, monkeypatch):
 
 
 def test_the_meter_can_reach_no_disk_network_or_clock():
-    pure = {"collections", "dataclasses", "enum", "functools", "hashlib", "itertools", "json", "math", "operator"}
+    pure = {"collections", "dataclasses", "enum", "functools", "hashlib", "itertools", "math", "operator", "orjson"}
     pure |= {"re", "string", "threading", "typing"}
     pure_parts_of_intake = "from ousast.intake import Malformed, parse_json"
     for path in Path(ousast.meter.__file__).parent.glob("*.py"):

@@ -1,10 +1,11 @@
 import pytest
 
 from ousast.meter.base import Count
-from ousast.meter.cache import Mode, Planner, Prediction, first_kept, rollover_pays, rules_for, savings
+from ousast.meter.cache import Mode, Planner, Prediction, rules_for
 from ousast.meter.meter import ModelKey
 from ousast.meter.usage import Usage
-from ousast.models.billing import Rates
+from ousast.models.billing import Rates, savings
+from ousast.models.conversation_size import first_kept, rollover_pays
 
 CLAUDE = rules_for(ModelKey("api.anthropic.com", "claude-sonnet-5"))
 OLD_GPT = rules_for(ModelKey("api.openai.com", "gpt-5.5"))

@@ -1,7 +1,8 @@
 """Starts Antigravity, and reads its events. This follows its documentation, and is untested against the real CLI."""
 
-from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup
+from ousast.agents.backends.cli import Cli, CliCommand, Setup
 from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.agents.mcp.protocol import SERVER, TOOL_SECONDS
 from ousast.errors import UsageError
 from ousast.models.model import Model
 

@@ -3,21 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ousast.agents.backends.cli import (
-    PROXIES,
-    RETRIES,
-    SERVER,
-    TOOL_SECONDS,
-    Cli,
-    CliCommand,
-    Setup,
-    home,
-    json_with_comments,
-    matching,
-    own_settings,
-    table,
-)
+from ousast.agents.backends.cli import PROXIES, RETRIES, Cli, CliCommand, Setup, home, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.agents.mcp.protocol import SERVER, TOOL_SECONDS
 from ousast.meter.usage import Usage, read_usage
 from ousast.models.conversation import Finish
 from ousast.models.model import Model
@@ -99,7 +87,7 @@ class Claude(Cli):
         """Take from the user's settings only what chooses the service and the account. The rest can bring hooks."""
         super().__init__(model, path)
         file = home("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
-        own = own_settings(file, json_with_comments) if self.uses_own_login else {}
+        own = own_settings(file) if self.uses_own_login else {}
         variables = {name: str(value) for name, value in table(own, "env").items()}
         self._own_variables = matching(variables, (*self.account_variables, *PROXIES, "NODE_EXTRA_CA_CERTS"))
         self._own_settings = {name: own[name] for name in _ACCOUNT_SETTINGS if name in own}

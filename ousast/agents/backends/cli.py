@@ -4,8 +4,9 @@ import json
 import os
 import re
 import sys
+import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -18,10 +19,6 @@ from ousast.models.transport import LOOPBACK
 from ousast.settings.table import toml_lines
 from ousast.storage import write_atomically
 
-SERVER = "audit"
-"""The name of our MCP server, which each CLI puts before the names of the tools."""
-TOOL_SECONDS = 7 * 86_400
-"""This timeout is huge because a CLI that gave up on a tool call would send a request without a reservation."""
 RETRIES = 2
 
 _NO_KEY = "none"
@@ -59,14 +56,14 @@ class Setup(NamedTuple):
         return {"command": command, "args": arguments}
 
     def write(self, name: str, content: str | Mapping[str, object]) -> str:
-        write_atomically(self.folder / name, content if isinstance(content, str) else json.dumps(content))
+        """Write a text, or write settings as TOML or JSON by the suffix of `name`, and return the file's path."""
+        if not isinstance(content, str):
+            content = "\n".join([*toml_lines(content), ""]) if name.endswith(".toml") else json.dumps(content)
+        write_atomically(self.folder / name, content)
         return str(self.folder / name)
 
     def link(self, name: str, login: Path) -> None:
-        """Link a login file into the folder.
-
-        It is not copied, so that a refreshed token reaches the user's own file.
-        """
+        """Link a login file into the folder. With a copy, a refreshed token would not reach the user's own file."""
         if login.exists():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).symlink_to(login.absolute())
@@ -126,10 +123,7 @@ class Cli(ABC):
         return {name: value for name, value in found.items() if name not in self.key_variables}
 
     def _refuse_login_at(self, address_variable: str, own_variables: Mapping[str, str]) -> None:
-        """Refuse an address that came with a key of its own.
-
-        Without that key, the address would get the user's login.
-        """
+        """Refuse an address that came with a key of its own, because without that key it would get the user's login."""
         address = own_variables.get(address_variable) or os.environ.get(address_variable)
         key = next((name for name in self.key_variables if os.environ.get(name)), None)
         if address and key and urlsplit(address).hostname not in LOOPBACK:
@@ -161,16 +155,13 @@ def home(variable: str, default: str) -> Path:
     return Path(chosen) if os.path.isabs(chosen) else Path.home() / default
 
 
-def toml(settings: Mapping[str, object]) -> str:
-    return "\n".join([*toml_lines(settings), ""])
-
-
 def matching(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
     return {name: variables[name] for pattern in patterns for name in variables if fnmatchcase(name, pattern)}
 
 
-def own_settings(file: Path, parse: Callable[[str], object]) -> dict[str, Any]:
+def own_settings(file: Path) -> dict[str, Any]:
     """Read the user's settings of a CLI. They may choose the service, so a file that cannot be read is an error."""
+    parse = tomllib.loads if file.suffix == ".toml" else _json_with_comments
     try:
         settings = parse(text) if (text := file.read_text(encoding="utf-8-sig")).strip() else {}
     except FileNotFoundError:
@@ -182,7 +173,7 @@ def own_settings(file: Path, parse: Callable[[str], object]) -> dict[str, Any]:
     return settings
 
 
-def json_with_comments(text: str) -> object:
+def _json_with_comments(text: str) -> object:
     string = r'("(?:\\.|[^"\\])*")'
     without_comments = re.sub(rf"(?s){string}|//[^\n]*|/\*.*?\*/", r"\1", text)
     return json.loads(re.sub(rf"{string}|,(?=\s*[]}}])", r"\1", without_comments))

@@ -4,26 +4,14 @@ import json
 import os
 import re
 import subprocess
-import tomllib
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ousast.agents.backends.cli import (
-    RETRIES,
-    SERVER,
-    TOOL_SECONDS,
-    Cli,
-    CliCommand,
-    Setup,
-    home,
-    matching,
-    own_settings,
-    table,
-    toml,
-)
+from ousast.agents.backends.cli import RETRIES, Cli, CliCommand, Setup, home, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.agents.mcp.protocol import SERVER, TOOL_SECONDS
 from ousast.errors import CannotRun
 from ousast.meter.usage import Usage
 from ousast.models.apis.draft import MISSHAPEN
@@ -145,15 +133,14 @@ class Codex(Cli):
             provider = {"name": "custom", "base_url": url, "wire_api": "responses"} | ({"env_key": _KEY} if key else {})
             retries = {"request_max_retries": RETRIES, "stream_max_retries": 0}
             settings |= {"model_provider": "custom", "model_providers": {"custom": provider | retries}}
-        setup.write("codex/config.toml", toml(settings))
-        return CliCommand(
-            ["exec", "--json", "--skip-git-repo-check", "--strict-config", *self._model_flag(), "-"], variables
-        )
+        setup.write("codex/config.toml", settings)
+        arguments = ["exec", "--json", "--skip-git-repo-check", "--strict-config", *self._model_flag(), "-"]
+        return CliCommand(arguments, variables)
 
 
 def _chosen_service(config: Path) -> dict[str, Any]:
     """Return the user's choice of model and of service. The rest of their settings could bring tools back."""
-    own = own_settings(config, tomllib.loads)
+    own = own_settings(config)
     own |= table(table(own, "profiles"), own.get("profile"))
     chosen = {name: own[name] for name in _CHOICES if isinstance(own.get(name), str)}
     if provider := table(table(own, "model_providers"), chosen.get("model_provider")):

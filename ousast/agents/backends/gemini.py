@@ -9,20 +9,9 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-from ousast.agents.backends.cli import (
-    RETRIES,
-    SERVER,
-    TOOL_SECONDS,
-    Cli,
-    CliCommand,
-    Setup,
-    home,
-    json_with_comments,
-    matching,
-    own_settings,
-    toml,
-)
+from ousast.agents.backends.cli import RETRIES, Cli, CliCommand, Setup, home, matching, own_settings
 from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.agents.mcp.protocol import SERVER, TOOL_SECONDS
 from ousast.meter.usage import Usage
 from ousast.models.apis.draft import MISSHAPEN
 
@@ -107,7 +96,7 @@ class GeminiCli(Cli):
         setup.write(".gemini/settings.json", settings)
         arguments = [
             *("-o", "stream-json", "-p", "", *self._model_flag(), "--skip-trust", "-e", "none"),
-            *("--allowed-mcp-server-names", SERVER, "--policy", setup.write("policy.toml", toml({"rule": _POLICY}))),
+            *("--allowed-mcp-server-names", SERVER, "--policy", setup.write("policy.toml", {"rule": _POLICY})),
         ]
         variables = {
             "GEMINI_CLI_HOME": str(setup.folder),
@@ -119,10 +108,7 @@ class GeminiCli(Cli):
         return CliCommand(arguments, variables | self._endpoint("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""))
 
     def _account_from_environment(self) -> dict[str, str]:
-        """Return the account variables.
-
-        A key is included only if the user has chosen a kind of login that takes a key.
-        """
+        """Return the account variables, with the keys only if the user has chosen a kind of login that takes a key."""
         keys = matching(os.environ, self.key_variables) if _chosen_login() in (_BY_KEY, _VERTEX) else {}
         return super()._account_from_environment() | keys
 
@@ -132,7 +118,7 @@ def _own_folder() -> Path:
 
 
 def _own_setting(*path: str) -> str | None:
-    settings = own_settings(_own_folder() / "settings.json", json_with_comments)
+    settings = own_settings(_own_folder() / "settings.json")
     with suppress(*MISSHAPEN):
         return str(reduce(getitem, path, settings))
     return None

@@ -1,7 +1,8 @@
 """Starts Grok Build, and reads its events. This follows its documentation, and is untested against the real CLI."""
 
-from ousast.agents.backends.cli import SERVER, TOOL_SECONDS, Cli, CliCommand, Setup, home, toml
+from ousast.agents.backends.cli import Cli, CliCommand, Setup, home
 from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.agents.mcp.protocol import SERVER, TOOL_SECONDS
 from ousast.meter.usage import Usage
 
 
@@ -38,7 +39,7 @@ class Grok(Cli):
 
     def command(self, setup: Setup) -> CliCommand:
         server = setup.server | {"tool_timeout_sec": TOOL_SECONDS}
-        setup.write("grok/config.toml", toml({"mcp_servers": {SERVER: server}}))
+        setup.write("grok/config.toml", {"mcp_servers": {SERVER: server}})
         if self.uses_own_login:
             setup.link("grok/auth.json", home("GROK_HOME", ".grok") / "auth.json")
         arguments = [

@@ -7,19 +7,9 @@ import json
 import os
 import re
 
-from ousast.agents.backends.cli import (
-    SERVER,
-    TOOL_SECONDS,
-    Cli,
-    CliCommand,
-    Setup,
-    home,
-    json_with_comments,
-    matching,
-    own_settings,
-    table,
-)
+from ousast.agents.backends.cli import Cli, CliCommand, Setup, home, matching, own_settings, table
 from ousast.agents.backends.stream import Event, Stream, counted
+from ousast.agents.mcp.protocol import SERVER, TOOL_SECONDS
 from ousast.models.conversation import Finish
 
 _SWITCHED_OFF = (
@@ -115,7 +105,7 @@ class OpenCode(Cli):
     def _account_from_environment(self) -> dict[str, str]:
         """Return only the chosen providers' keys. OpenCode would send the source to any provider whose key it has."""
         folder = home("XDG_CONFIG_HOME", ".config") / "opencode"
-        configs = [own_settings(folder / name, json_with_comments) for name in _CONFIG_FILES]
+        configs = [own_settings(folder / name) for name in _CONFIG_FILES]
         models = (str(model) for model in (self.model.id, *(config.get("model") for config in configs)) if model)
         providers = [*models, *(name for config in configs for name in table(config, "provider"))]
         makers = {re.split(r"[-/]", provider)[0] for provider in providers}

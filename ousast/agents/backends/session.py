@@ -11,7 +11,7 @@ from ousast.agents.backends.stream import SUBSCRIPTION_QUOTA, CliBill, RequestSt
 from ousast.errors import Cancelled, OusastError
 from ousast.meter.usage import Usage
 from ousast.models.billing import LONGEST_CALL, Bill
-from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolResult, ToolSpec, encode
+from ousast.models.conversation import Answer, Conversation, Finish, Message, Reply, ToolResult, ToolSpec, encode
 from ousast.models.failures import AccountError, Busy, PassingFailure, ProviderError
 from ousast.models.model import Key
 from ousast.models.transport import HttpResponse
@@ -36,15 +36,11 @@ class CliSession:
         self._setup = setup
         self._process = Process(cli, setup, tools)
         self.stream = self._process.stream
-        self._account = CliBill(self.stream, cli.model.price)
+        self.account = CliBill(self.stream, cli.model.price)
         self._worst = worst
         self._reply: Reply | None = None
         self._sizes = [worst.prompt]
         """The size of what we gave the CLI before each of its known requests, followed by the size given since."""
-
-    @property
-    def bill(self) -> Bill:
-        return self._account.bill
 
     @property
     def context(self) -> int:
@@ -72,11 +68,8 @@ class CliSession:
         self._sizes[-1] += size([result])
         self._process.answer(result.text)
 
-    def wait(self, worst: Bill, cancelled: threading.Event) -> tuple[Reply | OusastError | None, RequestState]:
-        """Wait for the next tool call or for the CLI's end, and return the outcome with the state of the request.
-
-        The outcome is None if the CLI goes on to a further request by itself.
-        """
+    def wait(self, worst: Bill, cancelled: threading.Event) -> Answer | None:
+        """Wait for the next tool call or for the CLI's end. Return None if it sends a further request by itself."""
         self._worst, state = worst, RequestState.LOST
         try:
             result, state = self._next(cancelled)
@@ -84,12 +77,12 @@ class CliSession:
             if state is RequestState.LOST:
                 self._process.stop()
                 state = state if self._process.server.has_listed_tools or self.stream.requests else RequestState.FREE
-            self._account.note(worst, state)
+            self.account.note(worst, state)
         self._sizes += [0] * (len(self.stream.requests) + 1 - len(self._sizes))
         if isinstance(result, Reply):
             self._reply = result
             self._sizes[-1] += 0 if self.stream.requests else size([result])
-        return result, state
+        return None if result is None else Answer(result, free=state is RequestState.FREE)
 
     def end(self) -> None:
         process = self._process
@@ -105,7 +98,7 @@ class CliSession:
             if not self._cli.stops_cleanly:
                 process.kill()
             process.stop()
-            self._account.catch_up(self._worst)
+            self.account.catch_up(self._worst)
 
     def _newest_first(self) -> list[Usage | None]:
         return [*reversed(self.stream.requests.values())]
@@ -119,13 +112,11 @@ class CliSession:
             now, new_requests = time.monotonic(), len(stream.requests) - known
             if stream.own_tools and not self._cli.keeps_own_tools:
                 tools = Key(None).quote(", ".join(stream.own_tools))
-                return AccountError(
-                    f"`{program}` has tools that should be off ({tools}), and was stopped."
-                ), RequestState.LOST
+                failure = AccountError(f"`{program}` has tools that should be off ({tools}), and was stopped.")
+                return failure, RequestState.LOST
             if stream.finish is not Finish.STOP:
-                return Reply(
-                    stream.take_words(), (), stream.finish
-                ), RequestState.ANSWERED if new_requests else RequestState.LOST
+                state = RequestState.ANSWERED if new_requests else RequestState.LOST
+                return Reply(stream.take_words(), (), stream.finish), state
             if process.is_gone:
                 went_uncounted = stream.concluded and stream.requests and not new_requests
                 return self._final_outcome(), RequestState.LOST if went_uncounted else stream.last_state
@@ -141,10 +132,7 @@ class CliSession:
                 return Reply(stream.take_words(), (process.calls[0][0],), Finish.STOP), RequestState.ANSWERED
 
     def _time_for_usage(self, *, has_shown: bool) -> float:
-        """Return how long to wait for usage after a tool call.
-
-        A CLI may call a tool while the reply is still arriving.
-        """
+        """Return how long to wait for usage after a tool call, which a CLI may make before the reply has ended."""
         if self.stream.in_flight and not self._cli.reports_late:
             return _REST_OF_REPLY_SECONDS
         return 0 if has_shown else _USAGE_LAG_SECONDS

@@ -67,11 +67,8 @@ class Stream(ABC):
         if self.concluded:
             return RequestState.ANSWERED
         complaint = self.complaint
-        return (
-            RequestState.FREE
-            if complaint and (complaint.status or complaint.says(_NO_CONNECTION))
-            else RequestState.LOST
-        )
+        was_turned_away = complaint and (complaint.status or complaint.says(_NO_CONNECTION))
+        return RequestState.FREE if was_turned_away else RequestState.LOST
 
     def take(self, line: bytes) -> None:
         """Read one line of stdout. An event of unknown shape is skipped, and any usage lost with it is estimated."""
@@ -145,14 +142,10 @@ class CliBill:
         self._lost: Bill | None = None
 
     def note(self, worst: Bill, state: RequestState) -> None:
-        """Note the end of a wait for the model.
-
-        A wait that saw no new request got another call of the previous reply.
-        """
-        stream = self._stream
+        """Note the end of a wait for the model. If no request is new, the wait got a further call of the last reply."""
         if state is RequestState.LOST:
             self._lost = worst
-        elif state is RequestState.ANSWERED and not stream.requests:
+        elif state is RequestState.ANSWERED and not self._stream.requests:
             self._unheard_of.append(worst)
         self.catch_up(worst)
 

@@ -10,6 +10,10 @@ from typing import Any
 from ousast.models.conversation import ToolCall, ToolSpec
 from ousast.version import VERSION
 
+SERVER = "audit"
+"""The name of our MCP server, which each CLI puts before the names of the tools."""
+TOOL_SECONDS = 7 * 86_400
+"""This timeout is huge because a CLI that gave up on a tool call would send a request without a reservation."""
 REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
 _NOT_JSON, _NOT_A_REQUEST, _NO_SUCH_METHOD, _BAD_PARAMETERS = -32700, -32600, -32601, -32602
@@ -46,9 +50,9 @@ class McpServer:
                     "capabilities": {"tools": {}},
                     "serverInfo": {"name": "ousast", "version": VERSION},
                 }
-                return _line(
-                    request, result=greeting | ({"instructions": said} if (said := self._instructions) else {})
-                )
+                if self._instructions:
+                    greeting["instructions"] = self._instructions
+                return _line(request, result=greeting)
             case "ping":
                 return _line(request, result={})
             case "tools/list":

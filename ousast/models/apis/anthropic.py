@@ -69,6 +69,7 @@ class Blocks(Draft):
 class Anthropic(Api):
     DRAFT = Blocks
     REPLY_NAME = "a message of Anthropic's API"
+    PATH = "/v1/messages"
     OPTIONAL_SUFFIX = "/v1"
     MAKERS_HOST = "api.anthropic.com"
 
@@ -76,12 +77,8 @@ class Anthropic(Api):
         return {"anthropic-version": "2023-06-01", **self.key.header("x-api-key")}
 
     def inquiry(self) -> HttpRequest:
-        return HttpRequest(
-            f"{self._root}/v1/models" + (f"/{quote(self._model.id, safe='')}" if self.official else ""), None
-        )
-
-    def _url(self) -> str:
-        return f"{self._root}/v1/messages"
+        one_model = f"/{quote(self._model.id, safe='')}" if self.official else ""
+        return HttpRequest(f"{self._root}/v1/models{one_model}")
 
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
         declared = [{"name": name, "description": purpose, "input_schema": schema} for name, purpose, schema in tools]

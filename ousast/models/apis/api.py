@@ -5,16 +5,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
+from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
 import orjson
 
 from ousast.errors import OusastError
-from ousast.meter.usage import Usage
 from ousast.models.apis.complaints import Complaint
 from ousast.models.apis.draft import MISSHAPEN, NOTHING, Draft, Json
-from ousast.models.conversation import Conversation, Finish, Message, Reply, ToolCall, ToolResult, ToolSpec
+from ousast.models.conversation import Answer, Conversation, Finish, Message, Reply, ToolCall, ToolResult, ToolSpec
 from ousast.models.failures import NoConnection, PassingFailure, ProviderError
 from ousast.models.model import Key, Model
 from ousast.models.transport import HttpRequest, HttpResponse
@@ -22,21 +22,13 @@ from ousast.models.transport import HttpRequest, HttpResponse
 Results = Iterable[tuple[ToolCall, str]]
 
 
-class Answer(NamedTuple):
-    """An answer is what came of one request. A failure is a value here, because it may have been billed anyway."""
-
-    result: Reply | OusastError
-    usage: Usage | None = None
-    served_model: str | None = None
-    upstream: str | None = None
-    """The provider to which an aggregator passed the request."""
-
-
 class Api(ABC):
     """An Api writes the requests for one model, and reads their responses. It sends nothing itself."""
 
     DRAFT: ClassVar[type[Draft]]
     REPLY_NAME: ClassVar[str]
+    PATH: ClassVar[str]
+    """Requests go to this path under the root. `{model}` in it stands for the model's id."""
     OPTIONAL_SUFFIX: ClassVar[str] = ""
     """This pattern matches a suffix that the user may or may not have typed at the end of `base_url`."""
     MAKERS_HOST: ClassVar[str] = ""
@@ -46,6 +38,7 @@ class Api(ABC):
         self.official = model.host == self.MAKERS_HOST
         self._model = model
         self._root = re.sub(rf"(?<!/)({self.OPTIONAL_SUFFIX})$", "", model.base_url)
+        self._url = self._root + self.PATH.format(model=quote(model.id.removeprefix("models/")))
         self._safe = defuse if model.local else str
         self._encoded = WeakKeyDictionary[Conversation, tuple[int, bytes]]()
 
@@ -58,9 +51,8 @@ class Api(ABC):
         earlier = [orjson.Fragment(encoded)] if count else []
         history = [*earlier, *self._history(conversation.messages[count:])]
         body = self._body(self._safe(conversation.system) or NOTHING, conversation.tools, history, output_limit)
-        return HttpRequest(
-            self._url(), orjson.dumps({name: value for name, value in body.items() if value is not None})
-        )
+        fields = {name: value for name, value in body.items() if value is not None}
+        return HttpRequest(self._url, orjson.dumps(fields))
 
     def size(self, messages: Sequence[Message]) -> int:
         """Return the number of bytes that these messages take in a request."""
@@ -85,13 +77,7 @@ class Api(ABC):
 
     @abstractmethod
     def inquiry(self) -> HttpRequest:
-        """Return a free request about the model.
-
-        The maker's own server answers it with 404 only for an unknown model.
-        """
-
-    @abstractmethod
-    def _url(self) -> str: ...
+        """Return a free request about the model, which the maker's server answers with 404 only if it is unknown."""
 
     @abstractmethod
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:

@@ -57,7 +57,7 @@ class Draft(ABC):
         self.malformed = False
 
     def take(self, body: bytes) -> None:
-        self.streamed = is_event_stream(body)
+        self.streamed = re.search(rb"^(data|event)?:", body, re.MULTILINE) is not None
         for document in documents(body):
             try:
                 if document is END:
@@ -91,12 +91,8 @@ def append_texts(whole: Json, piece: Json, names: Sequence[str]) -> None:
             whole[name] = text(whole.get(name)) + text(piece[name])
 
 
-def call_id(given: object) -> str:
-    return text(given) or MADE_UP + secrets.token_hex(8)
-
-
 def tool_call(given_id: object, name: object, arguments: object) -> ToolCall:
-    return ToolCall(call_id(given_id), text(name), arguments_text(arguments))
+    return ToolCall(text(given_id) or MADE_UP + secrets.token_hex(8), text(name), arguments_text(arguments))
 
 
 def arguments_text(arguments: object) -> str:
@@ -123,10 +119,6 @@ def _signed(value: object) -> Iterator[object]:
 
 END = object()
 """This object stands for the mark with which OpenAI's streams close."""
-
-
-def is_event_stream(body: bytes) -> bool:
-    return re.search(rb"^(data|event)?:", body, re.MULTILINE) is not None
 
 
 def documents(body: bytes) -> Iterator[Any]:

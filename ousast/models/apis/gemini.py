@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-from urllib.parse import quote
 
 from ousast.meter.usage import read_usage
 from ousast.models.apis.api import Api, Results
@@ -10,6 +9,7 @@ from ousast.models.apis.draft import MADE_UP, NOTHING, Draft, DraftTurn, Json, a
 from ousast.models.conversation import Finish, ToolCall, ToolSpec
 from ousast.models.transport import HttpRequest
 
+METHOD = ":streamGenerateContent?alt=sse"
 BLOCKED_PROMPT = "blockReason"
 REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR")
 FINISHES = {
@@ -49,10 +49,7 @@ class GeminiDraft(Draft):
             self._extend(part)
 
     def _extend(self, part: Any) -> None:
-        """Add a part.
-
-        Only bare pieces of text are joined, because a signature must stay on the part that it came with.
-        """
+        """Add a part. Only bare texts are joined, because a signature must stay on the part that it came with."""
         if part.keys() == {"text"} and self._parts and self._parts[-1].keys() == {"text"}:
             append_texts(self._parts[-1], part, ("text",))
         elif part not in ({"text": ""}, {}):
@@ -62,6 +59,7 @@ class GeminiDraft(Draft):
 class Gemini(Api):
     DRAFT = GeminiDraft
     REPLY_NAME = "a response of the Gemini API"
+    PATH = "/v1beta/models/{model}" + METHOD
     OPTIONAL_SUFFIX = "/v1|/v1beta"
     MAKERS_HOST = "generativelanguage.googleapis.com"
 
@@ -69,13 +67,7 @@ class Gemini(Api):
         return self.key.header("x-goog-api-key")
 
     def inquiry(self) -> HttpRequest:
-        return HttpRequest(self._resource(), None)
-
-    def _url(self) -> str:
-        return f"{self._resource()}:streamGenerateContent?alt=sse"
-
-    def _resource(self) -> str:
-        return f"{self._root}/v1beta/models/{quote(self._model.id.removeprefix('models/'))}"
+        return HttpRequest(self._url.removesuffix(METHOD))
 
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
         declared = [

@@ -48,13 +48,11 @@ class Chat(Draft):
 class Ollama(Api):
     DRAFT = Chat
     REPLY_NAME = "a chat response of Ollama's API"
+    PATH = "/api/chat"
     OPTIONAL_SUFFIX = "/api|/v1"
 
     def inquiry(self) -> HttpRequest:
         return HttpRequest(f"{self._root}/api/show", orjson.dumps({"model": self._model.id}))
-
-    def _url(self) -> str:
-        return f"{self._root}/api/chat"
 
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
         return {

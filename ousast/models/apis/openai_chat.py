@@ -104,17 +104,15 @@ class OpenAI(Api):
 
     def inquiry(self) -> HttpRequest:
         if self.official:
-            return HttpRequest(f"{self._root}/models/{quote(self._model.id, safe=':')}", None)
+            return HttpRequest(f"{self._root}/models/{quote(self._model.id, safe=':')}")
         # OpenRouter lists its models to anyone, whatever the key.
-        return HttpRequest(f"{self._root}/{'key' if self._model.host == OPENROUTER else 'models'}", None)
+        return HttpRequest(f"{self._root}/{'key' if self._model.host == OPENROUTER else 'models'}")
 
 
 class OpenAIChat(OpenAI):
     DRAFT = Completion
     REPLY_NAME = "a chat completion"
-
-    def _url(self) -> str:
-        return f"{self._root}/chat/completions"
+    PATH = "/chat/completions"
 
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
         host, model_id = self._model.host, self._model.id

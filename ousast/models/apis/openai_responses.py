@@ -57,9 +57,7 @@ class Output(Draft):
 class OpenAIResponses(OpenAI):
     DRAFT = Output
     REPLY_NAME = "a response of the Responses API"
-
-    def _url(self) -> str:
-        return f"{self._root}/responses"
+    PATH = "/responses"
 
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
         model_id = self._model.id

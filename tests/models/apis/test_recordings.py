@@ -32,7 +32,7 @@ READ_MAIN = [("read_file", '{"path":"main.c"}')]
     ],
 )
 def test_replies(api, name, text, calls, finish, counts):
-    reply, usage, served_model, upstream = read(api, recording(name))
+    reply, usage, served_model, upstream, _ = read(api, recording(name))
     assert reply.text.startswith(text)
     assert [(call.name, call.arguments.replace(" ", "")) for call in reply.tool_calls] == calls
     assert (reply.finish, served_model, upstream) == (finish, "smol", None)

@@ -21,7 +21,7 @@ def returned(api, stream):
 
 
 def test_a_streamed_turn_is_put_together(api):
-    reply, usage, served_model, _ = read(api, working_turn(api))
+    reply, usage, served_model, *_ = read(api, working_turn(api))
     assert (reply.text, reply.finish, served_model) == ("Reading.", Finish.STOP, "served")
     assert [call[1:] for call in reply.tool_calls] == [("read", '{"ref":"main"}')] * 2
     assert len({call.id for call in reply.tool_calls}) == 2
