@@ -20,6 +20,7 @@ from ousast.sandbox.toolchain import locate
 from ousast.storage import LEAST_ROOM, abandoned_folders, claimed_folder, require_room
 
 _TICK_SECONDS = 0.1
+_DRAIN_SECONDS = 0.5  # The time in which killed processes can close the pipe of their output.
 _DISK_CHECK_SECONDS = 1.0
 _THREADS_PER_PROCESS = 8
 _PLENTY_OF_ROOM = 1024 * MEGABYTE
@@ -136,7 +137,7 @@ class Sandbox:
             finally:
                 self._groups.remove(process.pid)
                 _kill(process)
-            output.drain()
+            output.collect(_DRAIN_SECONDS)
         return JobResult(process.returncode, stopped, output.text(), time.monotonic() - started, folder, seen_as)
 
     def _watch(
@@ -165,7 +166,7 @@ class Sandbox:
 
 
 class _Output:
-    """This collects the start and the end of what a process prints, and drops the middle."""
+    """A buffer that keeps the start and the end of what a process prints, and drops the middle."""
 
     def __init__(self, process: subprocess.Popen[bytes], kept: int) -> None:
         assert process.stdout
@@ -188,10 +189,6 @@ class _Output:
             self._head += chunk[:room]
             self._tail = (self._tail + chunk[room:][-self._kept :])[-self._kept :]
         return True
-
-    def drain(self) -> None:
-        """Read the last output, while the killed processes close the pipe."""
-        self.collect(0.5)
 
     def text(self) -> str:
         cut = self._total - len(self._head) - len(self._tail)

@@ -12,37 +12,21 @@ from ousast.errors import CannotRun
 ESSENTIAL = ("clang", "clang++", "llvm-symbolizer", "llvm-nm", "bwrap", "prlimit", "rg")
 
 _CLANG = ("clang", "libclang-rt-dev")
-_PACKAGES = {
-    "autoconf": ("autoconf",),
-    "automake": ("automake",),
+_NAMED_LIKE_THEIR_PACKAGE = "autoconf automake bison cargo cmake flex g++ git make meson npm pkg-config rustc"
+_PACKAGES: dict[str, tuple[str, ...]] = {
+    **{program: (program,) for program in _NAMED_LIKE_THEIR_PACKAGE.split()},
+    **dict.fromkeys(("clang", "clang++"), _CLANG),
+    **dict.fromkeys(("java", "javac"), ("default-jdk-headless",)),
+    **dict.fromkeys(("llvm-ar", "llvm-nm", "llvm-objcopy", "llvm-symbolizer"), ("llvm",)),
     "autopoint": ("autopoint", "gettext"),
-    "bison": ("bison",),
     "bwrap": ("bubblewrap",),
-    "cargo": ("cargo",),
-    "clang": _CLANG,
-    "clang++": _CLANG,
-    "cmake": ("cmake",),
-    "flex": ("flex",),
-    "g++": ("g++",),
     "gcc": ("gcc", "libc6-dev"),
-    "git": ("git",),
     "go": ("golang-go",),
-    "java": ("default-jdk-headless",),
-    "javac": ("default-jdk-headless",),
     "libtoolize": ("libtool",),
-    "llvm-ar": ("llvm",),
-    "llvm-nm": ("llvm",),
-    "llvm-objcopy": ("llvm",),
-    "llvm-symbolizer": ("llvm",),
-    "make": ("make",),
-    "meson": ("meson",),
     "ninja": ("ninja-build",),
     "node": ("nodejs",),
-    "npm": ("npm",),
-    "pkg-config": ("pkg-config",),
     "prlimit": ("util-linux",),
     "rg": ("ripgrep",),
-    "rustc": ("rustc",),
 }
 _FOR_RUNNERS = {"cargo", "go", "java", "javac", "node", "npm", "rustc"}
 """These programs are not installed for a C build that looks for them, since it can mostly do without."""

@@ -85,14 +85,6 @@ def why_secret(path: str, content: bytes) -> str:
     return ""
 
 
-def why_not_served(root: Path, path: str, ignored: Ignored | None = None) -> str:
-    try:
-        load_exact(root, path, ignored)
-    except Refused as refusal:
-        return refusal.reason
-    return ""
-
-
 def lines(root: Path, path: str) -> list[str]:
     """Return a file's lines as a model may see them. The list is empty if the file is not served."""
     try:

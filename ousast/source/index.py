@@ -27,7 +27,7 @@ class Index:
         """The data flow and the resolved calls of every language but C and C++."""
         return self.polyglot.program
 
-    def refresh(self, stopping: Callable[[], bool] = bool) -> None:
+    def refresh(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Bring the index up to date with the tree. This raises Cancelled soon after `stopping` returns true."""
         self.c.refresh(stopping)
         self.polyglot.refresh(stopping)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ousast.formats import remembered
 from ousast.sandbox.local import Sandbox
 from ousast.source import tree
-from ousast.source.c.call_graph import distances
+from ousast.source.c.call_graph import CallGraph
 from ousast.source.c.reader import CFacts
 from ousast.source.facts import Function, Operation, Sink
 from ousast.source.repository.history import past_fixes
@@ -81,7 +81,7 @@ class Ranking:
         with self._index.unchanging():
             functions = self._index.functions()
             key = self._index.content_key()
-            ways = remembered(self._target.folder / "reach.json", key, lambda: distances(self._index))
+            ways = remembered(self._target.folder / "reach.json", key, lambda: CallGraph(self._index).distances())
         weights = {file: self.weight(file) for file in {function.file for function in functions}}
         rows = []
         for function, way in zip(functions, ways, strict=True):

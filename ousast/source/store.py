@@ -119,7 +119,7 @@ class FactReader(ABC, Generic[Facts]):
     def _why_not_parsed(self, path: str, source: bytes) -> str:
         return ""
 
-    def refresh(self, stopping: Callable[[], bool] = bool) -> None:
+    def refresh(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Parse the files that changed, and forget those that are gone.
 
         Soon after `stopping` returns true this raises Cancelled, and keeps what has been parsed so far.
@@ -184,7 +184,7 @@ class FactReader(ABC, Generic[Facts]):
         return b"" if reason else source, reason
 
     @contextmanager
-    def _writing(self, stopping: Callable[[], bool] = bool) -> Iterator[Checkpoint]:
+    def _writing(self, stopping: Callable[[], bool] = lambda: False) -> Iterator[Checkpoint]:
         """Wait until no other process is refreshing the index, and hold the lock during the block."""
 
         def checkpoint() -> None:

@@ -91,8 +91,8 @@ class RemoteSandbox(Sandbox):
     def _run_on(self, chosen: RemoteWorker, job: Job, interpreter: Interpreter | None) -> worker.RemoteResult:
         transfer = Transfer(chosen, self._pool.inventory, self._pool.tally, self.isolated, self.raise_if_cancelled)
         with chosen.sending:
-            order = transfer.order(job, interpreter)
-        call = partial(worker.run, order, self._name, self.isolated)
+            remote_job = transfer.send(job, interpreter)
+        call = partial(worker.run, remote_job, self._name, self.isolated)
         answer = chosen.ask(call, self._pass_on_cancelling(chosen), job.limits.seconds)
         if module := interpreter and interpreters.lacking_module(answer.result):
             raise WorkerLacks(f"its Python lacks the module {module}")

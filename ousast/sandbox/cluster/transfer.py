@@ -38,18 +38,13 @@ class CannotTravel(Exception):
     """No worker can run this job."""
 
 
-class Snapshot(NamedTuple):
-    key: str
-    listing: InputListing
-
-
 class Inventory:
     """The inventory lists files on this machine, and hashes a file again only after it has changed."""
 
     def __init__(self) -> None:
         self._hashes: dict[Path, dict[_Stamp, str]] = {}
-        self._snapshots: dict[frozenset[tuple[str, Path]], Snapshot | str] = {}
-        """The snapshot of each set of fixed folders, or the reason why they cannot travel."""
+        self._snapshots: dict[frozenset[tuple[str, Path]], tuple[str, InputListing] | str] = {}
+        """The key and the listing of each set of fixed folders, or the reason why they cannot travel."""
         self._listing_a_snapshot = Lock()
 
     def listing(self, roots: Mapping[str, Path], tick: Callable[[], None], *, attributes: bool = False) -> InputListing:
@@ -72,11 +67,15 @@ class Inventory:
             self._hashes[root] = now
         return listing
 
-    def snapshot(self, roots: Mapping[str, Path], tick: Callable[[], None]) -> Snapshot:
-        """List folders that do not change during an audit. They may be large, so they are walked only once."""
+    def snapshot(self, roots: Mapping[str, Path], tick: Callable[[], None]) -> tuple[str, InputListing]:
+        """Return a key and a listing of folders that never change. They may be large, so they are walked only once."""
         with self._listing_a_snapshot:
             if (known := frozenset(roots.items())) not in self._snapshots:
-                self._snapshots[known] = _why_too_large(roots) or self._new_snapshot(roots, tick)
+                if why := _why_too_large(roots):
+                    self._snapshots[known] = why
+                else:
+                    listing = self.listing(roots, tick, attributes=True)
+                    self._snapshots[known] = digest(ascii(listing)), listing
             found = self._snapshots[known]
         if isinstance(found, str):
             raise CannotTravel(found)
@@ -85,10 +84,6 @@ class Inventory:
     def forget(self, roots: Mapping[str, Path]) -> None:
         with self._listing_a_snapshot:
             self._snapshots.pop(frozenset(roots.items()), None)
-
-    def _new_snapshot(self, roots: Mapping[str, Path], tick: Callable[[], None]) -> Snapshot:
-        listing = self.listing(roots, tick, attributes=True)
-        return Snapshot(digest(ascii(listing)), listing)
 
 
 class Transfer(NamedTuple):
@@ -101,7 +96,7 @@ class Transfer(NamedTuple):
     tick: Callable[[], None]
     """This function is called while waiting, and raises if the job is cancelled."""
 
-    def order(self, job: Job, interpreter: Interpreter | None) -> RemoteJob:
+    def send(self, job: Job, interpreter: Interpreter | None) -> RemoteJob:
         """Send what the worker lacks, and return the job with the worker's paths in place of ours."""
         fixed = {name: path for name, path in job.inputs.items() if job.portable and name in job.portable.fixed_inputs}
         changing = {name: path for name, path in job.inputs.items() if name not in fixed}

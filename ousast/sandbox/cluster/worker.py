@@ -53,7 +53,7 @@ class Installation(NamedTuple):
 
 
 class RemoteJob(NamedTuple):
-    """An order is a job whose paths are the worker's own."""
+    """A job whose paths are those of the worker."""
 
     job: Job
     listing: InputListing
@@ -132,12 +132,12 @@ def build_snapshot(key: str, listing: InputListing, installation: Installation |
     return str(snapshot)
 
 
-def run(order: RemoteJob, sandbox_name: str, isolated: bool) -> RemoteResult:
+def run(remote: RemoteJob, sandbox_name: str, isolated: bool) -> RemoteResult:
     with TemporaryDirectory(dir=_folder("inputs")) as inputs:
-        _lay_out(order.listing, Path(inputs))
-        job = order.job._replace(inputs={**order.job.inputs, **{path.name: path for path in Path(inputs).iterdir()}})
+        _lay_out(remote.listing, Path(inputs))
+        job = remote.job._replace(inputs={**remote.job.inputs, **{path.name: path for path in Path(inputs).iterdir()}})
         with _sandbox(sandbox_name, isolated).run(job, salvage=True) as result:
-            return _collect(result, order.outputs, given={*job.inputs, *job.files})
+            return _collect(result, remote.outputs, given={*job.inputs, *job.files})
 
 
 def cancel(sandbox_name: str, isolated: bool) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from ousast.source.c.reader import CFacts
@@ -34,7 +34,13 @@ class CallGraph:
         numbers = (number for number, node in enumerate(self._nodes) if node.is_function)
         self._by_number = dict(zip(numbers, self.functions, strict=True))
         self._numbers = {function: number for number, function in self._by_number.items()}
-        self._in_file, self._shared = _by_name(self._nodes)
+        self._in_file: dict[tuple[int, str], list[int]] = defaultdict(list)
+        self._shared: dict[str, list[int]] = defaultdict(list)
+        """The numbers of the nodes that other files can use, by name."""
+        for number, node in enumerate(self._nodes):
+            self._in_file[node.file, node.name].append(number)
+            if (node.in_header or not node.static) and not node.in_test:
+                self._shared[node.name].append(number)
 
     def behind(self, functions: Iterable[Function], stop_at: Container[Function] = ()) -> set[Function]:
         """Return these functions and all that they may call, without going through those in `stop_at`."""
@@ -48,6 +54,29 @@ class CallGraph:
                         seen.add(number)
                         waiting.append(number)
         return {self._by_number[number] for number in seen if number in self._by_number}
+
+    def distances(self) -> list[tuple[int, str] | None]:
+        """Return, for each function, the number of calls from the nearest entry point and that entry point's name.
+
+        The list is in the order of `functions`. It holds None for a function that no entry point reaches.
+        """
+        nodes, unvisited = self._nodes, dict(self._shared)
+        used = {name for node in nodes if not node.in_test for name in node.uses}
+        found = {number: (0, node.name) for number, node in enumerate(nodes) if _is_entry(node, used)}
+        waiting = deque(found)
+        while waiting:
+            distance, entry = found[user := waiting.popleft()]
+            for name in nodes[user].uses:
+                for number in self._in_file.get((nodes[user].file, name)) or unvisited.pop(name, []):
+                    if number in found:
+                        continue
+                    if nodes[number].is_function:
+                        found[number] = distance + 1, entry
+                        waiting.append(number)
+                    else:  # Going through a macro or a table is not a call of its own.
+                        found[number] = distance, entry
+                        waiting.appendleft(number)
+        return [found.get(number) for number in self._by_number]
 
 
 def _nodes(facts: CFacts) -> list[_Node]:
@@ -63,39 +92,6 @@ def _nodes(facts: CFacts) -> list[_Node]:
         _Node(name, file, (uses or "").split(), not os.fsdecode(path).endswith(SOURCES), *flags)
         for name, file, uses, path, *flags in facts.database.rows(query)
     ]
-
-
-def _by_name(nodes: Sequence[_Node]) -> tuple[dict[tuple[int, str], list[int]], dict[str, list[int]]]:
-    """Return the numbers of the nodes by their file and name, and by name alone for those that other files can use."""
-    in_file: dict[tuple[int, str], list[int]] = defaultdict(list)
-    shared: dict[str, list[int]] = defaultdict(list)
-    for number, node in enumerate(nodes):
-        in_file[node.file, node.name].append(number)
-        if (node.in_header or not node.static) and not node.in_test:
-            shared[node.name].append(number)
-    return in_file, shared
-
-
-def distances(facts: CFacts) -> list[tuple[int, str] | None]:
-    """Return, for each function, the number of calls from the nearest entry point and that entry point's name.
-
-    The list is in the order of `CFacts.functions`. It holds None for a function that no entry point reaches.
-    """
-    nodes = _nodes(facts)
-    in_file, shared = _by_name(nodes)
-    used = {name for node in nodes if not node.in_test for name in node.uses}
-    found = {number: (0, node.name) for number, node in enumerate(nodes) if _is_entry(node, used)}
-    waiting = deque(found)
-    while waiting:
-        distance, entry = found[user := waiting.popleft()]
-        for name in nodes[user].uses:
-            for number in in_file.get((nodes[user].file, name)) or shared.pop(name, []):
-                if number in found:
-                    continue
-                # Going through a macro or a table is not a call of its own.
-                found[number] = distance + nodes[number].is_function, entry
-                (waiting.append if nodes[number].is_function else waiting.appendleft)(number)
-    return [found.get(number) for number, node in enumerate(nodes) if node.is_function]
 
 
 def _is_entry(node: _Node, used: set[str]) -> bool:

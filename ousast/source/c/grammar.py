@@ -13,8 +13,7 @@ import tree_sitter
 import tree_sitter_c
 import tree_sitter_cpp
 
-from ousast.source.c.masking import Masked
-from ousast.source.c.model import Definition
+from ousast.source.c.masking import Definition, Masked
 from ousast.source.c.outline import outline
 from ousast.source.tree import C_SOURCES
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ousast.source.c.model import Definition
+from ousast.source.facts import Kind
 
 _COMMENT_OR_LITERAL = re.compile(
     rb"""//(?>(?:[^\n\\]++|\\\r?\n?)*)
@@ -20,6 +20,21 @@ _INCLUDED = re.compile(rb'\s*["<]([^">\n]+)')
 _ESCAPE = re.compile(rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]+)|(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|\r?\n|(.))")
 _NAMED_ESCAPES = bytes.maketrans(b"abefnrtv", b"\a\b\x1b\f\n\r\t\v")
 _SPACES_BUT_NEWLINES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
+
+
+class Definition(NamedTuple):
+    """A definition as a span of bytes in one file."""
+
+    name: str
+    kind: Kind
+    start: int
+    end: int
+    body: slice | None = None
+    """A function's block, a global's initialiser or a macro's replacement."""
+    static: bool = False
+    """Whether the definition is static. For a macro, this says whether it expands to `static`."""
+    first_word: str = ""
+    """A function's first word, which may be a macro for `static` that another file defines."""
 
 
 class Masked(NamedTuple):

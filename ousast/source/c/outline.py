@@ -8,8 +8,7 @@ import re
 from typing import NamedTuple
 
 from ousast.source.c import heads
-from ousast.source.c.masking import Masked
-from ousast.source.c.model import Definition
+from ousast.source.c.masking import Definition, Masked
 from ousast.source.facts import Kind, last_component
 
 _LONGEST_HEAD = 4096

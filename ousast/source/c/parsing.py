@@ -5,15 +5,15 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from tree_sitter import Node
 
 from ousast.source.c.grammar import HEAD, Dialect, captures, dialect_of
-from ousast.source.c.masking import Masked, mask, string_value
-from ousast.source.c.model import Definition, FileFacts, Symbol, Use
+from ousast.source.c.masking import Definition, Masked, mask, string_value
 from ousast.source.c.outline import outline
 from ousast.source.c.sinks import find_sinks
-from ousast.source.facts import Sink
+from ousast.source.facts import Kind, Sink
 from ousast.source.privacy.secrets import holds_private_key, holds_token, is_secret_setting
 from ousast.source.tree import HEADERS
 
@@ -36,6 +36,35 @@ _SIZES = range(2, 41)
 _FORMAT = re.compile(rb"%[-+#0]*[\d*]*(\.[\d*]+)?(hh?|ll?|[zjtL])?[diuoxXfegcsp]")
 _MESSAGE = re.compile(rb"[A-Za-z]{2}[,:]? +[A-Za-z']{2}|[a-z]{3}(: |[.!]?\n)$")
 _INTEGER = re.compile(rb"(0[xX][0-9a-fA-F]{3,16}|[1-9]\d{4,18})[uUlL]*")
+
+
+class Use(NamedTuple):
+    name: str
+    line: int
+    called: bool
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: Kind
+    first_line: int
+    last_line: int
+    static: bool
+    first_word: str
+    uses: list[Use]
+    sinks: list[Sink]
+    takes_bytes: bool
+
+
+class FileFacts(NamedTuple):
+    symbols: list[Symbol]
+    includes: list[str]
+    literals: dict[bytes, int]
+    """The entries for a fuzzing dictionary, each with its rank. Rank 0 is the most promising."""
+    declared: list[str]
+    """The names of the functions that a header declares."""
+    cut_short: bool
+    """Whether some definition was too long to be parsed to its end."""
 
 
 def parse_file(file: str, source: bytes) -> FileFacts:

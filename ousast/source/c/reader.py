@@ -12,7 +12,7 @@ from ousast.storage import Database, digest
 from ousast.text import harmless
 
 if TYPE_CHECKING:
-    from ousast.source.c.model import FileFacts
+    from ousast.source.c.parsing import FileFacts
 
 _FUNCTION = "s.name, f.path, s.first_line, s.last_line, s.static"
 _SYMBOLS = "symbols s JOIN files f ON f.id = s.file"
@@ -73,10 +73,7 @@ class CFacts(FactReader["FileFacts"]):
         return [File(os.fsdecode(row[0]), bool(row[1]), bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def test_files(self) -> Callable[[str], bool]:
-        """Return a function that says whether a path is a test or an example.
-
-        An unindexed file is judged by its name.
-        """
+        """Return a function that says whether a path is a test or an example. An unindexed path goes by its name."""
         known = {os.fsdecode(path): bool(test) for path, test in self.database.rows("SELECT path, test FROM files")}
         return lambda path: known[path] if path in known else tree.is_test(path)
 

@@ -110,7 +110,7 @@ def _arguments(text: bytes, start: int) -> tuple[list[bytes], int]:
         if mark[0] in b"([":
             depth += 1
         elif depth:
-            depth -= mark[0] != b","
+            depth -= 0 if mark[0] == b"," else 1
         else:
             arguments.append(text[start : mark.start()])
             start = mark.end()

@@ -1,5 +1,5 @@
 """Compares two versions of the code.
 
-`changes` finds what `--since` audits, using `versions`. `catalog` follows a definition through renames and moves, and
-`clauses` says whether its checks have changed.
+`changes` finds what `--since` audits. `catalog` follows a definition through renames and moves, and `clauses` says
+whether its checks have changed.
 """

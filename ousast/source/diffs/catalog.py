@@ -116,10 +116,7 @@ class Catalog:
         return found[:most]
 
     def in_place(self, old: Snippet) -> Snippet | None:
-        """Return today's definition with the same name in the same file.
-
-        Among overloads, the most similar is chosen.
-        """
+        """Return today's definition with the same name in the same file, or the most similar of several overloads."""
         namesakes = (one for one in self._by_word.get(old.word, ()) if (one.name, one.file) == (old.name, old.file))
         return max(map(self._piece, namesakes), key=partial(_likeness, old), default=None)
 

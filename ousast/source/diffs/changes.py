@@ -3,8 +3,9 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
+from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +13,15 @@ from typing import NamedTuple
 from ousast.errors import UsageError
 from ousast.sandbox.local import Sandbox
 from ousast.source import access, tree
-from ousast.source.diffs.versions import VALUE_KINDS, FileVersion, Outline, parsed_versions
-from ousast.source.facts import Function, last_component
+from ousast.source.batches import parse_files
+from ousast.source.c.masking import mask
+from ousast.source.c.parsing import parse_file
+from ousast.source.facts import Function, Place, last_component
 from ousast.source.index import Index
-from ousast.source.polyglot.files import in_foreign_folder, language_of
+from ousast.source.polyglot.extraction import extract
+from ousast.source.polyglot.files import in_foreign_folder, language_of, why_not_parsed
 from ousast.source.polyglot.imports import ImportLayout
+from ousast.source.polyglot.model import MODULE_CODE
 from ousast.source.privacy.snapshot import copy_without_secrets
 from ousast.source.repository import git
 from ousast.source.repository.ignoring import Ignored
@@ -103,18 +108,19 @@ def change_since(target: Target, sandbox: Sandbox, index: Index, rev: str) -> Ch
     touched = set(filter(base.differs, indexed))
     gone = {file for file in base.blob_ids.keys() - indexed if _was_deleted(root, file)}
     stored = base.contents((touched | gone) & base.blob_ids.keys(), sandbox)
-    before = dict(parsed_versions({file: access.with_plain_line_ends(file, stored[file]) for file in stored}))
+    before = dict(_parsed_versions({file: access.with_plain_line_ends(file, stored[file]) for file in stored}))
     # A new file is compared with the deleted ones, since their functions may only have moved.
-    moved = FileVersion([], [text for file in gone for text in before[file].functions], [])
+    moved = _Version([], [text for file in gone for text in before[file].functions], [])
 
     text_of = cache(lambda file: "\n".join(access.own_lines(root, file)))
     functions = defaultdict(list)
-    for function in index.functions():
+    for function in sorted(index.functions(), key=lambda one: one.first_line):  # This is the order of `places_in`.
         functions[function.file].append(function)
     lines, edited, users = {}, set[Function](), defaultdict[str, set[Function]](set)
     deleted = {(file, name) for file, old in before.items() for name, _ in old.functions}
     for file in touched:
-        old, new = before.get(file, moved), _version_now(root, file, functions[file], index)
+        old = before.get(file, moved)
+        new = _Version.of(file, access.load_for_parsing(root, file), index.places_in(file))
         lines[file] = new.lines_changed_from(old)
         known = set(old.functions)
         edited |= {function for function, text in zip(functions[file], new.functions, strict=True) if text not in known}
@@ -131,14 +137,6 @@ def _was_deleted(root: Path, file: str) -> bool:
     return was_indexed and not os.path.lexists(root / file)
 
 
-def _version_now(root: Path, file: str, functions: list[Function], index: Index) -> FileVersion:
-    outline = Outline(
-        [(one.name, one.first_line, one.last_line) for one in functions],
-        [(one.name, one.first_line, one.last_line) for one in index.places_in(file) if one.kind in VALUE_KINDS],
-    )
-    return FileVersion.of(file, access.load_for_parsing(root, file), outline)
-
-
 def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callable[[str], str]) -> Iterator[Function]:
     """Yield the functions that use a macro, constant or variable which the file `home` defines."""
     if not language_of(home):
@@ -152,3 +150,66 @@ def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callabl
         if word.search(text) and (os.path.dirname(file) == os.path.dirname(home) or module in text):
             numbers = (number for number, line in enumerate(text.split("\n"), 1) if word.search(line))
             yield from filter(None, (index.function_at(file, number) for number in numbers))
+
+
+class _Version(NamedTuple):
+    """One version of a source file, in a form in which only changes to its code show."""
+
+    lines: list[bytes]
+    functions: list[tuple[str, bytes]]
+    """The name and the code of each function."""
+    values: list[tuple[str, bytes]]
+    """The same for the macros, constants and variables that are defined outside functions."""
+
+    @classmethod
+    def of(cls, file: str, content: bytes, places: Sequence[Place]) -> "_Version":
+        """Return the version without its lines of comment. In C and C++, all comments and indentation are dropped."""
+        if language := language_of(file):
+            mark = b"#" if language in ("python", "ruby") else b"//"
+            lines = [b"" if line.lstrip().startswith(mark) else line.rstrip() for line in content.split(b"\n")]
+        else:
+            lines = [line.strip() for line in mask(content).uncommented.split(b"\n")]
+        functions = [place for place in places if place.kind == "function"]
+        values = [place for place in places if place.kind in ("macro", "constant", "global")]
+        return cls(lines, _own_texts(lines, functions), _own_texts(lines, values))
+
+    def lines_changed_from(self, old: "_Version") -> set[int]:
+        """Return the numbers of the lines that are new or changed, and of those that follow a deleted one."""
+        numbers = [number for number, line in enumerate(self.lines, 1) if line]
+        matcher = SequenceMatcher(None, list(filter(None, old.lines)), list(filter(None, self.lines)))
+        edits = ((first, end) for tag, _, _, first, end in matcher.get_opcodes() if tag != "equal")
+        return {number for first, end in edits for number in numbers[first : max(end, first + 1)] or [len(self.lines)]}
+
+
+class _Outline(NamedTuple):
+    places: list[Place]
+    cut_short: bool = False
+
+
+def _parsed_versions(contents: Mapping[str, bytes]) -> Iterator[tuple[str, _Version]]:
+    """Yield each file with its parsed version. Workers parse them, since some text stalls a parser."""
+    for batch in parse_files(_outline, contents.items(), lambda: None, may_stall=True):
+        yield from ((file, _Version.of(file, contents[file], outline.places)) for file, outline in batch.items())
+
+
+def _outline(file: str, content: bytes) -> _Outline:
+    if not language_of(file):
+        symbols = parse_file(file, content).symbols
+        return _Outline([Place(one.name, one.kind, file, one.first_line, one.last_line) for one in symbols])
+    return _Outline([] if why_not_parsed(file, content) else extract(file, content).places(file))
+
+
+def _own_texts(lines: Sequence[bytes], places: Sequence[Place]) -> list[tuple[str, bytes]]:
+    """Return each definition's name and code, without blank lines and without the definitions within it."""
+    texts = []
+    for name, _, _, first, last in places:
+        if name == MODULE_CODE:
+            own = set(range(1, len(lines) + 1))
+            inner = [range(one.first_line, one.last_line + 1) for one in places if one.name != MODULE_CODE]
+        else:
+            own = set(range(first, last + 1))
+            # An inner function's first and last line may also hold code of the outer one.
+            others = [one for one in places if one.name != MODULE_CODE] if last > first else []
+            inner = [range(start + 1, end) for _, _, _, start, end in others if first < start <= end <= last]
+        texts.append((name, b"\n".join(filter(None, (lines[number - 1] for number in sorted(own.difference(*inner)))))))
+    return texts

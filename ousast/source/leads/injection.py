@@ -48,56 +48,52 @@ class Trail(NamedTuple):
     """Whether the value was returned or read from a field, so that the holder does not pass it to the sink."""
 
 
-class _Tracer:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+def _trails(program: Program, ref: Ref, hazard: Hazard) -> Iterator[Trail]:
+    """Yield one trail for each origin of the sink's value, the strongest first."""
+    order = count()
+    waiting: list[tuple[float, int, Trail]] = []
+    seen: set[object] = set()
 
-    def trails(self, ref: Ref, hazard: Hazard) -> Iterator[Trail]:
-        """Yield one trail for each origin of the sink's value, the strongest first."""
-        order = count()
-        waiting: list[tuple[float, int, Trail]] = []
-        seen: set[object] = set()
+    def follow(trail: Trail, value: Value) -> None:
+        is_checked = hazard.family in program.routine(trail.holder).checks
+        for taint in value:
+            weight = trail.weight * taint.weight * (_CHECKED if is_checked else 1)
+            if hazard.family not in taint.safe_for and weight >= _LOWEST_WEIGHT:
+                step = trail._replace(taint=taint, weight=weight, built=trail.built or taint.built)
+                heapq.heappush(waiting, (-weight, next(order), step))
 
-        def follow(trail: Trail, value: Value) -> None:
-            is_checked = hazard.family in self._program.routine(trail.holder).checks
-            for taint in value:
-                weight = trail.weight * taint.weight * (_CHECKED if is_checked else 1)
-                if hazard.family not in taint.safe_for and weight >= _LOWEST_WEIGHT:
-                    step = trail._replace(taint=taint, weight=weight, built=trail.built or taint.built)
-                    heapq.heappush(waiting, (-weight, next(order), step))
+    follow(Trail(hazard.value[0], ref, hazard.line, 1, False, (), False), hazard.value)
+    while waiting and len(seen) < _MOST_STEPS:
+        trail = heapq.heappop(waiting)[2]
+        if (key := (trail.holder, trail.taint[:4], trail.built)) not in seen:
+            seen.add(key)
+            yield trail
+            for earlier, value in _before(program, trail):
+                follow(earlier, value)
 
-        follow(Trail(hazard.value[0], ref, hazard.line, 1, False, (), False), hazard.value)
-        while waiting and len(seen) < _MOST_STEPS:
-            trail = heapq.heappop(waiting)[2]
-            if (key := (trail.holder, trail.taint[:4], trail.built)) not in seen:
-                seen.add(key)
-                yield trail
-                for earlier, value in self._before(trail):
-                    follow(earlier, value)
 
-    def _before(self, trail: Trail) -> Iterator[tuple[Trail, Value]]:
-        program, taint = self._program, trail.taint
-        home = Ref(trail.holder.file, taint.routine)
-        if taint.kind == "parameter":
-            keys = taint.position, program.routine(home).parameters[taint.position]
-            for link in program.links_to(home, True):
-                weight = trail.weight * link.certainty * _ACROSS_CALL
-                step = trail._replace(holder=link.caller, line=link.call.line, weight=weight, via=(home, *trail.via))
-                yield from ((step, value) for key, value in link.call.arguments if key in keys)
-        elif taint.kind == "field":
-            owner = program.routine(home).owner
-            for ref in program.refs(home.file):
-                routine = program.routine(ref)
-                if routine.owner == owner or routine.name == owner:
-                    step = trail._replace(holder=ref, weight=trail.weight * _THROUGH_FIELD, fetched=True)
-                    yield from ((step, value) for field, value in routine.stores if field == taint.name)
-        elif taint.kind == "result":
-            for link in program.links(home, program.calls(home)[taint.position]):
-                weight = trail.weight * link.certainty * _ACROSS_CALL
-                yield (
-                    trail._replace(holder=link.callee, weight=weight, fetched=True),
-                    program.routine(link.callee).returns,
-                )
+def _before(program: Program, trail: Trail) -> Iterator[tuple[Trail, Value]]:
+    """Yield each step further back from the trail's origin, with the value that flows there."""
+    taint = trail.taint
+    home = Ref(trail.holder.file, taint.routine)
+    if taint.kind == "parameter":
+        keys = taint.position, program.routine(home).parameters[taint.position]
+        for link in program.links_to(home, True):
+            weight = trail.weight * link.certainty * _ACROSS_CALL
+            step = trail._replace(holder=link.caller, line=link.call.line, weight=weight, via=(home, *trail.via))
+            yield from ((step, value) for key, value in link.call.arguments if key in keys)
+    elif taint.kind == "field":
+        owner = program.routine(home).owner
+        for ref in program.refs(home.file):
+            routine = program.routine(ref)
+            if routine.owner == owner or routine.name == owner:
+                step = trail._replace(holder=ref, weight=trail.weight * _THROUGH_FIELD, fetched=True)
+                yield from ((step, value) for field, value in routine.stores if field == taint.name)
+    elif taint.kind == "result":
+        for link in program.links(home, program.calls(home)[taint.position]):
+            weight = trail.weight * link.certainty * _ACROSS_CALL
+            step = trail._replace(holder=link.callee, weight=weight, fetched=True)
+            yield step, program.routine(link.callee).returns
 
 
 class _Flow(NamedTuple):
@@ -110,12 +106,11 @@ class _Flow(NamedTuple):
 
 
 def injections(program: Program) -> Iterator[Lead]:
-    tracer = _Tracer(program)
     for file in program.product:
         for ref in program.refs(file):
             for hazard in program.routine(ref).hazards:
                 if not _is_namesake(program, ref, hazard):
-                    flows = filter(None, (_flow(program, hazard, trail) for trail in tracer.trails(ref, hazard)))
+                    flows = filter(None, (_flow(program, hazard, trail) for trail in _trails(program, ref, hazard)))
                     yield from _leads(program, ref, hazard, sorted(flows, key=lambda flow: -flow.score))
 
 
@@ -145,9 +140,9 @@ def _flow(program: Program, hazard: Hazard, trail: Trail) -> _Flow | None:
         trust *= _PASSED_AS_IT_IS if family in _BUILT_FROM_PARTS and not trail.built else 1
         trust *= _A_SETTING if program.rules(home.file).fits("setting", taint.name) else 1
         source = f"parameter {variable} of {'public ' if exported else ''}{_name(program, home)}"
-    score = (
-        100 * trust * hazard.weight * trail.weight * (_NOT_BUILT if hazard.needs_building and not trail.built else 1)
-    )
+    score = 100 * trust * hazard.weight * trail.weight
+    if hazard.needs_building and not trail.built:
+        score *= _NOT_BUILT
     return _Flow(score, trail, source, trust >= _ROUTE) if score >= _LOWEST_SCORE else None
 
 

@@ -182,10 +182,8 @@ class _Places:
         decoded = unquote(uri, errors="surrogateescape").replace("\\", "/")
         for path in map(os.path.normpath, (decoded, uri)):
             parts = path.split("/")
-            is_elsewhere_here = (
-                os.path.isabs(path) and os.path.exists(path) and not Path(path).is_relative_to(self._root)
-            )
-            if ".." in parts or is_elsewhere_here:
+            is_here = os.path.isabs(path) and os.path.exists(path)
+            if ".." in parts or (is_here and not Path(path).is_relative_to(self._root)):
                 raise access.Refused(path, "is outside the target")
             for ending in self._endings(parts):
                 if ending in self._files:

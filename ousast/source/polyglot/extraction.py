@@ -86,13 +86,12 @@ def _import(parts: dict[str, str]) -> tuple[str, tuple[str, str]]:
 class _Reader(Flow):
     def __init__(self, syntax: Syntax, imports: dict[str, tuple[str, str]]) -> None:
         super().__init__(syntax, imports)
-        self.routines: list[Routine] = []
         self.declarations: list[Declaration] = []
         self.routes: list[Route] = []
         self._class = _Class("", "", [], 0)
         self._taken: Counter[str] = Counter()
         outside = Routine(MODULE_CODE, 0, 0, "", False, [], [], [], [], [])
-        self.routines.append(outside)
+        self.routines = [outside]
         self.frame = RoutineState(0, outside, syntax.text(syntax.root, _LONGEST_BODY), "", None)
         self.calls = [self.frame.calls]
 
@@ -166,10 +165,15 @@ class _Reader(Flow):
             self.declarations.append(Declaration(self.frame.prefix + name, "global", *self.syntax.span(node)))
 
     def _registration(self, call: Node, callee: str, first: Node) -> tuple[str, str] | None:
+        """Return the HTTP method and the path that a call registers. `first` is the call's first argument."""
         if not self.rules.fits("registers", last_name(callee)):
             return None
         start = max(call.start_byte, first.start_byte - _BEFORE_BRACKET)
-        return _registered_route(self.rules, self.syntax.between(start, first.end_byte, 2 * _BEFORE_BRACKET))
+        opening = self.syntax.between(start, first.end_byte, 2 * _BEFORE_BRACKET)
+        for pattern in self.rules.registrations:
+            if found := pattern.search(opening):
+                return _method(found["method"]), found["path"]
+        return None
 
     def _handler(self, node: Node) -> str:
         """Return the function that an argument names, even through a wrapper such as `login_required(view)`."""
@@ -201,7 +205,7 @@ class _Reader(Flow):
     def _body(self, function: Node) -> Value:
         if body := self.syntax.part(function, "body"):
             return self.visit(body)
-        return values.merged(map(self.visit, self.syntax.children(function)))
+        return self._all(self.syntax.children(function))
 
     def _routine(self, node: Node, name: str, owner: str, exported: bool, prefix: str) -> None:
         syntax, outer, number = self.syntax, self.frame, len(self.routines)
@@ -242,17 +246,6 @@ def _declared_route(rules: Rules, class_header: str, header: str, name: str) -> 
         return _method(listed[1] if listed else decorator["method"]), path[1] if path else ""
     if rules["conventional"].search(f"{' '.join(class_header.split())}\n{' '.join(header.split())}"):
         return _method(name), ""
-    return None
-
-
-def _registered_route(rules: Rules, opening: str) -> tuple[str, str] | None:
-    """Return the HTTP method and the path that a call registers.
-
-    `opening` is its text up to its first argument's end.
-    """
-    for pattern in rules.registrations:
-        if found := pattern.search(opening):
-            return _method(found["method"]), found["path"]
     return None
 
 

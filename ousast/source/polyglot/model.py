@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from ousast.source.facts import Place
+
 MODULE_CODE = "<module>"
 ANY_METHOD = "ANY"
 SELF = "self"
@@ -102,6 +104,11 @@ class Module(NamedTuple):
     """The calls of each routine, as JSON. They are most of a module and are seldom needed, so they are decoded late."""
     called: Sequence[str] = ()
     """The last names of the callees, for the index. They are not stored with the module."""
+
+    def places(self, file: str) -> list[Place]:
+        """Return the routines and then the declarations. A position in this list is a definition's number."""
+        routines = [Place(one.name, "function", file, one.first_line, one.last_line) for one in self.routines]
+        return routines + [Place(one.name, one.kind, file, one.first_line, one.last_line) for one in self.declarations]
 
 
 def last_name(path: str) -> str:

@@ -143,10 +143,7 @@ class Program:
         return [definition for definition in found if definition.ref.file in self._languages]
 
     def _visible(self, file: str, short: str) -> list[_Definition]:
-        """Return the definitions of `short` that a file can call.
-
-        Product code cannot call tests, or another runtime.
-        """
+        """Return the definitions of `short` that a file can call. Product code calls no test and no other runtime."""
         return self._visible_in(self.rules(file).runtime, file in self.product, short)
 
     def _definitions_in(self, runtime: str, product_only: bool, short: str) -> list[_Definition]:
@@ -196,10 +193,8 @@ class Program:
         if name in imports:
             module, inner = imports[name]
             files = self._layout.files(caller.file, module, [])
-            tries = (
-                self._offered(caller.file, files, word) for word in ([inner] if inner else [name, "exports", "default"])
-            )
-            return next(filter(None, tries), [])
+            words = [inner] if inner else [name, "exports", "default"]
+            return next(filter(None, (self._offered(caller.file, files, word) for word in words)), [])
         wildcards = (module for alias, (module, _) in imports.items() if alias.startswith("*"))
         reach = {file for module in wildcards for file in self._layout.files(caller.file, module, [])}
         folder = os.path.dirname(caller.file) if rules.scope != "file" else None
@@ -224,7 +219,7 @@ class Program:
         if name == "new" and (constructors := self._callable(self._classes(file, owner))):
             return constructors
         methods = self._visible(file, name) if owner else []
-        for home, kind in list(self._lineage(file, owner))[inherited:] if methods else []:
+        for home, kind in list(self._lineage(file, owner))[1 if inherited else 0 :] if methods else []:
             own = [one.ref for one in methods if not one.is_type and one.name.split("::")[-2:-1] == [kind]]
             if near := [ref for ref in own if ref.file == home or self._shares_classes(ref.file, home)]:
                 return near[:_MOST_MEANINGS]

@@ -126,10 +126,7 @@ class PolyglotFacts(FactReader["Module"]):
         return self.database.rows(f"{_DEFINITIONS} WHERE {condition}", *values)
 
     def _rows_named(self, name: str) -> list[Any]:
-        """Return the rows that define a name.
-
-        `Class.method` is tried as written first, since a route may have a dot.
-        """
+        """Return the rows that define a name. `Class.method` is first tried as it is, since a route may have a dot."""
         for spelling in dict.fromkeys([harmless(name), harmless(name).replace(".", "::")]):
             order = "ORDER BY test, name != ?, kind = 'global', path, number"
             rows = self._rows(f"short = ? {order}", last_component(spelling), spelling)
@@ -186,12 +183,12 @@ class PolyglotFacts(FactReader["Module"]):
         row = os.fsencode(path), stamp, content_key, refusal, is_test, facts.cut_short, facts.language, facts.lines
         [file] = database.row("INSERT INTO modules VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
         database.rows("INSERT INTO flows VALUES (?, ?)", file, encode(facts))
-        places = [(one.name, "function", one.first_line, one.last_line) for one in facts.routines]
-        places += [(one.name, one.kind, one.first_line, one.last_line) for one in facts.declarations]
-        database.many(
-            "INSERT INTO definitions VALUES (?, ?, ?, ?, ?, ?, ?)",
-            ((file, number, last_component(place[0]), *place) for number, place in enumerate(places) if place[2]),
-        )
+        definitions = [
+            (file, number, last_component(name), name, kind, first, last)
+            for number, (name, kind, _, first, last) in enumerate(facts.places(path))
+            if first
+        ]
+        database.many("INSERT INTO definitions VALUES (?, ?, ?, ?, ?, ?, ?)", definitions)
         imported = {word for module, name in facts.imports.values() for word in (name, Path(module).stem)}
         database.many("INSERT INTO mentions VALUES (?, ?)", ((name, file) for name in imported.union(facts.called)))
 

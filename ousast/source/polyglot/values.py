@@ -38,10 +38,6 @@ def built(value: Value) -> Value:
     return [taint if taint.built else taint._replace(built=True) for taint in value]
 
 
-def cleaned(value: Value, families: Sequence[str]) -> Value:
-    return [taint._replace(safe_for=sorted({*taint.safe_for, *families})) for taint in value]
-
-
 def _danger(taint: Taint) -> tuple[int, bool, float]:
     return -len(taint.safe_for), taint.built, taint.weight
 
@@ -110,5 +106,7 @@ class RoutineState:
 def sanitised(meaning: Meaning, text: Callable[[], str], value: Value) -> Value:
     for sanitiser in meaning.sanitisers:
         if value and re.search(sanitiser.when, text()):
-            value = cleaned(value, sanitiser.families) if sanitiser.families else ()
+            if not sanitiser.families:
+                return ()
+            value = [taint._replace(safe_for=sorted({*taint.safe_for, *sanitiser.families})) for taint in value]
     return value

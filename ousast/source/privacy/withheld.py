@@ -41,7 +41,11 @@ def locate_words(words: Iterable[str], root: Path) -> WordsByPlace:
             for file, own in groupby(hits, lambda hit: hit.path):
                 path, text = os.path.relpath(file, root), b"\n".join(hit.text for hit in own)
                 found = {word for word in batch if os.fsencode(word) in text}
-                visible = b"" if access.why_not_served(root, path, ignored) else secrets.masked(path, text)
+                try:
+                    access.load_exact(root, path, ignored)
+                    visible = secrets.masked(path, text)
+                except access.Refused:
+                    visible = b""
                 served = {word for word in found if os.fsencode(word) in visible}
                 places.served.update(served)
                 places.code.update(served if tree.is_code(path) else ())

@@ -36,24 +36,20 @@ class DriverStore(NamedTuple):
 
     def restore(self, interface: Callable[[], "Interface"]) -> Iterator[Manifest]:
         """Return what each driver adds to the build: its harness, or a note on why it no longer fits."""
-        sources = {name_of(source): source for source in map(Path.read_bytes, self._files())}
+        files = sorted(path for path in (self.target.folder / DRIVERS).iterdir() if path.suffix in (".c", ".cpp"))
+        sources = {name_of(source): source for source in map(Path.read_bytes, files)}
         if not all(self._record_path(name).exists() for name in sources):
             with locked(self.lock):
-                self._vet(
-                    {name: source for name, source in sources.items() if not self._record_path(name).exists()},
-                    interface(),
-                )
+                self._vet_unrecorded(sources, interface())
         return (Manifest.loads(self._record_path(name).read_text()) for name in sources)
 
-    def _files(self) -> list[Path]:
-        return sorted(path for path in (self.target.folder / DRIVERS).iterdir() if path.suffix in (".c", ".cpp"))
-
-    def _vet(self, sources: dict[str, bytes], interface: "Interface") -> None:
+    def _vet_unrecorded(self, sources: dict[str, bytes], interface: "Interface") -> None:
         from ousast.runners.native.added.vetting import vet  # Only the first command on a new build needs it.
 
         for name, source in sources.items():
             try:
-                self._record(name, (vet(name, source, self.build, interface),), ())
+                if not self._record_path(name).exists():
+                    self._record(name, (vet(name, source, self.build, interface),), ())
             except UsageError as why:
                 self._record(name, (), (f"The harness {name} was dropped: {' '.join(str(why).split())}",))
 

@@ -23,19 +23,28 @@ from ousast.source.c.masking import mask
 from ousast.source.facts import DRIVER_ENTRY, last_component
 from ousast.storage import write_atomically
 
+_IN_TREE = re.compile(r"(?:^|/)tree/(.+)")
+_WORD = re.compile(r"\w+")
+# A line directive would pass the driver's code off as the library's. The defines would open up private code.
+_FORBIDDEN = re.compile(rb"(?m)^\s*(?:#|%:)\s*(line\b|\d+|define\s+(?:private|protected|\w+_IMPL(?:EMENTATION)?)\b)")
+_SHOWN_ERRORS = 4
+_SHOWN_HEADERS = 12
+
 
 def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeHarness:
     """Return the harness for a driver, or raise UsageError with a message for the driver's author."""
     if not interface.headers:
         raise UsageError("The tree has no public header that a driver could include.")
-    check_directives(source)
+    if found := _FORBIDDEN.search(mask(re.sub(rb"\\[ \t\r]*\n", b"", source)).uncommented):
+        raise UsageError(f"A driver may not use `#{found[1].decode()}`.")
     suffix = ".cpp" if re.search(rb'extern\s*"C"', source) else ".c"
     unit = interface.unit(DRIVERS + name + suffix, os.fsdecode(source))
     write_atomically(build.folder / unit.file, source)
     driver = read_driver(unit, interface)
-    check_includes(driver, interface)
+    if private := (driver.included - interface.headers.keys()) | (driver.files - interface.visible):
+        raise UsageError(f"It includes {min(private)}, which is not a public header. {_public_headers_hint(interface)}")
     _compile(unit, interface)
-    check_symbols(unit, driver, interface)
+    _check_symbols(unit, driver, interface)
     if not (called := driver.called(interface)):
         raise UsageError("It calls no public function of the library.")
     harness = NativeHarness(
@@ -48,7 +57,7 @@ def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeH
     )
     sandbox = interface.compiler.sandbox
     if complaint := Linker(build, Variant.EXACT, sandbox).link([harness]):
-        raise UsageError(f"It does not link:\n{errors_in(complaint, unit)}")
+        raise UsageError(f"It does not link:\n{_errors_in(complaint, unit)}")
     try:
         flaw = screen(build, [harness], sandbox).get(harness)
     except CannotRun:
@@ -62,17 +71,7 @@ def _compile(unit: CompileUnit, interface: Interface) -> None:
     """Compile the driver in every variant now, since a failure in the middle of an audit would end the audit."""
     compilers = [interface.compiler._replace(variant=variant) for variant in Variant]
     if complaint := next(filter(None, in_parallel(lambda compiler: compiler.compile(unit), compilers)), None):
-        raise UsageError(f"It does not compile:\n{errors_in(complaint, unit)}")
-    if DRIVER_ENTRY not in interface.compiler.symbols([unit])[unit].defined:
-        raise UsageError(f'It must define {DRIVER_ENTRY}, in C++ as extern "C".')
-
-
-_IN_TREE = re.compile(r"(?:^|/)tree/(.+)")
-_WORD = re.compile(r"\w+")
-# A line directive would pass the driver's code off as the library's. The defines would open up private code.
-_FORBIDDEN = re.compile(rb"(?m)^\s*(?:#|%:)\s*(line\b|\d+|define\s+(?:private|protected|\w+_IMPL(?:EMENTATION)?)\b)")
-_SHOWN_ERRORS = 4
-_SHOWN_HEADERS = 12
+        raise UsageError(f"It does not compile:\n{_errors_in(complaint, unit)}")
 
 
 class DriverText(NamedTuple):
@@ -99,7 +98,7 @@ def read_driver(unit: CompileUnit, interface: Interface) -> DriverText:
     with compiler.sandbox.run(compiler.job(command)) as result:
         if not result.ok:
             raise UsageError(
-                f"It does not compile:\n{errors_in(result.output, unit)}\n{_public_headers_hint(interface)}"
+                f"It does not compile:\n{_errors_in(result.output, unit)}\n{_public_headers_hint(interface)}"
             )
         pieces = list(stretches(result.read("text") or b""))
     if others := {file for file, _, _ in pieces if file.startswith(DRIVERS) and file != unit.file}:
@@ -118,22 +117,14 @@ def read_driver(unit: CompileUnit, interface: Interface) -> DriverText:
     )
 
 
-def check_directives(source: bytes) -> None:
-    if found := _FORBIDDEN.search(mask(re.sub(rb"\\[ \t\r]*\n", b"", source)).uncommented):
-        raise UsageError(f"A driver may not use `#{found[1].decode()}`.")
-
-
-def check_includes(driver: DriverText, interface: Interface) -> None:
-    if private := (driver.included - interface.headers.keys()) | (driver.files - interface.visible):
-        raise UsageError(f"It includes {min(private)}, which is not a public header. {_public_headers_hint(interface)}")
-
-
-def check_symbols(unit: CompileUnit, driver: DriverText, interface: Interface) -> None:
-    """Raise UsageError if a compiled driver uses a private symbol of the library, or replaces one.
+def _check_symbols(unit: CompileUnit, driver: DriverText, interface: Interface) -> None:
+    """Raise UsageError if a compiled driver lacks its entry point, or uses a private symbol, or replaces a symbol.
 
     A prototype that the driver wrote itself shows as a symbol that none of its headers declares.
     """
     symbols = interface.compiler.symbols([unit])[unit]
+    if DRIVER_ENTRY not in symbols.defined:
+        raise UsageError(f'It must define {DRIVER_ENTRY}, in C++ as extern "C".')
     words = set(_WORD.findall(driver.declarations))
     functions = set(re.findall(r"(\w+)\s*\)?\s*[(<]", driver.declarations))
     for name in map(plain_name, sorted(symbols.needed & interface.defined)):
@@ -146,7 +137,7 @@ def check_symbols(unit: CompileUnit, driver: DriverText, interface: Interface) -
             raise UsageError(f"It defines {name}, which would replace the library's own.")
 
 
-def errors_in(complaint: str, unit: CompileUnit) -> str:
+def _errors_in(complaint: str, unit: CompileUnit) -> str:
     lines = complaint.replace(f"{unit.file}:", "line ").splitlines()
     errors = [line for line in lines if re.search(r"\berror:|undefined reference", line)] or lines[-_SHOWN_ERRORS:]
     return "\n".join(line.strip()[:200] for line in errors[:_SHOWN_ERRORS])

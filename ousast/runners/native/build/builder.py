@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ from ousast.source.c.reader import CFacts
 from ousast.source.facts import DRIVER_ENTRY, Function
 from ousast.source.privacy import snapshot
 from ousast.source.privacy.secrets import redact
-from ousast.text import harmless
+from ousast.text import Say, harmless
 from ousast.workspace import Target
 
 _MOST_PROGRAMS = 8
@@ -60,9 +60,7 @@ class Library(NamedTuple):
 
 
 class Builder:
-    def __init__(
-        self, target: Target, settings: TargetSettings, sandbox: Sandbox, folder: Path, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, target: Target, settings: TargetSettings, sandbox: Sandbox, folder: Path, say: Say) -> None:
         self._target = target
         self._settings = settings
         self._sandbox = sandbox
@@ -122,10 +120,14 @@ class Builder:
 
     def _snapshot(self) -> None:
         """Copy the source for the jobs, so that edits during a long audit cannot disturb them."""
-        source = self._target.source
+        source, copy = self._target.source, self._folder / "source"
         if not any(path.endswith(tree.SOURCES + tree.HEADERS) for path, _ in tree.walk(source)):
             raise CannotRun(f"{source} holds no C or C++ source, so there is nothing to build.")
-        _copy_source(self._target, self._settings, self._folder / "source", self._sandbox.raise_if_cancelled)
+        snapshot.copy_without_secrets(source, copy, checkpoint=self._sandbox.raise_if_cancelled)
+        # A build command that a model wrote gets no more than a testcase would.
+        if self._settings.build != load_settings(self._target, learned=False).build:
+            snapshot.withdraw_code(copy)
+            snapshot.withdraw_data(copy)
         shutil.copytree(Path(__file__).parent.parent / "runtime", self._folder / "runtime")
         (self._folder / "drivers").mkdir()
 
@@ -139,7 +141,7 @@ class Builder:
         ]
         for unit, complaint in in_parallel(lambda unit: compile_or_repair(self._compiler, unit), units):
             if complaint:
-                self._notes.append(f"{unit.file.removeprefix(TREE)}{NOT_BUILT}{gist(complaint)}")
+                self._notes.append(f"{unit.source}{NOT_BUILT}{gist(complaint)}")
             else:
                 yield unit
 
@@ -153,7 +155,7 @@ class Builder:
             if DRIVER_ENTRY in names.defined:
                 drivers.append(NativeHarness(name, DRIVER_ENTRY, Origin.TREE, unit))
             elif "main" in names.defined and not tree.is_vendored(unit.file):
-                takes_file = _uses_arguments(layout.text(unit.file.removeprefix(TREE)))
+                takes_file = _uses_arguments(layout.text(unit.source))
                 arguments = (name, "input") if takes_file else (name,)
                 program = NativeHarness(name, "main", Origin.PROGRAM, unit, arguments)
                 # In a small tree, a program may well read its input in another file.
@@ -226,14 +228,6 @@ def _with_unique_names(harnesses: Sequence[NativeHarness]) -> list[NativeHarness
             name += "_"
         named[name] = harness._replace(name=name)
     return list(named.values())
-
-
-def _copy_source(target: Target, settings: TargetSettings, copy: Path, checkpoint: Callable[[], None]) -> None:
-    """Copy the source for a build. A command that a model wrote gets no more than a testcase would."""
-    snapshot.copy_without_secrets(target.source, copy, checkpoint=checkpoint)
-    if settings.build != load_settings(target, learned=False).build:
-        snapshot.withdraw_code(copy)
-        snapshot.withdraw_data(copy)
 
 
 def _without_secrets(compiled: Compiled, built_tree: Path, settings: TargetSettings) -> Compiled:

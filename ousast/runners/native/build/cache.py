@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ousast.errors import CannotRun
 from ousast.runners.build_folders import prune
 from ousast.runners.native.build.manifest import Build, Manifest, NativeHarness, Variant
 from ousast.sandbox.local import Sandbox, remove
@@ -51,11 +52,12 @@ def current_build(
 def binary(build: Build, harness: NativeHarness, variant: Variant, sandbox: Sandbox) -> Path:
     path = build.binary_path(harness, variant)
     if not path.exists():
-        from ousast.runners.native.build.linker import link_on_demand
+        from ousast.runners.native.build.linker import Linker
 
+        sharing = [other for other in build.manifest.harnesses if other.binary == harness.binary] or [harness]
         with locked(build.folder / f"{variant}.lock"):
-            if not path.exists():
-                link_on_demand(build, harness, variant, sandbox)
+            if not path.exists() and (complaint := Linker(build, variant, sandbox).link(sharing)):
+                raise CannotRun(f"The {variant} build of {harness.name} failed:\n{complaint}")
     return path
 
 

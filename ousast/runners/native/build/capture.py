@@ -57,18 +57,9 @@ def capture(system: System, source: Path, original: Path, destination: Path, san
     """Build a copy of `source`, which stood at `original`, and leave that copy at `destination`."""
     compilers = {name: _compiler(real) for name, real in _COMPILERS.items()} if system.script else {}
     files = {f"bin/{name}": _RECORDER.format(compiler=shlex.quote(path)).encode() for name, path in compilers.items()}
-    job = Job(
-        [
-            "sh",
-            "-c",
-            f'mkdir calls && cp -R source/. tree && {RESET_TIMES} && cd tree && exec sh -c "$0"',
-            system.script,
-        ],
-        {"source": source},
-        files,
-        programs=[*map(locate, system.programs), *compilers.values()],
-        limits=BUILD_LIMITS,
-    )
+    script = f'mkdir calls && cp -R source/. tree && {RESET_TIMES} && cd tree && exec sh -c "$0"'
+    programs = [*map(locate, system.programs), *compilers.values()]
+    job = Job(["sh", "-c", script, system.script], {"source": source}, files, programs=programs, limits=BUILD_LIMITS)
     with sandbox.run(job) as result:
         calls = list(_listed(result, system.listing) if system.listing else _recorded(result))
         linking = [" ".join(call.words) for call in calls] + list(_link_lines(result))

@@ -57,16 +57,10 @@ class Compiler(NamedTuple):
 
     def job(self, command: Sequence[str], files: dict[str, bytes] | None = None) -> Job:
         """Return a job that sees the sources and the objects made so far."""
-        inputs = {name: self.folder / name for name in ("tree", "drivers", "runtime")}
         self.objects.mkdir(parents=True, exist_ok=True)
+        inputs = {name: self.folder / name for name in ("tree", "drivers", "runtime")} | {"objects": self.objects}
         program = locate(command[0])
-        return Job(
-            [program, *command[1:]],
-            inputs | {"objects": self.objects},
-            files or {},
-            programs=[program],
-            limits=BUILD_LIMITS,
-        )
+        return Job([program, *command[1:]], inputs, files or {}, programs=[program], limits=BUILD_LIMITS)
 
     def compile(self, unit: CompileUnit) -> str | None:
         """Make the unit's object unless it exists. Return the compiler's error if that fails."""

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from ousast.errors import BuildFailed, CannotRun
 from ousast.runners.crash import TREE
-from ousast.runners.native.build import loose
 from ousast.runners.native.build.capture import Capture, capture, joined
 from ousast.runners.native.build.compiler import Compiler, Symbols
-from ousast.runners.native.build.loose import HeaderLayout
+from ousast.runners.native.build.loose import HeaderLayout, repairs
 from ousast.runners.native.build.manifest import CompileUnit, Variant
 from ousast.runners.native.build.systems import BUILD_FOLDER, System, systems
 from ousast.sandbox.local import Sandbox, remove
@@ -40,6 +39,10 @@ class Compiled(NamedTuple):
     guessed: Mapping[str, str] = {}
     """The error under the tree's own flags, for each source that compiled only with guessed flags."""
 
+    @property
+    def system_error(self) -> str | None:
+        return self.complaints.get(self.system.name)
+
 
 def link_flags(settings: TargetSettings) -> list[str]:
     return [flag for flag in _user_flags(settings) if flag.startswith(_LINKER_FLAGS)]
@@ -59,7 +62,7 @@ def _user_flags(settings: TargetSettings) -> Iterator[str]:
 def compile_or_repair(compiler: Compiler, unit: CompileUnit) -> tuple[CompileUnit, str | None]:
     complaint = compiler.compile(unit)
     if complaint and "file not found" not in complaint:
-        for repaired in loose.repairs(unit):
+        for repaired in repairs(unit):
             if not compiler.compile(repaired):
                 return repaired, None
     return unit, complaint
@@ -78,12 +81,12 @@ class BuildSearch(NamedTuple):
         tried: list[Compiled] = []
         for system in (*systems(self.folder / "source", self.settings), self._no_system()):
             # If a system could not even configure the tree, having it build will not help.
-            if tried and tried[-1].system.name == system.name and system.name in tried[-1].complaints:
+            if tried and tried[-1].system.name == system.name and tried[-1].system_error:
                 continue
             self.say(f"Building with {system.name}")
             tried.append(self._attempt(system, self.folder / f"attempt-{len(tried)}"))
-            if self.settings.build and (complaint := tried[0].complaints.get(system.name)):
-                raise BuildFailed(f"The `build` command failed:\n{complaint}")
+            if self.settings.build and tried[0].system_error:
+                raise BuildFailed(f"The `build` command failed:\n{tried[0].system_error}")
             if tried[-1].complete or self.settings.build:
                 break
         ran = [number for number in range(len(tried)) if (self.folder / f"attempt-{number}" / "tree").exists()]
@@ -92,11 +95,7 @@ class BuildSearch(NamedTuple):
             (self.folder / f"attempt-{winner}" / name).rename(self.folder / name)
         for attempt in self.folder.glob("attempt-*"):
             remove(attempt)
-        failures = {
-            attempt.system.name: complaint
-            for attempt in tried
-            if (complaint := attempt.complaints.get(attempt.system.name))
-        }
+        failures = {one.system.name: one.system_error for one in tried if one.system_error}
         best = tried[winner]
         refused = {path: one.complaints[path] for one in tried for path in one.own if path in one.complaints}
         guessed = {path: why for path, why in refused.items() if path not in best.own and path not in best.complaints}
@@ -119,14 +118,14 @@ class BuildSearch(NamedTuple):
                 raise
             self.say(f"{system.name} cannot be used. {missing_tool}")
             return Compiled(system, [], [], {system.name: str(missing_tool)}, complete=False)
-        layout = loose.HeaderLayout(folder / "tree", self.facts)
+        layout = HeaderLayout(folder / "tree", self.facts)
         product = self._product(layout)
-        own = [unit for unit in captured.units if unit.file.removeprefix(TREE) in product]
+        own = [unit for unit in captured.units if unit.source in product]
         covered = system.folder if own and not captured.complaint else None
         others = self._left_out(layout, product, own, covered)
         wanted = [with_user_flags(unit, self.settings) for unit in (*own, *others)]
         results = in_parallel(lambda unit: compile_or_repair(compiler, unit), wanted)
-        failed = {unit.file.removeprefix(TREE): complaint for unit, complaint in results if complaint}
+        failed = {unit.source: complaint for unit, complaint in results if complaint}
         # A source that is included by another source need not compile by itself.
         complaints = {path: complaint for path, complaint in failed.items() if not layout.is_included(path)}
         if captured.complaint:
@@ -136,7 +135,7 @@ class BuildSearch(NamedTuple):
             layout.is_test(path) or self.settings.excludes(path) for path in captured.absent
         )
         units = [unit for unit, complaint in results if not complaint]
-        own_paths = [unit.file.removeprefix(TREE) for unit in own]
+        own_paths = [unit.source for unit in own]
         in_its_folder = [path for path in product if covered is not None and path.startswith(covered)]
         left_out = sorted(path for path in set(in_its_folder).difference(own_paths) if path.endswith(tree.SOURCES))
         return Compiled(system, units, captured.libraries, complaints, complete, own_paths, left_out)
@@ -155,29 +154,24 @@ class BuildSearch(NamedTuple):
         remove(destination)
         return self._capture(system._replace(programs=(*system.programs, *captured.lacking)), destination)
 
-    def _product(self, layout: loose.HeaderLayout) -> set[str]:
+    def _product(self, layout: HeaderLayout) -> set[str]:
         """Return the sources and headers to build. Tests are left out, unless the tree has nothing else."""
         code = {path for path in layout.files if path.endswith(tree.SOURCES + tree.HEADERS)}
         code -= {path for path in code if self.settings.excludes(path) or "/CMakeFiles/" in path}
         return {path for path in code if not layout.is_test(path)} or code
 
     def _left_out(
-        self, layout: loose.HeaderLayout, product: set[str], own: list[CompileUnit], covered: str | None
+        self, layout: HeaderLayout, product: set[str], own: list[CompileUnit], covered: str | None
     ) -> list[CompileUnit]:
         """Return units for the sources that the tree's own build did not compile.
 
         These are optional modules beside the compiled sources, and everything outside the folder that the build covers.
         """
-        built = {unit.file.removeprefix(TREE) for unit in own}
+        built = {unit.source for unit in own}
         folders = {os.path.dirname(path) for path in built}
-        candidates = [
-            path
-            for path in sorted(
-                product - built - layout.links,
-                key=lambda path: (layout.is_included(path), tree.is_vendored(path), path),
-            )
-            if not tree.is_in_other_systems_folder(path) and f"/{BUILD_FOLDER}/" not in f"/{path}"
-        ]
+        rest = {path for path in product - built - layout.links if not tree.is_in_other_systems_folder(path)}
+        candidates = [path for path in rest if f"/{BUILD_FOLDER}/" not in f"/{path}"]
+        candidates.sort(key=lambda path: (layout.is_included(path), tree.is_vendored(path), path))
         sources = [
             layout.unit(path, own)
             for path in candidates
@@ -185,7 +179,7 @@ class BuildSearch(NamedTuple):
             and (covered is None or not path.startswith(covered) or os.path.dirname(path) in folders)
         ]
         entries = {function.file for name in ("main", DRIVER_ENTRY) for function in self.facts.definitions(name)}
-        library = [unit for unit in (*own, *sources) if unit.file.removeprefix(TREE) not in entries]
+        library = [unit for unit in (*own, *sources) if unit.source not in entries]
         headers = [path for path in candidates if path.endswith(tree.HEADERS)]
         return [*sources, *layout.implementations(headers, library)]
 

@@ -20,13 +20,6 @@ SYSTEM_LIBRARIES = ("-lm", "-lpthread", "-ldl")
 _ACCESS_CHECKS = [f"__asan_report_{way}{width}" for way in ("load", "store") for width in (1, 2, 4, 8, 16, "_n")]
 
 
-def link_on_demand(build: Build, harness: NativeHarness, variant: Variant, sandbox: Sandbox) -> None:
-    linker = Linker(build, variant, sandbox)
-    companions = [other for other in build.manifest.harnesses if other.binary == harness.binary]
-    if complaint := linker.link(companions or [harness]):
-        raise CannotRun(f"The {variant} build of {harness.name} failed:\n{complaint}")
-
-
 class Linker:
     def __init__(self, build: Build, variant: Variant, sandbox: Sandbox) -> None:
         self._build = build
@@ -78,9 +71,8 @@ class Linker:
         own = self._compiler.object_name(as_compiled(harness))
         if harness.origin is not Origin.PROGRAM:
             return [own]
-        words = ",".join(
-            "".join(f"\\{byte:03o}" for byte in os.fsencode(word)).join('""') for word in harness.arguments
-        )
+        escaped = ("".join(f"\\{byte:03o}" for byte in os.fsencode(word)) for word in harness.arguments)
+        words = ",".join(f'"{word}"' for word in escaped)
         adapter = CompileUnit("runtime/program.c", (f"-DARGUMENTS={words}",))
         self._compiler.compile(adapter)
         self._run(["llvm-objcopy", "--redefine-sym=main=ousast_main", f"objects/{own}", "made"], f"main-{own}")

@@ -90,7 +90,7 @@ class HeaderLayout:
     def implementations(self, headers: Sequence[str], sources: Sequence[CompileUnit]) -> Iterator[CompileUnit]:
         """Yield a unit for each header-only library whose implementation macro no source defines."""
         switches = {path: found[1] for path in headers if (found := _IMPLEMENTATION_SWITCH.search(self.text(path)))}
-        texts = [self.text(unit.file.removeprefix(TREE)) for unit in sources] if switches else []
+        texts = [self.text(unit.source) for unit in sources] if switches else []
         for path, macro in switches.items():
             if not any(re.search(rf"#\s*define\s+{macro}\b", text) for text in texts):
                 language = "-xc" if path.endswith(".h") else "-xc++"

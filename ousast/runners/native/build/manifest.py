@@ -26,6 +26,11 @@ class CompileUnit(NamedTuple):
     flags: tuple[str, ...] = ()
 
     @property
+    def source(self) -> str:
+        """The path of the file within the audited tree."""
+        return self.file.removeprefix(TREE)
+
+    @property
     def is_cpp(self) -> bool:
         return "-xc++" in self.flags or (self.file.endswith(CPP_SOURCES) and "-xc" not in self.flags)
 
