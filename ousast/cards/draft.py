@@ -10,6 +10,7 @@ from ousast.cards.brief import Brief
 from ousast.cards.cards import Scope
 from ousast.cards.codebase import Codebase, LanguageCodebase, NativeCodebase
 from ousast.cards.frontier import Frontier
+from ousast.findings.leads import Leads
 from ousast.findings.probes import ProbeService
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.build.manifest import NativeHarness, native
@@ -18,6 +19,7 @@ from ousast.runners.runner import Origin, Runner
 from ousast.runners.testcases.language import Language
 from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.source.facts import Call, Function
+from ousast.source.leads.lead import LeadStatus
 from ousast.text import harmless
 
 
@@ -50,10 +52,11 @@ class CardContext:
         self.peer_folders = peer_folders
         """The peers that have been fetched. All runners share this, so that none is fetched twice."""
         self.findings = [crash for crash in probes.crashes.all() if crash.is_finding]
+        self.reviewed = Leads(probes.board).all(LeadStatus.REVIEWED) if Capability.ORACLE in self.capabilities else []
 
     def progress(self) -> object:
-        """Return a value that changes whenever coverage or the findings do."""
-        runner, ids = self.runner, [finding.id for finding in self.findings]
+        """Return a value that changes whenever coverage, the findings or the reviewed leads do."""
+        runner, ids = self.runner, ([one.id for one in self.findings], [lead.id for lead in self.reviewed])
         if isinstance(runner, TestcaseRunner):
             return ids, set(runner.stage.folder.glob("lines/*.json"))
         coverage = self.native.coverage

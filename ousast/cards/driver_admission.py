@@ -7,7 +7,6 @@ from ousast.errors import UsageError
 from ousast.findings.probes import ProbeService
 from ousast.runners import corpus, secret_values
 from ousast.runners.crash import Frame
-from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.added.store import name_of
 from ousast.runners.native.added.vetting import vet
 from ousast.runners.native.build.manifest import NativeHarness
@@ -31,24 +30,18 @@ class DriverAdmission:
     def __init__(self, probes: ProbeService, runner: NativeRunner) -> None:
         self.probes = probes
         self.runner = runner
-        self._coverage = runner.coverage
-        self._store = runner.added_drivers
-
-    @property
-    def interface(self) -> Interface:
-        return self.runner.interface
 
     def add(self, source: bytes) -> tuple[NativeHarness, str]:
         """Return the new harness and a message for the driver's author, or raise a UsageError that says why not."""
         if len(source) > LARGEST_DRIVER:
             raise UsageError(f"A driver may have at most {LARGEST_DRIVER} bytes.")
         runner, name = self.runner, name_of(source)
-        with locked(self._store.lock), self.probes.make_room():
+        with locked(runner.added_drivers.lock), self.probes.make_room():
             if known := next((harness for harness in runner.harnesses if harness.name == name), None):
                 return known, f"It is already the harness {name}."
             harness = self._vet(name, source)
             gain = self._gain(harness)
-            self._store.keep(harness, source)
+            runner.added_drivers.keep(harness, source)
             runner.harnesses.append(harness)
         warning = f" Its crashes will be rejected ({harness.caveat})." if harness.caveat else ""
         return harness, f"Kept as harness {name}: {gain}.{warning}"
@@ -61,7 +54,7 @@ class DriverAdmission:
 
     def _vet(self, name: str, source: bytes) -> NativeHarness:
         try:
-            return vet(name, source, self.runner.build, self.interface)
+            return vet(name, source, self.runner.build, self.runner.interface)
         except UsageError as complaint:
             raise UsageError(self.for_a_model(str(complaint))) from None
 
@@ -75,7 +68,7 @@ class DriverAdmission:
         clean = {data: execution.hits for data, execution in zip(inputs, executions, strict=True) if execution.clean}
         for data in clean.keys() & TRIVIAL:
             corpus.add(runner.corpus.own(harness), data)
-        self._coverage.record(harness, {digest(data): hits for data, hits in clean.items()})
+        runner.coverage.record(harness, {digest(data): hits for data, hits in clean.items()})
         return gain
 
     def _novelty(self, harness: NativeHarness, own: set[Frame], inputs: Sequence[bytes]) -> str:
@@ -92,9 +85,9 @@ class DriverAdmission:
 
     def _reach(self, harness: NativeHarness, inputs: Sequence[bytes]) -> set[Frame]:
         runner = self.runner
-        if not self._coverage.edges(harness):
+        if not runner.coverage.edges(harness):
             return self._places(harness, runner.survey(inputs, harness))
-        return {place for place, _ in self._coverage.reached(harness, runner.edges(harness))}
+        return {place for place, _ in runner.coverage.reached(harness, runner.edges(harness))}
 
     def _properties(self, harness: NativeHarness) -> set[str]:
         return set(_PROPERTY.findall((self.runner.build.folder / harness.unit.file).read_text(errors="replace")))

@@ -80,13 +80,13 @@ class BlockCoverage:
                     self._inputs[function].setdefault(harness, {}).setdefault(place.line, reach.input)
         self.entered = set(self._inputs)
 
-    def enters(self, harness: NativeHarness, function: Function) -> bool:
-        return harness in self._inputs.get(function, ())
+    def entered_by(self, harness: NativeHarness) -> set[Function]:
+        return {function for function, harnesses in self._inputs.items() if harness in harnesses}
 
     def approaches(self, function: Function, line: int) -> list[Approach]:
         """Return how near each harness that enters the function has come to the line, the nearest first."""
         found = []
-        for harness, inputs in self._inputs[function].items():
+        for harness, inputs in self._inputs.get(function, {}).items():
             nearest = max((at for at in inputs if at <= line), default=min(inputs))
             found.append(Approach(harness, nearest, inputs[nearest]))
         return sorted(found, key=lambda approach: -approach.line)

@@ -6,7 +6,7 @@ from ousast.errors import UsageError
 
 
 class Strategy(StrEnum):
-    """Each strategy has a file in cards/strategies, and a prompt of the same name in prompts/strategies."""
+    """Each strategy has a module in cards/strategies and a prompt in prompts/strategies, both named after it."""
 
     FRONTIER = "frontier"
     VARIANTS = "variants"

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence, Set
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
@@ -10,39 +11,14 @@ from ousast.cards.cards import MOST_OPEN, Card, Cards, Scope
 from ousast.cards.codebase import LanguageCodebase, NativeCodebase
 from ousast.cards.directions import directions_to
 from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter, capabilities_of
-from ousast.cards.strategies import (
-    boundary,
-    driver,
-    frontier,
-    invariants,
-    lifetime,
-    past_fixes,
-    peer_fixes,
-    properties,
-    sarif,
-    spec,
-    variants,
-)
 from ousast.cards.strategy import Strategy
-from ousast.findings.leads import Leads
 from ousast.findings.probes import ProbeService
 from ousast.runners.runner import NATIVE, Runner
 from ousast.source.facts import Function
-from ousast.source.leads.lead import LeadStatus
 from ousast.storage import digest
 
-_DRAFTERS = {
-    Strategy.FRONTIER: frontier.DRAFTERS,
-    Strategy.VARIANTS: variants.DRAFTERS,
-    Strategy.SARIF: sarif.DRAFTERS,
-    Strategy.DRIVER: driver.DRAFTERS,
-    Strategy.BOUNDARY: boundary.DRAFTERS,
-    Strategy.PAST_FIXES: past_fixes.DRAFTERS,
-    Strategy.PEER_FIXES: peer_fixes.DRAFTERS,
-    Strategy.INVARIANTS: invariants.DRAFTERS,
-    Strategy.LIFETIME: lifetime.DRAFTERS,
-    Strategy.SPEC: spec.DRAFTERS,
-    Strategy.PROPERTIES: properties.DRAFTERS,
+_DRAFTERS: dict[Strategy, Sequence[Drafter]] = {
+    strategy: import_module(f"ousast.cards.strategies.{strategy.name.lower()}").DRAFTERS for strategy in Strategy
 }
 _SHARE_IDS = (Strategy.FRONTIER, Strategy.BOUNDARY)
 """A function keeps its card's id when the fuzzer enters it, and the card becomes a review."""
@@ -117,10 +93,7 @@ class _RunnerCards:
     def catch_up(self) -> object:
         """Forget what is out of date, and return a value that changes whenever the cards may."""
         context = CardContext(self._probes, self._codebase, self._context.peer_folders)
-        reviewed = (
-            Leads(self._probes.board).all(LeadStatus.REVIEWED) if Capability.ORACLE in context.capabilities else []
-        )
-        progress = context.progress(), [lead.id for lead in reviewed]
+        progress = context.progress()
         if progress != self._progress:
             self._context, self._progress = context, progress
             self._briefs.clear()

@@ -4,7 +4,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ousast.coverage.figures import Counts, FunctionCoverage, by_function, total
@@ -20,6 +19,9 @@ if TYPE_CHECKING:
 
 ADD_A_DRIVER = "Add a libFuzzer driver to the tree, or name a --model to write one."
 _SUPPLY_IT = "Add a libFuzzer driver that supplies it, or set `build` to a command that compiles it."
+_INSTALL_HEADER = 'Install the -dev package that has this header, or name its folder with `flags = ["-IFOLDER"]`.'
+_INSTALL_LIBRARY = 'Install the library that defines it, and name it with `flags = ["-lNAME"]`.'
+_SET_FLAGS = "Set the `flags` that it needs, or a `build` command."
 _NAMED = 3
 _WIDTH = 160
 
@@ -41,18 +43,13 @@ class Obstacle(NamedTuple):
         return f"{self.what} {self.remedy}".rstrip()
 
 
-class _Fault(Enum):
-    MISSING_HEADER = auto()
-    MISSING_SYMBOL = auto()
-    COMPILER_ERROR = auto()
-    OTHER = auto()
-
-
 class _Cause(NamedTuple):
     """Why something did not build. It leaves out the place, so that the files which share it are listed once."""
 
-    fault: _Fault
     text: str
+    remedy: str
+    is_error: bool = True
+    """Whether a compiler or a linker reported an error."""
     symbol: str = ""
     """The name that the linker lacks."""
 
@@ -61,18 +58,10 @@ class _Cause(NamedTuple):
         """Classify a line from a compiler or a linker. This is the only place that goes by their words."""
         text = clip(re.sub(r"^.*?(?:error: |(?=undefined reference))", "", complaint).rstrip("."), _WIDTH)
         if "file not found" in complaint:
-            return cls(_Fault.MISSING_HEADER, text)
+            return cls(text, _INSTALL_HEADER)
         if lacking := re.search(r"undefined reference(?: to .(?:\w+::)*(\w+))?", complaint):
-            return cls(_Fault.MISSING_SYMBOL, text, lacking[1] or "")
-        return cls(_Fault.COMPILER_ERROR if "error" in complaint else _Fault.OTHER, text)
-
-    @property
-    def remedy(self) -> str:
-        if self.fault is _Fault.MISSING_HEADER:
-            return 'Install the -dev package that has this header, or name its folder with `flags = ["-IFOLDER"]`.'
-        if self.fault is _Fault.MISSING_SYMBOL:
-            return 'Install the library that defines it, and name it with `flags = ["-lNAME"]`.'
-        return "Set the `flags` that it needs, or a `build` command."
+            return cls(text, _INSTALL_LIBRARY, symbol=lacking[1] or "")
+        return cls(text, _SET_FLAGS, is_error="error" in complaint)
 
 
 def some_of(names: Sequence[str]) -> str:
@@ -162,8 +151,7 @@ def command_line_remedy(program: str) -> str:
 
 def _remedy_for_harness(harness: NativeHarness, cause: _Cause) -> str:
     """No setting of the user's mends a generated driver that does not compile."""
-    is_own_error = cause.fault is not _Fault.OTHER and harness.origin is not Origin.RULE
-    if is_own_error or cause.fault is _Fault.MISSING_SYMBOL:
+    if cause.remedy == _INSTALL_LIBRARY or (cause.is_error and harness.origin is not Origin.RULE):
         return cause.remedy
     return command_line_remedy(harness.name) if harness.origin is Origin.PROGRAM else ADD_A_DRIVER
 

@@ -25,6 +25,7 @@ NATIVE = "C/C++"
 TESTS = "tests, examples and tools"
 _VENDORED, _EXCLUDED = "installed, vendored or generated", "excluded"
 _IGNORED = "ignored by git"
+_COPY_IT = "Copy the code into the tree, or audit it where it lies."
 _UNKNOWN_LANGUAGE = re.compile(
     r"\.(m|mm|swift|scala|groovy|clj|dart|exs?|erl|hs|ml|fs|vb|zig|nim|d|f90|f|pas|adb|cu|lua|p[lm]|tcl|r|jl|vue|svelte)$"
 )
@@ -51,13 +52,6 @@ class Unread(NamedTuple):
     reason: str
     """The end of a sentence that starts with the file's name."""
     remedy: str = ""
-
-
-_COPY_IT = "Copy the code into the tree, or audit it where it lies."
-_LINK_OUT = Unread("is a link that leaves the tree", _COPY_IT)
-_LINK_TO_NOTHING = Unread("is a link to nothing", _COPY_IT)
-_LINK_TO_FOLDER = Unread("is a link to a folder of code outside the tree", _COPY_IT)
-_BARE_SCRIPT = Unread("is a script without a file ending", "Move its code to a file that has one.")
 
 
 class ProductFile(NamedTuple):
@@ -178,7 +172,7 @@ def _add_unindexed(product: Product, root: Path, settings: TargetSettings) -> No
         elif _UNKNOWN_LANGUAGE.search(path) and is_own(path):
             product.unknown_languages[path] = entry.stat().st_size
         elif (path in manifests or path.startswith("bin/")) and _is_bare_script(entry) and not settings.excludes(path):
-            product.unread[path] = _BARE_SCRIPT
+            product.unread[path] = Unread("is a script without a file ending", "Move its code to a file that has one.")
     for path, reason in passed_over.items():
         if is_own(path) and (path.endswith("/") or has_parser(path)):
             product.unread[path] = Unread(reason)
@@ -197,10 +191,10 @@ def _why_link_is_unread(root: Path, path: str) -> Unread | None:
     if goal.is_relative_to(root) and os.path.exists(goal):
         return None
     if has_parser(path):
-        return _LINK_OUT if os.path.exists(goal) else _LINK_TO_NOTHING
+        return Unread("is a link that leaves the tree" if os.path.exists(goal) else "is a link to nothing", _COPY_IT)
     with suppress(OSError):
         if not is_foreign(root / path) and holds_code(goal):
-            return _LINK_TO_FOLDER
+            return Unread("is a link to a folder of code outside the tree", _COPY_IT)
     return None
 
 

@@ -35,12 +35,6 @@ _LONGEST_REMARK = 600
 _LAST_TURN = "One turn is left. Finish now."
 _LINES_AROUND = 30
 _SHOWN_FRAMES = 8
-_WHY_ABORTED = {
-    ConversationEnd.REFUSED: UNANSWERED[Finish.REFUSED],
-    ConversationEnd.CUT_OFF: UNANSWERED[Finish.CUT_OFF],
-    ConversationEnd.NO_CALL: "The model stopped without an answer.",
-    ConversationEnd.OUT_OF_TURNS: "The model used up its turns.",
-}
 _LONGEST_TEXT = 1500
 _WHY_ABORTED = {
     ConversationEnd.REFUSED: UNANSWERED[Finish.REFUSED],

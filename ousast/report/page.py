@@ -18,7 +18,7 @@ from ousast.report.findings import remark
 from ousast.report.journal import LatestRun, ProgressSample
 from ousast.report.state import clock
 from ousast.report.table import ESTIMATED, attribution_rows
-from ousast.text import harmless
+from ousast.text import harmless_lines
 from ousast.version import VERSION
 from ousast.weaknesses import Severity
 
@@ -59,7 +59,7 @@ def page(audit: LatestRun) -> str:
 def _visible(value: object) -> object:
     """Spell out what HTML escaping leaves alone: characters that reorder text, and bytes that are not text."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(harmless, value.split("\n")))
+        return harmless_lines(value)
     return value
 
 
@@ -89,19 +89,13 @@ def charts(samples: Sequence[ProgressSample]) -> Iterator[Chart]:
             yield Chart(title, form.format(highest), clock(length), points)
 
 
-class _Folder(NamedTuple):
-    name: str
-    counts: Counts
-    files: list[FileCoverage]
-
-
-def _folders(coverage: Coverage) -> list[_Folder]:
-    """Return the folders and their own files, in each case with the most lines that never ran first."""
+def _folders(coverage: Coverage) -> list[tuple[str, Counts, list[FileCoverage]]]:
+    """Return each folder's name, counts and own files. Those with the most lines that never ran come first."""
     by_folder = defaultdict(list)
     for file in sorted(coverage.files, key=lambda file: -_missed(file.counts)):
         by_folder[f"{os.path.dirname(file.file) or '.'}/"].append(file)
-    rows = (_Folder(name, total(file.counts for file in files), files) for name, files in by_folder.items())
-    return sorted(rows, key=lambda folder: -_missed(folder.counts))
+    counts = {name: total(file.counts for file in files) for name, files in by_folder.items()}
+    return [(name, counts[name], by_folder[name]) for name in sorted(counts, key=lambda name: -_missed(counts[name]))]
 
 
 def _missed(counts: Counts) -> int:

@@ -1,7 +1,6 @@
 """Writes what an audit leaves behind for the reports: the baseline, the journal and the page."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from ousast.findings.results import Baseline, Results
 from ousast.report.journal import Journal, LatestRun, ProgressSample
@@ -16,23 +15,27 @@ _LONGEST_PAUSE_SECONDS = 10
 _PAGE = "report.html"
 
 
-class JournalWriter:
-    def __init__(self, run_folder: Path, since: str | None) -> None:
-        self._folder = run_folder
+class Recorder:
+    def __init__(self, run: Run, since: str | None, *, is_replay: bool) -> None:
+        """A replay writes only to its own folder, and leaves the target's page and baseline as they are."""
+        self._folder = run.folder
         self._since = since
-        earlier = Journal.load(run_folder)
+        self._is_replay = is_replay
+        earlier = Journal.load(run.folder)
         self._samples = earlier.samples if earlier else []
         self._due = 0.0
+
+    def begin(self, state: AuditState) -> None:
+        if not self._is_replay:
+            Baseline.load(state.target).begin(state.run, _ids(state.results)).save(state.target)
+        self.follow(state)
 
     def follow(self, state: AuditState) -> None:
         """Write the journal if a new sample is due. A full disk only costs the charts, and never ends the audit."""
         if state.elapsed >= self._due:
             self._due = state.elapsed + min(max(1.0, state.elapsed / MOST_SAMPLES), _LONGEST_PAUSE_SECONDS)
             with suppress(OSError):
-                self.write(state)
-
-    def write(self, state: AuditState) -> None:
-        self.journal(state).save(self._folder)
+                self.journal(state).save(self._folder)
 
     def journal(self, state: AuditState) -> Journal:
         now = ProgressSample(round(state.elapsed, 1), state.edges, state.spend.tokens, state.spend.usd)
@@ -44,39 +47,18 @@ class JournalWriter:
             self._since, scope, state.bill, state.harnesses, state.notes, self._samples, target, before, examination
         )
 
-
-def _thinned(samples: list[ProgressSample]) -> list[ProgressSample]:
-    """If there are too many samples, drop the one whose neighbours are closest, so the rest span the Run evenly."""
-    if len(samples) > MOST_SAMPLES:
-        del samples[min(range(1, len(samples) - 1), key=lambda at: samples[at + 1].seconds - samples[at - 1].seconds)]
-    return samples
-
-
-class Recorder:
-    def __init__(self, run: Run, since: str | None, *, is_replay: bool) -> None:
-        """A replay writes only to its own folder, and leaves the target's page and baseline as they are."""
-        self._folder = run.folder
-        self._is_replay = is_replay
-        self._writer = JournalWriter(run.folder, since)
-        self.follow = self._writer.follow
-
-    def begin(self, state: AuditState) -> None:
-        if not self._is_replay:
-            Baseline.load(state.target).begin(state.run, _ids(state.results)).save(state.target)
-        self.follow(state)
-
     def end(self, state: AuditState, say: Say) -> AuditState:
         """Write the last journal and the page of a finished Run. Return the state with its gaps and the page's path."""
         from ousast.report.page import page  # Only the end of an audit pays for the template engine.
 
         target = state.target
         folders = [self._folder] if self._is_replay else [self._folder, target.folder]
-        audit = LatestRun(state.results, self._writer.journal(state), attribution(target.workspace, state.run))
+        audit = LatestRun(state.results, self.journal(state), attribution(target.workspace, state.run))
         state = state._replace(gaps=[*audit.gaps()])
         try:
             if not self._is_replay:
                 Baseline.load(target)._replace(after=_ids(state.results)).save(target)
-            self._writer.write(state)
+            self.journal(state).save(self._folder)
             content = page(audit).encode()
             for folder in folders:
                 write_atomically(folder / _PAGE, content)
@@ -84,6 +66,13 @@ class Recorder:
             say(f"The report could not be written: {error}. `ousast report` tries again.")
             return state
         return state._replace(page=folders[-1] / _PAGE)
+
+
+def _thinned(samples: list[ProgressSample]) -> list[ProgressSample]:
+    """If there are too many samples, drop the one whose neighbours are closest, so the rest span the Run evenly."""
+    if len(samples) > MOST_SAMPLES:
+        del samples[min(range(1, len(samples) - 1), key=lambda at: samples[at + 1].seconds - samples[at - 1].seconds)]
+    return samples
 
 
 def _ids(results: Results) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 """Writes findings as SARIF 2.1.0, within the limits of GitHub code scanning."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+
+import orjson
 
 from ousast.findings.finding import Finding
 from ousast.findings.write_up import EXIT_STATUSES
@@ -52,7 +53,8 @@ def sarif(audit: LatestRun) -> str:
     }
     driver = {"name": "ousast", "version": VERSION, "rules": [*rules.values()]}
     run = {"tool": {"driver": driver}, "invocations": [invocation], "results": listed}
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+    log = {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+    return orjson.dumps(log, option=orjson.OPT_INDENT_2).decode() + "\n"
 
 
 def _notes(audit: LatestRun) -> Iterator[str]:

@@ -48,7 +48,8 @@ class TranscriptCounts:
                 for piece in _pieces(role, content):
                     if self._is_new(piece, piece.id or message_id):
                         self.characters[piece.kind] += len(piece.text)
-                        self.tools.update([piece.tool] if piece.tool else [])
+                        if piece.tool:
+                            self.tools[piece.tool] += 1
 
     def as_json(self) -> dict[str, object]:
         total = self.characters.total()

@@ -76,7 +76,7 @@ class Funnel:
             work = partial(triage.triage, tree=self._tree, leads=batch, threat=self._context.threat)
             self._ask_model(ModelJob.TRIAGE, batch, "decision", work, self._drop)
 
-        return self._workers(lambda: calls, screen)
+        return self._workers(lambda: calls, screen, more_may_come=lambda: False)
 
     def score(self, scorer: Scorer) -> StopReason | None:
         """Sort the leads by the learned score. This only changes the order of the hunts."""
@@ -91,7 +91,7 @@ class Funnel:
                 self._units.save(ModelJob.SCORE, maker, {lead.content: score})
 
         fresh = [lead for lead in self._kept() if not self._ballots[lead] and lead.content not in scores]
-        stop = self._workers(lambda: fresh, rate)
+        stop = self._workers(lambda: fresh, rate, more_may_come=lambda: False)
         self._leads.sort(key=lambda lead: -scores.get(lead.content, 0.5))
         return stop
 
@@ -119,7 +119,7 @@ class Funnel:
         return [lead for lead in self._leads if lead not in self._dropped]
 
     def _workers(
-        self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool] = bool
+        self, pending: Callable[[], Iterable[U]], do: Callable[[U], None], more_may_come: Callable[[], bool]
     ) -> StopReason | None:
         workers = Workers(pending, do, more_may_come, self._context.ending, self._context.say)
         return workers.work(self._context.threads, self._slots)

@@ -103,9 +103,8 @@ def verdict(
     if candidate not in context.open:
         raise UsageError(f"The open candidates are {', '.join(context.open) or 'none'}.")
     cited = () if opinion == "unsure" else context.tree.citations(cite, context.open[candidate].definition)
-    context.votes[context.open.pop(candidate)] = Vote(
-        Opinion(opinion), clip(" ".join(why.split()), _LONGEST_WHY), cited
-    )
+    reason = clip(" ".join(why.split()), _LONGEST_WHY)
+    context.votes[context.open.pop(candidate)] = Vote(Opinion(opinion), reason, cited)
     return "Recorded."
 
 

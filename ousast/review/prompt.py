@@ -13,7 +13,6 @@ from ousast.storage import digest
 from ousast.weaknesses import WEAKNESSES
 
 _MOST_CALLERS = 8
-
 _CALLER_WIDTH = 100
 _HEAD_LINES = 3
 

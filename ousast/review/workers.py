@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ousast.agents.agent_pool import StopReason
@@ -20,21 +21,16 @@ class ModelRefused(Exception):
     """The model refused to work on a unit."""
 
 
+@dataclass
 class Workers(Generic[U]):
-    def __init__(
-        self,
-        pending: Callable[[], Iterable[U]],
-        do: Callable[[U], None],
-        more_may_come: Callable[[], bool],
-        ending: threading.Event,
-        say: Say,
-    ) -> None:
-        """`pending` is asked again before each unit, since another Task may add units while `more_may_come`."""
-        self._pending = pending
-        self._do = do
-        self._more_may_come = more_may_come
-        self._ending = ending
-        self._say = say
+    pending: Callable[[], Iterable[U]]
+    """This is asked again before each unit, since another Task may add units while `more_may_come`."""
+    do: Callable[[U], None]
+    more_may_come: Callable[[], bool]
+    ending: threading.Event
+    say: Say
+
+    def __post_init__(self) -> None:
         self._tried: set[U] = set()
         self._failures = 0
         self._stop: StopReason | None = None
@@ -50,13 +46,13 @@ class Workers(Generic[U]):
     def _worker(self, slots: threading.Semaphore) -> None:
         try:
             while not self._is_over:
-                is_last_look = not self._more_may_come()
+                is_last_look = not self.more_may_come()
                 if unit := self._take():
                     with slots:
                         self._try(unit)
                 elif is_last_look:
                     return
-                elif self._ending.wait(_POLL_SECONDS):
+                elif self.ending.wait(_POLL_SECONDS):
                     self._end(StopReason.WALL)
         except BaseException:
             self._is_over = True
@@ -64,17 +60,17 @@ class Workers(Generic[U]):
 
     def _take(self) -> U | None:
         with self._lock:
-            unit = next((unit for unit in self._pending() if unit not in self._tried), None)
+            unit = next((unit for unit in self.pending() if unit not in self._tried), None)
             if unit:
                 self._tried.add(unit)
             return unit
 
     def _try(self, unit: U) -> None:
         try:
-            if self._ending.is_set():
+            if self.ending.is_set():
                 raise Cancelled("The time is up.")
             if not self._is_over:
-                self._do(unit)
+                self.do(unit)
                 self._failures = 0
         except RecordingEnded:
             return
@@ -83,9 +79,9 @@ class Workers(Generic[U]):
         except Cancelled:
             self._end(StopReason.WALL)
         except ContextOverflow as error:
-            self._say(str(error))
+            self.say(str(error))
         except (ProviderError, ModelRefused) as error:
-            self._say(str(error))
+            self.say(str(error))
             self._failures += 1
             if self._failures >= _FAILURES_IN_A_ROW:
                 self._end(StopReason.REFUSED if isinstance(error, ModelRefused) else StopReason.PROVIDER)

@@ -8,7 +8,7 @@ from benchmarks.scripted_provider import ScriptedProvider
 from benchmarks.scripted_reviewer import ScriptedReviewer
 from ousast.models.ledger import Spend
 from ousast.report.page import charts
-from ousast.report.recorder import MOST_SAMPLES, JournalWriter
+from ousast.report.recorder import MOST_SAMPLES, Recorder
 
 HEAD = "import os, stockroom\nfrom flask import Flask, request\napp = Flask(__name__)\n"
 
@@ -86,12 +86,13 @@ def test_a_report_is_made_in_the_middle_of_a_run_and_a_lost_page_loses_no_audit(
 
 
 def test_a_long_night_is_kept_in_few_samples_spread_over_all_of_it(tmp_path):
-    writer, results = JournalWriter(tmp_path, None), SimpleNamespace(scope=None, before=[])
+    recorder = Recorder(SimpleNamespace(folder=tmp_path), None, is_replay=False)
+    results = SimpleNamespace(scope=None, before=[])
     for seconds in range(0, 8 * 3600 + 1, 30):
         spend = Spend(1, seconds, seconds / 10_000, False)
         state = SimpleNamespace(elapsed=seconds, edges=7, spend=spend, results=results, bill="", harnesses=[], notes=[])
         state.target, state.stop_reason = SimpleNamespace(name="tree"), None
-        samples = writer.journal(state).samples
+        samples = recorder.journal(state).samples
     assert (len(samples), samples[0].seconds) == (MOST_SAMPLES, 0)
     assert 3 * 3600 < samples[MOST_SAMPLES // 2].seconds < 5 * 3600
     assert [chart.highest for chart in charts(samples)] == ["7 edges", "$2.8800", "28,800"]

@@ -3,7 +3,7 @@
 The other strategies that ask for a driver show the public interface with the functions here.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 
 from ousast.cards.brief import Brief
@@ -17,10 +17,6 @@ _FEWEST_LINES = 20
 _MOST_BEHIND = 200
 _PROTOTYPE_TOKENS = 550
 _COMPARES = naming.Vocabulary("compare equal equals")
-_ASK = (
-    "No harness calls {name}, which leads to {lines} lines that never ran. With add_driver, write a libFuzzer"
-    ' driver that gives it the input, as a correct caller would: #include "{header}".'
-)
 
 
 def _drafts(context: CardContext) -> Iterator[CardDraft]:
@@ -42,13 +38,12 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
             if shared := behind[other] & taken:
                 behind[other] -= shared
                 lines[other] -= _lines(shared)
-        ask = _ASK.format(name=public[function].name, lines=count, header=public[function].include)
-        yield CardDraft(function, 10 + count / 8, ask, partial(_show, interface, public[function]))
-
-
-def _show(interface: Interface, function: api.ApiFunction, brief: Brief) -> None:
-    show_contract(brief, interface, function, callers=1)
-    show_related(brief, interface, function)
+        declared = public[function]
+        ask = (
+            f"No harness calls {declared.name}, which leads to {count} lines that never ran. With add_driver, write a"
+            f' libFuzzer driver that gives it the input, as a correct caller would: #include "{declared.include}".'
+        )
+        yield CardDraft(function, 10 + count / 8, ask, partial(show_interface, interface, [declared]))
 
 
 def _lines(functions: Set[Function]) -> int:
@@ -70,6 +65,12 @@ def destroys(function: api.ApiFunction, objects: Set[str]) -> bool:
     """Return whether the function is named like a destructor, and takes nothing but one of these objects."""
     only = {one.type.object.tag or one.type.pointee.object.tag for one in function.parameters}
     return len(function.parameters) == 1 and only <= objects and function.short_name in naming.DESTROYS
+
+
+def show_interface(interface: Interface, functions: Sequence[api.ApiFunction], brief: Brief) -> None:
+    for function in functions:
+        show_contract(brief, interface, function, callers=1)
+    show_related(brief, interface, *functions)
 
 
 def show_contract(brief: Brief, interface: Interface, function: api.ApiFunction, callers: int) -> None:

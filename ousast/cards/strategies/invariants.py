@@ -83,7 +83,7 @@ def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
         field = found[2] if (found := _FIELD.search(sink.unchecked)) else ""
         if sink.operation in ("copy", "write") and (field in naming.LENGTH or field in naming.POSITION):
             claim = f"trusts that `{sink.unchecked}` fits its buffer, in the {sink.operation} at line {sink.line}."
-            yield _Promise(sink.line, claim, sink.unchecked, 8 + (sink.operation == "copy"))
+            yield _Promise(sink.line, claim, sink.unchecked, 9 if sink.operation == "copy" else 8)
 
 
 def _values(code: str) -> set[str]:

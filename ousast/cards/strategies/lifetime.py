@@ -22,10 +22,6 @@ _RELEASE = re.compile(
 )
 _LOCAL = re.compile(r"\w\s*\*+\s*(\w+)\s*[=;,]")
 _CHANGES = naming.Vocabulary("reset clear replace detach remove del resize grow set insert append add move swap merge")
-_ASK = (
-    "{name} changes a live {object}, and line {line} of {where} frees or moves memory. With add_driver, let the"
-    ' input choose a sequence of calls around it: #include "{header}".'
-)
 
 
 class _Release(NamedTuple):
@@ -42,7 +38,9 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
         if is_change and is_product and (releases := _releases(context.codebase, function)):
             objects = sum(bool(one.type.pointee.object.tag) for one in declared.parameters)
             # More objects score higher, since two of them may be the same one, or own each other.
-            score = 4 * (releases[0].function == function) + 2 * min(objects, 3) + min(len(releases), 4)
+            score = 2 * min(objects, 3) + min(len(releases), 4)
+            if releases[0].function == function:
+                score += 4
             candidates.append((score, function, declared, subject, releases[0]))
     cards: Counter[str] = Counter()
     examined = set()
@@ -50,12 +48,10 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
         if release not in examined and cards[subject] < _CARDS_PER_OBJECT:
             examined.add(release)
             cards[subject] += 1
-            ask = _ASK.format(
-                name=declared.name,
-                object=subject,
-                line=release.line,
-                where=release.function.name,
-                header=declared.include,
+            ask = (
+                f"{declared.name} changes a live {subject}, and line {release.line} of {release.function.name} frees or"
+                " moves memory. With add_driver, let the input choose a sequence of calls around it:"
+                f' #include "{declared.include}".'
             )
             yield CardDraft(function, score / cards[subject], ask, partial(_show, context, function, release))
 

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import partial
 
-from ousast.cards.brief import Brief
 from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter
-from ousast.cards.strategies.driver import objects_of, show_contract, show_related
-from ousast.runners.native.added.interface import Interface
+from ousast.cards.strategies.driver import objects_of, show_interface
 from ousast.runners.native.drivers import api, naming
 
 _INVERSES = {
@@ -29,10 +27,6 @@ _ASSISTS = naming.Vocabulary("set get reset bound size params copy pending prime
 _RETIRED = re.compile(r"(?i)deprecated|obsolete")
 _LEAST_LIKENESS = 0.6
 _CARDS_PER_VERB = 2
-_ASK = (
-    "What {writer} writes, {reader} should read back unchanged. With add_driver, make that round trip on the input:"
-    " {includes}."
-)
 
 
 def _drafts(context: CardContext) -> Iterator[CardDraft]:
@@ -48,9 +42,13 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
             paired |= {reader, writer}
             cards[verb, reader.header] += 1
             includes = ", ".join(dict.fromkeys(f'#include "{one.include}"' for one in (reader, writer)))
-            ask = _ASK.format(writer=writer.name, reader=reader.name, includes=includes)
+            ask = (
+                f"What {writer.name} writes, {reader.name} should read back unchanged."
+                f" With add_driver, make that round trip on the input: {includes}."
+            )
+            show = partial(show_interface, interface, [reader, writer])
             score = 10 * likeness / cards[verb, reader.header]
-            yield CardDraft(defined[writer], score, ask, partial(_show, interface, reader, writer), about=reader.name)
+            yield CardDraft(defined[writer], score, ask, show, about=reader.name)
 
 
 def _pairs(functions: list[api.ApiFunction]) -> Iterator[tuple[float, str, api.ApiFunction, api.ApiFunction]]:
@@ -84,12 +82,6 @@ def _takes_bytes(function: api.ApiFunction) -> bool:
 
 def _takes_a_file(function: api.ApiFunction) -> bool:
     return any(one.name in naming.PATH or one.name in naming.DESCRIPTOR for one in function.parameters)
-
-
-def _show(interface: Interface, reader: api.ApiFunction, writer: api.ApiFunction, brief: Brief) -> None:
-    show_contract(brief, interface, reader, callers=1)
-    show_contract(brief, interface, writer, callers=1)
-    show_related(brief, interface, reader, writer)
 
 
 DRAFTERS = (Drafter(_drafts, (Capability.DRIVERS,), asks_for_driver=True),)

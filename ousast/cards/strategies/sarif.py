@@ -6,7 +6,6 @@ from functools import partial
 from ousast.cards.brief import Brief
 from ousast.cards.directions import MARKERS_EXPLAINED
 from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter, named
-from ousast.findings.leads import Leads
 from ousast.findings.results import Results
 from ousast.source.caps import clip
 from ousast.source.leads.lead import LeadStatus
@@ -27,7 +26,7 @@ def _from_scanners(context: CardContext) -> Iterator[CardDraft]:
 
 def _from_reviews(context: CardContext) -> Iterator[CardDraft]:
     functions = {(one.name, one.file): one for one in reversed(context.language_code.routines)}
-    for lead in Leads(context.probes.board).all(LeadStatus.REVIEWED):
+    for lead in context.reviewed:
         if function := functions.get((lead.function, lead.file)):
             review = clip(lead.why, _LONGEST_REVIEW)
             ask = f"A review calls line {lead.line} {lead.kind}: {review}\nProve it. {MARKERS_EXPLAINED}"
