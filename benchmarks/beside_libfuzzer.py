@@ -22,12 +22,12 @@ from ousast.board import open_board
 from ousast.findings.probes import ProbeService
 from ousast.fuzz.campaign import Campaign
 from ousast.runners.fuzzer import FuzzOptions
+from ousast.runners.harness import Harness
 from ousast.runners.native import seeds
 from ousast.runners.native.build.cache import binary
 from ousast.runners.native.build.manifest import Variant
 from ousast.runners.native.edges import EdgeCoverage, places_run
 from ousast.runners.native.runner import NativeRunner, open_native
-from ousast.runners.runner import Harness
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import load_settings

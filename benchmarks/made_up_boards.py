@@ -12,7 +12,7 @@ from ousast.board import open_board
 from ousast.cards.cards import Card, Cards
 from ousast.cards.strategy import Strategy
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
-from ousast.runners.runner import Origin
+from ousast.runners.harness import Origin
 from ousast.weaknesses import RejectReason
 from ousast.workspace import find_target
 

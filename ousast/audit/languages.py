@@ -1,7 +1,7 @@
 """Decides which of a tree's languages an audit builds and runs."""
 
 from ousast.runners import registry
-from ousast.runners.runner import NATIVE
+from ousast.runners.harness import NATIVE
 from ousast.runners.testcases.language import language_named
 from ousast.settings.target import load_settings
 from ousast.source import tree

@@ -11,12 +11,13 @@ from ousast.errors import CannotRun
 from ousast.findings.crashes import FiledCrash
 from ousast.findings.results import Results
 from ousast.runners.crash import DRIVERS, TREE, Crash, Frame
+from ousast.runners.harness import NATIVE, Harness, Origin
 from ousast.runners.native.build.builder import Builder
 from ousast.runners.native.build.manifest import Build, CompileUnit, Manifest, NativeHarness
 from ousast.runners.native.build.manifest import native as as_native
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.rate import tries_for
-from ousast.runners.runner import NATIVE, Harness, Origin, Runner, Trial
+from ousast.runners.runner import Runner, Trial
 from ousast.runners.testcases.language import language_named
 from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.runners.testcases.staging import staged

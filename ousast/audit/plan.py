@@ -9,7 +9,7 @@ from ousast.audit.languages import TreeLanguages
 from ousast.errors import UsageError
 from ousast.learn.scoring import Scorer
 from ousast.models.jobs import PASSES, ModelJob
-from ousast.runners.runner import NATIVE
+from ousast.runners.harness import NATIVE
 from ousast.source.leads.sarif import runs_in
 from ousast.workspace import Target
 

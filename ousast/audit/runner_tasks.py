@@ -19,8 +19,9 @@ from ousast.models.jobs import ModelJob
 from ousast.report.state import HarnessState
 from ousast.runners import registry
 from ousast.runners.fuzzer import FuzzOptions
+from ousast.runners.harness import NATIVE
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import NATIVE, Runner
+from ousast.runners.runner import Runner
 from ousast.runners.testcases import advice as language_advice
 from ousast.runs.task import TaskStatus
 from ousast.settings.target import advice

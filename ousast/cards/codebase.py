@@ -37,7 +37,7 @@ _MOST_LINES_ABOVE = 30
 _C_COMMENT_MARKS = re.compile(r"/\*+|\*+/|(?<!:)//+|^\s*\*+")
 _HASH_COMMENT_MARKS = re.compile(r"^\s*#+|\"{3}|'{3}")
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.!?])\s+(?=[A-Z@\\])")
-_STRING = r""" "(?:\\.|[^"\\\n])*+"? | '(?:\\.|[^'\\\n])*+'? """
+_STRING = r""" "(?>(?:\\.|[^"\\\n])*)"? | '(?>(?:\\.|[^'\\\n])*)'? """
 _LONG_STRING = r"""(?: "{3}.*?(?:"{3}|\Z) | '{3}.*?(?:'{3}|\Z) )"""
 _SLASH_COMMENT_OR_STRING = re.compile(rf"(?sx) (?P<comment> //[^\n]* | /\*.*?(?:\*/|\Z) ) | `[^`]*+`? | {_STRING}")
 _HASH_COMMENT_OR_STRING = re.compile(

@@ -12,10 +12,10 @@ from ousast.cards.codebase import Codebase
 from ousast.cards.draft import Capability, CardContext, CardDraft
 from ousast.cards.frontier import Approach, Frontier
 from ousast.runners.crash import TREE
+from ousast.runners.harness import Delivery, Origin
 from ousast.runners.native.build.manifest import Build, NativeHarness
 from ousast.runners.native.libfuzzer import has_knobs
 from ousast.runners.oracles.markers import MARKER
-from ousast.runners.runner import Delivery, Origin
 from ousast.source.c.guards import Guard
 from ousast.source.caps import clip
 from ousast.source.facts import Function

@@ -12,10 +12,11 @@ from ousast.cards.codebase import Codebase, LanguageCodebase, NativeCodebase
 from ousast.cards.frontier import Frontier
 from ousast.findings.leads import Leads
 from ousast.findings.probes import ProbeService
+from ousast.runners.harness import Origin
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.build.manifest import NativeHarness, native
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import Origin, Runner
+from ousast.runners.runner import Runner
 from ousast.runners.testcases.language import Language
 from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.source.facts import Call, Function

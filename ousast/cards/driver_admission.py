@@ -7,6 +7,7 @@ from ousast.errors import UsageError
 from ousast.findings.probes import ProbeService
 from ousast.runners import corpus, secret_values
 from ousast.runners.crash import Frame
+from ousast.runners.harness import Origin
 from ousast.runners.native.added.store import name_of
 from ousast.runners.native.added.vetting import vet
 from ousast.runners.native.build.manifest import NativeHarness
@@ -14,7 +15,6 @@ from ousast.runners.native.edges import places_run
 from ousast.runners.native.execution import Execution
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.native.screening import TRIVIAL
-from ousast.runners.runner import Origin
 from ousast.source.privacy import withheld
 from ousast.storage import digest, locked
 from ousast.weaknesses import PROPERTY_PREFIX, RejectReason

@@ -12,7 +12,7 @@ from ousast.cards.cards import Card, Cards
 from ousast.cards.strategy import Strategy
 from ousast.errors import CannotRun
 from ousast.findings.crashes import Crashes, FindingStatus
-from ousast.runners.runner import NATIVE
+from ousast.runners.harness import NATIVE
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import load_settings
 from ousast.source.caps import clip
@@ -73,6 +73,8 @@ def why_none(cards: Cards, pinned: Strategy | None) -> str:
 
 def runner_of_held_card(target: Target, agent: str) -> str | None:
     """Return the name of the runner that the agent's card is for, if the agent holds one."""
+    if not (target.folder / "runners").exists():
+        return None  # Only C and C++ have been built, so every card is for them.
     with closing(open_board(target)) as board:
         card = Cards(board).held_by(agent)
     return (card.language or NATIVE) if card else None

@@ -13,7 +13,8 @@ from ousast.cards.directions import directions_to
 from ousast.cards.draft import Capability, CardContext, CardDraft, Drafter, capabilities_of
 from ousast.cards.strategy import Strategy
 from ousast.findings.probes import ProbeService
-from ousast.runners.runner import NATIVE, Runner
+from ousast.runners.harness import NATIVE
+from ousast.runners.runner import Runner
 from ousast.source.facts import Function
 from ousast.storage import digest
 

@@ -25,7 +25,7 @@ from ousast.findings.probes import ProbeRequest, ProbeService, open_probes
 from ousast.findings.verdict import Verdict, VerdictKind
 from ousast.intake import TESTCASE, read_bytes
 from ousast.runners import registry
-from ousast.runners.runner import NATIVE
+from ousast.runners.harness import NATIVE
 from ousast.workspace import Target
 
 _SHOWN_FRAMES = 6

@@ -77,7 +77,7 @@ def add_driver(
     from ousast.cli.probe import probes_for
     from ousast.cli.targets import target_to_run
     from ousast.intake import opened
-    from ousast.runners.runner import NATIVE
+    from ousast.runners.harness import NATIVE
 
     with opened(file) as stream:
         source = stream.read(LARGEST_DRIVER + 1)

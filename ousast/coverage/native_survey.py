@@ -15,11 +15,11 @@ from ousast.coverage.native import blocks_of, compiled_lines, lines_on_this_plat
 from ousast.coverage.obstacles import ADD_A_DRIVER, Obstacle, command_line_remedy, some_of
 from ousast.coverage.product import NATIVE, Product
 from ousast.runners.crash import TREE
+from ousast.runners.harness import Origin
 from ousast.runners.measured import FileLines, Measured
 from ousast.runners.native.build.manifest import Dropped, Manifest, NativeHarness, Variant
 from ousast.runners.native.execution import printed
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.source import access, tree
 from ousast.source.c.call_graph import CallGraph

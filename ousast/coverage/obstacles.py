@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ousast.coverage.figures import Counts, FunctionCoverage, by_function, total
 from ousast.coverage.product import Product, ProductFile
+from ousast.runners.harness import Origin
 from ousast.runners.measured import FileLines
 from ousast.runners.native.build.manifest import Dropped, Manifest, NativeHarness, gist
-from ousast.runners.runner import Origin
 from ousast.source.caps import clip
 from ousast.source.tree import SOURCES
 

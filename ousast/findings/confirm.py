@@ -7,7 +7,8 @@ from ousast.findings.filing import Filer, Finder, Pending, abandoned, outranks
 from ousast.findings.minimise import minimised
 from ousast.findings.sampling import can_be_sampled, first_crash, measure_rate
 from ousast.runners.crash import blame_signature
-from ousast.runners.runner import Harness, Origin, Runner, Trial, runner_name
+from ousast.runners.harness import Harness, Origin, runner_name
+from ousast.runners.runner import Runner, Trial
 from ousast.sandbox.local import remove
 from ousast.weaknesses import RejectReason, harm
 

@@ -6,8 +6,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
+from ousast.runners.harness import Origin, runner_name
 from ousast.runners.rate import Rate
-from ousast.runners.runner import Origin, runner_name
 from ousast.storage import Database, digest
 from ousast.weaknesses import DENIAL_OF_SERVICE, RejectReason, Severity, weakness_of
 from ousast.workspace import Target

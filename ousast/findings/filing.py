@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ousast.findings.crashes import Crashes, DriverVerdict, FiledCrash, FindingStatus
 from ousast.runners.crash import DRIVERS, Crash
-from ousast.runners.runner import Origin, Runner, Trial
+from ousast.runners.harness import Origin
+from ousast.runners.runner import Runner, Trial
 from ousast.sandbox.local import remove
 from ousast.storage import digest, locked, write_atomically
 from ousast.weaknesses import harm, is_out_of_bounds

@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 from ousast.findings.crashes import FiledCrash
 from ousast.findings.write_up import surroundings
 from ousast.runners.crash import Frame
-from ousast.runners.runner import Origin, Trial
+from ousast.runners.harness import Origin
+from ousast.runners.runner import Trial
 from ousast.source import access
 from ousast.source.diffs.catalog import Catalog, Snippet, Tokens, tokens_of
 from ousast.source.diffs.clauses import ClauseSet

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ousast.findings.sampling import repeats
+from ousast.runners.harness import Delivery
 from ousast.runners.rate import CONFIRMING_RUNS
-from ousast.runners.runner import Delivery, Runner, Trial
+from ousast.runners.runner import Runner, Trial
 
 _BATCH = 16
 _SHORT = 96

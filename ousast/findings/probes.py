@@ -13,10 +13,11 @@ from ousast.findings.crashes import Crashes
 from ousast.findings.filing import Finder
 from ousast.findings.sampling import first_crash
 from ousast.findings.verdict import Verdict, VerdictKind, verdict_on, with_reach
+from ousast.runners.harness import Harness
 from ousast.runners.opening import open_runner
 from ousast.runners.rate import tries_for
 from ousast.runners.registry import main_runner
-from ousast.runners.runner import Harness, Runner, Trace, Trial
+from ousast.runners.runner import Runner, Trace, Trial
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import advice, load_settings
 from ousast.source.facts import Function

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.findings.filing import MILDER_INPUT, Filer, Finder, is_alike, is_same_kind, outranks
 from ousast.findings.sampling import first_crash, measure_rate
+from ousast.runners.harness import Harness
 from ousast.runners.rate import CONFIRMING_RUNS, SAMPLED_RUNS, tries_for
-from ousast.runners.runner import Harness, Runner, Trial
+from ousast.runners.runner import Runner, Trial
 from ousast.source.facts import bare_name
 from ousast.weaknesses import EXHAUSTION, PROPERTY_VIOLATION, RejectReason
 

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Iterator
 
+from ousast.runners.harness import Delivery, Harness
 from ousast.runners.rate import CONFIRMING_RUNS, SAMPLED_RUNS, Rate
-from ousast.runners.runner import Delivery, Harness, Runner, Trial, is_same_crash
+from ousast.runners.runner import Runner, Trial, is_same_crash
 
 _FIRST_BATCH = 4
 _LONGEST_SECONDS = 30

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ousast.findings.crashes import FiledCrash, FindingStatus
 from ousast.runners.crash import TREE
+from ousast.runners.harness import COMMAND, NATIVE, Origin
 from ousast.runners.rate import CONFIRMING_RUNS, Rate
-from ousast.runners.runner import COMMAND, NATIVE, Origin, Trial
+from ousast.runners.runner import Trial
 from ousast.source import access
 from ousast.source.caps import clip
 from ousast.source.privacy import secrets

@@ -17,6 +17,7 @@ from ousast.fix.checks import Refuted, Unchecked, quoted
 from ousast.fix.patch import FileChanges
 from ousast.runners.corpus import Corpus, members
 from ousast.runners.crash import TREE, Frame
+from ousast.runners.harness import Harness, Origin
 from ousast.runners.native.build.cache import binary
 from ousast.runners.native.build.manifest import Build, NativeHarness, Variant, native
 from ousast.runners.native.diagnosis import Diagnosis
@@ -24,7 +25,7 @@ from ousast.runners.native.execution import SANITIZER_OPTIONS, edge_addresses, s
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.native.symbols import symbolize
 from ousast.runners.rate import SAMPLED_RUNS
-from ousast.runners.runner import Harness, Origin, Trial
+from ousast.runners.runner import Trial
 from ousast.sandbox.job import Job, Limits
 
 _INPUTS_FOR_THE_FIRST = 400

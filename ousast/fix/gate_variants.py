@@ -8,11 +8,12 @@ from ousast.findings.sampling import first_crash
 from ousast.fix.checks import Bug, Refuted, Unchecked, quoted
 from ousast.runners.corpus import Corpus
 from ousast.runners.crash import Crash
+from ousast.runners.harness import NATIVE, Harness
 from ousast.runners.native import seeds
 from ousast.runners.native.build.manifest import native
 from ousast.runners.native.libfuzzer import STYLES, LibFuzzer
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import NATIVE, Harness, Runner, Trial
+from ousast.runners.runner import Runner, Trial
 from ousast.weaknesses import EXHAUSTION, Fault, Injection, RejectReason
 
 _EDGES_FOR_A_SECOND = 200

@@ -13,11 +13,12 @@ from ousast.fix.gate_tests import Suite
 from ousast.fix.patch import FileChanges
 from ousast.runners.corpus import Corpus
 from ousast.runners.crash import TREE
+from ousast.runners.harness import COMMAND, NATIVE, Harness, Origin
 from ousast.runners.native.build.manifest import native
 from ousast.runners.native.runner import NativeRunner
 from ousast.runners.opening import open_runner
 from ousast.runners.registry import language_of_file, main_runner
-from ousast.runners.runner import COMMAND, NATIVE, Harness, Origin, Runner, Trial
+from ousast.runners.runner import Runner, Trial
 from ousast.runners.testcases.language import language_named
 from ousast.runners.testcases.runner import TestcaseRunner
 from ousast.runners.testcases.staging import copy_tree

@@ -15,7 +15,8 @@ from ousast.findings.probes import ProbeService
 from ousast.fuzz.schedule import FuzzTurn, HarnessProgress, Schedule
 from ousast.runners import registry
 from ousast.runners.fuzzer import Fuzzer, FuzzOptions, Suspect
-from ousast.runners.runner import NATIVE, Harness, Runner, Trial
+from ousast.runners.harness import NATIVE, Harness
+from ousast.runners.runner import Runner, Trial
 from ousast.sandbox.parallel import cores
 from ousast.text import Say
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ousast.runners.fuzzer import Fuzzer, FuzzResult, Style
-from ousast.runners.runner import Delivery, Harness
+from ousast.runners.harness import Delivery, Harness
 
 _LONGEST_TURN_SECONDS = 120
 _TURNS_IN_A_CAMPAIGN = 10

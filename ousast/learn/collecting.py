@@ -18,7 +18,7 @@ from ousast.learn.examples import Example, Excerpt, Source, marks_of
 from ousast.learn.fix_commits import commit_named, from_fix, security_commits
 from ousast.learn.label_files import from_file
 from ousast.learn.store import Store
-from ousast.runners.runner import Origin
+from ousast.runners.harness import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.settings.table import suggestion
 from ousast.source import access

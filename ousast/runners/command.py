@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ousast.errors import CannotRun
 from ousast.runners import registry
-from ousast.runners.runner import COMMAND, Delivery
+from ousast.runners.harness import COMMAND, Delivery
 from ousast.runners.testcases.language import Language, Scripts, Toolchain, language_class, language_named
 from ousast.runners.testcases.tracebacks import NEVER, FailureRules, Traceback
 from ousast.settings.target import TargetSettings

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ousast.runners.runner import Harness
+from ousast.runners.harness import Harness
 from ousast.storage import digest, write_atomically
 
 LARGEST_INPUT = 65_536

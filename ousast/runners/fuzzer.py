@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from ousast.errors import CannotRun
-from ousast.runners.runner import Harness, Trial
+from ousast.runners.harness import Harness
+from ousast.runners.runner import Trial
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import Function
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 
-from ousast.runners.runner import NATIVE, Runner
+from ousast.runners.harness import NATIVE
+from ousast.runners.runner import Runner
 from ousast.sandbox.local import Sandbox
 from ousast.settings.target import TargetSettings
 from ousast.source.facts import Function

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ousast.runners.runner import COMMAND, NATIVE
+from ousast.runners.harness import COMMAND, NATIVE
 from ousast.settings.table import suggestion
 from ousast.settings.target import TargetSettings, load_settings, settings_tables
 from ousast.source import tree

@@ -11,7 +11,7 @@ from ousast.findings.decisions import Decision, Decisions
 from ousast.learn.examples import Excerpt
 from ousast.learn.label_files import from_file
 from ousast.learn.store import Store
-from ousast.runners.runner import Origin
+from ousast.runners.harness import Origin
 from ousast.workspace import Workspace, find_target
 
 FLAWED = "int pick(int *table, int at) {\n    return table[at];\n}\n"

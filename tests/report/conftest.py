@@ -5,7 +5,7 @@ import pytest
 from ousast.board import open_board
 from ousast.findings.crashes import Crashes, FiledCrash, FindingStatus
 from ousast.findings.leads import Leads
-from ousast.runners.runner import Origin
+from ousast.runners.harness import Origin
 from ousast.source.leads.lead import Citation, Lead, LeadStatus
 from ousast.workspace import find_target
 

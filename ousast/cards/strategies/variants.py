@@ -8,7 +8,7 @@ from ousast.cards.brief import Brief, quoted_input
 from ousast.cards.draft import CardContext, CardDraft, Drafter, named
 from ousast.cards.likeness import Match
 from ousast.findings.crashes import FiledCrash
-from ousast.runners.runner import Delivery
+from ousast.runners.harness import Delivery
 from ousast.source.facts import Function
 
 _PATTERNS = ((0, 0, 0.9), (3, 1, 0.6), (12, 8, 0.45))

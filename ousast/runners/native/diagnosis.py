@@ -18,10 +18,10 @@ from ousast.runners.crash import (
     recursing,
     signature_of,
 )
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.manifest import Build, NativeHarness
 from ousast.runners.native.execution import Execution, ProcessEnd
 from ousast.runners.native.symbols import SCHEMA, symbolize
-from ousast.runners.runner import Origin
 from ousast.sandbox.job import KillReason
 from ousast.sandbox.local import Sandbox
 from ousast.source.facts import last_component

@@ -10,6 +10,7 @@ from ousast.errors import CannotRun
 from ousast.runners.corpus import members
 from ousast.runners.crash import Frame
 from ousast.runners.fuzzer import Fuzzer, FuzzOptions, FuzzResult, Investigate, Style, Suspect
+from ousast.runners.harness import Delivery, Harness, Origin
 from ousast.runners.native import seeds
 from ousast.runners.native.build.cache import binary
 from ousast.runners.native.build.manifest import NativeHarness, Variant, native
@@ -17,7 +18,6 @@ from ousast.runners.native.edges import edge_numbers
 from ousast.runners.native.execution import Execution, ProcessEnd
 from ousast.runners.native.libfuzzer import STYLES, LibFuzzer
 from ousast.runners.native.runner import NativeRunner
-from ousast.runners.runner import Delivery, Harness, Origin
 from ousast.runners.sanitizer_reports import read_report
 from ousast.source.c.call_graph import CallGraph
 from ousast.source.c.reader import CFacts

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ousast.runners import corpus
 from ousast.runners.corpus import Corpus
 from ousast.runners.fuzzer import FuzzResult, Style
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.cache import binary
 from ousast.runners.native.build.manifest import Build, NativeHarness, Variant
 from ousast.runners.native.execution import KEEP_HANDLERS, sanitizer_environment
-from ousast.runners.runner import Origin
 from ousast.sandbox.job import Job, Limits
 from ousast.sandbox.local import Sandbox
 from ousast.storage import digest, write_atomically

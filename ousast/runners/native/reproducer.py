@@ -6,13 +6,14 @@ from pathlib import Path
 
 from ousast.runners import secret_values
 from ousast.runners.crash import DRIVERS
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.capture import RESET_TIMES
 from ousast.runners.native.build.compiler import LENIENT, language_driver, sanitizer_flags
 from ousast.runners.native.build.linker import LINKER_OPTIONS, SYSTEM_LIBRARIES
 from ousast.runners.native.build.manifest import Build, CompileUnit, native
 from ousast.runners.native.execution import SANITIZER_OPTIONS, sanitizer_environment
 from ousast.runners.rate import tries_for
-from ousast.runners.runner import PATIENCE_SECONDS, Origin, Reproducer, Trial
+from ousast.runners.runner import PATIENCE_SECONDS, Reproducer, Trial
 from ousast.runners.secret_values import SecretValues
 from ousast.sandbox.job import Limits
 from ousast.weaknesses import RejectReason

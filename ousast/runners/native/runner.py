@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from ousast.errors import CannotRun
 from ousast.runners.corpus import Corpus
 from ousast.runners.crash import DRIVERS, Frame
+from ousast.runners.harness import NATIVE, Harness
 from ousast.runners.native.build.cache import binary, current_build
 from ousast.runners.native.build.manifest import Build, NativeHarness, Variant, native
 from ousast.runners.native.diagnosis import Diagnosis
 from ousast.runners.native.execution import Execution, ProcessEnd, edge_addresses, execute
 from ousast.runners.native.symbols import symbolize
-from ousast.runners.runner import NATIVE, Harness, ReachMeter, Reproducer, Runner, Trial
+from ousast.runners.runner import ReachMeter, Reproducer, Runner, Trial
 from ousast.runners.sanitizer_reports import read_report
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ousast.errors import CannotRun
 from ousast.runners import sanitizer_reports
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.manifest import Build, NativeHarness, Variant
 from ousast.runners.native.execution import Execution, execute
-from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 

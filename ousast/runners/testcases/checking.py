@@ -16,10 +16,11 @@ from pathlib import Path
 
 from ousast.errors import BuildFailed
 from ousast.runners.crash import Crash
+from ousast.runners.harness import Delivery
 from ousast.runners.oracles.launcher import WITNESS, OracleReport
 from ousast.runners.rate import CONFIRMING_RUNS
 from ousast.runners.registry import language_of_file
-from ousast.runners.runner import Delivery, Trial
+from ousast.runners.runner import Trial
 from ousast.runners.testcases.execution import Executor
 from ousast.runners.testcases.language import Language
 from ousast.runners.testcases.staging import BUILD_LIMITS, StagedTree

@@ -17,8 +17,8 @@ from ousast.runners.crash import (
     recursing,
     signature_of,
 )
+from ousast.runners.harness import Delivery
 from ousast.runners.oracles.markers import MARKER
-from ousast.runners.runner import Delivery
 from ousast.runners.sanitizer_reports import SanitizerReport
 from ousast.runners.testcases.language import Language
 from ousast.runners.testcases.tracebacks import RACE, Traceback

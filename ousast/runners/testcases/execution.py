@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ousast.runners import secret_values
 from ousast.runners.crash import Crash, Frame, head_and_tail, limit_passed
+from ousast.runners.harness import Delivery, Origin
 from ousast.runners.oracles.launcher import OracleReport, read_oracle_report
-from ousast.runners.runner import Delivery, Origin, Trial
+from ousast.runners.runner import Trial
 from ousast.runners.sanitizer_reports import read_report
 from ousast.runners.testcases import advice
 from ousast.runners.testcases.classifier import FailureClassifier, Places

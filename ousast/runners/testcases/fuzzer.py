@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from ousast.errors import CannotRun
 from ousast.runners.fuzzer import Fuzzer, FuzzOptions, FuzzResult, Investigate, Style, Suspect
-from ousast.runners.runner import Delivery, Harness
+from ousast.runners.harness import Delivery, Harness
 from ousast.runners.testcases import advice
 from ousast.runners.testcases.execution import LanguageHarness
 from ousast.runners.testcases.runner import TestcaseRunner

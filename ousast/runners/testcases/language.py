@@ -17,9 +17,9 @@ from typing import ClassVar, NamedTuple, Self
 
 from ousast.errors import CannotRun
 from ousast.runners import registry, secret_values
+from ousast.runners.harness import Delivery
 from ousast.runners.measured import FileLines
 from ousast.runners.oracles.launcher import Oracle
-from ousast.runners.runner import Delivery
 from ousast.runners.testcases.tracebacks import FailureRules, Traceback
 from ousast.sandbox import toolchain
 from ousast.sandbox.job import Job, JobResult, Limits, Portable

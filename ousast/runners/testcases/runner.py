@@ -6,8 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 from ousast.errors import BuildFailed
+from ousast.runners.harness import Delivery, Harness
 from ousast.runners.measured import Measured
-from ousast.runners.runner import Delivery, Harness, Reach, ReachMeter, Reproducer, Runner, Trace, Trial
+from ousast.runners.runner import Reach, ReachMeter, Reproducer, Runner, Trace, Trial
 from ousast.runners.testcases.execution import DETAIL_WIDTH, Executor
 from ousast.runners.testcases.language import Language, language_named
 from ousast.runners.testcases.staging import StagedTree, staged

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ousast.errors import CannotRun, UsageError
 from ousast.runners.crash import DRIVERS
+from ousast.runners.harness import Origin
 from ousast.runners.native.added.interface import Interface
 from ousast.runners.native.build.compiler import language_driver
 from ousast.runners.native.build.linker import Linker
@@ -17,7 +18,6 @@ from ousast.runners.native.drivers.headers import stretches
 from ousast.runners.native.drivers.usage import caveat
 from ousast.runners.native.screening import screen
 from ousast.runners.native.symbols import plain_name
-from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.c.masking import mask
 from ousast.source.facts import DRIVER_ENTRY, last_component

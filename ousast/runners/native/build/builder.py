@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ousast.errors import BuildFailed, CannotRun, UsageError
 from ousast.runners import secret_values
 from ousast.runners.crash import TREE
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.compiler import Compiler, Symbols
 from ousast.runners.native.build.library import (
     BuildSearch,
@@ -34,7 +35,6 @@ from ousast.runners.native.build.manifest import (
 )
 from ousast.runners.native.drivers.generator import Generator
 from ousast.runners.native.screening import screen
-from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox, remove
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings, advice, load_settings

@@ -18,7 +18,7 @@ from ousast.text import Say
 from ousast.version import our_code
 from ousast.workspace import Target
 
-_SHARED_MODULES = ("crash", "measured", "rate", "runner", "sanitizer_reports", "secret_values")
+_SHARED_MODULES = ("crash", "harness", "measured", "rate", "runner", "sanitizer_reports", "secret_values")
 MADE_BY = ("runners/native", *(f"runners/{name}.py" for name in _SHARED_MODULES))
 """The code of ousast that shapes a build and its verdicts. A change to it makes every cached build stale."""
 

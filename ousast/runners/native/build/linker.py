@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 
 from ousast.errors import CannotRun
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.compiler import Compiler, language_driver, sanitizer_flags
 from ousast.runners.native.build.manifest import Build, CompileUnit, NativeHarness, Variant
-from ousast.runners.runner import Origin
 from ousast.sandbox.local import Sandbox
 from ousast.sandbox.parallel import in_parallel
 from ousast.source.facts import DRIVER_ENTRY

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ousast.runners.crash import TREE
-from ousast.runners.runner import Delivery, Harness, Origin
+from ousast.runners.harness import Delivery, Harness, Origin
 from ousast.source.tree import CPP_SOURCES
 
 NOT_BUILT = " did not build: "

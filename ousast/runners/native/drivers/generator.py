@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 
 from ousast.runners.crash import DRIVERS, TREE
+from ousast.runners.harness import Origin
 from ousast.runners.native.build.compiler import Compiler, Symbols
 from ousast.runners.native.build.library import with_user_flags
 from ousast.runners.native.build.linker import as_compiled
@@ -18,7 +19,6 @@ from ousast.runners.native.drivers.headers import Preprocessed, preprocess
 from ousast.runners.native.drivers.plans import DriverPlan, plans
 from ousast.runners.native.drivers.script import without_optional_parts
 from ousast.runners.native.drivers.usage import ApiUsage, caveat
-from ousast.runners.runner import Origin
 from ousast.sandbox.parallel import in_parallel
 from ousast.settings.target import TargetSettings
 from ousast.source import tree
