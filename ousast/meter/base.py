@@ -1,4 +1,4 @@
-"""Makes the base count: one cheap, consistent measure of text, which the meter maps onto each model's own count."""
+"""Counts the tokens of a text with one fixed tokenizer. The meter converts this "base count" to each model's count."""
 
 import hashlib
 import re
@@ -22,20 +22,20 @@ _TOKENS_PER_WORD = 1.3
 
 
 class Count(NamedTuple):
-    """A count holds the base tokens of a text, by kind of text."""
+    """A count holds a text's tokens by ousast's own tokenizer, split by kind of text."""
 
     prose: int = 0
     code: int = 0
     json: int = 0
     cjk: int = 0
-    """This also counts emoji and the other non-Latin scripts, on which vocabularies differ just as much."""
+    """The tokens of Chinese, Japanese, Korean, other non-Latin scripts and emoji. Tokenizers differ widely on these."""
     messages: int = 0
     incomplete: bool = False
     """Whether something that is not text was left out, such as an image."""
     digits: int = 0
-    """The number of digits that share a base token with the digit before. Many vocabularies give each a token."""
+    """The number of digits that share a token with the digit before. Many other tokenizers give each digit a token."""
     padding: int = 0
-    """The number of blanks that stand in runs. Some vocabularies give each a token."""
+    """The number of spaces and tabs that come two or more in a row. Some tokenizers give each of them a token."""
 
     @property
     def text(self) -> int:
@@ -50,7 +50,7 @@ class Count(NamedTuple):
 
 
 class Counter:
-    """A counter counts text with `encode`, and remembers the latest counts by hash. Threads may share it."""
+    """A counter counts a text's tokens with the tokenizer `encode`, and caches recent results. Threads may share it."""
 
     def __init__(self, encode: Callable[[str], Sized], capacity: int = 4096) -> None:
         self._encode = encode
@@ -73,7 +73,10 @@ class Counter:
         return count
 
     def _split(self, text: str, data: bytes) -> Count:
-        """Count a text exactly, and estimate the share of each kind from its bytes, with no loop in Python."""
+        """Count a text's tokens exactly, and estimate how many of them are prose, code, JSON and non-Latin script.
+
+        For speed, the estimate uses operations on bytes and no loop in Python.
+        """
         total = self._tokens(text)
         cjk = 0 if text.isascii() else min(total, self._tokens("".join(_OTHER_SCRIPTS.findall(text))))
         shape = data.translate(_SHAPES)
@@ -89,7 +92,10 @@ class Counter:
 
 
 def _safe_parts(text: str) -> Iterator[str]:
-    """Cut the text only inside huge runs of blanks, so that any other text keeps its exact count."""
+    """Split a text inside huge runs of whitespace, which crash the tokenizer.
+
+    Other text stays whole, and counts exactly.
+    """
     start = 0
     for cut in range(_LONGEST_RUN, len(text), _LONGEST_RUN):
         if _BLANK_RUN.match(text, cut):

@@ -20,11 +20,11 @@ _MINUTE = 60.0
 
 class Mode(StrEnum):
     BREAKPOINTS = "breakpoints"
-    """A hit ends where an earlier request put a mark, and writing is billed."""
+    """The provider caches a prompt up to the markers that the request puts in it, and charges for writing them."""
     REQUESTS = "requests"
-    """A hit ends where an earlier request ended."""
+    """The provider reuses a cached prompt only if the new prompt begins with the whole of an earlier request."""
     PREFIX = "prefix"
-    """A hit ends where the prompt stops matching, rounded down to a block."""
+    """The provider reuses a cached prompt as far as the new one matches it, rounded down to a whole block of tokens."""
 
 
 class CacheRules(NamedTuple):
@@ -32,10 +32,10 @@ class CacheRules(NamedTuple):
     minimum: int
     """No prompt with fewer tokens than this is cached."""
     lifetime: float
-    """The number of seconds for which an entry lasts after its last use."""
+    """The number of seconds for which a prompt stays cached after its last use."""
     block: int = 1
     lookback: int | None = None
-    """The number of boundaries that a mark searches backwards for an earlier mark."""
+    """How many messages back from a request's cache marker the provider looks for a cached prompt. None is no limit."""
 
 
 _UNKNOWN_SERVER = CacheRules(Mode.PREFIX, 0, 5 * _MINUTE)
@@ -78,9 +78,9 @@ def _makers_rules(model: str) -> CacheRules:
 
 
 Boundary = tuple[bytes, int]
-"""A boundary is the fingerprint of a message, with the prompt's tokens up to the end of that message.
+"""A boundary is the end of a message: the hash of the prompt up to there, and the number of tokens up to there.
 
-The first boundary is the end of the system prompt and the tools.
+The first boundary of a prompt is the end of the system prompt and the tools.
 """
 
 
@@ -89,14 +89,20 @@ class Prediction(NamedTuple):
 
     read: int
     write: int
-    """This is zero if the provider does not bill writing separately."""
+    """The tokens that are written to the prompt cache.
+
+    This is zero if the provider does not bill writing separately.
+    """
     fresh: int
     warm_seconds: float
-    """The number of seconds for which the part that is read will stay cached."""
+    """The number of seconds for which the `read` tokens will stay in the prompt cache."""
 
 
 class Planner:
-    """A planner follows the cache of one session. It expects any marks on the first boundary and on the last."""
+    """A planner tracks which parts of one conversation are in the provider's prompt cache.
+
+    If the provider needs cache markers, it assumes one after the system prompt and one after the last message.
+    """
 
     def __init__(self, rules: CacheRules) -> None:
         self._rules = rules
@@ -132,6 +138,6 @@ class Planner:
 
 
 def prediction(total: int, read: int, rules: CacheRules, warm_seconds: float = 0.0) -> Prediction:
-    """Return what becomes of a prompt of `total` tokens, of which `read` are in the cache."""
+    """Split a prompt of `total` tokens, of which `read` are cached, into cache reads, cache writes and plain input."""
     write = total - read if rules.mode is Mode.BREAKPOINTS and total >= rules.minimum else 0
     return Prediction(read, write, total - read - write, warm_seconds)

@@ -1,8 +1,8 @@
-"""Holds what is known about how one model counts, and learns from each reply. Every value here is immutable.
+"""Learns to predict one model's token counts from the counts that its provider reports. Every value is immutable.
 
-Two formulas are fitted side by side. One has a single ratio, and learns quickly. The other has a ratio for each kind of
-text, and takes over once it has enough replies and misses less. An estimate's upper bound allows for how far reports
-stray from the fit (the `wander`), and for how little the fit knows about this kind of prompt.
+Two formulas convert ousast's own count to the model's. One has a single ratio, and learns quickly. The other has a
+ratio for each kind of text, and takes over once it has seen enough replies and is more accurate. An estimate's upper
+bound allows for the formula's usual error (`wander`), and for kinds of text that it has rarely seen.
 """
 
 from collections.abc import Sequence
@@ -45,13 +45,13 @@ class CountEstimate(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """A learner is one formula with its fitted weights, and a measure of how far reports stray from the fit."""
+    """A learner is one formula for a model's token count, with its fitted weights and the size of its usual error."""
 
     form: Form
     family: TokenizerFamily
     fit: Fit
     wander: float = _FIRST_WANDER
-    """The root mean square of the fit's misses, as a share of the prompt."""
+    """The root mean square of the formula's errors, each as a share of the prompt's tokens."""
 
     def forecast(self, count: Count, extent: Vector) -> CountEstimate:
         features = self.form.features(count, extent)
@@ -77,7 +77,10 @@ class Learner(NamedTuple):
         return self._replace(fit=self.fit.loosened(self.form.prior(self.family), scale))
 
     def _noise(self, tokens: float) -> float:
-        """Return the variance of one report. A short prompt has less text over which its oddities average out."""
+        """Return the variance to expect in the provider's count of a prompt of this many tokens.
+
+        It is relatively larger for a short prompt, which has less text over which unusual parts average out.
+        """
         size = max(tokens, 0)
         oddities = self.wander**2 * size * _SHORT_PROMPT
         return (max(self.wander, _LEAST_WANDER) * size) ** 2 + oddities + _LEAST_NOISE_TOKENS**2
@@ -88,9 +91,9 @@ class Calibration(NamedTuple):
     """There is one learner for each formula in FORMS."""
     replies: int = 0
     set_aside: tuple[float, ...] = ()
-    """The latest outliers, each as the ratio of the report to its prediction."""
+    """The latest token counts that were ignored as outliers, each as a ratio of reported to predicted tokens."""
     high_misses: int = 0
-    """The number of large misses in a row on one side. It is negative for reports below the prediction."""
+    """How many reported counts in a row were far above the prediction. It is negative if they were far below."""
 
     @classmethod
     def start(cls, family: TokenizerFamily) -> "Calibration":
@@ -98,7 +101,7 @@ class Calibration(NamedTuple):
 
     @property
     def leader(self) -> Learner:
-        """Return the learner whose midpoint is used."""
+        """Return the learner to estimate with: the simple one, until the detailed one has proved more accurate."""
         simple, detailed = self.learners
         return detailed if self.replies >= _CLASS_FIT_REPLIES and detailed.wander < simple.wander else simple
 
@@ -111,7 +114,10 @@ class Calibration(NamedTuple):
         return CountEstimate(leading.midpoint, (upper - leading.midpoint) / _DEVIATIONS)
 
     def with_reply(self, count: Count, reported: int) -> "Calibration":
-        """Learn from one report. An outlier is set aside, but several similar outliers in a row rescale the fits."""
+        """Return the calibration after learning that the provider counted `reported` tokens in this prompt.
+
+        An outlier is ignored, but several similar outliers in a row rescale the formulas to match them.
+        """
         expected = self.forecast(count)
         if not self._is_outlier(reported, expected):
             return self._tracking(_miss(reported, expected.midpoint))._learning(count, reported)
@@ -132,7 +138,10 @@ class Calibration(NamedTuple):
         return abs(reported - expected.midpoint) > tolerance
 
     def _tracking(self, miss: float) -> "Calibration":
-        """Count large misses, and loosen the fit if they stay on one side, which means a new tokenizer."""
+        """Count how many large prediction errors in a row have the same sign.
+
+        Several of them suggest that the model has a new tokenizer, so the fitted weights are made uncertain again.
+        """
         if abs(miss) < max(_HIGH_MISS, self.leader.wander):
             return self._replace(high_misses=0)
         streak = max(self.high_misses, 0) + 1 if miss > 0 else min(self.high_misses, 0) - 1
@@ -147,25 +156,31 @@ class Calibration(NamedTuple):
 
 
 def _miss(reported: float, predicted: float) -> float:
-    """Return the miss as a share of the larger number, so that no report counts for more than a miss of 100%."""
+    """Return a prediction's error as a share of the larger of the two token counts, so that it never exceeds 100%."""
     return (reported - max(predicted, 0)) / max(reported, predicted)
 
 
 _CONFIDENT = 0.05
 _CLEARLY_APART = 2
-"""Every other candidate prefix must be this many margins away from a cache hit."""
+"""A cache hit is matched to one start of the prompt only if all others are this many error margins away in size."""
 
 
 class CachedPart(NamedTuple):
-    """A cache hit tells what the start of a prompt counted for, which is a second measurement at a smaller size."""
+    """The tokens that a provider read from its prompt cache.
+
+    They measure a second, shorter text: the prompt's start.
+    """
 
     reported_cache_read: int
     candidates: Sequence[Count]
-    """The prefixes at which the hit could have ended."""
+    """ousast's own token count for each start of the prompt that the cache may have held."""
 
 
 def with_cached_part(known: Calibration, part: CachedPart, rules: CacheRules) -> Calibration:
-    """Learn from a cache hit, if it lands within the margin of one candidate prefix and far from the others."""
+    """Refine the calibration from the number of tokens that the provider read from its prompt cache.
+
+    This is done only if that number is close to the estimate for one of `part.candidates`, and far from the others.
+    """
     marked = rules.mode is Mode.BREAKPOINTS
     # A cache that works in blocks rounds down, by half a block on average.
     rounding = 0 if marked else rules.block / 2

@@ -1,4 +1,4 @@
-"""Writes and reads the meter as JSON. It holds numbers and model ids but no prompt, and is not trusted when read."""
+"""Writes and reads the token meter's calibrations as JSON. They hold no prompt text, and are validated when read."""
 
 from collections.abc import Mapping, Sequence
 from math import sqrt
@@ -25,7 +25,7 @@ class TooNew(Exception):
 class Document(NamedTuple):
     models: dict[ModelKey, Calibration]
     dropped: list[str]
-    """The name of each entry that was refused, with the reason."""
+    """A message for each model's entry that was left out as invalid, with its name and the reason."""
 
 
 def dump(models: Mapping[ModelKey, Calibration]) -> str:

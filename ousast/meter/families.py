@@ -1,4 +1,4 @@
-"""Identifies a model, and says what its family suggests about its tokenizer before its first reply.
+"""Tells a model's family from its id, which gives a first guess at its token counts before it has ever replied.
 
 The families' ratios are rough, and those for Claude and Gemini were not measured.
 """
@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 
 class ModelKey(NamedTuple):
-    """A model key says whose way of counting and caching is meant."""
+    """A model key names a model and who serves it.
+
+    Together they decide how tokens are counted and prompts are cached.
+    """
 
     provider: str
     """The provider is a host name, or `ollama`."""
     model: str
     upstream: str = ""
-    """The backend that an aggregator routed to."""
+    """The provider to which a gateway such as OpenRouter passed the request."""
 
     def __str__(self) -> str:
         return f"{self.model} at {self.provider}" + (f" via {self.upstream}" if self.upstream else "")
@@ -25,7 +28,7 @@ class TokenizerFamily(NamedTuple):
     name: str
     pattern: str
     ratio: float
-    """The number of the family's tokens for each base token."""
+    """How many tokens the family's models use for each token of ousast's own tokenizer."""
     doubt: float
     """The standard deviation of `ratio` among the family's models."""
 

@@ -1,4 +1,7 @@
-"""Fits the formulas that map a base count onto a model's count, by recursive least squares with forgetting."""
+"""Fits the formulas that convert ousast's own token count to a model's count.
+
+The method is recursive least squares, in which older measurements count for less and less.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -12,16 +15,16 @@ from ousast.meter.families import TokenizerFamily
 Vector = Sequence[float]
 
 _MEMORY = 0.97
-"""This share of the older evidence is kept after each reply."""
+"""After each model reply, all earlier measurements keep this share of their influence on the fit."""
 
 
 class Weight(NamedTuple):
-    """A Weight is the prior belief about one weight of a formula, with the range that the weight never leaves."""
+    """A Weight is the first guess at one coefficient of a formula, with its uncertainty and its allowed range."""
 
     mean: float
     own_doubt: float
     shared_doubt: float
-    """The weights of one fit tend to be wrong together, each by this much."""
+    """The standard deviation of an error in `mean` that is common to several of the formula's weights."""
     lowest: float
     highest: float
 
@@ -49,7 +52,10 @@ class Fit(NamedTuple):
         return _dot(self.weights, features)
 
     def variance(self, features: Vector) -> float:
-        """Return the variance of the prediction, apart from any noise in the reports."""
+        """Return the variance of the prediction that comes from uncertain weights.
+
+        Noise in measurements is not included.
+        """
         return _dot([_dot(row, features) for row in self.covariance], features)
 
     def observe(self, features: Vector, value: float, noise: float, prior: Sequence[Weight]) -> "Fit":
@@ -65,7 +71,10 @@ class Fit(NamedTuple):
         return Fit(_within_range(weights, covariance, prior), covariance)
 
     def faded(self, prior: Sequence[Weight]) -> "Fit":
-        """Fade older evidence. No variance grows past the prior's, or that of an unused weight would grow for ever."""
+        """Return a fit whose weights are a little less certain, so that new measurements count for more than old ones.
+
+        No variance grows past its starting value. Otherwise that of an unused weight would grow for ever.
+        """
         scales = [
             sqrt(min(1 / _MEMORY, weight.variance / self.covariance[place][place]))
             for place, weight in enumerate(prior)
@@ -77,13 +86,13 @@ class Fit(NamedTuple):
         return Fit(self.weights, covariance)
 
     def loosened(self, prior: Sequence[Weight], scale: float) -> "Fit":
-        """Return a fit that is as uncertain as at the start, around `scale` times the present weights."""
+        """Return a fit whose weights are multiplied by `scale`, and are as uncertain as before any measurement."""
         weights = [_clamp(scale * weight, limits) for weight, limits in zip(self.weights, prior, strict=True)]
         return Fit(weights, Fit.start(prior).covariance)
 
 
 def _within_range(weights: Vector, covariance: Sequence[Vector], prior: Sequence[Weight]) -> Vector:
-    """Clamp the weights. A clamped weight hands its excess to the weights that can explain the same reports."""
+    """Clamp each weight to its allowed range. What is cut off is made up by the weights that are correlated with it."""
     for place, (row, limits) in enumerate(zip(covariance, prior, strict=True)):
         if excess := weights[place] - _clamp(weights[place], limits):
             weights = [weight - excess * cell / row[place] for weight, cell in zip(weights, row, strict=True)]
@@ -108,7 +117,10 @@ _LOWEST_RATIO, _HIGHEST_RATIO = 0.4, 8.0
 
 
 class Form(NamedTuple):
-    """A form is a formula that maps a base count onto a model's count. Each ends with two weights for overhead."""
+    """A form is a formula that converts ousast's own token count to a model's count.
+
+    Its last two weights are the tokens that a server adds to every prompt, and a correction for a cached part.
+    """
 
     sizes: Callable[[Count], Vector]
     prior: Callable[[TokenizerFamily], Sequence[Weight]]

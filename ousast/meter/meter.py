@@ -15,7 +15,7 @@ from ousast.meter.fit import GROWTH, WHOLE
 __all__ = ["Estimate", "Meter", "ModelKey", "Seen"]
 
 _FLOOR = 0.8
-"""No estimate is below this share of the base count."""
+"""No estimate of a model's tokens is below this share of the count by ousast's own tokenizer."""
 _LARGEST_REPORT = 10**9
 
 # A new message can be unlike everything before it, and a generous bound on it is still a small part of the prompt.
@@ -27,7 +27,7 @@ _TWIN_TEST_PROMPTS = (Count(code=8_000), Count(code=64_000))
 
 @dataclass(frozen=True)
 class Seen:
-    """This is an earlier prompt of the same growing session, with the provider's count of that prompt."""
+    """An earlier prompt of the same conversation, with its tokens as ousast (`count`) and the provider counted them."""
 
     count: Count
     reported: int
@@ -35,14 +35,17 @@ class Seen:
 
 class Estimate(NamedTuple):
     midpoint: int
-    """The likeliest count, which is used for display."""
+    """The likeliest number of tokens, which is used for display."""
     upper: int
-    """The upper bound, which is used for budgets and context windows."""
+    """An upper bound on the number of tokens, which is used for budgets and context windows."""
     incomplete: bool
 
 
 class Meter:
-    """A meter holds the calibration of every model. Threads may share it."""
+    """A meter estimates how many tokens each model will count in a prompt, and learns from replies.
+
+    It is thread-safe.
+    """
 
     def __init__(self, models: Mapping[ModelKey, Calibration] | None = None) -> None:
         # The models are kept in the order in which they last answered.
@@ -58,7 +61,10 @@ class Meter:
         return _look_up(self.models(), key).replies
 
     def estimate(self, key: ModelKey, count: Count, since: Seen | None = None) -> Estimate:
-        """Estimate the model's count of a prompt. With `since`, only what was added after that prompt is estimated."""
+        """Estimate how many tokens the model will count in a prompt.
+
+        `since` is an earlier prompt that the provider has already counted. With it, only the added text is estimated.
+        """
         models = self.models()
         known = _look_up(models, key)
         if since and _credible(since.count, since.reported) and (growth := _growth(since.count, count)) is not None:
@@ -81,7 +87,10 @@ class Meter:
 
 
 def _credible(count: Count, reported: int) -> bool:
-    """Return whether a report can be true. A report under half of the base count covers only a part of the prompt."""
+    """Return whether the provider's token count can be true.
+
+    One under half of our own covers only part of the prompt.
+    """
     return 0 < count.total / 2 <= reported <= _LARGEST_REPORT
 
 
@@ -92,7 +101,7 @@ def _look_up(models: Mapping[ModelKey, Calibration], key: ModelKey) -> Calibrati
 
 
 def _growth(earlier: Count, count: Count) -> Count | None:
-    """Return what `count` adds to `earlier`, or None if it cannot have grown out of `earlier`."""
+    """Return the token counts that a prompt has gained since `earlier`, or None if any of them has shrunk."""
     growth = Count._make(now - then for now, then in zip(count, earlier, strict=True))
     return growth if min(growth) >= 0 else None
 
@@ -115,7 +124,7 @@ def _pooled(known: Calibration, twins: list[Calibration], count: Count) -> tuple
 
 
 def _twins(models: Mapping[ModelKey, Calibration], key: ModelKey, known: Calibration) -> list[Calibration]:
-    """Return the provider's other models of the same family that have turned out to count alike."""
+    """Return the calibrations of the provider's other models in this family that count tokens like this one."""
     family = family_of(key.model)
     if family is UNKNOWN or known.replies < _TWIN_REPLIES:
         return []

@@ -6,13 +6,13 @@ LARGEST_COUNT = 10**9
 
 
 class Usage(NamedTuple):
-    """A usage holds the counts of one call. A count that the provider did not send is None."""
+    """A usage holds the token counts that a provider reported for one model call. A count that it left out is None."""
 
     prompt: int | None = None
     """The number of input tokens, with the cached ones counted once."""
     cache_read: int | None = None
     cache_write: int | None = None
-    """The number of tokens written to the cache, for any lifetime."""
+    """The number of tokens written to the prompt cache, including those in `cache_write_1h`."""
     cache_write_1h: int | None = None
     output: int | None = None
     """The number of output tokens, including reasoning."""
@@ -28,7 +28,7 @@ class Usage(NamedTuple):
 
 
 def read_usage(document: object) -> Usage | None:
-    """Return the counts in a reply or in one event of a stream, or None if it has none or they cannot be true."""
+    """Return the token counts in a reply or in one streamed event, or None if it has none or they cannot be true."""
     try:
         usage = _with_timings(_any_shape(document), _at(document, "timings"))
     except _Nonsense:
@@ -39,7 +39,7 @@ def read_usage(document: object) -> Usage | None:
 
 
 class _Nonsense(ValueError):
-    """A count is impossible, which discredits the other counts too."""
+    """A reported token count is impossible, so the other counts of that reply are not trusted either."""
 
 
 def _any_shape(document: object) -> Usage:
@@ -61,7 +61,10 @@ def _any_shape(document: object) -> Usage:
 
 
 def _openai(block: object, sent: str, received: str) -> Usage:
-    """Read OpenAI's counts. Its two APIs differ only in their names for the input and the output."""
+    """Read OpenAI's token counts.
+
+    `sent` and `received` name the input and output fields, which differ in its two APIs.
+    """
     prompt, output = _count(block, sent), _count(block, received)
     reasoning = _count(block, f"{received}_details.reasoning_tokens")
     # Some compatible servers bill reasoning as output, but count it only in the total or only by itself.
@@ -120,7 +123,10 @@ def _ollama(document: object) -> Usage:
 
 
 def _with_timings(usage: Usage, timings: object) -> Usage:
-    """Add llama.cpp's timings. Its `prompt_n` leaves out cached tokens, so it gives a total only with `cache_n`."""
+    """Update `usage` with the token counts in llama.cpp's `timings`.
+
+    Its `prompt_n` leaves out cached tokens, so the prompt's size is taken from there only if `cache_n` is given too.
+    """
     cached, fresh, output = (_count(timings, name) for name in ("cache_n", "prompt_n", "predicted_n"))
     if cached is not None and fresh is not None:
         return usage._replace(prompt=cached + fresh, cache_read=cached, output=output or usage.output)
@@ -135,7 +141,7 @@ def _cost(block: object) -> float | None:
 
 
 def _topped_up(output: int | None, total: int | None, sent: int | None) -> int | None:
-    """Return the output count, or the total less the input if that is more."""
+    """Return the number of output tokens: `output`, or `total` minus the `sent` input tokens if that is more."""
     return output if total is None or sent is None or total < sent else max(output or 0, total - sent)
 
 
@@ -145,7 +151,7 @@ def _sum(*counts: int | None) -> int | None:
 
 
 def _count(block: object, *paths: str) -> int | None:
-    """Return the count at the first of these paths that has a count."""
+    """Return the token count at the first of these dotted JSON paths that is present. Raise if it is impossible."""
     for path in paths:
         if (value := _at(block, path)) is not None:
             if not _is_amount(value) or value % 1:

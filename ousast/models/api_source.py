@@ -1,4 +1,7 @@
-"""Gets replies and embeddings from a provider's API. Every request is reserved, sent and settled in `_pay_for`."""
+"""Gets replies and embeddings from a provider's API.
+
+Every request goes through `_pay_for`, which reserves its highest possible cost, sends it, and records the real cost.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,7 +26,7 @@ from ousast.models.routing import Routes
 from ousast.models.transport import HttpRequest, HttpResponse, send
 
 _EMBEDDING_OUTPUT = 1
-"""An embedding has no output, but the budget would read a limit of zero as no limit at all."""
+"""The output tokens to reserve for an embedding. It has none, but the budget would read zero as no limit at all."""
 
 
 class ApiSource(ReplySource):

@@ -1,6 +1,6 @@
-"""What tokens cost, what calls used, and the most that may be spent.
+"""Defines token prices, the bills of model calls, and limits on spending.
 
-None means unknown, and any sum that includes an unknown is unknown too.
+In a bill, None means unknown, and any sum that includes an unknown is unknown too.
 """
 
 import math
@@ -26,7 +26,7 @@ class Tokens(NamedTuple):
 
     @classmethod
     def of(cls, usage: Usage | None) -> "Tokens | None":
-        """Return the tokens of a usage report, or None unless it counts both the prompt and the output."""
+        """Convert a provider's usage report. Return None if it lacks the count of prompt tokens or of output tokens."""
         if usage is None or usage.uncached is None or usage.output is None:
             return None
         fresh = usage.uncached + (usage.tool_prompt or 0)
@@ -34,7 +34,7 @@ class Tokens(NamedTuple):
 
 
 class Bill(NamedTuple):
-    """A bill covers one call, or the sum of many calls."""
+    """A bill holds the tokens and dollars of one model call, or the sum for many calls."""
 
     calls: int = 0
     prompt: int = 0
@@ -43,7 +43,7 @@ class Bill(NamedTuple):
     usd: float | None = 0.0
     estimated: bool = False
     saved: float | None = 0.0
-    """The dollars that the provider's cache saved, less what writing to it cost."""
+    """The dollars that the provider's prompt cache saved, less what writing to it cost."""
 
     @classmethod
     def of_call(cls, tokens: Tokens, usd: float | None, estimated: bool = False, saved: float | None = 0.0) -> "Bill":
@@ -67,9 +67,9 @@ class Bill(NamedTuple):
 
 
 class Spender(NamedTuple):
-    """A spender is one model in one Task.
+    """A spender is one model in one Task, and has a bill of its own.
 
-    A Task's models are billed apart, because a model without a price would hide the dollars of the others.
+    If a Task's models shared a bill, one model without a price would make the whole sum of dollars unknown.
     """
 
     task: str
@@ -96,12 +96,15 @@ def _sum(values: Sequence[Any]) -> Any:
 MILLION = 1_000_000
 LONGEST_CALL = timedelta(hours=1)
 _HOUR_WRITE = 2
-"""A cache write that lasts an hour costs this multiple of the input rate."""
+"""Writing a token to the prompt cache for an hour costs this many times the price of an ordinary input token."""
 
 
 class Price(Protocol):
     def rates(self, prompt: int, when: datetime) -> "Rates":
-        """Return the rates for a prompt of this many tokens. Some providers charge more for long prompts, or by day."""
+        """Return the rates for a prompt of `prompt` tokens sent at `when`.
+
+        Some prices vary with length or time of day.
+        """
 
 
 class Rates(NamedTuple):
@@ -114,7 +117,7 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, fresh: float, cached: float | None, written: float | None, output: float) -> "Rates":
-        """Make rates in which cache reads and writes cost as much as fresh input, unless they have their own rate."""
+        """Make rates. If `cached` or `written` is None, that use of the prompt cache costs `fresh`, the input rate."""
         return cls(fresh, fresh if cached is None else cached, fresh if written is None else written, output)
 
     def rates(self, prompt: int, when: datetime) -> "Rates":
@@ -126,7 +129,10 @@ class Rates(NamedTuple):
 
 
 def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
-    """Return the bill of one call, or None if its usage was lost. A cost that the provider states is used as is."""
+    """Return the bill of one model call, or None if its token counts never arrived.
+
+    If the provider states the cost, that is used in place of `price`.
+    """
     if not (usage and (tokens := Tokens.of(usage))):
         return None
     if price is None:
@@ -136,7 +142,7 @@ def bill_for(price: Price | None, usage: Usage | None) -> Bill | None:
 
 
 def savings(usage: Usage, rates: Rates) -> float | None:
-    """Return the dollars that the cache saved on one reply, or None if the provider did not report its cache.
+    """Return the dollars that the prompt cache saved on one model call, or None if no cache counts were reported.
 
     The saving is negative if writing to the cache cost more than reading from it saved.
     """
@@ -149,7 +155,7 @@ def savings(usage: Usage, rates: Rates) -> float | None:
 
 
 def dearest(price: Price, prompt: int) -> Rates:
-    """Return the highest rates that a call which starts now can be charged, whatever the cache does."""
+    """Return the highest rates that a model call starting now can be charged, whether or not its prompt is cached."""
     now = datetime.now(UTC)
     possible = [price.rates(prompt, when) for when in (now, now + LONGEST_CALL)]
     reading = max(max(rates.input, rates.cached_input, rates.cache_write) for rates in possible)
@@ -157,7 +163,7 @@ def dearest(price: Price, prompt: int) -> Rates:
 
 
 def strength(price: Price | None) -> float:
-    """Rank a model by its output price, which follows skill better than anything else known of every model."""
+    """Return the model's output price, as a guess at how capable it is. No better sign is known for every model."""
     return dearest(price, 0).output if price else 0.0
 
 

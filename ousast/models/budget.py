@@ -1,4 +1,7 @@
-"""Enforces the ceilings: each call first reserves its worst case, in its Task and in the Run, across all threads."""
+"""Keeps model calls within the spending limits of their Task and of the whole Run, across all threads.
+
+Before a call is sent, it reserves the most that it could cost.
+"""
 
 import copy
 import math
@@ -15,9 +18,12 @@ from ousast.models.model import Model
 from ousast.models.routing import Routes
 
 OUTPUT_FLOOR = 512
-"""A reply with less room than this is too likely to be cut off to be worth its prompt."""
+"""No call is made if the budget leaves fewer output tokens than this. The reply would too likely be cut off."""
 OUTPUT_SHARE = 0.25
-"""The largest share of a ceiling that one reply may claim, so that one lost call cannot use up a small budget."""
+"""The largest share of a spending limit that one reply may reserve.
+
+A call whose token counts never arrive is billed for all it reserved, and must not use up a small budget.
+"""
 WARNING_SHARE = 0.8
 
 
@@ -29,14 +35,17 @@ class _Use(NamedTuple):
 
 class _Scope(NamedTuple):
     task: str | None
-    """The task is None when the scope is the whole Run."""
+    """The Task to which `ceiling` applies, or None if it applies to the whole Run."""
     ceiling: Ceiling
 
     def __str__(self) -> str:
         return f"the budget of the task {self.task}" if self.task else "the budget"
 
     def room(self, used: _Use, prompt: int, rates: Rates | None) -> float:
-        """Return how many output tokens fit beside `used` and this prompt, or less than zero if the prompt does not."""
+        """Return how many output tokens the ceiling still allows, after `used` and a prompt of `prompt` tokens.
+
+        The result is negative if even the prompt does not fit.
+        """
         usd, tokens, calls = self.ceiling
         if calls is not None and used.calls >= calls:
             return -math.inf
@@ -51,7 +60,7 @@ class Budget:
     def __init__(
         self, routes: Routes, settled: Callable[[], Mapping[Spender, Bill]], warn: Callable[[str], None]
     ) -> None:
-        """`settled` returns the bills so far, without the calls that are in flight."""
+        """`settled` is a function that returns the bills of the model calls that have finished."""
         self._routes = routes
         self._prices = {model.name: model.price for model in routes.models}
         self._settled = settled
@@ -63,10 +72,11 @@ class Budget:
 
     @contextmanager
     def reserve(self, task: str, prompt: int, model: Model | None = None, output: int | None = None) -> Iterator[Bill]:
-        """Hold the worst case of a call with at most `prompt` input tokens, and yield it as a bill.
+        """Reserve the most that a model call with up to `prompt` input tokens could cost, and yield that as a bill.
 
-        Send the bill's `tokens.output` as the output limit, and settle the call before leaving the block. Give `model`
-        if the Task has several models, and `output` if the output limit can no longer be changed.
+        Send the bill's `tokens.output` as the call's output limit, and record the real cost in the ledger before
+        leaving the block. Give `model` if the Task has several models, and `output` if the output limit is already
+        fixed.
         """
         model = model or self._routes.tasks[task].model
         with self._changed:
@@ -90,7 +100,10 @@ class Budget:
                 self._warn(warning)
 
     def close(self, reason: OusastError) -> None:
-        """Make every waiting and later reservation raise the first reason given."""
+        """Allow no more model calls: every waiting or later `reserve` raises `reason`.
+
+        The first reason given is kept.
+        """
         with self._changed:
             self._closed_by = self._closed_by or reason
             self._changed.notify_all()

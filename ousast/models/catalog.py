@@ -32,7 +32,7 @@ ENDPOINTS = {
 class Listing(NamedTuple):
     id: str
     exact: bool
-    """This is false if genai-prices only matched a pattern, which it also does for ids that nobody serves."""
+    """Whether the price list has this very model. If not, only a name pattern matched, and the model may not exist."""
     endpoint: Endpoint | None
     context: int | None
     price: Price | None
@@ -54,7 +54,7 @@ class _ListPrice:
 
 
 def look_up(model_id: str, base_url: str | None) -> Listing | None:
-    """Return the model's listing at the provider that `base_url` names, or else at the model's maker."""
+    """Return the model's entry in the price list, for the provider at `base_url` or else for the model's maker."""
     try:
         provider, info = get_snapshot().find_provider_model(model_id, None, None, base_url)
     except LookupError:

@@ -1,4 +1,4 @@
-"""Asks a model's server free questions, so that a bad key or a wrong address shows before any work is done."""
+"""Sends a model's server free requests, so that a bad key or a wrong address is noticed before any work is done."""
 
 import threading
 from contextlib import suppress
@@ -19,16 +19,17 @@ UNKNOWN_MODEL = r"model_not_found|no such model|not_found_error.*model|model.{0,
 
 
 class ServerLimits(NamedTuple):
-    """A limit is None if neither the server nor the config states it."""
+    """How many requests a server takes at once (`slots`), and its context window in tokens. None means not stated."""
 
     slots: int | None = None
     context: int | None = None
 
 
 def check(model: Model, cancelled: threading.Event) -> ServerLimits:
-    """Return the server's limits. Raise AccountError only if the key, the address or the model is certainly wrong.
+    """Ask the model's server for its limits, and return them.
 
-    Many servers that work well answer none of these questions.
+    Raise AccountError only if the key, the address or the model's name is certainly wrong. Other failures are ignored,
+    because many servers that work well do not answer these requests.
     """
     api = adapter_for(model)
 
@@ -75,7 +76,7 @@ def _vllm_window(listing: Any, model: Model) -> int | None:
 
 
 def _ollama_window(shown: Any, model: Model) -> int | None:
-    """Return the window that Ollama will grant: the window asked for, up to the model's trained window."""
+    """Return the context window that Ollama will grant: the configured one, or the model's trained one if smaller."""
     with suppress(*MISSHAPEN):
         facts = shown["model_info"]
         trained = _count(facts[f"{facts['general.architecture']}.context_length"])

@@ -1,7 +1,7 @@
-"""The client through which every model is asked, and the launch: one conversation that ends in one ledger row.
+"""Defines the Client, through which every model is asked, and the Launch, which is one conversation with a model.
 
-A client is given a `ReplySource`, which is what answers: an API (`api_source`), agent CLIs (`agents.backends.source`),
-or, under `--replay`, a recording or the response cache (`replay`).
+A client gets its replies from a `ReplySource`: an API (`api_source`), agent CLIs (`agents.backends.source`), or, under
+`--replay`, stored replies (`replay`). Each launch ends in one row of the ledger.
 """
 
 import itertools
@@ -26,51 +26,54 @@ from ousast.models.routing import Routes
 _CANCELLED = "The model call was cancelled."
 
 LaunchKind = Literal["launch", "decision"]
-"""A decision is a launch of one question and its answer."""
+"""The kind of a conversation in the ledger. A "decision" is a single question and its answer."""
 
 
 class Responder(ABC):
-    """A responder gets the replies of one launch."""
+    """A responder gets the model's replies for one conversation."""
 
     def __init__(self, launch: "Launch") -> None:
         self._launch = launch
 
     @abstractmethod
     def reply_to(self, conversation: Conversation) -> Reply:
-        """Return the next reply. A responder that spends reserves each request in the client's budget first."""
+        """Return the model's next reply.
+
+        A subclass that pays for it must first reserve the cost in the client's budget.
+        """
 
     def fresh_context_pays(self, conversation: Conversation) -> bool:
-        """Return whether starting again from the first message would cost less than continuing this conversation."""
+        """Return whether it is cheaper to drop the history and start a new conversation from the first message."""
         return False
 
     def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
-        """Return the latest messages with which a fresh context should begin."""
+        """Return the latest messages that should be carried over when a new conversation replaces this one."""
         return ()
 
     def close(self) -> None:  # noqa: B027
-        """Release what the launch holds, and book what it still owes."""
+        """Release the conversation's resources, and record any cost that is not in the ledger yet."""
 
 
 class ReplySource(ABC):
-    """A reply source gives each launch of a client its responder."""
+    """A reply source is where replies come from, such as an API. It makes one Responder for each conversation."""
 
     @abstractmethod
     def responder(self, launch: "Launch") -> Responder: ...
 
     def model_for(self, task: str, record: LaunchRecord) -> Model | None:
-        """Return the model that this launch must ask, or None to let the Task's models take turns."""
+        """Return the model that this conversation must use, or None to use the Task's models in rotation."""
         return None
 
 
 class ReplyStore(NamedTuple):
-    """A reply store keeps what a client pays for, so that no reply is bought twice and the Run can be replayed."""
+    """A reply store keeps paid replies and their prompts, so that none is bought twice and a Run can be replayed."""
 
     responses: Responses
     recording: Recording
 
 
 class Client:
-    """A client opens the launches of one Run. All the Run's threads share it."""
+    """A client starts all of one Run's conversations with models. The Run's threads share it."""
 
     def __init__(
         self,
@@ -80,7 +83,7 @@ class Client:
         say: Callable[[str], None],
         store: ReplyStore | None = None,
     ) -> None:
-        """A source that spends nothing needs no `store`."""
+        """`store` keeps the replies that are paid for. Leave it out if `source` costs nothing, as in a replay."""
         self.routes = routes
         self.ledger = ledger
         self.source = source
@@ -100,10 +103,10 @@ class Client:
         kind: LaunchKind = "launch",
         sample: int | None = None,
     ) -> Iterator["Launch"]:
-        """Open a launch, and write its ledger row when the block ends, however it ends.
+        """Start a conversation with a model, and write its ledger row when the block ends, however it ends.
 
-        A request that was sent before under the same `sample` is answered from the cache. Without a `sample`, a
-        decision is sample 0, and any other launch is a new sample each time.
+        `sample` numbers the independent answers to one request: a request that was sent before with the same number
+        gets the stored reply. Without `sample`, a "decision" uses number 0, and any other kind takes a new number.
         """
         if task not in self.routes.tasks:
             raise StrayCall(f"The task `{task}` has no model and a budget of zero, yet it tried to make a call.")
@@ -126,7 +129,10 @@ class Client:
                 self.ledger.close_launch(number, record)
 
     def stop_waiting(self) -> None:
-        """Let calls still go out, but make a call raise Cancelled if it would have to wait out a pause."""
+        """From now on, make a model call raise Cancelled if it would have to wait for a retry.
+
+        Other calls still go out.
+        """
         for pacer in self.pacers.values():
             pacer.stop_waiting()
 
@@ -167,7 +173,11 @@ class Launch:
         return reply
 
     def end(self, *, cut_short: bool) -> None:
-        """Close the launch. If the budget, an interruption or a full disk cut it short, its sample can be resumed."""
+        """Close the conversation.
+
+        `cut_short` means that the budget, an interruption or a full disk ended it. Its sample number then stays open,
+        so that a resumed Run can reuse the replies that were already paid for.
+        """
         self.responder.close()
         if (store := self.client.store) and self._first_request and not cut_short:
             store.responses.end_sample(self._first_request, self.record.sample)

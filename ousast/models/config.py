@@ -21,13 +21,13 @@ DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_OUTPUT = 16_000
 OLLAMA_URL = "http://127.0.0.1:11434"
 OLLAMA_CONTEXT = 32_768
-"""Ollama sets memory aside for the whole window that it is asked for."""
+"""The default context window for Ollama, in tokens. It is small because Ollama reserves memory for all of it."""
 SAMPLE_COUNTS = (1, 3, 5)
 MOST_CONTRASTS = 8
 
 
 class ModelEntry(NamedTuple):
-    """A model entry is a `[models.NAME]` table. The catalog supplies what the table leaves out."""
+    """A model entry is a `[models.NAME]` table of the config. For a well-known model, `catalog` fills in the rest."""
 
     id: str
     api: str | None = None
@@ -43,10 +43,10 @@ class Learn(NamedTuple):
     """These are the settings of the `[learn]` table."""
 
     k: int | None = None
-    """The number of samples for each question. None uses what was measured when the program was compiled."""
+    """How many times the model is asked each question. None uses the number chosen when the prompt was compiled."""
     contrasts: int = 2
     embeddings: str | None = None
-    """The name of a model that is served at /embeddings."""
+    """The name of an embedding model that is called through an API's /embeddings endpoint."""
     local_embeddings: str | None = None
     """The folder of a local embedding model, or its name on the model hub."""
 
@@ -62,7 +62,10 @@ class Config:
     learn: Learn
 
     def resolve(self, name: str) -> Model:
-        """Return the model of this name, without reading its key. Forecasts, calls and records all get it here."""
+        """Return the model of this name, without reading its API key.
+
+        Cost forecasts, calls and records all get their model here, so that they agree.
+        """
         entry = self.models.get(name, ModelEntry(name))
         if entry.api == "ollama":
             entry = entry._replace(base_url=entry.base_url or OLLAMA_URL, context=entry.context or OLLAMA_CONTEXT)

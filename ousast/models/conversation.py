@@ -1,4 +1,7 @@
-"""Holds a conversation in no provider's format. It only grows, because an edit would lose the provider's cache."""
+"""Holds a conversation with a model, in a form that is the same for every provider.
+
+Messages can only be appended, because an edit would make the provider's prompt cache miss.
+"""
 
 import json
 from collections.abc import Sequence
@@ -39,20 +42,23 @@ UNANSWERED = {Finish.REFUSED: "The model refused.", Finish.CUT_OFF: "The model's
 class Reply:
     text: str
     tool_calls: tuple[ToolCall, ...]
-    """There are calls only if `finish` is STOP, because a call that was cut off must not run."""
+    """The tools that the model asks to run. It is empty unless `finish` is STOP, as a cut-off call must not run."""
     finish: Finish
     wire: bytes = field(default=b"", repr=False)
-    """The reply in the form in which its API wants it sent back, including the reasoning."""
+    """The reply as JSON in its API's own format, including the reasoning. Later requests repeat it to the API."""
 
 
 class Answer(NamedTuple):
-    """An answer is what came of one request. A failure is a value here, because it may have been billed anyway."""
+    """An answer is the result of one request to a model.
+
+    A failure is returned, not raised, as it may still be billed.
+    """
 
     result: Reply | OusastError
     usage: Usage | None = None
     served_model: str | None = None
     upstream: str | None = None
-    """The provider to which an aggregator passed the request."""
+    """The provider to which a gateway such as OpenRouter passed the request."""
     free: bool = False
     """Whether the request provably cost nothing."""
 
@@ -82,7 +88,7 @@ class Conversation:
 
     @property
     def fingerprints(self) -> Sequence[bytes]:
-        """Return a hash of the system prompt with the tools, followed by a hash of everything up to each message."""
+        """Return a hash of the system prompt and tools, then a hash of the conversation up to each message."""
         return self._fingerprints
 
     def add(self, message: Message) -> None:
@@ -97,7 +103,7 @@ class Conversation:
 
 
 def encode(message: Message) -> str:
-    """Encode a message for storage. The number of fields tells the kinds of message apart."""
+    """Encode a message as a JSON list. `decode` tells the kind of message from the length of the list."""
     if isinstance(message, Reply):
         return json.dumps([message.text, message.tool_calls, message.finish, message.wire.decode()])
     return json.dumps(message)

@@ -1,4 +1,4 @@
-"""Follows the size of a growing conversation. Each message is counted once, so a turn costs the same at any length."""
+"""Tracks how many tokens a growing conversation has. Each message is counted only once, so long ones stay fast."""
 
 import json
 import time
@@ -24,15 +24,15 @@ REQUEST_FRAMING = 512
 MESSAGE_FRAMING = 16
 
 _DENSEST = 2.5
-"""The most tokens that a model is assumed to spend for each base token.
+"""The most tokens that any model is assumed to use for one token of ousast's own tokenizer.
 
-For tables of numbers this gives more tokens than bytes, in case a server rewrites its input.
+For tables of numbers this allows more tokens than bytes, in case a server rewrites its input.
 """
 _SMALL_WINDOW = 32_768
 _TRIM_STEP = 2
 _GROWTH_TO_LEARN = 1.1
 _READ_AGAIN = 12_000
-"""The tokens that a fresh context is assumed to spend on getting back to where the last context was."""
+"""The tokens that an agent is assumed to spend on catching up, after its conversation is replaced by a new one."""
 _TURNS_AHEAD = 10
 
 
@@ -41,7 +41,7 @@ def meter_key(model: Model) -> ModelKey:
 
 
 def count_opening(conversation: Conversation) -> Count:
-    """Count the system prompt and the tool declarations."""
+    """Count the tokens of the system prompt and the tool declarations."""
     tools = json.dumps([tool._asdict() for tool in conversation.tools], separators=(",", ":"))
     return base_counter().message(conversation.system).plus(base_counter().message(tools))
 
@@ -55,20 +55,23 @@ class ConversationSize:
         self._usable = model.context - min(model.max_output, model.context // 4)
         self._planner = Planner(rules_for(self._key))
         self._counts: list[Count] = []
-        """The count of the system prompt with the tools, followed by the count of each message."""
+        """The token count of the system prompt with the tools, followed by that of each message."""
         self._whole = Count()
         self._boundaries: list[Boundary] = []
         self._seen: Seen | None = None
         self._messages_seen = 0
         self._last_output = 0
         self._reasoning = 0
-        """The reasoning tokens of the last counted reply. They may come back as input, though no text shows them."""
+        """The reasoning tokens of the last reply.
+
+        They may count as input in the next request, though no text shows them.
+        """
         self._has_reasoned = False
         self._was_cached = False
         self._learned_at = 0
 
     def follow(self, conversation: Conversation) -> None:
-        """Count the messages that were added since the last call."""
+        """Count the tokens of the messages that were added since this method last ran."""
         for place in range(len(self._counts), len(conversation.fingerprints)):
             count = _count(conversation.messages[place - 1]) if place else count_opening(conversation)
             self._counts.append(count)
@@ -79,7 +82,8 @@ class ConversationSize:
     def prompt_bound(self, conversation: Conversation) -> int:
         """Return a number of tokens that the next prompt cannot exceed.
 
-        The provider has already counted the unchanged prefix, and no token of the rest is shorter than a byte.
+        For the part that was sent before, this is the provider's own count. Each byte of the rest counts as at least
+        one token.
         """
         if self._seen:
             new = conversation.messages[self._messages_seen :]
@@ -91,10 +95,10 @@ class ConversationSize:
         return max(bound, self._upper(self._whole)) if self._meter.replies(self._key) else bound
 
     def window_is_full(self) -> bool:
-        """Return whether the conversation leaves too little of the window for a reply.
+        """Return whether the conversation leaves too little of the model's context window for a reply.
 
-        Until the provider has counted a prompt the answer is no, because the estimate is too generous and a rejected
-        request is free.
+        The answer is no until the provider has reported the tokens of one prompt. Before that the estimate runs high,
+        and a request that is rejected as too long costs nothing.
         """
         if not self._seen:
             return False
@@ -116,9 +120,10 @@ class ConversationSize:
         return rollover_pays(going_on, fresh, _TURNS_AHEAD, rules_for(self._key), rates, head)
 
     def turns_to_keep(self, conversation: Conversation) -> Sequence[Message]:
-        """Return the latest turns for a fresh context, up to half of its room, if the model's window is small.
+        """Return the latest messages to carry over into a new conversation, filling up to half of its free space.
 
-        A small window fills in a few turns, and the model would otherwise lose the thread each time.
+        This is done only for a model with a small context window. That fills in a few turns, and the model would
+        otherwise forget its work each time.
         """
         if not self._model.editable or self._model.context > _SMALL_WINDOW:
             return ()
@@ -131,7 +136,10 @@ class ConversationSize:
         return () if first is None else messages[starts[first] :]
 
     def learn(self, reply: Reply, usage: Usage | None, upstream: str | None) -> None:
-        """Learn from the usage of a reply. The reply must answer the conversation as `follow` last saw it."""
+        """Improve later token estimates from the counts that the provider reported with `reply`.
+
+        The reply must answer the conversation as it was when `follow` last ran.
+        """
         self._planner.sent(self._boundaries, time.monotonic())
         if not usage or usage.prompt is None or usage.output is None:
             return
@@ -165,9 +173,10 @@ def _count(message: Message) -> Count:
 def rollover_pays(
     going_on: Prediction, fresh_tokens: int, turns: float, rules: CacheRules, rates: Rates, cached_head: int = 0
 ) -> bool:
-    """Return whether `turns` more turns cost less in a new context of `fresh_tokens`, with `cached_head` cached.
+    """Return whether the next `turns` turns are cheaper in a new conversation than in the present one.
 
-    What the turns themselves add is the same either way, and is left out.
+    The new one has `fresh_tokens` tokens, of which the first `cached_head` are already in the prompt cache. The tokens
+    that the turns themselves add are the same either way, and are left out.
     """
     read = min(cached_head, fresh_tokens) if cached_head >= rules.minimum else 0
     starting_over = prediction(fresh_tokens, read, rules)
@@ -175,17 +184,17 @@ def rollover_pays(
 
 
 def _carrying(first: Prediction, turns: float, rules: CacheRules, rates: Rates) -> float:
-    """Return what it costs to send a context now, and again with each later turn."""
+    """Return the cost of sending the same prompt `turns` times. `first` says how much is cached the first time."""
     total = first.read + first.write + first.fresh
     now = first.read * rates.cached_input + first.write * rates.cache_write + first.fresh * rates.input
     return now + max(turns - 1, 0) * total * (rates.cached_input if total >= rules.minimum else rates.input)
 
 
 def first_kept(head: Count, units: Sequence[Count], step: int, limit: int, upper: Callable[[Count], int]) -> int | None:
-    """Return the index of the oldest unit to send after `head`, or None if the newest alone would pass `limit`.
+    """Return the index of the oldest of `units` to keep, so that `head` and the kept units fit in `limit` tokens.
 
-    A unit is what must stay together, such as a tool call and its result. Units are dropped in whole steps, so that the
-    start of the prompt, and the provider's cache of it, rarely changes.
+    Return None if not even the newest fits. A unit is messages that must stay together, such as a tool call and its
+    result. Units are dropped `step` at a time, so that the start of the prompt rarely changes and stays cached.
     """
     prompts = [*accumulate(reversed(units), Count.plus, initial=head)][::-1]
     steps = range(0, max(len(units), 1), step)

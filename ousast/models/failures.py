@@ -1,14 +1,14 @@
-"""Lists the ways in which a model call fails. Some failures end only a launch, and others end the Run."""
+"""Lists the ways in which a model call fails. Some failures end only one conversation, and others end the Run."""
 
 from ousast.errors import CannotRun, OusastError
 
 
 class BudgetExhausted(OusastError):
-    """The worst case of this call does not fit under the ceiling. Nothing was sent."""
+    """The most that this model call could cost is more than the budget has left. Nothing was sent."""
 
 
 class RecordingEnded(BudgetExhausted):
-    """The recorded Run made no further call for this work."""
+    """A replay asked for more model replies than the recorded Run got for the same work."""
 
 
 class StrayCall(CannotRun):
@@ -24,15 +24,15 @@ class AccountError(CannotRun):
 
 
 class ContextOverflow(OusastError):
-    """The conversation has outgrown the model's window. The work can go on in a fresh context."""
+    """The conversation no longer fits the model's context window. The work can go on in a new conversation."""
 
 
 class ProviderError(OusastError):
-    """The reply was malformed, or the retries are used up. Only this launch is lost."""
+    """The model's reply was malformed, or the retries are used up. Only this conversation ends, not the Run."""
 
 
 class PassingFailure(ProviderError):
-    """The call is worth another try, after `delay` seconds if the provider named a time."""
+    """A model call failed for a temporary reason. Try it again, after `delay` seconds if the provider named a time."""
 
     def __init__(self, message: str, delay: float | None = None) -> None:
         super().__init__(message)

@@ -10,7 +10,7 @@ class Tier(StrEnum):
 
 
 class ModelJob(StrEnum):
-    """A job's value is also the name of its Task."""
+    """The kinds of work that call a model. Each value is also the name of the Task that does the work."""
 
     RECIPE = "recipe"
     AGENTS = "agents"

@@ -1,4 +1,4 @@
-"""Records what is spent: a journal of every call in a Run, and one row for each launch in logs/index.jsonl."""
+"""Records what models cost. A Run's SQLite journal has every call, and logs/index.jsonl has every conversation."""
 
 import json
 import os
@@ -34,12 +34,12 @@ MIGRATIONS = (
 )
 _CALLS = "calls JOIN launches ON launches.id = launch"
 _BILLS = "'[' || coalesce(group_concat(bill), '') || ']'"
-"""This SQL gives the bills as one JSON array, because a long audit has too many to decode one by one."""
+"""This SQL joins the bills of the selected model calls into one JSON array. Decoding them singly would be too slow."""
 
 
 @dataclass
 class LaunchRecord:
-    """A launch record says what a launch did. The code that runs the launch fills it in."""
+    """A launch record says what happened in one conversation with a model. The code that runs it fills this in."""
 
     turns: int = 0
     turn_soft_cap: int | None = None
@@ -53,13 +53,13 @@ class LaunchRecord:
     card: str | None = None
     harness: str | None = None
     findings: list[str] = field(default_factory=list)
-    """The ids of the findings that the launch found or was asked about."""
+    """The ids of the findings that the model found or was asked about in this conversation."""
     continued: bool = False
-    """Whether the launch's session goes on in a later launch."""
+    """Whether the agent carries on with the same work in a later conversation."""
     sample: int = 0
     reused_calls: int = 0
     via_cli: bool = False
-    """Whether an agent CLI made the calls. The backend cannot tell, because `gemini` is both an API and a CLI."""
+    """Whether an agent CLI made the calls. The backend's name does not show this: `gemini` is both an API and a CLI."""
 
 
 class Spend(NamedTuple):
@@ -71,7 +71,7 @@ class Spend(NamedTuple):
 
 
 class LaunchBill(NamedTuple):
-    """A launch bill is a launch together with what it has cost so far."""
+    """A launch bill is one conversation with a model, together with what it has cost so far."""
 
     launch: int
     task: str
@@ -79,7 +79,7 @@ class LaunchBill(NamedTuple):
     model: str
     record: LaunchRecord
     ended: bool
-    """Whether the launch has its row in the index."""
+    """Whether the conversation is over and its row has been written to logs/index.jsonl."""
     bill: Bill
     backend: str
 
@@ -93,7 +93,11 @@ def index_file(workspace: Workspace) -> Path:
 
 
 class Ledger:
-    """The ledger of one Run journals each call at its worst case before it is sent, so a kill can only overstate."""
+    """The ledger records the cost of one Run's model calls.
+
+    Each call is recorded at its highest possible cost before it is sent, and corrected afterwards. So if the process is
+    killed, the bill can be too high but never too low.
+    """
 
     def __init__(self, workspace: Workspace, run: str) -> None:
         self._run = run
@@ -105,7 +109,7 @@ class Ledger:
         self._settled = {Spender(task, model): _sum(bills) for task, model, bills in spent}
 
     def settled(self) -> Mapping[Spender, Bill]:
-        """Return the bills of the Run, without the calls that this process has in flight."""
+        """Return the Run's bill for each Task and model, without the calls that this process is still waiting for."""
         return self._settled
 
     def spent(self) -> Spend:
@@ -141,9 +145,10 @@ class Ledger:
             self._settled = self._settled | {spender: self._settled.get(spender, Bill()).plus(bill)}
 
     def restate(self, launch: int, bill: Bill, served_model: str | None, source: str) -> None:
-        """Replace all the bills of a launch with one bill, for an agent CLI that reports late or in sums.
+        """Replace the bills of all model calls in a conversation with one bill.
 
-        No other call of the same Task may be in `settle` at that time.
+        This is for agent CLIs, which report costs late or only as totals. Do not call it while another thread may be in
+        `settle` for the same Task.
         """
         with self._lock, self._journal.transaction():
             self._journal.rows("DELETE FROM calls WHERE launch = ?", launch)
@@ -154,7 +159,7 @@ class Ledger:
             self._settled = self._settled | {spender: _sum(*self._journal.row(query, *spender))}
 
     def release(self, call: int) -> None:
-        """Forget a call that provably cost nothing."""
+        """Delete the record of a model call that is known to have cost nothing."""
         self._journal.rows("DELETE FROM calls WHERE id = ?", call)
 
     def close_launch(self, launch: int, record: LaunchRecord) -> None:
@@ -163,14 +168,14 @@ class Ledger:
         self._mark_written(launch)
 
     def has_orphans(self) -> bool:
-        """Return whether any launch still lacks its row in the index."""
+        """Return whether any of the Run's conversations still lacks its row in logs/index.jsonl."""
         return bool(self._journal.row("SELECT 1 FROM launches WHERE NOT has_row"))
 
     def close_orphans(self) -> None:
-        """Settle what a dead process left open, and write every row that the index lacks.
+        """Clean up after a dead process: bill its open calls as reserved, and add the missing rows to logs/index.jsonl.
 
-        The index decides which rows exist: a process can die before it notes that it wrote a row, and a power cut can
-        lose a row that it did note. Only the process that holds the Run may call this.
+        That file is read to see which rows are missing, because the journal's `has_row` can be wrong either way after a
+        kill or a power cut. Only the process that holds the Run's lock may call this.
         """
         self._journal.rows("UPDATE calls SET settled = 1 WHERE NOT settled")
         launches = self._journal.rows("SELECT id, has_row FROM launches")
@@ -183,7 +188,10 @@ class Ledger:
                 self._mark_written(launch)
 
     def units(self, *, with_unsettled: bool) -> list[LaunchBill]:
-        """Return every launch of the Run with its bill. `with_unsettled` adds the worst case of calls in flight."""
+        """Return each conversation of the Run with its bill.
+
+        `with_unsettled` adds what unfinished calls have reserved.
+        """
         own_bills = f"SELECT {_BILLS} FROM calls WHERE launch = launches.id AND (settled OR ?)"
         query = f"SELECT id, task, agent, model, record, has_row, ({own_bills}), backend FROM launches ORDER BY id"
         return [
@@ -192,7 +200,7 @@ class Ledger:
         ]
 
     def open_rows(self) -> list[dict[str, Any]]:
-        """Return the rows, as they stand now, of the launches that are not in the index yet."""
+        """Return a provisional ledger row for each conversation that is not in logs/index.jsonl yet."""
         launches = self._journal.rows("SELECT id, record FROM launches WHERE NOT has_row")
         return [self._row(launch, LaunchRecord(**json.loads(record))) for launch, record in launches]
 
@@ -236,7 +244,7 @@ _LONGEST_ROW = 1 << 20
 
 
 def append(index: Path, row: Mapping[str, Any]) -> None:
-    """Append a whole line to the index, which many processes share. A row that does not fit on the disk is undone."""
+    """Append a row to logs/index.jsonl, which many processes share. If the disk fills, remove the partial row."""
     with locked(index), index.open("a+b", buffering=0) as file:
         size = file.tell()
         left = json.dumps(row).encode() + b"\n"
@@ -251,7 +259,7 @@ def append(index: Path, row: Mapping[str, Any]) -> None:
 
 
 def drop_torn_line(index: Path) -> bool:
-    """Remove a partly written last row from the index, and return whether there was such a row."""
+    """Remove a partly written last row from logs/index.jsonl, and return whether there was such a row."""
     if not index.exists():
         return False
     with locked(index), index.open("r+b") as file:

@@ -90,7 +90,10 @@ def meter_in(content: bytes, path: Path) -> Document:
 
 
 def load_meter(workspace: Workspace, warn: Warn = _to_stderr) -> Meter:
-    """Load the workspace's meter. Damaged entries are left out with a warning, and are learned again."""
+    """Load what the token meter has learned in this workspace.
+
+    A damaged entry is skipped with a warning, and relearned.
+    """
     path = meter_path(workspace)
     try:
         stored = _salvage(path)
@@ -110,7 +113,10 @@ def save_meter(workspace: Workspace, meter: Meter, warn: Warn = _to_stderr) -> N
 
 
 def merge_meter(workspace: Workspace, meter: Meter, warn: Warn = _to_stderr) -> list[ModelKey]:
-    """Store each model for which the file does not already hold more replies, and return the keys of those models."""
+    """Write the token meter's calibration of each model to meter.json, and return the keys of the models written.
+
+    A model is skipped if the file's calibration of it was learned from more replies.
+    """
     path, ours = meter_path(workspace), meter.models()
     if not ours:
         return []

@@ -1,4 +1,4 @@
-"""A model as every call needs it: who serves it, its limits, its price and its key."""
+"""Describes a model for the code that calls it: its server, its limits, its price and where to find its API key."""
 
 import ipaddress
 import os
@@ -27,7 +27,7 @@ class Model:
     slots: int | None = None
     """The number of requests that the model's server works on at once, if the user said."""
     cli: str | None = None
-    """The agent CLI that calls the model, if any. An empty `id` or `base_url` then leaves that choice to the CLI."""
+    """The agent CLI that calls the model, if any. If `id` or `base_url` is empty, the CLI uses its own default."""
 
     @property
     def backend(self) -> str:
@@ -49,9 +49,9 @@ class Model:
 
     @property
     def editable(self) -> bool:
-        """Return whether the model accepts a history whose oldest turns are dropped.
+        """Return whether the model accepts a conversation from which the oldest turns have been dropped.
 
-        Claude signs its history, so it never does, behind any API.
+        Claude never does, through any API, because its replies are signed together with the turns before them.
         """
         return self.api in ("openai-chat", "ollama") and not is_claude(self.id)
 
@@ -82,23 +82,30 @@ def is_claude(model_id: str) -> bool:
 
 
 def is_recent_gpt(model_id: str) -> bool:
-    """Return whether the id, with or without a gateway's prefix, names GPT 5.6 or later.
+    """Return whether the id names GPT 5.6 or later. It may have a prefix such as `openai/`.
 
-    Those models cache at breakpoints, and take tools together with reasoning only through the Responses API.
+    Those models cache a prompt up to explicit markers. They can use tools and reasoning together only through the
+    Responses API.
     """
     version = re.search(r"(?:^|/)gpt-(\d)(?:\.(\d{1,3}))?(?!\d)", model_id.lower())
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
 
 
 def cache_write_rate(model_id: str, fresh: float, stated: float | None) -> float | None:
-    """Return the rate for cache writes. If the price states none and the maker charges extra, the extra is assumed."""
+    """Return the price of writing to the prompt cache, which is `stated` if that is given.
+
+    Otherwise Claude and recent GPT models are assumed to charge a premium on `fresh`, the input price.
+    """
     if stated is None and (is_claude(model_id) or is_recent_gpt(model_id)):
         return fresh * CACHE_WRITE_PREMIUM
     return stated
 
 
 SHORTEST_SECRET = 8
-"""Local servers take placeholder keys such as `none`. Hiding such short keys in replies would garble code."""
+"""An API key shorter than this is not hidden in replies.
+
+It is a placeholder like `none`, and hiding it garbles code.
+"""
 HIDDEN = "[key]"
 _LONGEST_QUOTE = 300
 
@@ -125,7 +132,7 @@ class Key:
         return well_formed(value)
 
     def quote(self, text: str) -> str:
-        """Return a server's message as one short line that is safe to print."""
+        """Return a server's message as one short printable line, with the API key hidden."""
         if self._value:
             text = text.replace(self._value, HIDDEN)
         return "".join(filter(str.isprintable, " ".join(text.split())[:_LONGEST_QUOTE]))

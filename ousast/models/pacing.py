@@ -1,4 +1,7 @@
-"""Retries the calls to one model, and holds them back during a provider's pause or until their prefix is cached."""
+"""Retries failed calls to one model, and makes calls wait out the provider's rate limits.
+
+It also holds a call back while another call is putting the same start of a prompt into the provider's cache.
+"""
 
 import random
 import threading
@@ -28,9 +31,10 @@ class Pacer:
         self._impatient = threading.Event()
 
     def call(self, attempt: Callable[[Callable[[], None]], Answer], prefix: bytes | None = None) -> Reply:
-        """Repeat `attempt` for as long as its failures are of a passing kind, and return its reply.
+        """Call `attempt` until it gets a reply, and return the reply. Only temporary failures are retried.
 
-        `prefix` names the cacheable start of the prompt. `attempt` is given a function to call when its reply begins.
+        `prefix` is a hash of the start of the prompt that the provider may cache. `attempt` is given a function, which
+        it calls when its reply begins to arrive.
         """
         attempts = failed = paid = 0
         while True:
@@ -51,9 +55,10 @@ class Pacer:
 
     @contextmanager
     def _turn(self, prefix: bytes | None) -> Iterator[Callable[[], None]]:
-        """Wait until a request may go. The first request with a prefix goes alone, until its reply begins.
+        """Wait until a request may be sent, which is after any pause for a rate limit.
 
-        A cache entry can be read only once its reply has begun, so requests that start together all pay to write it.
+        Also wait until the first request with this `prefix` has begun to get its reply. Only then is that start of the
+        prompt in the provider's cache, so requests that started together would each pay to write it.
         """
         while (pause := self._paused_until - time.monotonic()) > 0:
             self._sleep(pause + min(pause / 10, 1) * random.random())
@@ -82,7 +87,7 @@ class Pacer:
             self._say(f"{failure} Waiting {delay:,.0f} s")
 
     def stop_waiting(self) -> None:
-        """Make every pause, now and later, raise Cancelled."""
+        """Make every wait for a retry or a rate limit raise Cancelled, now and from now on."""
         self._impatient.set()
 
     def _sleep(self, seconds: float) -> None:

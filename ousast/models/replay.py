@@ -1,4 +1,4 @@
-"""The two reply sources of `--replay`. Both answer from the response cache, and neither can reach a provider."""
+"""Gives stored model replies under `--replay`. Neither of the two sources here can reach a provider."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ousast.models.routing import Routes
 
 
 class RecordingSource(ReplySource):
-    """Answers each launch of an audit as a recorded launch on the same card and findings was answered."""
+    """Answers each conversation of an audit with the replies from a recorded one about the same card and findings."""
 
     def __init__(
         self, routes: Routes, responses: Responses, recording: Recording, launches: Sequence[LaunchBill]
@@ -24,7 +24,7 @@ class RecordingSource(ReplySource):
         self._unused = {task: [launch for launch in launches if launch.task == task] for task in routes.tasks}
 
     def unused(self, task: str) -> list[LaunchBill]:
-        """Return the recorded launches of this Task that have not been replayed yet."""
+        """Return the recorded conversations of this Task that have not been replayed yet."""
         return list(self._unused[task])
 
     def model_for(self, task: str, record: LaunchRecord) -> Model:
@@ -42,7 +42,10 @@ class RecordingSource(ReplySource):
 
 
 class RecordingResponder(Responder):
-    """Looks replies up by the recorded conversation, because fuzzing gives other cards and tool results each time."""
+    """Gives the replies of one recorded conversation in order, whatever the present conversation says.
+
+    The two cannot be compared, because fuzzing gives different cards and tool results each time.
+    """
 
     def __init__(self, launch: Launch, turns: list[RecordedTurn], responses: Responses) -> None:
         super().__init__(launch)
@@ -72,11 +75,14 @@ class RecordingResponder(Responder):
 
 @dataclass
 class CacheSource(ReplySource):
-    """Answers only the very requests that were paid for before."""
+    """Answers a request with its stored reply, and only if exactly the same request was paid for before."""
 
     responses: Responses
     past_outcome: Callable[[str], str | None]
-    """This says how a request ended, because the cache holds no refusal and no reply that was cut off."""
+    """A function that says how an earlier request ended.
+
+    It is needed because refused or cut-off replies are not stored.
+    """
 
     def responder(self, launch: Launch) -> Responder:
         return _CacheResponder(launch, self)

@@ -1,4 +1,4 @@
-"""The response cache, which keeps every reply that was paid for, and the recording of what a Run told its models."""
+"""Stores the model replies that were paid for (`Responses`), and the messages that a Run sent (`Recording`)."""
 
 import json
 import secrets
@@ -32,9 +32,9 @@ _RECORDING_MIGRATIONS = (
 
 
 def request_key(model: Model, conversation: Conversation, sample: int) -> str:
-    """Return the cache key of a request.
+    """Return the key under which the reply to this request is stored.
 
-    The output limit is not a part of the key, because it varies with the budget and a reply that hit it is not kept.
+    The output limit is left out of the key. It varies with the budget, and a reply that it cut off is never stored.
     """
     way = f"{model.cli} CLI" if model.cli else model.api
     parameters = (model.name, model.provider, way, model.id, sample)
@@ -42,7 +42,10 @@ def request_key(model: Model, conversation: Conversation, sample: int) -> str:
 
 
 class Responses:
-    """The response cache keeps each reply under the hash of the model, the messages and the sample number."""
+    """Stores each model reply under a hash of the model, the messages and a sample number.
+
+    The sample number tells apart independent answers to the same request.
+    """
 
     def __init__(self, workspace: Workspace, run: str) -> None:
         self._database = Database(workspace.logs / "responses.sqlite", _RESPONSE_MIGRATIONS)
@@ -58,9 +61,10 @@ class Responses:
         self._database.rows("INSERT OR IGNORE INTO responses VALUES (?, ?)", key, encode(reply))
 
     def take_sample(self, opening: str) -> int:
-        """Return a sample number for a launch that begins with the request `opening`.
+        """Return the sample number for a conversation whose first request has the key `opening`.
 
-        The number is one that an earlier process of this Run left open, or else one that no such launch has had.
+        If an earlier process of this Run left such a conversation unfinished, its number is taken, so that its stored
+        replies are reused. Otherwise the number is new, and the model is asked afresh.
         """
         with self._database.transaction():
             left_open = "SELECT min(number) FROM samples WHERE opening = ?1 AND run = ?2 AND holder != ?3"
@@ -86,7 +90,7 @@ class RecordedTurn(NamedTuple):
 
 
 class Recording:
-    """A recording holds what one Run told its models, for those turns whose replies are in the cache."""
+    """A recording holds the messages that one Run sent to models, so that a replay can look up the stored replies."""
 
     def __init__(self, target: Target, run: str) -> None:
         self._database = Database(self.path(target, run), _RECORDING_MIGRATIONS)
@@ -113,7 +117,7 @@ class Recording:
 class RecordedRun(NamedTuple):
     id: str
     units: list[LaunchBill]
-    """The Run's launches that got a reply."""
+    """The Run's conversations in which a model replied, each with its bill."""
 
     @classmethod
     def read(cls, target: Target, run: str) -> "RecordedRun":

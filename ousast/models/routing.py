@@ -1,4 +1,4 @@
-"""Decides which model does which job, and under which ceilings."""
+"""Decides which model does which job, and under which spending limits."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -18,7 +18,7 @@ class Assignment(NamedTuple):
     model: Model
     ceiling: Ceiling = Ceiling()
     alternates: tuple[Model, ...] = ()
-    """The Task's launches go to `model` and to these models in turn."""
+    """Further models for the Task. Its conversations use `model` and these in rotation."""
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -27,9 +27,9 @@ class Assignment(NamedTuple):
 
 class Routes(NamedTuple):
     tasks: Mapping[str, Assignment]
-    """A Task that is not listed here may make no call."""
+    """The model and spending limit of each Task, by name. A Task that is not listed here may call no model."""
     ceiling: Ceiling
-    """The ceiling of the whole Run."""
+    """The spending limit of the whole Run."""
 
     @property
     def models(self) -> list[Model]:
@@ -38,12 +38,18 @@ class Routes(NamedTuple):
 
 
 def strong_name(config: Config, named: str) -> str:
-    """Return the name of the model that `--model` means. The flag may also name a tier of the config."""
+    """Return the name of the model that `--model` means.
+
+    The option may name a tier, such as `cheap`, from the config.
+    """
     return config.tiers[Tier(named)] if named in config.tiers and named not in config.models else named
 
 
 def route(config: Config, named: str, asked: Ceiling, jobs: Iterable[ModelJob] = ModelJob) -> Routes:
-    """Give each job a model. The named model is the strong tier, and serves any tier that the config leaves out."""
+    """Give each job the model of its tier: strong, standard or cheap.
+
+    `named`, the value of `--model`, serves the strong tier and any tier for which the config names no model.
+    """
     resolve = cache(config.resolve)
     tasks: dict[str, Assignment] = {
         job: Assignment(resolve(serving(config, named, TIERS[job])), config.budgets.get(job, Ceiling())) for job in jobs
@@ -58,7 +64,10 @@ def serving(config: Config, named: str, tier: Tier) -> str:
 
 
 def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> Routes:
-    """Return routes for these Tasks, under the ceiling that was asked for or else under the default ceiling."""
+    """Return routes for these Tasks with `asked` as the Run's spending limit.
+
+    A default limit is added if `asked` limits neither dollars nor tokens.
+    """
     if axis := asked.impossible_axis():
         raise UsageError(f"--max-{axis} must be a finite number, zero or more.")
     duties = [(model, assignment.ceiling) for assignment in tasks.values() for model in assignment.models]
@@ -78,7 +87,10 @@ def capped(config: Config, tasks: Mapping[str, Assignment], asked: Ceiling) -> R
 
 
 def has_cheaper_tier(config: Config, named: str) -> bool:
-    """Return whether the cheap tier costs less than the standard tier. Otherwise triage would save nothing."""
+    """Return whether the cheap tier's model costs less than the standard tier's.
+
+    If it does not, having it sift the leads first would save nothing.
+    """
     cheap, standard = (config.resolve(serving(config, named, tier)) for tier in (Tier.CHEAP, Tier.STANDARD))
     if cheap.price and standard.price:
         return dearest(cheap.price, 0).input < dearest(standard.price, 0).input

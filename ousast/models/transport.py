@@ -25,19 +25,19 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _CONNECT_SECONDS = 15
 _SILENT_SECONDS = 600
-"""A reasoning model, or a local model that reads a long prompt, may be silent for minutes."""
+"""How long a server may send nothing. A reasoning model, or a local model with a long prompt, can need minutes."""
 _LARGEST_BODY = 64 << 20
 
 
 class HttpRequest(NamedTuple):
     url: str
     body: bytes | None = None
-    """A request without a body is a GET."""
+    """The body to POST, or None to send a GET."""
 
 
 class HttpResponse(NamedTuple):
     status: int | None = None
-    """The status is None if no response came."""
+    """The HTTP status, or None if no response came."""
     headers: Mapping[str, str] = {}
     body: bytes = b""
     broken: str | None = None
@@ -111,7 +111,7 @@ class _Exchange:
             self.response.set_exception(error)
 
     def hang_up(self) -> None:
-        """Wake the reader, and tell the provider to stop generating."""
+        """Shut the socket. That wakes the thread that is reading it, and makes the provider stop generating."""
         self._hung_up = True
         if self._socket:
             with suppress(OSError):

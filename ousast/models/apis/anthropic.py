@@ -109,9 +109,10 @@ def _may_return(block: Json, finish: Finish) -> bool:
 
 
 def _completed_call(block: Json) -> ToolCall:
-    """Return the call in a `tool_use` block, and make the block fit to be sent back.
+    """Return the tool call in a `tool_use` block, and edit the block so that the API accepts it in later requests.
 
-    Broken arguments go to the tool, which tells the model. The API accepts only an object as the block's input.
+    Arguments that are not a JSON object stay in the returned call, so that the tool can tell the model of its mistake.
+    In the block they become `{}`, because the API accepts only an object there.
     """
     call = tool_call(block.get("id"), block["name"], block.pop("partial_json", "") or block.get("input") or {})
     arguments = parse(well_formed(call.arguments).encode())

@@ -28,7 +28,7 @@ class Api(ABC):
     DRAFT: ClassVar[type[Draft]]
     REPLY_NAME: ClassVar[str]
     PATH: ClassVar[str]
-    """Requests go to this path under the root. `{model}` in it stands for the model's id."""
+    """The URL path to which requests go, under the server's base address. `{model}` stands for the model's id."""
     OPTIONAL_SUFFIX: ClassVar[str] = ""
     """This pattern matches a suffix that the user may or may not have typed at the end of `base_url`."""
     MAKERS_HOST: ClassVar[str] = ""
@@ -43,7 +43,7 @@ class Api(ABC):
         self._encoded = WeakKeyDictionary[Conversation, tuple[int, bytes]]()
 
     def headers(self) -> Mapping[str, str]:
-        """Return the headers of a request, which are the only place where the key goes."""
+        """Return the HTTP headers of a request. They are the only place where the API key is sent."""
         return self.key.header("authorization", "Bearer ")
 
     def request(self, conversation: Conversation, output_limit: int) -> HttpRequest:
@@ -59,7 +59,7 @@ class Api(ABC):
         return len(orjson.dumps(list(self._history(messages))))
 
     def read(self, response: HttpResponse) -> Answer:
-        """Read a response. Whatever the server sent, the answer is well-formed text and does not hold the key."""
+        """Turn an HTTP response into an Answer. Its text is always valid Unicode, and never holds the API key."""
         if response.status is None:
             return Answer(self.no_answer(response))
         if response.status >= 300:
@@ -77,13 +77,16 @@ class Api(ABC):
 
     @abstractmethod
     def inquiry(self) -> HttpRequest:
-        """Return a free request about the model, which the maker's server answers with 404 only if it is unknown."""
+        """Return a free request that looks the model up.
+
+        The server of its maker answers 404 only for an unknown model.
+        """
 
     @abstractmethod
     def _body(self, system: str, tools: Sequence[ToolSpec], history: list[object], output_limit: int) -> Json:
-        """Return the body of a request. Fields that are None are not sent.
+        """Return the JSON body of a request. Fields that are None are not sent.
 
-        Only the output limit may follow the history, so that each request extends the previous request.
+        Put no field after `history` except the output limit. Each request then begins with the same bytes as the last.
         """
 
     @abstractmethod
@@ -146,17 +149,21 @@ def function_tools(tools: Sequence[ToolSpec]) -> list[Json] | None:
 
 
 EPHEMERAL = {"type": "ephemeral"}
-"""At the top of a request, this cache mark applies to the last block, so it moves on without changing any message.
+"""The marker that asks for Claude's prompt cache. Each such marker asks for the shortest, cheapest lifetime.
 
-Every mark asks for its provider's shortest lifetime, which is the cheapest to write.
+At the top level of a request it applies to the last block of content. So the cached part grows with the conversation,
+and no message has to be edited.
 """
 CLAUDE_MARK = {"cache_control": EPHEMERAL}
 GPT_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
-"""This mark ends a cacheable prefix. OpenAI adds a mark of its own near the last message."""
+"""The marker that tells OpenAI to cache the prompt up to here. OpenAI adds one of its own near the last message."""
 
 
 def cache_key(system: str, tools: Sequence[ToolSpec]) -> str:
-    """Return a key by which the provider sends sessions that share a prefix to the machine that has it cached."""
+    """Return a hash of the system prompt and the tools.
+
+    The provider sends requests with the same hash to the same machine, which has that start of the prompt cached.
+    """
     return hashlib.sha256(orjson.dumps([system, [list(tool) for tool in tools]])).hexdigest()[:32]
 
 

@@ -28,7 +28,7 @@ IMPLIED_STATUSES = {
     "overloaded|insufficient_system_resource": 503,
     "invalid_request_error|invalid_prompt": 400,
 }
-"""These statuses stand in for errors inside a successful response, which have a name but no status."""
+"""The HTTP status to assume for each error name, when an error arrives inside a successful response and has none."""
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _SPAN = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h)"
 
@@ -75,7 +75,7 @@ class Complaint(NamedTuple):
         return re.search(pattern, self._words, re.IGNORECASE) is not None
 
     def failure(self, model: Model, key: Key, response: HttpResponse) -> OusastError:
-        """Return the exception that this complaint stands for, whose type says whether to try again."""
+        """Return the exception to raise for this server error. Its type tells the caller whether to try again."""
         status, words = f"HTTP {self.status}" if self.status else "an error", key.quote(self.message)
         said = f"{model.base_url} answered {status}" + (f": {words.rstrip('.')}." if words else ".")
         delay = self._named_delay() if response.retry_after is None else response.retry_after
@@ -114,7 +114,7 @@ class Complaint(NamedTuple):
         return None
 
     def _named_delay(self) -> float | None:
-        """Return the seconds to wait that Gemini's `retryDelay` names, or words such as "try again in 1m30s" do."""
+        """Return the seconds that the error asks us to wait, in Gemini's `retryDelay` or as in "try again in 1m30s"."""
         for prefix in (r"retryDelay\W+", "(?:try again|retry) (?:in|after) "):
             if found := re.search(rf"{prefix}((?:{_SPAN}){{1,3}})", self._words, re.IGNORECASE):
                 return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(_SPAN, found[1].lower()))

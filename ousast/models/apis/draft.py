@@ -16,9 +16,9 @@ from ousast.models.model import Key
 Json = dict[str, Any]
 
 MISSHAPEN = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
-"""These exceptions come of reading JSON as if it had the documented shape when it does not."""
+"""The exceptions that code raises when it reads JSON that does not have the documented shape."""
 NOTHING = "(nothing)"
-"""This text stands in for an empty turn, which several APIs reject."""
+"""The text that is sent in place of an empty message, because several APIs reject empty messages."""
 MADE_UP = "call_ousast_"
 _OPAQUE = ("encrypted_content", "thoughtSignature", "thought_signature")
 
@@ -28,12 +28,16 @@ class DraftTurn(NamedTuple):
     calls: Sequence[ToolCall]
     finish: Finish
     message: object
-    """The message that is sent back to the API. It holds no calls unless `finish` is STOP, since none would run."""
+    """The model's reply, in the form in which later requests repeat it to the API.
+
+    It holds tool calls only if `finish` is STOP, because no others are run.
+    """
 
     def reply(self, key: Key) -> Reply | None:
-        """Return the reply with the key hidden, or None if hiding the key would break a signature.
+        """Return this turn as a Reply, with any copy of the API key hidden.
 
-        Such a turn can be neither kept nor sent back.
+        Return None if hiding the key would alter reasoning that the provider has signed. Such a turn can be neither
+        stored nor sent back.
         """
         message = key.scrub(self.message)
         if message != self.message and list(_signed(message)) != list(_signed(self.message)):
@@ -43,13 +47,16 @@ class DraftTurn(NamedTuple):
 
 
 class Draft(ABC):
-    """A draft collects the events of one reply. Each API has a subclass that says what its events mean."""
+    """A draft builds one model reply from the events of a response. Each API's subclass interprets its own events."""
 
     def __init__(self) -> None:
         self.model = ""
         self.upstream = ""
         self.usage: Usage | None = None
-        """The usage holds only final counts, because running counts would understate the bill."""
+        """The reply's final token counts.
+
+        Counts from the middle of a stream are ignored, as they would understate the bill.
+        """
         self.error: object = None
         self.ending: str | None = None
         """The API's own word for why the model stopped, or None until the API gives it."""
@@ -76,7 +83,10 @@ class Draft(ABC):
     def _absorb(self, document: Any) -> None: ...
 
     def _close(self) -> None:  # noqa: B027
-        """Handle the stream's end mark. Most APIs ignore it, because an event of their own gives the ending."""
+        """Handle the `[DONE]` line that ends a stream.
+
+        Most APIs ignore it, because one of their events sets `ending`.
+        """
 
 
 def text(value: object) -> str:
@@ -118,11 +128,11 @@ def _signed(value: object) -> Iterator[object]:
 
 
 END = object()
-"""This object stands for the mark with which OpenAI's streams close."""
+"""`documents` yields this object for the `[DONE]` line that ends OpenAI's streams."""
 
 
 def documents(body: bytes) -> Iterator[Any]:
-    """Yield each JSON document in the body, and None for each document that is not JSON."""
+    """Yield each JSON document in a response's body, and None for each piece that cannot be parsed."""
     bare = []
     for line in body.splitlines():
         if line.startswith(b"data:"):

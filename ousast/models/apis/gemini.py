@@ -49,7 +49,10 @@ class GeminiDraft(Draft):
             self._extend(part)
 
     def _extend(self, part: Any) -> None:
-        """Add a part. Only bare texts are joined, because a signature must stay on the part that it came with."""
+        """Add a streamed part to the reply, joining it to the previous part if both are plain text.
+
+        Other parts stay separate, because Gemini's signature must stay on the part that it came with.
+        """
         if part.keys() == {"text"} and self._parts and self._parts[-1].keys() == {"text"}:
             append_texts(self._parts[-1], part, ("text",))
         elif part not in ({"text": ""}, {}):

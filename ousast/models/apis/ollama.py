@@ -1,4 +1,4 @@
-"""Ollama's own API. It is used because Ollama's Chat Completions silently drops what does not fit the window."""
+"""Ollama's own API. Its OpenAI-compatible API is avoided, because that silently cuts a prompt that is too long."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -75,7 +75,10 @@ class Completion(Draft):
             self._extend_call(piece)
 
     def _extend_details(self, piece: Any) -> None:
-        """Add a piece of reasoning. OpenRouter streams a block in pieces, and signs only the whole block."""
+        """Add a streamed piece of the model's reasoning, joining it to the previous piece if both are of one block.
+
+        They must be joined because OpenRouter's signature covers only the whole block.
+        """
         last = self._details[-1] if self._details else {}
         same_block = all(last.get(name) == piece.get(name) for name in ("type", "index"))
         if same_block and piece.get("type") in ("reasoning.text", "reasoning.summary") and not last.get("signature"):

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, with nothing stored: the reasoning travels back and forth encrypted."""
+"""OpenAI's Responses API. OpenAI is told to store nothing, so each request returns the model's encrypted reasoning."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -83,5 +83,8 @@ class OpenAIResponses(OpenAI):
         return {"type": "message", **super()._said(role, text)}
 
     def _returned(self, wire: bytes) -> bytes:
-        """Strip the list's brackets, because a turn is a list of items that go into the input one by one."""
+        """Strip the brackets from a stored reply, which is a JSON list.
+
+        A request takes its items singly, not as a list.
+        """
         return wire[1:-1]
