@@ -1,4 +1,4 @@
-"""Deletes the folders of builds that no process is using. A user of a build holds its `.in-use` lock."""
+"""Deletes the folders of builds that no process is using. A process that uses a build holds its `.in-use` lock."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,14 +9,14 @@ from ousast.storage import locked
 
 
 def unused(builds: Path) -> Iterator[Path]:
-    """Yield each unused build. No one can start to use it until the next one is asked for."""
+    """Yield the folder of each unused build. It is locked against use until the caller asks for the next folder."""
     for lock in sorted(builds.glob("*.in-use")):
         with suppress(BlockingIOError), locked(lock, wait=False):
             yield lock.with_suffix("")
 
 
 def discard(build: Path) -> None:
-    """The build is renamed before it is deleted, so that a kill cannot leave half a build that looks whole."""
+    """Delete a build's folder. It is renamed first, so that a kill cannot leave half a build that looks whole."""
     remove(ruin := build.with_suffix(".ruin"))
     with suppress(FileNotFoundError):
         build.rename(ruin)

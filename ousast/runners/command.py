@@ -1,4 +1,4 @@
-"""The runner for a command of the user's own, which takes the testcase as data and may be in any language."""
+"""Runs the target through a command that the user set in `target.toml`. The command reads the testcase as data."""
 
 import shlex
 from contextlib import suppress
@@ -23,7 +23,11 @@ def _of_any_language(rule: str) -> str:
 
 
 class Command(Language):
-    """The command may start any of the tree's languages, so it is given what each of them would get."""
+    """Treats the user's command as one more language.
+
+    The command may start code in any of the audited tree's languages. So it gets the tools, the setup and the traceback
+    readers of all of them.
+    """
 
     name = COMMAND
     delivery = Delivery.FILE

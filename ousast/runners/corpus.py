@@ -1,4 +1,4 @@
-"""The corpus holds the inputs that are worth keeping, named by their content. It outlasts builds and audits."""
+"""Stores the corpus: the fuzzing inputs worth keeping, each named by its hash. It outlasts builds and audits."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +14,14 @@ class Corpus(NamedTuple):
 
     @property
     def shared(self) -> Path:
-        """The folder of seeds, probed inputs, and finds that may help other harnesses too."""
+        """The folder of inputs for all harnesses: seeds, inputs from probes, and widely useful fuzzer finds."""
         return self.folder / "shared"
 
     def own(self, harness: Harness) -> Path:
         return self.folder / "by-harness" / harness.name
 
     def suspects(self, harness: Harness) -> Path:
-        """Return the folder in which suspects wait until they have been investigated."""
+        """Return the folder in which inputs that made a fuzzer see a fault wait to be run again and checked."""
         return self.folder / "suspects" / harness.name
 
     def share(self, data: bytes) -> None:
@@ -36,7 +36,10 @@ class Corpus(NamedTuple):
         (self.own(harness) / digest(data)).unlink(missing_ok=True)
 
     def banish(self, harness: Harness, data: bytes) -> None:
-        """Delete an input that stopped a fuzzer, and would stop it again as it loads the corpus."""
+        """Delete an input that stopped a fuzzer, from the harness's folder and from the shared one.
+
+        If it stayed, it would stop the fuzzer again while the corpus loads.
+        """
         self.discard(harness, data)
         (self.shared / digest(data)).unlink(missing_ok=True)
 

@@ -1,4 +1,7 @@
-"""A crash in any language: its frames, its signature, and the rules that all runners share for judging it."""
+"""Defines a crash in any language, and the rules that all runners share for judging one.
+
+A crash's signature is a hash that tells whether two crashes are the same bug.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,9 +14,9 @@ from ousast.storage import digest
 from ousast.weaknesses import RejectReason
 
 TREE = "tree/"
-"""The path of a frame in the target's own code starts with this."""
+"""A stack frame's path starts with this prefix if the frame is in the target's own code."""
 DRIVERS = "drivers/"
-"""The path of a frame in a testcase, or in a driver that the tree did not bring, starts with this."""
+"""A stack frame's path starts with this prefix if the frame is in a testcase, or a generated or added driver."""
 
 _KEPT_LOG_CHARACTERS = 12_000
 _KEPT_FRAMES = 24
@@ -51,13 +54,13 @@ class Crash(NamedTuple):
     frames: tuple[Frame, ...]
     """The frames in the target's own code, innermost first."""
     site: Frame | None
-    """The statement at fault."""
+    """The stack frame of the statement that is blamed for the crash."""
     signature: str
     reason: RejectReason | None
     log: str
-    """The symbolized report. A long one is cut to its head and tail."""
+    """The crash report, with names and lines in place of addresses. A long one is cut to its head and tail."""
     history: tuple[Frame, ...] = ()
-    """Where the target's own code freed and allocated the memory."""
+    """The target's stack frames from when the misused memory was freed, and from when it was allocated."""
 
     @property
     def functions(self) -> list[str]:
@@ -69,7 +72,7 @@ def signature_of(family: str, site: Frame | None, statement: str) -> str:
 
 
 def blame_signature(harness: str, reason: RejectReason) -> str:
-    """Return the one signature of all the crashes that are blamed on this harness for this reason."""
+    """Return a signature (a bug's identity) shared by all crashes that are blamed on this harness for this reason."""
     return digest(harness, reason)[:12]
 
 
@@ -83,7 +86,7 @@ def is_suppressed(site: Frame | None, patterns: tuple[str, ...]) -> bool:
 
 
 def low_value(report: SanitizerReport) -> RejectReason | None:
-    """Return why this report belongs in the rejected index, if it does."""
+    """Return the reason to reject a sanitizer's report as low in value, such as a null dereference, or else None."""
     if report.near_zero or report.kind == "null-pointer-use":
         return RejectReason.NULL
     if report.kind in ("ABRT", "ILL", "TRAP"):
@@ -97,7 +100,10 @@ def low_value(report: SanitizerReport) -> RejectReason | None:
 
 
 def recursing(frames: Sequence[Frame]) -> Frame | None:
-    """Return a frame of the recursion. It is the same one wherever in the cycle the stack ran out."""
+    """Return one frame from the repeating calls of a stack overflow.
+
+    The same frame is chosen wherever in the cycle of calls the stack ran out.
+    """
     counts = Counter(frame.function for frame in frames)
     cycle = [frame for frame in frames if counts[frame.function] + 1 >= max(counts.values())]
     return min(cycle, key=lambda frame: (frame.path, frame.line), default=None)

@@ -1,4 +1,4 @@
-"""What a runner's fuzzer offers to the campaign, which shares the cores among all of them."""
+"""Defines what every language's fuzzer must offer to `fuzz/campaign.py`, which shares the cores among fuzzers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -12,14 +12,20 @@ from ousast.source.facts import Function
 
 
 class FuzzOptions(NamedTuple):
-    """Where a fuzzer runs its jobs, and what it should aim at. Both sandboxes may be on a cluster."""
+    """The sandboxes in which a fuzzer runs its jobs, and the functions to aim at.
+
+    Both sandboxes may be on a cluster.
+    """
 
     fuzzing: Sandbox
-    """It is cancelled at the wall."""
+    """The sandbox for fuzzing jobs. It is cancelled when the audit reaches its time limit."""
     measuring: Sandbox
-    """It outlasts the wall by a moment, so that the last finds are still measured."""
+    """The sandbox for jobs that measure coverage.
+
+    It is cancelled a moment after the audit's time limit, so that the fuzzer's last inputs are still measured.
+    """
     changed: Collection[Function] = ()
-    """With --since, the functions that should get most of the time."""
+    """The functions that changed since the revision given with --since. They should get most of the fuzzing time."""
 
 
 class Style(NamedTuple):
@@ -27,9 +33,9 @@ class Style(NamedTuple):
 
     options: tuple[str, ...] = ()
     share: int = 1
-    """Its share of the time, as long as no style gains more than the others."""
+    """This style's weight when fuzzing time is split among styles, until one style finds more than the others."""
     floods: bool = False
-    """Whether it finds so many inputs interesting that keeping them would slow every later turn."""
+    """Whether this style makes the fuzzer save so many inputs that keeping them would slow all later fuzzing."""
 
 
 class Suspect(NamedTuple):
@@ -38,33 +44,36 @@ class Suspect(NamedTuple):
     data: bytes
     harness: Harness
     site: Hashable = None
-    """Where the fault showed, if the fuzzer is likely to report the same place in every turn."""
+    """A key for the place of the fault. It is set if the fuzzer is likely to report that place again and again."""
     is_slow: bool = False
 
 
 Investigate = Callable[[Suspect], Trial | None]
-"""Reproduces a suspect and files its crash. It returns None if it chose to skip this one."""
+"""A callback that runs a fuzzer's suspect input again and files its crash. It returns None if it skips the input."""
 
 
 class FuzzResult(NamedTuple):
     executions: int
     seconds: float
     edges: int = 0
-    """All the edges that the harness has reached, as a set of bits that can be compared between harnesses."""
+    """All the control-flow edges that the harness has reached, as bits. A bit means the same edge in every harness."""
     has_grown: bool = False
-    """Whether the turn reached new code, for a fuzzer that cannot give its edges."""
+    """Whether this turn of fuzzing reached new code. It is set by fuzzers that cannot fill in `edges`."""
     enters_change: bool = False
 
 
 class Fuzzer(ABC):
-    """A fuzzer is made from a runner and FuzzOptions. It fuzzes one harness at a time, for one turn."""
+    """A fuzzer is made from a runner and FuzzOptions. Each call of `fuzz` is a turn: a short spell on one harness."""
 
     styles: Sequence[Style] = (Style(),)
     shortest_turn: float
     wrap_up_seconds: float = 0
-    """The time that a turn needs after its end. It is 0 if a turn that is cut off still keeps its work."""
+    """The seconds needed to save the results after a turn of fuzzing. It is 0 if a cut-off turn keeps its results."""
     ends_when_flat: bool = False
-    """Whether it is not worth waiting for once it gains nothing. Such a fuzzer gets one turn at a time per harness."""
+    """Whether the audit may stop waiting for this fuzzer once it finds nothing new.
+
+    Such a fuzzer never runs twice at the same time on one harness.
+    """
 
     def __init__(self) -> None:
         self.gaps: dict[str, str] = {}
@@ -83,15 +92,15 @@ class Fuzzer(ABC):
     def fuzz(self, harness: Harness, style: Style, seconds: float, investigate: Investigate) -> FuzzResult: ...
 
     def tidy_corpus(self, harness: Harness) -> None:  # noqa: B027 (Most fuzzers prune their corpus themselves.)
-        """Shrink the harness's corpus if it has grown too large. The campaign calls this after each turn."""
+        """Shrink the harness's saved inputs if there are too many. This is called after each turn of fuzzing."""
 
     @abstractmethod
     def note_failure(self, what: str, error: CannotRun) -> None:
-        """Record that a harness, or all the code, could not be fuzzed. Raise the error if that should end the audit."""
+        """Record that `what`, a harness or all the code, could not be fuzzed. Raise `error` if the audit should end."""
 
     def edges_reached(self, harness: Harness) -> int:
         return 0
 
     def leads_to_change(self, harness: Harness) -> bool:
-        """Return whether this harness is likely to lead to a changed function."""
+        """Return whether this harness is likely to reach a function that changed since the --since revision."""
         return False

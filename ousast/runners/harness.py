@@ -1,4 +1,7 @@
-"""A harness is one way into the target. Listings need these names too, so this imports nothing that runs code."""
+"""Defines a harness, which is one way into the target.
+
+Commands that only list results use these types too, so this module imports none of the code that runs a target.
+"""
 
 from enum import StrEnum
 from typing import Protocol
@@ -13,24 +16,24 @@ class Origin(StrEnum):
     """Who wrote a harness."""
 
     PROGRAM = "program"
-    """It is one of the tree's programs."""
+    """The harness is one of the audited tree's own programs."""
     TREE = "tree"
-    """It is one of the tree's libFuzzer drivers."""
+    """The harness is a libFuzzer driver that came with the audited tree."""
     RULE = "rule"
-    """ousast generated it from the library's headers."""
+    """ousast generated the harness by fixed rules from the library's headers."""
     MODEL = "model"
-    """An agent or the user added it."""
+    """An agent or the user added the harness."""
     RUNNER = "runner"
-    """It is part of a language's runner, and has that runner's name."""
+    """The harness is the testcase launcher that is built into a language's runner. It is named after that runner."""
 
 
 class Delivery(StrEnum):
     """How an input reaches the target."""
 
     CALL = "call"
-    """A driver passes it to a function."""
+    """A driver passes the input to a function."""
     FILE = "file"
-    """A program reads it from a file or from standard input."""
+    """A program reads the input from a file or from standard input."""
     SCRIPT = "script"
     """The input is itself a small program that uses the target."""
 
@@ -53,13 +56,16 @@ class Harness(Protocol):
 
     @property
     def file(self) -> str:
-        """The harness's source file, relative to the folder that holds the runner's tree. It may have none."""
+        """The path of the harness's source file, such as `tree/main.c`, or an empty string if it has none.
+
+        The path is relative to the folder that holds the runner's copy of the audited tree.
+        """
 
     @property
     def caveat(self) -> str | None:
-        """Why a crash through this harness is not a bug, if that is so."""
+        """The reason why no crash through this harness counts as a bug, or None if its crashes do count."""
 
 
 def runner_name(origin: str, harness: str) -> str:
-    """Return the name of the runner that a stored harness belongs to."""
+    """Return the name of the runner that owns a harness, given the harness's stored origin and name."""
     return harness if origin == Origin.RUNNER else NATIVE

@@ -49,7 +49,10 @@ class Java(Language):
 
     @property
     def is_buildable(self) -> bool:
-        """javac needs no manifest, but a few stray files in a tree of another language are not worth a build."""
+        """Whether the tree has a Java project file, or Java is its main language.
+
+        javac needs no project file, but a few stray Java files in a tree of another language are not worth a build.
+        """
         is_declared = self.name in registry.declared_in(self.target.source)
         return is_declared or registry.main_runner(self.target, self.settings) == self.name
 

@@ -1,4 +1,4 @@
-"""Types for which lines and which leads have run. They are the same for every language."""
+"""Defines, for all languages, the records of which source lines ran and of what came of trying to run each lead."""
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
@@ -13,23 +13,23 @@ class FileLines(NamedTuple):
 
 
 Measured = Mapping[str, FileLines]
-"""The lines of each file, by its path in the tree. A file that was never built or loaded may be missing."""
+"""Line coverage for each file, by its path in the tree. A file that was never built or loaded may be missing."""
 
 
 class LeadOutcome(StrEnum):
-    """The result of trying to run a lead that was not proven."""
+    """What happened to a lead (a suspected bug) that running the code did not prove."""
 
     RAN_CLEAN = "ran clean"
     NEVER_RAN = "never ran"
     TRACED_ONLY = "traced, not run"
-    """The lead was not run, because no oracle exists for its weakness or its language."""
+    """The lead was not run, because ousast has no run-time check for its kind of weakness or its language."""
 
 
 class LeadRun(NamedTuple):
     outcome: LeadOutcome
     why: str = ""
-    """Why the lead never ran, as the end of a sentence."""
+    """Why the lead's code never ran, worded so that it can end a sentence in a report."""
     advice: str = ""
     """A sentence that says what would make the lead run."""
     is_unloadable: bool = False
-    """Whether the cause is a module that does not import."""
+    """Whether the lead never ran because importing a module failed."""

@@ -1,4 +1,4 @@
-"""Builds a target for a runner that is known by name. Only that runner's code is imported."""
+"""Opens the runner of a given name, which builds the target. Only that runner's code is imported."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -15,7 +15,10 @@ from ousast.workspace import Target
 def open_runner(
     name: str, target: Target, settings: TargetSettings, sandbox: Sandbox, say: Say, changed: Collection[Function] = ()
 ) -> AbstractContextManager[Runner]:
-    """The build is kept for as long as the block runs. In C and C++, `changed` functions get drivers of their own."""
+    """Return a context manager that builds the target and gives its runner. The build is kept until the block ends.
+
+    In C and C++, extra drivers are generated to reach the functions in `changed`.
+    """
     if name == NATIVE:
         from ousast.runners.native.runner import open_native
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 CONFIRMING_RUNS = 5
 SAMPLED_RUNS = 64
-"""A fault that shows in one run out of eight gets through this many runs unseen only once in 5000 times."""
+"""How many runs to spend looking for a rare fault. One that shows in 1 run of 8 is then missed once in 5000 times."""
 
 _CHANCE_OF_A_MISS = 0.001
 _MOST_TRIES = 1000
@@ -27,7 +27,10 @@ class Rate(NamedTuple):
 
 
 def tries_for(rate: Rate | None) -> int:
-    """Return enough runs to see a fault again, even if its true rate is a third of the measured one."""
+    """Return how many runs to allow for reproducing a fault that showed at this rate.
+
+    The number is enough even if the true rate is only a third of the measured one, up to a fixed cap.
+    """
     if not rate:
         return 1
     return min(math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(1 - rate.share / 3)), _MOST_TRIES)

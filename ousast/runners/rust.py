@@ -74,7 +74,10 @@ class Rust(Language):
 
     @staticmethod
     def real_program(name: str) -> str:
-        """rustup's proxy cannot work in the sandbox, and would obey the tree's choice of toolchain."""
+        """Return the path of the real program, such as `cargo`, rather than of rustup's proxy for it.
+
+        The proxy cannot work in the sandbox, and would let the audited tree choose the toolchain.
+        """
         path = Path(locate(name))
         if name != "gcc" and path.with_name("rustup").exists():
             return _behind_rustup(path)
@@ -120,7 +123,7 @@ class Rust(Language):
 
 
 def _names_a_source(key: str, value: object) -> bool:
-    """Return whether this part of a manifest or a lock file would send Cargo anywhere but to the default registry."""
+    """Return whether this part of Cargo.toml or Cargo.lock would make Cargo fetch from outside the default registry."""
     if isinstance(value, dict):
         return key != "metadata" and any(_names_a_source(*item) for item in value.items())
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Reads sanitizer logs that have not been symbolized."""
+"""Parses sanitizer logs whose stack traces still hold raw addresses, not function names and lines."""
 
 import re
 from typing import NamedTuple
@@ -16,7 +16,10 @@ _NEAR_ZERO = 0x1000
 
 
 class SanitizerReport(NamedTuple):
-    """Each stack in a report is a list of addresses in the harness's binary, innermost first."""
+    """One error that a sanitizer reported.
+
+    Each of its stacks holds addresses in the harness's binary, innermost first.
+    """
 
     kind: str
     access: str | None
@@ -45,9 +48,10 @@ def read_report(log: str) -> SanitizerReport | None:
 
 
 def without_aftermath(log: str) -> str:
-    """Cut the log after its first fault.
+    """Return the log without the errors that only followed from a first bad read.
 
-    A run goes on after a bad read in a library call, and only a bad write by that same call is worth keeping.
+    A run is allowed to go on after a bad read in a library call such as `memcpy`. If that same call then makes a bad
+    write, the write's report replaces the read's. Otherwise the log is cut after the read.
     """
     faults = [headline for headline in _HEADLINE.finditer(log) if headline[1] == "Address"]
     if len(faults) < 2:

@@ -1,4 +1,4 @@
-"""Finds the secrets in compiler flags, `[runner] env` and build commands, and keeps them out of bundles."""
+"""Finds secrets in compiler flags, `[runner] env` and build commands, and keeps them out of findings' folders."""
 
 import os
 import re
@@ -13,7 +13,10 @@ from ousast.source.privacy import secrets, withheld
 from ousast.storage import write_atomically
 
 STAND_INS = "stand-ins"
-"""This folder of a bundle has a placeholder for each secret. reproduce.sh swaps in the real values if it can."""
+"""The subfolder of a finding's bundle that holds a file with a placeholder value for each secret.
+
+reproduce.sh swaps in the real values if it can find them.
+"""
 _REAL_VALUES = "secret-values"
 
 _DEFINE = r"(?s)-D(\w+)=\"?(.+?)\"?"
@@ -29,10 +32,13 @@ Setting = tuple[str, str]
 
 class SecretValues(NamedTuple):
     names: Mapping[str, str]
-    """The name of the setting that holds each secret value."""
+    """Maps each secret value to the name of the setting that holds it."""
 
     def write(self, bundle: Path) -> None:
-        """Put the stand-ins in the bundle, and the real values in the target's folder, which is not passed on."""
+        """Write a placeholder for each secret into a finding's bundle, which may be shared with others.
+
+        The real values go outside the bundle, into the target's folder in the workspace.
+        """
         real = bundle.parent.parent / _REAL_VALUES / bundle.name
         for folder in (real, bundle / STAND_INS):
             remove(folder)
@@ -41,7 +47,7 @@ class SecretValues(NamedTuple):
             write_atomically(real / name, value)
 
     def quote(self, word: str) -> str:
-        """Return the word for a bundle's shell script, which reads each secret in it from that secret's file."""
+        """Quote a word for a shell script, replacing each secret in it with a command that reads it from a file."""
         pattern = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True)))
         pieces = filter(None, re.split(f"({pattern})", word) if pattern else [word])
         read = f'"$(cat "$HOME/{STAND_INS}/{{}}")"'.format
@@ -52,7 +58,7 @@ class SecretValues(NamedTuple):
 
     @property
     def as_printed(self) -> list[str]:
-        """The values as a program may print them. That includes the password of a URL by itself."""
+        """The strings to redact from a program's output: each secret value, and the password alone if it is a URL."""
         return [part for value in self.names for part in (value, *secrets.passwords_in(value))]
 
     def is_in(self, text: str) -> bool:
@@ -60,7 +66,7 @@ class SecretValues(NamedTuple):
 
 
 def quote(word: str) -> str:
-    """Quote a word for the shell. Control characters are spelled out, so that the script is safe to look at."""
+    """Quote a word for the shell. Control characters become escapes, so that printing the script is safe."""
     if word.replace("\n", "").replace("\t", "").isprintable() or word.endswith("\n"):
         return shlex.quote(word)
     plain = (chr(byte) if 32 <= byte < 127 and byte not in b"\\%'-" else f"\\{byte:03o}" for byte in os.fsencode(word))
@@ -77,9 +83,10 @@ def assigned_in(command: str) -> list[Setting]:
 
 
 def among(settings: Iterable[Setting], tree: Path | None = None) -> SecretValues:
-    """Return the secret ones among these settings.
+    """Return the values among these (name, value) settings that seem to be secrets.
 
-    Given the tree, it also checks whether its files spell a value out.
+    If `tree` is given, its files are searched too. A value that the code itself spells out is usually no secret, and an
+    unusual word found in no file that a model may read is one.
     """
     settings = list(settings)
     named = {value for name, value in settings if secrets.is_secret_setting(name, value)}
@@ -116,7 +123,10 @@ def _without_tokens(value: str) -> str:
 
 
 def _stand_in(value: str) -> str:
-    """Return a placeholder with the shape of the URL or number, or else its length, on which an overflow may depend."""
+    """Return a placeholder for a secret. A URL or a number keeps its form, and any other value keeps its length.
+
+    The length is kept because a buffer overflow may depend on it.
+    """
     if "://" in value and (masked := _without_tokens(value)) != value:
         return masked
     if number := re.fullmatch(_NUMBER, value):

@@ -1,1 +1,1 @@
-"""The runner for Go: its language, and its own fuzzer."""
+"""The runner for Go. `language` builds the code and runs testcases, and `fuzzer` drives Go's built-in fuzzer."""

@@ -51,7 +51,7 @@ class _Entry(NamedTuple):
     folder: str
     name: str
     types: tuple[str, ...] = ()
-    """The types of its parameters. There are none for a Fuzz function of the tree."""
+    """The parameter types of the function to fuzz. It is empty if that is one of the tree's own `Fuzz...` tests."""
 
 
 class GoFuzzer(TestcaseFuzzer[_Entry]):
@@ -98,7 +98,7 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
         return _TESTCASE.format(package=package, name=entry.name, arguments=literals).encode()
 
     def _log_lines(self, entry: _Entry, profile: str) -> bool:
-        """Log the lines in a cover profile, and return whether it had any."""
+        """Record the source lines that a Go coverage profile lists, and which ran. Return whether it listed any."""
         code: dict[str, list[int]] = defaultdict(list)
         reached: dict[str, list[int]] = defaultdict(list)
         for name, first, last, count in re.findall(_BLOCK, profile):
@@ -120,7 +120,7 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
                     yield entry
 
     def _files(self, module: str) -> list[str]:
-        """Return the files of a module that Go builds on this platform, tests too."""
+        """Return the files of a Go module that are compiled on this platform, including its tests."""
         script = f"cd tree/{shlex.quote(module)} && go list -e -f '{_FILES}' ./... >\"$HOME/files\""
         with self._options.fuzzing.run(self._go.job(script, self._runner.stage.inputs, {}, BUILD_LIMITS)) as result:
             if not result.ok:
@@ -160,7 +160,11 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
                 self._note_gap(f"The package {folder}", result.complaint, lacks_a_dependency=is_lacking)
 
     def _binary(self, entry: _Entry) -> Path:
-        """The generated drivers of one package share a binary, which depends on the functions that are excluded."""
+        """Return the path of the compiled test binary that fuzzes this function.
+
+        The generated drivers of one package share a binary. Its name changes with the `exclude` setting, which decides
+        the functions that get a driver.
+        """
         driver = _DRIVER.read_bytes() if entry.types else b""
         return self._runner.stage.folder / "fuzzing" / digest(entry.folder, driver, repr(self._runner.settings.exclude))
 
@@ -174,7 +178,7 @@ class GoFuzzer(TestcaseFuzzer[_Entry]):
 
 
 def _types(parameters: str) -> tuple[str, ...]:
-    """In `a, b string`, the first has the type of the second."""
+    """Return the type of each parameter in a Go parameter list. In `a, b string`, both are of type `string`."""
     types: list[str] = []
     for words in reversed([part.split() for part in parameters.split(",") if part.strip()]):
         types.insert(0, words[-1] if len(words) > 1 or not types else types[0])

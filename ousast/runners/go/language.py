@@ -71,7 +71,11 @@ class Go(Language):
 
     @cached_property
     def modules(self) -> list[str]:
-        """The folders of the tree's modules: the root if it is one, or else those below it that are product code."""
+        """The folders of the tree's Go modules.
+
+        If the root has a `go.mod`, it is the only one. Otherwise they are the subfolders that have one, apart from
+        tests and vendored or excluded code.
+        """
         if (self.target.source / "go.mod").exists():
             return ["."]
         paths = (path for path, _ in tree.walk(self.target.source, skips=is_left_out) if path.endswith("/go.mod"))
@@ -167,7 +171,10 @@ def module_path(root: Path, folder: str) -> str:
 
 
 def fuzz_testcase(folder: str, function: str, corpus_file: bytes) -> bytes:
-    """Return a testcase for one of the tree's own Fuzz functions, which no program can import."""
+    """Return a testcase that runs one of the tree's own `Fuzz...` tests on a saved input.
+
+    No Go program can import such a test. So the testcase is a comment that names the test, and then the input.
+    """
     return f"// go test ./{folder} -run {function}\n".encode() + corpus_file
 
 

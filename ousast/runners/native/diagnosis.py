@@ -41,7 +41,7 @@ class Diagnosis:
         self.cache = Database(build.folder / "symbols.db", [f"{SCHEMA}; {_STATEMENTS}"])
 
     def crash(self, execution: Execution, binary: Path) -> Crash | None:
-        """Return the execution's crash, or None if no sanitizer reported anything and no limit was passed."""
+        """Return the crash in one run of an input, or None if no sanitizer reported and no limit was exceeded."""
         report = sanitizer_reports.read_report(execution.log)
         if not report and execution.ending in (ProcessEnd.EXITED, ProcessEnd.KILLED):
             return None
@@ -81,7 +81,11 @@ class Diagnosis:
         return Crash(report.kind, report.access, frames, site, signature, reason, "", owners)
 
     def _at_fault(self, frames: Sequence[Frame], access: str) -> tuple[Frame | None, str]:
-        """Return the innermost frame whose statement did more than obey its caller, with that statement's key."""
+        """Return the stack frame to blame for a crash, and a key that identifies its statement.
+
+        It is the innermost frame, unless that frame only used a pointer or a size as its caller passed it. The blame
+        then moves out to the caller.
+        """
         for frame in frames:
             key, blames_caller = self._statement(frame)
             if access not in blames_caller or frame is frames[-1]:
@@ -99,9 +103,10 @@ class Diagnosis:
         return row[0], json.loads(row[1])
 
     def _excused(self, crash: Crash, harness: NativeHarness) -> Crash:
-        """Reject a crash that is suppressed or is the driver's fault.
+        """Mark a crash as rejected if the `suppress` setting matches it or the driver is to blame.
 
-        It gets a signature of its own, so that it cannot hide a real crash at the same statement.
+        Such a crash gets a different signature, so that a real crash at the same statement is not taken for its
+        duplicate.
         """
         if is_suppressed(crash.site, self._suppress):
             return crash._replace(reason=RejectReason.SUPPRESSED, signature=digest(crash.signature, "suppressed")[:12])
@@ -116,7 +121,10 @@ class Diagnosis:
 def _violation(
     report: sanitizer_reports.SanitizerReport, harness: NativeHarness, stack: Sequence[Frame]
 ) -> Crash | None:
-    """Return the crash if a driver's property check failed. One property of one entry point is one finding."""
+    """Return a crash if an added driver aborted in one of its own checks of a property, or else None.
+
+    All failures of the same check for the same entry point count as one finding.
+    """
     site = next((frame for frame in stack if frame.in_target or frame.in_driver), None)
     if not (site and site.in_driver and report.kind == "ABRT" and harness.origin is Origin.MODEL):
         return None
@@ -151,7 +159,10 @@ def _symbolized(log: str, places: dict[int, list[Frame]]) -> str:
 
 
 class FaultStacks(NamedTuple):
-    """Each stack is innermost first, and is empty if the report does not have it."""
+    """A memory error's kind and its three stacks: of the fault, of the free and of the allocation.
+
+    Each stack lists its innermost frame first, and is empty if the sanitizer's report does not have it.
+    """
 
     kind: str
     stack: Sequence[Frame]
@@ -176,7 +187,10 @@ def _in_target(stack: Sequence[Frame]) -> list[str]:
 
 
 def _is_about_its_memory(fault: FaultStacks, harness: NativeHarness) -> bool:
-    """Return whether the driver guessed the size of an output, or kept memory that the library had taken over."""
+    """Return whether the fault comes from how the driver handled its own memory.
+
+    That is so if the driver guessed the size of an output buffer, or passed memory that the library then freed.
+    """
     allocators = {frame.function for frame in fault.allocated_at}
     took_a_buffer = "ousast_block" in allocators and bool(_in_target(fault.freed_at))
     took_a_local = fault.kind == "bad-free" and not allocators and _in_target(fault.stack)[-1] in harness.destructors
@@ -193,9 +207,9 @@ def _used_what_it_released(fault: FaultStacks, harness: NativeHarness) -> bool:
 
 
 def _is_careless(fault: FaultStacks, harness: NativeHarness) -> bool:
-    """Return whether the driver faulted in its own code, or released an object twice.
+    """Return whether an added driver faulted in its own code, or used an object that it had already released.
 
-    A generated driver does neither.
+    Generated drivers make neither mistake.
     """
     stacks = (fault.stack, fault.freed_at)
     used, freed = ([frame for frame in stack if frame.in_target or frame.in_driver] for stack in stacks)

@@ -1,4 +1,4 @@
-"""Journals which input reached each edge first, and measures how near an input came to a wanted function."""
+"""Records which input first reached each control-flow edge, and measures how near an input came to a given function."""
 
 import re
 import threading
@@ -23,14 +23,17 @@ _TO_BIT = bytes([0, *[1] * 255])
 
 
 class FirstInput(NamedTuple):
-    """A harness, and the name in the corpus of the first input that reached some edge through it."""
+    """Names the first input that reached a control-flow edge: the harness that ran it, and its file in the corpus."""
 
     harness: str
     input: str
 
 
 def edge_set(hits: bytes) -> int:
-    """Return the edges that were hit as one big number with a byte for each, so that a union is nearly free."""
+    """Turn a run's hit counters into one big integer, with a byte for each control-flow edge that is 1 if it was hit.
+
+    The union of two such sets is then a single fast `|`.
+    """
     return int.from_bytes(hits.translate(_TO_BIT), "little")
 
 
@@ -39,7 +42,7 @@ def edge_numbers(edges: int) -> Iterator[int]:
 
 
 def places_run(places: Sequence[Frame | None], runs: Iterable[bytes]) -> set[Frame]:
-    """Return the place in the source of each edge that any of these runs hit."""
+    """Return the source position of each control-flow edge that any of these runs hit."""
     edges = 0
     for hits in runs:
         edges |= edge_set(hits[: len(places)])
@@ -60,19 +63,28 @@ class EdgeCoverage:
         return self._edges[harness.name]
 
     def total(self) -> int:
-        """Return the most edges reached in any one binary. Edges of different binaries cannot be added up."""
+        """Return the most control-flow edges reached in any one binary.
+
+        Binaries share code, so a sum would overcount.
+        """
         return max((self.union(binary).bit_count() for binary in set(self._binaries.values())), default=0)
 
     def measured(self, harness: NativeHarness) -> set[str]:
         return {name for (name,) in self._database.rows("SELECT input FROM measured WHERE harness = ?", harness.name)}
 
     def forget(self, harness: NativeHarness, inputs: Iterable[str]) -> None:
-        """Forget that these inputs were measured. Most finds leave the corpus again, and would pile up here."""
+        """Delete the records that say that the coverage of these inputs was measured.
+
+        Most inputs are later dropped from the corpus, and their records would pile up.
+        """
         rows = ((harness.name, name) for name in inputs)
         self._database.many("DELETE FROM measured WHERE harness = ? AND input = ?", rows)
 
     def record(self, harness: NativeHarness, hits_by_input: dict[str, bytes]) -> list[str]:
-        """Journal these runs, and return the inputs that were the first to reach some edge of that binary."""
+        """Store the coverage of these inputs.
+
+        Return those that were the first to reach some edge in the harness's binary.
+        """
         widening = []
         with self._lock, self._database.transaction():
             self._binaries[harness.name] = harness.binary
@@ -111,7 +123,7 @@ class Aim:
         harnesses: Sequence[NativeHarness],
         wanted: str,
     ) -> None:
-        """`wanted` is a function, or FILE:LINE for one of its lines."""
+        """`wanted` is the code that inputs should reach: a function's name, or FILE:LINE for one line in a function."""
         self._edges = edges
         self._coverage = coverage
         self._harnesses = harnesses
@@ -125,7 +137,7 @@ class Aim:
         self._watching = {harness for harness in harnesses if harness.binary in watching}
 
     def measure(self, data: bytes, traces: Sequence[Trace]) -> Reach:
-        """Return how near the input came. The edges that it was the first to reach are also journalled."""
+        """Return how near an input came to the wanted function or line, and store any new coverage that it gave."""
         name, hits_by_harness = digest(data), {trace.harness: trace.hits for trace in traces}
         counted = {harness: hits for harness in self._harnesses if (hits := hits_by_harness.get(harness.name))}
         lines: dict[str, set[int]] = {}
@@ -151,7 +163,7 @@ class Aim:
         return Reach(None, None, new_edges)
 
     def _block(self, function: Function, harnesses: Iterable[NativeHarness]) -> int:
-        """Return the first line of the block that holds the wanted line."""
+        """Return the first line of the basic block that holds the line that inputs should reach."""
         places = (place for harness in harnesses for place in self._edges(harness) if place)
         starts = {place.line for place in places if place.file == function.file and place.line >= function.first_line}
         return max((start for start in starts if start <= (self._line or 0)), default=min(starts))

@@ -41,9 +41,9 @@ class Execution(NamedTuple):
     harness: NativeHarness
     ending: ProcessEnd
     log: str
-    """All that the sanitizers wrote to their own channel."""
+    """All that the sanitizers wrote to their log file, which is kept apart from the program's own output."""
     hits: bytes
-    """A counter for each edge of the binary."""
+    """One byte for each control-flow edge of the binary. It is not zero if the run took that edge."""
     stopped: KillReason | None = None
     """The limit that the process passed, if it ended as EXHAUSTED."""
 
@@ -65,13 +65,13 @@ def execute(
     *,
     survey: bool = False,
 ) -> Iterator[list[Execution]]:
-    """Yield the executions of each input, one for each harness. After a hang, other slow harnesses are skipped.
+    """Run each input on each harness, and yield one list of results for each input.
 
-    In a `survey`, inputs share processes. Only the union of the hits so far is then right, and an input that goes wrong
-    has to be run again by itself.
+    Once an input hangs, other harnesses that are slow on it are skipped. If all the inputs are the same, each starts
+    the program anew, with its own addresses and random seeds, to show whether runs differ.
 
-    Copies of one input are there to show whether runs differ, so each copy starts the program anew, with its own
-    addresses and random seeds.
+    With `survey`, many inputs run in one process, for speed. An input's coverage may then include that of earlier
+    inputs, and an input that goes wrong has to be run again by itself.
     """
     mode = {"OUSAST_AFRESH": "1"} if len(inputs) > 1 and len(set(inputs)) == 1 else {}
     done = 0
@@ -86,9 +86,9 @@ def execute(
 
 
 def _with_a_stack(execution: Execution, binary: Path, data: bytes, seconds: float, sandbox: Sandbox) -> Execution:
-    """Run the input again if its report has no stack.
+    """Return the execution, or a second run of its input if it was a segfault whose report has no stack trace.
 
-    After a call through a wild pointer, only frame pointers give one.
+    The second run unwinds by frame pointers. After a call through a bad pointer, nothing else gives a trace.
     """
     if "SEGV" not in execution.log or addresses(execution.log):
         return execution

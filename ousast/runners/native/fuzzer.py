@@ -1,4 +1,4 @@
-"""Fuzzes C and C++. libFuzzer runs an optimised build, and each input that it keeps is measured on the exact one."""
+"""Fuzzes C and C++ with libFuzzer on an optimised build, and measures coverage on an unoptimised one."""
 
 import math
 import threading
@@ -48,7 +48,7 @@ class NativeFuzzer(Fuzzer):
         self._busy = defaultdict[Harness, threading.Lock](threading.Lock)
         self._compacted_sizes: dict[Harness, float] = {}
         self._widening_inputs: set[str] = set()
-        """The names of the inputs that were the first to reach some edge."""
+        """The names of the inputs that were the first to reach some control-flow edge."""
         self._failed: set[str] = set()
         self._numbering = _EdgeNumbering(runner, options)
         self._leading_to_change = _leading_to_change(runner, options)
@@ -78,7 +78,10 @@ class NativeFuzzer(Fuzzer):
         return result._replace(edges=edges, enters_change=bool(edges & self._numbering.changed))
 
     def tidy_corpus(self, harness: Harness) -> None:
-        """Compacting can take minutes, so the harness's other turns go on meanwhile."""
+        """Shrink the harness's corpus if it has grown too large.
+
+        This can take minutes, so fuzzing goes on meanwhile.
+        """
         folder = self._corpus.own(harness)
         with self._busy[harness]:
             if len(members(folder)) <= 2 * self._compacted_sizes.get(harness, _SMALL_CORPUS):
@@ -88,7 +91,10 @@ class NativeFuzzer(Fuzzer):
         self._compacted_sizes[harness] = max(len(members(folder)), _SMALL_CORPUS)
 
     def note_failure(self, what: str, error: CannotRun) -> None:
-        """One harness that fails is only worth a note. If all do, the cause is in the build or the machine."""
+        """Note that one harness could not be fuzzed. Raise `error` if all have failed, or if `what` is no harness.
+
+        When every harness fails, the cause is in the build or the machine.
+        """
         self._failed.add(what)
         if what not in (names := {harness.name for harness in self.harnesses}) or self._failed >= names:
             raise error
@@ -101,7 +107,10 @@ class NativeFuzzer(Fuzzer):
         return harness.name in self._leading_to_change
 
     def _hand_over_suspects(self, harness: NativeHarness, investigate: Investigate) -> None:
-        """A suspect stays on disk until it has been investigated, so that a kill loses none."""
+        """Pass each input at which libFuzzer saw a fault to `investigate`.
+
+        The input's file is deleted only afterwards, so that none is lost if ousast is killed.
+        """
         for path in sorted(self._corpus.suspects(harness).glob("[!.]*")):
             data, stops_the_fuzzer = path.read_bytes(), path.name in _FATAL + _SLOW
             investigate(Suspect(data, harness, None if stops_the_fuzzer else path.name, is_slow=path.name in _SLOW))
@@ -110,7 +119,7 @@ class NativeFuzzer(Fuzzer):
             path.unlink()
 
     def _measure(self, harness: NativeHarness, investigate: Investigate, *, keep_all: bool) -> None:
-        """Run the inputs that are new to this harness on the exact build."""
+        """Measure the coverage of the inputs that are new to this harness, by running them on the unoptimised build."""
         corpus = self._corpus
         if is_first_time := not self._coverage.edges(harness):
             corpus.share(_FIRST_INPUT)  # A fuzzer that gets nowhere keeps no input, yet some code has run.
@@ -147,11 +156,11 @@ class NativeFuzzer(Fuzzer):
 
 
 class _EdgeNumbering:
-    """Numbers edges by their place in the source, so that those of different binaries can be compared."""
+    """Numbers control-flow edges by their place in the source, so that the coverage of two binaries can be compared."""
 
     def __init__(self, runner: NativeRunner, options: FuzzOptions) -> None:
         self.changed = 0
-        """The edges that lie in changed functions."""
+        """A bit set of the edges that lie in functions which changed since the --since revision."""
         self._runner = runner
         self._changed_lines = {
             (one.file, line) for one in options.changed for line in range(one.first_line, one.last_line + 1)
@@ -182,7 +191,10 @@ class _EdgeNumbering:
 
 
 def _could_wreck_a_fuzzer(execution: Execution) -> bool:
-    """A bad write inside a library call is carried out, and could corrupt a fuzzer as it loads its corpus."""
+    """Return whether an input should be kept out of the corpus, as it could kill or corrupt a fuzzer that loads it.
+
+    The fuzzing build goes on after a sanitizer's report, so a bad write inside a library call really happens.
+    """
     report = read_report(execution.log)
     return execution.ending is not ProcessEnd.EXITED or bool(report and report.fatal and report.access != "READ")
 

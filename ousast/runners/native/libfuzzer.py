@@ -1,4 +1,4 @@
-"""Runs libFuzzer on one harness for one turn."""
+"""Runs libFuzzer on one harness for a given number of seconds."""
 
 import re
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class LibFuzzer(NamedTuple):
     sandbox: Sandbox
 
     def run(self, harness: NativeHarness, style: Style, seconds: float) -> FuzzResult:
-        """Fuzz for so many seconds. New inputs and suspects are left in the corpus, even if the job is cancelled."""
+        """Fuzz for `seconds`. Save the new inputs, and those that caused a fault, even if the job is cancelled."""
         job = self._job(harness, seconds, *_FUZZING, *style.options, "new", "own", "shared")
         with self.sandbox.run(job, salvage=True) as result:
             for name in result.names("new"):
@@ -55,7 +55,7 @@ class LibFuzzer(NamedTuple):
             return FuzzResult(max(map(int, _PROGRESS.findall(result.output)), default=0), result.seconds)
 
     def compact(self, harness: NativeHarness) -> None:
-        """Delete the inputs that add nothing to the smaller ones, so that a night's corpus still loads quickly."""
+        """Delete the harness's inputs that add no coverage to smaller ones, so that its corpus still loads quickly."""
         before = corpus.members(self.corpus.own(harness))
         with self.sandbox.run(self._job(harness, _LONGEST_MERGE_SECONDS, "-merge=1", "new", "own")) as result:
             needed = {digest(result.read(f"new/{name}") or b"") for name in result.names("new")}

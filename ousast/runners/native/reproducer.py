@@ -1,4 +1,4 @@
-"""Writes the script with which a bundle builds its harness and runs its input."""
+"""Writes the shell script in a C or C++ finding's folder that builds the harness and runs the crashing input."""
 
 import shlex
 from collections.abc import Iterator

@@ -83,7 +83,10 @@ class NativeRunner(Runner):
 
     @cached_property
     def coverage(self) -> "EdgeCoverage":
-        """Probes and fuzzing share this journal, so that an edge is new only once."""
+        """The record of the control-flow edges reached so far.
+
+        Probes and fuzzing share it, so an edge is new only once.
+        """
         from ousast.runners.native.edges import EdgeCoverage
 
         return EdgeCoverage(self.build)
@@ -124,7 +127,10 @@ class NativeRunner(Runner):
         return [self._trial(data, execution, variant) for data, (execution,) in zip(inputs, results, strict=True)]
 
     def crash_alike(self, trial: Trial, inputs: Sequence[bytes], seconds: float) -> list[bool]:
-        """Compare raw reports, since symbolizing each would take most of the time."""
+        """Return, for each input, whether it crashes in the same way as `trial` did.
+
+        The reports are compared by raw addresses, since looking up their source lines would take most of the time.
+        """
         timeout = min(self.settings.timeout, seconds)
         results = self._execute(inputs, [native(trial.harness)], _variant_of(trial), timeout)
         return [_essence(execution.log) == _essence(trial.log) for (execution,) in results]
@@ -159,13 +165,16 @@ class NativeRunner(Runner):
         return self.coverage.total()
 
     def survey(self, inputs: Sequence[bytes], harness: Harness, sandbox: Sandbox | None = None) -> list[Execution]:
-        """Run inputs only for their coverage. They share processes, and a slow one is not waited for."""
+        """Run inputs only to measure their coverage. For speed, many share one process, and a slow one is cut off."""
         path, seconds = self._binary(native(harness), Variant.EXACT), min(self.settings.timeout, _SURVEY_SECONDS)
         results = execute(path, [native(harness)], inputs, seconds, sandbox or self.sandbox, survey=True)
         return [execution for (execution,) in results]
 
     def edges(self, harness: Harness) -> list[Frame | None]:
-        """Return the place of each edge counter in the harness's binary, or None if it is outside the target's code."""
+        """Return the source position of each control-flow edge in the harness's binary.
+
+        An edge outside the target's code gets None.
+        """
         path = self._binary(native(harness), Variant.EXACT)
         if path not in self._edges:
             addresses = edge_addresses(path, self.sandbox)

@@ -1,4 +1,4 @@
-"""Tries each new driver on trivial inputs. One that cannot survive them is using its API wrongly."""
+"""Runs each new harness on trivial inputs, such as an empty one. A driver that crashes on them misuses the API."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Gathers what fuzzing starts from: the tree's test data as seeds, and its literals as a dictionary."""
+"""Gathers a fuzzer's starting material: the tree's test data as first inputs, and its literals as a dictionary."""
 
 import os
 import re
@@ -33,9 +33,10 @@ _File = tuple[str, Path]
 
 
 def seeds(source: Path, named: Iterable[str]) -> Iterator[bytes]:
-    """Return the seeds that the user named, and a varied choice of the data files and long strings in the tests.
+    """Yield the fuzzer's first inputs: files that the user named, and a sample of the tests' data files and strings.
 
-    Cards show inputs to a model. So a secret is never a seed, and an ignored file is one only if the user named it.
+    A model may later be shown these inputs. So the tree's secret files are never used, and a file that git ignores is
+    used only if the user named it.
     """
     ignored = Ignored(source)
     for name in named:
@@ -63,7 +64,10 @@ def _public_files(source: Path, place: Path, ignored: Container[str]) -> list[_F
 
 
 def _contents(files: Iterable[_File], most: int) -> Iterator[bytes]:
-    """Yield the start of each file, masked. The marks of a secret may lie past the cut, so more is read."""
+    """Yield up to `most` bytes of each file, with secrets masked. A file that is itself a secret is skipped.
+
+    More than `most` bytes may be read, since the text that gives a secret away may come later.
+    """
     for path, file in files:
         content = _start_of(file, max(most, LARGEST_INPUT))
         if not access.why_secret(path, content):

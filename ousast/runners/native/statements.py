@@ -1,4 +1,7 @@
-"""Finds the statement at a place in the source, gives it a key that survives edits, and says if it is to blame."""
+"""Finds the C or C++ statement at a crash's position, and decides whether it or its caller is to blame.
+
+It also gives the statement a key that stays the same when edits move it to another line.
+"""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +27,7 @@ _BRANCH = re.compile(r"\b(if|switch)\b|\?")
 class Statement(NamedTuple):
     key: str
     blames_caller: tuple[str, ...]
-    """The kinds of access (READ, WRITE, or empty if unknown) for which the caller is to blame, not this statement."""
+    """The kinds of bad access here that are the caller's fault: "READ", "WRITE", or "" for one of unknown kind."""
 
 
 def statement_at(root: Path, file: str, line: int, column: int) -> Statement:
@@ -71,7 +74,10 @@ def _text(node: Node) -> str:
 
 
 def _copy_arguments(statement: str) -> tuple[str, str, str] | None:
-    """Return a copy's destination, source and length. The length is empty for string functions that take none."""
+    """Return the destination, source and length of a call such as `memcpy`, or None if the statement has no such call.
+
+    The length is empty for functions such as `strcpy`.
+    """
     if not (call := _COPY.search(_CAST.sub("", statement))):
         return None
     destination, source, length, *_ = (part.strip() for part in f"{call[1]},,".split(",", 3))
@@ -79,13 +85,16 @@ def _copy_arguments(statement: str) -> tuple[str, str, str] | None:
 
 
 def _terminates(statement: Node, earlier: Node) -> bool:
-    """Return whether this is `text[size] = 0` after a copy of `size` bytes to `text`, which makes it the same bug."""
+    """Return whether `statement` is `text[size] = 0` and `earlier` copies `size` bytes to `text`.
+
+    An overflow in either statement is then the same bug.
+    """
     store, copy = _TERMINATOR.fullmatch(_text(statement)), _copy_arguments(_text(earlier))
     return bool(store and copy and (store[1], store[2]) == (copy[0], copy[2]))
 
 
 class _Helper(NamedTuple):
-    """A helper is a function that may do nothing but copy, load or release on its caller's behalf."""
+    """Decides whether a function in a crash's stack only copies, reads or frees memory as its caller tells it to."""
 
     parameters: set[str]
     body: str
@@ -117,7 +126,10 @@ class _Helper(NamedTuple):
         return tuple(access for access, obeys in (("WRITE", writes), ("READ", reads), ("", writes)) if obeys)
 
     def _is_passed_on(self, expression: str) -> bool:
-        """Return whether the expression only adds up unchanged parameters of the function, or plain aliases of them."""
+        """Return whether the expression's value comes straight from the caller.
+
+        That is so if it is a parameter that is never assigned to, a plain alias of one, or a sum of these.
+        """
         names = {name.strip() for name in expression.split("+")}
         assignments = re.findall(r"\* ?(\w+) ?= ?\(?(\w+)\)? ?[;,]", self.body)
         aliases = {alias for alias, name in assignments if name in self.parameters}

@@ -64,10 +64,10 @@ def _frame(symbol: dict[str, Any], in_tree: Callable[[str], str]) -> Frame:
 
 
 def _in_tree(root: Path, named: str) -> str:
-    """Return the tree's file that the symbolizer means.
+    """Return the path in the tree for a file name that the symbolizer printed, or that name if no file matches.
 
-    A parser generator's `#line` names its grammar as seen from wherever it ran, and a name that is not UTF-8 comes
-    back with its odd bytes replaced.
+    The two can differ. A generated parser's `#line` names the grammar relative to wherever the generator ran, and a
+    name that is not UTF-8 comes back with its invalid bytes replaced.
     """
     shown = {path: os.fsencode(path).decode(errors="replace") for path, _ in walk(root)}
     namesakes = [path for path in shown if os.path.basename(shown[path]) == os.path.basename(named)]

@@ -1,1 +1,1 @@
-"""The runner for Node: its language, and its oracle."""
+"""The runner for Node. `language` runs testcases, and `oracle/` detects injections from inside their process."""

@@ -90,7 +90,10 @@ class Node(Language):
 
 
 def dependencies(source: Path) -> tuple[dict[str, str], list[str]]:
-    """Return the versions to fetch, and the dependencies that name a place. A lock file gives only versions."""
+    """Return the packages to install with their versions, and the dependencies to skip, such as URLs and paths.
+
+    Both come from package.json. The lock file is used only to pin versions.
+    """
     found: dict[str, str] = {}
     with suppress(*MALFORMED):
         manifest = json.loads(manifest_text(source, "package.json"))

@@ -1,4 +1,5 @@
-"""What the sink oracles of Python and Node share: their markers, their rules, and the reports that they write.
+"""Holds what the injection checks for Python and for Node share: test inputs, rules and the format of reports.
 
-An oracle runs inside the testcase's process, and watches whether a marker changes the meaning of a dangerous call.
+Such a check is called an oracle, and runs inside the testcase's process. It watches whether the marker, a harmless word
+in the input, changes the meaning of a dangerous call, as by becoming a shell command.
 """

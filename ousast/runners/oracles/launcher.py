@@ -1,4 +1,7 @@
-"""Starts a language's oracle, and reads its report. It ran beside untrusted code, so any odd report is ignored."""
+"""Starts a language's oracle (the injection check inside a testcase's process), and reads the report that it writes.
+
+The oracle runs beside untrusted code, so a malformed report is ignored.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,7 +13,10 @@ from ousast.runners.crash import TREE, Frame
 from ousast.weaknesses import Injection, RejectReason
 
 WITNESS = "witness.json"
-"""An oracle that finds this file watches the line that it names, and signs its report with the token in it."""
+"""The file that tells the in-process check which source line to watch for exceptions.
+
+It also holds a secret token. The check copies it into its report, which shows that no testcase wrote the report.
+"""
 
 _FOLDER = "ousast_launcher"
 
@@ -22,16 +28,18 @@ class Launcher(NamedTuple):
 
 class Oracle(NamedTuple):
     source: Path
-    """The folder of its code."""
+    """The folder that holds the source files of this language's injection check."""
     suffix: str
     start: str
-    """The interpreter's arguments that start {program} in {folder}."""
+    """A template for the interpreter's arguments. `{program}` is the script to start, and `{folder}` is where it is."""
 
     def launcher(self, interpreter: str, program: Literal["launch", "search"], *arguments: str) -> Launcher:
-        """Return a command whose paths are relative to the job's folder.
+        """Return the command and the files that start one of the oracle's two programs. Paths are relative to the job.
 
-        `launch TREE TESTCASE REPORT [WANT]` runs one testcase, and exits with 1 if it proves an injection.
-        `search TREE ENTRY_POINTS LOG` tries the markers on many entry points, and logs the promising testcases.
+        `launch TREE TESTCASE REPORT [WANT]` runs one testcase, and exits with 1 if that proves an injection.
+
+        `search TREE ENTRY_POINTS LOG` sends harmless injection strings to many functions and routes, and logs the
+        testcases that seem to prove an injection.
         """
         start = self.start.format(folder=_FOLDER, program=program).split()
         return Launcher([interpreter, *start, *arguments], dict(_files(self)))
@@ -61,17 +69,20 @@ class SinkHit(NamedTuple):
     """The frames in the target's own code, innermost first."""
     detail: str
     reason: RejectReason | None
-    """Why this hit proves nothing, if that is so."""
+    """Why this dangerous call proves no bug in the target, or None if it does prove one."""
 
 
 class OracleReport(NamedTuple):
     hit: SinkHit | None
     reached: bool | None
-    """Whether the wanted function ran, if one was named."""
+    """Whether the function that the probe asked about was run. It is None if the probe named no function."""
     token: str = ""
-    """This field and the next two are filled in only when the oracle was asked to watch a line."""
+    """The secret token that the oracle was given, which shows that the testcase did not write this report.
+
+    `token`, `raised` and `is_tampered` are set only in the second run that checks whether a crash was forged.
+    """
     raised: Sequence[str] = ()
-    """The names of the exceptions that the watched line raised."""
+    """The names of the exceptions that were raised by the source line that the oracle was told to watch."""
     is_tampered: bool = False
 
 

@@ -1,4 +1,7 @@
-"""The harmless values that a marker search sends. No real command, function, module or host has the marker's name."""
+"""Lists the harmless strings that are sent to the target to test for each kind of injection.
+
+Each holds the marker, a made-up word that names no real command, function, module or host.
+"""
 
 from ousast.weaknesses import Injection
 

@@ -1,1 +1,1 @@
-"""The runner for Python: its language, its oracle, and Atheris as its fuzzer."""
+"""The runner for Python. `language` runs testcases, `oracle` detects injections, and `fuzzer` drives Atheris."""

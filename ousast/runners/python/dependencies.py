@@ -1,4 +1,4 @@
-"""Reads the dependencies that a Python tree declares, as data, and fetches their wheels."""
+"""Reads the dependencies that a Python tree declares, without running its code, and installs their wheels."""
 
 import ast
 import configparser
@@ -28,9 +28,9 @@ def install(source: Path, draft: Path) -> list[str]:
 
 
 def requirements(source: Path) -> tuple[list[str], list[str]]:
-    """Return the requirements to fetch, and those that name a place instead of a package.
+    """Return the requirements to install, and the lines to skip because they hold a URL, a path or an option.
 
-    A requirements.txt counts only if the package itself declares nothing.
+    requirements.txt is read only if pyproject.toml, setup.cfg and setup.py declare no dependencies.
     """
     lines = list(_of_package(source)) or manifest_text(source, "requirements.txt").replace("\\\n", " ").splitlines()
     found = dict.fromkeys(filter(None, (re.sub(r"(^|\s)(#|--hash).*", "", line).strip() for line in lines)))

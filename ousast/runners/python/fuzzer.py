@@ -57,7 +57,10 @@ class AtherisFuzzer(TestcaseFuzzer[_Entry]):
         return os.path.dirname(entry.file) or "."
 
     def _measure(self, entry: _Entry, corpus: Sequence[bytes]) -> RaisedError | None:
-        """Log the lines that the corpus runs. Return the error if the module does not load."""
+        """Call the function on its saved fuzzing inputs, and record which lines run.
+
+        Return the error if the function's module cannot be imported.
+        """
         arguments = (data.decode(errors="replace") if entry.takes == "str" else data for data in (b"", *corpus))
         calls = [f"from {entry.module} import {entry.name}\n{entry.name}({argument!a})" for argument in arguments]
         search = MarkerSearch(self._runner.executor, self._options.measuring)

@@ -51,7 +51,7 @@ _RULES = FailureRules(
 
 
 class Python(Language):
-    """A probe pays for every import, so the methods import what only they need."""
+    """Builds and runs Python code. Methods do their own imports, so that the `probe` command starts quickly."""
 
     name = "python"
     rules = _RULES

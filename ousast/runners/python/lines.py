@@ -1,4 +1,7 @@
-"""Counts the lines of Python code. Python traces only some lines of a long statement, so each counts as a whole."""
+"""Works out line coverage for Python.
+
+Python's tracer reports only some lines of a multi-line statement, so all its lines count as run if any one did.
+"""
 
 import ast
 from collections.abc import Iterator, Sequence, Set
@@ -36,7 +39,7 @@ def _statements(node: ast.AST, *, is_inside: bool) -> Iterator[range]:
 
 
 def _does_something(node: ast.stmt | ast.ExceptHandler) -> bool:
-    """Return False for a definition, a declaration or a docstring."""
+    """Return whether a statement counts for coverage. Definitions, declarations and docstrings do not."""
     is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     is_hint = isinstance(node, ast.AnnAssign) and node.value is None
     return not (is_text or is_hint or isinstance(node, (*_DEFINITIONS, ast.ClassDef, ast.Global, ast.Nonlocal)))

@@ -1,5 +1,6 @@
-"""What the runners of all languages but C and C++ share. There, a testcase is a small program that uses the tree.
+"""Holds the code shared by the runners of all languages but C and C++. Their testcases are small programs.
 
-`language` is the base class that each language fills in, and `runner` makes a Runner of it. `staging` builds the
-tree, `execution` runs a testcase, `classifier` judges its failure, and `checking` makes sure that it was not forged.
+`language` has the base class that each language fills in, and `runner` makes a Runner of it. `staging` builds the tree,
+`execution` runs a testcase, and `classifier` judges its failure. `checking` makes sure that the testcase did not fake
+the failure.
 """

@@ -1,4 +1,4 @@
-"""The remedies for code that a runner cannot run. Each names the settings file that is in use."""
+"""Writes the advice that a user gets when a runner cannot run some code. It names the settings file to edit."""
 
 from pathlib import Path
 

@@ -1,7 +1,7 @@
-"""Checks that a failure is real. A testcase may only have printed it, or have rigged the code that it blames.
+"""Checks that a testcase's crash is real. A testcase could print a fake traceback, or tamper with the target's code.
 
-The testcase runs again on a copy of the tree in which the blamed line was moved by a secret distance. A real failure
-moves with the line, and a made-up one stays where its author saw it.
+The testcase is run again on a copy of the tree in which the blamed line is moved down by a random number of lines. A
+real traceback then shows the new line number, and a fake one still shows the old.
 """
 
 import codecs
@@ -31,12 +31,15 @@ from ousast.weaknesses import Fault, Injection
 
 _DISTANCES = range(100, 10_000)
 _PATIENCE = 3
-"""A watched run is slower, so it gets this many times the usual limit."""
+"""The run that checks a crash for forgery is traced and so slower. It gets this many times the usual time limit."""
 _COPY = "cp -R source/. tree && cp -Rp earlier/. built && chmod -R u+w tree built || exit"
 
 
 def doubt(executor: Executor, trial: Trial) -> str | None:
-    """Return why the trial's crash proves nothing, or None if it is real. Raise BuildFailed if that cannot be told."""
+    """Return a reason to think that the testcase faked its crash, or None if the crash is real.
+
+    Raise BuildFailed if the code could not be built again for the check.
+    """
     assert trial.crash
     language, text = executor.language, trial.data.decode(errors="replace")
     if language.delivery is not Delivery.SCRIPT:
@@ -84,7 +87,11 @@ def _has_failed_at(trial: Trial, kind: str, place: tuple[str, int]) -> bool:
 
 
 def _doubt_of_oracle(trial: Trial, report: OracleReport, token: str, can_watch_the_line: bool) -> str | None:
-    """An oracle watches the moved line itself, and signs its report with the token."""
+    """Return a reason to distrust a crash, from the report of the check inside the testcase's process, or None.
+
+    That check watches whether the blamed line really raises the exception. Its report must hold `token`, which the
+    testcase cannot know.
+    """
     assert trial.crash
     if report.is_tampered:
         return "it changes what it imported, or evaluates code"
@@ -99,7 +106,7 @@ def _doubt_of_oracle(trial: Trial, report: OracleReport, token: str, can_watch_t
 
 @contextmanager
 def _with_line_moved(executor: Executor, file: str, line: int, by: int) -> Iterator[StagedTree]:
-    """Yield a private copy of the staged tree that has `by` empty lines above that line."""
+    """Yield a temporary copy of the built tree, with `by` empty lines inserted above line `line` of `file`."""
     stage = executor.stage
     copy = StagedTree(stage.folder / "moved" / os.urandom(8).hex())
     edited = (stage.tree / file).resolve()
@@ -122,7 +129,7 @@ def _with_line_moved(executor: Executor, file: str, line: int, by: int) -> Itera
 
 
 def _rebuilt(executor: Executor, copy: StagedTree) -> StagedTree:
-    """The user's own build command is left out, since it might undo the edit."""
+    """Build an edited copy of the tree again. The user's own build command is skipped, since it might undo the edit."""
     built, inputs = StagedTree(copy.folder / "again"), {"source": copy.tree, "earlier": copy.inputs["built"]}
     job = executor.language.job(f"{_COPY}\n{executor.language.own_scripts().build}", inputs, {}, BUILD_LIMITS)
     with executor.sandbox.run(job) as result:

@@ -40,7 +40,10 @@ class Places:
         self.lines = cache(lambda file: access.own_lines(root, file))
 
     def own(self, frame: Frame, job_folder: str) -> Frame | None:
-        """Return the frame with a path that shows whose code it is in, or None if it is in the language's runtime."""
+        """Rewrite a stack frame's path to show whether it is in the target, the testcase or a dependency.
+
+        Return None if it is in the language's runtime.
+        """
         path = os.path.normpath(frame.path)
         for prefix, short in ((f"{self._root}/", TREE), (f"{job_folder}/", "")):
             path = short + path.removeprefix(prefix) if path.startswith(prefix) else path
@@ -88,7 +91,10 @@ class Places:
 
     @cached_property
     def _by_path_ending(self) -> dict[str, str]:
-        """The files under each ending of their paths, since a Java frame names only a package and a file."""
+        """Maps each tail of a file's path, such as `b/C.java` for `a/b/C.java`, to the whole path.
+
+        A Java stack frame names only a package and a file, so its path has to be looked up here.
+        """
         files = [path.split("/") for path, _ in tree.walk(self._root) if re.search(self._rules.partial_paths, path)]
         return {"/".join(parts[start:]): "/".join(parts) for parts in files for start in range(len(parts))}
 
@@ -99,9 +105,9 @@ class FailureClassifier:
         self._places = places
 
     def failure(self, failure: Traceback, testcase: str, *, is_declared: bool) -> Crash:
-        """Classify a traceback whose paths `Places` has resolved.
+        """Turn a traceback into a crash, and decide whether to reject it. `Places.own` must have rewritten its paths.
 
-        `is_declared` means that a `crash` pattern matched.
+        `is_declared` means that the output matched one of the user's `crash` patterns in `target.toml`.
         """
         rules, message = failure.rules, failure.message
         fault = next((fault for pattern, fault in rules.faults.items() if re.search(pattern, message)), None)
@@ -127,14 +133,21 @@ class FailureClassifier:
         return self.crash(report.kind, frames, reason)._replace(access=report.access)
 
     def declared(self, pattern: str, frames: Sequence[Frame]) -> Crash:
-        """Return the crash for output that matched a `crash` pattern. The pattern is part of its signature."""
+        """Return the crash for output that matched one of the user's `crash` patterns.
+
+        Each pattern gives a distinct bug.
+        """
         crash = self.crash(Fault.DECLARED, frames, None)
         return crash._replace(signature=digest(crash.signature, pattern)[:12])
 
     def crash(
         self, kind: str, frames: Sequence[Frame], reason: RejectReason | None, site: Frame | None = None
     ) -> Crash:
-        """A rejected crash gets a signature of its own, so that it cannot hide a real crash at the same statement."""
+        """Make a Crash, and compute its signature, the hash by which duplicates are found.
+
+        A rejected crash gets a different signature, so that a real crash at the same statement is not taken for its
+        duplicate.
+        """
         site = site or next(iter(frames), None)
         signature = signature_of(kind, site, self._places.statement(site) if site else self._language.name)
         if is_suppressed(site, self._language.settings.suppress):
@@ -156,9 +169,9 @@ class FailureClassifier:
     def _provoked(
         self, failure: Traceback, frames: Sequence[Frame], fault: Fault | None, testcase: str
     ) -> RejectReason | None:
-        """Return a reason to reject the crash if the testcase broke a rule that any caller must keep.
+        """Return a reason to reject the crash if the testcase misused the API, as by passing null or a wrong type.
 
-        Data cannot do that.
+        Only a testcase that is a program can do so. One that is plain data is never blamed.
         """
         rules, entry = failure.rules, frames[-1]
         if self._language.delivery is not Delivery.SCRIPT:
@@ -176,7 +189,10 @@ class FailureClassifier:
         return RejectReason.TESTCASE if is_at_fault else None
 
     def _race(self, failure: Traceback) -> Crash:
-        """Classify a data race. It counts only if the target started the goroutine or promises to be thread-safe."""
+        """Turn a Go data race into a crash.
+
+        It is rejected unless the target started one of the goroutines, or its source suggests that it is thread-safe.
+        """
         stacks = [[frame for frame in stack if frame.in_target] for stack in (failure.stack, failure.rival)]
         # Either access may be the one that is seen second.
         frames = min(stacks, key=lambda stack: [(frame.path, frame.line) for frame in stack[:1]])

@@ -1,4 +1,4 @@
-"""Compiles and runs one testcase on a staged tree, and reads what came of it."""
+"""Compiles and runs one testcase against a built copy of the tree, and reads from its output whether it crashed."""
 
 import re
 import signal
@@ -36,7 +36,7 @@ _NO_REPORT = OracleReport(None, None)
 
 
 class LanguageHarness(NamedTuple):
-    """A language's one way to run testcases, or one function that its fuzzer calls."""
+    """A harness outside C and C++: the language's launcher of testcases, or one function that its fuzzer calls."""
 
     name: str
     entry: str
@@ -61,7 +61,10 @@ class Executor:
         return [trial for trial, _ in self.launch(data, self.language.launch(data, watch), times)]
 
     def launch(self, data: bytes, launch: TestcaseLaunch, times: int) -> list[tuple[Trial, OracleReport]]:
-        """Compile the testcase once, and run it so many times. If it does not compile, one trial says so."""
+        """Compile the testcase once, and run it `times` times.
+
+        If it does not compile, return one trial with the error.
+        """
         language, inputs = self.language, self.stage.inputs
 
         def run(visible: Mapping[str, Path]) -> tuple[Trial, OracleReport]:

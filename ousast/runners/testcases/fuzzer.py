@@ -1,4 +1,4 @@
-"""What the fuzzers of these languages share. Each suspect becomes a testcase, and is judged like any other."""
+"""The base of the Go and Python fuzzers. A crashing input is turned into a testcase, and confirmed like any other."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from ousast.storage import digest
 from ousast.text import harmless
 
 FOUND = "found"
-"""The folder in which a driver leaves one suspect for each place that failed."""
+"""The folder in which a fuzz driver saves one crashing input for each place in the code that failed."""
 
 _MOST_SUSPECTS = 16
 _LARGEST_SUSPECT = 1 << 20
@@ -30,13 +30,13 @@ Entry = TypeVar("Entry")
 
 
 class TestcaseFuzzer(Fuzzer, Generic[Entry]):
-    """It calls each of the tree's entry points directly, and keeps a corpus for each that outlasts the audit."""
+    """Fuzzes functions of the tree by calling them directly. Each function's corpus is kept for later audits."""
 
     shortest_turn = 1
     wrap_up_seconds = 2
     ends_when_flat = True
     sign_of_fuzzing: str
-    """A pattern for what the fuzzer prints only once it has run inputs."""
+    """A regular expression for output that the fuzzer prints only after it has really run inputs."""
 
     def __init__(self, runner: TestcaseRunner, options: FuzzOptions) -> None:
         super().__init__()
@@ -50,11 +50,11 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
 
     @abstractmethod
     def _build_entries(self) -> dict[str, Entry]:
-        """Return the entry points that can be fuzzed, by name, once their drivers are built."""
+        """Build any fuzz drivers that are needed, and return the functions that can be fuzzed, keyed by name."""
 
     @abstractmethod
     def _fuzz_entry(self, name: str, entry: Entry, seconds: int) -> tuple[FuzzResult, dict[str, bytes]]:
-        """Also return a testcase for each place that failed."""
+        """Fuzz one function for `seconds`. Return the result, and a testcase for each place in the code that failed."""
 
     @abstractmethod
     def _folder_of(self, entry: Entry) -> str: ...
@@ -97,9 +97,10 @@ class TestcaseFuzzer(Fuzzer, Generic[Entry]):
         files: Mapping[str, bytes],
         outputs: Sequence[str] = (),
     ) -> Iterator[JobResult]:
-        """Run a script that finds the entry point's inputs in `corpus`, and may add to them.
+        """Run a fuzzing script for one function, and save the inputs that it adds to its folder `corpus`.
 
-        It may run on a cluster, from which only the corpus, the suspects and the `outputs` come back.
+        The script may run on a cluster. Only `corpus`, the crashing inputs and the files named in `outputs` come back
+        from there.
         """
         language = self._runner.language
         corpus = self._runner.stage.folder.parent / "corpus" / digest(name)[:16]

@@ -1,6 +1,7 @@
-"""Fetches a tree's declared dependencies. This has the network, so nothing of the tree or of a package may run.
+"""Downloads the dependencies that a tree declares.
 
-Each tool starts in a folder of ours and is told only names and versions. Its registry is the user's own setting.
+This step can reach the network, so it must run no code from the tree or from a package. Each package manager starts in
+a folder that ousast made, and is given only names and versions. The user's own settings choose the registry.
 """
 
 import os
@@ -16,13 +17,16 @@ from ousast.source import access
 from ousast.storage import locked
 
 FETCHED = "fetched"
-"""The folder that a language's `install` leaves in its draft."""
+"""The subfolder of its temporary folder in which `Language.install` must leave the downloaded dependencies."""
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, SyntaxError, RecursionError)
-"""What reading a manifest of the wrong shape may raise."""
+"""The exceptions that reading a malformed project file, such as package.json, may raise."""
 
 
 def install(language: Language) -> list[str]:
-    """Return what there is to say about it. The earlier dependencies stay until the new ones are complete."""
+    """Install the tree's dependencies for one language, and return messages for the user.
+
+    Any that were installed earlier stay in place until the new download is complete.
+    """
     destination = language.installed
     draft = destination.with_name("draft")
     with locked(destination.with_name("installing.lock")):

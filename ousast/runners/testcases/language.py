@@ -1,8 +1,8 @@
-"""What ousast has to know about a language in order to run testcases in it.
+"""Defines what ousast has to know about a language in order to run testcases in it, mostly as shell scripts.
 
-The same shell scripts serve a probe and a bundle. They run in a folder that is also $HOME, where `tree` is the source
-and `built` is what the build left. Both are read-only after the build. A build may see what the previous one left,
-as `earlier`. $DEPENDENCIES is the folder of the tree's dependencies, if there is one.
+The same scripts run in a probe and when a finding is reproduced. Their working folder is also $HOME. In it, `tree` is
+the source and `built` is the build's output, and both are read-only after the build. A build may find the previous
+build's output in `earlier`. $DEPENDENCIES is the folder of the tree's dependencies, if there is one.
 """
 
 import copy
@@ -27,9 +27,9 @@ from ousast.settings.target import TargetSettings
 from ousast.workspace import Target
 
 PROGRAM = "program"
-"""The file that a `compile` script leaves."""
+"""The name of the program that a language's `compile` script must make from a testcase."""
 REPORT = "report.json"
-"""The file in which an oracle says what it saw."""
+"""The file to which the injection check inside a Python or Node testcase's process writes its report."""
 
 _NO_CODE = r"\s*($|//|/\*|\*(/|\s|$))"
 
@@ -38,23 +38,27 @@ class Scripts(NamedTuple):
     testcase: str
     """The name of the testcase's file."""
     run: str
-    """The command that runs a testcase. For a language with an oracle it is only the interpreter."""
+    """The command that runs a testcase.
+
+    For Python and Node it is only the interpreter, and arguments are added later.
+    """
     setup: str = ""
-    """It comes before each of the other scripts."""
+    """Shell code that runs before each of the other scripts, for example to set environment variables."""
     build: str = ""
     compile: str = ""
-    """It compiles one testcase."""
+    """The shell script that compiles one testcase. It is empty if the language needs none."""
     wrapper: str = ""
-    """Words that go in front of `run`."""
+    """A command prefix for `run`, such as `env NAME=value `."""
     compiled_ahead: tuple[str, ...] = ()
-    """The endings of the files that `build` compiles. After an edit of one, the tree has to be built again."""
+    """The suffixes of the files that `build` compiles. After such a file is edited, the tree has to be built again."""
 
 
 class Toolchain(NamedTuple):
     programs: tuple[str, ...]
-    """Their real paths. The first is the language's own."""
+    """The paths of the toolchain's programs. The first is the language's main tool, such as its interpreter."""
     folders: tuple[str, ...] = ()
-    """What they need to see beyond the usual parts of their prefixes."""
+    """Extra folders that the programs must be able to read in the sandbox, beyond the usual ones of their installation.
+    """
 
 
 class TestcaseLaunch(NamedTuple):
@@ -67,22 +71,22 @@ class TestcaseLaunch(NamedTuple):
 
 
 class Language(ABC):
-    """One language, as one target uses it. Making one starts no process."""
+    """Knows how to build one target and run testcases in one language. Creating an instance starts no process."""
 
     name: ClassVar[str]
     rules: FailureRules
     programs: ClassVar[tuple[str, ...]] = ()
-    """The programs of its toolchain."""
+    """The names of the programs that this language needs, such as its compiler."""
     oracle: ClassVar[Oracle | None] = None
     delivery: ClassVar[Delivery] = Delivery.SCRIPT
     testcase_description: str
-    """It tells an agent what to write, and follows the words "A testcase is"."""
+    """Text for an agent's prompt that completes the sentence "A testcase is ..."."""
     takes_text: ClassVar[str] = ""
-    """A pattern for the types of parameters that carry bytes or text. It is empty if any parameter may."""
+    """A regular expression for the parameter types that carry bytes or text. It is empty if any parameter might."""
     syntax_check: ClassVar[str] = ""
     """A command that fails if a file does not parse, for a language whose build would not notice."""
     environment_marks: ClassVar[tuple[str, ...]] = ()
-    """Paths, relative to a folder of dependencies, of which one exists if the folder is for this language."""
+    """Relative paths that identify a folder of dependencies as this language's, such as `pyvenv.cfg`. One is enough."""
     dependencies_folder: ClassVar[str] = ""
     """The name that the folder of dependencies must have, if it matters."""
 
@@ -92,12 +96,12 @@ class Language(ABC):
 
     @abstractmethod
     def own_scripts(self) -> Scripts:
-        """Return the scripts without what the user's settings add."""
+        """Return this language's shell scripts, before the user's `env` and `build` settings are added to them."""
 
     @staticmethod
     @abstractmethod
     def read_traceback(text: str) -> Traceback | None:
-        """Read what a program of this language prints when it dies. The text is untrusted."""
+        """Parse the traceback in a program's output, or return None if there is none. The text is untrusted."""
 
     @property
     def is_buildable(self) -> bool:
@@ -124,7 +128,10 @@ class Language(ABC):
         return None
 
     def install(self, draft: Path) -> Sequence[str] | None:
-        """Fetch the declared dependencies, and return those that were passed over. None means that it cannot."""
+        """Download the tree's dependencies into the folder `draft`, and return those that were skipped.
+
+        Return None if ousast cannot download dependencies for this language.
+        """
         return None
 
     def find_toolchain(self) -> Toolchain:
@@ -134,11 +141,14 @@ class Language(ABC):
 
     @staticmethod
     def real_program(name: str) -> str:
-        """A version manager's link cannot work in the sandbox. GCC is an exception: it goes by its own name."""
+        """Return a program's path with links resolved, since a version manager's link cannot work in the sandbox.
+
+        GCC's path is left unresolved, so that it is still called `gcc`.
+        """
         return toolchain.locate(name) if name == "gcc" else os.path.realpath(toolchain.locate(name))
 
     def rigging(self, testcase: bytes) -> str | None:
-        """Return what in this testcase could be used to forge a failure."""
+        """Return the first piece of a testcase's text that could be used to fake a crash, or None."""
         found = re.search(self.rules.rigging, testcase.decode(errors="replace"))
         return found[0] if found else None
 
@@ -156,7 +166,10 @@ class Language(ABC):
         return TestcaseLaunch(name, files | {name: data}, scripts.compile, f"exec {scripts.wrapper}{run}")
 
     def lines_of(self, text: Sequence[str], ran: Set[int], in_functions: Callable[[], Set[int]]) -> FileLines:
-        """Return which lines of a file can run, and which did, from the numbers that the language's tools gave."""
+        """Return which lines of a file can run, and which of those did.
+
+        `ran` has the line numbers that the language's coverage tool reported. Only code inside functions counts.
+        """
         code = {number for number, line in enumerate(text, 1) if not re.match(_NO_CODE, line)} & in_functions()
         return FileLines(code, code & ran)
 
@@ -171,13 +184,13 @@ class Language(ABC):
 
     @cached_property
     def environment(self) -> Path | None:
-        """The folder of dependencies: one that the settings name, or else the installed one."""
+        """The folder of the tree's dependencies: one named in the settings, or else that of `ousast install`."""
         fitting = [folder for folder in self.named_environments if self._can_use(folder)]
         return next((folder for folder in (*fitting, self.installed) if folder.is_dir()), None)
 
     @cached_property
     def toolchain(self) -> Toolchain:
-        """It raises CannotRun, with the remedy, if a program is missing."""
+        """The programs and folders that this language's jobs need. A missing program raises CannotRun, with advice."""
         programs, folders = self.find_toolchain()
         return Toolchain(programs, (*folders, str(self.environment)) if self.environment else folders)
 
@@ -190,7 +203,10 @@ class Language(ABC):
         return own._replace(setup=setup, build=users_build + own.build)
 
     def on(self, other: Target) -> Self:
-        """Return this language for another version of the tree, with the same scripts, toolchain and dependencies."""
+        """Return a copy of this object for another version of the tree.
+
+        It keeps the scripts, tools and dependencies.
+        """
         twin = copy.copy(self)
         twin.scripts, twin.toolchain, twin.target = self.scripts, self.toolchain, other
         return twin
@@ -200,9 +216,10 @@ class Language(ABC):
         return Job(["sh", "-c", f"{self.scripts.setup}\n{script}"], inputs, files, {}, programs, limits, folders)
 
     def portable(self, job: Job, outputs: Sequence[str], has_worked: Callable[[JobResult], bool]) -> Job:
-        """Return one of this language's jobs in a form that a cluster's worker can run too.
+        """Return the job in a form that a cluster's worker can run too, unless its environment holds a secret.
 
-        A language with an oracle gets its interpreter and dependencies there. Any other must bring a compiled program.
+        For Python and Node, the worker is provided with an interpreter and the dependencies. A job in any other
+        language must bring a compiled program.
         """
         if secret_values.among(self.settings.runner.env).names:
             return job  # Its script holds a secret, which must not leave this machine.
@@ -220,7 +237,10 @@ class Language(ABC):
         return f"DEPENDENCIES={shlex.quote(str(self.environment or ''))}"
 
     def _can_use(self, folder: Path) -> bool:
-        """A folder that no language recognises serves the languages that cannot recognise their own."""
+        """Return whether this language should use a folder of dependencies that the user named.
+
+        Python and Node use only folders that they recognise as theirs. Other languages use any that neither recognises.
+        """
         owners = [name for name in registry.LANGUAGES if language_class(name)._recognises(folder)]
         return self.name in owners if self.environment_marks or self.dependencies_folder else not owners
 

@@ -1,4 +1,4 @@
-"""Runs many testcases in one process of Python or Node, to find those that reach a sink and the lines that ran."""
+"""Runs many testcases in one Python or Node process, to see which reach a dangerous call and which lines run."""
 
 import json
 import re
@@ -35,13 +35,16 @@ _REFUSES = r"\b(raise|assert|throw)\b"
 class RaisedError(NamedTuple):
     error: str
     missing: str = ""
-    """The module that was not found, if that is the error."""
+    """The name of the module that could not be imported, if that was the error. Otherwise it is empty."""
     file: str = ""
-    """This and `line` give the innermost statement of the tree that the error passed through."""
+    """The file of the innermost frame in the target's code that the error passed through.
+
+    `line` is that frame's line.
+    """
     line: int = 0
 
     def is_for_another_platform(self, lines_of: Callable[[str], Sequence[str]]) -> bool:
-        """Return whether the code needs something that only another platform has, or refused to run on this one."""
+        """Return whether the error shows that the code is meant for another platform, such as Windows or a browser."""
         if self.missing:
             return re.fullmatch(_FOREIGN_MODULE, self.missing.partition(".")[0]) is not None
         if re.search(_FOREIGN_NAME, self.error):
@@ -51,29 +54,29 @@ class RaisedError(NamedTuple):
 
 
 class MarkerResult(NamedTuple):
-    """What came of trying the markers on one entry point."""
+    """The result of sending harmless injection strings to one function or route of the target."""
 
     problem: RaisedError | None = None
     """The error with which the entry point's module failed to load."""
     proofs: Sequence[str] = ()
-    """Testcases that an oracle stopped. They are only hints until they are confirmed."""
+    """The testcases that seemed to prove an injection. They are only hints until they are run again and confirmed."""
     tries: int = 0
     stalls: int = 0
-    """How many of the tries did not end in time."""
+    """How many of the testcases ran out of time."""
     failure: RaisedError | None = None
-    """The last exception that ended a try, unless an earlier one was for a missing module."""
+    """The last exception that ended a testcase. If one was for a missing module, that one is kept instead."""
     loading: LinesRun = _NO_LINES
     """The lines that ran while the module was being loaded."""
     ran: LinesRun = _NO_LINES
-    """The lines that ran during the tries."""
+    """The lines that ran while the testcases were running, after the module had loaded."""
     sinks: LinesRun = _NO_LINES
-    """Lines that are certain to have run during the tries. Each lead's is among them if it did."""
+    """The lines that are certain to have run in the testcases. A suspected dangerous call is listed here if it ran."""
     is_fatal: bool = False
-    """Whether this entry point ended the process before anything was logged."""
+    """Whether the process died while it tested this function or route, before it logged any result."""
 
     @property
     def may_depend_on_the_machine(self) -> bool:
-        """Whether a machine with other libraries, programs or speed might have given another result."""
+        """Whether a machine with other libraries, programs or speed might have given a different result."""
         lacks_something = self.failure and (self.failure.missing or re.search(_LACKS_SOMETHING, self.failure.error))
         return bool(self.problem or self.proofs or self.stalls or lacks_something)
 
@@ -82,7 +85,10 @@ class MarkerResult(NamedTuple):
 
     @classmethod
     def read(cls, fields: Mapping[str, Any], hide_secrets: Callable[[str], str]) -> "MarkerResult":
-        """The fields come from the target's process, so any of them may be malformed and raise."""
+        """Make a result from a line of the search's JSON log.
+
+        The target could have written it, so bad fields may raise.
+        """
         return cls(
             problem=_failure(fields["problem"], hide_secrets),
             proofs=list(map(str, fields["proofs"][:_MOST_PROOFS])),
@@ -104,7 +110,10 @@ class MarkerResult(NamedTuple):
 class MarkerSearch(NamedTuple):
     executor: Executor
     sandbox: Sandbox
-    """It may be on a cluster. What a search finds is only a hint until it is confirmed on this machine."""
+    """The sandbox in which the search runs.
+
+    It may be on a cluster, so its finds are only hints until confirmed here.
+    """
 
     @property
     def launcher(self) -> Launcher:
@@ -113,9 +122,10 @@ class MarkerSearch(NamedTuple):
         return language.oracle.launcher(language.scripts.run, "search", "tree", "entry-points.json", "log")
 
     def send(self, entry_points: Sequence[Mapping[str, object]]) -> dict[str, MarkerResult]:
-        """Return a result for each entry point that one job got through, by the entry point's `id`.
+        """Test these functions or routes in one job, and return a result for each that it finished, keyed by `id`.
 
-        From a worker, only uneventful results are accepted. The other entry points are tried again on this machine.
+        If a cluster's worker reports an injection, a timeout or something missing, that one is tested again on this
+        machine.
         """
         job = self.executor.language.portable(self._job(entry_points), ["log"], self._has_answered)
         with self.sandbox.run(job) as result:
@@ -128,7 +138,10 @@ class MarkerSearch(NamedTuple):
         return answers
 
     def measure(self, testcases: Sequence[bytes]) -> None:
-        """Run testcases once more, only to log their lines. Tracing would change the run that they are judged by."""
+        """Run testcases again, only to record which lines they run.
+
+        This is a separate run because tracing could change the outcome of the run that decides whether they crash.
+        """
         sources = (testcase.decode(errors="replace") for testcase in testcases)
         if testcases:
             self.send([{"id": number, "testcases": [source], "sinks": []} for number, source in enumerate(sources)])

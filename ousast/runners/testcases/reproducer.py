@@ -1,4 +1,4 @@
-"""Writes the scripts with which a bundle runs its testcase as a probe did."""
+"""Writes the shell scripts in a finding's folder that run its testcase in the same way as ousast did."""
 
 import re
 import shlex
@@ -70,7 +70,10 @@ def _script(language: Language, launch: TestcaseLaunch, trial: Trial, emptied: l
 
 
 def _still_there(trial: Trial) -> str:
-    """Return a shell test for the same failure. A fix may well refuse the input with another exception."""
+    """Return a shell condition that holds if a run failed in the same way as `trial`.
+
+    Just any failure would not do, since fixed code may well refuse the input with another exception.
+    """
     assert trial.crash
     if trial.crash.kind in tuple(Injection):
         return f"[ $status = {int(not trial.crash.reason)} ] && grep -qsF {trial.crash.kind} {REPORT}"

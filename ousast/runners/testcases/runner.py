@@ -35,7 +35,7 @@ def open_language(
 
 
 class TestcaseRunner(Runner):
-    """A probe pays for every import, so the methods import what only they need."""
+    """Runs testcases for one language. Methods do their own imports, so that the `probe` command starts quickly."""
 
     def __init__(self, language: Language, stage: StagedTree, sandbox: Sandbox) -> None:
         self.name = language.name
@@ -120,6 +120,9 @@ class TestcaseRunner(Runner):
         return trial._replace(crash=crash._replace(log=trial.crash.log), detail=clip(why, DETAIL_WIDTH))
 
     def _seal(self, trial: Trial) -> Path:
-        """Return the file that says that this crash is real. It outlasts edits, as the crash's signature does."""
+        """Return the path of the empty file that records that this crash was checked and is not forged.
+
+        The path depends only on the testcase and the crash's signature, so the record survives edits to the source.
+        """
         assert trial.crash
         return self.stage.folder.parent / "real" / digest(trial.data, trial.crash.signature)

@@ -1,4 +1,4 @@
-"""Builds the copy of a tree that testcases see. It is built once for each content, and holds no secrets."""
+"""Builds the copy of the tree that testcases run against. It is rebuilt only after a change, and holds no secrets."""
 
 import json
 import os
@@ -44,13 +44,19 @@ class StagedTree(NamedTuple):
         return {"tree": self.tree, "built": self.folder / "built"}
 
     def log_lines(self, reached: LinesRun, code: LinesRun | None = None) -> None:
-        """`code` has the lines that can run, if the language's own tool says which those are."""
+        """Record that the lines in `reached` ran.
+
+        `code` has all lines that can run, if the coverage tool reports them.
+        """
         if reached or code:
             text = json.dumps([reached, code or {}], sort_keys=True)
             write_atomically(self.folder / "lines" / f"{digest(text)}.json", text)
 
     def lines_run(self, language: Language, functions: Callable[[], Iterable[Function]]) -> Measured:
-        """Only the lines inside functions count, and a file of which nothing was logged is left out."""
+        """Return the line coverage recorded so far.
+
+        Only lines in functions count, and files with no record are left out.
+        """
         entries = [json.loads(path.read_text()) for path in self.folder.glob("lines/*.json")]
         reached, code = (united(entry[part] for entry in entries) for part in (0, 1))
 
@@ -80,7 +86,7 @@ def united(parts: Iterable[LinesRun]) -> LinesRun:
 
 @contextmanager
 def staged(language: Language, sandbox: Sandbox, say: Say) -> Iterator[StagedTree]:
-    """Yield the build of the target as it is now. It is kept for as long as the block runs."""
+    """Yield a build of the target's current source, making it if needed. It cannot be deleted while the block runs."""
     target, toolchain = language.target, language.toolchain
     home = target.folder / "runners" / language.name
     stamps = (str(os.stat(path).st_mtime_ns) for paths in toolchain for path in paths if os.path.exists(path))

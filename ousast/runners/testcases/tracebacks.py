@@ -1,4 +1,4 @@
-"""What a program printed when it died, and the rules by which each language's failures are judged."""
+"""Defines a parsed traceback, and the rules by which a language's failures are judged to be bugs or not."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,46 +14,47 @@ _LONGEST_LINE = 1000
 
 
 class FailureRules(NamedTuple):
-    """A failure is worth a finding if no one writes it on purpose. Each text here is a regular expression."""
+    """One language's regular expressions for telling bugs from failures that are intended or the testcase's fault."""
 
     faults: Mapping[str, Fault] = {}
-    """The failures that are findings, by their message."""
+    """Maps a pattern for an error message to the kind of bug that it shows. Such errors can become findings."""
     limits: Mapping[str, RejectReason] = {}
-    """The failures that come of passing a limit, by their message."""
+    """Maps a pattern for an error about a resource limit, such as running out of memory, to the reason to reject it."""
     deliberate: str = NEVER
-    """It matches a statement that fails because it is meant to."""
+    """A pattern for a source statement that fails on purpose, such as a `raise` or an `assert`."""
     documented: str = NEVER
-    """It matches a function's comment if the failure is part of its contract. {name} is the exception's name."""
+    """A pattern for a function's documentation that admits this failure. `{name}` is the exception's name."""
     null: str = NEVER
-    """It matches a testcase that passes null, or a value that no constructor made."""
+    """A pattern for testcase code that passes null, or an object that was not made by its constructor."""
     wrong_type: str = NEVER
-    """It matches a message that an argument of the wrong type would explain."""
+    """A pattern for an error message that suggests that the testcase passed an argument of the wrong type."""
     rigging: str = NEVER
-    """It matches what lets a testcase find out where a line lies, or get at what the target keeps private."""
+    """A pattern for testcase code that could fake a crash, by learning line numbers or reaching the target's internals.
+    """
     runtime_paths: str = NEVER
     dependency_paths: str = NEVER
     test_paths: str = NEVER
-    """It matches the tree's files that play the part of a testcase."""
+    """A pattern for the paths of the tree's own test files. Their stack frames are treated as the testcase's."""
     partial_paths: str = NEVER
-    """It matches the files for which a frame gives only the end of the path."""
+    """A pattern for the files whose stack frames give only the end of their path, as Java's do."""
     missing_at_run: str = NEVER
-    """It matches what a run prints if a dependency is missing. A bundle gives it to `grep -E`."""
+    """A pattern for what a run prints if a dependency is missing. It must also work with `grep -E`, in reproduce.sh."""
     missing_at_build: str = NEVER
-    """It matches what a build prints if a dependency is missing."""
+    """A pattern for what a build prints if a dependency is missing."""
 
 
 class Traceback(NamedTuple):
     rules: FailureRules
-    """The rules of the language that printed it."""
+    """The rules for judging failures in the language whose program printed this traceback."""
     message: str
-    """One line, which starts with the exception's name where there is one."""
+    """The error message as one line. It starts with the exception's name, if there is one."""
     stack: list[Frame]
     """The frames, innermost first, with their paths as they were printed."""
     is_panic: bool = False
     rival: Sequence[Frame] = ()
-    """In a race, the stack of the other access."""
+    """For a data race, the stack of the other thread's conflicting access."""
     spawners: Sequence[Frame] = ()
-    """In a race, the statements that started the two threads."""
+    """For a data race, the statements that started the two threads."""
 
     @property
     def name(self) -> str:
@@ -61,18 +62,21 @@ class Traceback(NamedTuple):
 
 
 def readable(output: str) -> str:
-    """Return the output with its long lines cut, since a reader's patterns could take minutes on them."""
+    """Return a program's output with its long lines cut short. The traceback patterns could take minutes on them."""
     return "\n".join(line[:_LONGEST_LINE] for line in output.splitlines()) + "\n"
 
 
 def sanitizer_stack(output: str) -> list[Frame]:
-    """Return the first stack of a report that the sanitizer has symbolized itself."""
+    """Return the first stack trace in a sanitizer's report that already shows function names and lines."""
     first = output.partition("Sanitizer:")[2].partition("\n\n")[0]
     places = re.findall(r"(?m)^ +#\d+ 0x\w+ in ([^\s(]+).* (\S+?):(\d{1,9})(?::\d+)?$", first)
     return [Frame(function, path, int(line), 0) for function, path, line in places]
 
 
 def mentioned_places(output: str) -> list[Frame]:
-    """Return each FILE:LINE in the order printed. It serves a language that has no reader of tracebacks."""
+    """Return each FILE:LINE in the output as a frame, in order.
+
+    This is the fallback when no traceback can be parsed.
+    """
     found = re.findall(r"(?<![\w./-])([\w./-]+\.\w+)(?::|\(| on line )(\d{1,9})(?::in [`']([^'\n]+)')?", output)
     return [Frame(function or "?", path, int(line), 0) for path, line, function in found]

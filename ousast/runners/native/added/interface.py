@@ -43,7 +43,10 @@ class Interface:
 
     @cached_property
     def by_definition(self) -> dict[facts.Function, ApiFunction]:
-        """The public functions that may be given hostile input, keyed by their definitions in the tree."""
+        """The public functions, keyed by their definitions.
+
+        Those documented as unsafe for hostile input are left out.
+        """
         return {
             found: function
             for function in reversed(self.functions)
@@ -52,14 +55,14 @@ class Interface:
         }
 
     def unit(self, file: str, source: str) -> CompileUnit:
-        """Return a driver's unit, with the flags of the first public header that its source names."""
+        """Return a driver's file with its compiler flags, taken from the first public header that `source` mentions."""
         like = min(self.headers.items(), key=lambda header: os.path.basename(header[0]) not in source)[1]
         flags = [flag for flag in like.flags if CompileUnit(file).is_cpp == like.is_cpp or not flag.startswith("-std=")]
         folders = (os.path.normpath(f"tree/{os.path.dirname(path)}") for path in self.headers)
         return CompileUnit(file, (*flags, *dict.fromkeys(f"-iquote{folder}" for folder in folders)))
 
     def contract(self, function: ApiFunction, callers: int) -> Iterator[str]:
-        """Yield a function's declaration with its documentation, and then some real calls of it."""
+        """Yield a function's declaration with its documentation, and then at most `callers` real calls of it."""
         # The documentation comes from the header and the definition, and git may ignore either.
         files = {function.header, *(found.file for found in self.index.definitions(function.symbol)[:1])}
         ignored = Ignored(self._target.source)

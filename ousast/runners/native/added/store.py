@@ -1,6 +1,6 @@
-"""Keeps added drivers as source in the target's folder, and vets each once for each build.
+"""Stores the source of drivers that an agent or the user added, and checks each driver once for each build.
 
-Probes import this module, so it loads the checks only when a driver needs them.
+The `probe` command imports this module and must start quickly. So the checking code is imported only when needed.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def name_of(source: bytes) -> str:
-    """Return a driver's name. It depends on the content, so that no verdict on a driver outlives an edit."""
+    """Return a driver's name, which holds a hash of its source. An edited driver is therefore judged afresh."""
     return f"driver-{digest(source)[:8]}"
 
 
@@ -35,7 +35,7 @@ class DriverStore(NamedTuple):
         write_atomically(self.target.folder / harness.unit.file, source)
 
     def restore(self, interface: Callable[[], "Interface"]) -> Iterator[Manifest]:
-        """Return what each driver adds to the build: its harness, or a note on why it no longer fits."""
+        """Return a manifest for each stored driver, with its harness, or with a note on why it was dropped."""
         files = sorted(path for path in (self.target.folder / DRIVERS).iterdir() if path.suffix in (".c", ".cpp"))
         sources = {name_of(source): source for source in map(Path.read_bytes, files)}
         if not all(self._record_path(name).exists() for name in sources):

@@ -1,4 +1,4 @@
-"""Checks that a driver's source keeps to the public interface, and turns it into a harness of one build."""
+"""Checks that an added driver uses only the library's public API, and compiles and links it into a harness."""
 
 import os
 import re
@@ -68,7 +68,10 @@ def vet(name: str, source: bytes, build: Build, interface: Interface) -> NativeH
 
 
 def _compile(unit: CompileUnit, interface: Interface) -> None:
-    """Compile the driver in every variant now, since a failure in the middle of an audit would end the audit."""
+    """Compile the driver for every variant of the build: exact, without assertions, and for fuzzing.
+
+    This is done now because a failure to compile in the middle of an audit would end the audit.
+    """
     compilers = [interface.compiler._replace(variant=variant) for variant in Variant]
     if complaint := next(filter(None, in_parallel(lambda compiler: compiler.compile(unit), compilers)), None):
         raise UsageError(f"It does not compile:\n{_errors_in(complaint, unit)}")
@@ -76,7 +79,7 @@ def _compile(unit: CompileUnit, interface: Interface) -> None:
 
 class DriverText(NamedTuple):
     lines: dict[int, str]
-    """The driver's own lines by number, with macros expanded, and without comments or dead branches."""
+    """The driver's own lines by line number, after the preprocessor has expanded macros and dropped comments."""
     files: set[str]
     """The tree's files that the driver includes, directly or through other files."""
     included: set[str]
@@ -118,9 +121,10 @@ def read_driver(unit: CompileUnit, interface: Interface) -> DriverText:
 
 
 def _check_symbols(unit: CompileUnit, driver: DriverText, interface: Interface) -> None:
-    """Raise UsageError if a compiled driver lacks its entry point, or uses a private symbol, or replaces a symbol.
+    """Raise UsageError if a compiled driver lacks its entry point, or uses a private symbol, or redefines a symbol.
 
-    A prototype that the driver wrote itself shows as a symbol that none of its headers declares.
+    A library symbol is private if none of the included headers declares it. This catches a driver that writes its own
+    prototype for an internal function.
     """
     symbols = interface.compiler.symbols([unit])[unit]
     if DRIVER_ENTRY not in symbols.defined:

@@ -1,6 +1,6 @@
-"""Builds a C or C++ tree into instrumented binaries.
+"""Builds a C or C++ tree into instrumented binaries. Start with `builder`.
 
-Start with `builder`. It has `library` try the tree's build `systems`, whose compiler calls `capture` records, while
-`loose` guesses flags for the other sources. `compiler` and `linker` then build with sanitizers. `manifest` describes a
+`systems` lists the tree's build systems, and `library` tries each. `capture` records their compiler calls, and `loose`
+guesses flags for the sources that they skip. `compiler` and `linker` then build with sanitizers. `manifest` describes a
 finished build, and `cache` reuses it.
 """

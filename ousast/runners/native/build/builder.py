@@ -1,4 +1,7 @@
-"""Makes a build from a copy of the source: the library, and every harness that links and survives trivial input."""
+"""Builds the library and its harnesses from a copy of the source.
+
+A harness is dropped if it does not link, or if it fails on trivial input.
+"""
 
 import os
 import re
@@ -55,7 +58,7 @@ class Library(NamedTuple):
     compiled: Compiled
     layout: HeaderLayout
     symbols: dict[CompileUnit, Symbols]
-    """The symbols of every unit, including the programs and the tree's own drivers."""
+    """The symbols that each compiled source defines and needs. This covers programs and the tree's own drivers too."""
     manifest: Manifest
 
 
@@ -231,7 +234,10 @@ def _with_unique_names(harnesses: Sequence[NativeHarness]) -> list[NativeHarness
 
 
 def _without_secrets(compiled: Compiled, built_tree: Path, settings: TargetSettings) -> Compiled:
-    """Withdraw the files that only the tree's own build needed, and redact secrets from the build's errors."""
+    """Delete from the built copy the files that may hold secrets, and redact secrets from the compiler's errors.
+
+    Those files were there only because the tree's own build might need them.
+    """
     flags = {*settings.flags, *(flag for unit in compiled.units for flag in unit.flags)}
     snapshot.withdraw_data(built_tree, flags, is_code=lambda path: path.endswith(tree.C_FAMILY))
     if not compiled.complaints:

@@ -1,4 +1,7 @@
-"""Reuses builds, which are keyed by everything that goes into them. Every probe imports this, so it stays small."""
+"""Caches C and C++ builds under a hash of all that goes into them.
+
+The `probe` command imports this module and must start quickly, so it stays small.
+"""
 
 import os
 from collections.abc import Collection, Iterator
@@ -20,16 +23,17 @@ from ousast.workspace import Target
 
 _SHARED_MODULES = ("crash", "harness", "measured", "rate", "runner", "sanitizer_reports", "secret_values")
 MADE_BY = ("runners/native", *(f"runners/{name}.py" for name in _SHARED_MODULES))
-"""The code of ousast that shapes a build and its verdicts. A change to it makes every cached build stale."""
+"""The parts of ousast that affect a build or how its crashes are judged. Changing them makes cached builds stale."""
 
 
 @contextmanager
 def current_build(
     target: Target, settings: TargetSettings, sandbox: Sandbox, say: Say, changed: Collection[Function] = ()
 ) -> Iterator[Build]:
-    """Yield the build of the target as it is now, making it if needed. It is kept while the block runs.
+    """Yield a build of the target's current source, making it if needed. It cannot be deleted while the block runs.
 
-    A build for `changed` functions has extra drivers. It also serves a caller that names no functions.
+    If `changed` names functions, the build gets extra drivers to reach them. A later caller that names no functions may
+    reuse such a build.
     """
     builds, key = target.folder / "builds", _key(target, settings)
     if changed:

@@ -1,4 +1,4 @@
-"""Runs the tree's own build in a copy, and reads from it how each source is compiled."""
+"""Runs the tree's own build system on a copy of the source, to learn the compiler flags of each source file."""
 
 import json
 import os
@@ -54,7 +54,10 @@ class Capture(NamedTuple):
 
 
 def capture(system: System, source: Path, original: Path, destination: Path, sandbox: Sandbox) -> Capture:
-    """Build a copy of `source`, which stood at `original`, and leave that copy at `destination`."""
+    """Run a build system on a copy of `source`, keep that copy at `destination`, and return what was compiled.
+
+    `original` is the path of the user's own tree, to which a compile_commands.json in the tree may refer.
+    """
     compilers = {name: _compiler(real) for name, real in _COMPILERS.items()} if system.script else {}
     files = {f"bin/{name}": _RECORDER.format(compiler=shlex.quote(path)).encode() for name, path in compilers.items()}
     script = f'mkdir calls && cp -R source/. tree && {RESET_TIMES} && cd tree && exec sh -c "$0"'
@@ -80,7 +83,10 @@ def capture(system: System, source: Path, original: Path, destination: Path, san
 
 
 def _compiler(name: str) -> str:
-    """Return the path of this compiler, or of clang if it is missing. GCC is not worth installing for a capture."""
+    """Return the path of this compiler, or of clang if it is missing.
+
+    GCC is not worth installing just to learn flags.
+    """
     return locate(language_driver(name.endswith("++")) if missing_packages(name) else name)
 
 
@@ -101,14 +107,14 @@ def _listed(result: JobResult, listing: str) -> Iterator[CompilerCall]:
 
 
 def _link_lines(result: JobResult) -> Iterator[str]:
-    """Yield the files in which CMake and meson list their link commands, which exist even without a build."""
+    """Yield the text of the files in which CMake and meson list link commands. Configuring alone writes these files."""
     for path, _ in walk(result.folder):
         if path.endswith(("/link.txt", "/build.ninja")):
             yield os.fsdecode(result.read(path) or b"")
 
 
 def _former_root(calls: Sequence[CompilerCall], tree: Path) -> Iterator[str]:
-    """Yield the folder in which the tree stood when its shipped compilation database was written."""
+    """Yield the path that the tree's root had when its own compile_commands.json was written, perhaps elsewhere."""
     for call in calls:
         for word in call.words:
             if word.endswith(SOURCES):
@@ -120,7 +126,10 @@ def _former_root(calls: Sequence[CompilerCall], tree: Path) -> Iterator[str]:
 
 
 def joined(words: Iterable[str], relocate: Callable[[str], str]) -> Iterator[str]:
-    """Yield a command line with each flag and its value joined into one word, and each flag's path relocated."""
+    """Yield a command's words, joining pairs such as `-I dir` into one.
+
+    Paths in flags are passed through `relocate`.
+    """
     rest = iter(words)
     for word in rest:
         if word in (*_PATH_FLAGS, "-L", "-D", "-U", "-l"):

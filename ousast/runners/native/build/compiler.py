@@ -1,4 +1,4 @@
-"""Compiles units with sanitizers."""
+"""Compiles C and C++ source files with sanitizers."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,7 +33,10 @@ class Symbols(NamedTuple):
 
 
 def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
-    """Return the sanitizers' flags, which a reproducer needs too. Of UBSan, only array-bounds is on by default."""
+    """Return the compiler flags for these sanitizers. With AddressSanitizer, UBSan's array-bounds check is added.
+
+    A finding's reproduction script uses the same flags.
+    """
     checks = [*sanitizers, "array-bounds"] if "address" in sanitizers else sanitizers
     return [f"-fsanitize={','.join(checks)}", "-fno-omit-frame-pointer", "-gline-tables-only"]
 
@@ -56,14 +59,17 @@ class Compiler(NamedTuple):
         return f"{digest(unit.file, *unit.flags)[:20]}.o"
 
     def job(self, command: Sequence[str], files: dict[str, bytes] | None = None) -> Job:
-        """Return a job that sees the sources and the objects made so far."""
+        """Return a sandbox job for `command` that can read the sources and the object files compiled so far."""
         self.objects.mkdir(parents=True, exist_ok=True)
         inputs = {name: self.folder / name for name in ("tree", "drivers", "runtime")} | {"objects": self.objects}
         program = locate(command[0])
         return Job([program, *command[1:]], inputs, files or {}, programs=[program], limits=BUILD_LIMITS)
 
     def compile(self, unit: CompileUnit) -> str | None:
-        """Make the unit's object unless it exists. Return the compiler's error if that fails."""
+        """Compile a source to an object file, unless that file exists.
+
+        Return the compiler's error, or None on success.
+        """
         if (self.objects / self.object_name(unit)).exists():
             return None
         if unit.file.startswith("runtime/"):
@@ -75,7 +81,10 @@ class Compiler(NamedTuple):
         return self._compile(unit, [*flags, "-O0"])
 
     def _optimising_seconds(self, unit: CompileUnit) -> int:
-        """Return the seconds allowed for optimising. A huge switch can take minutes, and then stays unoptimised."""
+        """Return the CPU seconds allowed for compiling this source with optimisation.
+
+        A huge `switch` can take minutes to optimise. A source that runs out of time is compiled without optimisation.
+        """
         unoptimised = self._replace(variant=Variant.EXACT).objects / self.object_name(unit)
         return 3 + (unoptimised.stat().st_size // _OPTIMISED_BYTES_A_SECOND if unoptimised.exists() else 0)
 
@@ -94,7 +103,10 @@ class Compiler(NamedTuple):
         return None if made else without_values(complaint, secret_values.in_flags(unit.flags))
 
     def symbols(self, units: Sequence[CompileUnit]) -> dict[CompileUnit, Symbols]:
-        """Return the global names in each unit's object. C++ names are demangled, without their parameters."""
+        """Return the global symbols that each source's object file defines and needs.
+
+        C++ names are demangled, and their parameter lists are dropped.
+        """
         defined, needed = (self._names(units, kind) for kind in ("--defined-only", "--undefined-only"))
         return {unit: Symbols(frozenset(defined[unit]), frozenset(needed[unit])) for unit in units}
 

@@ -1,4 +1,4 @@
-"""Compiles a tree's library, in whichever way of building compiles the most, and finds what it needs to link."""
+"""Tries a tree's build systems, keeps the attempt that compiles the most, and finds the system libraries to link."""
 
 import os
 import re
@@ -27,17 +27,20 @@ _LINKER_FLAGS = ("-l", "-L", "-Wl,")
 class Compiled(NamedTuple):
     system: System
     units: list[CompileUnit]
-    """The units that compiled. The tree's own build's units come first, so that the linker prefers them."""
+    """The sources that compiled, with their flags.
+
+    Those that the tree's own build compiles come first, so that the linker prefers their symbols.
+    """
     libraries: list[str]
     complaints: dict[str, str]
-    """The error of each build system that failed, by its name, and of each source, by its path."""
+    """The errors of whatever failed. The key is a build system's name or a source file's path."""
     complete: bool
     own: Sequence[str] = ()
     """The sources that the tree's own build compiles."""
     left_out: Sequence[str] = ()
-    """The sources that the tree's own build leaves out, provided that this build works."""
+    """The sources that the tree's own build does not compile. The list is empty if that build failed."""
     guessed: Mapping[str, str] = {}
-    """The error under the tree's own flags, for each source that compiled only with guessed flags."""
+    """For each source that compiled only with flags that ousast guessed, the error that the tree's own flags gave."""
 
     @property
     def system_error(self) -> str | None:
@@ -70,7 +73,10 @@ def compile_or_repair(compiler: Compiler, unit: CompileUnit) -> tuple[CompileUni
 
 class BuildSearch(NamedTuple):
     folder: Path
-    """This folder holds `source`, `drivers` and `runtime`. It gets the best attempt's `tree` and objects."""
+    """The build's folder, which starts with the subfolders `source`, `drivers` and `runtime`.
+
+    The search moves the `tree` and the object files of its best attempt into it.
+    """
     original: Path
     settings: TargetSettings
     facts: CFacts
@@ -163,9 +169,10 @@ class BuildSearch(NamedTuple):
     def _left_out(
         self, layout: HeaderLayout, product: set[str], own: list[CompileUnit], covered: str | None
     ) -> list[CompileUnit]:
-        """Return units for the sources that the tree's own build did not compile.
+        """Return the sources that the tree's own build skipped but ousast should still compile, with guessed flags.
 
-        These are optional modules beside the compiled sources, and everything outside the folder that the build covers.
+        They are the sources in the same folder as a compiled one, which are often optional modules, and all sources
+        outside `covered`, the folder that the tree's build handles.
         """
         built = {unit.source for unit in own}
         folders = {os.path.dirname(path) for path in built}
@@ -185,9 +192,10 @@ class BuildSearch(NamedTuple):
 
 
 def system_libraries(named: Iterable[str], layout: HeaderLayout) -> Iterator[str]:
-    """Yield a flag for each installed library that the build names, or that is named like a header the tree lacks.
+    """Yield a `-l` flag for each installed system library that the tree seems to need.
 
-    The tree's own code comes first on the command line, so a system's copy of it goes unused.
+    A library is needed if it is in `named`, or is named like an included header that is not in the tree. The tree's own
+    code is linked first, so an installed copy of that code goes unused.
     """
     folders = [*map(Path, ("/usr/lib", "/usr/local/lib", "/usr/lib64")), *Path("/usr/lib").glob("*-linux-*")]
     guessed = (re.sub(r"^lib|lib$", "", re.split(r"[/.]", header)[0]) for header in layout.foreign_headers())
@@ -199,9 +207,9 @@ def system_libraries(named: Iterable[str], layout: HeaderLayout) -> Iterator[str
 def with_inline_bodies(
     symbols: dict[CompileUnit, Symbols], compiler: Compiler, layout: HeaderLayout, facts: CFacts
 ) -> dict[CompileUnit, Symbols]:
-    """Return the symbols after recompiling the units that rely on the old meaning of `inline`.
+    """Recompile the sources that rely on the old meaning of `inline`, and return the updated symbols of all sources.
 
-    Before C99 a plain `inline` function had a body to link to. Now it has none, which shows without optimisation.
+    Before C99, a plain `inline` function had a body to link to. Now it has none, so an unoptimised build fails to link.
     """
     defined = {name for names in symbols.values() for name in names.defined}
     lacking = {name for unit, names in symbols.items() if not unit.is_cpp for name in names.needed} - defined

@@ -1,4 +1,4 @@
-"""Links harnesses with the library and ousast's runtime."""
+"""Links each harness with the target's library and with ousast's own C code in `runtime/`."""
 
 import json
 import os
@@ -89,7 +89,10 @@ class Linker:
 
 
 def as_compiled(harness: NativeHarness) -> CompileUnit:
-    """Return a harness's unit. Drivers that share a binary each get their own name for the entry point."""
+    """Return a harness's source file with the flags for compiling it.
+
+    Generated drivers share one binary, so each gets a flag that renames its entry point.
+    """
     if harness.origin is not Origin.RULE:
         return harness.unit
     return harness.unit._replace(flags=(*harness.unit.flags, f"-D{DRIVER_ENTRY}={_symbol(harness)}"))

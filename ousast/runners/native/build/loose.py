@@ -38,7 +38,10 @@ _CPP_REPAIRS = (
 
 
 def repairs(unit: CompileUnit) -> Iterator[CompileUnit]:
-    """Yield variants of the unit with other language standards, or with headers that old compilers brought in."""
+    """Yield other flags to try for a source that failed to compile.
+
+    They pick another language standard, or include headers that old compilers used to bring in unasked.
+    """
     for flags in _CPP_REPAIRS if unit.is_cpp else _C_REPAIRS:
         yield unit._replace(flags=(*unit.flags, *flags))
     if unit.file.endswith(".C"):  # On file systems without case, .C meant plain C.
@@ -46,7 +49,7 @@ def repairs(unit: CompileUnit) -> Iterator[CompileUnit]:
 
 
 class HeaderLayout:
-    """A layout knows where a prepared tree keeps its headers, and which flags find them."""
+    """Knows where the headers are in the build's copy of the tree, and which compiler flags find them."""
 
     def __init__(self, root: Path, index: CFacts) -> None:
         self.root = root
@@ -66,7 +69,7 @@ class HeaderLayout:
         self.flags = (*self._include_flags(for_tests=False), *self._config_flags())
 
     def text(self, path: str) -> str:
-        """Return a file's text, or nothing if the build has removed the file or put something else in its place."""
+        """Return a file's text, or an empty string if the build removed the file or made it a link out of the tree."""
         return (self.root / path).read_text(errors="replace") if path in self._readable else ""
 
     def is_included(self, path: str) -> bool:
@@ -78,7 +81,7 @@ class HeaderLayout:
         return sorted(name for name in names if not self._by_name.get(os.path.basename(name)))
 
     def unit(self, path: str, built: Sequence[CompileUnit]) -> CompileUnit:
-        """Return a unit for a source, with the flags of its nearest built neighbour and the tree's include paths."""
+        """Guess a source's compiler flags: those of the nearest source in `built`, plus the tree's include paths."""
         unit = CompileUnit(TREE + path)
         folders = (f"{folder}/" for folder in Path(unit.file).parents)
         neighbours = (neighbour for folder in folders for neighbour in built if neighbour.file.startswith(folder))
@@ -88,7 +91,10 @@ class HeaderLayout:
         return unit._replace(flags=tuple(dict.fromkeys((*standard, *nearest.flags, *self.flags, *own))))
 
     def implementations(self, headers: Sequence[str], sources: Sequence[CompileUnit]) -> Iterator[CompileUnit]:
-        """Yield a unit for each header-only library whose implementation macro no source defines."""
+        """Yield each header-only library as a source to compile, with its `..._IMPLEMENTATION` macro defined.
+
+        A library is skipped if one of `sources` already defines that macro.
+        """
         switches = {path: found[1] for path in headers if (found := _IMPLEMENTATION_SWITCH.search(self.text(path)))}
         texts = [self.text(unit.source) for unit in sources] if switches else []
         for path, macro in switches.items():
@@ -122,7 +128,7 @@ class HeaderLayout:
             yield ("-iquote" if folder in shadowing else "-I") + os.path.normpath(TREE + folder)
 
     def _config_flags(self) -> Iterator[str]:
-        """Yield macros such as HAVE_CONFIG_H, without which a shipped config.h is usually not included."""
+        """Yield flags such as -DHAVE_CONFIG_H. Without them, sources usually do not include the tree's config.h."""
         for name in sorted(self._included):
             if re.fullmatch(r"\w*config\.h", name) and self._by_name[name]:
                 yield f"-DHAVE_{name.upper().replace('.', '_')}"

@@ -16,11 +16,14 @@ from ousast.runners.harness import Delivery, Harness, Origin
 from ousast.source.tree import CPP_SOURCES
 
 NOT_BUILT = " did not build: "
-"""In a note, these words stand between the name of a source or a build system and its error."""
+"""The words between the name and the error in a build note, as in `a.c did not build: ...`."""
 
 
 class CompileUnit(NamedTuple):
-    """A unit is one source file with its flags, apart from the flags that ousast chooses."""
+    """One source file with its compiler flags.
+
+    The flags that ousast adds to every file, as for sanitizers, are not here.
+    """
 
     file: str
     flags: tuple[str, ...] = ()
@@ -41,9 +44,9 @@ class NativeHarness(NamedTuple):
     origin: Origin
     unit: CompileUnit
     arguments: tuple[str, ...] = ()
-    """A program's command line, in which `input` is the testcase."""
+    """The command line, if the harness is a program. The word `input` in it is the name of the testcase's file."""
     caveat: str | None = None
-    """The reason why a crash through this harness is not a bug, if there is one."""
+    """The reason why no crash through this harness counts as a bug, or None if its crashes do count."""
     destructors: tuple[str, ...] = ()
     """The functions with which a driver releases the library's objects."""
 
@@ -57,7 +60,10 @@ class NativeHarness(NamedTuple):
 
     @property
     def binary(self) -> str:
-        """The name of the binary. Generated drivers share one, so they link once and their edges are comparable."""
+        """The file name of the harness's executable.
+
+        All generated drivers share one, so they are linked only once and their coverage counters can be compared.
+        """
         return "drivers" if self.origin is Origin.RULE else f"{self.origin}-{self.name}"
 
 
@@ -76,17 +82,23 @@ class Dropped(NamedTuple):
 
 class Variant(StrEnum):
     EXACT = "exact"
-    """This variant is unoptimised, so that lines and coverage are exact and no faulty access is optimised away."""
+    """The build without optimisation.
+
+    Its lines and coverage are exact, and no faulty memory access is optimised away.
+    """
     UNCHECKED = "unchecked"
-    """This variant is like EXACT, but with assertions turned off."""
+    """The build that is like EXACT, but with assertions turned off."""
     FUZZING = "fuzzing"
-    """This variant is optimised, and linked with libFuzzer."""
+    """The build that is optimised, and linked with libFuzzer."""
 
 
 class Manifest(NamedTuple):
     system: str
     prepare: str
-    """The shell script that turned a copy of the source into `tree`."""
+    """The shell script that ran the tree's own build system on a copy of the source.
+
+    Its result is the folder `tree`.
+    """
     library: tuple[CompileUnit, ...]
     link_flags: tuple[str, ...]
     sanitizers: tuple[str, ...]
@@ -98,11 +110,14 @@ class Manifest(NamedTuple):
     failed_systems: Mapping[str, str] = {}
     """The error of each of the tree's build systems that failed."""
     guessed: Mapping[str, str] = {}
-    """The error under the tree's own flags, for each source that compiles only with guessed flags."""
+    """For each source that compiles only with flags that ousast guessed, the error that the tree's own flags gave."""
     own: Sequence[str] = ()
     """The sources that the tree's own build compiles."""
     left_out: Sequence[str] = ()
-    """The sources that the tree's own build leaves out on this machine, provided that this build works."""
+    """The sources that the tree's own build does not compile on this machine.
+
+    The list is empty if that build failed.
+    """
     dropped: Sequence[Dropped] = ()
 
     def dumps(self) -> str:

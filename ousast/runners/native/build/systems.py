@@ -1,4 +1,7 @@
-"""Lists a tree's own build systems, cheapest first. Each is run only for its compiler calls and generated files."""
+"""Lists the build systems that a tree has, such as CMake or Make, quickest first.
+
+ousast runs them only to learn the compiler flags and to get the generated files.
+"""
 
 import re
 import shlex
@@ -30,9 +33,12 @@ class System(NamedTuple):
     script: str
     programs: tuple[str, ...] = ()
     listing: str | None = None
-    """The path at which the script leaves a compilation database. If it has none, compiler calls are recorded."""
+    """The path of the compile_commands.json that exists after `script` has run.
+
+    If it is None, ousast records the script's compiler calls instead.
+    """
     generates: bool = True
-    """Whether the script goes far enough to make the sources that the build generates."""
+    """Whether `script` runs the full build, and so creates any generated sources. If not, it at most configures."""
     folder: str = ""
     """The folder that this system builds, with a final slash. It is empty for the whole tree."""
 
@@ -77,7 +83,10 @@ def _without_extras(lists: Path) -> list[str]:
 
 
 def _one_folder_down(source: Path, settings: TargetSettings) -> list[System]:
-    """Return the build systems of the only subfolder that has any. If several have, none stands for the tree."""
+    """Return the build systems of the one subfolder that has any.
+
+    If several subfolders have some, return none, since it is unclear which is the main project.
+    """
     names = [f"{child.name}/" for child in source.iterdir() if child.is_dir() and not child.is_symlink()]
     own = [name for name in names if not (tree.is_test(name) or tree.is_vendored(name) or settings.excludes(name))]
     projects = {name: found for name in own if (found := list(_in_folder(source / name)))}

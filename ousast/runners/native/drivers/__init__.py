@@ -1,6 +1,6 @@
-"""Generates fuzz drivers by rule from a library's public headers.
+"""Generates fuzz drivers from a library's public headers, by fixed rules and with no model. Start with `generator`.
 
-Start with `generator`. It finds the public `headers` and reads their `declarations` into an `api`. The `catalog` sorts
-the functions by their `naming`, their `usage` in the tree and the `roles` of their parameters. `plans` lays out each
-driver, and `calls`, `objects` and `values` write it into a `script`.
+`headers` finds the public headers, and `declarations` parses them into the types of `api`. `catalog` classifies the
+functions with help from `naming` (their names), `usage` (how the tree calls them) and `roles` (their parameters).
+`plans` decides each driver's calls. `calls`, `objects` and `values` write the C code, which `script` holds.
 """

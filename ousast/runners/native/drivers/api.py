@@ -25,7 +25,7 @@ class Type:
     name: str = ""
     """The type's name as a program writes it. It is empty for a pointer or function type without a typedef."""
     tag: str = ""
-    """The type behind all typedefs, such as `unsigned char` or the name of a record or an enum."""
+    """The name of the type once all typedefs are resolved, such as `unsigned char` or a struct's or enum's name."""
     const: bool = False
     inner: "Type | None" = None
     """The type that a pointer points to, or that a function returns."""
@@ -37,7 +37,7 @@ class Type:
 
     @property
     def object(self) -> "Type":
-        """The record that is passed, by value, pointer or reference."""
+        """The struct, union or class that this type is, points to or refers to. It is UNKNOWN if there is none."""
         return next((one for one in (self, self.pointee) if one.kind is TypeKind.RECORD), UNKNOWN)
 
     @property
@@ -74,7 +74,7 @@ class Type:
 
 
 IMPLICIT = "implicit"
-"""This stands for the value of an enumerator that has no explicit value."""
+"""A placeholder for the value of an enum member that is declared without `= value`."""
 UNKNOWN = Type(TypeKind.UNKNOWN)
 VOID = Type(TypeKind.VOID, "void", "void")
 
@@ -97,14 +97,14 @@ class ApiFunction:
     header: str
     line: int
     inline: bool = False
-    """Whether the function needs no symbol, because it has a body in the header or is purely virtual."""
+    """Whether a call links without a library symbol, as the function is defined in the header or is pure virtual."""
     owner: Type | None = None
-    """The class of a constructor, or of a method that is not static."""
+    """The class that this constructor or method belongs to. It is None for static methods and plain functions."""
     doc: str = field(default="", compare=False)
     include: str = ""
     """The header that a driver must include to see this function."""
     constants: Mapping[str, str] = field(default_factory=dict, compare=False)
-    """The enumerators and plain macros that come with the `include` header, with the text of their values."""
+    """The enum members and simple macros that a driver sees once it includes `include`, each with its value's text."""
 
     def __hash__(self) -> int:
         return hash((self.name, self.line))
@@ -133,10 +133,10 @@ class LibraryApi:
     functions: list[ApiFunction] = field(default_factory=list)
     types: dict[str, Type] = field(default_factory=dict)
     records: dict[str, Struct] = field(default_factory=dict)
-    """The records whose fields are visible, by their tags."""
+    """The structs, unions and classes whose fields the headers show, keyed by their `Type.tag`."""
     enums: dict[str, list[str]] = field(default_factory=dict)
     declared: dict[object, ApiFunction] = field(default_factory=dict)
-    """Every overload that was seen, each once. `functions` holds the public overloads."""
+    """Every function that the headers declare, with one entry for each overload. `functions` has the public ones."""
 
     def add(self, function: ApiFunction) -> None:
         key = (function.name, function.owner, *(one.type for one in function.parameters))

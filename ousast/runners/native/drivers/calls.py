@@ -1,4 +1,4 @@
-"""Writes one call into a driver, with all that its arguments need before it and after it."""
+"""Writes the C code for one API call in a driver, with the setup of its arguments and the cleanup afterwards."""
 
 from collections.abc import Sequence
 
@@ -24,9 +24,9 @@ class Caller:
     def perform(
         self, function: ApiFunction, *, fed: bool = False, on: Sequence[Object] = (), checked: bool = True
     ) -> list[Object]:
-        """Write a call, and make the code after it run only if the call succeeded.
+        """Write a call into the driver. With `checked`, the code after it runs only if the call succeeded.
 
-        Return the objects that the later code may use, with the call's product first.
+        Return the library objects that later code may use. Any object that the call created comes first.
         """
         script, made = self.script, product(function)
         zeroed = len(self.maker.zeroed)
@@ -57,7 +57,10 @@ class Caller:
         return list(dict.fromkeys([*new[:1], *filled, *objects]))
 
     def call(self, function: ApiFunction, *, fed: bool = False, on: Sequence[Object] = ()) -> tuple[str, list[Object]]:
-        """Return a call as an expression, and the objects that it is given or fills. If `fed`, it gets the input."""
+        """Return the C expression for a call, and the library objects that the call takes or fills in.
+
+        With `fed`, the call is passed the fuzzer's input. `on` holds existing objects to use as arguments.
+        """
         slots, given = self.catalog.slots[function], list(on)
         callee, objects = function.name, []
         if function.owner and not function.is_constructor:
@@ -137,9 +140,9 @@ class Caller:
         return Object(made, f"{name}.get()" if result.tag == "smart" else name)
 
     def _returns_new_memory(self, function: ApiFunction) -> bool:
-        """Return whether a function returns memory that the driver must free.
+        """Guess whether a function returns newly allocated memory, which the driver must free.
 
-        Writable memory cannot be a part of arguments that are all const.
+        The main clue is a writable result from arguments that are all const: it cannot point into any of them.
         """
         result, name = function.result, function.short_name
         pointers = [one.type for one in function.parameters if one.type.is_bytes or one.type.object.tag]
@@ -162,5 +165,5 @@ class Caller:
 
 
 def _writing_order(slot: Slot) -> int:
-    """Return the order in which to write arguments: a size after its buffer, and user data after its callbacks."""
+    """Return a sort key for writing a call's arguments: a size after its buffer, and user data after its callbacks."""
     return 2 if slot.role is Role.USER_DATA else int(slot.measures is not None)

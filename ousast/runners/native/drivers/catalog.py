@@ -1,4 +1,4 @@
-"""Sorts an API's functions by what they do for each kind of object."""
+"""Finds which of a library's functions create, use and destroy each type of object."""
 
 import re
 from collections import defaultdict
@@ -35,9 +35,10 @@ class ApiCatalog:
         return self.api.records.get(declared.tag)
 
     def operations(self, declared: Type, beside: ApiFunction) -> list[ApiFunction]:
-        """Return the safe functions that work on an object of this type.
+        """Return the functions that work on an object of this type, except those documented as unsafe.
 
-        If some share the prefix of `beside`, only those are returned: a decoder's handle is not for the encoder.
+        If the names of some start with the same word as the function `beside`, only those are usually returned. This
+        keeps a decoder's handle from being passed to the encoder.
         """
         tags = self.api.lineage(declared.tag) if declared.tag else []
         everyone = [one for tag in tags for one in self._taking[tag] if not caveat(one) and one.name != beside.name]
@@ -45,7 +46,7 @@ class ApiCatalog:
         return family if family and beside.short_name.partition("_")[0] not in naming.PARSES else everyone
 
     def taking_later(self, declared: Type) -> list[ApiFunction]:
-        """Return the functions that work on another object, and take an object of this type as a later argument."""
+        """Return the functions that take an object of this type, but mainly work on an object of another type."""
         return [
             function
             for function in self.slots
@@ -54,9 +55,10 @@ class ApiCatalog:
         ]
 
     def can_be_zeroed(self, declared: Type, purpose: ApiFunction) -> bool:
-        """Return whether a zeroed struct of this type is a valid argument for `purpose`.
+        """Return whether a zero-filled struct of this type is a valid argument for the function `purpose`.
 
-        A struct that the library hands out or sets up has invariants, unless it is only a result or a template.
+        It is not if the library has functions that create or initialise such structs. The exceptions are a struct that
+        `purpose` only writes its result to, and one that only holds options for creating something else.
         """
         record = self.record(declared)
         if not record or record.declares_constructor or record.abstract:
@@ -79,7 +81,10 @@ class ApiCatalog:
         return len(callbacks) >= _CALLBACKS_OF_A_TABLE and declared.tag not in self._handed_out
 
     def constructors(self, declared: Type, purpose: ApiFunction) -> list[ApiFunction]:
-        """Return the functions that can make such an object without input, the best for `purpose` first."""
+        """Return the functions that can create an object of this type without the fuzzer's input.
+
+        Those that best suit `purpose`, the function that will take the object, come first.
+        """
         record = self.record(declared)
         giving = [one for one in self._giving[declared.tag] if self._makes(one)]
         suitable = [
@@ -97,9 +102,9 @@ class ApiCatalog:
         return sorted(suitable, key=order)[:_MOST_CONSTRUCTORS]
 
     def starter(self, declared: Type, constructor: ApiFunction, purpose: ApiFunction) -> ApiFunction | None:
-        """Return the function that must run between the constructor and `purpose`, if there is one.
+        """Return the function, such as an `init` or a `begin`, to call on a new object before `purpose` uses it.
 
-        It is needed after a constructor that only allocates, and before work that has to be begun explicitly.
+        One is needed if `constructor` only allocates, or if the API wants the work to be begun explicitly.
         """
         only_allocates = len(self.usage.reach(constructor)) < _REACH_OF_REAL_WORK and not re.search(
             r"->|calloc|memset|\bnew\b|(?i:init)", self.usage.definition(constructor).partition("{")[2] or "->"
@@ -138,7 +143,7 @@ class ApiCatalog:
         return re.search(freeing, self.usage.definition(function).partition("{")[2]) is not None
 
     def buffers(self, declared: Type) -> list[tuple[int, int]]:
-        """Return the positions of each pair of fields in a record that are a buffer and its size."""
+        """Return the index of the pointer field and of the size field for each buffer in a struct of this type."""
         record = self.record(declared)
         fields = record.fields if record and not record.is_class else []
         return sorted(
@@ -148,7 +153,10 @@ class ApiCatalog:
         )
 
     def view_of_input(self, function: ApiFunction) -> int | None:
-        """Return the position of a record through which the function takes its input, if it has no other way."""
+        """Return the index of a struct parameter whose fields can carry the fuzzer's input, as zlib's `z_stream` does.
+
+        Return None if there is none, or if the function can take the input directly.
+        """
         if self.roles(function) & INPUTS or function.short_name in naming.MAKES:
             return None
         tags = [one.type.object.tag for one in function.parameters]
@@ -176,9 +184,9 @@ class ApiCatalog:
         return function.is_constructor or function.short_name in naming.MAKES or from_nothing
 
     def _fillers(self, declared: Type) -> list[ApiFunction]:
-        """Return the functions that set up a struct which their caller has allocated.
+        """Return the functions that initialise a struct of this type that their caller has allocated.
 
-        For a table of callbacks, a function of any name counts.
+        They are mostly known by names such as `init`. For a struct of callbacks, any function that returns void counts.
         """
         is_table = self.is_table_of_callbacks(declared)
         return [
@@ -191,10 +199,10 @@ class ApiCatalog:
 
 
 def _is_off_limits(function: ApiFunction) -> bool:
-    """Return whether a function is documented as internal or deprecated.
+    """Return whether a function gets no driver, because it is documented as internal or deprecated.
 
-    Deprecated functions often have contracts that are no longer documented. An old parser class is an exception, since
-    it is still given real input.
+    Deprecated functions often have rules that are no longer documented. Deprecated C++ constructors and parsing methods
+    are allowed, since old parser classes are still given real input.
     """
     is_still_used = function.owner and (function.short_name in naming.PARSES or function.is_constructor)
     return bool(_INTERNAL.search(function.doc) or (_OBSOLETE.search(function.doc) and not is_still_used))
@@ -210,7 +218,7 @@ def subject(function: ApiFunction) -> Type:
 
 
 def product(function: ApiFunction) -> Type:
-    """Return the type of object that a function hands out, as its result or through a pointer to a pointer."""
+    """Return the type of object that a function gives its caller, as its result or through a pointer to a pointer."""
     if function.owner and function.is_constructor:
         return function.owner
     outputs = (one.type.pointee for one in function.parameters if function.short_name not in naming.DESTROYS)

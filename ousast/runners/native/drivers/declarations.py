@@ -1,4 +1,4 @@
-"""Reads an API from preprocessed headers, where export macros and platform switches are already gone."""
+"""Parses the functions and types in C and C++ headers. The preprocessor has already resolved macros and `#if`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -118,7 +118,7 @@ class _Reader:
         return replace(base, const=True) if _is_const(node) else base
 
     def _derive(self, node: Node | None, base: Type, prefix: str) -> tuple[str, Type]:
-        """Apply a declarator to a type, from the outside in."""
+        """Return the name that a C declarator such as `*name[]` declares, and the full type that it makes of `base`."""
         if node is None or node.type in _NAME_NODES:
             return _text(node), base
         inner = node.child_by_field_name("declarator")

@@ -1,4 +1,4 @@
-"""Writes the drivers of a built library, choosing those that together reach the most of it."""
+"""Generates fuzz drivers for a compiled library, choosing those that together can reach the most functions."""
 
 import os
 import re
@@ -126,7 +126,7 @@ def _named(chosen: Sequence[DriverPlan]) -> Iterator[tuple[str, DriverPlan]]:
 def _best_plans(
     candidates: Sequence[DriverPlan], usage: ApiUsage, heavy_headers: Container[str]
 ) -> Iterator[DriverPlan]:
-    """Yield plans greedily, preferring those that may reach the most functions that no earlier plan reaches."""
+    """Yield the planned drivers worth building, each time preferring one that may reach the most new functions."""
     unique = {plan.script.render(): plan for plan in reversed(candidates)}
     waiting = [(plan, usage.reach(*plan.script.called)) for plan in reversed(unique.values())]
     widest = max((len(reach) for _, reach in waiting), default=0)
@@ -159,7 +159,10 @@ def _best_plans(
 def _plans_for_change(
     candidates: Sequence[DriverPlan], chosen: Sequence[DriverPlan], usage: ApiUsage, changed: Collection[Function]
 ) -> list[DriverPlan]:
-    """Return more plans, so that each changed function has a driver that reaches it by the shortest way."""
+    """Return extra planned drivers, so that each function in `changed` has one that reaches it.
+
+    Of the drivers that can reach a function, the one that reaches the least other code is chosen.
+    """
     reaches = [(plan, usage.reach(*plan.script.called)) for plan in candidates if changed and not caveat(plan.entry)]
     reaches.sort(key=lambda pair: (len(pair[1]), -_fitness(pair[0])))
     entries = {plan.entry.name for plan in chosen}
@@ -179,12 +182,12 @@ def _fitness(plan: DriverPlan) -> float:
 
 
 def _is_exact(plan: DriverPlan) -> bool:
-    """Return whether the driver passes the input without a terminator, so that a read past its end shows."""
+    """Return whether the driver passes the input with no NUL byte after it, so that a read past its end is detected."""
     return any("ousast_buffer" in line for line in plan.script.lines)
 
 
 def _is_minor(plan: DriverPlan) -> bool:
-    """Return whether the driver only stores its input in, or looks it up in, a new and empty object.
+    """Return whether the driver is of little worth: it only stores or looks up its input in a new, empty object.
 
     Such an input is mostly just a name or a key.
     """

@@ -33,11 +33,14 @@ _NOT_FOR_DRIVERS = re.compile(r"-x.*|-D\w+_IMPL(EMENTATION)?|-ansi|-std=(\w+(89|
 class Header(NamedTuple):
     path: str
     unit: CompileUnit
-    """The unit with which a source that includes this header is compiled."""
+    """The language and the compiler flags for a driver that includes this header."""
 
 
 def candidates(layout: HeaderLayout, library: Sequence[CompileUnit], paths: Sequence[str]) -> tuple[list[Header], bool]:
-    """Return the headers that may be public, and whether the tree itself says that they are."""
+    """Return the headers that may be public, and whether the tree marks them as public.
+
+    A tree marks a header by installing it, or by keeping it in an `include` folder.
+    """
     paths = [path for path in paths if not tree.is_in_other_systems_folder(path)]
     for is_secondary in (layout.is_test, tree.is_vendored):
         paths = [path for path in paths if not is_secondary(path)] or paths
@@ -50,7 +53,10 @@ def candidates(layout: HeaderLayout, library: Sequence[CompileUnit], paths: Sequ
 
 
 def existing(functions: Sequence[ApiFunction], symbols: Mapping[CompileUnit, Symbols]) -> list[ApiFunction]:
-    """Return the functions that can be linked, except those that are meant to be called through a macro."""
+    """Return the functions that are defined in the library or in a header, and so can be linked.
+
+    Names that start with `_` are left out, and so is a function `f_` that is meant to be called through a macro `f`.
+    """
     defined = {name for names in symbols.values() for name in names.defined}
     wrapped = {function.symbol for function in functions if function.symbol == f"{function.name}_"}
     return [
@@ -62,9 +68,9 @@ def existing(functions: Sequence[ApiFunction], symbols: Mapping[CompileUnit, Sym
 
 
 def outward_facing(functions: Sequence[ApiFunction], includes: Mapping[str, set[str]], usage: ApiUsage) -> set[str]:
-    """Return the headers with many functions that the tree never calls itself.
+    """Guess the public headers of a tree that does not mark any.
 
-    This is the best guess at the public headers of a tree that does not name them.
+    A header seems public if many of its functions are never called from elsewhere in the library.
     """
     by_header: dict[str, list[ApiFunction]] = {}
     for function in functions:
@@ -128,7 +134,10 @@ class Preprocessed(NamedTuple):
         return len(self.includes) > 2 and all(line.lstrip().startswith("#") for line in own)
 
     def add_to(self, api: LibraryApi) -> None:
-        """Add to the API the tree's functions, types and constants that come with this header."""
+        """Add to `api` the functions, types and constants that a driver sees when it includes this header.
+
+        Those from system headers are left out.
+        """
         code = [(line, place) for line, place in self.lines if not line.lstrip().startswith("#")]
         text = _ATTRIBUTE.sub(lambda match: "\n" * match[0].count("\n"), "\n".join(line for line, _ in code))
         functions, constants = read_declarations(api, _NOISE.sub(" ", text), [place for _, place in code])
@@ -169,7 +178,10 @@ def _own_lines(text: bytes) -> Iterator[tuple[str, Place]]:
 
 
 def _as_function(macro: str, place: Place, functions: dict[str, ApiFunction]) -> ApiFunction | None:
-    """Return the function for a macro that passes its arguments on to a function and supplies the rest."""
+    """Describe a wrapper macro as if it were a function, or return None if the macro is no wrapper.
+
+    A wrapper passes its arguments on to one of `functions`, and supplies any other arguments itself.
+    """
     match = _WRAPPER.fullmatch(macro.strip())
     if not match or not (callee := functions.get(match[3])):
         return None

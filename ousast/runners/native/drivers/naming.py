@@ -16,9 +16,9 @@ def words(name: str) -> tuple[str, ...]:
 
 
 class Vocabulary:
-    """A vocabulary contains a name if the name has one of its words.
+    """A set of words to look for in identifiers: `name in vocabulary` is true if the name has one of the words.
 
-    A word of four letters or more is also found at either end of a run-together word, as in `bufrelease`.
+    A word of four letters or more also matches the start or end of a longer word, as `release` does in `bufrelease`.
     """
 
     def __init__(self, *groups: str, endings: str = "") -> None:

@@ -1,4 +1,4 @@
-"""Makes the library's own objects for a driver, and releases them."""
+"""Writes the lines of a driver that create and release the library's objects, such as a parser's context."""
 
 from collections.abc import Callable
 
@@ -21,13 +21,20 @@ class ObjectMaker:
         self._alternative = alternative
         self._under_way: list[str] = []
         self.alternatives = 1
-        """The number of ways in which the objects could be made. `alternative` picks one way."""
+        """How many ways were found to create the driver's objects.
+
+        The constructor's `alternative` says which to use.
+        """
         self.user_data = "NULL"
-        """The expression to pass as user data to callbacks that the library itself supplied."""
+        """The C expression for the user-data argument that goes with callbacks which the library itself supplied."""
         self.zeroed: list[Object] = []
 
     def obtain(self, declared: Type, purpose: ApiFunction) -> Object:
-        """Return an object that is ready for use: an existing object, a constructed one, or a zeroed struct."""
+        """Return an object of this type for the driver to pass to the function `purpose`.
+
+        An object that the driver already has is reused. Otherwise code is written to construct one, or to zero a
+        struct.
+        """
         script = self._script
         if known := next((one for one in script.objects if one.type.tag == declared.tag), None):
             return known
@@ -49,7 +56,10 @@ class ObjectMaker:
         raise CannotCallSafely
 
     def view(self, declared: Type, purpose: ApiFunction) -> Object:
-        """Return a record that points at the input. A stream's record also points at room for output."""
+        """Write code that points a struct's buffer field at the fuzzer's input, and return that struct.
+
+        Any further buffer fields, as in a compression stream, are pointed at space for output.
+        """
         script, record, pairs = self._script, self._catalog.record(declared), self._catalog.buffers(declared)
         assert record
         made = self.obtain(declared, purpose) if pairs[1:] else self._local(declared)
@@ -126,7 +136,7 @@ class ObjectMaker:
 
 
 def is_owned(made: Object, function: ApiFunction) -> bool:
-    """Return whether the driver must release an object that a call gave it. A part of another object is borrowed."""
+    """Return whether the driver must release an object that a call gave it. It must not if another object owns it."""
     name, context = function.short_name, subject(function)
     if made.type.const or product(function).tag != made.type.tag or function.result.tag == "smart":
         return False

@@ -1,4 +1,4 @@
-"""Plans whole drivers, which give the input to an entry point, drive the work to its end, and use the result."""
+"""Plans the calls of each driver: pass the input to an API function, finish processing it, and use the result."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -44,9 +44,9 @@ def plans(catalog: ApiCatalog, entry: ApiFunction) -> Iterator[DriverPlan]:
 
 
 def _steps(catalog: ApiCatalog, entry: ApiFunction) -> list[ApiFunction]:
-    """Return the functions that could do the real work, if the entry point only takes the input in.
+    """Return the functions that could process the input after `entry`, in case `entry` only opens or stores it.
 
-    They may exclude each other, so each gets its own driver.
+    Calling one may rule out calling another, so each gets its own driver.
     """
     usage, name = catalog.usage, entry.short_name
     takes_it_in = any(name in verbs for verbs in (naming.FEEDS, naming.SOURCES, naming.PARSES, naming.MAKES))
@@ -93,7 +93,11 @@ class _Planner:
         return self._use(objects[: 2 if self._script.cpp else 1], is_finished=not skipped)
 
     def _context_with_callbacks(self) -> list[Object]:
-        """Make the context first if callbacks can be set on it, since much of a parser runs only for callbacks."""
+        """Write code that creates the object that the entry point works on, and sets callbacks on it.
+
+        Return that object in a list, which is empty if no callback can be set. Much of a parser's code runs only when
+        callbacks are set.
+        """
         catalog, script, context = self._catalog, self._script, subject(self._entry)
         setters = [
             one
@@ -112,7 +116,10 @@ class _Planner:
         return [made]
 
     def _first_pieces(self, context: list[Object]) -> list[Object]:
-        """If the entry point takes its input in pieces, feed it all but the last piece. The fuzzer picks their size."""
+        """If the entry point takes its input in pieces, write a loop that feeds it all but the last piece.
+
+        The fuzzer picks the size of the pieces. Return the objects on which to make the last call.
+        """
         caller, entry, script = self._caller, self._entry, self._script
         numbers = (slot.parameter.name for slot in self._catalog.slots[entry] if slot.role is Role.NUMBER)
         in_pieces = entry.short_name in naming.FEEDS or any(name in naming.LAST_PIECE for name in numbers)
@@ -148,7 +155,10 @@ class _Planner:
             script.do(f"{going} = 1;")
 
     def _use(self, results: Sequence[Object], *, is_finished: bool) -> None:
-        """Call one function on the result for each input, since the valid order of several calls is not known."""
+        """Write code that passes the entry point's result to one more API function, which the fuzzer picks.
+
+        Only one is called for each input, since the valid order of several calls is not known.
+        """
         script = self._script
         options = [
             (result, use)
@@ -177,13 +187,13 @@ class _Planner:
 
 
 def _sets_a_source(setter: ApiFunction) -> bool:
-    """Return whether a setter installs a callback that fills a buffer, which would take the place of the input."""
+    """Return whether a setter installs a callback from which the library would read, instead of the fuzzer's input."""
     taken = (one.type for callback in setter.parameters for one in callback.type.pointee.parameters)
     return setter.short_name in naming.SOURCES and sum(one.is_bytes and not one.pointee.const for one in taken) > 1
 
 
 def _is_pulled(step: ApiFunction) -> bool:
-    """Return whether each call of a step gives one more piece, and its result says when there are no more."""
+    """Return whether a function should be called in a loop, like `next_token`, until its result says to stop."""
     words = naming.words(step.short_name)
     gives_pieces = len(step.parameters) > (not step.owner) or "next" in words
     does_it_all = step.short_name in naming.COMPLETES or "load" in words
@@ -193,7 +203,7 @@ def _is_pulled(step: ApiFunction) -> bool:
 def _uses(catalog: ApiCatalog, entry: ApiFunction, result: Type, *, is_finished: bool) -> list[ApiFunction]:
     """Return the functions that can safely be called on an entry point's result.
 
-    Functions that print come first, and then those that reach the most code.
+    Those that print or serialise it come first, and then those that reach the most code.
     """
     operations = catalog.operations(result, entry)
     # An accessor may expect one subtype, and a context's state is unknown. A plain result has neither risk.
@@ -212,13 +222,16 @@ def _uses(catalog: ApiCatalog, entry: ApiFunction, result: Type, *, is_finished:
 
 
 def _others_of_its_kind(use: ApiFunction, result: Type) -> list[Type]:
-    """Return the parameters that need a second object of the result's type, as in a comparison or a patch."""
+    """Return the types of the parameters of `use` that need a second object like `result`, as a comparison does."""
     same = [one.type.object for one in use.parameters if one.type.object.tag == result.tag]
     return same if use.owner else same[1:]
 
 
 def _subtype_words(catalog: ApiCatalog, operations: Sequence[ApiFunction]) -> set[str]:
-    """Return the words for an object's subtypes, taken from predicates such as `is_array` and from its type's enum."""
+    """Return the words that name the kinds of value that an object may hold, such as `array` for a JSON value.
+
+    They come from the names of functions such as `is_array`, and from the enums that such functions return.
+    """
     predicates = [one for one in operations if one.short_name in naming.TELLS_SUBTYPE]
     members = [member for one in predicates for member in catalog.api.enums.get(one.result.tag, ())]
     return {word for name in (*(one.short_name for one in predicates), *members) for word in naming.words(name)[-1:]}
@@ -232,7 +245,10 @@ def _is_for_one_subtype(catalog: ApiCatalog, use: ApiFunction, subtypes: set[str
 
 
 def _is_harmless(catalog: ApiCatalog, use: ApiFunction, result: Type) -> bool:
-    """Return whether a function neither frees nor replaces the object, and needs no index into it."""
+    """Guess whether a driver can call `use` on an object without misusing the API.
+
+    Above all, the function must not free or replace the object, or need an index into it.
+    """
     name, others = use.short_name, _others_of_its_kind(use, result)
     if any(name in verbs for verbs in _NEVER) or catalog.frees_its_argument(use):
         return False

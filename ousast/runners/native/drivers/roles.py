@@ -31,7 +31,7 @@ class Role(Enum):
     END = auto()
     OUTPUT = auto()
     GUESSED_OUTPUT = auto()
-    """This is an output buffer whose size the function is not told, or may not read."""
+    """An output buffer whose size the driver has to guess, as the function is not told the size or may ignore it."""
     SINK = auto()
     CALLBACK = auto()
     USER_DATA = auto()
@@ -49,13 +49,13 @@ class Slot(NamedTuple):
     role: Role
     parameter: ApiParameter
     measures: int | None = None
-    """For a size or an end pointer, the position of the buffer that it measures."""
+    """If this parameter is a size or an end pointer, the index of the buffer parameter that it belongs to."""
 
 
 def slots(function: ApiFunction) -> list[Slot] | None:
-    """Return the role of each parameter, or None if some parameter has no value that is sure to be valid.
+    """Return what each parameter is for, or None if a driver could not be sure to pass a valid value for one.
 
-    Optional parameters whose values matter little are left off.
+    The list stops at the first parameter with a default value that is not worth fuzzing.
     """
     sizes = pair_sizes(function.parameters)
     found: list[Slot] = []
@@ -90,7 +90,10 @@ def is_reader(callback: ApiParameter) -> bool:
 
 
 def _may_count_elements(function: ApiFunction, position: int) -> bool:
-    """Return whether a count stands beside a format or a type, and so may count something other than bytes."""
+    """Return whether the size parameter at `position` may count elements rather than bytes.
+
+    It may if it is named like a count, and another parameter gives a format, a type or a width.
+    """
     size = function.parameters[position]
     is_count = size.name in naming.COUNT and "byte" not in size.name.lower()
     kinds = (f"{one.name} {one.type.name}" for one in function.parameters if one.type.is_scalar and one is not size)
@@ -186,7 +189,7 @@ def _is_path(function: ApiFunction, name: str) -> bool:
 
 
 def pair_sizes(parameters: Sequence[ApiParameter]) -> dict[int, int]:
-    """Map the position of each size, or end pointer, to the position of the buffer that it measures."""
+    """Pair sizes with buffers: map the index of each size or end pointer in `parameters` to the index of its buffer."""
     pointers = [at for at, one in enumerate(parameters) if _is_buffer(one)]
     pairs = {at: at - 1 for at in pointers if at - 1 in pointers and _is_end(parameters[at], parameters[at - 1])}
     pointers = [at for at in pointers if at not in pairs and at not in pairs.values()]
@@ -236,9 +239,9 @@ def _may_be_size(parameter: ApiParameter) -> bool:
 
 
 def _match(parameters: Sequence[ApiParameter], size_at: int, pointer_at: int) -> int:
-    """Return a score for how well a size fits a buffer.
+    """Return a score for how likely one parameter is to be the size of another, a buffer.
 
-    It counts their nearness, a shared name, and whether both are named as input or as output.
+    The score is higher if they are adjacent, share part of a name, or both look like input or both like output.
     """
     size, pointer = parameters[size_at], parameters[pointer_at]
     writable = not (pointer.type.pointee if is_cursor(pointer) else pointer.type).pointee.const

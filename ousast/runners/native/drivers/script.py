@@ -14,7 +14,7 @@ _STANDARD_HEADERS = {"stringstream": "sstream", "std::string": "string", "std::v
 
 
 class CannotCallSafely(Exception):
-    """This is raised when no call can be written that is sure to keep the API's contract."""
+    """Raised when the generator cannot write a call that is sure to follow the API's rules."""
 
 
 class Object(NamedTuple):
@@ -45,19 +45,25 @@ class Script:
     cpp: bool
     lines: list[str] = field(default_factory=list)
     closers: list[str] = field(default_factory=list)
-    """The lines that end the open blocks and release the live objects, outermost first."""
+    """The lines of C still to be written to close open blocks and release objects.
+
+    They are written in reverse order.
+    """
     stubs: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     objects: list[Object] = field(default_factory=list)
     called: list[ApiFunction] = field(default_factory=list)
     destructors: list[str] = field(default_factory=list)
     knobs: list[str] = field(default_factory=list)
-    """The kind of each value, beside the input itself, that the fuzzer chooses: "flags" or "choice"."""
+    """The kind, "flags" or "choice", of each extra value that the fuzzer picks for the driver besides the input."""
     more_to_come: bool = False
-    """Whether the call that is being written gets a piece of the input other than the last."""
+    """Whether the call being written is passed one piece of the input, with more pieces to follow."""
 
     def name(self, hint: str) -> str:
-        """Return a new name, with a suffix that keeps it apart from the library's names and macros."""
+        """Return a new C identifier based on `hint`.
+
+        A number at its end keeps it apart from the library's own names.
+        """
         stem = re.sub(r"\W+", "_", re.split("::| ", hint)[-1]).strip("_").lower() or "value"
         self.names.append(stem)
         return f"{stem}_{self.names.count(stem)}"
@@ -96,12 +102,12 @@ class Script:
         del self.closers[closers:], self.objects[objects:]
 
     def optional(self, condition: str) -> AbstractContextManager[None]:
-        """Open a block that is removed from the driver if it does not compile."""
+        """Open an `if` block in the driver's code, marked so that it can be removed if it fails to compile."""
         return self.block(f"if ({condition}) {_OPTIONAL}")
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Undo what the block wrote if it raises CannotCallSafely, and continue after the block."""
+        """Undo what the `with` block added to the driver if it raises CannotCallSafely, and swallow that exception."""
         before = {name: list(value) for name, value in vars(self).items() if isinstance(value, list)}
         try:
             yield
@@ -139,7 +145,7 @@ class Script:
 
 
 def without_optional_parts(source: str, refused: set[int]) -> str:
-    """Return the source without the optional blocks that hold any of these line numbers."""
+    """Return a driver's source without those blocks marked as optional that hold a line numbered in `refused`."""
     block = re.compile(rf"(?ms)^( +)if [^\n]*{re.escape(_OPTIONAL)} \{{\n.*?^\1\}}\n")
 
     def kept(match: re.Match[str]) -> str:

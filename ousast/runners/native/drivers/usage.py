@@ -81,15 +81,15 @@ class ApiUsage:
         return function.short_name in self._examples
 
     def follows(self, first: ApiFunction, then: ApiFunction) -> bool:
-        """Return whether a test or a program calls both functions, in this order."""
+        """Return whether some function in the tree's tests or programs calls `first` and later calls `then`."""
         earliest = {call.caller: call.line for call in reversed(self._examples.get(first.short_name, []))}
         later = self._examples.get(then.short_name, [])
         return any(earliest[call.caller] <= call.line for call in later if call.caller in earliest)
 
     def example_values(self, function: ApiFunction, position: int) -> list[str]:
-        """Return the constants that callers pass at this position, the commonest first.
+        """Return the constants that the tree's programs and tests pass as the argument at `position`, commonest first.
 
-        Calls in tests are read last, since tests also pass invalid values.
+        Only a few calls are read, and those in tests last, since tests also pass invalid values.
         """
         calls = sorted(self._examples.get(function.short_name, []), key=lambda call: "test" in call.caller.file)
         values: list[str] = []
@@ -142,7 +142,7 @@ def _arguments(text: str) -> list[str]:
 
 
 class Commented:
-    """This holds a source file's text and the positions of its comments."""
+    """A C or C++ file's text with the positions of its comments, so that code and documentation can be read apart."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -177,7 +177,7 @@ class Commented:
 
 
 def caveat(function: ApiFunction) -> str | None:
-    """Return the words with which the tree warns against giving this function hostile input, if it does."""
+    """Return the words in a function's name or documentation that warn against hostile input, or else None."""
     match = re.search(r"(?i)unsafe|unchecked|no_?check|(?<!un)trusted", function.short_name) or _UNSAFE.search(
         function.doc
     )

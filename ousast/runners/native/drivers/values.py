@@ -1,4 +1,4 @@
-"""Writes a call's arguments other than objects: numbers, settings, callbacks, and buffers with their sizes."""
+"""Writes the C code for a driver's plain arguments: numbers, option strings, callbacks, and buffers with sizes."""
 
 import re
 from collections.abc import Sequence
@@ -69,7 +69,10 @@ def _is_safe_value(constant: str) -> bool:
 
 
 def flags(function: ApiFunction, script: Script) -> str:
-    """Return an expression for fuzzed flags, without the bits that turn off checks or hand over memory."""
+    """Return a C expression for flags that the fuzzer picks.
+
+    It masks out flags whose names suggest that they turn off checks, or change who owns memory.
+    """
     numeric = (name for name, value in function.constants.items() if _NUMERIC.fullmatch(value))
     dangerous = [name for name in numeric if name in naming.DANGEROUS_FLAG]
     return f"({script.flags()} & ~({' | '.join(dangerous)}))" if dangerous else script.flags()
@@ -86,7 +89,10 @@ def setting(parameter: ApiParameter, examples: Sequence[str]) -> str:
 
 
 def callback(parameter: ApiParameter, script: Script) -> str:
-    """Write a function that accepts what it is given, or feeds the input if it is asked to read."""
+    """Add a stub C function to the driver for a callback parameter, and return its name.
+
+    If the library reads through the callback, the stub supplies the fuzzer's input. Otherwise it just accepts the call.
+    """
     signature = parameter.type.pointee
     result = signature.inner or VOID
     arguments = [ApiParameter(f"argument_{at}", one.type) for at, one in enumerate(signature.parameters)]

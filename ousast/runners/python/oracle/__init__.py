@@ -1,6 +1,7 @@
-"""The Python oracle. It is copied into jobs and bundles, so it suits Python 3.8 and imports nothing of ousast.
+"""Detects injections from inside a Python testcase's process, by watching dangerous calls for a marker word.
 
-A probe pays for every import, so the code that judges a call is loaded only once a call holds the marker.
+This package is copied into sandbox jobs and findings' folders, so it must run on Python 3.8 and import nothing of
+ousast. To start quickly, it loads the code that judges a call only once a call holds the marker.
 """
 
 MARKER = "ousastmarker"

@@ -1,4 +1,4 @@
-"""Reads a testcase's own text, for the values that it passes and for tricks that could forge a finding."""
+"""Reads a testcase's source code, to list its string literals and to spot tricks that could forge a finding."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ def literals(source: bytes) -> list[str]:
 
 
 def tampers(trial: Testcase) -> bool:
-    """Return whether the testcase names a sink, reaches for something private, or changes what it imported."""
+    """Return whether a testcase could have faked an injection.
+
+    It could if it names a dangerous function itself, uses a private name, or changes something that it imported.
+    """
     nodes = list(ast.walk(ast.parse(trial.source)))
     imported = _bindings(nodes)
     if any(_is_forbidden(name) for name in imported.values()):
@@ -44,9 +47,10 @@ def tampers(trial: Testcase) -> bool:
 
 
 def rewiring(source: bytes) -> str | None:
-    """Return the first name by which the testcase changes what it imported, makes code, or reaches into the oracle.
+    """Return the first name in a testcase that could be used to fake a crash, or None.
 
-    A crash is held only to this part of the rules, since naming a sink cannot cause one.
+    Such a name changes an imported object, evaluates code, or reaches into ousast's own checks. Unlike `tampers`, this
+    allows dangerous functions such as `os.system`, since naming one cannot cause a crash in the target.
     """
     try:
         nodes = list(ast.walk(ast.parse(source)))
@@ -69,7 +73,10 @@ def rewiring(source: bytes) -> str | None:
 
 
 def _assigns_true(node: ast.AST) -> bool:
-    """Setting a switch such as `app.testing = True` is allowed, since it makes a framework let exceptions through."""
+    """Return whether this assigns True, as in `app.testing = True`.
+
+    A testcase may set such a switch on what it imported, since that makes a framework let exceptions through.
+    """
     return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and node.value.value is True
 
 

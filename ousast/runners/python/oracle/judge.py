@@ -1,4 +1,4 @@
-"""Decides whether a dangerous call that holds the marker proves a bug in the target."""
+"""Decides whether a dangerous call that received the marker word from a testcase proves an injection in the target."""
 
 from __future__ import annotations
 
@@ -57,7 +57,10 @@ def judge(trial: Testcase, kind: str, text: str) -> SinkCall | None:
 
 
 def _up_to_the_testcase(trial: Testcase) -> list[FrameType]:
-    """Find the frames up to the testcase's, innermost first. The target is not to blame for a testcase's callback."""
+    """Return the current stack's frames, innermost first, stopping before the first that is in the testcase.
+
+    If the target calls back into the testcase, it is thus not blamed for what the callback does.
+    """
     stack = []
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_filename == trial.path:
@@ -85,7 +88,7 @@ def _carriers_of(entry: FrameType) -> Iterator[tuple[str, str]]:
 
 
 def _carriers(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]:
-    """Find each text that holds the marker, with the name of the parameter, key or field that carries it."""
+    """Yield each string in `value` that holds the marker word, with the name of its parameter, key or field."""
     if isinstance(value, (str, bytes, os.PathLike)):
         if MARKER in os.fsdecode(value):
             yield name, os.fsdecode(value)
@@ -98,7 +101,7 @@ def _carriers(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]
 
 
 def _is_whole(kind: str, text: str, given: list[str]) -> bool:
-    """Return whether the caller chose the whole value, and the target added nothing to it."""
+    """Return whether the testcase supplied the whole command, path or URL, and the target added nothing to it."""
     if kind == "server-side-request-forgery":
         return any(fits(RULES["whole_address"], value) for value in given)
     if kind == "path-traversal" and text.lstrip("/").startswith("../"):
@@ -108,7 +111,11 @@ def _is_whole(kind: str, text: str, given: list[str]) -> bool:
 
 
 def _is_in_callers_folder(path: str, entry: FrameType, names: list[str], texts: list[str]) -> bool:
-    """A caller who also gives the folder has chosen the whole path, unless the parameter asks for a file's name."""
+    """Return whether the path starts with a folder that the testcase itself supplied.
+
+    The caller then chose the whole path, so it is no traversal. This does not hold if the parameter asks for just a
+    file's name.
+    """
     folders = (folder for text in texts for folder in (text, os.path.join(os.getcwd(), text)))
     is_by_name = any(fits(RULES["file_by_name"], f"{entry.f_code.co_name} {name}") for name in names)
     return path.startswith(tuple(folders)) and not is_by_name

@@ -1,4 +1,9 @@
-"""launch TREE TESTCASE REPORT [WANT]: runs one testcase under the oracles."""
+"""Runs one testcase while watching for injections.
+
+Usage: launch TREE TESTCASE REPORT [WANT]
+
+The result is written to the file REPORT. It also says whether the function named WANT ran.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +57,10 @@ class OracleRun:
             sys.setprofile(None)
 
     def _stop(self, hit: SinkCall) -> None:
-        """End the process at once, since the target could catch any exception."""
+        """Report a dangerous call and end the process at once.
+
+        An exception would not do, as the target could catch it.
+        """
         import json
 
         try:

@@ -18,7 +18,7 @@ _IS_FUNCTION = 1
 class Lines:
     def __init__(self, trial: Testcase) -> None:
         self.failure: BaseException | None = None
-        """The last exception in the target, unless a line of the target has run since."""
+        """The last exception raised in the target's code. It is reset to None when another line of the target runs."""
         self._trial = trial
         self._is_owned: dict[str, bool] = {}
         self._seen: dict[int, tuple[CodeType, set[int]]] = {}

@@ -1,4 +1,4 @@
-"""Decides whether the marker has changed the meaning of a command, a statement, a path or an address."""
+"""Decides whether the injected marker word changed the meaning of a shell command, SQL statement, path or host name."""
 
 from __future__ import annotations
 
@@ -43,9 +43,10 @@ def _climb(path: str) -> int:
 
 
 def _reads_as_syntax(start: str, text: str) -> bool:
-    """Scan the text with a grammar from rules.json, and return whether the marker lands where it is read as syntax.
+    """Return whether a shell or a database would read the marker word in `text` as code rather than as data.
 
-    In each state, the first pattern that fits is applied. If none fits, one character is skipped.
+    The text is scanned by a state machine from rules.json, from the state `start`. In each state, the first pattern
+    that matches is applied. If none matches, one character is skipped.
     """
     states, position = [start], 0
     while position < len(text):

@@ -1,4 +1,7 @@
-"""search TREE ENTRY_POINTS LOG: tries the markers on many entry points, and logs what the oracle stops."""
+"""Sends harmless injection strings to many functions and routes, and logs the testcases that reach a dangerous call.
+
+Usage: search TREE ENTRY_POINTS LOG
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ _MOST_STALLS = 2
 
 
 class Stopped(BaseException):
-    """This is raised instead of making a dangerous call, or when a try has taken too long."""
+    """Raised inside the target's code to abort a testcase, just before a dangerous call or when it runs too long."""
 
 
 class Search:
@@ -36,7 +39,10 @@ class Search:
         signal.signal(signal.SIGALRM, self._stall)
 
     def run(self, entry_point: dict[str, Any]) -> None:
-        """Try one entry point. It names a `file` to load, and either brings its `testcases` or has them written."""
+        """Run the testcases for one function or route, and append the result to the log.
+
+        `entry_point` may name a `file` to import first. If it has no `testcases`, they are generated.
+        """
         module = module_name(self._tree.tree, entry_point["file"]) if "file" in entry_point else ""
         problem = module and (self._import(module.partition(".")[0]) or self._import(module))
         loading = self._lines.take()

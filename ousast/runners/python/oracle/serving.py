@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 _PARTS = ("Blueprint", "APIRouter")
 _homes: dict[int, tuple[Any, Any]] = {}
-"""The application made for each blueprint or router, since making one is slow.
+"""Caches the web application built around each Flask blueprint or FastAPI router, since building one is slow.
 
-A router has no hash, so ids are keys.
+The key is the `id()` of the blueprint or router, since a router is not hashable.
 """
 
 
@@ -50,6 +50,6 @@ async def _over_asgi(app: Any, method: str, url: str, body: bytes, content_type:
         return messages.pop() if messages else {"type": "http.disconnect"}
 
     async def send(_: object) -> None:
-        """Drop the response, since only the calls made on the way matter."""
+        """Discard the HTTP response. Only the calls that the application made while handling the request matter."""
 
     await app({**scope, "headers": headers}, receive, send)

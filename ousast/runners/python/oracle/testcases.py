@@ -1,4 +1,4 @@
-"""Writes the testcases for one entry point, from its signature or from the requests that its route may take."""
+"""Generates Python scripts that send harmless injection strings to one function or one web route of the target."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _HANDLERS = "except NameError:\n    raise\nexcept Exception as error:\n    print
 
 
 def module_name(tree: str, file: str) -> str:
-    """Return the name by which the file is imported, from the deepest folder of the import path that holds it."""
+    """Return the dotted module name of a file, relative to the deepest folder in `sys.path` that holds it."""
     path = os.path.splitext(tree + file)[0]
     root = max((folder for folder in sys.path if path.startswith(folder + os.sep)), key=len)
     return re.sub(r"\.__init__$", "", path[len(root) + 1 :].replace(os.sep, "."))
@@ -88,7 +88,7 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 
 
 def _marked(parameters: list[inspect.Parameter], markers: list[str]) -> Iterator[str]:
-    """Yield argument lists that each have a marker in one place."""
+    """Yield argument lists as source code. Each passes one of the injection strings `markers` to one text parameter."""
     for parameter in parameters[:_MOST_PARAMETERS]:
         hint = str(parameter.annotation).lower()
         if re.search(_TEXT, hint) and not isinstance(parameter.default, (bool, int, float)):

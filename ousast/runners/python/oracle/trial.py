@@ -1,4 +1,4 @@
-"""Runs a testcase against the tree, and tells the tree's own files from all others."""
+"""Runs a Python testcase, and tells the target's own source files apart from its dependencies and all other files."""
 
 from __future__ import annotations
 

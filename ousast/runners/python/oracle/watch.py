@@ -1,4 +1,4 @@
-"""Watches for dangerous calls, through the interpreter's audit events where there are some, and else by wrapping."""
+"""Watches for dangerous calls through Python's audit hooks, and wraps the functions that raise no audit event."""
 
 from __future__ import annotations
 
@@ -51,7 +51,10 @@ class Watch:
                 self._stop(hit)
 
     def note_spelling(self, tidied: object, spelled: object) -> None:
-        """Remember how a path was first spelled. Once normalised, it no longer shows which folder it has left."""
+        """Remember how a path with `../` before the marker word was written before it was normalised.
+
+        The normalised path no longer shows that it climbs out of a folder.
+        """
         if f"../{MARKER}" in _as_text(spelled):
             self._spellings[_as_text(tidied)] = _as_text(spelled)
 
@@ -80,7 +83,10 @@ class Watch:
         self._path(destination)
 
     def _compile(self, source: object, _: object) -> None:
-        """Keep compiled text for the `exec` that may follow. Parsing alone, as for `literal_eval`, does no harm."""
+        """Remember source text that holds a call of the marker word, in case an `exec` of it follows.
+
+        Compiling is not reported by itself, since parsing alone, as for `literal_eval`, does no harm.
+        """
         if f"{MARKER}(0)" in _as_text(source) and not (self.trial and source == self.trial.source):
             self._compiled = _as_text(source)
 
@@ -105,9 +111,9 @@ def _as_text(value: object) -> str:
 
 
 def _names_marker(code: object) -> bool:
-    """Return whether the code names the marker.
+    """Return whether compiled code uses the marker word as an identifier, rather than inside a string.
 
-    Local variables count, since Mako makes one of each name in a template.
+    Local variables count too, since Mako turns each name in a template into one.
     """
     names = (*getattr(code, "co_names", ()), *getattr(code, "co_varnames", ()))
     return MARKER in names or any(map(_names_marker, getattr(code, "co_consts", ())))

@@ -1,4 +1,4 @@
-"""Records which exceptions one line of the target really raises, for the run that checks a crash for forgery."""
+"""Records which exceptions one line of the target really raises, so that a forged traceback can be detected."""
 
 from __future__ import annotations
 

@@ -71,7 +71,10 @@ def _noting_spellings(watch: Watcher, tidy: Callable[..., Any]) -> Callable[...,
 
 
 def _let_escapes_exist(watch: Watcher) -> None:
-    """Make a path with the marker seem to exist, since code often checks that before it opens a file."""
+    """Patch `os.stat` so that a path with `../` before the marker word seems to exist.
+
+    Code often checks that a file exists before it opens it, and the traversal would otherwise go unseen.
+    """
 
     def stat(path: Any, **options: Any) -> os.stat_result:
         return real_stat(__file__ if watch.climbs(path) else path, **options)
@@ -82,7 +85,10 @@ def _let_escapes_exist(watch: Watcher) -> None:
 
 
 def _sqlite(watch: Watcher, module: Any) -> None:
-    """sqlite3's classes are written in C and cannot be changed, so connections are made from subclasses."""
+    """Patch `sqlite3.connect` so that each SQL statement is checked for injection.
+
+    sqlite3's classes are written in C and cannot be patched, so connections are made from subclasses.
+    """
 
     def checking(method: Callable[..., Any]) -> Callable[..., Any]:
         def checked(self: object, statement: str, *values: object) -> Any:
