@@ -1,4 +1,4 @@
-"""Runs agents side by side until their iterations, the time or the money end, and replays recorded agents."""
+"""Runs agents side by side until their allowed sessions, the time or the money run out. Also replays agents."""
 
 import threading
 from collections import Counter
@@ -27,7 +27,7 @@ from ousast.runs.run import Run
 
 _FAILURES_IN_A_ROW = 3
 _COOLING_SECONDS = (15, 30, 60, 120, 300, 600, 900, 900)
-"""These pauses give a provider that has answered before most of an hour to come back."""
+"""The growing pauses between tries of a provider that worked earlier but now fails. They add up to most of an hour."""
 _REFUSALS_IN_A_ROW = 3
 _IDLE_SECONDS = 2.0
 _COUNTED_AS_TRIES = set(SessionEnd) - {SessionEnd.WALL}
@@ -44,7 +44,7 @@ class StopReason(StrEnum):
 
 
 def sessions(ledger: Ledger) -> list[LaunchBill]:
-    """Return the last launch of each session that has ended."""
+    """Return the last conversation of each finished session. A session is one agent's work on one card."""
     units = ledger.units(with_unsettled=False)
     return [unit for unit in units if unit.task == ModelJob.AGENTS and unit.ended and not unit.record.continued]
 
@@ -54,14 +54,20 @@ def outcomes(ledger: Ledger) -> Counter[str]:
 
 
 class _Blame:
-    """Tells a card on which the provider fails from an outage, in which every card fails and nothing is billed."""
+    """Decides whether a provider's error was caused by the card being worked on, or by an outage.
+
+    In an outage every card fails, and no model call is billed.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._calls_at_failure: dict[str, int] = {}
 
     def falls_on(self, card: Card, error: ProviderError) -> bool:
-        """Return whether the card caused the error. A server error counts if it recurs after other calls succeeded."""
+        """Return whether the card caused the provider's error.
+
+        A temporary error is blamed on the card only if the card has failed before, and other calls succeeded since.
+        """
         if isinstance(error, NoConnection):
             return False
         if not isinstance(error, PassingFailure):
@@ -71,7 +77,10 @@ class _Blame:
         return calls > earlier
 
     def undecided(self) -> set[str]:
-        """Return the cards that have failed since the last successful call. Trying another card reveals more."""
+        """Return the ids of the cards that have failed since the last successful model call.
+
+        Agents try other cards first, because that shows whether the provider is down.
+        """
         calls = self._ledger.spent().calls
         return {card for card, then in list(self._calls_at_failure.items()) if then == calls}
 
@@ -167,7 +176,7 @@ class AgentPool(NamedTuple):
 
 
 _REPEATED = (probe.__name__, add_driver.__name__)
-"""A replay repeats only these tools. The others only read, or change cards, which a replay leaves as they are."""
+"""The only tools whose calls a replay runs again. The others only read, or change cards, which a replay must not do."""
 
 
 def replay_agents(services: Sequence[ProbeService], client: Client, run: str, ending: threading.Event) -> None:

@@ -33,8 +33,9 @@ def converse(
     """Let the model call tools for at most `turns` turns, until `is_done` says that the work is finished.
 
     `run_tools` returns one result for each call in a reply. `remark` is given the number of turns that are left, and
-    may return a text to send with the results. `reminder` words the message that is sent the first time that the model
-    calls no tool. The launch's outcome is left as "unfinished", "refused" or "cut_off", so the caller names a success.
+    may return a text to send with the results. `reminder` returns the message to send the first time that the model
+    calls no tool. This sets `launch.record.outcome` to "unfinished", "refused" or "cut_off". The caller must overwrite
+    it on success.
     """
     record = launch.record
     record.turn_soft_cap, record.outcome = record.turn_soft_cap or turns, "unfinished"

@@ -29,7 +29,7 @@ from ousast.workspace import Target
 
 
 class ModelPlan(NamedTuple):
-    """A model plan holds a Run's routes, and how many agents work for how many iterations."""
+    """A model plan says which model does each job, how many agents work at once, and how many sessions each gets."""
 
     routes: Routes
     agents: int
@@ -38,13 +38,16 @@ class ModelPlan(NamedTuple):
     strategy: Strategy | None = None
     clis: CliSource | None = None
     past_outcome: Callable[[str], str | None] | None = None
-    """If this is given, the Run is answered from the response cache alone: see `CacheSource`."""
+    """A function that says how an earlier request ended.
+
+    If it is set, the Run uses only stored replies (`CacheSource`).
+    """
 
     @classmethod
     def for_replay(
         cls, recorded: RecordedRun, config: Config, named: str | None, jobs: Iterable[ModelJob]
     ) -> "ModelPlan":
-        """Plan a replay with the recorded models, whatever the tiers say now. `named` replaces the agents' model."""
+        """Plan a replay with the models that the recorded Run used. `named`, if given, replaces the agents' model."""
 
         def model_of(unit: LaunchBill, job: ModelJob) -> Model:
             name = strong_name(config, named) if named and job is ModelJob.AGENTS else unit.model
@@ -58,7 +61,10 @@ class ModelPlan(NamedTuple):
         return cls(Routes(tasks, Ceiling(usd=0)), 1, None, recorded)
 
     def with_embedder(self, embedder: Mapping[str, Assignment], config: Config, asked: Ceiling) -> "ModelPlan":
-        """Add a scorer's embedding model, if it has one, under the same ceiling. An agent CLI cannot embed."""
+        """Add the embedding model that is used to score leads, if there is one, under the Run's spending limit.
+
+        Nothing is added if the Run uses an agent CLI, which cannot give embeddings.
+        """
         if self.model.cli:
             return self
         tasks = {**self.routes.tasks, **embedder}
@@ -79,7 +85,10 @@ class ModelPlan(NamedTuple):
         return {task: " or ".join(map(_name, assignment.models)) for task, assignment in self.routes.tasks.items()}
 
     def checked(self, tree: Path) -> "ModelPlan":
-        """Ask each server, for free, whether it knows the key and the model. Return the plan fitted to their limits."""
+        """Check each model's key and name with a free request to its server.
+
+        Return the plan with its context windows and its number of agents cut down to what the servers allow.
+        """
         if self.replaying:
             return self
         for model in self.routes.models:

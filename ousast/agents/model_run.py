@@ -25,7 +25,7 @@ class Receipt:
     run: str
     model: str
     stop_reason: str
-    """The stop reason is `done`, or else the stopper's `reason`."""
+    """`done`, or else why work was left undone: `budget`, `provider` or `refused`."""
     complaint: str
     spend: Spend
 
@@ -39,7 +39,7 @@ class Receipt:
 
 
 class ModelRun(NamedTuple):
-    """A model run is an open Run whose Tasks each do one job of a model."""
+    """A model run is an open Run together with the client through which its Tasks call models."""
 
     run: Run
     model_plan: ModelPlan
@@ -70,7 +70,7 @@ class ModelRun(NamedTuple):
 def open_model_run(target: Target, model_plan: ModelPlan, say: Say, *, key: str | None = None) -> Iterator[ModelRun]:
     """Start a Run, or resume the Run that has this key, and tell the user which it is.
 
-    A Run without a key starts silently and is never resumed, so no earlier spend counts against its ceiling.
+    A Run without a key starts silently and is never resumed, so no earlier spending counts against its budget.
     """
     with Run(target.workspace, key or uuid.uuid4().hex) as run, model_plan.client(target, run, say) as client:
         if key:
@@ -81,7 +81,7 @@ def open_model_run(target: Target, model_plan: ModelPlan, say: Say, *, key: str 
 
 
 def stop_calls_with(stopper: Stopper, client: Client) -> None:
-    """Make the client stop waiting when the Run winds down, and cancel its calls when the Run is aborted."""
+    """Tie the client to the stopper: a gentle stop ends its waits for retries, and an abort cancels its model calls."""
     stopper.on_wind_down.append(client.stop_waiting)
     stopper.on_abort.append(client.cancel)
 

@@ -38,7 +38,7 @@ _WRAP_UP = "The probe budget is spent. Wrap up: note what you learned, or close 
 
 
 class SessionContext(ToolContext):
-    """A session context is the tool context of one agent on one card, with its probe service and its limits."""
+    """A session context holds what the tools need while one agent works on one card, and what it has used up."""
 
     def __init__(self, probes: ProbeService, finder: Finder, card: Card | None) -> None:
         self.probes = probes
@@ -55,12 +55,12 @@ class SessionContext(ToolContext):
         self.harness = card.harness if card else None
         self.record = LaunchRecord()
         self.launches_before = 0
-        """The probe launches of this session's earlier contexts. They count, because the budget is the session's."""
+        """The probes that this session used in its earlier conversations. They count against the same probe budget."""
         self.found: list[Verdict] = []
-        """The crashes that this session was the first to have confirmed."""
+        """The confirmed crashes that this session found and that were not known before."""
 
     def begin(self, record: LaunchRecord) -> None:
-        """Begin a fresh context, which has its own row in the ledger."""
+        """Begin a new conversation in this session. `record` collects the figures for its row in the ledger."""
         self.launches_before += self.record.probes
         self.record, self.harness, self.opened = record, record.harness, time.monotonic()
         self.shown = Shown()

@@ -79,9 +79,9 @@ class RecipeWriter(NamedTuple):
             return Trouble(str(failure), fatal=True)
 
     def mend(self, trouble: Trouble) -> bool:
-        """Ask the model for a recipe, and return whether a working recipe was saved.
+        """Ask the model for a build command and flags, and return whether a working recipe was saved.
 
-        Failed rounds are counted across audits, for as long as the tree's content stays the same.
+        The model gets only a few tries. Failed tries are remembered across audits, until the tree's content changes.
         """
         own = load_settings(self.target, learned=False)
         if own.build:
@@ -103,7 +103,7 @@ class RecipeWriter(NamedTuple):
 
     @property
     def _marks(self) -> Path:
-        """Return the folder that holds one file for each failed round, with that round's error."""
+        """Return the folder that holds one file for each failed try at a recipe, with that try's error."""
         return self.target.folder / "recipe-rounds"
 
     def _work(self, launch: Launch, conversation: Conversation, own: TargetSettings, rounds: list[Path]) -> bool:
@@ -178,7 +178,7 @@ class RecipeWriter(NamedTuple):
 
 
 def _shortfall(build: Build) -> str:
-    """Return the compile errors if half of the sources failed or nothing can be run, and otherwise an empty text."""
+    """Return the compile errors if at least half of the sources failed or no harness was built, else an empty text."""
     manifest = build.manifest
     failures = [note for note in manifest.notes if NOT_BUILT in note]
     names = (note.partition(NOT_BUILT)[0] for note in failures)

@@ -1,4 +1,4 @@
-"""Lets one agent work on one card, in as many contexts as that takes."""
+"""Runs a session, which is one agent's work on one card. When a conversation grows too long, a new one takes over."""
 
 import threading
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ class Session:
         self._ending: SessionEnd | None = None
 
     def work(self) -> SessionEnd:
-        """Work on the card until the session ends, and return why it ended. Each context is a launch of its own."""
+        """Work on the card, in one or more conversations with the model, and return why the work ended."""
         context, handover = self._context, Handover()
         while True:
             self._contexts_left -= 1
@@ -103,7 +103,10 @@ class Session:
         return self._ending or _ENDINGS.get(end, out_of_turns)
 
     def _remark(self, launch: Launch, conversation: Conversation) -> str:
-        """Nudge an idle model, and announce the context's last turn. That comes early if a fresh context is cheaper."""
+        """Return a note for the model if it is making no progress, or if its next turn is this conversation's last.
+
+        The last turn is brought forward if it is cheaper to go on in a new conversation.
+        """
         if self._ending:
             return ""
         next_turn, remarks = launch.record.turns + 1, []
@@ -127,7 +130,10 @@ class Session:
         return results
 
     def _settle(self, launch: Launch) -> SessionEnd | None:
-        """Credit the last turn's crashes or sign the closed card, and return why the session ends, if it does."""
+        """Record the last turn's result on the cards, and return why the session ends, or None if it goes on.
+
+        New crashes are credited to the agent. If the agent closed its card, the model's name is stored with the card.
+        """
         context, model = self._context, launch.model
         for verdict in context.found:
             self._closings.credit(context.agent, context.probes.crashes.get(str(verdict.signature)), verdict.frames)
@@ -144,17 +150,23 @@ _LAST_WORDS = 600
 
 
 class Handover(NamedTuple):
-    """A handover is what a session takes into a fresh context. Its notes and tried inputs come with the card."""
+    """A handover is what an agent carries from one conversation into the next, when it stays on the same card.
+
+    Its notes and the inputs that it tried are not here, because the card's briefing has them.
+    """
 
     ranges: Sequence[str] = ()
     last_words: str = ""
     newest: Sequence[Message] = ()
-    """The last turns of the previous context, word for word."""
+    """The last messages of the previous conversation, word for word."""
     card_share: float = 1.0
     is_later: bool = False
 
     def seed(self, conversation: Conversation, briefing: str, shown: Shown) -> None:
-        """Write the first messages of a context. A card that must be shortened loses its end, which matters least."""
+        """Write the first messages of a conversation: the card's briefing, and what is carried over from the last one.
+
+        If the briefing must be shortened, it loses its end, which matters least.
+        """
         card = f"{briefing}\n"[: int(len(briefing) * self.card_share) + 1].rpartition("\n")[0]
         conversation.add_user(f"{card}\n\n{self._summary()}" if self.is_later else card)
         for message in self.newest:
@@ -164,7 +176,7 @@ class Handover(NamedTuple):
                 shown.take(message.text)
 
     def after(self, conversation: Conversation, launch: Launch, shown: Shown) -> "Handover":
-        """Return the handover for the context that follows this conversation."""
+        """Return what to carry over from this conversation into the next."""
         if not launch.record.turns:  # Not even the first messages fitted the window.
             return self._replace(newest=()) if self.newest else self._replace(card_share=self.card_share / 2)
         said = [message.text for message in conversation.messages if isinstance(message, Reply) and message.text]

@@ -1,4 +1,4 @@
-"""Tracks the source lines that one context holds, so that no line is paid for twice."""
+"""Tracks which source lines a model has seen in one conversation, so that no line is sent and paid for twice."""
 
 import re
 from collections import defaultdict
@@ -10,15 +10,18 @@ ALREADY_SHOWN = "Already shown above."
 _HEADER = re.compile(r"(?!\d+ )(.+):(\d+)-(\d+)(?: .*)?")
 _NUMBERED = re.compile(r"(\d+) ")
 _WORTH_LEAVING_OUT = 3
-"""A shorter run of lines than this is cheaper to repeat than to point to."""
+"""Lines that were shown before are replaced by a "shown above" note only if at least this many are in a row."""
 
 
 class Shown:
-    """Shown remembers the lines that a model has seen. It reads the format of `source.reading`, which cards use too."""
+    """Remembers the source lines that a model has seen.
+
+    It finds them in the numbered listings of `read` and of cards.
+    """
 
     def __init__(self) -> None:
         self._lines = defaultdict[str, dict[str, int]](dict)
-        """For each file, this maps the lines as they were sent to their numbers."""
+        """For each file, this maps the text of each line that was sent to its line number."""
         self._texts: set[str] = set()
 
     def take(self, text: str) -> str:

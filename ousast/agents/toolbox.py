@@ -41,9 +41,9 @@ def sole_call(tool: Callable[..., T], reply: Reply) -> T:
 def ask_once(
     launch: Launch, conversation: Conversation, tool: Callable[..., T], otherwise: str
 ) -> tuple[T | None, Reply]:
-    """Ask a question that is answered through one tool, and return the answer with the reply.
+    """Ask the model a question that it must answer by calling `tool`. Return the tool's result and the reply.
 
-    If the model gave no answer, the answer is None and the launch's outcome is `otherwise`, "refused" or "cut_off".
+    Without a valid call the result is None, and the outcome in the ledger is `otherwise`, "refused" or "cut_off".
     """
     reply = launch.ask(conversation)
     try:
@@ -54,7 +54,7 @@ def ask_once(
 
 
 def answer(context: ToolContext, call: ToolCall, tools: Mapping[str, Callable[..., str]] = TOOLS) -> str:
-    """Run one call and return its result. A mistake is returned as text, so that the model can correct it."""
+    """Run one tool call and return its result. A mistake is returned as text, so that the model can correct it."""
     try:
         if call.name not in tools:
             raise UsageError(f"There is no such tool. Use {', '.join(tools)}.")
@@ -64,7 +64,7 @@ def answer(context: ToolContext, call: ToolCall, tools: Mapping[str, Callable[..
 
 
 def answer_all(context: ToolContext, reply: Reply, tools: Mapping[str, Callable[..., str]] = TOOLS) -> list[str]:
-    """Run the calls of a reply, and return one result for each call."""
+    """Run the tool calls in a model's reply, and return one result for each."""
     results = [answer(context, call, tools) for call in reply.tool_calls[:MOST_CALLS_IN_A_TURN]]
     not_run = f"Not run: at most {MOST_CALLS_IN_A_TURN} calls in a turn."
     return results + [not_run] * (len(reply.tool_calls) - len(results))
@@ -107,6 +107,6 @@ def _check(parameter: Parameter, value: object) -> None:
 
 
 def opening(prompt: str, tools: Iterable[Callable[..., object]], *addenda: str) -> Conversation:
-    """Start a conversation with these prompt files and tools. Providers cache this start, which never varies."""
+    """Start a conversation with these prompt files and tools. This start never varies, so providers can cache it."""
     texts = ((files("ousast") / f"prompts/{name}.md").read_text() for name in (prompt, *addenda))
     return Conversation("\n".join(texts), [*map(specification, tools)])

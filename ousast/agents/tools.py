@@ -27,7 +27,10 @@ class ToolContext:
         self._isolated = isolated
 
     def unseen(self, text: str) -> str:
-        """Return the text without the lines that the reader already has. A command cannot know which, so keeps all."""
+        """Return the text without the source lines that the caller has already seen.
+
+        This base class serves shell commands, which cannot know that, so it returns the text unchanged.
+        """
         return text
 
     @cached_property

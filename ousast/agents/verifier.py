@@ -1,4 +1,7 @@
-"""Checks each crash that only a model's driver shows, with one independent call in a fresh context."""
+"""Asks a model whether a crash is a real bug or a misuse of the API, when only a model-written driver triggers it.
+
+Each crash gets one call, in a new conversation that is independent of the agent that wrote the driver.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -41,7 +44,10 @@ class Verifier(NamedTuple):
     say: Callable[[str], None]
 
     def work(self, all_are_filed: Callable[[], bool]) -> bool:
-        """Check crashes as they are filed, until `all_are_filed`. Return whether every crash got an answer."""
+        """Have a model judge unverified crashes as they are filed, until `all_are_filed()` is true.
+
+        Return whether every such crash got a verdict.
+        """
         asked: set[str] = set()
         while True:
             is_last = all_are_filed()

@@ -1,6 +1,6 @@
-"""Learns from ground truth which leads deserve a model's review first.
+"""Learns which leads a model should review first, from code that is known to be flawed or safe.
 
-`collecting.py` gathers labelled examples into `store.py`. `compiling.py` chooses a program, which is an instruction
-with demonstrations, and `evaluating.py` measures that program on other repositories. An audit uses it through
-`scoring.py`. Start at `runs.py`, which drives `ousast learn compile`, `evaluate` and `compare`.
+`collecting.py` gathers such examples into `store.py`. `compiling.py` chooses a "program", which is a prompt made of an
+instruction and some solved examples. `evaluating.py` measures that prompt on other repositories, and an audit uses it
+through `scoring.py`. Start at `runs.py`, which drives `ousast learn compile`, `evaluate` and `compare`.
 """

@@ -1,4 +1,4 @@
-"""Adds ground truth to the store, and removes it again.
+"""Adds examples of code that is known to be flawed or safe to the store, and removes them again.
 
 An example comes from a reproduced crash, a user's decision, a fix commit or a file of labels. It never comes from a
 model's verdict.
@@ -33,7 +33,7 @@ _REPORTED_LINE = re.compile(r"(?m)^[> ] +(\d+)  (.*)$")
 
 class Added(NamedTuple):
     batches: dict[str, int]
-    """The number of examples in each batch that was added."""
+    """The number of examples that were added from each file or fix commit."""
     notes: list[str]
 
 
@@ -42,7 +42,7 @@ class Collector(NamedTuple):
     isolated: bool
 
     def read_boards(self, workspace: Workspace) -> None:
-        """Bring the examples up to date with each target's reproduced crashes and with the user's decisions."""
+        """Update the stored examples from each target's reproduced crashes and the findings that the user judged."""
         for target in workspace.targets().values():
             batch = _BOARD + target.name
             earlier = self.store.batch(batch)
@@ -61,9 +61,10 @@ class Collector(NamedTuple):
         return self._keep({f"fix:{target.name}:{commit.hash}": examples}, [])
 
     def add_history(self, target: Target) -> Added:
-        """Add the commits that speak of security.
+        """Add examples from the target's commits whose messages mention security.
 
-        A commit that is already in the store stays as it is, since the user may have named its family or function.
+        A commit that was added before is left alone, since the user may have named its kind of weakness or its
+        function.
         """
         sandbox, known = self._sandbox(target), self.store.batches()
         listed, gap = security_commits(target, sandbox)
@@ -80,7 +81,7 @@ class Collector(NamedTuple):
         return self._keep(found, [tally, f"Some may be missing: {gap}."] if gap else [tally])
 
     def forget(self, batch: str) -> int:
-        """Remove the batch of a file or a fix, and return how many examples it had."""
+        """Remove the examples that came from one file or fix commit, and return how many there were."""
         known = {name: count for name, count in self.store.batches().items() if not name.startswith(_BOARD)}
         if batch not in known:
             hint = suggestion(batch, known) if known else "Nothing has been added."
@@ -102,7 +103,10 @@ class Collector(NamedTuple):
 
 
 def _from_board(target: Target, earlier: list[Example]) -> list[Example]:
-    """Return a target's reproduced crashes and decisions. A crash that is among `earlier` keeps its code from then."""
+    """Return examples made from a target's reproduced crashes, and from findings that the user accepted or dismissed.
+
+    A crash that already has an example in `earlier` keeps that example's code, even if the source has changed.
+    """
     kept = {example.origin: example.excerpt for example in earlier if example.source is Source.PROOF}
     with closing(open_board(target)) as board:
         decisions = Decisions(target, board).all()
@@ -124,7 +128,7 @@ def _proofs(target: Target, crashes: Crashes, kept: Mapping[str, Excerpt]) -> It
 
 
 def _is_proved(crash: FiledCrash) -> bool:
-    """Return whether a crash is ground truth. A crash through a model's driver is not, as the driver may be unsound."""
+    """Return whether a crash is certainly a bug. One through a model's driver is not, as that may misuse the API."""
     return (
         crash.status in (FindingStatus.CONFIRMED, FindingStatus.FIXED)
         and not crash.reason

@@ -1,4 +1,7 @@
-"""Tries each instruction with each set of demonstrations on held-apart examples, and keeps the best."""
+"""Chooses the prompt for scoring leads, by trying each instruction with each set of solved examples.
+
+The prompt that judges the most test examples correctly is kept, and is called a program.
+"""
 
 from collections.abc import Sequence
 from itertools import product
@@ -14,11 +17,14 @@ from ousast.storage import digest
 _DEMONSTRATION_SETS = 2
 _DEMONSTRATIONS_OF_EACH_LABEL = 2
 _CACHE_TEST_SAMPLES = range(max(SAMPLE_COUNTS), 2 * max(SAMPLE_COUNTS))
-"""The samples that measure the provider's cache. Nothing else uses these numbers, so all are paid for in a row."""
+"""The sample numbers for repeating one question, to measure how much the provider's prompt cache saves.
+
+Nothing else uses these numbers, so no stored reply can answer them, and the calls are really made one after another.
+"""
 
 
 class _Option(NamedTuple):
-    """An option is one instruction with one set of demonstrations, and the answers that it got."""
+    """An option is one prompt that was tried (an instruction and solved examples), with the model's answers to it."""
 
     score: ProgramScore
     prefix: str
@@ -32,7 +38,10 @@ class ProgramCompiler(NamedTuple):
     contrasts: int
 
     def compile(self) -> CompiledProgram | None:
-        """Return the best program, or None if any option was cut short, since the scores could not be compared then."""
+        """Try every prompt and return the best.
+
+        Return None if any try was cut short, as the scores are then not comparable.
+        """
         sets = dict.fromkeys(_demonstrations(self.split.teaching, draw) for draw in range(_DEMONSTRATION_SETS))
         options = [self._try(name, text, shown) for (name, text), shown in product(instructions().items(), sets)]
         stopper = self.examiner.stopper
@@ -87,7 +96,7 @@ class ProgramCompiler(NamedTuple):
 
 
 def _demonstrations(examples: Sequence[Example], draw: int) -> tuple[Example, ...]:
-    """Choose equally many flawed and safe examples, from different families where possible.
+    """Choose the solved examples for a prompt: equally many flawed and safe, of different weaknesses where possible.
 
     They are returned in the order of their ids, so that their order says nothing about their labels.
     """

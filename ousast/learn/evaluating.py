@@ -1,4 +1,4 @@
-"""Measures one program, or two side by side, on repositories that compiling never saw."""
+"""Measures how well one scoring prompt, or two side by side, judges code from repositories that are new to it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ Estimates = dict[str, dict[str, float | None]]
 
 
 class Arm(NamedTuple):
-    """An arm is a program with the settings under which it is measured. A comparison has two arms, A and B."""
+    """An arm is one scoring prompt (`program`) with the settings under which it is measured. A comparison has two."""
 
     program: CompiledProgram
     k: int
@@ -34,21 +34,24 @@ class ArmResult(TypedDict):
     refused: int
     malformed: int
     usd_per_candidate: float | None
-    """What the arm's replies cost when they were paid for, in this Run or in an earlier Run."""
+    """The mean cost of the model's replies for one example.
+
+    A stored reply counts at what it cost when it was bought.
+    """
 
 
 class Evaluation(TypedDict):
     candidates: int
     asked: int
     scored: int
-    """The number of candidates that got a vote in every arm. Only these candidates are measured."""
+    """The number of examples on which the model gave a verdict with every prompt. Only these are measured."""
     flawed: int
     repositories: int
     resampled_by: str | None
     arms: list[ArmResult]
     notes: list[str]
     difference: NotRequired[Estimates]
-    """Arm B's measures minus arm A's."""
+    """In a comparison, each measure of the second prompt (B) minus that of the first (A)."""
     verdict: NotRequired[str]
 
 
@@ -68,7 +71,10 @@ class Evaluator:
         return self._measure(examiner, self._ask(examiner))
 
     def _ask(self, examiner: Examiner) -> list[list[Answered]]:
-        """Put each candidate to all the arms before the next candidate, so that a budget stop leaves whole pairs."""
+        """Ask the model about each test example with every prompt, one example at a time.
+
+        If the budget runs out, the prompts have then been tried on the same examples.
+        """
 
         def through_all_arms(candidate: Example) -> list[Answered]:
             pool = self._retrievable_for(candidate)
@@ -103,7 +109,7 @@ class Evaluator:
         return evaluation
 
     def _retrievable_for(self, candidate: Example) -> list[Example]:
-        """Return the examples that a candidate's prompt may show: no code of its repository, and no lookalike."""
+        """Return the solved examples that may be shown with `candidate`: none from its repository, and no near copy."""
         own = {example.excerpt.text for example in self.examples if example.repository == candidate.repository}
         barred = own | self._alike.of(candidate.excerpt.text)
         return [example for example in self.examples if example.excerpt.text not in barred]
@@ -149,9 +155,9 @@ def _estimates(bootstrap: Bootstrap, scored: list[Scored], baseline: list[Scored
 
 
 def _verdict(difference: Estimates, *, is_whole: bool) -> str:
-    """Say which arm is better, by the AUC alone.
+    """Say which of two prompts is better, judging only by the AUC, which measures how well they rank examples.
 
-    The scores only serve to order leads, which the AUC measures. Of four measures, one would often differ by luck.
+    Ranking leads is all that the scores are for. If all four measures were used, one would often differ by luck.
     """
     low, high = difference["auc"]["low"], difference["auc"]["high"]
     if not is_whole:

@@ -31,7 +31,7 @@ class Answered(NamedTuple):
 
 
 class Examiner:
-    """An examiner asks the model about many examples at once, and notes in the stopper why it had to give up."""
+    """An examiner asks the model about many examples in parallel. If it has to give up, it records why in `stopper`."""
 
     def __init__(self, client: Client, stopper: Stopper, store: Store, similarity: Similarity, at_once: int) -> None:
         self.client = client
@@ -46,7 +46,10 @@ class Examiner:
         return self.client.routes.tasks[ModelJob.LEARN].model.name
 
     def embed(self, examples: Iterable[Example]) -> None:
-        """Prepare the examples for retrieval, in batches, so that an interruption need not wait for all of them."""
+        """Compute the examples' embeddings, which are used to find similar examples.
+
+        The work is done in batches, so that an interruption need not wait for all of it.
+        """
         texts = [example.excerpt.text for example in examples]
         self.each(partial(self.similarity.prepare, self.client), batches(texts))
         if self.stopper.reason:
@@ -55,7 +58,10 @@ class Examiner:
     def ask(
         self, prefix: str, example: Example, pool: Sequence[Example], contrasts: int, samples: Iterable[int]
     ) -> Answered:
-        """Sample verdicts on an example. Raise ProviderError if a sample got no reply, since a later run may get it."""
+        """Ask the model whether the example is flawed, once for each number in `samples`.
+
+        Raise ProviderError if any call got no reply, since a later run may still get that reply.
+        """
         candidate = Question(example.repository, example.family, example.excerpt)
         question = write_question(prefix, candidate, pool, self.similarity.closeness, contrasts)
         ballots = poll(self.client, ModelJob.LEARN, prefix, question, samples)
@@ -64,7 +70,10 @@ class Examiner:
         return Answered(example, ballots)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Do the work for the items in parallel, and return the results in order. An unfinished item has none."""
+        """Run `work` on the items in parallel, and return the results in order.
+
+        Failed or skipped items are left out.
+        """
 
         def attempt(item: T) -> list[R]:
             if self.stopper.ending.is_set() or self._failures >= _MOST_FAILURES_IN_A_ROW:

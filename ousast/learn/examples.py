@@ -1,4 +1,4 @@
-"""Examples are code whose label is known for a fact. This module also tells which come from the same repository."""
+"""Defines an example, which is code known to be flawed or safe, and tells which names mean the same repository."""
 
 import heapq
 import json
@@ -27,11 +27,11 @@ _SAMPLED_FILES = 200
 
 
 class Excerpt(NamedTuple):
-    """An excerpt is code in the one form in which it is stored, compared and shown."""
+    """An excerpt is a short piece of code, normalised so that it is always stored, compared and shown the same way."""
 
     text: str
     line: int | None
-    """The line that the question is about, counted from 0."""
+    """The line of `text` that the model is asked about, counted from 0."""
 
     @classmethod
     def of(cls, code: str, line: int | None) -> "Excerpt":
@@ -43,7 +43,10 @@ class Excerpt(NamedTuple):
         return cls(window.strip("\n"), None if line is None else line - first)
 
     def shown(self) -> str:
-        """Return the code for a prompt. Every line gets a margin, so that no code can pass for a heading."""
+        """Return the code for a prompt, with `>` before the line in question and `|` before the others.
+
+        The marks keep any line of code from passing for a heading of the prompt.
+        """
         lines = enumerate(self.text.split("\n"))
         return "\n".join(f"{'>' if number == self.line else '|'} {text}".rstrip() for number, text in lines)
 
@@ -64,7 +67,7 @@ class Example(NamedTuple):
     source: Source
     excerpt: Excerpt
     origin: str
-    """The finding, the row of a file or the changed function that gave it. Both sides of a fix share an origin."""
+    """The finding, file row or changed function that the example came from. It is the same before and after a fix."""
 
     @property
     def id(self) -> str:
@@ -76,9 +79,10 @@ class Example(NamedTuple):
 
 
 def reconciled(examples: Iterable[Example]) -> list[Example]:
-    """Keep one example for each excerpt and family in a repository, in an order that depends on content alone.
+    """Drop duplicates, keeping one example for each repository, excerpt and kind of weakness, in a stable order.
 
-    Code that one fix left behind and a later fix had to mend counts as flawed.
+    If labels disagree, the more trusted `Source` wins, and then "flawed". So code that one fix produced and a later fix
+    had to mend counts as flawed.
     """
     by_question: dict[tuple[str, str, Excerpt], Example] = {}
     for example in sorted(examples, key=lambda example: (list(Source).index(example.source), not example.flawed)):
@@ -91,12 +95,15 @@ def has_both_labels(examples: Iterable[Example]) -> bool:
 
 
 def short_name(address: str) -> str:
-    """Return `api` for `API`, `acme/api` or any URL of that repository. The rest of a URL may hold a password."""
+    """Reduce a repository's name or URL to its last part in lower case, so that `acme/API.git` becomes `api`.
+
+    The rest of a URL is dropped because it may hold a password.
+    """
     return re.split(r"[/\\:]", address.strip().rstrip("/\\").lower())[-1].removesuffix(".git")
 
 
 def marks_of(target: Target, sandbox: Sandbox) -> set[str]:
-    """Return what any checkout or copy of the target would share with it: names, root commits and file hashes."""
+    """Return signs by which a copy of the target can be recognised: its names, root commits and hashes of its files."""
     names, roots = {target.name, target.url or ""}, []
     if os.path.lexists(target.source / ".git") and not missing_packages("git"):
         roots = os.fsdecode(git.run(target.source, sandbox, _ROOTS)[0]).split()
@@ -105,9 +112,10 @@ def marks_of(target: Target, sandbox: Sandbox) -> set[str]:
 
 
 def identities(marks: Mapping[str, Set[str]]) -> dict[str, str]:
-    """Map each name to the alphabetically first name of the same repository.
+    """Map each repository's name to the alphabetically first name that means the same repository.
 
-    In doubt, two names count as one repository, since that can only make an evaluation harder.
+    `marks` holds each name's result of `marks_of`. In doubt, two names count as one repository, since that can only
+    make an evaluation harder.
     """
     holders: dict[str, list[str]] = {}
     for name, own in marks.items():

@@ -24,7 +24,7 @@ from ousast.weaknesses import UNSPECIFIED, family_named_in
 from ousast.workspace import Target, Workspace
 
 MOST_FUNCTIONS = 3
-"""If a commit changes more functions than this, nobody can tell which function held the flaw."""
+"""A commit that changes more functions than this gives no examples, as nobody can tell which held the flaw."""
 
 _WHOLE_FILES = 'git diff-tree -r -p --unified=1000000 --diff-filter=M --no-prefix "$1^" "$1" >answer'
 _SAYS_SECURITY = rf"{history.SAYS_SECURITY}|injection|traversal|\b(XSS|SSRF|RCE)\b|open redirect|prototype pollution"
@@ -60,7 +60,10 @@ def security_commits(target: Target, sandbox: Sandbox) -> tuple[list[Commit], st
 def from_fix(
     target: Target, sandbox: Sandbox, commit: Commit, family: str | None = None, function: str | None = None
 ) -> list[Example]:
-    """Return two examples for each mended function. Raise UsageError if the commit points at no clear function."""
+    """Return two examples for each function that the commit changes: flawed before it, and safe after it.
+
+    Raise UsageError if it changes no function or too many.
+    """
     changed = _mended(git.run(target.source, sandbox, _WHOLE_FILES, commit.hash)[0])
     mended = [change for change in changed if function in (None, change.function, bare_name(change.function))]
     if not mended:
@@ -85,9 +88,9 @@ def _commit(title: str) -> Commit:
 
 
 def _mended(diff: bytes) -> list[_Mended]:
-    """Return the functions that a diff of whole files changes.
+    """Return each function that a diff changes, with its code before and after. The diff must quote whole files.
 
-    Both sides are written out and indexed, so that this works for every language that the index reads.
+    Both versions are written to disk and indexed, so that this works for every language that the index reads.
     """
     files = {os.fsdecode(path): rows.split(b"\n") for path, rows in _FILE_DIFF.findall(diff)}
     files = {file: rows for file, rows in files.items() if not (tree.is_test(file) or secrets.is_secret(file))}
@@ -104,7 +107,10 @@ def _mended(diff: bytes) -> list[_Mended]:
 
 
 def _copy(number: int, side: str, file: str) -> str:
-    """Return the path for one side of a file. Only its base name is used, since a commit can name any path."""
+    """Return the temporary path for a file's version before or after a commit.
+
+    Only the file's base name is used, since a commit can name any path.
+    """
     return f"{number}/{side}/copy-{os.path.basename(file)}"
 
 
@@ -123,10 +129,10 @@ def _in_file(sides: Target, index: Index, number: int, file: str, rows: list[byt
 
 
 def _places_of_changes(rows: list[bytes]) -> Iterator[tuple[int, int]]:
-    """Yield a line number before the commit and its counterpart after the commit, for each change.
+    """For each change in a diff, yield the line to point at before the commit, and its counterpart after the commit.
 
-    For lines that were only added or removed, their neighbours are yielded. Marking an added check itself would give
-    the label away.
+    If lines were only added or removed, their neighbours are yielded. Pointing at an added check would tell the model
+    that this is the safe version.
     """
     old = new = 1
     for is_change, stretch in groupby((row[:1] for row in rows if row[:1] != b"\\"), lambda sign: sign in (b"+", b"-")):

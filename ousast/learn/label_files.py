@@ -101,7 +101,10 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _check_names(line: int, columns: list[str]) -> None:
-    """Refuse repeated, misspelt and missing columns. Unknown columns are ignored, so a typo would go unnoticed."""
+    """Raise an error if a column is repeated, misspelt or missing.
+
+    Unknown columns are otherwise ignored, so a misspelt one would go unnoticed.
+    """
     if twice := next((name for name, count in Counter(columns).items() if name and count > 1), None):
         raise _Mistake(line, f"two columns are named `{clip(twice, 40)}`.")
     lacking = tuple(name for name in _COLUMNS if name not in columns)

@@ -1,4 +1,4 @@
-"""Measures how well scores match labels, and how much of the match may be chance."""
+"""Measures how well a model's scores predict which code is flawed, and how much of the result may be chance."""
 
 import random
 from collections import Counter
@@ -15,7 +15,7 @@ _TAIL = 0.025
 _BINS = 5
 
 Scored = tuple[float, bool]
-"""A candidate's score, and whether the candidate is in fact flawed."""
+"""The model's score for a piece of code, and whether that code is in fact flawed."""
 Measure = Callable[[Sequence[Scored]], float | None]
 
 
@@ -32,7 +32,7 @@ class Bin(NamedTuple):
 
 
 def auc(scored: Sequence[Scored]) -> float | None:
-    """Return the chance that a flawed candidate is ranked above a safe candidate. A tie counts half."""
+    """Return the chance that a flawed example scores higher than a safe one. A tie counts half."""
     flawed, safe = (Counter(score for score, label in scored if label is wanted) for wanted in (True, False))
     wins = sum(flawed[a] * safe[b] * (1 if a > b else 0.5) for a in flawed for b in safe if a >= b)
     return wins / (flawed.total() * safe.total()) if flawed and safe else None
@@ -54,7 +54,7 @@ MEASURES: Mapping[str, Measure] = {measure.__name__: measure for measure in (auc
 
 
 def calibration(scored: Sequence[Scored]) -> list[Bin]:
-    """Group the candidates by score, and return the share of each group that is flawed."""
+    """Group the examples by score, and return each group's size, its mean score and the share of it that is flawed."""
     bins: dict[int, list[Scored]] = {}
     for score, flawed in sorted(scored):
         bins.setdefault(round(score * _BINS), []).append((score, flawed))
@@ -62,7 +62,10 @@ def calibration(scored: Sequence[Scored]) -> list[Bin]:
 
 
 class Bootstrap:
-    """A bootstrap uses the same resamples for every measure and every arm, which makes a comparison paired."""
+    """Estimates confidence intervals by resampling the examples.
+
+    Every measure and every prompt gets the same resamples, so two prompts are always compared on the same examples.
+    """
 
     def __init__(self, repositories: Sequence[str], labels: Sequence[bool]) -> None:
         self._all = range(len(labels))

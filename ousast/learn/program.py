@@ -1,7 +1,7 @@
-"""A compiled program, and the prompts that are written from it.
+"""Defines a "program", the fixed start of the prompt that scores leads, and writes the rest of that prompt.
 
-A prompt starts with the program's fixed prefix, which a provider can cache. Retrieved examples follow, and the
-candidate comes last.
+The fixed start comes first so that a provider can cache it. Similar solved examples follow, and the code to judge (the
+candidate) comes last.
 """
 
 import json
@@ -19,11 +19,11 @@ FORMAT = 1
 _NEAREST_OF_EACH_LABEL = 2
 
 Closeness = Callable[[str, Sequence[str]], list[float]]
-"""Says how close a text is to each of some other texts."""
+"""A function that returns how similar a text is to each of some other texts."""
 
 
 class ProgramScore(NamedTuple):
-    """A score says how well one instruction with one set of demonstrations did on the held-apart examples."""
+    """How many test examples the model judged correctly with one instruction and one set of solved examples."""
 
     instruction: str
     demonstrations: list[str]
@@ -33,23 +33,23 @@ class ProgramScore(NamedTuple):
 
 
 class CompiledProgram(NamedTuple):
-    """A program is the fixed start of every prompt, with a record of how it was chosen."""
+    """A program is the fixed start (`prefix`) of every prompt that scores a lead, with how it was chosen."""
 
     model: str
     prefix: str
     chosen: ProgramScore
     trials: list[ProgramScore]
-    """The scores of all the programs that compiling tried."""
+    """The scores of all the prompts that were tried when this one was chosen."""
     repeat_hit_share: float | None
-    """The share of prompt tokens that the provider's cache served in samples 2 to 5, or None if it did not say."""
+    """The share of prompt tokens that the provider had cached when a question was repeated, or None if unknown."""
     contrasts: int
     similarity: str
     repositories: list[str]
-    """The repositories that compiling saw."""
+    """The repositories whose examples were used to choose this prompt."""
     examples: list[str]
     excerpts: list[str]
     shown_excerpts: list[str]
-    """The hashes of the excerpts that the prefix shows."""
+    """The hashes of the code of the solved examples in `prefix`."""
     responses: list[str]
 
     @property
@@ -58,7 +58,7 @@ class CompiledProgram(NamedTuple):
 
     @property
     def k(self) -> int:
-        """The number of samples for each candidate. More are taken where the provider's cache makes them cheap."""
+        """How many times the model is asked about each lead. It is more if the provider's cache makes repeats cheap."""
         share = self.repeat_hit_share or 0.0
         return 5 if share >= 0.8 else 3 if share >= 0.5 else 1
 
@@ -79,7 +79,7 @@ class CompiledProgram(NamedTuple):
 
 
 class Question(NamedTuple):
-    """A question is a candidate without its label, so that the label cannot slip into the prompt."""
+    """A question is the code that the model must judge. It has no label, so the answer cannot slip into the prompt."""
 
     repository: str
     family: str
@@ -87,7 +87,7 @@ class Question(NamedTuple):
 
 
 def instructions() -> dict[str, str]:
-    """Return the instructions that compiling chooses from, by name."""
+    """Return the instructions, by name, from which `ousast learn compile` chooses the best for the scoring prompt."""
     folder = files("ousast") / "prompts/learn"
     task = (folder / "task.md").read_text()
     methods = sorted((folder / "methods").iterdir(), key=lambda file: file.name)
@@ -101,10 +101,10 @@ def write_prefix(instruction: str, demonstrations: Iterable[Example]) -> str:
 def write_question(
     prefix: str, candidate: Question, pool: Sequence[Example], closeness: Closeness, contrasts: int
 ) -> str:
-    """Return the part of a prompt after the prefix.
+    """Return the part of a scoring prompt that follows its fixed start, `prefix`.
 
-    It shows the nearest flawed and safe examples of the candidate's family, then the nearest examples of other
-    families, and then the candidate.
+    It shows the most similar flawed and safe examples of the same kind of weakness, then `contrasts` similar examples
+    of other kinds, and last the code to judge.
     """
     unique = list({example.id: example for example in pool}.values())
     scores = closeness(candidate.excerpt.text, [example.excerpt.text for example in unique])

@@ -27,19 +27,19 @@ T = TypeVar("T")
 
 _AT_ONCE = 4
 _NO_TARGET = ".learn"
-"""This stands for a target in the name of the Run's recording. No real target's name starts with a dot."""
+"""The target name under which these Runs are recorded, as they have no target. No real target starts with a dot."""
 
 
 @dataclass(frozen=True)
 class LearningResult(Receipt, Generic[T]):
-    """A learning result is the receipt of a Run, with its outcome and the name of the similarity that it used."""
+    """How a `learn` Run ended, with its cost, its result, and the name of the method that found similar examples."""
 
     similarity: str
     result: T
 
 
 class Learning(NamedTuple):
-    """Learning compiles or evaluates programs, with the model and under the ceiling that the user named."""
+    """Chooses (`compile`) or measures (`evaluate`) a prompt for scoring leads, with the user's model and budget."""
 
     workspace: Workspace
     store: Store
@@ -61,7 +61,7 @@ class Learning(NamedTuple):
         return self._run(f"compile {contrasts} {limit}", latest, [*split.teaching, *split.held_apart], work)
 
     def evaluate(self, arms: Sequence[Arm], limit: int) -> LearningResult[Evaluation]:
-        """Measure one arm, or compare two arms."""
+        """Measure one scoring prompt, or compare two, on at most `limit` examples."""
         evaluator = Evaluator(self.store, arms, limit)
         purpose = f"evaluate {[(arm.program.id, arm.k, arm.contrasts) for arm in arms]} {limit}"
         return self._run(purpose, arms[0].program, evaluator.examples, evaluator.evaluate)
@@ -92,7 +92,11 @@ class Learning(NamedTuple):
         return LearningResult(**vars(receipt), similarity=similarity.name, result=results[0])
 
     def _model_plan(self, similarity: Similarity, program: CompiledProgram | None) -> ModelPlan:
-        """Route the Run's jobs. A replay spends nothing, so it may default to the model that the program names."""
+        """Choose the Run's models.
+
+        `--model` is required, except in a replay. That spends nothing, so it defaults to the model that `program`
+        names.
+        """
         if self.model:
             tasks = route(self.config, self.model, self.ceiling, [ModelJob.LEARN]).tasks
         elif self.replay and program:

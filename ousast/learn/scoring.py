@@ -1,4 +1,4 @@
-"""Scores a lead from 0 to 1 by sampling a model's verdict on it. An audit reviews high scores first."""
+"""Scores a lead from 0 to 1, as the share of a model's answers that call it flawed. High scores are reviewed first."""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -33,12 +33,12 @@ NO_VOTES = (SampledVerdict.REFUSED, SampledVerdict.MALFORMED, SampledVerdict.FAI
 
 
 class SampledBallot(NamedTuple):
-    """A ballot is one sample of the model's verdict."""
+    """A ballot is the model's answer from one asking of whether some code is flawed."""
 
     vote: SampledVerdict
     request: str
     response: str
-    """The digest of the request with its reply, or the error message if there was no reply."""
+    """A hash of the request together with its reply, or the error message if there was no reply."""
 
 
 def decide(
@@ -50,7 +50,10 @@ def decide(
 
 
 def poll(client: Client, job: ModelJob, prefix: str, question: str, samples: Iterable[int]) -> list[SampledBallot]:
-    """Ask the question once for each sample, in turn, so that later samples find the prompt in the provider's cache."""
+    """Ask the model the question once for each number in `samples`.
+
+    The calls go one after another, so that the later ones find the prompt in the provider's cache.
+    """
     return [_ballot(client, job, prefix, question, sample) for sample in samples]
 
 
@@ -91,9 +94,9 @@ class Subject(NamedTuple):
 
 
 class Scorer:
-    """A scorer scores an audit's leads with a compiled program. Threads may share it.
+    """A scorer scores an audit's leads with the prompt that `ousast learn compile` chose. Threads may share it.
 
-    Unlike an evaluation, it also retrieves examples from the subject's own repository, since those say the most.
+    Unlike an evaluation, it also shows the model solved examples from the lead's own repository, since those help most.
     """
 
     def __init__(self, store: Store, program: CompiledProgram, config: Config) -> None:
@@ -105,13 +108,13 @@ class Scorer:
         self._similarity = similarity_for(config, store)
         self._lexical = Lexical()
         self.assignments = self._similarity.assignments
-        """The models that the Run needs besides that of `ModelJob.SCORE`, unless it works through an agent CLI."""
+        """The embedding model, if any, that the Run needs besides the scoring model. It is unused with an agent CLI."""
         settings = f"{self._k} {self._contrasts} {self._similarity.name}"
         self.key = digest(program.id, settings, *(example.id for example in self._examples))
-        """The key changes whenever the program, the settings or the examples do."""
+        """A hash that changes whenever the scoring prompt, the settings or the examples do."""
 
     def score(self, client: Client, subject: Subject) -> float | None:
-        """Return a score from 0 to 1, or None if no sample gave a vote."""
+        """Return the share of the model's answers that call the code flawed, or None if it gave no verdict."""
         name, excerpt = subject.repository.name, Excerpt.of(subject.code, subject.line_offset)
         candidate = Question(self._names.get(name, name), family_of(subject.kind, subject.cwe), excerpt)
         cannot_embed = self.assignments and client.routes.tasks[ModelJob.SCORE].model.cli
@@ -125,7 +128,7 @@ class Scorer:
 
 
 def open_scorer(workspace: Workspace, config: Config) -> Scorer | None:
-    """Return a scorer with the latest program, or None if no program has been compiled."""
+    """Return a scorer with the latest prompt from `ousast learn compile`, or None if there is no such prompt."""
     if not Store.path(workspace).exists():
         return None
     store = Store(workspace)

@@ -1,4 +1,4 @@
-"""Measures how close two excerpts are, by their embeddings or else by the words that they share."""
+"""Measures how similar two pieces of code are, by their embeddings or else by the words that they share."""
 
 import math
 import operator
@@ -29,7 +29,10 @@ class Similarity(ABC):
     """The models that a Run needs in order to compute this similarity."""
 
     def prepare(self, client: Client, texts: Iterable[str]) -> None:  # noqa: B027
-        """Do the slow or paid work for these texts. `closeness` may only be given texts that were prepared."""
+        """Do any slow or paid work, such as embedding these texts.
+
+        Call this for every text before `closeness` gets it.
+        """
 
     @abstractmethod
     def closeness(self, text: str, others: Sequence[str]) -> list[float]: ...
@@ -42,7 +45,7 @@ class Lexical(Similarity):
         self._words = cache(_words)
 
     def closeness(self, text: str, others: Sequence[str]) -> list[float]:
-        """Weigh each shared word by its rarity among the other texts."""
+        """Score each of `others` by the words that it shares with `text`. A word counts more if few of them have it."""
         shared = [self._words(text) & self._words(other) for other in others]
         holders = Counter(word for words in shared for word in words)
         weights = {word: math.log(1 + len(others) / count) for word, count in holders.items()}
@@ -57,7 +60,10 @@ class _Embedded(Similarity):
     name: str
     store: Store
     key: Callable[[], str]
-    """This names the model in the store. It is called only when needed, because it may have to hash the weights."""
+    """A function that returns the embedding model's key in the store.
+
+    It is lazy, as it may have to hash the weights.
+    """
     embed: Callable[[Client, Sequence[str]], list[list[float]]]
     assignments: Mapping[str, Assignment] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""Divides the examples into those that a program learns from, is chosen on, and is evaluated on."""
+"""Divides the examples three ways: to show in a scoring prompt, to choose the best prompt on, and to evaluate it on."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,11 +14,11 @@ from ousast.storage import digest
 
 _NGRAM_TOKENS = 4
 _SHARED = 0.7
-"""Two excerpts are lookalikes if they share at least this much of the shorter excerpt's n-grams."""
+"""Two pieces of code are near copies if they share at least this fraction of the shorter one's token n-grams."""
 
 
 class Lookalikes:
-    """Lookalikes are excerpts that differ only by small edits, such as vendored copies or the two sides of a fix."""
+    """Finds near copies among pieces of code, such as vendored copies, or a function before and after a fix."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._sizes: dict[str, int] = {}
@@ -30,7 +30,7 @@ class Lookalikes:
                 self._holders[ngram].append(text)
 
     def of(self, text: str) -> set[str]:
-        """Return the known texts that are lookalikes of this text."""
+        """Return the known texts that are near copies of this text."""
         ngrams = _ngrams(text)
         shared = Counter(chain.from_iterable(self._holders.get(ngram, ()) for ngram in ngrams))
         return {other for other, count in shared.items() if count >= _SHARED * min(len(ngrams), self._sizes[other])}
@@ -43,13 +43,16 @@ def _ngrams(text: str) -> set[tuple[str, ...]]:
 
 class Split(NamedTuple):
     teaching: list[Example]
-    """The examples from which demonstrations and retrieved examples are taken."""
+    """The examples that prompts may show to the model together with their labels."""
     held_apart: list[Example]
-    """The examples on which the best program is chosen."""
+    """The examples on which the prompts are tested, to choose the best. The model never sees their labels."""
 
 
 def split_for_compiling(examples: Sequence[Example], limit: int) -> Split:
-    """Split the examples of about half of the repositories, and leave the other repositories for evaluation."""
+    """Take about half of the repositories, and split their examples into those to show and those to test prompts on.
+
+    The other repositories are left for evaluation.
+    """
     seen = _first_half(examples, _repository, fewest=2)
     teaching = _first_half(seen, _repository)
     if len(teaching) == len(seen):
@@ -66,7 +69,10 @@ def split_for_compiling(examples: Sequence[Example], limit: int) -> Split:
 
 
 def held_out(store: Store, examples: Sequence[Example], programs: Sequence[CompiledProgram]) -> Iterator[Example]:
-    """Yield each example once, unless one of the programs has seen its repository, its code or a lookalike."""
+    """Yield the examples on which these prompts can be fairly evaluated, each once.
+
+    An example is left out if its repository, its code or a near copy was used in choosing any of the prompts.
+    """
     seen_names = [name for program in programs for name in program.repositories]
     names = store.identities(*seen_names)
     shown = Lookalikes(store.excerpts([text for program in programs for text in program.shown_excerpts]))
@@ -84,9 +90,10 @@ def _repository(example: Example) -> str:
 
 
 def _first_half(examples: Sequence[Example], group_of: Callable[[Example], str], fewest: int = 1) -> list[Example]:
-    """Return the examples of half of the groups, or of more groups if both labels are not yet among them.
+    """Group the examples by `group_of`, and return those in the first half of the groups.
 
-    The groups are ordered by a hash of their names, so that new examples hardly change the choice.
+    More groups are taken until there are both flawed and safe examples. The groups are ordered by a hash of their
+    names, so that new examples hardly change the choice.
     """
     groups, taken = _grouped(examples, group_of), list[Example]()
     wanted = max(len(groups) // 2, min(fewest, len(groups) - 1))
@@ -98,7 +105,7 @@ def _first_half(examples: Sequence[Example], group_of: Callable[[Example], str],
 
 
 def _in_turns(examples: Iterable[Example]) -> Iterator[Example]:
-    """Yield one example from each repository in turn, so that a limit or a budget leaves a sample of all of them."""
+    """Yield one example from each repository in turn, so that stopping early still samples all the repositories."""
     return filter(None, chain.from_iterable(zip_longest(*_grouped(examples, _repository))))
 
 

@@ -1,4 +1,4 @@
-"""The database of examples, embeddings and programs. Excerpts and programs are keyed by a hash of their content."""
+"""The database of labelled examples, embeddings and scoring prompts. Code and prompts are keyed by their hashes."""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,7 +32,7 @@ _BY_AGE = {"latest": 0, "previous": 1}
 
 
 class PastCost(NamedTuple):
-    """A past cost is what a request cost when it was paid for. The response cache does not keep that."""
+    """What a model request cost when it was paid for. It is kept here because the store of replies holds no costs."""
 
     outcome: str
     prompt: int
@@ -54,7 +54,7 @@ class Store:
         self._database.close()
 
     def replace(self, batch: str, examples: Sequence[Example]) -> None:
-        """Replace a batch, which is all the examples from one target's board, one commit or one file."""
+        """Replace a batch, which is all the examples from one target's findings, one commit or one file."""
         with self._database.transaction():
             self._database.rows("DELETE FROM examples WHERE batch = ?", batch)
             for repository, family, flawed, source, (text, line), origin in examples:
@@ -70,7 +70,7 @@ class Store:
         return self._select("WHERE batch = ?", name)
 
     def examples(self) -> list[Example]:
-        """Return the reconciled examples. A repository that has several names appears under only one."""
+        """Return all examples, without duplicates. A repository that has several names appears under only one."""
         names = self.identities()
         return reconciled(example._replace(repository=names[example.repository]) for example in self._select(""))
 
@@ -104,7 +104,10 @@ class Store:
         return cost.outcome if (cost := self.past_cost(request)) else None
 
     def keep_costs(self, units: Iterable[LaunchBill]) -> None:
-        """Save the cost of each launch that got a reply from its provider. Its `card` holds the key of its request."""
+        """Save the cost of each request that the provider answered.
+
+        In these Runs, `record.card` is the request's key.
+        """
         rows = (
             (unit.record.card, unit.record.outcome, unit.bill.prompt, unit.bill.tokens.cached_input, unit.bill.usd)
             for unit in units
@@ -116,12 +119,12 @@ class Store:
         self._database.rows("INSERT OR REPLACE INTO programs VALUES (?, ?)", program.id, program.as_text())
 
     def programs(self) -> list[CompiledProgram]:
-        """Return the compiled programs, the latest first."""
+        """Return the scoring prompts that `ousast learn compile` has chosen, the latest first."""
         rows = self._database.rows("SELECT program FROM programs ORDER BY rowid DESC")
         return [CompiledProgram.from_text(text) for (text,) in rows]
 
     def program(self, name: str) -> CompiledProgram:
-        """Return the program that is named by `latest`, `previous` or the start of an id."""
+        """Return the scoring prompt that is named by `latest`, `previous` or the start of an id."""
         if not (programs := self.programs()):
             raise UsageError("No program has been compiled in this workspace. Run `ousast learn compile`.")
         found = programs[_BY_AGE[name] :][:1] if name in _BY_AGE else [p for p in programs if p.id.startswith(name)]

@@ -1,4 +1,4 @@
-"""Reads the ledger back: where one Run's tokens and dollars went, and every launch of a workspace."""
+"""Reads the ledger to report where one Run's tokens and dollars went, and to list all conversations with models."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,7 +37,7 @@ class TaskRow(Figures):
 
 
 class UnitRow(TaskRow):
-    """A unit row holds the figures of one launch."""
+    """A unit row holds the tokens and cost of one conversation with a model."""
 
     launch: int
     agent: int | str
@@ -56,7 +56,10 @@ class Attribution(TypedDict):
 
 
 def attribution(workspace: Workspace, run_name: str, *, units: bool = False) -> Attribution:
-    """Return a Run's attribution, and save it as attribution.json in its folder. `units` adds a row per launch."""
+    """Return a Run's spending by Task and by model, and save it as attribution.json in the Run's folder.
+
+    With `units`, the result also has a row for each conversation with a model.
+    """
     with find_run(workspace, run_name) as (registry, run), closing(Ledger(workspace, run.id)) as ledger:
         live = run.stop_reason is None and registry.is_live(run.id)
         # A live Run's open calls will be settled; those of a dead one keep their reservations.
@@ -116,7 +119,7 @@ def figures(bill: Bill) -> Figures:
 
 
 class Row(NamedTuple):
-    """A row is one launch, as logs/index.jsonl records it."""
+    """A row is one conversation with a model, as logs/index.jsonl records it."""
 
     run: str
     task: str
@@ -136,7 +139,7 @@ class Launches(NamedTuple):
 
 
 def past_launches(workspace: Workspace) -> Launches:
-    """Return every launch of the workspace's Runs."""
+    """Return every conversation with a model in any of the workspace's Runs."""
     index, rows, unreadable = index_file(workspace), [], 0
     if index.exists():
         with index.open(encoding="utf-8-sig", errors="replace") as lines:
@@ -151,7 +154,7 @@ def past_launches(workspace: Workspace) -> Launches:
 
 
 def _still_open(workspace: Workspace) -> Iterator[Mapping[str, Any]]:
-    """Yield a row for each launch that a live or killed Run has not closed, since it has spent money too."""
+    """Yield a ledger row for each unfinished conversation of a running or killed Run, since those cost money too."""
     if not runs_folder(workspace).is_dir():
         return
     with closing(Registry(workspace)) as registry:

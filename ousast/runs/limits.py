@@ -18,7 +18,7 @@ _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*(d|h|m|s|$)(?:(?<=m)in|(?<=s)ec)?\s*"
 _MOST_AGENTS = 64
 _GRACE_SECONDS = 8.0
-"""The time after the wall in which the last crashes are confirmed and the model calls in flight may end."""
+"""The extra seconds after a Run's time limit, in which the last crashes are confirmed and open model calls may end."""
 _POLL_SECONDS = 0.05
 
 
@@ -41,7 +41,7 @@ def check_agents(agents: int, iterations: int | None) -> None:
 
 
 class Stopper:
-    """A stopper ends a Run: gently at its wall, and at once on a signal or a failure."""
+    """A stopper ends a Run: gently when its time is up, and at once on a signal or a failure."""
 
     def __init__(self, wall: float = math.inf, elapsed_before: float = 0.0) -> None:
         self.wall = wall
@@ -50,7 +50,10 @@ class Stopper:
         """Once this is set, no new work may start."""
         self.interrupted = False
         self.reason: str | None = None
-        """Why a model's work was left undone: `budget`, `provider` or `refused`. It is None while none was."""
+        """Why work for a model was left undone: `budget`, `provider` or `refused`.
+
+        It is None if no work was left undone.
+        """
         self.complaint = ""
         """The message that explains `reason` to the user."""
         self.on_wind_down: list[Callable[[], None]] = []
@@ -61,7 +64,10 @@ class Stopper:
         return time.monotonic() - self.started
 
     def note_failure(self, error: OusastError) -> None:
-        """Record that a model call failed. A spent budget outranks a provider's failure as the reason to stop."""
+        """Record a failed model call as the reason to stop.
+
+        If both happen, a spent budget wins over a provider's error.
+        """
         self.reason = "budget" if isinstance(error, BudgetExhausted) else self.reason or "provider"
         self.complaint = str(error)
 
@@ -79,7 +85,7 @@ class Stopper:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Enforce the wall, and abort on SIGINT or SIGTERM, for as long as the block runs."""
+        """While the block runs, stop the Run when its time is up, and abort it on SIGINT or SIGTERM."""
 
         def interrupt(*_: object) -> None:
             self.interrupted = True  # The handler only sets a flag, since the interrupted code may hold a lock.

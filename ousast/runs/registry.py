@@ -31,12 +31,15 @@ class RunState(NamedTuple):
     id: str
     elapsed: float = 0.0
     stop_reason: str | None = None
-    """The stop reason is None while the Run is live, and also after it was killed."""
+    """Why the Run stopped. It is None while the Run is running, and also if it was killed."""
     resumable: bool = True
 
     @property
     def may_lack_rows(self) -> bool:
-        """Whether some launches may be missing from logs/index.jsonl. An error may have been a full disk."""
+        """Whether some of the Run's conversations may be missing from logs/index.jsonl.
+
+        That is so if it is running, was killed, or ended with an error, which may have been a full disk.
+        """
         return self.stop_reason in (None, "error")
 
 
@@ -58,9 +61,9 @@ class Registry:
         return self._database.transaction()
 
     def hold(self, run: str) -> AbstractContextManager[None]:
-        """Lock a Run for this process, or raise BlockingIOError if it is live.
+        """Lock a Run for this process, or raise BlockingIOError if a process is already running it.
 
-        Call this inside `exclusively`, since `is_live` takes the same lock for a moment.
+        Call this inside `exclusively`. Otherwise it could fail just because `is_live` holds the same lock for a moment.
         """
         return locked(self.folder(run) / ".lock", wait=False)
 
@@ -87,7 +90,10 @@ class Registry:
         return RunState(run)
 
     def begin_attempt(self, run: str) -> None:
-        """Make this Run the latest, and mark the Tasks that an earlier attempt left running as unfinished."""
+        """Record that this Run is starting or resuming, so that `latest` names it.
+
+        Any of its Tasks that an earlier process left running are marked as unfinished.
+        """
         self._database.rows(
             "UPDATE runs SET attempt = (SELECT max(attempt) + 1 FROM runs), stop_reason = NULL WHERE id = ?",
             run,

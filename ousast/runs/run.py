@@ -1,4 +1,4 @@
-"""A Run is a graph of Tasks with one ledger and one clock, both of which outlive the process that started it."""
+"""A Run is a graph of Tasks. Its spending and its elapsed time are saved, so that a later process can resume it."""
 
 import sqlite3
 import threading
@@ -23,8 +23,8 @@ SAVE_SECONDS = 2.0
 class Run:
     """Opening a Run resumes the latest Run with this key, if that can be resumed, or else starts a new Run.
 
-    `code_key` identifies the audited code. A Run that is resumed on other code keeps its spend and gets a fresh clock.
-    Leaving the `with` block without calling `finish` leaves the Run resumable.
+    `code_key` identifies the audited code. If the code has changed, a resumed Run keeps its bill, but its elapsed time
+    restarts at zero. Leaving the `with` block without calling `finish` leaves the Run resumable.
     """
 
     def __init__(self, workspace: Workspace, key: str, code_key: str = "") -> None:
@@ -51,7 +51,7 @@ class Run:
         key_file = self.folder / "code"
         is_same_code = not key_file.exists() or key_file.read_text() == code_key
         self.elapsed_before = state.elapsed if is_same_code else 0.0
-        """The seconds that earlier attempts on this code used."""
+        """The seconds that this Run had already spent on the same audited code before it was resumed."""
         registry.save(RunState(self.id, self.elapsed_before))
         write_atomically(key_file, code_key)
         self._workspace = workspace
@@ -108,9 +108,9 @@ class Run:
 
 
 def _settle_dead_runs(workspace: Workspace, registry: Registry) -> None:
-    """Write the missing ledger rows of killed Runs, which may never be resumed.
+    """Write the missing ledger rows of killed Runs, since those Runs may never be resumed.
 
-    A torn line in logs/index.jsonl could belong to any Run, so then all Runs are checked.
+    If logs/index.jsonl ends in a partly written line, all Runs are checked, because it could belong to any of them.
     """
     was_torn = drop_torn_line(index_file(workspace))
     for run in (run for run in registry.runs() if was_torn or run.may_lack_rows):

@@ -30,7 +30,7 @@ class Task(NamedTuple):
     """The Tasks that must end before this Task starts."""
     model: str | None = None
     follows: tuple[str, ...] = ()
-    """The Tasks that run at the same time as this Task, which works on their output until they have ended."""
+    """The Tasks whose output this Task consumes while they run. It keeps working until they have all ended."""
 
 
 def check_order(waits_for: Mapping[str, Sequence[str]]) -> None:
@@ -77,13 +77,13 @@ class Graph:
             raise
 
     def more_may_come(self, name: str) -> bool:
-        """Return whether the named Task follows a Task that has yet to end."""
+        """Return whether the named Task may get more input, because a Task in its `follows` has not ended yet."""
         return not self._unended.isdisjoint(self._tasks[name].follows)
 
     def _collect(self, note: Callable[[str, TaskStatus], None]) -> BaseException | None:
-        """Wait for a Task to end, and return its error if it has one.
+        """Wait briefly for a Task to end, and return its error if it has one.
 
-        The wait is short, since a signal that lands on another thread would not wake this thread.
+        The wait is short so that Ctrl-C is noticed: a signal that lands on another thread does not wake this one.
         """
         try:
             name, status, error = self._ended.get(timeout=POLL_SECONDS)

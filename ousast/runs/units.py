@@ -1,4 +1,4 @@
-"""Saves each unit of a Task's work as it ends, so that any later Run on the same target can reuse it."""
+"""Saves the result of each small piece of a Task's work, so that any later Run on the same target can reuse it."""
 
 import json
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _MIGRATIONS = (
 
 
 class Units(NamedTuple):
-    """A unit is a small piece of work, such as the review of one file. Its key is a digest of its content."""
+    """Stores the result of each small piece of work, such as the review of one file, under a hash of its input."""
 
     database: Database
 
@@ -25,9 +25,10 @@ class Units(NamedTuple):
         return cls(Database(target.folder / "units.db", _MIGRATIONS))
 
     def results(self, task: str, maker: str | None) -> dict[str, Any]:
-        """Return the saved results of a Task, by the keys of their content.
+        """Return the saved results of a Task, each under the hash of what was worked on.
 
-        `maker` identifies the code, the prompts and the model that must have made a result. None accepts any maker.
+        `maker` identifies a version of ousast's code, prompts and model. Only its results are returned, unless it is
+        None.
         """
         query = "SELECT content, result FROM units WHERE task = ? AND maker = coalesce(?, maker)"
         return {content: json.loads(result) for content, result in self.database.rows(query, task, maker)}
@@ -37,7 +38,7 @@ class Units(NamedTuple):
         self.database.many("INSERT OR REPLACE INTO units VALUES (?, ?, ?, ?)", rows)
 
     def failures(self, unit: str) -> int:
-        """Return how often a model stopped of its own accord without finishing this unit."""
+        """Return how many times a model gave up on this piece of work without finishing it."""
         return int((self.database.row("SELECT count FROM failures WHERE unit = ?", unit) or [0])[0])
 
     def note_failure(self, unit: str) -> None:

@@ -8,7 +8,7 @@ from ousast.models.model import Model
 
 
 class AntigravityStream(Stream):
-    """Only some of Antigravity's steps carry usage, so no count is taken as exact before its final total."""
+    """Reads Antigravity's output. Only its final token total is used, because some of its steps report no tokens."""
 
     def _on_event(self, event: Event) -> None:
         match event:

@@ -84,7 +84,10 @@ class Claude(Cli):
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
     def __init__(self, model: Model, path: str) -> None:
-        """Take from the user's settings only what chooses the service and the account. The rest can bring hooks."""
+        """Copy from the user's Claude Code settings only those that choose the API server and the account.
+
+        The others are left out because they can add hooks, which run commands.
+        """
         super().__init__(model, path)
         file = home("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
         own = own_settings(file) if self.uses_own_login else {}

@@ -30,7 +30,7 @@ PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "
 
 
 class Setup(NamedTuple):
-    """A setup holds what one start of a CLI needs, and writes files into that start's private folder."""
+    """A setup holds the prompts and the private folder for one start of an agent CLI, and writes files there."""
 
     folder: Path
     system: str
@@ -51,7 +51,7 @@ class Setup(NamedTuple):
 
     @property
     def server(self) -> dict[str, object]:
-        """Describe the relay in the form in which most CLIs want an MCP server described."""
+        """Return the command that connects the CLI to ousast's tools, as the MCP server entry that most CLIs expect."""
         command, *arguments = self.relay
         return {"command": command, "args": arguments}
 
@@ -63,7 +63,10 @@ class Setup(NamedTuple):
         return str(self.folder / name)
 
     def link(self, name: str, login: Path) -> None:
-        """Link a login file into the folder. With a copy, a refreshed token would not reach the user's own file."""
+        """Link the user's login file into the private folder.
+
+        With a copy, a refreshed token would not reach the user.
+        """
         if login.exists():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).symlink_to(login.absolute())
@@ -80,16 +83,19 @@ class Cli(ABC):
     program: ClassVar[str]
     stream: ClassVar[type[Stream]]
     account_variables: ClassVar[tuple[str, ...]]
-    """These patterns match the variables that say where the CLI sends requests, and for which account."""
+    """Glob patterns for the environment variables that tell the CLI where to send requests, and for which account."""
     key_variables: ClassVar[tuple[str, ...]] = ()
-    """These keys would outrank the CLI's login. A key that merely lies in the environment is not consent to use it."""
+    """The environment variables with API keys that the CLI would use in place of the user's login.
+
+    By default they are not passed on, because having a key in the environment is not consent to use it.
+    """
     keeps_own_tools: ClassVar[bool] = False
     overhead: ClassVar[int] = 3_000
     """The most tokens that the CLI adds to our first request."""
     stops_cleanly: ClassVar[bool] = True
     """Whether the CLI can be sent SIGTERM during a tool call without sending another request."""
     reports_late: ClassVar[bool] = False
-    """Whether the CLI reports a request's usage only after the tool calls in the reply are answered."""
+    """Whether the CLI reports a request's token counts only after the tool calls in the reply are answered."""
 
     def __init__(self, model: Model, path: str) -> None:
         """`path` is the PATH on which the CLI is found, and with which it runs."""
@@ -98,7 +104,11 @@ class Cli(ABC):
 
     @property
     def uses_own_login(self) -> bool:
-        """Return whether the CLI uses the user's login. The login is never sent to an address from ousast's config."""
+        """Return whether the CLI uses the user's own login to it.
+
+        It does not if ousast's config gives the model a key or an address. So the login is never sent to such an
+        address.
+        """
         return not (self.model.base_url or self.model.key_env)
 
     @property
@@ -116,14 +126,21 @@ class Cli(ABC):
         """Write the CLI's settings, and return its command. The prompt goes to its standard input."""
 
     def bar_requests(self, setup: Setup) -> None:  # noqa: B027
-        """Keep a CLI that reports late from sending another request, so that its last tool call can be answered."""
+        """Prevent the CLI from sending any further request to the model.
+
+        A CLI with `reports_late` needs this. Its last tool call must be answered to get the token counts, and the
+        answer would otherwise start another paid request.
+        """
 
     def _account_from_environment(self) -> dict[str, str]:
         found = matching(os.environ, self.account_variables)
         return {name: value for name, value in found.items() if name not in self.key_variables}
 
     def _refuse_login_at(self, address_variable: str, own_variables: Mapping[str, str]) -> None:
-        """Refuse an address that came with a key of its own, because without that key it would get the user's login."""
+        """Raise UsageError if the environment sets an API key, and the CLI is pointed at a custom remote server.
+
+        ousast does not pass that key on, so the CLI would send the user's login to that server instead.
+        """
         address = own_variables.get(address_variable) or os.environ.get(address_variable)
         key = next((name for name in self.key_variables if os.environ.get(name)), None)
         if address and key and urlsplit(address).hostname not in LOOPBACK:
@@ -142,7 +159,10 @@ class Cli(ABC):
         return {key_variable: self.key} | ({url_variable: self._address(version)} if self.model.base_url else {})
 
     def _address(self, version: str) -> str:
-        """Return the model's address for this CLI. Some CLIs want the API's version at its end, and others add it."""
+        """Return the model's base URL as this CLI wants it.
+
+        `version` is a suffix like `/v1`, or empty if the CLI adds it.
+        """
         url = self.model.base_url
         if version and self.model.api.startswith("openai") and urlsplit(url).path:
             return url
@@ -160,7 +180,10 @@ def matching(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str,
 
 
 def own_settings(file: Path) -> dict[str, Any]:
-    """Read the user's settings of a CLI. They may choose the service, so a file that cannot be read is an error."""
+    """Read the user's own settings file of an agent CLI.
+
+    A file that exists but cannot be read is an error, because it may say which server the source is sent to.
+    """
     parse = tomllib.loads if file.suffix == ".toml" else _json_with_comments
     try:
         settings = parse(text) if (text := file.read_text(encoding="utf-8-sig")).strip() else {}

@@ -1,4 +1,4 @@
-"""Starts Codex, and reads its events. Its home is the launch's folder, because it keeps the prompt in files there."""
+"""Starts Codex, and reads its events. Codex saves prompts in its home folder, so it is given a temporary one."""
 
 import json
 import os
@@ -48,7 +48,7 @@ _WITHOUT_TOOLS: dict[str, object] = {
     "supports_search_tool": False,
     "experimental_supported_tools": [],
 }
-"""These values go into each model's catalog entry, because no setting removes the tools that an entry brings."""
+"""These values overwrite each entry in Codex's list of models, to remove built-in tools that no setting turns off."""
 _OWN_TOOLS = ("command_execution", "file_change", "collab_tool_call", "web_search")
 _KEY = "CODEX_API_KEY"
 _CHOICES = ("model", "model_reasoning_effort", "model_provider", "openai_base_url", "chatgpt_base_url")
@@ -139,7 +139,7 @@ class Codex(Cli):
 
 
 def _chosen_service(config: Path) -> dict[str, Any]:
-    """Return the user's choice of model and of service. The rest of their settings could bring tools back."""
+    """Return the model and the provider from the user's Codex settings. Other settings could turn its own tools on."""
     own = own_settings(config)
     own |= table(table(own, "profiles"), own.get("profile"))
     chosen = {name: own[name] for name in _CHOICES if isinstance(own.get(name), str)}

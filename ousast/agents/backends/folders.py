@@ -1,4 +1,4 @@
-"""Gives each launch a private folder for the CLI's settings, its transcripts and its empty working directory."""
+"""Gives each start of an agent CLI a private folder for its settings, transcripts and empty working directory."""
 
 import os
 import stat
@@ -23,7 +23,10 @@ _LOCK = "lock"
 
 
 def neutral_root(tree: Path) -> Path:
-    """Return a parent for the launch folders, from which no CLI can find the audited tree or anyone's instructions."""
+    """Return the folder under which agent CLIs get their private folders.
+
+    CLIs search upwards for instructions and settings, so it is outside the audited tree and below no such files.
+    """
     for root in _roots():
         if len(os.fsencode(root.parent)) > _LONGEST_PLACE or root.is_relative_to(tree):
             continue
@@ -49,7 +52,7 @@ def launch_folder(root: Path) -> Iterator[Path]:
 
 
 def sweep() -> None:
-    """Delete the folders of launches whose ousast process has died. Links to the user's login are not followed."""
+    """Delete the CLIs' private folders that dead ousast processes left. Links to the user's login are not followed."""
     for root in filter(_is_private, _roots()):
         with locked(root / _LOCK):
             for folder in filter(Path.is_dir, root.iterdir()):

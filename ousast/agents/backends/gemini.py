@@ -1,6 +1,6 @@
 """Starts Gemini CLI, and reads its events.
 
-Its home is the launch's folder, which keeps the user's extensions out and receives the transcript.
+It is given a temporary home folder. That keeps the user's extensions out, and the CLI writes its transcript there.
 """
 
 import os
@@ -42,7 +42,7 @@ class GeminiStream(Stream):
     session_files = ".gemini/tmp/*/chats/session-*.jsonl"
 
     def exited(self, status: int, stderr: str) -> None:
-        """Note the exit. Gemini CLI exits with a failed request's HTTP status, modulo 256."""
+        """Record why the CLI exited. After a failed request, its exit status is the HTTP status modulo 256."""
         super().exited(status, stderr)
         if self.complaint and (status == _NO_LOGIN_STATUS or status + 256 >= 400):
             self.complain(self.complaint.message, 401 if status == _NO_LOGIN_STATUS else status + 256)
@@ -108,7 +108,10 @@ class GeminiCli(Cli):
         return CliCommand(arguments, variables | self._endpoint("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""))
 
     def _account_from_environment(self) -> dict[str, str]:
-        """Return the account variables, with the keys only if the user has chosen a kind of login that takes a key."""
+        """Return the environment variables for the account.
+
+        API keys are included only if the user's login needs one.
+        """
         keys = matching(os.environ, self.key_variables) if _chosen_login() in (_BY_KEY, _VERTEX) else {}
         return super()._account_from_environment() | keys
 
@@ -125,7 +128,7 @@ def _own_setting(*path: str) -> str | None:
 
 
 def _borrow_login(setup: Setup) -> str:
-    """Link the user's login into the launch's folder, and return the kind of login."""
+    """Link the user's login files into the CLI's private folder, and return the kind of login."""
     for name in _LOGIN_FILES:
         setup.link(f".gemini/{name}", _own_folder() / name)
     return _chosen_login() or ("oauth-personal" if (_own_folder() / _GOOGLE_LOGIN).exists() else _BY_KEY)

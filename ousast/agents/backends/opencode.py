@@ -1,6 +1,6 @@
 """Starts OpenCode, and reads its events.
 
-It reads the user's own config for providers, but keeps its data in the launch's folder.
+OpenCode takes its providers from the user's own config, but keeps its data in a temporary folder.
 """
 
 import json
@@ -99,11 +99,14 @@ class OpenCode(Cli):
         return CliCommand(arguments, variables | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)})
 
     def bar_requests(self, setup: Setup) -> None:
-        """Make AGENTS.md a pipe. OpenCode reads that file before each request, and so blocks for ever."""
+        """Stop further requests by making AGENTS.md a named pipe. OpenCode reads it before each request, and hangs."""
         os.mkfifo(setup.folder / "opencode/AGENTS.md")
 
     def _account_from_environment(self) -> dict[str, str]:
-        """Return only the chosen providers' keys. OpenCode would send the source to any provider whose key it has."""
+        """Return the environment variables of only those providers that the user has chosen.
+
+        OpenCode might send the source to any provider whose key it is given.
+        """
         folder = home("XDG_CONFIG_HOME", ".config") / "opencode"
         configs = [own_settings(folder / name) for name in _CONFIG_FILES]
         models = (str(model) for model in (self.model.id, *(config.get("model") for config in configs)) if model)

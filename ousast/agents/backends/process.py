@@ -30,7 +30,7 @@ _SECRET = re.compile(r"KEY|TOKEN$|SECRET|PASSWORD|HEADERS")
 
 
 class Process:
-    """A process has no thread of its own, so its output is read only while `listen` or `stop` runs."""
+    """One running agent CLI. No thread watches it, so its output is read only while `listen` or `stop` runs."""
 
     def __init__(self, cli: Cli, setup: Setup, tools: Sequence[ToolSpec]) -> None:
         self.stream = cli.stream(setup.folder)
@@ -46,7 +46,7 @@ class Process:
             self._held = self._held.pop_all()
 
     def listen(self) -> None:
-        """Wait a moment, and take in what has come."""
+        """Wait briefly for output and tool calls from the CLI, read them, and notice if it has exited."""
         if self.is_gone:
             return
         self._take_output(_POLL_SECONDS)
@@ -59,7 +59,7 @@ class Process:
         _send(connection, protocol.result(call, text))
 
     def stop(self) -> None:
-        """End the CLI with SIGTERM before killing it, so that it can still report its usage."""
+        """End the CLI with SIGTERM before killing it, so that it can still report its token counts."""
         if not self.is_gone:
             os.killpg(self._watchdog.pid, signal.SIGTERM)
             deadline = time.monotonic() + GRACE_SECONDS

@@ -56,7 +56,10 @@ def choose(backend: str, tree: Path, *, allow_own_tools: bool, say: Callable[[st
 def route_to_clis(
     config: Config, names: list[str], named: str | None, asked: Ceiling, jobs: Iterable[ModelJob]
 ) -> Routes:
-    """Route every job to each CLI in turn. The config's tiers are ignored, because a CLI serves only its own models."""
+    """Give every job all the named CLIs, to be used in rotation.
+
+    The config's tiers of models are ignored, because a CLI serves only its own models.
+    """
     named = named and strong_name(config, named)
     if named and names[1:] and not config.resolve_for_cli(names[0], named).base_url:
         raise UsageError(f"No model suits every CLI. Name one for each under [backends] in {config.path}.")

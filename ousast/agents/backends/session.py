@@ -1,4 +1,4 @@
-"""Drives one CLI process through a conversation, one tool call at a time. A launch may need several processes."""
+"""Drives one agent CLI process through a conversation, one tool call at a time. A conversation may need several."""
 
 import threading
 import time
@@ -20,7 +20,10 @@ MESSAGE_OVERHEAD = 256
 """The most tokens that a CLI wraps around a tool's result."""
 
 _USAGE_LAG_SECONDS = 0.5
-"""A request may be reported this long after its tool call. If none is, the call belongs to the previous reply."""
+"""How long to wait after a tool call for the CLI to report a new model request.
+
+If it reports none, the tool call is taken to be a further call in the previous reply.
+"""
 _REST_OF_REPLY_SECONDS = 30
 
 
@@ -40,15 +43,18 @@ class CliSession:
         self._worst = worst
         self._reply: Reply | None = None
         self._sizes = [worst.prompt]
-        """The size of what we gave the CLI before each of its known requests, followed by the size given since."""
+        """Upper bounds on the tokens that we gave the CLI before each known request, and since the last of them."""
 
     @property
     def context(self) -> int:
-        """Return the tokens of the last request that was counted, together with its reply."""
+        """Return the conversation's size in tokens, from the last request whose token counts were reported."""
         return next((one.prompt + (one.output or 0) for one in self._newest_first() if one and one.prompt), 0)
 
     def result_due(self, conversation: Conversation) -> ToolResult | None:
-        """Return the result that the CLI waits for, or None if it is gone or the conversation went on without it."""
+        """Return the tool result that the CLI is waiting for.
+
+        Return None if the CLI has exited, or if the conversation does not end with its last reply and one result.
+        """
         self._process.listen()
         match conversation.messages[-2:]:
             case [reply, ToolResult() as result] if reply is self._reply and not self._process.is_gone:
@@ -56,7 +62,7 @@ class CliSession:
         return None
 
     def prompt_bound(self, added: Sequence[Message]) -> int:
-        """Return the most tokens in the CLI's next request: the last count, plus the most that can have come since."""
+        """Return an upper bound on the prompt tokens of the CLI's next request, once the `added` messages are sent."""
         bound = self._sizes[-1] + size(added)
         for usage, given in zip(self._newest_first(), reversed(self._sizes[:-1]), strict=False):
             if usage and usage.prompt:
@@ -69,7 +75,10 @@ class CliSession:
         self._process.answer(result.text)
 
     def wait(self, worst: Bill, cancelled: threading.Event) -> Answer | None:
-        """Wait for the next tool call or for the CLI's end. Return None if it sends a further request by itself."""
+        """Wait until the model calls a tool or the CLI exits, and return the result.
+
+        Return None if the CLI first sends the model another request on its own.
+        """
         self._worst, state = worst, RequestState.LOST
         try:
             result, state = self._next(cancelled)
@@ -132,7 +141,10 @@ class CliSession:
                 return Reply(stream.take_words(), (process.calls[0][0],), Finish.STOP), RequestState.ANSWERED
 
     def _time_for_usage(self, *, has_shown: bool) -> float:
-        """Return how long to wait for usage after a tool call, which a CLI may make before the reply has ended."""
+        """Return how many seconds to wait for a reply's token counts.
+
+        A CLI may call a tool before the reply has ended.
+        """
         if self.stream.in_flight and not self._cli.reports_late:
             return _REST_OF_REPLY_SECONDS
         return 0 if has_shown else _USAGE_LAG_SECONDS

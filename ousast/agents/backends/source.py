@@ -1,4 +1,7 @@
-"""Gets replies from agent CLIs. A CLI sends no request until its tool call is answered, so each is reserved first."""
+"""Gets model replies through agent CLIs, within the budget.
+
+A CLI sends its next request only once its tool call is answered. So the cost is reserved before that answer is given.
+"""
 
 import json
 import re
@@ -24,7 +27,7 @@ MOST_DETOURS = 4
 class CliSource(ReplySource):
     clis: Mapping[str, Cli]
     root: Path
-    """The folder in which each launch gets a private folder."""
+    """The folder in which each start of a CLI gets a private folder."""
 
     def responder(self, launch: Launch) -> Responder:
         return CliResponder(launch, self.clis[launch.model.backend], self.root)
@@ -64,7 +67,7 @@ class CliResponder(Responder):
         raise ProviderError(f"`{self._cli.program}` keeps sending requests without calling any of ousast's tools.")
 
     def _request(self, conversation: Conversation, due: ToolResult | None) -> Answer | None:
-        """Reserve a request, let the CLI send it, and book what is known afterwards."""
+        """Reserve the cost of one model request, let the CLI send it, and record what is known of the real cost."""
         client, launch, session = self._launch.client, self._launch, self._session
         prompt = session.prompt_bound([due] if due else []) if session else self._opening_bound(conversation)
         output = session.output_limit if session else None
@@ -102,9 +105,9 @@ _TAKEN_UP = "You have begun on this already. Go on from the end of what follows.
 
 
 def opening_prompt(messages: Sequence[Message]) -> str:
-    """Return the conversation as the one text that a CLI starts from.
+    """Return the whole conversation as one text, to be the prompt of a newly started CLI.
 
-    A conversation already has several messages after a rate limit, a CLI's death or a resumed Run.
+    It has more than one message if the CLI is restarted after a rate limit or a crash, or if the Run was resumed.
     """
     first, *later = map(_told, messages)
     return _defused("\n\n".join([first, _TAKEN_UP, *later] if later else [first]))
@@ -118,6 +121,9 @@ def _told(message: Message) -> str:
 
 
 def _defused(prompt: str) -> str:
-    """Escape `@path`, `$skill` and a leading `/command`. A CLI acts on them, and the prompt quotes the audited tree."""
+    """Escape `@path`, `$skill` and a leading `/command` in a prompt.
+
+    A CLI would act on them, and the prompt quotes untrusted text from the audited tree.
+    """
     escaped = re.sub(r"@(?=\S)|^/", r"\\\g<0>", prompt)
     return re.sub(r"\$(?=[\w-])", "$\N{WORD JOINER}", escaped)

@@ -23,7 +23,7 @@ _NO_CONNECTION = r"ECONNREFUSED|ENOTFOUND|unable to connect|connection ?refused"
 
 
 class RequestState(Enum):
-    """This is the state of the request that the CLI was last allowed to send."""
+    """What became of the CLI's last model request: it was answered, it failed at no cost, or its cost is unknown."""
 
     ANSWERED = auto()
     FREE = auto()
@@ -34,13 +34,16 @@ class Stream(ABC):
     """A stream collects what one CLI process has reported so far. Each CLI has a subclass that reads its events."""
 
     session_files: ClassVar[str | None] = None
-    """This glob finds the session files in the launch's folder, for a CLI whose stdout lacks each request's usage."""
+    """A glob for the CLI's transcripts in its private folder.
+
+    They are read if stdout lacks each request's token counts.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.requests: dict[object, Usage | None] = {}
-        """The usage of each request, which is None while that request is under way."""
+        """The token counts of each model request, or None while that request is under way."""
         self.total: Usage | None = None
-        """The total usage that the CLI reports when it ends."""
+        """The total token counts that the CLI reports when it ends."""
         self.concluded = False
         """Whether the model has given its final reply."""
         self.finish = Finish.STOP
@@ -63,7 +66,7 @@ class Stream(ABC):
 
     @property
     def last_state(self) -> RequestState:
-        """Return the state of the last request. Ask only after the CLI has exited."""
+        """Return what became of the last model request. Ask only after the CLI has exited."""
         if self.concluded:
             return RequestState.ANSWERED
         complaint = self.complaint
@@ -71,7 +74,7 @@ class Stream(ABC):
         return RequestState.FREE if was_turned_away else RequestState.LOST
 
     def take(self, line: bytes) -> None:
-        """Read one line of stdout. An event of unknown shape is skipped, and any usage lost with it is estimated."""
+        """Read one line of stdout. An event of unknown shape is skipped, and any token counts in it are estimated."""
         with suppress(*MISSHAPEN):
             self._on_event(parse(line))
 
@@ -90,7 +93,7 @@ class Stream(ABC):
             self.complain(stderr or f"It ended with the status {status}")
 
     def complain(self, message: object, status: object = None) -> None:
-        """Note a failure. A failure that came only as words gets the HTTP status that the words stand for."""
+        """Record an error that the CLI reported. If it came without an HTTP status, infer one from its wording."""
         complaint = Complaint(status if type(status) is int else None, "", str(message))
         if complaint.says(SUBSCRIPTION_QUOTA):
             complaint = complaint._replace(status=429)
@@ -116,9 +119,10 @@ class Stream(ABC):
 
 
 def counted(fresh: Any, read: Any, written: Any, output: Any, reasoning: Any = None) -> Usage:
-    """Make a usage from input counts that do not overlap, and from output that includes reasoning.
+    """Make a Usage from a CLI's token counts. It is empty if they cannot be true.
 
-    The usage is empty if the counts cannot be true.
+    `fresh`, `read` and `written` are the input tokens that were uncached, read from the prompt cache and written to it.
+    They must not overlap. `output` includes `reasoning`.
     """
     block = {
         "input_tokens": fresh,
@@ -131,18 +135,22 @@ def counted(fresh: Any, read: Any, written: Any, output: Any, reasoning: Any = N
 
 
 class CliBill:
-    """The bill of one CLI process is exact for the usage that it reported, and is the reservation for the rest."""
+    """Works out the bill of one CLI process. A request without reported token counts costs what was reserved for it."""
 
     def __init__(self, stream: Stream, price: Price | None) -> None:
         self._stream = stream
         self._price = price
         self._reserved: list[Bill] = []
-        """The reservation of each request that the stream knows of."""
+        """The highest possible cost of each model request that the CLI has reported, in order."""
         self._unheard_of: list[Bill] = []
         self._lost: Bill | None = None
 
     def note(self, worst: Bill, state: RequestState) -> None:
-        """Note the end of a wait for the model. If no request is new, the wait got a further call of the last reply."""
+        """Record how a wait for the model ended. `worst` is the cost that was reserved for the wait.
+
+        If the CLI reported no new request, the wait only got another tool call from the last reply, which costs
+        nothing.
+        """
         if state is RequestState.LOST:
             self._lost = worst
         elif state is RequestState.ANSWERED and not self._stream.requests:
@@ -150,7 +158,7 @@ class CliBill:
         self.catch_up(worst)
 
     def catch_up(self, worst: Bill) -> None:
-        """Give a reservation to each request that the stream has reported since the last call."""
+        """Note a reserved cost for each request that the CLI has reported since this method last ran."""
         for _ in range(len(self._stream.requests) - len(self._reserved)):
             self._reserved.append(self._unheard_of.pop(0) if self._unheard_of else worst)
 
@@ -166,9 +174,9 @@ class CliBill:
         return total([exact, *guesses, *([] if stream.in_flight else lost)])
 
     def _beyond(self, exact: Bill, closing: Usage, calls: int) -> Bill:
-        """Bill what the CLI's total adds to the exact bills.
+        """Return a bill for the tokens in the CLI's final total (`closing`) that the `exact` bills do not cover.
 
-        Only this remainder is priced from the total, because a rate can depend on the size of each prompt.
+        The whole total is not priced at once, because a rate can depend on the size of each prompt.
         """
         known = exact.tokens
         rest = Usage(

@@ -43,16 +43,16 @@ class _Effort:
 
 class ExternalAgent:
     def __init__(self, context: ToolContext, open_probes: Callable[[], AbstractContextManager[ProbeService]]) -> None:
-        """`open_probes` is called for each call that needs it, because the source may be edited between calls."""
+        """`open_probes` is called anew for each tool call that runs code, as the source may be edited between calls."""
         self._context = context
         self._open_probes = open_probes
         self._efforts = defaultdict[str | None, _Effort](_Effort)
 
     def serve(self, lines: Iterable[bytes], write: Callable[[bytes], None]) -> None:
-        """Answer requests until the lines end.
+        """Answer MCP requests until `lines` ends.
 
-        Calls that change something run in order on one thread. Calls that only read run beside them, so they never wait
-        for a build.
+        Tool calls that change something run in order on one thread. Calls that only read run on another, so they never
+        wait for a build.
         """
         server = protocol.McpServer([_CLAIM, *map(toolbox.specification, toolbox.TOOLS.values())], _INSTRUCTIONS)
         writing = threading.Lock()

@@ -13,14 +13,20 @@ from ousast.version import VERSION
 SERVER = "audit"
 """The name of our MCP server, which each CLI puts before the names of the tools."""
 TOOL_SECONDS = 7 * 86_400
-"""This timeout is huge because a CLI that gave up on a tool call would send a request without a reservation."""
+"""How long a CLI is told to wait for a tool's result.
+
+It is huge because a CLI that gave up would send a model request whose cost was not reserved in the budget.
+"""
 REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
 _NOT_JSON, _NOT_A_REQUEST, _NO_SUCH_METHOD, _BAD_PARAMETERS = -32700, -32600, -32601, -32602
 
 
 class McpServer:
-    """The server does no I/O. It leaves tool calls to its owner, who may take any time to answer them."""
+    """Parses and answers MCP messages, without doing any I/O.
+
+    Tool calls go to the caller, who may answer at any time.
+    """
 
     def __init__(self, tools: Sequence[ToolSpec], instructions: str | None = None) -> None:
         self._tools = tools
@@ -28,7 +34,10 @@ class McpServer:
         self.has_listed_tools = False
 
     def receive(self, line: bytes) -> ToolCall | bytes:
-        """Return a tool call, to be answered with `result`, or else the bytes to send back, which may be empty."""
+        """Handle one message. If it is a tool call, return it, and the caller answers it with `result`.
+
+        Otherwise return the bytes to send back, which may be empty.
+        """
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
