@@ -77,9 +77,9 @@ def _join(address: str, target: Target, plan: Plan, sandbox: Sandbox, held: Exit
 
 
 def _key(target: Target, plan: Plan, model_plan: ModelPlan | None) -> str:
-    """Return a key of all that must be the same for a Run to be resumed.
+    """Return a hash of the options that must be the same for an interrupted Run to be resumed.
 
-    Budgets are left out, so they can be raised.
+    Budgets are left out, so that the user can raise them and still resume.
     """
     if plan.file:
         return digest("plane", target.name, str(plan.file))
@@ -153,7 +153,7 @@ class _Audit:
         return self._recorder.end(state, context.say)
 
     def _examined(self, state: AuditState) -> AuditState:
-        """Return the state with its coverage and, with --since, the findings that the change answers for."""
+        """Return the state with its coverage and, with --since, the findings that the code change is to blame for."""
         context, runner = self._context, self._running.native
         native = None
         if runner and context.product:
@@ -163,9 +163,10 @@ class _Audit:
         return state._replace(examination=examination, counted=counted)
 
     def _compare_with_base(self) -> set[str] | None:
-        """Return the ids of the findings that the change answers for, and note the files that it has broken.
+        """With --since, return the ids of the findings that the change is to blame for, and note files that it broke.
 
-        It is also called before fuzzing, so that a base which is sure to be needed is built within the wall.
+        This may build the old revision. It is also called before fuzzing, so that such a build counts against the time
+        limit.
         """
         if not self._novelty:
             return None

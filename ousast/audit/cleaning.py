@@ -1,4 +1,7 @@
-"""Deletes what a workspace can do without. It frees space before it opens a database, so it works on a full disk."""
+"""Deletes a workspace's leftovers, builds and caches.
+
+It frees space before opening a database, in case of a full disk.
+"""
 
 import os
 from collections import Counter
@@ -24,7 +27,7 @@ _CACHES = (
     *("builds/hashes.json", "runners/*/hashes.json"),
 )
 _FOREIGN = ("builds", "runners", "dependencies", "clone", "peers", "jobs")
-"""These folders hold other people's files, which must not be taken for our drafts because of their names."""
+"""Folders that are not searched for ousast's temporary files. They hold third-party files with any names."""
 
 
 class Disposable(StrEnum):
@@ -35,7 +38,7 @@ class Disposable(StrEnum):
 
 
 def sweep(target: Target) -> None:
-    """Delete what killed processes left half done."""
+    """Delete the temporary files and folders that killed processes have left."""
     for path in _leftovers(target):
         _delete(path)
     # Other targets are swept too, since their audits may never be resumed and one job can hold a gigabyte.
@@ -46,7 +49,10 @@ def sweep(target: Target) -> None:
 
 
 def clean(targets: Sequence[Target], *, recordings: bool, dry_run: bool) -> dict[str, Counter[Disposable]]:
-    """Return the bytes that were freed, or would be, by target. Nothing is touched if any target is being audited."""
+    """Delete each target's disposable files, and return the bytes freed. With `dry_run`, only count them.
+
+    Nothing is touched if any of the targets is being audited.
+    """
     with ExitStack() as held:
         for target in targets:
             refuse_links(target)
@@ -93,9 +99,9 @@ def _has_build_in_use(builds: Path) -> bool:
 
 
 def _older_recordings(target: Target) -> list[Path]:
-    """Return the recordings that are older than the recording that --replay would use.
+    """Return the files of recorded model replies that are older than the one that --replay would use.
 
-    A newer recording has no reply in it, but is kept because its Run may still add some.
+    A newer file has no reply in it yet, but is kept because its Run may still add some.
     """
     if not runs_folder(target.workspace).is_dir():
         return []

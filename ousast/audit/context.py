@@ -54,7 +54,7 @@ class AuditContext:
     stop_reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
-    """Notes that only --json shows. The summary names obstacles instead."""
+    """Notes that only --json shows. The text summary covers the same facts in its list of unexamined code."""
     measurers: list[Callable[[], Measured]] = field(default_factory=list)
     """Each of these functions returns the lines that ran in one language.
 
@@ -63,11 +63,11 @@ class AuditContext:
 
     @property
     def changed(self) -> set[Function] | None:
-        """With --since, these are the only functions that a model is paid to look at."""
+        """With --since, the changed functions and their callers, and otherwise None. Models work only on these."""
         return set(self.change.affected) if self.change else None
 
     def new_sandbox(self) -> Sandbox:
-        """Return a sandbox like the audit's own, which is cancelled apart from it."""
+        """Return a sandbox set up like the audit's own. Cancelling either one does not cancel the other."""
         return Sandbox(self.sandbox.scratch, isolated=self.sandbox.isolated)
 
     def worker_sandbox(self) -> Sandbox:

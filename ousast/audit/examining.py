@@ -1,4 +1,4 @@
-"""Works out, once an audit's Tasks have ended, what was examined and what stands in the way of passing."""
+"""Works out, once an audit's Tasks have ended, what was examined and what keeps the audit from passing `--fail-on`."""
 
 import math
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ from ousast.runners.measured import FileLines, LeadOutcome, LeadRun, Measured
 
 _NEXT_TO_NOTHING_PERCENT = 5
 _MARGIN = 0.8
-"""The share of lines varies from run to run, so the `min_coverage` that is advised lies below today's."""
+"""The `min_coverage` that ousast suggests is this fraction of the measured coverage, which varies between runs."""
 _MOST_PATTERNS = 6
 _ELSEWHERE = "code for other platforms or configurations"
 
@@ -100,7 +100,7 @@ class _Examiner:
             yield Obstacle(what, "Remove that setting.", self._c.lines, paths, is_asked_about and not runner.command)
 
     def _uncounted(self) -> dict[str, list[str]]:
-        """Return the files that do not count as product code, by their role.
+        """Return the files that do not count as product code, grouped by the reason, such as being tests.
 
         With --since, only changed files are named.
         """
@@ -160,7 +160,7 @@ def _lines_of(file: ProductFile, measured: Measured) -> FileLines:
 
 
 def _leads_not_run(results: Results, context: AuditContext) -> Iterator[Obstacle]:
-    """Yield an obstacle for each group of leads that never ran. A lead that has been judged needs no run."""
+    """Yield an obstacle for the leads whose lines never ran, one for each reason. Judged leads are left out."""
     groups: dict[LeadRun, list[str]] = defaultdict(list)
     change = context.change
     for lead in Results(context.target, context.board).unjudged:

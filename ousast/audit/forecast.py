@@ -27,7 +27,10 @@ _ENOUGH_HISTORY = 10
 
 
 class _Shape(NamedTuple):
-    """A shape is an assumed session: its turns, and the base tokens of its card, of each reply and of each result."""
+    """The assumed size of a model session, for a forecast.
+
+    It has a number of turns, and the tokens in its first message (`card`), in each reply and in each tool result.
+    """
 
     card: int
     turns: int
@@ -39,7 +42,7 @@ _SESSIONS = _Shape(card=200, turns=1, reply=20, result=0), _Shape(card=2_500, tu
 _HUNTS = _Shape(card=100, turns=1, reply=20, result=0), _Shape(card=3_500, turns=12, reply=1_000, result=800)
 _TRIAGE = _Shape(card=100, turns=1, reply=5, result=0), _Shape(card=3_500, turns=1, reply=1_000, result=0)
 _MANY = 1e6
-"""This stands for no limit. Without --iterations, agents stop only when the cards or the budget run out."""
+"""A number of sessions that stands for no limit. Without --iterations, agents work until cards or budget run out."""
 
 
 class ExpectedCost(NamedTuple):
@@ -63,7 +66,7 @@ class ExpectedCost(NamedTuple):
 
 
 class JobForecast(NamedTuple):
-    """A job forecast says what one session of a job costs, and how many sessions there may be."""
+    """The cost of one model session of one kind, such as triage, and how many such sessions the audit may have."""
 
     job: ModelJob
     short: ExpectedCost
@@ -142,9 +145,9 @@ def forecast(target: Target, plan: Plan, model_plan: ModelPlan | None, *, isolat
 
 
 def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[ExpectedCost, ExpectedCost, str] | None:
-    """Return a short and a long session's cost from the ledger, and their basis, or None if it has too few.
+    """Return the costs of a short and a long past session of this job and model, and a phrase that says so.
 
-    Launches that continue one another count as one session.
+    Return None if the ledger has too few. A session that went on in a fresh context has several rows, and counts once.
     """
     earlier: dict[tuple[str, int], Bill] = {}
     continued_from: dict[tuple[str, str], tuple[str, int]] = {}
@@ -161,7 +164,7 @@ def _from_history(rows: Sequence[Row], job: ModelJob, model: Model) -> tuple[Exp
 
 
 def _simulate(shape: _Shape, opening: Conversation, model: Model, meter: Meter) -> ExpectedCost:
-    """Return what a session of this shape would cost, with the provider's prompt cache taken into account."""
+    """Return what a session of this assumed size would cost, allowing for the provider's prompt cache."""
     key = meter_key(model)
     planner, bills = Planner(rules_for(key)), []
     count = count_opening(opening)

@@ -28,9 +28,9 @@ class TreeLanguages:
         """Whether the audit builds C or C++."""
 
     def others(self, *, insists: bool) -> list[str]:
-        """Return the runners beside that of C which are worth building. `insists` asks for the main one in any case.
+        """Return the runners, other than that of C and C++, that are worth building. `insists` forces in the main one.
 
-        In Python and Node the `prove` Task and the hunts run the code, so those need a reason to be listed here.
+        Python and Node are listed only for a reason such as fuzzing, since the review of leads runs their code anyway.
         """
         present = set() if self._is_limited else set(map(registry.language_of_file, self._product))
         names = [name for name in registry.RUNNERS if name != NATIVE and (name == self.main or name in present)]
@@ -45,7 +45,11 @@ class TreeLanguages:
         return name == NATIVE or language_named(name, self._target, self._settings).can_fuzz
 
     def has_free_work(self, name: str) -> bool:
-        """A build alone checks again what probes have filed, and tells the user if a [runner] does not work."""
+        """Return whether this runner is worth building even without a model.
+
+        It is if it can fuzz, if earlier probes may have left findings to check again, or if the user has configured it
+        under [runner], so that a mistake there is reported.
+        """
         was_probed = (self._target.folder / "runners" / name).exists()
         return self.can_fuzz(name) or was_probed or (name == self.main and self._settings.runner.is_given)
 

@@ -33,7 +33,7 @@ from ousast.workspace import Target, Workspace
 _OLD, _NEW_WAYS = "shown on base", "reached anew"
 
 Suspects = Mapping[Harness, Set[bytes]]
-"""The inputs at which this Run's fuzzers saw a fault, including faults that were already known."""
+"""For each harness, the inputs that crashed while this Run was fuzzing, including those of known bugs."""
 
 
 class Novelty:
@@ -45,7 +45,7 @@ class Novelty:
         self._units = Units.of(context.target)
 
     def counted(self, results: Results, native: NativeRunner | None, suspects: Suspects) -> set[str]:
-        """Return the ids of the findings and denials of service that the change answers for."""
+        """Return the ids of the findings and denials of service that the code change is to blame for."""
         findings = [*results.open_findings, *results.denials_of_service]
         crashes = [finding.crash for finding in findings if finding.crash]
         new = {entry.id for entry in crashes if self._is_new(entry, results, native)}
@@ -54,7 +54,7 @@ class Novelty:
         return new | {finding.id for finding in findings if finding.lead and finding.id in (results.scope or ())}
 
     def newly_unbuilt(self, manifest: Manifest) -> set[str]:
-        """Return the sources that the change has kept from building without touching them, as through a header."""
+        """Return the unchanged source files that built before the change and no longer do, as after a header's edit."""
         suspects = {path for path in (*manifest.failures, *manifest.guessed) if not self._change.touches(path)}
         if not suspects or all(path.endswith(SOURCES) for path in self._change.base.differing()):
             return set()
@@ -78,7 +78,10 @@ class Novelty:
     def _reached_in_new_ways(
         self, old: list[FiledCrash], results: Results, native: NativeRunner, suspects: Suspects
     ) -> Iterator[str]:
-        """Yield the ids of the old bugs that are now reached through a stack on which the base has no such crash."""
+        """Yield the ids of old bugs that the change lets an input reach in a new way.
+
+        That means a call stack whose inputs crash now, and do not show the bug on the code before the change.
+        """
         remembered = self._units.results(_NEW_WAYS, self._maker(native.key))
         yield from (entry.id for entry in old if entry.id in remembered)
         waiting = {entry.signature: entry for entry in old if entry.id not in remembered}
@@ -127,7 +130,10 @@ class Novelty:
         return shows
 
     def _is_same(self, crash: Crash, entry: FiledCrash) -> bool:
-        """Return whether a crash on the base is the entry's bug. If its file has moved since, the function decides."""
+        """Return whether a crash in the code before the change is the same bug as `entry`.
+
+        If the crash's file has since been moved, the function and the kind of fault are compared instead of signatures.
+        """
         site = crash.site
         if site and not os.path.lexists(self._context.target.source / site.file):
             return (site.function, crash.kind, crash.access) == (entry.function, entry.kind, entry.access)
@@ -176,4 +182,4 @@ class Novelty:
 
 
 def _quietly(_: str) -> None:
-    """Say nothing, since the steps of the base's build would be mistaken for those of the audit's own."""
+    """Discard a progress message from the old revision's build, which would be mistaken for the audit's own build."""

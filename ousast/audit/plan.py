@@ -22,7 +22,7 @@ class Order(NamedTuple):
     after: tuple[str, ...] = ()
     """The Tasks that this one also waits for, if the Run has them."""
     follows: tuple[str, ...] = ()
-    """The Tasks that this one runs beside, working on what they produce."""
+    """The Tasks that run at the same time as this one, and whose output it works on as it arrives."""
 
 
 _SCREENED = (PROVE, ModelJob.TRIAGE, ModelJob.SCORE)
@@ -45,14 +45,14 @@ ORDERS: dict[str, Order] = {
 
 class Plan(NamedTuple):
     tasks: Mapping[str, tuple[str, ...]]
-    """The name of each Task, with any Tasks that it waits for beyond the standard ones."""
+    """The name of each Task, with any Tasks that it must wait for besides those that `ORDERS` gives."""
     wall: float
     since: str | None = None
     sarif: tuple[Path, ...] = ()
     file: Path | None = None
     """The Run file that the plan was read from, if any."""
     scorer: Scorer | None = None
-    """The learned scorer, which the Task `score` needs."""
+    """The scorer from `ousast learn`, with which the Task `score` decides the order in which leads are reviewed."""
 
     def after(self, task: str) -> tuple[str, ...]:
         order = ORDERS[task]
@@ -94,7 +94,10 @@ def standard_tasks(
 
 
 def sarif_files(paths: Iterable[Path]) -> tuple[Path, ...]:
-    """Return the SARIF files at these paths, looking inside folders. Each is checked now, unless it is a pipe."""
+    """Return the SARIF files at these paths, looking inside folders.
+
+    Each is parsed now so that errors show early, except a pipe, which can be read only once.
+    """
     files: list[Path] = []
     for path in paths:
         found = sorted(path.glob("*.sarif*")) if os.path.isdir(path) else [path]

@@ -1,4 +1,4 @@
-"""An audit's Tasks for leads: candidates, prove, triage, score and the three hunts."""
+"""An audit's Tasks for leads: finding them, proving them by running them, triage, scoring and three rounds of votes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -134,7 +134,7 @@ def _is_in(lead: Lead, changed: set[Function]) -> bool:
 
 
 def hunts_ahead(target: Target, plan: Plan, sandbox: Sandbox) -> int:
-    """Return the number of hunts that one pass over the unreviewed leads would take."""
+    """Return how many model conversations one round of voting on the unreviewed leads would take."""
     tree, board = Tree(target), open_board(target)
     tree.index.refresh()
     leads = gather(tree, plan.sarif, Leads(board).all()).leads

@@ -56,7 +56,7 @@ class RunnerTasks:
             )
         self._trouble: recipe_writer.Trouble | None = None
         self.native: NativeRunner | None = None
-        """The build of the C and C++, even if it has no harness."""
+        """The runner of the tree's C and C++ once that is built, even if the build has no harness."""
         self.unbuilt: Obstacle | None = None
         """Why there is no C or C++ to fuzz, if its build failed or gave no harness."""
         self.campaign: Campaign | None = None
@@ -131,7 +131,10 @@ class RunnerTasks:
         return probes is not None
 
     def _service(self, name: str) -> ProbeService | None:
-        """Return the runner's probe service, which is opened once. There is none if it has nothing to run."""
+        """Return the runner's probe service, building the runner on the first call.
+
+        Return None if it has nothing to run.
+        """
         with self._opening[name]:
             if name not in self._services:
                 self._services[name] = self._open(name)
@@ -155,7 +158,7 @@ class RunnerTasks:
         return probes
 
     def _take_native(self, runner: NativeRunner) -> bool:
-        """Return whether the build has a harness, or an agent could write one for it."""
+        """Keep this C and C++ runner, and return whether its build has a harness or an agent could write one."""
         context = self._context
         compiled_lines(runner.build, context.sandbox)  # It is needed at the end, and must come out of the wall.
         self.native, self.unbuilt = runner, None
@@ -165,7 +168,11 @@ class RunnerTasks:
         return not self.unbuilt
 
     def _most_changed(self) -> list[Function]:
-        """Return the functions that --since asks about. Callers are left out in a language that has edited ones."""
+        """Return the functions that fuzzing should favour with --since: those that were edited.
+
+        If none was, the affected functions, such as callers, stand in. C and C++ are decided apart from other
+        languages.
+        """
         change, chosen = self._context.change, []
         for is_c in (True, False):
             changed = [one for one in self._context.changed or () if one.file.endswith(C_FAMILY) == is_c]
@@ -173,7 +180,10 @@ class RunnerTasks:
         return chosen
 
     def _give_up(self, name: str, error: CannotRun) -> None:
-        """The audit goes on with the other languages, and ends with a summary that says what was not examined."""
+        """Record that a runner could not be started, so that the audit goes on and its summary reports the gap.
+
+        The error is raised instead if the audit has no leads to look for, unless it is a failed build of C or C++.
+        """
         context = self._context
         is_broken_c = name == NATIVE and isinstance(error, BuildFailed)
         if not (is_broken_c or CANDIDATES in context.plan.tasks):
@@ -186,7 +196,7 @@ class RunnerTasks:
         self.unbuilt = failed_build(str(error).replace(advice(context.target), "").strip())
 
     def _with_remedy(self, error: CannotRun) -> str:
-        """A compiler's complaint names no remedy, unless it is about a dependency."""
+        """Return the error's text. Advice is added to a build failure, unless it already says what to install."""
         text, settings_file = harmless(" ".join(str(error).split())), self._context.target.settings_file
         if isinstance(error, BuildFailed) and language_advice.INSTALL not in text:
             return f"{text.rstrip('.')}. Mend that, or set `build` or `env` under [runner] in {settings_file}."
@@ -253,7 +263,10 @@ class RunnerTasks:
         return context.agents_status(reason)
 
     def _service_for_agents(self, name: str) -> ProbeService | None:
-        """C that even a model's recipe could not build is not tried again."""
+        """Return the runner's probe service, building it if need be.
+
+        C and C++ are never built here, since an earlier Task has already tried that, perhaps with a model's help.
+        """
         return self._services.get(NATIVE) if name == NATIVE else self._service(name)
 
     def _verify(self) -> TaskStatus:
@@ -268,7 +281,10 @@ class RunnerTasks:
         return FUZZ in self._context.plan.tasks and self.campaign is not None and self.campaign.is_busy
 
     def _fuzzer_has_had_its_turn(self, had_begun: bool) -> bool:
-        """Agents wait for the fuzzer, so that shallow bugs never cost a token."""
+        """Return whether the fuzzer has run long enough for agents to start.
+
+        They wait so that no tokens are spent on bugs that fuzzing finds quickly.
+        """
         native, stop = self._services.get(NATIVE), self._context.stop
         if native and native.in_service() and not native.runner.edges_covered():
             return False  # The cards of C are written from its coverage.

@@ -14,7 +14,7 @@ LONE_FUNCTION_LINES = 80
 LINE_WIDTH = 160
 
 _TOKENS = 2300
-"""The room in a card, by an estimate of tokens that errs on the high side."""
+"""The most tokens that a card's text may have, by an estimate that errs on the high side."""
 _LONGEST_DEFINITION = 1200
 _MACRO = re.compile(r"\A.*\n\d+ \s*#\s*define\s+\w+\b(?:\(.*?\))?[ \t]+(?!__)\S")
 _SHOWN_MACROS = 8
@@ -62,7 +62,10 @@ class Brief:
     def code(
         self, function: Function, line: int | None = None, most: int = WHOLE_FUNCTION_LINES, heading: str = ""
     ) -> None:
-        """Add the function, or as much of it as fits around the line, with more before the line than after it."""
+        """Add the function's source.
+
+        If it is too long, add a part around `line`, about two thirds of it before that line.
+        """
         line = line or function.first_line
         if any(file == function.file and line in lines for file, lines in self._shown):
             return
@@ -78,13 +81,16 @@ class Brief:
             most = most * 2 // 3 if most > WHOLE_FUNCTION_LINES // 5 else 0
 
     def lone_function(self, function: Function) -> None:
-        """Add the start of a function that is the card's only code. It is capped by lines, and not by tokens."""
+        """Add the start of the function, for a card that shows no other code. The limit is in lines, not in tokens."""
         lines = enumerate(self._codebase.body(function)[:LONE_FUNCTION_LINES], function.first_line)
         self._parts.append(f"\n{harmless(function.file)}:{function.first_line}-{function.last_line}")
         self._parts += (f"{number} {clip(line.expandtabs(2), LINE_WIDTH)}" for number, line in lines)
 
     def macros(self, function: Function) -> None:
-        """Add the macros that have a value and are used in the shown part of the function."""
+        """Add the definitions of macros that the shown part of the function uses.
+
+        Macros without a value are left out.
+        """
         shown = [lines for file, lines in self._shown if file == function.file]
         text = " ".join(line for at, line in self._codebase.statements(function) if any(at in part for part in shown))
         names = dict.fromkeys(CALL_OR_MACRO.findall(text))
@@ -93,13 +99,13 @@ class Brief:
         )
 
     def callees(self, functions: Iterable[Function]) -> None:
-        """Add the short callees, the riskiest first. A function that only dispatches has its bugs in them."""
+        """Add the source of the riskiest short `functions`. A function that only calls others has its bugs in them."""
         short = [one for one in functions if one.last_line - one.first_line <= WHOLE_FUNCTION_LINES / 2]
         for callee in sorted(short, key=lambda one: -self._codebase.risk(one))[:_SHOWN_CALLEES]:
             self.code(callee)
 
     def types(self, function: Function) -> None:
-        """Add the types of the function's parameters, which hold the sizes of the arrays that it fills."""
+        """Add the definitions of the parameters' types. They give the sizes of the arrays that the function fills."""
         head = self._codebase.code(function).partition("{")[0]
         names = dict.fromkeys(re.findall(r"(\w+)\s*(?:const\s*)?[*&]", head))
         self.definitions([name for name in names if "{" in self._codebase.definition_text(name)][:_SHOWN_TYPES])

@@ -18,7 +18,7 @@ from ousast.text import harmless_lines, well_formed
 LEASE_SECONDS = 30 * 60
 MOST_ATTEMPTS = 2
 MOST_OPEN = 64
-"""A strategy has at most this many open cards. A claim looks at no more, so that it is quick on any board."""
+"""The most open cards that one strategy may have. Choosing a card reads no more than these, so it stays quick."""
 
 
 class Scope(StrEnum):
@@ -32,7 +32,7 @@ class Scope(StrEnum):
 
 class Card(NamedTuple):
     id: str
-    """A digest of the function's code, so that a closed card comes back when the code changes."""
+    """A hash of the function's code. When that code changes, the function gets a new card even if the old is closed."""
     kind: str
     function: str
     file: str
@@ -42,9 +42,9 @@ class Card(NamedTuple):
     strategy: str = Strategy.FRONTIER
     scope: str = Scope.SITE
     line: int | None = None
-    """The line that a probe must run, if entering the function is not enough to reach the card."""
+    """The line that a probe must run before the card may be closed as clean. If None, entering the function will do."""
     basis: str | None = None
-    """A digest of the function's callees. A change there brings a closed card back too."""
+    """A hash of the code that the function calls. When it changes, a closed card is offered to agents again."""
 
     @property
     def aim(self) -> str:
@@ -57,7 +57,10 @@ class Card(NamedTuple):
 
 
 def _language(file: str, harness: str) -> str:
-    """Outside C and C++ a runner has one harness, which has the runner's name."""
+    """Return the name of a card's runner, or an empty text for C and C++.
+
+    Every other runner has just one harness, which is named after the runner.
+    """
     return "" if file.endswith(C_FAMILY) else harness
 
 
@@ -65,7 +68,7 @@ _COLUMNS = ", ".join(Card._fields)
 
 
 def _storable(card: Card) -> Card:
-    """Return the card with valid UTF-8, which the database requires and a file's name need not be."""
+    """Return the card with its text made valid UTF-8. The database requires that, and a file's name may not be."""
     return card._replace(file=well_formed(card.file), brief=harmless_lines(card.brief))
 
 
@@ -74,7 +77,10 @@ class Cards:
         self._board = board
 
     def replace_open(self, cards: Sequence[Card]) -> None:
-        """Make these the open cards. Closed ones stay closed, and others that no one holds are withdrawn."""
+        """Replace the open cards with these. A card that an agent holds keeps its text and its lease.
+
+        A closed card stays closed, unless the code that its function calls has changed.
+        """
         renewed = ", ".join(f"{column} = excluded.{column}" for column in Card._fields[1:])
         with self._board.transaction():
             self._board.rows("UPDATE cards SET state = 'withdrawn' WHERE state = 'open' AND expires < ?", time.time())
@@ -89,7 +95,10 @@ class Cards:
             )
 
     def start_run(self, *, resumed: bool = False) -> None:
-        """End the leases of earlier agents. A new Run, but not a resumed one, tries their unfinished cards again."""
+        """End the leases that an earlier Run's agents left.
+
+        Unless the Run is being resumed, unfinished cards that are out of attempts also get one more.
+        """
         for (agent,) in self._board.rows("SELECT holder FROM cards WHERE expires > 0 AND holder GLOB 'agent-[0-9]*'"):
             self.release(agent, counts_as_try=False)
         if not resumed:
@@ -106,16 +115,19 @@ class Cards:
         return dict(self._board.rows(query, MOST_ATTEMPTS))
 
     def blocked_routes(self, card: str) -> dict[str, str]:
-        """Return the harnesses that agents found not to lead to a broad card, each with the reason."""
+        """Return the harnesses through which agents could not reach this card's function, each with the reason."""
         return dict(self._board.rows("SELECT harness, why FROM routes WHERE card = ?", card))
 
     def claims(self, count: int) -> list[tuple[str, str, str]]:
-        """Return the id, the holder and the function of the cards that were claimed last."""
+        """Return the id, agent and function of up to `count` cards that are leased now, the latest lease first."""
         query = "SELECT id, holder, function FROM cards WHERE expires >= ? ORDER BY expires DESC LIMIT ?"
         return self._board.rows(query, time.time(), count)
 
     def claim(self, agent: str, strategy: Strategy | None = None, last: Collection[str] = ()) -> Card | None:
-        """Return the card that the agent holds, or else lease it the best free one. The ids in `last` rank last."""
+        """Return the card that the agent holds, or else lease it the best free one.
+
+        A card whose id is in `last` is chosen only if no other is free.
+        """
         strategies = [strategy] if strategy else list(Strategy)
         with self._board.transaction():
             if not self.held_by(agent) and (best := self._best_free(strategies, last)):
@@ -135,12 +147,18 @@ class Cards:
         raise UsageError(f"{agent} holds no card. Claim one first; a lease lasts {LEASE_SECONDS // 60} minutes.")
 
     def renew(self, agent: str) -> None:
-        """Extend the agent's lease, even if it ran out during a provider's pause, unless the card was taken since."""
+        """Extend the agent's lease, unless another agent has taken the card since.
+
+        This works even on an expired lease, since a model's provider may have kept the agent waiting.
+        """
         update = "UPDATE cards SET expires = ? WHERE expires > 0 AND holder = ?"
         self._board.rows(update, time.time() + LEASE_SECONDS, agent)
 
     def release(self, agent: str, *, counts_as_try: bool) -> None:
-        """End the agent's lease. A session that is not a try counts against neither its card nor its strategy."""
+        """End the agent's lease.
+
+        Unless `counts_as_try`, take back the attempt counted for the card and its strategy.
+        """
         with self._board.transaction():
             released = "UPDATE cards SET expires = 0 WHERE expires > 0 AND holder = ? RETURNING id"
             for (card,) in self._board.rows(released, agent):
@@ -161,8 +179,8 @@ class Cards:
     def _best_free(self, strategies: Sequence[Strategy], last: Collection[str]) -> str | None:
         """Return the id of the best card that no one holds.
 
-        The languages take turns. Within one, a card in a file and a folder without other agents comes first, then an
-        untried card, then one of the strategy that is due, and then the one with the highest score.
+        The languages take turns. Within a language, the order of preference is: no other agent works in the card's file
+        or folder, the card is untried, its strategy is most due for a session, and its score is highest.
         """
         now = time.time()
         files = {file for (file,) in self._board.rows("SELECT file FROM cards WHERE expires >= ?", now)}

@@ -42,9 +42,9 @@ class Closings:
             return f"Closed card {card.id} as {outcome}."
 
     def credit(self, agent: str, crash: FiledCrash | None, frames: Sequence[str]) -> Card | None:
-        """Count a new crash for the strategy of the agent's card, and close the card if the crash answers it.
+        """Credit a new finding to the strategy of the agent's card. Return the card if the finding closes it.
 
-        Only a confirmed crash with the card's function on its stack answers the card. Return the card if it was closed.
+        It does so only if the crash is confirmed and has the card's function on its stack.
         """
         with self._board.transaction():
             card = self._cards.held_by(agent)
@@ -61,12 +61,18 @@ class Closings:
             return card
 
     def sign(self, card: Card, model: str, strength: float) -> None:
-        """Record which model saw no bug here. A card that a person closed names no model, and stays closed."""
+        """Record which model closed the card without finding a bug, so that a stronger model can try it later.
+
+        A card that a person closed has no model recorded, so it stays closed.
+        """
         update = "UPDATE cards SET model = ?, strength = ? WHERE id = ? AND state = 'closed'"
         self._board.rows(update, model, strength, card.id)
 
     def reopen_for(self, model: str, strength: float) -> None:
-        """Give this model one try at each card that a weaker one closed, after the cards that no one has tried."""
+        """Reopen, for one attempt each, the cards that a weaker model closed.
+
+        They are handed out after untried cards.
+        """
         self._board.rows(
             "UPDATE cards SET state = 'withdrawn', attempts = 1, reached = 0"
             " WHERE state = 'closed' AND model != ? AND strength < ?",
@@ -108,9 +114,10 @@ def probe_for_card(
 
 
 def _signs_of_reaching(probes: "ProbeService", card: Card) -> Iterator[str]:
-    """Yield the card's aim, and then the public callers of a private function that the runner cannot watch.
+    """Yield each place that counts as reaching the card if a probe gets there, starting with the card's own.
 
-    Such a runner knows only which names a testcase spells, and no testcase can spell a private function.
+    Some runners can only tell which function names appear in a testcase's text, and a testcase cannot name a private
+    function. For those runners, the function's public callers count too.
     """
     yield card.aim
     if not card.language or probes.runner.watchable(card.function):

@@ -28,9 +28,9 @@ MAY_FAIL = re.compile(r"\w\[[^\]]|\.unwrap\(|\.\(\w|\bgo func\b|\.(substring|cha
 
 _MOST_IN_BASIS = 32
 _TEXTS_KEPT = 256
-"""Each cache of texts holds enough for the open cards, so that memory does not grow with the closed ones."""
+"""The size of each cache of source texts. It is enough for the open cards, and keeps memory from growing."""
 _LONGEST_LINE = 400
-"""Generated code has lines on which a pattern could take minutes."""
+"""Source lines are cut to this length. Generated code has lines on which a regular expression could take minutes."""
 _RISK_PER_SINK = 2
 
 _MOST_LINES_ABOVE = 30
@@ -47,7 +47,7 @@ _HAVE_HASH_COMMENTS = ("python", "ruby")
 
 
 def nearest_first(first: Function, neighbours: Callable[[Function], Iterable[Function]], most: int) -> list[Function]:
-    """Return the function and those that it leads to, through its callees or its callers."""
+    """Return up to `most` functions, found breadth first from `first`. `neighbours` gives callees or callers."""
     found, seen = [first], {first}
     for function in found:
         if len(found) >= most:
@@ -81,7 +81,10 @@ class Codebase(ABC):
         self.definition_text = lru_cache(_TEXTS_KEPT)(self._definition_text)
         self.basis = cache(self._basis)
         self.look_alikes: dict[tuple[Function, int], list[Match]] = {}
-        """The code that resembles each bug's line. It is kept because every new finding has all bugs drafted again."""
+        """For the function and line of each filed bug, the code that resembles it.
+
+        This is a cache. Without it, each new finding would repeat the search for every earlier bug.
+        """
 
     @abstractmethod
     def covers(self, file: str) -> bool: ...
@@ -129,9 +132,9 @@ class Codebase(ABC):
         return enumerate((line[:_LONGEST_LINE] for line in lines), function.first_line)
 
     def comments(self, function: Function) -> Iterator[tuple[int, str]]:
-        """Yield each sentence of the comments above and inside the function.
+        """Yield each sentence of the comments above and inside the function, with a line number.
 
-        A sentence comes with the line at which its comment ends, or else at which the function begins.
+        The number is the comment's last line, or the function's first line for a comment above it.
         """
         whole, bare = self.lines(function.file), self.uncommented_lines(function.file)
         if len(whole) < function.last_line:
@@ -160,7 +163,7 @@ class Codebase(ABC):
         return set(self._index.names())
 
     def _definition_text(self, name: str) -> str:
-        """Return the source that defines a name of any kind, or an empty text."""
+        """Return the source that defines this function, type, macro or other name, or "" if it is unknown."""
         with suppress(UsageError):
             if name in self._names:  # Looking up an unknown name would have the whole tree checked for changes.
                 return reading.read(self.target, name).partition("\n[also ")[0]
@@ -201,13 +204,19 @@ class NativeCodebase(Codebase):
         return filter(None, [self.function_at(file, line)])
 
     def _callees(self, function: Function) -> list[Function]:
-        """Return the callees in source order. Of several with one name, the one in the caller's own file is meant."""
+        """Return the functions that this one calls, in source order.
+
+        Of several with one name, prefer that in its file.
+        """
         choices = filter(None, map(self.definitions, dict.fromkeys(call.callee for call in self.calls(function))))
         return [min(namesakes, key=lambda one: one.file != function.file) for namesakes in choices]
 
 
 class LanguageCodebase(Codebase):
-    """The tree's code in one language other than C and C++, or in all of those for a command of the user's own."""
+    """The tree's code in one language other than C and C++.
+
+    If the runner is a command that the user has set, it is the code in all those languages.
+    """
 
     is_c = False
     _index: Index
@@ -220,7 +229,7 @@ class LanguageCodebase(Codebase):
             for file in filter(self.covers, program.product)
         }
         self.routines = {function: one for of_file in self._files.values() for function, one in of_file.items()}
-        """The facts about each function of the product, and about the code outside the functions of each file."""
+        """What the parser found in each function of the product code, and in the top-level code of each file."""
 
     def covers(self, file: str) -> bool:
         return bool(language_of(file)) and self._runner.covers(file)
@@ -232,7 +241,10 @@ class LanguageCodebase(Codebase):
         return function in self.routines and self.routines[function].exported
 
     def sinks(self, function: Function) -> list[Sink]:
-        """Return what can fail at run time, and the dangerous calls. All of these rank as an index does in C."""
+        """Return the operations that can fail at run time, and the dangerous calls.
+
+        Each is scored like a C array index.
+        """
         lines = [line for line, text in self.statements(function) for _ in MAY_FAIL.finditer(text)]
         if function in self.routines:
             lines += [hazard.line for hazard in self.routines[function].hazards]

@@ -1,4 +1,4 @@
-"""Finds a way for an input to get to a draft's function, and describes that way on the card."""
+"""Finds how an input can get to the function that a card is about, and writes that route into the card's text."""
 
 import math
 from collections import deque
@@ -42,15 +42,15 @@ class Directions(NamedTuple):
     harness: str
     """The harness's name, which is empty if the agent has to write a driver."""
     show: Callable[[Brief], None]
-    """A function that adds the way, and the draft's own evidence, to the card's text."""
+    """A function that adds the route, and the code that the strategy wants shown, to the card's text."""
     preface: str = ""
-    """A line that follows the card's request."""
+    """A line for the card's text, placed right after the sentence that tells the agent what to do."""
 
 
 class _Step(NamedTuple):
     function: Function
     line: int
-    """The line that has to run. In all steps of a path but the last, it calls the next step's function."""
+    """The line of `function` that has to run. In every step but a path's last, it calls the next step's function."""
 
 
 _Path = list[_Step]
@@ -85,7 +85,10 @@ def _paths(
     stop_at: Container[Function] = (),
     most: float = _MOST_CALLERS,
 ) -> Iterator[_Path]:
-    """Yield the `starts`, which end in one function, and then ever longer paths to it from its callers in `through`."""
+    """Yield call paths to one function: first `starts`, and then longer ones, each with one more caller in front.
+
+    Only callers in `through` are added, and a path that begins in `stop_at` is not extended.
+    """
     waiting, seen = deque(starts), {starts[0][-1].function}
     while waiting and len(seen) < most:
         path = waiting.popleft()
@@ -103,7 +106,10 @@ def _ask_for_driver(header: str, draft: CardDraft, brief: Brief) -> None:
 
 
 def _by_testcase(context: CardContext, draft: CardDraft, goal: _Step) -> Directions | None:
-    """Return the way from a public function, which a testcase can call directly."""
+    """Return directions for a language whose testcases need no fuzzing harness, or None if there is no route.
+
+    A testcase that is a script starts at a public function, which it can call directly.
+    """
     language, path = context.language, [goal]
     if not draft.stands_alone and language.delivery is Delivery.SCRIPT:
         public_path = _public_path(context, goal)
@@ -129,7 +135,7 @@ def _by_testcase(context: CardContext, draft: CardDraft, goal: _Step) -> Directi
 
 
 def _public_path(context: CardContext, goal: _Step) -> _Path:
-    """Return the shortest path from a function that a testcase can import, or an empty path."""
+    """Return the shortest call path to `goal` from a function that a testcase can import, or an empty list."""
     codebase = context.language_code
     for path in _paths(codebase, [[goal]], codebase.routines):
         first = path[0].function
@@ -139,7 +145,7 @@ def _public_path(context: CardContext, goal: _Step) -> _Path:
 
 
 def _way_in(frontier: Frontier, harness: NativeHarness, goal: _Step) -> _Path:
-    """Return the shortest path from the harness's entry to the goal, or else the longest path found."""
+    """Return the shortest call path from the harness's entry function to `goal`, or else the longest path found."""
     for path in _paths(frontier.codebase, [[goal]], frontier.entered_by(harness), most=math.inf):
         if path[0].function.name == harness.entry:
             break
@@ -147,9 +153,9 @@ def _way_in(frontier: Frontier, harness: NativeHarness, goal: _Step) -> _Path:
 
 
 def _show_route(context: CardContext, draft: CardDraft, approach: Approach, onward: _Path, brief: Brief) -> None:
-    """Show the harness, the path, the guards in the way and the nearest input, and then the code.
+    """Add to the card the harness, the call path, the conditions to pass, the input that came nearest, and the code.
 
-    `onward` leads from the last function that the harness enters to the draft's function.
+    `onward` is the call path from the last function that the harness enters to the card's function.
     """
     frontier, codebase = context.frontier, context.frontier.codebase
     harness, line_reached, input_name = approach
@@ -201,5 +207,5 @@ def _path_line(path: _Path) -> str:
 
 
 def _named_in(guards: list[Guard]) -> list[str]:
-    """Return the functions and macros that these guards use, those of the nearest guard first."""
+    """Return the names of the functions and macros that these conditions use, those of the last condition first."""
     return CALL_OR_MACRO.findall(" ".join(guard.text for guard in reversed(guards)))

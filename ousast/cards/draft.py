@@ -1,4 +1,4 @@
-"""What a strategy needs of a runner, what it is given, and the drafts that it gives back."""
+"""The types that card strategies work with: what they need of a runner, their input, and the drafts they return."""
 
 from collections.abc import Callable, Iterable
 from enum import StrEnum
@@ -43,7 +43,7 @@ def capabilities_of(runner: Runner) -> set[Capability]:
 
 
 class CardContext:
-    """What the strategies know about one runner. A new context is made whenever its `progress` has changed."""
+    """What the card strategies know about one runner. It is made anew whenever coverage or the findings change."""
 
     def __init__(self, probes: ProbeService, codebase: Codebase, peer_folders: dict[str, Path | None]) -> None:
         self.probes = probes
@@ -51,7 +51,10 @@ class CardContext:
         self.codebase = codebase
         self.capabilities = capabilities_of(probes.runner)
         self.peer_folders = peer_folders
-        """The peers that have been fetched. All runners share this, so that none is fetched twice."""
+        """The folder of each peer that has been fetched. A peer is another repository whose fixes are studied.
+
+        All runners share this dict, so that no peer is fetched twice.
+        """
         self.findings = [crash for crash in probes.crashes.all() if crash.is_finding]
         self.reviewed = Leads(probes.board).all(LeadStatus.REVIEWED) if Capability.ORACLE in self.capabilities else []
 
@@ -65,36 +68,36 @@ class CardContext:
 
     @cached_property
     def broken(self) -> set[Function]:
-        """The functions with a finding. An agent there would most likely be paid to find the known bug again."""
+        """The functions that already have a finding. An agent sent there would most likely find the known bug again."""
         places = ((one.file, one.line) for one in self.findings if one.file and one.line)
         return {function for place in places for function in self.codebase.functions_around(*place)}
 
     @property
     def native(self) -> NativeRunner:
-        """The runner, which must be that of C and C++."""
+        """The runner as a `NativeRunner`. Use this only for C and C++."""
         assert isinstance(self.runner, NativeRunner)
         return self.runner
 
     @property
     def language(self) -> Language:
-        """The runner's language, which must not be C or C++."""
+        """The runner's language. Use this only for languages other than C and C++."""
         assert isinstance(self.runner, TestcaseRunner)
         return self.runner.language
 
     @property
     def language_code(self) -> LanguageCodebase:
-        """The codebase, which must not be in C or C++."""
+        """The codebase as a `LanguageCodebase`. Use this only for languages other than C and C++."""
         assert isinstance(self.codebase, LanguageCodebase)
         return self.codebase
 
     @property
     def interface(self) -> Interface:
-        """The public headers. They need Capability.DRIVERS."""
+        """What the library's public headers declare. Use this only if the runner has `Capability.DRIVERS`."""
         return self.native.interface
 
     @cached_property
     def frontier(self) -> Frontier:
-        """The places where the fuzzer stopped. They need Capability.EDGES."""
+        """The places that the fuzzer did not get past. Use this only if the runner has `Capability.EDGES`."""
         assert isinstance(self.codebase, NativeCodebase)
         return Frontier(self.native, [*self.native.trusted, *self._added_drivers], self.codebase)
 
@@ -109,7 +112,7 @@ class CardContext:
 
 
 class CardDraft(NamedTuple):
-    """A draft is a card without its text, which is written only for the best drafts."""
+    """A strategy's proposal for a card. The card's text is written later, and only for the best proposals."""
 
     function: Function
     score: float
@@ -122,27 +125,36 @@ class CardDraft(NamedTuple):
     kind: str | None = None
     """The card's kind, if that is not the name of its strategy."""
     blocked_call: Call | None = None
-    """The call at which inputs are known to stop on their way to the function."""
+    """The call, on the way to the function, that no input has got to yet."""
     line: int | None = None
     """The line of interest. The card shows the input that has come nearest to it."""
     must_run_line: bool = False
     has_strong_evidence: bool = False
-    """Whether the function gets its card even when no way to it is known. In C it must then be public."""
+    """Whether to write the card even if no route for an input to the function is known.
+
+    In C and C++ the function must then be public, so that the agent can write a driver for it.
+    """
     stands_alone: bool = False
-    """Whether the card shows only its own function, so that no change to other code reopens it."""
+    """Whether the card shows only its own function, without callers or callees.
+
+    Once such a card is closed, it is offered to agents again only if that function itself changes.
+    """
 
 
 class Drafter(NamedTuple):
-    """One way to draft a strategy's cards. A runner gets the first of a strategy's drafters that it can serve."""
+    """A function that proposes a strategy's cards, with what it needs of a runner.
+
+    A strategy may have several. A runner uses the first whose `needs` it meets.
+    """
 
     drafts: Callable[[CardContext], Iterable[CardDraft]]
     needs: tuple[Capability, ...] = ()
     open_cards: int = 8
     is_live: bool = False
-    """Whether its drafts change with coverage, findings or reviews."""
+    """Whether the drafts must be made again when coverage, findings or reviews change."""
     asks_for_driver: bool = False
     ignores_findings: bool = False
-    """Whether it also drafts for a function with a known bug, as it aims at code that never ran."""
+    """Whether to write cards even for functions with a known bug. That suits cards for code that has never run."""
 
 
 def named(function: Function) -> str:

@@ -47,7 +47,7 @@ class DriverAdmission:
         return harness, f"Kept as harness {name}: {gain}.{warning}"
 
     def for_a_model(self, text: str) -> str:
-        """Return what the compiler made of a driver, without the secrets of ignored headers and of flags."""
+        """Return the compiler's messages about a driver, with secrets from ignored headers and from flags removed."""
         build = self.runner.build
         flags = (flag for unit in build.manifest.library for flag in unit.flags)
         return withheld.for_a_model(text, build.tree, secret_values.in_flags(flags, build.tree))
@@ -59,7 +59,7 @@ class DriverAdmission:
             raise UsageError(self.for_a_model(str(complaint))) from None
 
     def _gain(self, harness: NativeHarness) -> str:
-        """Return what the harness adds to the others, and record its coverage. Adding nothing is a UsageError."""
+        """Record the harness's coverage, and say what it does that no other does. Raise UsageError if nothing."""
         runner = self.runner
         inputs = [*TRIVIAL, *(path.read_bytes() for path in corpus.members(runner.corpus.shared)[:_SAMPLED_INPUTS])]
         executions = runner.survey(inputs, harness)
@@ -72,7 +72,10 @@ class DriverAdmission:
         return gain
 
     def _novelty(self, harness: NativeHarness, own: set[Frame], inputs: Sequence[bytes]) -> str:
-        """Compare the harness with the others by places in the source, since the edges of two binaries differ."""
+        """Return a phrase that says what is new about the harness, or raise UsageError if nothing is.
+
+        Coverage is compared by places in the source, since two binaries number their coverage edges differently.
+        """
         others = {other: self._reach(other, inputs) for other in self._other_harnesses()}
         if gained := own.difference(*others.values()):
             return f"{len(gained)} new blocks, in {', '.join(sorted(_functions(gained))[:_SHOWN_FUNCTIONS])}"
@@ -93,7 +96,10 @@ class DriverAdmission:
         return set(_PROPERTY.findall((self.runner.build.folder / harness.unit.file).read_text(errors="replace")))
 
     def _other_harnesses(self) -> Sequence[NativeHarness]:
-        """Return the harnesses to compare with. A driver that was at fault must not keep out its corrected version."""
+        """Return the harnesses to compare a new driver with.
+
+        Faulty drivers are left out, or else a corrected version of one would be refused as a duplicate.
+        """
         blamed = {
             entry.harness
             for entry in self.probes.crashes.all()

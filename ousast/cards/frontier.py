@@ -1,4 +1,4 @@
-"""Finds where the fuzzer of C and C++ stopped, and how much is to be gained behind each such place."""
+"""Finds the places in C and C++ that the fuzzer did not get past, and scores each by the risky code beyond it."""
 
 import filecmp
 import re
@@ -21,7 +21,10 @@ from ousast.storage import locked
 from ousast.workspace import Target
 
 UNENTERED_SCORE, UNRUN_LINE_SCORE = 20, 15
-"""Functions that were never entered rank first, then lines that never ran, then reviews, then clean-up code."""
+"""The base scores of a function that was never entered and of a line that never ran.
+
+Both rank above a second look at code that has run, and clean-up code ranks last.
+"""
 MOST_BEHIND = 50
 
 _BEST_REVIEW_SCORE, _CLEANUP_SCORE = 12, 2
@@ -42,7 +45,7 @@ class CoverageGap(NamedTuple):
     kind: GapKind
     function: Function
     entered: Function
-    """The function in which the inputs stop."""
+    """The last function that inputs do enter on the way to `function`. It may be `function` itself."""
     line: int
     """The line of `entered` that an input has to reach."""
     score: float
@@ -54,11 +57,11 @@ class Approach(NamedTuple):
     harness: NativeHarness
     line: int
     input: str
-    """The name in the corpus of an input that came this far."""
+    """The name of an input in the fuzzer's corpus that got as far as `line`."""
 
 
 class BlockCoverage:
-    """Block coverage says which blocks of each function have run, and through which harness and input."""
+    """Records which basic blocks of each function have run, and through which harness and input."""
 
     def __init__(
         self,
@@ -100,7 +103,7 @@ class Frontier(BlockCoverage):
 
     @cached_property
     def gaps(self) -> list[CoverageGap]:
-        """The best gap of each function, the best first."""
+        """The coverage gap with the highest score in each function, sorted from the highest score down."""
         found = [gap for function in sorted(self.entered) for gap in self._gaps_in(function)]
         best: dict[Function, CoverageGap] = {}
         for gap in sorted(found, key=lambda gap: -gap.score):
@@ -130,7 +133,10 @@ class Frontier(BlockCoverage):
             yield gap(GapKind.REVIEW, entered, entered.last_line, min(risk / 4, _BEST_REVIEW_SCORE))
 
     def _unentered(self, name: str) -> list[Function]:
-        """Return the function of this name, unless any such function was entered: the call may be to that one."""
+        """Return a list with one compiled function of this name, if no input has entered it.
+
+        If any function of this name was entered, the list is empty, since a call by name may mean that one.
+        """
         built = [function for function in self.codebase.definitions(name) if function in self.blocks]
         return [] if self.entered.intersection(built) else built[:1]
 
@@ -143,9 +149,9 @@ class Frontier(BlockCoverage):
 
 
 def unreached(target: Target, index: CFacts, sandbox: Sandbox) -> dict[Function, float]:
-    """Return the share of each function's blocks that the latest audit did not run.
+    """Return, for each function, the share of its basic blocks that the latest audit did not run.
 
-    Nothing is built for this. Files that have changed since they were measured are left out.
+    This reads the stored coverage and builds nothing. Files that have changed since that audit are left out.
     """
     journal = max(target.folder.glob("builds/*/coverage.db"), key=lambda path: path.stat().st_mtime, default=None)
     if not journal:

@@ -21,9 +21,9 @@ _VARIABLE = re.compile(r"(?<![\w.])(?<!->)(?!(?:return|goto|break|continue|else|
 class Match(NamedTuple):
     function: Function
     line: int
-    """The line that has most in common with the pattern, within the stretch that is most alike."""
+    """The line of `function` that is most like the searched code, within the part of it that matches best."""
     share: float
-    """The share of the pattern's traits that this stretch holds. Rare traits count for more."""
+    """How much of the searched code that part has, from 0 to 1. Rare sequences of tokens count for more."""
 
 
 def traits(lines: Iterable[str]) -> set[int]:
@@ -31,7 +31,10 @@ def traits(lines: Iterable[str]) -> set[int]:
 
 
 def _traits_by_line(lines: Iterable[str]) -> Iterator[set[int]]:
-    """A trait is a short run of tokens. Calls, fields and constants keep their names, variables lose theirs."""
+    """Yield the traits of each line, which are hashes of its short sequences of source tokens.
+
+    All variables are given one name first. Calls, fields and constants keep theirs.
+    """
     for line in lines:
         tokens = ["", *_TOKEN.findall(_VARIABLE.sub("_", _COMMENT.sub("", _LITERAL.sub("$", line))))]
         yield set(map(hash, zip(*(tokens[start:] for start in range(_RUN)), strict=False)))
@@ -46,7 +49,10 @@ class Likeness:
                 self._holders[trait].append(function)
 
     def find(self, pattern: Sequence[str], least_share: float) -> list[Match]:
-        """Return the functions that resemble the pattern, the most alike first. A very short pattern matches none."""
+        """Return the functions that resemble the lines in `pattern`, the most alike first.
+
+        Very short code matches none.
+        """
         wanted = traits(pattern)
         if len(wanted) < _FEWEST_TRAITS:
             return []
@@ -62,7 +68,7 @@ class Likeness:
         return sorted((match for match in matches if match.share >= least_share), key=lambda match: -match.share)
 
     def within(self, function: Function, pattern: Sequence[str]) -> Match:
-        """Return the stretch of this function that is most like the pattern."""
+        """Return the place in this function that is most like the lines in `pattern`."""
         wanted, span = traits(pattern), len(pattern) + _SLACK_LINES
         found = [line & wanted for line in _traits_by_line(self._bodies[function])]
         starts = [start for start, line in enumerate(found) if line]

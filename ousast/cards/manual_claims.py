@@ -1,6 +1,7 @@
 """Serves people and outside agents who work on cards between audits, when nothing keeps the cards up to date.
 
-`state claim` and `probe` load this, so what only writing cards needs is imported there.
+The commands `state claim` and `probe` import this module and must start quickly. So the slow modules that write cards
+are imported inside functions.
 """
 
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ _ROW_BYTES = 120
 
 
 def write_cards(target: Target, sandbox: Sandbox, say: Say, pinned: Strategy | None = None) -> None:
-    """Write the cards of all the tree's runners. Call it when a claim has found no card, since it may build."""
+    """Write the cards of all the tree's runners. This may build the target, so call it only when no card is free."""
     if not (names := _runners_with_cards(target)):
         return
     from ousast.cards.writer import CardWriter, unserved
@@ -54,7 +55,11 @@ def write_cards(target: Target, sandbox: Sandbox, say: Say, pinned: Strategy | N
 
 
 def _runners_with_cards(target: Target) -> list[str]:
-    """Return the runners that have run in this workspace, and the main one unless it needs an audit's coverage."""
+    """Return the names of the runners to write cards for: the one that the settings choose, if they choose one.
+
+    Otherwise they are the tree's main runner and those that have run in this workspace. C and C++ count only once they
+    have been fuzzed, since their cards come from the fuzzer's coverage.
+    """
     from ousast.runners import registry
 
     settings = load_settings(target)
@@ -84,7 +89,8 @@ def runner_of_held_card(target: Target, agent: str) -> str | None:
 def at_work(probes: "ProbeService", agent: str) -> Iterator[Card | None]:
     """Yield the agent's card if it is for this runner, and renew its lease afterwards.
 
-    New edges put the open cards out of date. All are then withdrawn, so that the next claim writes them afresh.
+    If new code was covered meanwhile, the open cards are out of date. They are then withdrawn, and are written afresh
+    when an agent next asks for one.
     """
     cards = Cards(probes.board)
     card = cards.held_by(agent)
@@ -97,7 +103,7 @@ def at_work(probes: "ProbeService", agent: str) -> Iterator[Card | None]:
 
 
 def recent(target: Target) -> dict[str, list[str]]:
-    """Return the latest rows of each part of the board. The answer stays small however large the board is."""
+    """Return the latest few findings, rejected crashes, leases, notes and probes, each as one short line."""
     board = open_board(target)
     crashes = Crashes(target, board)
     latest = "ORDER BY rowid DESC LIMIT ?"

@@ -31,7 +31,7 @@ _FIRST_SHARES = {
     Strategy.PEER_FIXES: 2,
 }
 _FADING_SESSIONS = 20
-"""After this many sessions, what a strategy has found on this target counts for as much as its first share."""
+"""After this many agent sessions, a strategy's finds on this target weigh as much as its preset share of sessions."""
 _SHARE_PER_YIELD = 40
 _LEAST_SHARE = 0.5
 
@@ -45,6 +45,9 @@ def strategy_named(name: str | None) -> Strategy | None:
 
 
 def urgency(strategy: Strategy, sessions: int, finds: int) -> float:
-    """Return how soon a strategy is due. Always taking the most urgent one gives each its share of the sessions."""
+    """Return a score for how much the strategy is due for the next agent session.
+
+    Always choosing the highest score gives each strategy its share of the sessions. Finds raise that share.
+    """
     evidence = _FIRST_SHARES.get(strategy, 1) * _FADING_SESSIONS + _SHARE_PER_YIELD * finds
     return max(evidence / (_FADING_SESSIONS + sessions), _LEAST_SHARE) / (sessions + 1)

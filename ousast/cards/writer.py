@@ -22,7 +22,10 @@ _DRAFTERS: dict[Strategy, Sequence[Drafter]] = {
     strategy: import_module(f"ousast.cards.strategies.{strategy.name.lower()}").DRAFTERS for strategy in Strategy
 }
 _SHARE_IDS = (Strategy.FRONTIER, Strategy.BOUNDARY)
-"""A function keeps its card's id when the fuzzer enters it, and the card becomes a review."""
+"""These strategies give a function's card the same id.
+
+So when the fuzzer first enters a function, its frontier card becomes a boundary card and keeps its history.
+"""
 _SCORE_LEFT_PER_BLOCKED_ROUTE = 0.5
 
 
@@ -57,7 +60,7 @@ class CardWriter:
 
 
 def unserved(pinned: Strategy | None, runners: Sequence[Runner]) -> list[str]:
-    """Return a note if none of these runners can serve the pinned strategy."""
+    """Return a note for the user if the strategy that they chose, `pinned`, works with none of these runners."""
     if not pinned or any(_drafter_for(pinned, runner) for runner in runners):
         return []
     needs = " or ".join(" and ".join(drafter.needs) for drafter in _DRAFTERS[pinned])
@@ -92,7 +95,10 @@ class _RunnerCards:
         self._briefs: dict[tuple[str, str, str], str] = {}
 
     def catch_up(self) -> object:
-        """Forget what is out of date, and return a value that changes whenever the cards may."""
+        """Drop cached drafts and card texts if coverage or findings have changed.
+
+        Return a value that the caller can compare with the previous one to detect such a change.
+        """
         context = CardContext(self._probes, self._codebase, self._context.peer_folders)
         progress = context.progress()
         if progress != self._progress:
@@ -113,7 +119,7 @@ class _RunnerCards:
         return cards
 
     def _cards_of(self, strategy: Strategy, drafter: Drafter) -> Iterator[Card]:
-        """Yield the strategy's cards, the best first. A function has only one of them at a time."""
+        """Yield the strategy's cards, the best first, with at most one for each function."""
         if strategy not in self._drafts:
             wanted = (one for one in drafter.drafts(self._context) if self._only is None or one.function in self._only)
             self._drafts[strategy] = sorted(wanted, key=lambda one: -one.score)

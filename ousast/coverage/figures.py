@@ -91,7 +91,7 @@ class Coverage(NamedTuple):
 
 
 def lines_in(function: Function, lines: Sequence[int]) -> Sequence[int]:
-    """Return the part of the sorted line numbers that lies in the function."""
+    """Return those of `lines` that lie in the function. `lines` must be sorted."""
     return lines[bisect_left(lines, function.first_line) : bisect_right(lines, function.last_line)]
 
 

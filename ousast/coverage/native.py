@@ -1,4 +1,4 @@
-"""Works out which lines of C and C++ ran, from the blocks that a campaign's inputs have hit."""
+"""Works out which lines of C and C++ ran, from the basic blocks that the fuzzer's inputs have hit."""
 
 import json
 import os
@@ -44,7 +44,7 @@ def compiled_lines(build: Build, sandbox: Sandbox) -> dict[str, list[int]]:
 
 
 def _distinct_units(build: Build) -> list[CompileUnit]:
-    """Return the units to preprocess. One stands for all the drivers that have the same headers and flags."""
+    """Return the compile units to preprocess. Of drivers with the same includes and flags, only one is returned."""
 
     def likeness_key(unit: CompileUnit) -> object:
         if not unit.file.startswith(DRIVERS):
@@ -72,7 +72,7 @@ def lines_on_this_platform(file: ProductFile, compiled: Sequence[int]) -> list[i
 
 
 def blocks_of(harnesses: Iterable[NativeHarness], runner: NativeRunner, coverage: EdgeCoverage) -> Blocks:
-    """Return the blocks in the binaries of these harnesses, and which of them the harnesses have hit."""
+    """Return the basic blocks in the binaries of these harnesses, each with whether one of the harnesses has run it."""
     hits: dict[str, int] = defaultdict(int)
     for harness in (fuzzed := [one for one in harnesses if coverage.edges(one)]):
         hits[harness.binary] |= coverage.edges(harness)
@@ -87,7 +87,7 @@ def blocks_of(harnesses: Iterable[NativeHarness], runner: NativeRunner, coverage
 
 
 def lines_run(functions: Iterable[Function], lines: Sequence[int], blocks: Mapping[int, bool]) -> Set[int]:
-    """Return the lines of one file that ran. A line belongs to the last block that starts on or above it."""
+    """Return the lines of one file that ran. A line counts if the last basic block starting on or above it ran."""
     starts, reached = sorted(blocks), set[int]()
     for function in functions:
         own = lines_in(function, starts)

@@ -1,4 +1,4 @@
-"""Measures what a campaign ran of a tree's C and C++, and explains why the rest did not run."""
+"""Measures how much of a tree's C and C++ ran during fuzzing, and explains why the rest did not run."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _HEADER_OF_OTHER_PLATFORM = re.compile(
 _STUCK_BELOW = 0.2
 """A harness is stuck if less than this share of the code that it leads to ran."""
 _FEWEST_LINES = 3
-"""Fewer unreached lines than this are not reported."""
+"""Code that never ran is reported only if it has at least this many lines."""
 _LEAVES = re.compile(r"\b(return|goto|throw|_?exit|abort)\b")
 _PRINTING_SECONDS = 0.25
 _WIDTH = 100
@@ -43,7 +43,7 @@ _MORE_TIME = "Run it again, since builds are kept, or raise --wall."
 
 class NativeSurvey(NamedTuple):
     measured: Measured
-    """The lines of each file that went into the build."""
+    """For each file that went into the build, its lines of code and which of them ran."""
     elsewhere: list[str]
     """The files that are for other platforms."""
     drivers: list[str]
@@ -52,7 +52,10 @@ class NativeSurvey(NamedTuple):
 
 
 def survey(product: Product, built: NativeRunner, sandbox: Sandbox, *, was_fuzzed: bool) -> NativeSurvey:
-    """Measure a build and explain its gaps. This needs a `sandbox` of its own, since the audit's may have stopped."""
+    """Measure which lines of a build ran, and explain why the rest did not.
+
+    Pass a fresh `sandbox`, since the audit's own may have been stopped.
+    """
     build = built.build
     runner = NativeRunner(built.target, build, built.settings, sandbox, built.harnesses)
     files = {path: file for path, file in product.files.items() if file.language == NATIVE}
@@ -77,7 +80,7 @@ def survey(product: Product, built: NativeRunner, sandbox: Sandbox, *, was_fuzze
 
 
 def _is_for_elsewhere(path: str, manifest: Manifest, included: set[str]) -> bool:
-    """Return whether a file that is not in the build has no place in any build on this platform."""
+    """Return whether a file that was not compiled is meant for another platform."""
     if path in manifest.own:
         return False
     if not path.endswith(tree.SOURCES) and os.path.basename(path) in included:
@@ -89,13 +92,13 @@ def _is_for_elsewhere(path: str, manifest: Manifest, included: set[str]) -> bool
 
 
 class _Barrier(NamedTuple):
-    """A barrier is the place where a harness stops, beyond which lies the most code that never ran."""
+    """A place that a harness never gets past. Of all such places, it is the one with the most unrun code beyond it."""
 
     file: str
     last_run: int
     first_missed: int
     is_final: bool
-    """Whether the function is left there, by a statement or by a call that does not return."""
+    """Whether execution leaves the function at `last_run`, as with `return` or a call that never returns."""
 
 
 class _StuckHarnesses:
@@ -104,7 +107,7 @@ class _StuckHarnesses:
     def __init__(
         self, runner: NativeRunner, index: CFacts, measured: Measured, functions: Iterable[FunctionCoverage]
     ) -> None:
-        """The runner's sandbox must still take jobs. `functions` are the product's functions that were built."""
+        """The runner's sandbox must not have been stopped. `functions` has the coverage of each compiled function."""
         self._runner = runner
         self._index = index
         self._measured = measured
@@ -152,11 +155,11 @@ class _StuckHarnesses:
         yield from self._unserved(served.union(*dropped.values()))
 
     def lines_behind(self, paths: Container[str]) -> int:
-        """Return the number of lines that never ran in the built code that these files call."""
+        """Count the lines that never ran in the compiled functions which the files at `paths` call, directly or not."""
         return self._missed(self._graph.behind(one for one in self._graph.functions if one.file in paths))
 
     def _entries(self, harness: NativeHarness) -> list[Function]:
-        """Return the functions that may be the harness's entry. A program's entry is the `main` in its own file."""
+        """Return the functions at which the harness may start. For a program, that is the `main` in its own file."""
         named = (function for function in self._index.definitions(harness.entry) if function in self._functions)
         return [one for one in named if not harness.unit.file.startswith(TREE) or TREE + one.file == harness.unit.file]
 
@@ -226,7 +229,7 @@ class _StuckHarnesses:
         return Obstacle(f"The {kind} {harness.name}{others} {where}{prints}.", remedy, missed)
 
     def _printed(self, harness: NativeHarness, barrier: _Barrier) -> str:
-        """Return the first line that the harness prints for the input that came nearest to the barrier."""
+        """Run the harness on the input that came nearest to where it is stuck, and return its first printed line."""
         reached = self._runner.coverage.reached(harness, self._runner.edges(harness))
         near = {at.line: how.input for at, how in reached if at.file == barrier.file and at.line <= barrier.last_run}
         data = self._runner.corpus.find(harness, near[max(near)]) if near else None
@@ -241,7 +244,7 @@ class _StuckHarnesses:
             yield Obstacle(what, _MORE_TIME, missed)
 
     def _never_entered(self, dropped: Iterable[Dropped]) -> Mapping[Dropped, str]:
-        """Return the entry, as FILE:FUNCTION, of each dropped harness whose entry never ran."""
+        """For each harness that the build dropped, return its entry function as FILE:FUNCTION if that never ran."""
         entries = {one: self._entries(one.harness) for one in dropped}
         return {one: f"{own[0].file}:{own[0].name}" for one, own in entries.items() if own and not self._ran(own)}
 

@@ -33,29 +33,29 @@ class Obstacle(NamedTuple):
     """A sentence that says which code was not examined, and why."""
     remedy: str = ""
     lines: int = 0
-    """How many lines of product code lie behind it, if that is known."""
+    """How many lines of product code this obstacle keeps from running, or 0 if that is unknown."""
     paths: Sequence[str] = ()
     """The files that it is about, or the functions as FILE:FUNCTION."""
     is_gap: bool = False
-    """Whether it keeps `--fail-on` from passing. A stuck harness does not, but lowers the share of lines."""
+    """Whether this obstacle makes an audit with `--fail-on` fail. A stuck harness does not: it only lowers coverage."""
 
     def __str__(self) -> str:
         return f"{self.what} {self.remedy}".rstrip()
 
 
 class _Cause(NamedTuple):
-    """Why something did not build. It leaves out the place, so that the files which share it are listed once."""
+    """Why something did not build. It names no file or line, so that files with the same error can be grouped."""
 
     text: str
     remedy: str
     is_error: bool = True
     """Whether a compiler or a linker reported an error."""
     symbol: str = ""
-    """The name that the linker lacks."""
+    """The symbol that the linker reported as undefined, if any."""
 
     @classmethod
     def read(cls, complaint: str) -> "_Cause":
-        """Classify a line from a compiler or a linker. This is the only place that goes by their words."""
+        """Classify an error line from a compiler or a linker. Keep all matching of their wording in this method."""
         text = clip(re.sub(r"^.*?(?:error: |(?=undefined reference))", "", complaint).rstrip("."), _WIDTH)
         if "file not found" in complaint:
             return cls(text, _INSTALL_HEADER)
@@ -91,8 +91,8 @@ def unbuilt(
 ) -> Iterator[Obstacle]:
     """Yield the obstacles for code that is not in the build.
 
-    `counted` has the product's files. `lines` has the size of those that were not built, although they are meant for
-    this platform. `lines_behind` counts the unreached lines that some files call.
+    `counted` has the paths of the product's files. `lines` has the line count of each that was not built, although it
+    is meant for this platform. `lines_behind` counts the unrun lines in the code that the given files call.
     """
     failed = {path: _Cause.read(why) for path, why in manifest.failures.items() if path in lines}
     wanted = {path: cause for path, cause in failed.items() if path not in manifest.left_out}
@@ -128,8 +128,8 @@ def dropped(
 ) -> Iterator[Obstacle]:
     """Yield the obstacles for the harnesses that the build dropped.
 
-    `missed` has the number of unreached lines behind each, and `never_entered` has the entries that never ran.
-    `defined` has the names that the tree defines.
+    For each harness, `missed` has the number of unrun lines that it leads to, and `never_entered` has its entry
+    function if that never ran. `defined` has the names that the tree defines.
     """
     groups: dict[tuple[Origin, _Cause], list[Dropped]] = defaultdict(list)
     for one in sorted(missed, key=lambda one: -missed[one]):
@@ -150,14 +150,17 @@ def command_line_remedy(program: str) -> str:
 
 
 def _remedy_for_harness(harness: NativeHarness, cause: _Cause) -> str:
-    """No setting of the user's mends a generated driver that does not compile."""
+    """Return what the user can do about a harness that the build dropped.
+
+    No compiler flags are suggested for a generated driver that does not compile, since no setting would mend it.
+    """
     if cause.remedy == _INSTALL_LIBRARY or (cause.is_error and harness.origin is not Origin.RULE):
         return cause.remedy
     return command_line_remedy(harness.name) if harness.origin is Origin.PROGRAM else ADD_A_DRIVER
 
 
 def _grouped(reasons: Mapping[str, _Reason]) -> dict[_Reason, list[str]]:
-    """Return the paths that have each reason."""
+    """Invert a mapping from paths to reasons: return, for each reason, its sorted paths."""
     paths = defaultdict(list)
     for path in sorted(reasons):
         paths[reasons[path]].append(path)
@@ -168,7 +171,7 @@ class ChangedCode:
     """The C and C++ that a change has edited: how much of it ran, and which parts did not."""
 
     def __init__(self, change: "Change", files: Iterable[tuple[ProductFile, FileLines]], built: Container[str]) -> None:
-        """A file that is not `built` counts towards the share, but its obstacle comes from `unbuilt`."""
+        """A file that is not in `built` counts as code that did not run. `unbuilt`, not this class, reports why."""
         paths = {*change.lines, *(function.file for function in change.affected)}
         files = [(file, lines) for file, lines in files if file.path in paths]
         known = {one.function: one for file, lines in files for one in by_function(file, lines)}

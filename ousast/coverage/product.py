@@ -1,4 +1,4 @@
-"""Sorts a tree's code into the product, the part of the product that cannot be read, and what is not counted."""
+"""Sorts a tree's files into product code, product code that cannot be read, and the rest, such as tests."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from ousast.source.repository.ignoring import Ignored
 from ousast.workspace import Target
 
 NATIVE = "C/C++"
-"""The name of the language of all C and C++ files."""
+"""The one language name that C and C++ files share in coverage figures."""
 
 TESTS = "tests, examples and tools"
 _VENDORED, _EXCLUDED = "installed, vendored or generated", "excluded"
@@ -63,14 +63,14 @@ class ProductFile(NamedTuple):
     excluded: Sequence[Function] = ()
     """The functions that the settings exclude. They are not among `functions`."""
     branches: Sequence[range] = ()
-    """The stretches between the conditional directives of C and C++, which the preprocessor keeps or drops whole."""
+    """The ranges of lines between one #if, #else or #endif and the next. The preprocessor keeps or drops each whole."""
 
 
 class Product(NamedTuple):
     files: dict[str, ProductFile]
     unread: dict[str, Unread]
     uncounted: dict[str, list[str]]
-    """The files and folders that are not product code, under the role that each was taken to have."""
+    """The files and folders that are not product code, grouped by the reason, such as being tests or vendored."""
     unknown_languages: dict[str, int]
     """The size in bytes of each file of code in a language that ousast cannot read."""
     size: int
@@ -78,7 +78,7 @@ class Product(NamedTuple):
 
 
 def find_product(target: Target, index: Index, settings: TargetSettings) -> Product:
-    """Return the tree's code as of the index's last refresh."""
+    """Sort the tree's files into product code and the rest. The list of files is that of the index's last refresh."""
     root, functions = target.source, defaultdict(list)
     for function in index.functions():
         functions[function.file].append(function)
@@ -106,7 +106,7 @@ def find_product(target: Target, index: Index, settings: TargetSettings) -> Prod
 
 
 def _sort_out(root: Path, index: Index, settings: TargetSettings) -> tuple[list[File], dict[str, list[str]]]:
-    """Return the product's files, and the paths of the other files under their roles."""
+    """Return the product's files, and the other files' paths grouped by why they do not count, such as being tests."""
     by_role: dict[str, list[File]] = defaultdict(list)
     unshipped, ignored = _unshipped_programs(root, index), Ignored(root)
     for file in index.files():
@@ -142,14 +142,14 @@ def _counted(file: File, source: bytes, functions: list[Function]) -> ProductFil
 
 
 def _body_lines(function: Function, text: Sequence[bytes]) -> Iterator[int]:
-    """Yield the lines from the function's opening brace on, less blank ones and directives, as llvm-cov counts."""
+    """Yield the line numbers that llvm-cov would count: from the opening brace on, without blanks and directives."""
     span = range(function.first_line, min(function.last_line, len(text)) + 1)
     opening = next((at for at in span if b"{" in text[at - 1]), span.start)
     return (at for at in range(opening, span.stop) if text[at - 1].lstrip()[:1] not in (b"", b"#"))
 
 
 def _add_unindexed(product: Product, root: Path, settings: TargetSettings) -> None:
-    """Account for what the index passes over: links, unreadable folders, installed code and unknown languages."""
+    """Add to `product` what the source index skips: links, unreadable folders, installed code and unknown languages."""
 
     def is_skipped(folder: os.DirEntry[str]) -> bool:
         if (is_installed := is_foreign(folder)) and folder.name != "__pycache__":
@@ -186,7 +186,10 @@ def _is_bare_script(entry: os.DirEntry[str]) -> bool:
 
 
 def _why_link_is_unread(root: Path, path: str) -> Unread | None:
-    """Return None for a link to no code, and for a link within the tree, whose code is read where it lies."""
+    """Return why the code behind a symbolic link was not read.
+
+    Return None if it leads to no code, or to a place inside the tree, which is read under its real path.
+    """
     goal = Path(os.path.realpath(root / path))
     if goal.is_relative_to(root) and os.path.exists(goal):
         return None
@@ -201,7 +204,7 @@ def _why_link_is_unread(root: Path, path: str) -> Unread | None:
 def _unshipped_programs(root: Path, index: Index) -> set[str]:
     """Return the files of the programs that the build makes only for itself: code generators and test programs.
 
-    If the tree has no other code, they are the product after all.
+    If the tree has no other code, return none, so that these programs count as the product.
     """
     files = [file for file in index.files() if not (file.test or file.vendored)]
     if not any(file.language == "c" for file in files):

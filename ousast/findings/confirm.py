@@ -1,4 +1,7 @@
-"""Confirms crashes by running them again, and files them. A model only ever judges a driver that a model wrote."""
+"""Confirms crashes by running them again, and files them.
+
+No model judges a crash. A model is asked only whether a driver that a model wrote uses the API correctly.
+"""
 
 import time
 
@@ -47,7 +50,7 @@ class Confirmer:
             return self._confirm(trial, finder)
 
     def admit(self, trial: Trial, finder: Finder) -> None:
-        """Judge and confirm a crash whose verdict no one waits for. A known bug is not run again."""
+        """Pass a crash through `judge` and `confirm`, for a caller that needs no result. A known bug is skipped."""
         trial = self.judge(trial, finder)
         if trial.crash and not trial.crash.reason and not self._is_known(trial):
             self.confirm(trial, finder)
@@ -111,14 +114,14 @@ class Confirmer:
         return shown < filed or (shown == filed and not entry.unreached)
 
     def misuse(self, harness: Harness) -> FiledCrash | None:
-        """Return the rejected entry in which this harness was judged to misuse the API, if there is one."""
+        """Return the rejected crash which records that this model-written driver misuses the API, if any."""
         is_judged = harness.origin is Origin.MODEL
         return self._crashes.get(blame_signature(harness.name, RejectReason.MISUSE)) if is_judged else None
 
     def recheck(self, *, hangs: bool) -> None:
-        """Run the inputs that were filed against other builds, and mark the mended bugs as fixed.
+        """Run the inputs of crashes from earlier builds on this build, and mark the mended bugs as fixed.
 
-        Hangs are slow to run, so the caller chooses whether they are included.
+        Hangs are slow to run, so they are included only if `hangs` is true.
         """
         for path, pending in abandoned(self._crashes.pending):
             if runner_name(pending.origin, pending.harness) == self._runner.name:
@@ -180,9 +183,9 @@ class Confirmer:
         Rechecker(self._runner, self._crashes, self._filer, self.judge, self.admit).recheck(entry)
 
     def _confirm_through_model(self, trial: Trial, finder: Finder) -> None:
-        """Try the input on the trusted harnesses first.
+        """File a crash that came through a model's driver, after trying its input on the other, trusted harnesses.
 
-        If one shows the crash too, no model has to judge the driver.
+        If one of those shows the crash too, no model has to judge the driver.
         """
         smallest = trial if trial.rate else minimised(self._runner, trial, finder.minimising_seconds)
         for trials in self._runner.run(list({trial.data, smallest.data}), self._runner.trusted):

@@ -26,7 +26,7 @@ _OPEN = (FindingStatus.CONFIRMED, FindingStatus.UNVERIFIED)
 
 
 class DriverVerdict(StrEnum):
-    """A second model's judgment of the added driver through which a crash came."""
+    """A second model's opinion on whether a model-written driver, which showed a crash, uses the API correctly."""
 
     SOUND = "sound"
     MISUSE = "misuse"
@@ -34,7 +34,7 @@ class DriverVerdict(StrEnum):
 
 
 class FiledCrash(NamedTuple):
-    """A row of the table, as the confirming code reads and writes it. Reports see a `Finding` instead."""
+    """A row of the `crashes` table. Reports use a `Finding`, which wraps it."""
 
     id: str
     status: FindingStatus
@@ -54,10 +54,10 @@ class FiledCrash(NamedTuple):
     sanitizers: str
     epoch: str
     signature: str = ""
-    """The signature that the crash has today. It equals the id until the function or the file is renamed."""
+    """The hash by which crashes of one bug are recognised. It equals `id` until the function or file is renamed."""
     crashed_runs: int | None = None
     runs: int | None = None
-    """Both counts are None unless the fault shows in only some runs."""
+    """The input crashed in `crashed_runs` of `runs` tries. Both are None for an input that crashes every time."""
     unreached: bool = False
     """Whether the input has stopped showing the fault, although the faulty code was not mended."""
 
@@ -121,7 +121,10 @@ class Crashes:
         return next(iter(self._select("WHERE signature = ?", signature)), None)
 
     def id_for(self, signature: str) -> str:
-        """Return the id of the crash with this signature, filed or not. A renamed finding may hold the usual id."""
+        """Return the id that the crash with this signature has, or would get if it were filed.
+
+        A new id is the signature itself, unless a finding whose function was renamed still has that as its id.
+        """
         if crash := self.with_signature(signature):
             return crash.id
         names = chain([signature], (digest(signature, str(rank))[:12] for rank in count()))
@@ -171,7 +174,7 @@ class Crashes:
         return crash.folder_in(self._target)
 
     def stray_folders(self, name: str) -> list[Path]:
-        """Return the folders where an interrupted filing may have left a bundle that no row points to."""
+        """Return the folders named for this crash id that no row points to. An interrupted filing may leave one."""
         crash = self.get(name)
         folders = (self._target.folder / parent / name for parent in ("findings", "rejected"))
         return [folder for folder in folders if not crash or folder != self.folder(crash)]

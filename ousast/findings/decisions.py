@@ -1,6 +1,7 @@
-"""What the user has said about findings. A decision is in force until the code that it is about changes.
+"""The user's decisions to accept or dismiss findings. A decision lapses when the code that it is about changes.
 
-`accept` and `dismiss` store their decisions on the board. A settings file may hold dismissals too, to be committed.
+The commands `accept` and `dismiss` store decisions in the target's database. Dismissals may also be written in a
+settings file, so that they can be committed with the code.
 """
 
 import os
@@ -39,7 +40,10 @@ class Decision(NamedTuple):
     """The number of lines from the start of `code` to the finding's line."""
     lapsed: bool = False
     callees: str = ""
-    """The names of the tree's functions that `code` called, separated by spaces. Renaming them changes nothing."""
+    """The names of the tree's functions that `code` calls, separated by spaces.
+
+    They are kept so that the decision stays in force if one of them is only renamed.
+    """
 
     @classmethod
     def about(cls, finding: Finding, accepted: bool, why: str) -> "Decision":
@@ -51,7 +55,7 @@ def code_of(lines: list[str], function: Function) -> str:
 
 
 def own_code(lines: list[str], function: Function, index: Index) -> str:
-    """Return a function's text. A file's top level counts as a function, without the functions that it defines."""
+    """Return a function's text. For a file's top-level code, return the file without the functions that it defines."""
     if function.name != MODULE_CODE:
         return code_of(lines, function)
     others = (place for place in index.places_in(function.file) if place.name != MODULE_CODE)
@@ -65,7 +69,7 @@ class Decisions:
         self._board = board
 
     def all(self) -> list[Decision]:
-        """Return the board's decisions. Lapsed ones are included, since they are still true of the code they hold."""
+        """Return the decisions in the database, including those that have lapsed because their code changed."""
         rows = map(Decision._make, self._board.rows("SELECT * FROM decisions ORDER BY rowid"))
         return [
             row._replace(file=os.fsdecode(row.file), accepted=bool(row.accepted), lapsed=bool(row.lapsed))
@@ -73,7 +77,7 @@ class Decisions:
         ]
 
     def in_force(self) -> dict[str, Decision]:
-        """Return the decisions that have not lapsed, by id. A dismissal in a settings file overrides the board's."""
+        """Return the decisions that have not lapsed, by id. One in a settings file overrides one in the database."""
         decisions = [*self.all(), *committed_decisions(self._target, self._board).values()]
         return {decision.id: decision for decision in decisions if not decision.lapsed}
 
@@ -137,7 +141,7 @@ def all_dismissals(target: Target) -> list[Dismissal]:
 
 
 def committed_decisions(target: Target, board: Database) -> dict[str, Decision]:
-    """Return the dismissals of the settings files, lapsed ones too, by the id that each finding has on this board."""
+    """Return the dismissals in the settings files, lapsed ones too, by each finding's id in the target's database."""
     lapsed_first = sorted(_matched_dismissals(target, board), key=lambda decision: not decision.lapsed)
     return {decision.id: decision for decision in lapsed_first}
 
@@ -172,7 +176,10 @@ def _code_digest(finding: Finding, target: Target) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _digest_at(target: Target, file: str, line: int, _stamp: str) -> str:
-    """Return a digest of the line and its function. It is cached, as an audit asks whenever it shows its progress."""
+    """Return a hash of the line and its function.
+
+    It is cached because every update of an audit's progress line needs it. `_stamp` changes when the file does.
+    """
     with closing(Index(target)) as index:
         index.refresh_for(file)
         lines = access.own_lines(target.source, file)

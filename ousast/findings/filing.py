@@ -22,11 +22,14 @@ if TYPE_CHECKING:
 
 FUZZER, PROVER = "fuzzer", "prove"
 MILDER_INPUT = "milder-input"
-"""This file of a bundle keeps the input of a bad read after a bad write has replaced it. A fix has to mend both."""
+"""The name of the bundle's file for an earlier, less harmful input of the same bug.
+
+An input that causes a bad read moves there when one that causes a bad write is found. A fix has to mend both.
+"""
 
 
 class Finder(NamedTuple):
-    """A finder is whoever brought an input. It also says how long they will wait for the input to be minimised."""
+    """Who supplied an input, such as the fuzzer or an agent, and how long may be spent on shrinking that input."""
 
     name: str
     run: str | None = None
@@ -34,7 +37,7 @@ class Finder(NamedTuple):
 
     @property
     def is_ours(self) -> bool:
-        """Whether ousast wrote the input itself, so that its crash cannot be forged."""
+        """Whether ousast made the input itself. Input from a model or a user could be written to fake a crash."""
         return self.name in (FUZZER, PROVER)
 
 
@@ -148,7 +151,7 @@ def is_alike(crash: Crash, entry: FiledCrash) -> bool:
 
 
 class Pending(NamedTuple):
-    """A crash is kept on disk in this form until it has been filed, so that a kill in between loses none."""
+    """A crash that is being filed. It is kept on disk meanwhile, so that it survives if the process is killed."""
 
     signature: str
     harness: str
@@ -159,7 +162,7 @@ class Pending(NamedTuple):
 
     @contextmanager
     def kept_in(self, folder: Path) -> Iterator[None]:
-        """Keep this crash in the folder until the block has ended without an error."""
+        """Keep this crash in a file in `folder` during the `with` block. If the block raises, the file stays."""
         path = folder / os.urandom(8).hex()
         with locked(path):
             path.write_bytes(json.dumps(self[:-1]).encode() + b"\n" + self.data)

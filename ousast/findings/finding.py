@@ -21,7 +21,7 @@ class Finding(NamedTuple):
     function: str | None
     file: str
     line: int
-    """The file is empty and the line is 0 if a crash's stack names no place in the source."""
+    """If a crash's stack names no place in the source, `line` is 0 and `file` is an empty string."""
     place: str
     crash: FiledCrash | None = None
     """The evidence of a finding that was run. The crash's folder holds the reproducer."""
@@ -53,5 +53,5 @@ class Finding(NamedTuple):
 
     @property
     def denial_of_service(self) -> bool:
-        """Whether this is a rejected crash with which input alone can stop the program."""
+        """Whether this is a rejected crash, such as a hang, that still lets an input stop the program."""
         return bool(self.crash and self.crash.denial_of_service)

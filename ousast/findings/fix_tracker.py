@@ -22,7 +22,10 @@ class FixTracker:
         self._changes: dict[str, SiteChange] = {}
 
     def record(self, entry: FiledCrash, trial: Trial) -> None:
-        """Save the crash's footprint. That needs an index of the whole tree, so most rejected crashes get none."""
+        """Save a copy of the code that the crash came through, so that a later fix can be recognised.
+
+        That needs an index of the whole tree, so it is skipped for most rejected crashes.
+        """
         self._changes.pop(entry.id, None)
         is_worth_it = entry.is_finding or (entry.denial_of_service and isinstance(self._runner, NativeRunner))
         is_wanted = is_worth_it and entry.line and self._is_as_built(trial)
@@ -35,9 +38,9 @@ class FixTracker:
         return self._changes[entry.id]
 
     def is_mended(self, entry: FiledCrash, trials: list[Trial]) -> bool:
-        """Return whether the faulty code has changed.
+        """Return whether the code has changed in a way that explains why the crash is gone.
 
-        `trials` are runs of its input, none of which showed the fault.
+        `trials` are new runs of the crash's input, none of which showed the fault.
         """
         change = self.change(entry)
         if change.is_rewritten() or not trials:
@@ -53,7 +56,10 @@ class FixTracker:
         return change.is_mended(reached=any((place.file, place.line) == (function.file, block) for place in ran))
 
     def _is_as_built(self, trial: Trial) -> bool:
-        """Return whether the files on the stack are unchanged since the build. The index knows only the user's tree."""
+        """Return whether the files on the crash's stack are the same in the user's tree as in the copy that was built.
+
+        If they are not, the stack's line numbers do not fit the source index, which describes the user's tree.
+        """
         files = {frame.file for frame in trial.crash.frames} if trial.crash else ()
         return all(access.lines(self._runner.tree, file) == access.lines(self._target.source, file) for file in files)
 

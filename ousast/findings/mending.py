@@ -24,7 +24,7 @@ _REPORTED_LINE = re.compile(r"(?m)^([> ]) +\d+  (.*)$")
 
 
 class Footprint(NamedTuple):
-    """The code that a crash came through. It is stored so that a later fix can be told from any other change."""
+    """A copy of the code that a crash came through. It lets ousast tell a later fix from an unrelated change."""
 
     site: Snippet
     """The function at fault."""
@@ -36,7 +36,10 @@ class Footprint(NamedTuple):
     used: list[Snippet]
     """The other definitions that those functions and the harness refer to, the nearest first."""
     neighbours: list[str]
-    """The names that the site's file defined. None of them can later be the site under a new name."""
+    """The names that were defined in the faulty function's file.
+
+    If that function later disappears, none of these is mistaken for it under a new name.
+    """
 
     @property
     def pieces(self) -> list[Snippet]:
@@ -95,11 +98,14 @@ class SiteChange(Protocol):
         """Return whether the faulting statement, or what its function does with the same variables, has changed."""
 
     def is_mended(self, *, reached: bool | None) -> bool:
-        """Return whether the change explains why the input is clean. `reached` says if the statement still runs."""
+        """Return whether the change explains why the input no longer crashes.
+
+        `reached` says whether the input still runs the faulting statement, and is None if that is unknown.
+        """
 
 
 class TracedChange:
-    """The difference between a crash's footprint and today's tree."""
+    """Compares the stored copy of the code that a crash came through with the tree as it is today."""
 
     def __init__(self, footprint: Footprint, catalog: Catalog, root: Path) -> None:
         self._footprint = footprint
@@ -146,7 +152,10 @@ class TracedChange:
         return is_guarded or self._has_changed([footprint.site, *footprint.stack, *footprint.history])
 
     def _find_statement(self) -> int | None:
-        """Return the statement's line today. If it was the second of three equal lines, it is the second still."""
+        """Return the line at which the faulting statement is today, or None.
+
+        If the function has several identical lines, they are matched in order, provided that their number is the same.
+        """
         site, statement = self._footprint.site, self._footprint.statement
 
         def twins(version: ClauseSet, function: Snippet) -> list[int]:
@@ -163,7 +172,10 @@ class TracedChange:
         return any(self._before.effect(old) != self._after.effect(new) for old, new in self._survivors(pieces))
 
     def _selects_others(self, pieces: list[Snippet]) -> bool:
-        """Return whether a test for equality has another constant now, as after a new version of a format."""
+        """Return whether one of these functions now tests for equality with a different constant.
+
+        A new version number in a file format is an example. It turns the old input away without mending the bug.
+        """
         for old, new in self._survivors(pieces):
             before, after = self._before.selectors(old), self._after.selectors(new)
             if any(before[form] - after[form] and after[form] - before[form] for form in before.keys() & after.keys()):
@@ -171,18 +183,21 @@ class TracedChange:
         return False
 
     def _demands_more(self) -> bool:
-        """Return whether an input must now hold one more exact value, such as a header, yet meets no new bound."""
+        """Return whether the code now requires one more exact value of an input, and has no new bounds check.
+
+        A new file header is an example. It turns the old input away without mending the bug.
+        """
         is_pickier = bool(Counter(self._after.demands()) - Counter(self._before.demands()))
         return is_pickier and self._after.bound_count() <= self._before.bound_count()
 
     def _is_cut_off(self) -> bool:
-        """Return whether a function of the stack still exists, but the footprint's code no longer calls it."""
+        """Return whether a function on the crash's stack still exists, but the code around it no longer calls it."""
         words = (old.word for old, _ in self._survivors(self._footprint.stack))
         return any(self._before.is_mentioned(word) and not self._after.is_mentioned(word) for word in words)
 
 
 class ReportedChange:
-    """The difference between the lines that a report quotes and today's tree, for a finding without a footprint."""
+    """Compares the lines quoted in a finding's report.md with today's tree, when no `Footprint` was stored for it."""
 
     def __init__(self, entry: FiledCrash, report: str, catalog: Catalog, root: Path) -> None:
         self._root = root

@@ -41,7 +41,10 @@ def minimise(data: bytes, still_crash: Check, seconds: float) -> bytes:
 
 
 class _Shrinker:
-    """Starting a job costs as much as running several inputs, so the shrinker tries its cuts in batches."""
+    """Cuts pieces out of an input for as long as it still crashes.
+
+    It tries the cuts in batches, since starting a sandbox job costs as much as running several inputs.
+    """
 
     def __init__(self, data: bytes, still_crash: Check, deadline: float) -> None:
         self.data = data
@@ -52,7 +55,7 @@ class _Shrinker:
         return time.monotonic() < self._deadline
 
     def cut_the_end(self) -> None:
-        """Find the shortest start of the input that still crashes. Most inputs need only their start."""
+        """Cut the input to its shortest prefix that still crashes. Most crashes need only the input's first bytes."""
         too_short = 0 if self._take_shortest([self.data[:-1]]) else len(self.data)
         while len(self.data) - too_short > 1 and self.has_time():
             step = -(-(len(self.data) - too_short) // 8)

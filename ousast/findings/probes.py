@@ -34,11 +34,11 @@ class ProbeRequest(NamedTuple):
     want: str | None = None
     confirm: bool = False
     may_launch: bool = True
-    """If it is False, only remembered verdicts are given."""
+    """Whether inputs may be run. If False, only the stored verdicts of earlier runs are returned."""
     card: str | None = None
     """The id of the card that the probe is for. It goes into the log."""
     watch: str | None = None
-    """A function to watch when nothing is wanted, so that `reaches` can answer later."""
+    """A function whose entry is recorded when `want` is None, so that `reaches` can later say whether it ran."""
 
 
 class _Answer(NamedTuple):
@@ -56,7 +56,10 @@ def open_probes(
     needs_harness: bool = True,
     changed: Collection[Function] = (),
 ) -> Iterator["ProbeService"]:
-    """Build the target for the runner of this name, or for its main one. Whoever can add a driver needs no harness."""
+    """Build the target for the named runner, or else for the tree's main one, and yield a service that probes it.
+
+    A build without harnesses is an error, unless `needs_harness` is False, as for a caller that can add a driver.
+    """
     settings = load_settings(target)
     with open_runner(runner or main_runner(target, settings), target, settings, sandbox, say, changed) as opened:
         if needs_harness and not opened.harnesses:
@@ -72,7 +75,7 @@ def nothing_to_run(runner: Runner) -> CannotRun:
 
 
 def service_for(services: Sequence["ProbeService"], harness: str | None, file: str = "") -> "ProbeService":
-    """Return the service whose runner is for this file and has this harness, or the one that fits best."""
+    """Return the probe service whose runner covers `file` and has `harness`. If none does both, `file` counts more."""
 
     def fit(probes: ProbeService) -> tuple[bool, bool]:
         return probes.runner.covers(file), any(one.name == harness for one in probes.runner.harnesses)
@@ -88,7 +91,7 @@ class ProbeService:
         self.crashes = Crashes(self.target, self.board)
         self.confirmer = Confirmer(runner, self.crashes)
         self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
-        """It frees the processors for a probe that someone is waiting for."""
+        """A context manager that frees the processors while a probe runs, since someone is waiting for its result."""
 
     def in_service(self) -> list[Harness]:
         """Return the harnesses, without the drivers that were judged to misuse the API."""
@@ -127,7 +130,10 @@ class ProbeService:
         return self.runner.watchable(request.want or request.watch)
 
     def _key(self, data: bytes, request: ProbeRequest) -> str:
-        """A run that watches one function answers for no other."""
+        """Return the key under which an input's verdicts are stored.
+
+        It includes the watched function, since a run records only whether that one function was entered.
+        """
         return digest(data, self._watched(request) or "")
 
     def _traces(self, answers: Sequence[_Answer], request: ProbeRequest) -> list[Trace]:
@@ -143,7 +149,7 @@ class ProbeService:
         return results
 
     def _retried_if_unsteady(self, trial: Trial) -> Trial:
-        """One clean run is no answer for the input of a finding that shows in only some runs."""
+        """Run an input again if it ran clean, but belongs to a finding that crashes in only some runs."""
         for entry in self.crashes.unsteady() if trial.is_clean else ():
             stored = self.crashes.folder(entry) / "input"
             if entry.harness == trial.harness.name and stored.exists() and stored.read_bytes() == trial.data:
@@ -151,7 +157,7 @@ class ProbeService:
         return trial
 
     def _remembered(self, data: bytes, harnesses: Sequence[Harness], request: ProbeRequest) -> list[_Answer]:
-        """Return what is stored for this input, or nothing unless all the harnesses have tried it."""
+        """Return the stored results of this input on these harnesses, or an empty list if any has not tried it."""
         query = "SELECT harness, verdict, hits FROM tried WHERE epoch = ? AND input = ?"
         rows = {name: rest for name, *rest in self.board.rows(query, self.confirmer.epoch, self._key(data, request))}
         answers = []
@@ -162,7 +168,11 @@ class ProbeService:
         return answers if len(answers) == len(harnesses) or _all_of(harnesses) in rows else []
 
     def _recall(self, data: bytes, harnesses: Sequence[Harness], request: ProbeRequest) -> list[_Answer]:
-        """Return the remembered answers, unless one is a crash that has to be judged or filed anew."""
+        """Return the input's stored results, or an empty list if it has to be run again.
+
+        It has to if it crashed through a driver since judged faulty, or if its crash is to be confirmed and is not
+        filed.
+        """
         answers = self._remembered(data, harnesses, request)
         crashes = [answer.verdict for answer in answers if answer.verdict.verdict is VerdictKind.CRASH]
         if crashes and self.confirmer.misuse(harnesses[0]):
@@ -198,7 +208,10 @@ class ProbeService:
         return answers
 
     def _worst(self, verdicts: Sequence[Verdict]) -> Verdict:
-        """Return the worst verdict, with its finding's id in place of a signature that a renaming has changed."""
+        """Return the most serious of one input's verdicts.
+
+        Its `signature` is replaced by the finding's id. The two differ if the faulty function has been renamed.
+        """
         verdict = max(verdicts, key=_gravity)
         if verdict.verdict is VerdictKind.CLEAN and len(verdicts) > 1:
             return verdict._replace(harness=None)
@@ -223,5 +236,8 @@ def _gravity(verdict: Verdict) -> tuple[int, bool]:
 
 
 def _all_of(harnesses: Sequence[Harness]) -> str:
-    """Return the name of a row which says that all of these were tried, although a hang left some without an answer."""
+    """Return the key of a marker row in the `tried` table, which says that an input was given to all these harnesses.
+
+    The row is needed when a hang has left some of the harnesses without a result of their own.
+    """
     return digest(*(harness.name for harness in harnesses))

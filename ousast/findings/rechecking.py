@@ -42,7 +42,10 @@ class Rechecker(NamedTuple):
         return self._settle(entry, trials if own else [], crashed, is_clean=all(map(_is_clean, trials)))
 
     def _run_again(self, entry: FiledCrash, own: list[Harness]) -> list[Trial]:
-        """Run the entry's inputs. A clean one is run several times, since its fault may show in only some runs."""
+        """Run the filed crash's inputs.
+
+        If none crashes, try several more times, since the fault may be intermittent.
+        """
         paths = [self.crashes.folder(entry) / name for name in ("input", MILDER_INPUT)]
         inputs = [path.read_bytes() for path in paths if path.exists()]
         trials = [trial for trials in self.runner.run(inputs, own or self.runner.trusted) for trial in trials]
@@ -69,9 +72,9 @@ class Rechecker(NamedTuple):
         return change.is_same_statement(crash.site)
 
     def _refile(self, entry: FiledCrash, same: list[Trial], finder: Finder) -> None:
-        """File the entry again on the new build.
+        """File the crash again, now that it has shown on the new build.
 
-        A bad write is not downgraded to a read unless its code has changed.
+        If it was filed as a bad write and now shows only as a bad read, it stays a write unless its code was mended.
         """
         trial = next((one for one in same if one.crash and not outranks(entry, one.crash)), same[0])
         assert trial.crash
@@ -84,7 +87,10 @@ class Rechecker(NamedTuple):
         return self.filer.file(trial, finder, over=entry)
 
     def _settle(self, entry: FiledCrash, own: list[Trial], crashed: list[Trial], *, is_clean: bool) -> None:
-        """Decide whether an entry whose input no longer crashes is fixed. `own` are the trials on its own harness."""
+        """Decide whether a filed crash that no longer shows is fixed.
+
+        `own` are the new runs on its original harness.
+        """
         if any(self._is_superseded(trial, entry) for trial in crashed):
             return self.filer.withdraw(entry)
         # Without a place in the tree, a clean run is all the evidence that there can be.
@@ -118,11 +124,11 @@ class Rechecker(NamedTuple):
         return change.is_same_statement(crash.site) or change.is_rewritten()
 
     def _save(self, entry: FiledCrash) -> None:
-        """Save the entry as checked on this build, unless it was filed again meanwhile."""
+        """Save the crash as checked on this build, unless it has already been filed again on this build."""
         if (current := self.crashes.get(entry.id)) and current.epoch != self.filer.epoch:
             self.crashes.save(entry._replace(epoch=self.filer.epoch))
 
 
 def _is_clean(trial: Trial) -> bool:
-    """An exception that is raised on purpose counts as clean, since that is how a fix turns an input away."""
+    """Return whether the run showed no bug. A deliberate exception is none, since fixes reject inputs that way."""
     return trial.is_clean or bool(trial.crash and trial.crash.reason is RejectReason.DELIBERATE)

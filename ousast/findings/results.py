@@ -26,7 +26,7 @@ class Baseline(NamedTuple):
     run: str | None = None
     before: tuple[str, ...] = ()
     after: tuple[str, ...] | None = None
-    """It is None until the Run has ended."""
+    """The ids of the findings that were open when the Run ended, or None until then."""
 
     @classmethod
     def load(cls, target: Target) -> "Baseline":
@@ -46,7 +46,7 @@ class Baseline(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """The ids of the findings, grouped by how they compare with the Run before the latest."""
+    """The ids of the findings that are new in the latest Run, that were known before it, and that it found fixed."""
 
     new: list[str]
     known: list[str]
@@ -57,12 +57,12 @@ class Changes(NamedTuple):
 
 
 class Results:
-    """Everything that is known about a target at one moment."""
+    """A target's findings, leads and rejected crashes at one moment, with the user's decisions applied."""
 
     def __init__(
         self, target: Target, board: Database, scope: Set[str] | None = None, before: Sequence[str] | None = None
     ) -> None:
-        """A lead whose id is not in `scope` is listed only if it is an open finding.
+        """`scope` limits the listed leads to those with these ids. Leads that are open findings are always listed.
 
         `before` has the ids of the findings that are not new. By default, they are those from before the latest Run.
         """
@@ -83,7 +83,7 @@ class Results:
 
     @property
     def count(self) -> str:
-        """The number of open findings, after a ≥ if more may hide among the leads that no one has judged."""
+        """The number of open findings as text. It starts with ≥ if some leads are unjudged, since they may be bugs."""
         return f"≥{len(self.open_findings)}" if self.unjudged else str(len(self.open_findings))
 
     @cached_property

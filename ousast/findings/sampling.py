@@ -12,7 +12,10 @@ _LONGEST_SECONDS = 30
 
 
 def can_be_sampled(harness: Harness) -> bool:
-    """A script is not sampled, since it may itself be what differs between runs."""
+    """Return whether an input of this harness may be run many times to measure how often it crashes.
+
+    A script may not, since the script itself could behave differently in each run.
+    """
     return harness.delivery is not Delivery.SCRIPT
 
 
@@ -33,14 +36,14 @@ def first_crash(runner: Runner, data: bytes, harness: Harness, runs: int = SAMPL
 
 
 def repeats(runner: Runner, trial: Trial, data: bytes, times: int) -> list[Trial]:
-    """Run `data` so many times, and return the runs that crashed as the trial did."""
+    """Run `data` as often as `times` says, and return the runs that crashed in the same way as `trial`."""
     return [again for again in runner.rerun(trial, [data] * times) if is_same_crash(trial, again)]
 
 
 def measure_rate(runner: Runner, trial: Trial) -> Rate:
     """Count how often the trial's input crashes in the same way.
 
-    Only an input that sometimes passes is run many times.
+    It is run a few times, and many more only if one of those runs did not crash.
     """
     crashed, runs = len(repeats(runner, trial, trial.data, CONFIRMING_RUNS)), CONFIRMING_RUNS
     if crashed < runs and can_be_sampled(trial.harness):

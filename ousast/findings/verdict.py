@@ -1,4 +1,4 @@
-"""A verdict is the answer to a probe."""
+"""The result of probing one input: whether it crashed, where, and whether it reached the code that was aimed at."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -36,10 +36,10 @@ class Verdict(NamedTuple):
     closest: str | None = None
     bundle: str | None = None
     coverage: str | None = None
-    """If a function was wanted, this is `hit`, `missed` or `unavailable`."""
+    """Whether the input reached the code that the probe aimed at, if any: `hit`, `missed` or `unavailable`."""
     new_edges: int | None = None
     detail: str | None = None
-    """The message of the failure, or the value that reached the sink. C and C++ have neither."""
+    """The failure's message, or the value that reached the dangerous call. It is None for C and C++."""
 
     def describe(self, frames: int) -> str:
         parts = [self.verdict, self.kind != self.verdict and self.kind, self.access]
@@ -55,7 +55,10 @@ class Verdict(NamedTuple):
 
 
 def with_reach(verdict: Verdict, reach: Reach) -> Verdict:
-    """Only a clean run can become a miss. Whatever went wrong is reported, wherever it happened."""
+    """Return the verdict with whether the input reached the code that the probe aimed at.
+
+    A clean run that did not becomes `MISSED`. A crash or an error keeps its verdict, wherever it happened.
+    """
     if reach.reached is False and verdict.verdict is VerdictKind.CLEAN:
         verdict = verdict._replace(verdict=VerdictKind.MISSED)
     coverage = {True: "hit", False: "missed", None: "unavailable"}[reach.reached]

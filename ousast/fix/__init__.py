@@ -1,5 +1,5 @@
 """Checks a patch for a finding on a copy of the tree, and has a model write a patch.
 
-`gates.py` puts a patch through the free gates, the larger of which have a `gate_*.py` each. `writer.py` is the Run in
-which a model writes patches, and `conversations.py` has what the models are told and which tools they get.
+A gate is one check that a patch must pass. `gates.py` runs those that need no model, and the larger ones have a
+`gate_*.py` each. `writer.py` has a model write patches, and `conversations.py` has the models' prompts and tools.
 """

@@ -1,4 +1,4 @@
-"""What all the gates share: their names, the result that each gives, and the bug that the patch should fix."""
+"""The types that all the gates, or checks of a patch, share: their names, their results and the bug to be fixed."""
 
 from contextlib import closing
 from enum import StrEnum
@@ -57,15 +57,15 @@ class Bug(NamedTuple):
 
     finding: Finding
     reproducer: bytes | None
-    """It is None for a lead, which was never reproduced."""
+    """The input that shows the crash. It is None for a lead that was only reviewed and never reproduced."""
     known: frozenset[str]
-    """The signatures of all the target's crashes that are not fixed."""
+    """The signatures of the target's unfixed crashes. A signature is a hash that identifies one bug."""
     signature: str
-    """The signature of the reproducer's crash now. It differs from the filed one if the faulty line was edited."""
+    """The signature that the bug's crash has now. It differs from the filed one if the faulty line was edited."""
 
     @classmethod
     def load(cls, target: Target, wanted: str) -> "Bug":
-        """Read the finding with this id. A proven lead stands for the crash that proves it."""
+        """Load the finding whose id starts with `wanted`. For a proven lead, load the crash that proves it instead."""
         with closing(open_board(target)) as board:
             results = Results(target, board)
             finding = results.with_id(wanted)
@@ -83,7 +83,7 @@ class Bug(NamedTuple):
 
     @property
     def tries(self) -> int:
-        """How often the reproducer has to run for its fault to show."""
+        """How many times to run the reproducer. A fault that shows in only some runs needs more than one."""
         return tries_for(self.finding.crash.rate) if self.finding.crash else 1
 
 

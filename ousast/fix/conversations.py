@@ -1,4 +1,4 @@
-"""The three short conversations of a fix: what its author, its adversary and the judge are told, and their tools."""
+"""The prompts and tools of three models: one writes a patch, one tries to break it, and one picks the best patch."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ from ousast.source.tools import reading
 from ousast.workspace import Target
 
 ANGLES = ("guard", "cause", "siblings")
-"""The approaches that the branches of a fix take in turn. Each has a prompt in prompts/fix/angles."""
+"""The approaches that successive attempts at a patch are told to take. Each has a prompt in prompts/fix/angles."""
 
 _AUTHOR_TURNS = 12
 _ADVERSARY_TURNS = 6
@@ -68,7 +68,11 @@ class FixContext(ToolContext):
     def _converse(
         self, launch: Launch, texts: Sequence[str], offered: Sequence[Callable[..., str]], brief: str, turns: int
     ) -> str:
-        """Hold the conversation that the named prompt texts open, and return the remark of the last offered tool."""
+        """Run a conversation until the model calls the last tool in `offered`, and return what it says in that call.
+
+        `texts` names the prompt files, and `brief` is the first user message. Raise Aborted if the model never
+        finishes.
+        """
         conversation = toolbox.opening(texts[0], offered, *texts[1:])
         conversation.add_user(brief)
         end = converse(
@@ -87,7 +91,7 @@ class FixContext(ToolContext):
 
 
 class Author(FixContext):
-    """The author edits the source until it submits a patch."""
+    """The conversation in which a model edits the source and submits the edits as a patch."""
 
     def __init__(self, gates: Gates) -> None:
         super().__init__(gates)
@@ -101,7 +105,7 @@ class Author(FixContext):
 
 
 class Adversary(FixContext):
-    """The adversary tries to break a patch that has passed the free gates."""
+    """The conversation in which a model tries to break a patch that has passed the automatic checks."""
 
     def __init__(self, gates: Gates, patch: PatchUnderTest) -> None:
         super().__init__(gates)
@@ -116,7 +120,7 @@ class Adversary(FixContext):
 
 
 class PatchJudge(FixContext):
-    """The judge chooses the best of the patches that are left, or none."""
+    """The conversation in which a model picks the best of the patches that no check has failed, or picks none."""
 
     def __init__(self, gates: Gates, branches: Sequence[int]) -> None:
         super().__init__(gates)

@@ -33,7 +33,10 @@ _INPUTS_FOR_OTHERS = 60
 _MOST_HARNESSES = 8
 _MOST_PRINTS = 100
 _MOST_LINES_LOST = 4
-"""A right fix may leave a few lines unreached: a new check can bypass an old error path, or start a block."""
+"""How many lines the old inputs may stop reaching before the patch fails.
+
+Even a correct fix loses a few: a new check can bypass an old error path, or move the start of a basic block.
+"""
 _PRINT_EACH = (
     'for input in inputs.*; do cp "$input" inputs; ./harness "$@" -- "0:$(wc -c <inputs)" >"out.$input"; '
     "rm -rf case.0; done"
@@ -62,11 +65,11 @@ _REWRITES = (
 class Edge(NamedTuple):
     place: Frame
     number: int
-    """The number tells apart the edges at one place, since a macro can expand to many."""
+    """Tells apart the coverage edges that share one place in the source, since a macro can expand to many."""
 
 
 class Observation(NamedTuple):
-    """An observation is what can be seen of the result of one trial."""
+    """What one run of an input shows from outside: the branches that its driver took, and what it printed."""
 
     driver_edges: frozenset[Edge]
     """The edges that the trial took in the driver's own code."""
@@ -74,7 +77,7 @@ class Observation(NamedTuple):
 
 
 class CleanSample(NamedTuple):
-    """A clean sample holds the inputs of one harness that run clean without the patch."""
+    """The inputs of one harness that run without a crash before the patch, with what each of them did."""
 
     harness: NativeHarness
     observations: dict[bytes, Observation]
@@ -83,7 +86,7 @@ class CleanSample(NamedTuple):
 
 
 class Behaviour:
-    """The gate records once what the corpus does on the old build, and compares each patched build with that."""
+    """Records what the fuzzer's saved inputs do before any patch, and compares each patched build with that."""
 
     def __init__(self, before: NativeRunner, corpus: Corpus, first: Sequence[NativeHarness]) -> None:
         self._before = before
@@ -123,7 +126,10 @@ class Behaviour:
         return [self._sample(harness, size) for harness, size in zip(self._harnesses, sizes, strict=False)]
 
     def _sample(self, harness: NativeHarness, size: int) -> CleanSample:
-        """Run each input twice, and drop it if the trials differ, as when it depends on the clock or on addresses."""
+        """Record what up to `size` saved inputs do on the unpatched build.
+
+        Each is run twice, and is left out if it crashes or the two runs differ, as when it depends on the clock.
+        """
         observer = self._observer
         paths = {path.name: path for path in (*members(self._corpus.shared), *members(self._corpus.own(harness)))}
         inputs = [paths[name].read_bytes() for name in sorted(paths)[:size]]
@@ -193,7 +199,7 @@ def _difference(trial: Trial, old: Observation, new: Observation) -> str | None:
 
 
 def _check_reach(before: set[Frame], after: set[Frame], changes: FileChanges) -> None:
-    """Refute a patch after which the old inputs reach much less code. The lines that the patch edits do not count."""
+    """Raise Refuted if the old inputs reach much less code after the patch. Lines that it edits do not count."""
     moved = {path: change.kept_lines() for path, change in changes.items()}
     lines, functions = {(place.file, place.line) for place in after}, {place.function for place in after}
     lost: dict[tuple[str, int], str] = {}
@@ -209,7 +215,10 @@ def _check_reach(before: set[Frame], after: set[Frame], changes: FileChanges) ->
 
 
 def expose_results(build: Build) -> None:
-    """Rewrite the generated drivers so that their coverage shows what the library returns. No line moves."""
+    """Rewrite the generated drivers to branch on what the library returns, so that coverage reveals those values.
+
+    The drivers' line numbers stay the same.
+    """
     _rewrite(build.folder / "runtime/driver.h", r"\Z", _MACROS.replace("\\", r"\\"))
     for harness in build.manifest.harnesses:
         for pattern, replacement in _REWRITES if harness.origin is Origin.RULE else ():

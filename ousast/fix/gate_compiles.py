@@ -1,4 +1,4 @@
-"""The gate `compiles`: builds the patched tree, so that the later gates can run inputs on it. Nothing is filed."""
+"""The gate `compiles`: builds the patched tree, so that later checks can run inputs on it. It stores no findings."""
 
 import os
 import re
@@ -25,7 +25,10 @@ from ousast.workspace import Target
 
 
 def with_edited_drivers(before: NativeRunner, edit: Callable[[Build], None], folder: Path) -> NativeRunner:
-    """Return a runner on a copy of the build whose drivers `edit` has changed, or `before` if they do not compile."""
+    """Copy the build, let `edit` change its drivers, and return a runner for it.
+
+    If they fail to build, return `before`.
+    """
     build = _copied(before.build, folder)
     edit(build)
     _keep_objects(before, build, build.manifest.library)
@@ -36,7 +39,10 @@ def with_edited_drivers(before: NativeRunner, edit: Callable[[Build], None], fol
 
 
 def rebuilt(before: NativeRunner, changes: FileChanges, folder: Path) -> NativeRunner:
-    """Build patched C or C++ with the old build's drivers and compiler calls, so that a patch cannot alter those."""
+    """Build the patched C or C++.
+
+    The old build's drivers and compiler commands are used, so a patch cannot alter them.
+    """
     manifest = before.build.manifest
     library = _library(manifest.library, changes)
     build = _copied(before.build, folder)._replace(manifest=manifest._replace(library=library))
@@ -93,9 +99,9 @@ def _keep_objects(before: NativeRunner, build: Build, units: Sequence[CompileUni
 
 
 def untouched(build: Build, changes: FileChanges) -> list[CompileUnit]:
-    """Return the units whose old objects can be reused.
+    """Return the compile units whose object files can be reused after the patch.
 
-    There are none unless every changed file is a source that is compiled by itself and that no other file includes.
+    Return none unless every changed file is a source file that is compiled by itself and that no other file includes.
     """
     library, changed = build.manifest.library, {TREE + path for path in changes}
     if not changed <= {unit.file for unit in library if unit.file.endswith(tree.SOURCES)}:
@@ -121,7 +127,7 @@ def _linked(before: NativeRunner, build: Build) -> NativeRunner:
 
 
 def _library(units: Sequence[CompileUnit], changes: FileChanges) -> tuple[CompileUnit, ...]:
-    """Return the library's units after the patch. A new source file gets the flags of the first old unit."""
+    """Return the library's compile units after the patch. A new source file gets the flags of the first old unit."""
     gone = {TREE + path for path, change in changes.items() if change.new is None}
     added = [TREE + path for path, change in changes.items() if change.old is None and path.endswith(tree.SOURCES)]
     flags = units[0].flags if units else ()

@@ -1,4 +1,4 @@
-"""The gate `tests`: runs the tree's own tests. Only a test that passed before the patch can refute it."""
+"""The gate `tests`: runs the tree's own tests. A patch fails only if it breaks a test that passed before."""
 
 import re
 import shlex

@@ -23,9 +23,9 @@ _MOST_POSITIONS = 64
 
 
 def fault(trial: Trial, runner: Runner) -> Crash | None:
-    """Return the trial's crash, unless it is harmless.
+    """Return the trial's crash, or None if it has none or a harmless one.
 
-    In a language with exceptions, a fix usually rejects an input by raising an exception on purpose.
+    Outside C and C++, an exception that is raised on purpose is harmless, since that is how fixes reject an input.
     """
     if trial.crash and trial.crash.reason is RejectReason.ASSERTION:
         trial = runner.without_assertions(trial)
@@ -34,9 +34,10 @@ def fault(trial: Trial, runner: Runner) -> Crash | None:
 
 
 def is_never_deliberate(crash: Crash) -> bool:
-    """Return whether this crash cannot be the way in which a fix rejects an input.
+    """Return whether this crash cannot be a patch's deliberate way of rejecting an input.
 
-    A comment or a name can excuse an injection without stopping it, and nobody uses an undefined name on purpose.
+    That is so for the use of an undefined name, and for an injection. A patch could make an injection look intended
+    with a comment or a name, without stopping it.
     """
     return crash.kind in (*Injection, Fault.UNDEFINED)
 
@@ -46,7 +47,7 @@ def describe(crash: Crash) -> str:
 
 
 def try_inputs(bug: Bug, before: Runner, after: Runner, harness: Harness, inputs: Sequence[bytes]) -> list[Trial]:
-    """Run the inputs on the patched tree, and refute the patch if they show the bug or a new crash.
+    """Run the inputs on the patched tree, and raise Refuted if they show the bug or a new crash.
 
     A different crash that the old tree has too is not held against the patch.
     """
@@ -87,7 +88,10 @@ def search(
 
 
 def _is_variant(bug: Bug, earlier: Crash, new: Crash) -> bool:
-    """Return whether the new crash is still this bug. An input that gets past the fix may go on to another bug."""
+    """Return whether an input shows the bug both before the patch (`earlier`) and after it (`new`).
+
+    An input that gets past the fix may go on to a different bug, which does not count.
+    """
     filed = bug.finding.crash.signature if bug.finding.crash else None
     is_another = new.signature in bug.known - {filed, bug.signature}
     is_elsewhere = is_another or (new.reason and new.functions[:1] != earlier.functions[:1])
@@ -95,7 +99,7 @@ def _is_variant(bug: Bug, earlier: Crash, new: Crash) -> bool:
 
 
 def _neighbours(data: bytes) -> list[bytes]:
-    """Return small edits of the input. They are the same for every patch, so that a verdict can be repeated."""
+    """Return slightly changed copies of the input. They are the same each time, so that a check can be repeated."""
     chance = random.Random(data)
 
     def edits() -> Iterator[bytes]:

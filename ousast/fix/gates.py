@@ -1,4 +1,4 @@
-"""Puts a patch through the free gates: applies, compiles, reproducer, behaviour, tests and variants."""
+"""Runs the checks of a patch that need no model: applies, compiles, reproducer, behaviour, tests and variants."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -41,7 +41,7 @@ def open_gates(target: Target, bug: Bug, sandbox: Sandbox, say: Say) -> Iterator
 
 
 class Gates:
-    """The gates hold the unpatched tree, built and measured once for all the patches that are checked."""
+    """What the checks of all the patches for one bug share: the unpatched tree, built and measured once."""
 
     def __init__(self, target: Target, bug: Bug, sandbox: Sandbox, say: Say, held: ExitStack) -> None:
         self.target = target
@@ -102,7 +102,7 @@ class Gates:
 
 
 class PatchUnderTest:
-    """A patch under test has its own copy of the tree, and the results of the gates that it has been through."""
+    """One patch, with its own copy of the tree and the results of the checks that it has been through."""
 
     def __init__(self, gates: Gates, text: bytes) -> None:
         self.text = text
@@ -122,7 +122,7 @@ class PatchUnderTest:
         return bool(self._after and self._gates.harness)
 
     def as_checked(self) -> bytes:
-        """Return a model's patch without the edits of tests and drivers, which the gates left out."""
+        """Return the patch without its edits of tests and drivers, since the checks ran without those."""
         return patch.as_patch(self._changes)
 
     def run_gates(self) -> None:
@@ -138,7 +138,7 @@ class PatchUnderTest:
             self.check(gate, step)
 
     def check(self, gate: Gate, step: Callable[[], str]) -> None:
-        """Run one gate and record its result. The step returns why the patch passed, or raises."""
+        """Run one gate and record its result. `step` returns why the patch passed, or raises Refuted or Unchecked."""
         if self.failure:
             self.checks.append(Check(gate, CheckResult.NOT_RUN, "An earlier gate failed."))
             return

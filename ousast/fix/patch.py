@@ -124,7 +124,10 @@ def _lines(content: bytes | None) -> list[bytes]:
 
 
 def without_tests(changes: FileChanges, drivers: Set[str], at_fault: str | None) -> FileChanges:
-    """Drop the changes to tests and drivers, so that the old ones check the patch. The faulty file is never dropped."""
+    """Return the changes without those to tests and drivers, so that a patch cannot weaken what checks it.
+
+    Changes to the file `at_fault`, which has the bug, are always kept.
+    """
     return {
         path: change
         for path, change in changes.items()
@@ -133,7 +136,7 @@ def without_tests(changes: FileChanges, drivers: Set[str], at_fault: str | None)
 
 
 def check_mends_code(changes: FileChanges) -> None:
-    """Refute a patch that changes no product code, or that makes code switch off or detect the sanitizer."""
+    """Raise Refuted if the patch changes no product code, or makes code switch off or detect the sanitizer."""
     if not any(map(_is_product_code, changes)):
         raise Refuted("It changes no code of the product. Tests, drivers and build flags can only hide a bug.")
     for path, change in changes.items():

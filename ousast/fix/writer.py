@@ -1,7 +1,7 @@
-"""The Run in which a model writes patches for a finding.
+"""Has a model write several patches for a finding, and keeps the best.
 
-Each branch writes one patch. Only a patch that passes the free gates is shown to the adversary, and then to the judge,
-both of which cost money.
+Each attempt is called a branch. Its patch first goes through the checks that need no model. Only if it passes is money
+spent on the adversary, a model that tries to break it, and on the judge, a model that picks one patch.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -45,14 +45,14 @@ _SHOWN_FAILURES = 4
 class AttemptResult(StrEnum):
     CHOSEN = "chosen"
     SURVIVED = "survived"
-    """The patch passed every gate, but the judge preferred another patch."""
+    """The patch passed every check, but the judging model preferred another patch."""
     REFUTED = "refuted"
     ABORTED = "aborted"
-    """The branch was cut short, which says nothing about its patch."""
+    """The attempt was cut short, as by the budget or a provider's failure. Its patch may still be good."""
 
 
 class Attempt(NamedTuple):
-    """An attempt is the stored record of one branch."""
+    """The stored record of one try at a patch: its diff, its checks and what became of it."""
 
     run: str
     branch: int
@@ -63,13 +63,16 @@ class Attempt(NamedTuple):
 
 
 class Attempts(NamedTuple):
-    """The attempts at one finding. They are kept so that a later Run does not repeat a patch that failed."""
+    """The stored tries at patching one finding. A later Run shows the failed ones to the model, to avoid repeats."""
 
     target: Target
     finding: str
 
     def before(self, run: str) -> list[Attempt]:
-        """Return the attempts of all other Runs. A resumed Run repeats its own attempts from the cached replies."""
+        """Return the stored attempts of all Runs but `run`.
+
+        A resumed Run needs none of its own, since it makes them again from the model's cached replies.
+        """
         path = self._path("attempts.json")
         try:
             rows = formats.load(path, formats.FIX_ATTEMPTS)["attempts"] if path.exists() else []
@@ -100,12 +103,12 @@ class FixResult(NamedTuple):
     attempts: list[Attempt]
     patch: Path | None
     unjudged: list[Path]
-    """The patches that passed the free gates in branches that were then cut short."""
+    """The files of patches that passed the automatic checks, but whose review by models was cut short."""
 
 
 @dataclass
 class Branch:
-    """A branch is one try at the fix, while its Run is in progress."""
+    """One try at a patch, while its Run is in progress. It is stored afterwards as an `Attempt`."""
 
     number: int
     angle: str
@@ -150,13 +153,13 @@ class _Writer:
         return [branch.attempt(self._run.id) for branch in self._branches]
 
     def run_stage(self, stage: Callable[[], None]) -> bool:
-        """Run a stage, and return whether it finished, which means that none of its branches was cut short."""
+        """Run one stage (writing, challenging or judging), and return whether no attempt was cut short in it."""
         entered = [branch for branch in self._branches if not branch.fate]
         stage()
         return all(branch.fate is not AttemptResult.ABORTED for branch in entered)
 
     def write(self) -> None:
-        """Write and check one patch after another, so that each author is told why the earlier patches failed."""
+        """Write and check the patches one at a time, so that the model can be told why the earlier ones failed."""
         for branch in self._branches:
             self._gates.say(f"Branch {branch.number} of {len(self._branches)}")
             refuted = [past for past in (*self._earlier, *self.attempts()) if past.fate == AttemptResult.REFUTED]
@@ -213,7 +216,10 @@ class _Writer:
 
     @contextmanager
     def _launch(self, job: ModelJob, agent: str, number: int) -> Iterator[Launch]:
-        """Open a launch. Aborted and Refuted are raised only after it has closed, or the ledger would show an error."""
+        """Open a model conversation that is recorded in the ledger.
+
+        Aborted and Refuted are held back until it has closed, or else the ledger would record them as errors.
+        """
         ending: Exception | None = None
         # Each new Run gets new samples, while a resumed Run gets the same samples and so its cached replies.
         with self._run.client.launch(job, agent, sample=len(self._earlier) + number) as launch:
@@ -231,7 +237,10 @@ class _Writer:
 
     @contextmanager
     def _recording_failure(self, *branches: Branch) -> Iterator[None]:
-        """Mark the branches as aborted if the block gets no answer, and each as refuted if its patch failed a gate."""
+        """Record what becomes of these attempts in the `with` block.
+
+        They are marked as aborted if the model gives no answer, and each as refuted if its patch has failed a check.
+        """
         try:
             yield
         except (Aborted, BudgetExhausted, ContextOverflow, ProviderError) as error:

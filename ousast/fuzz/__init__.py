@@ -1,1 +1,1 @@
-"""Fuzzes all the runners of a tree together. `campaign` keeps the cores busy, and `schedule` decides who is next."""
+"""Fuzzes all the languages of a tree together. `campaign` keeps the cores busy, and `schedule` picks each harness."""

@@ -1,4 +1,4 @@
-"""Keeps every core fuzzing, for all the runners of a tree, and has each suspect confirmed as it comes."""
+"""Keeps every core fuzzing, for all the runners of a tree, and has each input that seems to crash confirmed at once."""
 
 import math
 import threading
@@ -29,17 +29,24 @@ _MINIMISING_SECONDS = (0.5, 10.0)
 _SHARE_FOR_HANGS = 0.03
 
 Opener = Callable[[], ProbeService | None]
-"""Builds the target for one runner. It returns None if that fails."""
+"""A function that builds the target for one runner and returns its probe service, or None if the build fails."""
 
 
 class Campaign:
-    """Fuzzing may run on a cluster, but a suspect is always confirmed here. So no finding rests on a worker's word."""
+    """The fuzzing of one audit.
+
+    Fuzzers may run on a cluster, but crashes are always confirmed on this machine, so no finding depends on trusting a
+    remote worker.
+    """
 
     def __init__(self, run: str, options: FuzzOptions, lines_of: Callable[[Runner], int] = lambda _: 1) -> None:
-        """`lines_of` gives the size of a runner's code, on which its share of the time depends."""
+        """`lines_of` counts a runner's lines of code. A runner with more code gets more of the fuzzing time."""
         self.notes: list[str] = []
         self.suspects: dict[Harness, set[bytes]] = defaultdict(set)
-        """With changed functions, the inputs that crashed. Some may come to an old bug by a new way."""
+        """Each harness's crashing inputs, kept only when the audit is of a code change.
+
+        Some of them may reach an old bug through the changed code.
+        """
         self.has_ended = False
         self._options = options
         self._finder = Finder(FUZZER, run)
@@ -64,11 +71,14 @@ class Campaign:
         return fuzzer
 
     def add_later(self, opener: Opener) -> None:
-        """Have a runner built while the others are fuzzed already."""
+        """Queue a runner that is not built yet. `run` builds it while the other runners are already being fuzzed."""
         self._unopened.append(opener)
 
     def run(self, deadline: float, ending: threading.Event, say: Say = lambda _: None) -> None:
-        """Fuzz until the deadline or the event, or until nothing more is to be gained by any fuzzer that can tell."""
+        """Fuzz until `deadline`, or until `ending` is set.
+
+        It ends sooner if every fuzzer is of a kind that stops when its coverage stops growing, and all have stopped.
+        """
         # Minimising takes its time from fuzzing, which a short audit cannot spare.
         least, most = _MINIMISING_SECONDS
         minimising_seconds = min(max((deadline - time.monotonic()) / 100, least), most)
@@ -99,7 +109,7 @@ class Campaign:
 
     @property
     def is_busy(self) -> bool:
-        """Whether it has, or is about to have, something to fuzz."""
+        """Whether fuzzing has not ended, and a harness is available or still being prepared."""
         return not self.has_ended and (self._is_preparing or any(map(self._offered, self._services)))
 
     @property
@@ -109,13 +119,16 @@ class Campaign:
 
     @property
     def was_cut_short(self) -> bool:
-        """Whether it would have gone on with more time."""
+        """Whether fuzzing would have gone on with more time."""
         all_flat = all(one.is_flat for one in self._in_service())
         return self._schedule.runs_to_the_wall or self._is_preparing or not all_flat
 
     @property
     def left_untried(self) -> str | None:
-        """What the time ran out before, as the end of a sentence. The coverage report names the harnesses of C."""
+        """Words to complete "The time ran out before ...", or None if everything was tried.
+
+        C and C++ harnesses that were never fuzzed are left out, since the coverage report names them.
+        """
         if self._is_preparing:
             return "the fuzzers were built"
         untried = [one for one in self._in_service() if one.fuzzer.ends_when_flat and not one.turns]
@@ -135,7 +148,7 @@ class Campaign:
     def _hand_out_turns(
         self, threads: Executor, preparing: set[Future[None]], deadline: float, ending: threading.Event
     ) -> None:
-        """Keep the sandbox full. On a cluster, it grows and shrinks."""
+        """Start a fuzzing turn whenever the sandbox has room for a job. On a cluster, that room changes over time."""
         running = set(preparing)
         while (is_open := not ending.is_set() and time.monotonic() < deadline) or running:
             turn = None
@@ -204,13 +217,20 @@ class Campaign:
         return self._confirm(probes, suspect)
 
     def _is_due(self, suspect: Suspect) -> bool:
-        """Each turn finds the shallow sites again, so a site is run again less and less often."""
+        """Count one more crash at this place, and return whether to run its input again to confirm it.
+
+        Every fuzzing turn finds the easy crashes again, so only the 1st, 2nd, 4th, 8th and so on are run. An audit of a
+        code change also runs all of the first few.
+        """
         self._sightings[key := (suspect.harness, suspect.site)] += 1
         count = self._sightings[key]
         return count.bit_count() == 1 or (bool(self._options.changed) and count < _SIGHTINGS_AFTER_A_CHANGE)
 
     def _confirm_if_affordable(self, probes: ProbeService, suspect: Suspect) -> Trial | None:
-        """A hang takes the whole timeout to show, so hangs get only a small share of the time."""
+        """Confirm an input that seems to hang, unless hangs have used up their small share of the time.
+
+        The share is limited because each run of a hang takes the whole timeout.
+        """
         if (started := time.monotonic()) < self._next_hang:
             return None
         self._next_hang = math.inf

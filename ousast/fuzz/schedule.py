@@ -12,7 +12,7 @@ from ousast.runners.harness import Delivery, Harness
 
 _LONGEST_TURN_SECONDS = 120
 _TURNS_IN_A_CAMPAIGN = 10
-"""A turn lasts at most the time so far divided by this, so that every harness and style gets one soon enough."""
+"""A fuzzing turn lasts at most about the elapsed time divided by this, so that every harness soon gets one."""
 _QUIET_SECONDS = 5
 # Harnesses with the same edges can still differ in what a sanitizer sees, such as a missing terminator.
 _WORTH_OF_A_SHARED_EDGE = 0.05
@@ -23,11 +23,14 @@ _WEIGHT_OF_ENTERING = 4
 
 @dataclass
 class Effort:
-    """The time that a runner, a harness or a style has had. Whichever has cost least for its weight is next."""
+    """The fuzzing time that a runner, a harness or a style of fuzzing has had.
+
+    The one with the lowest `cost` for its weight gets the next turn.
+    """
 
     seconds: float = 0
     barren_seconds: float = 0
-    """The time since it last reached something new."""
+    """The seconds of fuzzing since it last reached new code or found a bug."""
 
     @property
     def cost(self) -> float:
@@ -60,7 +63,11 @@ class FuzzTurn(NamedTuple):
 
 
 class Schedule:
-    """Every harness gets a short try. After that, time goes by the edges that only it reaches, and by recent gains."""
+    """Decides which harness is fuzzed next, and for how long.
+
+    Every harness first gets a short turn. After that, a harness gets more time if it covers code that no other does, or
+    has lately reached new code.
+    """
 
     def __init__(self) -> None:
         self._weights: dict[Fuzzer, float] = {}
@@ -71,7 +78,11 @@ class Schedule:
         self._started = self._last_gain = time.monotonic()
 
     def add(self, fuzzer: Fuzzer, lines: int, *, has_changed: bool) -> None:
-        """A runner's share grows with the root of its lines of code, so that a small language is not starved."""
+        """Add a runner's fuzzer.
+
+        Its share of the time grows only with the square root of `lines`, so that a language with little code is not
+        starved.
+        """
         with self._lock:
             self._last_gain = time.monotonic()
             if not self._weights:
@@ -86,7 +97,10 @@ class Schedule:
         return not all(fuzzer.ends_when_flat for fuzzer in self._weights)
 
     def progress(self, fuzzer: Fuzzer, harnesses: Sequence[Harness]) -> list[HarnessProgress]:
-        """Return the progress of these harnesses, which may be new. Those that lead to a change come first."""
+        """Return each harness's record of progress, creating any that is missing.
+
+        Those that reach changed code are first.
+        """
         with self._lock:
             known = self._progress[fuzzer]
             known |= {harness: HarnessProgress(fuzzer, harness) for harness in harnesses if harness not in known}
@@ -134,7 +148,7 @@ class Schedule:
                     self._last_gain = time.monotonic()
 
     def has_been_quiet(self) -> bool:
-        """Return whether nothing has been gained for as long as it took to get to the last gain."""
+        """Return whether fuzzing has gone without new coverage or bugs for longer than it took to reach the latest."""
         return time.monotonic() - self._last_gain > max(_QUIET_SECONDS, self._last_gain - self._started)
 
     def _ready(self, fuzzer: Fuzzer, harnesses: Sequence[Harness], seconds_left: float) -> Iterator[HarnessProgress]:
@@ -146,7 +160,10 @@ class Schedule:
                 yield progress
 
     def _runner_weight(self, fuzzer: Fuzzer, ready: Sequence[HarnessProgress]) -> float:
-        """A runner gets a full share until each of its harnesses has had a try, and more if its code has changed."""
+        """Return the runner's weight in the sharing of time. It is several times the largest if its code has changed.
+
+        Otherwise it equals the largest until each of the runner's harnesses has had a turn.
+        """
         largest = max(self._weights.values())
         if fuzzer in self._changed:
             return _SHARES_FOR_A_CHANGE * largest
@@ -157,7 +174,11 @@ class Schedule:
 
 
 def _harness_weights(harnesses: Sequence[HarnessProgress]) -> dict[HarnessProgress, float]:
-    """Each edge is credited to one harness: a driver before a program, and then the widest and quickest."""
+    """Return each harness's weight in the sharing of time, which grows with the coverage edges credited to it.
+
+    An edge that several reach is credited to one: a driver before a program, and then the one with the best mix of
+    coverage and speed.
+    """
     weights = dict.fromkeys(harnesses, 1.0)
     waiting = [progress for progress in harnesses if progress.edges and not progress.harness.caveat]
     credited = 0
@@ -174,7 +195,7 @@ def _harness_weights(harnesses: Sequence[HarnessProgress]) -> dict[HarnessProgre
 
 
 def _favouring_the_change(weights: dict[HarnessProgress, float]) -> dict[HarnessProgress, float]:
-    """However small a changed function is, the harnesses that lead to it outweigh all the others."""
+    """Raise the weights of the harnesses that lead to changed code, so that together they outweigh all the others."""
     favoured = {
         progress: _WEIGHT_OF_ENTERING if progress.enters_change else 1
         for progress in weights

@@ -1,4 +1,4 @@
-"""Adds up a workspace's spend by run, model, stage and finding, and warns of two signs of waste."""
+"""Adds up a workspace's spend by run, model, stage and finding, and warns when agents seem to waste tokens."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -61,7 +61,10 @@ def cost(workspace: Workspace, run: str | None) -> Cost:
 
 
 def _without_outvoted(rows: list[Row], workspace: Workspace) -> list[Row]:
-    """Remove from each hunt's row the leads that this hunt called a bug and the other votes did not."""
+    """Return the ledger's rows, with a review's rows crediting only the leads that ended up as findings.
+
+    One conversation may vote that a lead is a bug and then be outvoted by the others.
+    """
     agreed = set()
     for target in workspace.targets().values():
         with closing(open_board(target)) as board:
@@ -75,7 +78,10 @@ def _without_outvoted(rows: list[Row], workspace: Workspace) -> list[Row]:
 
 
 def _by_finding(rows: Sequence[Row], found_on: Mapping[str, tuple[str, ...]]) -> dict[str, list[Bill]]:
-    """Return each finding's bills, with the failed tries on its card. Findings of one launch share its bill evenly."""
+    """Return the bills of the conversations that led to each finding, including failed attempts at the same card.
+
+    A conversation that gave several findings has its bill split evenly between them.
+    """
     bills = defaultdict(list)
     for row in rows:
         names = row.findings or found_on.get(row.card or "") or (NO_FINDING,)
@@ -101,7 +107,10 @@ def _line(name: str, bills: Sequence[Bill]) -> CostLine:
 
 
 def _signs_of_waste(rows: Sequence[Row]) -> Iterator[str]:
-    """Yield warnings on one run. Launches with a lost call are left out, since its estimate is mostly output."""
+    """Yield warnings if one run's agents seem to waste tokens.
+
+    Conversations with estimated token counts are left out, since such an estimate is mostly output tokens.
+    """
     sessions = [row for row in rows if row.task == ModelJob.AGENTS and row.bill.calls and not row.bill.estimated]
     if len(sessions) >= _FEWEST_LAUNCHES:
         halves = sessions[: len(sessions) // 2], sessions[len(sessions) // 2 :]

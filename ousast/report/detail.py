@@ -36,7 +36,10 @@ class BundleView(NamedTuple):
 
 
 class FindingView(NamedTuple):
-    """A finding with the text that was read from disk for it. The text is safe to print, but is not escaped."""
+    """A finding with the source, input and log that reports show.
+
+    Its text is safe to print on a terminal, but is not escaped for HTML or Markdown.
+    """
 
     finding: Finding
     what: str
@@ -50,7 +53,7 @@ class FindingView(NamedTuple):
     bundle: BundleView | None
 
     def quotes(self) -> Iterator[tuple[str, str]]:
-        """Yield the title and the text of each part that has several lines."""
+        """Yield the title and the text of each block to quote: the source, the stack, the input and the log."""
         quotes = {"Where": "\n".join(self.source), "Stack": "\n".join(self.stack)}
         if self.bundle:
             quotes[f"Input ({self.bundle.size} bytes)"] = self.bundle.input

@@ -8,7 +8,7 @@ from ousast.coverage.obstacles import Obstacle, some_of
 from ousast.coverage.product import NATIVE
 
 ENTERED_PERCENT = 20
-"""An audit cannot pass if a smaller share of the C and C++ lines has run."""
+"""An audit with `--fail-on` cannot pass if less than this percentage of the C and C++ lines has run."""
 
 
 class Examination(NamedTuple):
@@ -16,15 +16,15 @@ class Examination(NamedTuple):
     obstacles: Sequence[Obstacle] = ()
     """What kept code from being examined, the most important first."""
     uncounted: Mapping[str, Sequence[str]] = {}
-    """The files and folders that coverage leaves out, by their role, such as tests."""
+    """The files and folders that coverage leaves out, grouped by the reason, such as being tests."""
     changed: Counts | None = None
     """With --since, the coverage of the functions of C and C++ that were edited."""
     failure: str = ""
     """Why the audit did not do its job, if it did not."""
     is_accepted: bool = False
-    """Whether the settings' `min_coverage` was met, which accepts the gaps."""
+    """Whether coverage met `min_coverage` in the settings. If so, unexamined code does not fail the audit."""
     acceptance: str = ""
-    """A sentence with the setting that would accept the gaps."""
+    """A sentence that tells the user which setting would let the audit pass despite its unexamined code."""
 
     @property
     def gaps(self) -> list[Obstacle]:
@@ -32,7 +32,7 @@ class Examination(NamedTuple):
 
     @property
     def traced_only(self) -> list[str]:
-        """The languages whose code was traced, and not run."""
+        """The languages other than C and C++ in which no line ran. Their data flow was only traced in the source."""
         counts = self.coverage.by_language()
         return [language for language in counts if language != NATIVE and not counts[language].lines_reached]
 

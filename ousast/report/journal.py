@@ -1,4 +1,4 @@
-"""The journal that a Run keeps so that any process can report on it at any moment, and what the Run left undone."""
+"""Stores a Run's progress in a journal file, so that any process can report on it, and lists what it left undone."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -49,7 +49,7 @@ class Journal(NamedTuple):
     before: Sequence[str] | None = None
     """The ids of the findings that were open before the Run."""
     examination: Examination | None = None
-    """It is None until the Run has ended."""
+    """What the audit did and did not examine, or None until the Run has ended."""
 
     @classmethod
     def load(cls, run_folder: Path) -> "Journal | None":
@@ -73,7 +73,7 @@ class LatestRun(NamedTuple):
     results: Results
     journal: Journal | None = None
     attribution: Attribution | None = None
-    """The journal and the attribution are None if there was no audit, or if its folder is gone."""
+    """The Run's spend by Task and model. Like `journal`, it is None if there was no audit or its folder is gone."""
 
     @classmethod
     def load(cls, target: Target, board: Database, run: str | None = None) -> "LatestRun":
@@ -102,14 +102,20 @@ class LatestRun(NamedTuple):
         return f"Run {run} ended after {took}: {STOPS[status]}."
 
     def gaps(self) -> Iterator[str]:
-        """Yield sentences on what was asked for and not examined. They may quote the target."""
+        """Yield a sentence on each thing that the audit should have examined and did not.
+
+        The sentences may contain text from the audited tree, so escape them before they are shown.
+        """
         if examination := self.examination:
             yield from filter(None, [examination.failure])
             yield from (gap.what for gap in examination.gaps)
         yield from self.other_gaps()
 
     def other_gaps(self) -> Iterator[str]:
-        """Yield the gaps that no setting can accept: work that was cut short, and leads that a model left open."""
+        """Yield a sentence on each piece of unfinished work, such as a Task that was cut short or unreviewed leads.
+
+        Unlike code that did not run, these cannot be excused by a setting.
+        """
         if not (self.journal and self.attribution):
             yield "Without the journal of an audit, nothing says what was examined."
             return

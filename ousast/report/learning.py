@@ -1,4 +1,4 @@
-"""Writes the compiled programs and the evaluations of `ousast learn` as text."""
+"""Formats the output of `ousast learn`: the prompts that it has tuned to score leads, and how well they do."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Writes findings as Markdown for the code's maintainers. Any text from the target or a model is set as code."""
+"""Writes findings as Markdown for the code's maintainers. Text from the target or a model is quoted in backticks."""
 
 from collections.abc import Iterator
 

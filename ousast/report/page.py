@@ -1,4 +1,4 @@
-"""Writes the report as one HTML page, which loads nothing and runs nothing."""
+"""Writes the report as one self-contained HTML page, with no scripts and no external resources."""
 
 import base64
 import hashlib
@@ -23,7 +23,7 @@ from ousast.version import VERSION
 from ousast.weaknesses import Severity
 
 _UNFOLDED = 5
-"""Only this many findings start unfolded, which spares the browser the layout of the others."""
+"""Only this many findings start out expanded on the page, so that the browser need not lay out the others."""
 _CHART_WIDTH, _CHART_HEIGHT = 440, 90
 
 
@@ -57,14 +57,14 @@ def page(audit: LatestRun) -> str:
 
 
 def _visible(value: object) -> object:
-    """Spell out what HTML escaping leaves alone: characters that reorder text, and bytes that are not text."""
+    """Replace characters that reorder text, and invalid bytes, with visible escapes. HTML escaping leaves them in."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return harmless_lines(value)
     return value
 
 
 class Chart(NamedTuple):
-    """A chart shows one figure over the time of a Run, as the points of an SVG line."""
+    """One quantity, such as spend, plotted over the time of a Run. `points` is in the format of an SVG line."""
 
     title: str
     highest: str
@@ -90,7 +90,7 @@ def charts(samples: Sequence[ProgressSample]) -> Iterator[Chart]:
 
 
 def _folders(coverage: Coverage) -> list[tuple[str, Counts, list[FileCoverage]]]:
-    """Return each folder's name, counts and own files. Those with the most lines that never ran come first."""
+    """Return each folder's name, coverage counts and the files directly in it, those with most unrun lines first."""
     by_folder = defaultdict(list)
     for file in sorted(coverage.files, key=lambda file: -_missed(file.counts)):
         by_folder[f"{os.path.dirname(file.file) or '.'}/"].append(file)

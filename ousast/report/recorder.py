@@ -1,4 +1,4 @@
-"""Writes what an audit leaves behind for the reports: the baseline, the journal and the page."""
+"""Writes an audit's files for later reports: the ids of the findings before and after, the journal and the page."""
 
 from contextlib import suppress
 
@@ -17,7 +17,7 @@ _PAGE = "report.html"
 
 class Recorder:
     def __init__(self, run: Run, since: str | None, *, is_replay: bool) -> None:
-        """A replay writes only to its own folder, and leaves the target's page and baseline as they are."""
+        """With `is_replay`, write only to the Run's folder, and leave the target's report and baseline as they are."""
         self._folder = run.folder
         self._since = since
         self._is_replay = is_replay
@@ -31,7 +31,10 @@ class Recorder:
         self.follow(state)
 
     def follow(self, state: AuditState) -> None:
-        """Write the journal if a new sample is due. A full disk only costs the charts, and never ends the audit."""
+        """Add a sample of the audit's progress to the journal, if one is due.
+
+        A failed write, as on a full disk, is ignored: it only leaves the report's charts incomplete.
+        """
         if state.elapsed >= self._due:
             self._due = state.elapsed + min(max(1.0, state.elapsed / MOST_SAMPLES), _LONGEST_PAUSE_SECONDS)
             with suppress(OSError):
@@ -48,7 +51,7 @@ class Recorder:
         )
 
     def end(self, state: AuditState, say: Say) -> AuditState:
-        """Write the last journal and the page of a finished Run. Return the state with its gaps and the page's path."""
+        """Write the final journal and HTML report of a finished Run. Return `state` with `gaps` and `page` set."""
         from ousast.report.page import page  # Only the end of an audit pays for the template engine.
 
         target = state.target

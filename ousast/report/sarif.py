@@ -20,11 +20,14 @@ from ousast.weaknesses import Severity
 Json = dict[str, Any]
 
 MOST_RESULTS = 5000
-"""Code scanning keeps at most this many results of one run."""
+"""GitHub code scanning keeps at most this many results of one run."""
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Severity.HIGH: ("error", "8.0"), Severity.MEDIUM: ("warning", "5.5"), Severity.LOW: ("note", "3.0")}
 _FAILURES = ("error", "killed", "provider")
-"""Code scanning refuses the results of a failed run. Meeting a limit, or being stopped by the user, is no failure."""
+"""The statuses of a Run that SARIF reports as a failure.
+
+Reaching a limit or being stopped by the user is not among them, since GitHub refuses the results of a failed run.
+"""
 _HELP = (
     "`ousast findings ID` shows the finding in full. A confirmed one has a folder with the input and `reproduce.sh`. "
     f"{EXIT_STATUSES} A reviewed one is a judgment, with its reasons. `ousast dismiss ID --why TEXT` sets either aside."
@@ -69,7 +72,10 @@ def _notes(audit: LatestRun) -> Iterator[str]:
 
 
 def _rule(finding: Finding) -> Json:
-    """Return the finding's rule. Code scanning takes the severity from it, so a kind has one for each severity."""
+    """Return the SARIF rule for the finding.
+
+    GitHub takes a result's severity from its rule, so each kind of bug has one rule for each severity.
+    """
     kind, cwe = (re.sub(r"[^A-Za-z0-9-]+", "-", name)[:80] for name in (finding.kind, finding.cwe))
     level, score = _LEVELS[finding.severity]
     weakness = re.fullmatch(r"CWE-(\d+)", cwe)
@@ -88,7 +94,10 @@ def _rule(finding: Finding) -> Json:
 
 
 def _result(view: FindingView, folder: Path) -> Json:
-    """Return one result. `folder` is the target's path in its repository, where code scanning starts each path."""
+    """Return the finding as a SARIF result.
+
+    `folder` is the target's path within its repository. GitHub expects paths from the repository's root.
+    """
     finding = view.finding
     stack = [("Stack", " < ".join(view.stack))] if view.stack else []
     lines = [f"{view.what} in {view.place}. {view.meaning}".rstrip(), f"Id: {finding.id}"]

@@ -37,10 +37,10 @@ class AuditState(NamedTuple):
     spend: Spend
     ceiling: Ceiling | None
     details: Sequence[str] = ()
-    """Notes that only --json shows. The summary says the same through its obstacles."""
+    """Notes that only --json shows. The text summary covers the same facts in its list of unexamined code."""
     cluster: Tally | None = None
     sessions: Mapping[str, int] = {}
-    """The number of agents' sessions by outcome. It is filled in when the audit ends, as are the fields below."""
+    """How many agent sessions ended in each way. This and the fields below are filled in when the audit ends."""
     gaps: Sequence[str] = ()
     """Sentences on what was asked for and left undone."""
     page: Path | None = None

@@ -38,7 +38,7 @@ _SESSION_ENDS = {
     "budget": "stopped by the budget",
     "error": "ended in an error",
 }
-"""The ledger's outcomes in words. An outcome that is missing here, such as `unfinished`, explains itself."""
+"""The summary's words for each way in which an agent's session can end. Others are shown by their own names."""
 
 
 def summary(state: AuditState) -> Iterator[str]:
@@ -112,7 +112,7 @@ def _next_steps(state: AuditState) -> Iterator[str]:
 
 
 def verdict(state: AuditState, fail_on: str | None) -> tuple[int, str]:
-    """Return the exit status, and a line that says why. Without `fail_on`, a successful audit has no line."""
+    """Return the exit status, and a line that says why. The line is empty for a success without `fail_on`."""
     status, why = _verdict(state, fail_on)
     return status, harmless(why)
 
@@ -148,7 +148,7 @@ def _failing(state: AuditState, fail_on: str) -> list[Finding]:
 
 
 def _reach(state: AuditState) -> list[str]:
-    """Return the sentences that say what a pass rests on."""
+    """Return the sentences that qualify a passing audit: how much code ran, and what was left unchecked."""
     examination, results = state.examination, state.results
     sentences = [examination.headline]
     runs = (results.lead_runs.get(lead.id) for lead in results.unjudged)

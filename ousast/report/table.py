@@ -1,4 +1,4 @@
-"""Sets spend in columns of plain text. No line is wrapped or cut, so a narrow terminal loses no digit."""
+"""Formats spend as tables of plain text. No line is wrapped or cut, so a narrow terminal loses no digit."""
 
 from collections.abc import Sequence
 

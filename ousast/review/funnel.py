@@ -1,4 +1,4 @@
-"""The paid steps of the review: triage drops leads, a learned scorer orders the rest, and hunts vote on them."""
+"""The steps of the review that call models: dropping plainly safe leads, ordering the rest, and voting on them."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ from ousast.text import Say
 from ousast.version import our_code
 
 MADE_BY = tuple(f"review/{name}.py" for name in ("funnel", "hunt", "prompt", "tree", "triage", "workers"))
-"""The code of ousast that shapes a review. A change to it makes the saved units stale."""
+"""The files of ousast that shape a review. If one changes, saved votes and triage results are not reused."""
 
 U = TypeVar("U", bound=Hashable)
 R = TypeVar("R")
@@ -44,7 +44,10 @@ class FunnelContext(NamedTuple):
 
 
 class Funnel:
-    """Each public step returns why it stopped early, or None. Saved results of earlier Runs are not paid for again."""
+    """Takes leads through triage, scoring and voting, reusing the saved results of earlier Runs.
+
+    Each of those methods returns why it stopped early, or None if it finished.
+    """
 
     def __init__(self, tree: Tree, leads: Sequence[Lead], store: Leads, context: FunnelContext) -> None:
         self._tree = tree
@@ -79,7 +82,7 @@ class Funnel:
         return self._workers(lambda: calls, screen, more_may_come=lambda: False)
 
     def score(self, scorer: Scorer) -> StopReason | None:
-        """Sort the leads by the learned score. This only changes the order of the hunts."""
+        """Sort the leads by the score that `ousast learn` has tuned. This only changes which are voted on first."""
         maker = digest(scorer.key, self._models(ModelJob.SCORE))
         scores = self._units.results(ModelJob.SCORE, maker)
 
@@ -111,7 +114,7 @@ class Funnel:
         return self._workers(pending, examine, more_may_come)
 
     def is_waiting_for(self, job: ModelJob) -> bool:
-        """Return whether any lead still needs this pass, or an earlier pass."""
+        """Return whether any lead still needs a vote in this round of voting, or in an earlier round."""
         needed = {self._ballots[lead].next_pass() for lead in self._kept()}
         return not needed.isdisjoint(PASSES[: PASSES.index(job) + 1])
 
@@ -132,9 +135,10 @@ class Funnel:
         work: Callable[[Launch], dict[Lead, R]],
         take: Callable[[dict[Lead, R]], None],
     ) -> None:
-        """Do the work on one batch in a launch, save its results, and pass them to `take`.
+        """Run `work` on one batch of leads in one model conversation, save its results, and pass them to `take`.
 
-        An interrupted batch is later asked again word for word, so the cache answers all but the call in flight.
+        If it is interrupted, a later Run sends identical requests. The response cache then answers the calls that had
+        finished, so they are not paid for again.
         """
         card = digest(*(lead.content for lead in batch))[:8]
         unit = f"{job} {card}"
@@ -167,7 +171,7 @@ class Funnel:
         self._store.save(lead._replace(status=LeadStatus.DROPPED, why=why) for lead, why in dropped.items())
 
     def _count(self, job: ModelJob, cast: dict[Lead, Vote]) -> None:
-        """Add one pass's votes to the ballots, and store the leads that need no further pass."""
+        """Add one round's votes to each lead's ballot, and store the outcome of the leads that need no more votes."""
         with self._lock:
             for lead, vote in cast.items():
                 self._ballots[lead][job] = vote
@@ -187,7 +191,10 @@ class Funnel:
         )
 
     def _maker(self, job: ModelJob) -> str:
-        """Return a digest of all that shapes this job's results: the code, the prompt, the models and the threat."""
+        """Return the key under which this job's results are saved.
+
+        It is a hash of all that shapes them: ousast's code, the prompt, the models and the user's threat model.
+        """
         conversation = triage.new_conversation() if job is ModelJob.TRIAGE else hunt.new_conversation(can_probe=True)
         return digest(_code_version(), conversation.fingerprints[0], self._models(job), self._context.threat)
 

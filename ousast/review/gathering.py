@@ -20,7 +20,7 @@ from ousast.storage import digest
 
 class Gathered(NamedTuple):
     leads: list[Lead]
-    """Today's leads, the best first. Each keeps the result of an earlier review of the same code."""
+    """The current leads, the most promising first. A lead whose code is unchanged keeps its earlier review."""
     gone: list[Lead]
     """The earlier findings that are no longer leads. They are marked as fixed, unless their file could not be read."""
     notes: list[str]
@@ -54,7 +54,7 @@ def gather(tree: Tree, sarif: Sequence[Path], earlier: Sequence[Lead], decided: 
 
 
 def _followed(tree: Tree, earlier: Sequence[Lead], suspects: Sequence[Function]) -> list[Lead]:
-    """Return the earlier leads. If the function of a lead was renamed or moved, the lead names the new place."""
+    """Return the earlier leads, with the name and place updated for each whose function was renamed or moved."""
     taken = {(lead.file, lead.function, lead.kind) for lead in earlier}
     claimed: set[tuple[str, int, str]] = set()
     followed = []
@@ -85,7 +85,10 @@ def _is_renamed(lead: Lead, name: str, code: str) -> bool:
 
 
 def _merged(tree: Tree, found: Sequence[Lead]) -> list[Lead]:
-    """Return one lead for each function and weakness, in source order. Where two origins agree, their scores add up."""
+    """Return one lead for each function and kind of weakness, in source order.
+
+    If two different sources, such as ousast and a scanner, report the same lead, their scores are added.
+    """
     merged: dict[tuple[Function, str], Lead] = {}
     for lead in sorted(found, key=lambda lead: -lead.score):
         best = merged.setdefault((lead.definition, lead.kind), lead)
@@ -97,9 +100,10 @@ def _merged(tree: Tree, found: Sequence[Lead]) -> list[Lead]:
 
 
 def _with_ids(tree: Tree, today: Sequence[Lead], earlier: Sequence[Lead]) -> list[Lead]:
-    """Give each lead the id of the earlier lead that it continues, or else a new id.
+    """Give each lead the id of the matching lead of an earlier audit, or else a new id.
 
-    Equal code is matched before position, since overloads share a name and one may be added or removed above another.
+    Leads are matched by identical code before position, since overloads share a name and one may be added or removed
+    above another.
     """
     # Each step says what two leads must have in common, and which of the earlier leads may take part.
     steps: list[tuple[Callable[[Lead], object], Callable[[Lead], bool]]] = [
@@ -144,7 +148,7 @@ def _unchanged(tree: Tree, lead: Lead) -> Function | None:
 
 
 def _carried_over(tree: Tree, lead: Lead, function: Function) -> Lead:
-    """Return an earlier lead that today's search did not give, as an unreviewed lead in this function."""
+    """Return an earlier lead, moved to `function` and marked unreviewed. It is for leads that were not found again."""
     line = min(function.first_line + lead.offset, function.last_line)
     moved = lead._replace(**Lead._field_defaults, line=line, offset=line - function.first_line)
     return tree.located(moved, function)
@@ -158,7 +162,10 @@ def _is_unreadable(tree: Tree, path: str) -> bool:
 
 
 def _with_past(tree: Tree, lead: Lead, past: Lead | None) -> Lead:
-    """Return the lead with its past review, if the code is the same. Only a finding outlasts a change in a callee."""
+    """Return the lead with the result of its earlier review, if its function is unchanged.
+
+    If a function that it calls has changed, the result is kept only if the review found a bug.
+    """
     if past is None or past.code != lead.code or past.status is LeadStatus.PROVEN:
         return lead
     status = LeadStatus.REVIEWED if past.status is LeadStatus.FIXED else past.status

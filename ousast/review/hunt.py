@@ -50,14 +50,17 @@ class Vote(NamedTuple):
 
 
 class Ballot(dict[ModelJob, Vote]):
-    """The votes on one lead, by pass. Two equal votes decide, so the third pass runs only if the first two differ."""
+    """The votes on one lead, one for each round. Two equal votes decide, so a third is cast only if two differ."""
 
     @property
     def is_proven(self) -> bool:
         return any(vote.opinion is Opinion.PROVEN for vote in self.values())
 
     def next_pass(self) -> ModelJob | None:
-        """Return the pass that is due. Pass b waits for pass a, so that it finds the prompt in the provider's cache."""
+        """Return the round of voting that the lead needs next, or None if it needs no more.
+
+        The second round waits for the first, so that its prompt is already in the provider's prompt cache.
+        """
         if self.is_proven:
             return None
         for job in PASSES[:2]:
@@ -67,7 +70,7 @@ class Ballot(dict[ModelJob, Vote]):
         return ModelJob.HUNT_C if is_disputed and ModelJob.HUNT_C not in self else None
 
     def outcome(self) -> tuple[LeadStatus, Vote | None]:
-        """Return the lead's status and the first vote of the winning side. No further pass may be due."""
+        """Return the lead's status and the first vote of the winning side. Call it only once `next_pass` is None."""
         if self.is_proven:
             return LeadStatus.PROVEN, None
         ((opinion, count),) = Counter(vote.opinion for vote in self.values()).most_common(1)

@@ -34,7 +34,10 @@ def prompt_for(tree: Tree, leads: Sequence[Lead], shown: Shown, *, lines: int, w
 
 
 def _code(tree: Tree, lead: Lead, most: int) -> Iterator[str]:
-    """Yield the lead's function. Of a long one, yield its head and the lines before the sink, where input flows."""
+    """Yield the source of the lead's function.
+
+    Of a long one, yield only its first lines and those around the dangerous call, mostly before it.
+    """
     function = lead.definition
     first = max(function.first_line, min(lead.line - most * 3 // 4, function.last_line - most))
     if first - function.first_line > _HEAD_LINES:
@@ -57,7 +60,10 @@ def _callers(tree: Tree, lead: Lead) -> Iterator[str]:
 
 
 def batches(leads: Sequence[Lead], size: int) -> list[Batch]:
-    """Split the leads by file, best file first. Finished work changes no batch, so a resumed Run asks the same."""
+    """Split the leads into batches of up to `size` from one file, with the files in the order of their first leads.
+
+    Pass finished leads too. The batches then stay the same, so a resumed Run sends the same prompts.
+    """
     files = defaultdict(list)
     for lead in leads:
         files[lead.file].append(lead)

@@ -33,7 +33,7 @@ class Tree:
         self._own_lines = cache(partial(access.own_lines, target.source))
 
     def code(self, function: Function) -> str:
-        """Return the function's own text, by which a lead is known. It is not masked for a model."""
+        """Return the function's text for hashing. Secrets in it are not masked, so mask it before a model sees it."""
         return own_code(self._own_lines(function.file), function, self.index)
 
     def located(self, lead: Lead, function: Function) -> Lead:
@@ -42,7 +42,10 @@ class Tree:
         return lead._replace(definition=function, code=digest(self.code(function))[:16], basis=basis)
 
     def citations(self, text: str, function: Function) -> tuple[Citation, ...]:
-        """Parse a model's citations, of which one must be in `function`. A UsageError tells the model what to mend."""
+        """Parse and check the source lines that a model cites, of which one must be in `function`.
+
+        A bad citation raises a UsageError whose message is meant for the model.
+        """
         citations = tuple(self._citation(line) for line in text.split("\n")[:_MOST_CITATIONS] if line.strip())
         first, last = function.first_line, function.last_line
         if not any(cited.file == function.file and first <= cited.line <= last for cited in citations):
@@ -50,7 +53,10 @@ class Tree:
         return citations
 
     def relocate(self, citations: Iterable[Citation], home: str) -> Iterator[Citation]:
-        """Yield the citations whose text still exists, at today's lines. If a file is gone, `home` is searched."""
+        """Yield the citations whose quoted code still exists, with their line numbers brought up to date.
+
+        If a cited file is gone, the quote is looked for in the file `home`.
+        """
         for citation in citations:
             file = citation.file if self.lines(citation.file) else home
             source = self.lines(file)

@@ -14,7 +14,7 @@ from ousast.source.caps import clip
 from ousast.source.leads.lead import Lead
 
 LEADS_PER_CALL = 36
-"""A file with more leads takes several calls, so that no call outgrows a small model's window."""
+"""The most leads in one model call. More might not fit in a small model's context window."""
 
 _LINES_OF_CODE = 20
 _LONGEST_WHY = 200

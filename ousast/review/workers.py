@@ -1,4 +1,4 @@
-"""Works through a Task's units on several threads, until they are done or the money, time or provider gives out."""
+"""Does a Task's pieces of work on several threads, until they are done or the money, time or provider gives out."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
@@ -18,13 +18,13 @@ _FAILURES_IN_A_ROW = 3
 
 
 class ModelRefused(Exception):
-    """The model refused to work on a unit."""
+    """The model refused to review a batch of leads."""
 
 
 @dataclass
 class Workers(Generic[U]):
     pending: Callable[[], Iterable[U]]
-    """This is asked again before each unit, since another Task may add units while `more_may_come`."""
+    """Returns the work that is waiting. It is called before each piece, since another Task may add more meanwhile."""
     do: Callable[[U], None]
     more_may_come: Callable[[], bool]
     ending: threading.Event
@@ -38,7 +38,10 @@ class Workers(Generic[U]):
         self._lock = threading.Lock()
 
     def work(self, threads: int, slots: threading.Semaphore) -> StopReason | None:
-        """Try each unit once, and return why the work stopped early, if it did. Parallel Tasks share the `slots`."""
+        """Try each piece of work once, and return why the work stopped early, if it did.
+
+        `slots` limits how many pieces run at once, across all the Tasks that share it.
+        """
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(self._worker, [slots] * threads))
         return self._stop

@@ -1,4 +1,4 @@
-"""The mode `decide`: a model answers one question from summaries of the findings and the code that it names."""
+"""The mode `decide` of `ousast ask`: a model answers a question from the findings and code that the question names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,10 @@ UNDER_TOKENS = 30_000
 
 _BOARD = "the board"
 _ROOM = Caps(lines=1000, bytes=16_000, width=400, tokens=7_000)
-"""The room for all summaries. A call reserves a token for each byte, and the question and the reply must fit too."""
+"""The size limit for all the summaries in the prompt together.
+
+The budget reserves one token for each byte of a prompt. The question and the reply must fit in `UNDER_TOKENS` too.
+"""
 _MOST_NAMED = 6
 _CALLERS = 4
 _LINES_ABOVE_A_CALL = 6
@@ -48,7 +51,10 @@ class Judgment(NamedTuple):
 
 
 def deciding_routes(config: Config, model: str, asked: Ceiling) -> Routes:
-    """Return the routes of this mode. The user may lower its ceiling in tokens, but not raise it."""
+    """Return the model and the budget for a question.
+
+    The user may set a lower limit than `UNDER_TOKENS`, not a higher.
+    """
     tokens = UNDER_TOKENS - 1 if asked.tokens is None else min(asked.tokens, UNDER_TOKENS - 1)
     return route(config, model, asked._replace(tokens=tokens), [ModelJob.DECIDE])
 
@@ -71,7 +77,7 @@ def named_findings(results: Results, text: str) -> list[Finding]:
 
 
 def _summaries(target: Target, results: Results, question: str) -> dict[str, str]:
-    """Return what the model is shown, by title: the named findings and code, their callers, and all findings."""
+    """Return the prompt's sections by title: the findings and code in the question, their callers, and all findings."""
     with closing(Index(target)) as index:
         index.refresh()
         findings = named_findings(results, question)[:_MOST_NAMED]
@@ -110,7 +116,7 @@ def _named_code(target: Target, index: Index, question: str) -> Iterator[tuple[s
 
 
 def _read_code(target: Target, ref: str) -> Sequence[tuple[str, str]]:
-    """Return the reference with its code as a list of one pair, or an empty list if it cannot be read."""
+    """Return `[(ref, code)]` for the name of a function or a place in a file, or `[]` if it cannot be read."""
     try:
         return [(ref, reading.read(target, ref))]
     except UsageError:
@@ -135,7 +141,7 @@ def _callers(target: Target, index: Index, function: Function) -> str:
 
 
 def _fitted(sections: Mapping[str, str]) -> dict[str, str]:
-    """Cut the sections to fit the room. Each gets an equal share, and long sections get what short ones leave."""
+    """Cut the prompt's sections to fit `_ROOM`. Each gets an equal share, and long ones get what short ones leave."""
     fitted, left = dict(sections), _ROOM.bytes
     for done, title in enumerate(sorted(sections, key=lambda title: len(sections[title]))):
         share = left // (len(sections) - done)

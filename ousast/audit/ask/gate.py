@@ -9,7 +9,7 @@ from typing import Literal
 Mode = Literal["decide", "patch", "build"]
 
 BRANCHES: dict[Mode, int] = {"patch": 2, "build": 4}
-"""The number of branches that a fix gets in each mode."""
+"""How many patches a model tries to write for a fix, in each mode of `ousast ask`."""
 
 _COURTESY = r"^(?:\W|(?:please|now|just|ok|okay|kindly|let's|go)\b)+"
 # What follows the verb tells an order from a remark that starts with a noun, such as "audit results look odd".
@@ -31,7 +31,10 @@ _HEDGED = r"\b(?:not|never|later|maybe|if|unless)\b|n['\u2019]t\b"
 
 
 def smallest_mode(text: str) -> Mode | None:
-    """Return the smallest mode that can serve the request, or None if the wording leaves that open."""
+    """Return the cheapest mode that can serve the request, or None if its wording is unclear.
+
+    `decide` answers a question, `patch` writes a fix, and `build` runs an audit or a more thorough fix.
+    """
     words = _plain(text)
     if favour := re.match(_FAVOUR, words):
         wish = words[favour.end() :]

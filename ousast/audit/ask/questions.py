@@ -29,13 +29,13 @@ CHUNK_LINES = 400
 DEFAULT_USD = 0.05
 
 _NOTHING = "NOTHING"
-"""The prompt tells the model to answer with this word if a chunk has no bearing on the question."""
+"""The prompt tells the model to answer with this word if a piece of a file is irrelevant to the question."""
 
 
 def run_questions(target: Target, routes: Routes, job: ModelJob, work: Callable[[Ask], None], say: Say) -> Receipt:
-    """Call `work` inside a new Run, with a function that asks the model. The job's name is also its prompt's name.
+    """Call `work` inside a new Run, passing it a function that asks the model. `job` also names the prompt to use.
 
-    A spent budget or a provider's failure ends `work` at the question that meets it.
+    If the budget runs out or the provider fails, `work` is stopped at that question.
     """
     with open_model_run(target, ModelPlan(routes, 1, None).checked(target.source), say) as run:
 
@@ -77,15 +77,15 @@ class Chunk(NamedTuple):
 
 
 class BulkReading:
-    """A bulk reading has a cheap model read files in chunks, so that the person or agent who asks need not.
+    """Has a cheap model read files in chunks and answer one question on each, so that the asker need not read them.
 
-    All files are read at the start, so a file that may not be sent is refused before anything is spent.
+    All files are loaded at the start, so a file that may not be sent is refused before anything is spent.
     """
 
     def __init__(self, question: str, files: Sequence[Path]) -> None:
         self.chunks = [chunk for file in dict.fromkeys(files) for chunk in _chunks(file)]
         self.answers: dict[str, str] = {}
-        """The answers, by the place of their chunk. A chunk with no bearing on the question has none."""
+        """The answers, keyed by the chunk's FILE:FIRST-LAST. A chunk that is irrelevant to the question has none."""
         self.done = 0
         self._question = question
 
@@ -98,14 +98,14 @@ class BulkReading:
 
     @property
     def stopped_before(self) -> str | None:
-        """The place of the first chunk that was not read, if there is such a chunk."""
+        """The file and lines of the first chunk that was not read, or None if all were."""
         return self.chunks[self.done].place if self.done < len(self.chunks) else None
 
 
 def reading_routes(config: Config, model: str, asked: Ceiling) -> Routes:
-    """Return the routes of a bulk reading, with DEFAULT_USD as the ceiling if the user gave none in dollars.
+    """Return the model and the budget for `tokens bulk-read`.
 
-    A model without a price needs no ceiling in dollars if it has a ceiling in tokens.
+    The limit is DEFAULT_USD if the user gave none in dollars, unless the model has no price and has a limit in tokens.
     """
     is_priced = config.resolve(serving(config, model, TIERS[ModelJob.READ])).price is not None
     if asked.usd is None and (is_priced or asked.tokens is None):

@@ -1,6 +1,6 @@
 """Cards that ask for a driver, for public functions that no harness has entered and that lead to much code.
 
-The other strategies that ask for a driver show the public interface with the functions here.
+Other strategies that ask for a driver use this module's `show_*` functions to put the library's API on a card.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -20,7 +20,10 @@ _COMPARES = naming.Vocabulary("compare equal equals")
 
 
 def _drafts(context: CardContext) -> Iterator[CardDraft]:
-    """A line that never ran counts only for the public function that leads to the most such lines."""
+    """Yield a draft for each public function that leads to enough lines that never ran.
+
+    If several functions lead to the same line, it counts only for the one that leads to the most such lines.
+    """
     interface, entered = context.interface, context.frontier.entered
 
     def unentered(function: Function) -> Iterator[Function]:
@@ -79,7 +82,7 @@ def show_contract(brief: Brief, interface: Interface, function: api.ApiFunction,
 
 
 def show_related(brief: Brief, interface: Interface, *shown: api.ApiFunction) -> None:
-    """Add the other public functions on the same objects, first those that make and destroy the objects."""
+    """List on the card the other public functions that use the same structs, constructors and destructors first."""
     objects = set().union(*map(objects_of, shown))
     related = [other for other in interface.functions if other not in shown and objects_of(other) & objects]
     related.sort(key=lambda other: -naming.affinity(other.name, shown[0].name))

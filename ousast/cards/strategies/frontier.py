@@ -25,7 +25,10 @@ def _from_edges(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _from_lines(context: CardContext) -> Iterator[CardDraft]:
-    """A file without logged lines may just not have been measured, so its functions get no cards."""
+    """Yield drafts from line coverage, for risky functions and lines that no input has run.
+
+    A file with no coverage data gets none, since it may just not have been measured.
+    """
     codebase, measured = context.codebase, context.runner.lines_run()
     known = {one: _was_entered(one, measured[one.file]) for one in codebase.product if one.file in measured}
     entered = [function for function, was_entered in known.items() if was_entered]
@@ -48,7 +51,10 @@ def _from_lines(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _was_entered(function: Function, lines: FileLines) -> bool:
-    """Loading a script runs the first line of each function, so that line counts only if it is the only one."""
+    """Return whether any line of the function's body has run.
+
+    Merely loading a script runs each function's first line, so that line counts only in a one-line function.
+    """
     return not lines.reached.isdisjoint(range(min(function.first_line + 1, function.last_line), function.last_line + 1))
 
 

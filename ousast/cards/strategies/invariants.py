@@ -1,4 +1,4 @@
-"""Cards for promises that a memory operation relies on, and that other code has to keep."""
+"""Cards for assumptions that a memory operation relies on and other code must uphold, such as an asserted bound."""
 
 import re
 from collections import defaultdict
@@ -38,12 +38,15 @@ class _Promise(NamedTuple):
     line: int
     claim: str
     terms: str
-    """The code that names the fields and parameters which the promise is about."""
+    """The piece of source in which the assumption's fields and parameters appear."""
     score: float
 
 
 _Writers = dict[tuple[str, str], list[tuple[Function, int]]]
-"""The places that write each field. The key is the type that holds the field, or else its variable, and the field."""
+"""The functions and lines that assign to each struct field.
+
+The key is the struct's type and the field's name. If the type is unknown, the variable's name stands in for it.
+"""
 
 
 def _drafts(context: CardContext) -> Iterator[CardDraft]:
@@ -87,7 +90,7 @@ def _promises(codebase: Codebase, function: Function) -> Iterator[_Promise]:
 
 
 def _values(code: str) -> set[str]:
-    """Return the fields and variables in the code, without the objects that hold those fields."""
+    """Return the names of the fields and variables in the code. Of `a->b`, only `b` is returned."""
     return set(_VALUE.findall(code))
 
 
@@ -98,7 +101,7 @@ def _types(codebase: Codebase, function: Function) -> dict[str, str]:
 
 
 def _writers(codebase: Codebase) -> _Writers:
-    """Return the places that write each field. Setting a field to zero is left out, as it breaks no bound."""
+    """Return the places that assign to each struct field. Assigning zero is left out, as it cannot exceed a bound."""
     writers: _Writers = defaultdict(list)
     for function in codebase.product:
         writes = [(line, found) for line, text in codebase.statements(function) for found in _WRITE.findall(text)]
@@ -109,7 +112,10 @@ def _writers(codebase: Codebase) -> _Writers:
 
 
 def _keepers(codebase: Codebase, function: Function, promise: _Promise, writers: _Writers) -> dict[Function, int]:
-    """Return the other functions that must keep the promise, each with the line that passes or writes its value."""
+    """Return the other functions that set a value which the assumption is about, each with the line that does so.
+
+    They either pass the value to `function` or assign it to a field.
+    """
     types = _types(codebase, function)
     fields = [(types.get(holder, holder), field) for holder, field in _FIELD.findall(promise.terms)]
     written = [place for field in fields for place in writers.get(field, ())]

@@ -1,4 +1,4 @@
-"""Cards for call sequences: public functions that free or move part of an object which outlives the call."""
+"""Cards that ask for sequences of API calls, around public functions that free or move part of a live object."""
 
 import re
 from collections import Counter
@@ -64,7 +64,7 @@ def _subject(function: api.ApiFunction) -> str:
 
 
 def _releases(codebase: Codebase, function: Function) -> list[_Release]:
-    """Return the places in and near the function that free or move memory.
+    """Return the places that free or move memory, in the function and its nearest callees.
 
     Freeing a local is left out, as it is mostly the clean-up after a failure and leaves no stale pointer.
     """

@@ -50,14 +50,14 @@ def relevant(codebase: Codebase, fixes: list[Fix]) -> Iterator[tuple[Fix, float]
 
 
 def side(codebase: Codebase, fix: Fix, mark: str) -> list[str]:
-    """Return the lines as they were before the fix for the mark `-`, and after it for `+`."""
+    """Return the code in the fix's diff: as it was before the fix if `mark` is `-`, and after the fix if it is `+`."""
     lines = [line[1:] for line in fix.diff.split("\n") if line.startswith((" ", mark))]
     # Comparing code skips the comments of C by itself, but knows no others.
     return lines if codebase.is_c else codebase.uncommented(fix.file, "\n".join(lines)).split("\n")
 
 
 def namesakes_of(codebase: Codebase, fix: Fix, pattern: list[str]) -> list[Match]:
-    """Return how well each of the product's functions with the fixed function's name matches the pattern."""
+    """Find the product's functions that are named like the fixed one, and return how well each matches `pattern`."""
     functions = (one for one in codebase.definitions(fix.function) if codebase.is_product(one.file))
     return [codebase.likeness.within(function, pattern) for function in functions]
 

@@ -14,10 +14,13 @@ from ousast.storage import digest, locked
 from ousast.workspace.clone import Remote
 
 _LEAST_SHARE_OF_NAMESAKE = 0.15
-"""A shared name alone is no evidence, since any two programs may have a function called `init`."""
+"""The least likeness, from 0 to 1, for a function that is named like one that another repository fixed.
+
+A shared name alone is no evidence, since any two programs may have a function called `init`.
+"""
 _WIDTH = 300
 _PATIENCE_SECONDS = 120
-"""Fetching a peer may take this long. The agents wait for their cards meanwhile."""
+"""The time limit for fetching another repository. Agents wait for their cards meanwhile."""
 
 
 def _drafts(context: CardContext) -> Iterator[CardDraft]:
@@ -67,7 +70,10 @@ def _fetch(runner: Runner, number: int, peer: str) -> Path | None:
 
 
 def _note(runner: Runner, number: int, trouble: str) -> None:
-    """Tell the user about a peer by its number, since its URL may hold a password."""
+    """Add a note for the user about trouble with a peer repository.
+
+    The note gives the peer's position in the settings, and not its URL, which may hold a password.
+    """
     settings_name = runner.target.settings_file.name
     runner.notes.append(f"Peer {number} in {settings_name}: {clip(' '.join(trouble.split()), _WIDTH)}")
 

@@ -52,7 +52,10 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _pairs(functions: list[api.ApiFunction]) -> Iterator[tuple[float, str, api.ApiFunction, api.ApiFunction]]:
-    """Yield each pair as the likeness of its names without verbs, the reader's verb, the reader and the writer."""
+    """Yield pairs of functions of which one should undo the other, such as a parser and a printer.
+
+    Each is (likeness, the reader's verb, reader, writer). The likeness is that of the two names without their verbs.
+    """
     for verb, inverses in _INVERSES.items():
         writers = [pair for inverse in inverses for pair in _with_verb(functions, inverse)]
         for reader, stem in _with_verb(functions, verb):
@@ -67,7 +70,7 @@ def _pairs(functions: list[api.ApiFunction]) -> Iterator[tuple[float, str, api.A
 def _with_verb(functions: list[api.ApiFunction], verb: str) -> Iterator[tuple[api.ApiFunction, str]]:
     """Yield each function that has the verb in its name, with the rest of that name.
 
-    One letter may follow the verb, as in `loads`, unless it makes a noun, as in `parser`.
+    The verb may have an `s` or a `b` after it, as in `loads`. A noun such as `parser` does not count.
     """
     for function in functions:
         words = naming.words(function.short_name)

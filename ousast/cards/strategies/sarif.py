@@ -1,4 +1,4 @@
-"""Cards that ask for the proof of a lead, since running the code judges it better than a vote does."""
+"""Cards that ask an agent to prove a scanner's or a review's lead by running it, which is surer than models' votes."""
 
 from collections.abc import Iterator
 from functools import partial

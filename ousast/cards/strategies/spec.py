@@ -51,7 +51,7 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _prose(doc: str) -> list[str]:
-    """Return the sentences of a public function's documentation, which comes mixed with its declarations."""
+    """Split a public function's documentation into sentences. `doc` is header text, so declarations are mixed in."""
     return [sentence for part in re.split(r"\) ?[;{]|\*/", doc) for sentence in sentences(part)]
 
 

@@ -12,7 +12,10 @@ from ousast.runners.harness import Delivery
 from ousast.source.facts import Function
 
 _PATTERNS = ((0, 0, 0.9), (3, 1, 0.6), (12, 8, 0.45))
-"""Each is a number of lines before and after the faulty one, and the share of them that other code must hold."""
+"""The windows of code around a bug's line that are searched for elsewhere.
+
+Each is (lines before, lines after, the least likeness from 0 to 1 that counts as a match).
+"""
 _LEAST_SHARE_OF_LINE = 0.5
 _CARDS_PER_BUG = 4
 _TESTCASE_TOKENS = 400
@@ -45,9 +48,9 @@ def _drafts(context: CardContext) -> Iterator[CardDraft]:
 
 
 def _look_alikes(context: CardContext, home: Function, line: int) -> list[Match]:
-    """Return the functions that resemble the code around a faulty line, the most alike first.
+    """Return the functions that resemble the code around a bug's line, the most alike first.
 
-    A match is at the line most like the faulty one. Its share is the sum over the patterns that it fits.
+    A match's `line` is the one most like the bug's. Its `share` adds up its likeness to each window in `_PATTERNS`.
     """
     likeness, code = context.codebase.likeness, dict(context.codebase.statements(home))
     shares: dict[Function, float] = defaultdict(float)

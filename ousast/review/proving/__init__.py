@@ -1,4 +1,5 @@
-"""Proves leads in Python and JavaScript by running them: first for free, and later as a tool of the hunts.
+"""Proves leads in Python and JavaScript by running them: first without a model, and then with models' testcases.
 
-Start at `prover`. `entry_points` plans and runs the search with markers, and `explaining` says why a lead never ran.
+Start at `prover`. `entry_points` calls the code with markers, which are harmless words that show when input reaches a
+dangerous call. `explaining` says why a lead's line never ran.
 """

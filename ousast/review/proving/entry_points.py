@@ -1,4 +1,7 @@
-"""Plans which markers to try on each entry point that reaches a lead, runs the search, and caches its results."""
+"""Calls the routes and public functions that reach a lead with markers as input, and caches the results.
+
+A marker is a harmless word. If it arrives at the dangerous call, the lead is proven.
+"""
 
 import json
 import re
@@ -30,11 +33,11 @@ _HANDLER = re.compile(r"[^(]*\(req(uest)?, res(ponse)?\b[^)]*\)\s*[{=]")
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 
 _SECONDS = 120
-"""The time for the search in one language. What is left over waits for the next audit."""
+"""The time limit for trying the entry points of one language. Those left untried wait for the next audit."""
 
 _TASK, _HUNTED = "prove", "prove-hunted"
 _FEWEST_FOR_A_JOB = 32
-"""Each job loads the target anew, so a job is only worth starting for this many entry points."""
+"""The fewest entry points that are worth a parallel sandbox job, since each job loads the target anew."""
 
 Request = tuple[str, ...]
 """An HTTP request is a method and a URL, and perhaps a body with its content type."""
@@ -44,7 +47,7 @@ class EntryPoint(NamedTuple):
     entry: Function
     leads: list[Lead]
     spec: dict[str, object]
-    """What the marker search is told to try. It is sent into the sandbox as JSON."""
+    """Which function or route to call, and with which marked inputs. It is sent into the sandbox as JSON."""
 
     @property
     def id(self) -> str:
@@ -52,7 +55,7 @@ class EntryPoint(NamedTuple):
 
     @property
     def file(self) -> str:
-        """The module that the marker search must load."""
+        """The file that has to be imported in order to call this entry point."""
         return str(self.spec["file"])
 
 
@@ -61,7 +64,7 @@ def has_oracle(language: str) -> bool:
 
 
 def language_of(lead: Lead) -> str | None:
-    """Return the runner whose oracle could prove this lead, if there is one."""
+    """Return the name of the runner that could prove this lead by watching its dangerous call, or None."""
     language = language_of_file(lead.file)
     return language if language and lead.kind in MARKERS and has_oracle(language) else None
 
@@ -100,7 +103,7 @@ def entry_points(tree: Tree, leads: Sequence[Lead]) -> Iterator[EntryPoint]:
 
 
 def _requests(route: Route, handler: str, markers: Sequence[str], *, pollutes: bool) -> Iterator[Request]:
-    """Yield requests with a marker in one value of the path, query, form or JSON body, and 1 in all other values."""
+    """Yield HTTP requests for the route. Each has a marker word in one path, query or body value, and 1 in the rest."""
     template = "/" + route.path.lstrip("/")
     in_path = [_name(match) for match in _PLACEHOLDER.finditer(template)]
     fields = [name for name in dict.fromkeys(map(_name, _FIELD.finditer(handler))) if name not in in_path]
@@ -133,7 +136,10 @@ class CachedSearch(NamedTuple):
     units: Units
 
     def outcomes(self, entry_points: Sequence[EntryPoint], is_over: Callable[[], bool]) -> dict[str, MarkerResult]:
-        """Return results by entry point id, also from earlier audits of the same code. A missing id is untried."""
+        """Try the entry points until time runs out, and return the results by id. Untried ones have no result.
+
+        Results from earlier audits of the same code are reused.
+        """
         maker = self._maker()
         known = {name: MarkerResult.stored(fields) for name, fields in self.units.results(_TASK, maker).items()}
         self.search.log_lines(known)  # The cached results outlast a staged tree that `clean` has removed.
@@ -155,12 +161,12 @@ class CachedSearch(NamedTuple):
         return known
 
     def follow(self, testcase: str, leads: Sequence[Lead]) -> None:
-        """Run a hunt's testcase again, and store whether it runs the lines of these leads."""
+        """Run a reviewing model's testcase again, and store which of these leads' lines it runs."""
         spec = {"id": digest(testcase), "testcases": [testcase], "sinks": sinks_of(leads)}
         self.units.save(_HUNTED, self._maker(), self.search.send([spec]))
 
     def run_by_hunts(self, leads: Sequence[Lead]) -> list[Lead]:
-        """Return the leads whose lines a hunt's testcase has run, in this audit or an earlier one of the same code."""
+        """Return the leads whose lines a model's testcase has run, in this or an earlier audit of the same code."""
         followed = [MarkerResult.stored(fields) for fields in self.units.results(_HUNTED, self._maker()).values()]
         return [lead for lead in leads if any(result.has_run(lead.file, lead.line) for result in followed)]
 

@@ -23,7 +23,10 @@ _FOR_ANOTHER_PLATFORM = LeadRun(LeadOutcome.TRACED_ONLY, "its module is for anot
 
 
 def explain(tree: Tree, lead: Lead, tried: Sequence[tuple[EntryPoint, MarkerResult | None]]) -> LeadRun:
-    """Return what came of running the lead. `tried` has its entry points, each with a result unless time ran out."""
+    """Return whether the lead's line ran, and if not, why.
+
+    `tried` has the entry points that reach the lead, each with its result, or with None if time ran out.
+    """
     if not tried:
         return _needs_a_testcase(lead, "no route or public function reaches it")
     outcomes = [(entry_point, outcome) for entry_point, outcome in tried if outcome]
@@ -53,7 +56,10 @@ def not_loaded(tree: Tree, file: str, problem: RaisedError) -> LeadRun:
 
 
 def cannot_run(tree: Tree, language: str, complaint: str) -> LeadRun:
-    """Return the run of a lead whose runner did not start. A complaint's last sentence may be the remedy."""
+    """Return the explanation for a lead whose runner did not start.
+
+    `complaint` is the runner's error. If it has several sentences, the last is taken as the advice to the user.
+    """
     text = harmless(" ".join(complaint.split()))
     cause, _, remedy = text.rpartition(". ")
     why = f"no {language} code could be run: {cause or text.rstrip('.')}"

@@ -36,7 +36,7 @@ class ProverContext(NamedTuple):
     board: Database
     sandbox: Sandbox
     workers: Sandbox
-    """The marker search runs here, which may be on a cluster."""
+    """The sandbox in which entry points are tried with marked input. It may be on a cluster."""
     held: ExitStack
     run: str
     ending: threading.Event
@@ -55,11 +55,11 @@ class Prover:
         self._runnable: set[Lead] = set()
         self._runs: dict[Lead, LeadRun] = {}
         self._shown: dict[Lead, str] = {}
-        """The id of the finding that a testcase gave when it entered through the lead's own function."""
+        """For a lead whose own function was called with marked input, the id of the finding that this gave."""
         self._lock = threading.Lock()
 
     def try_markers(self, leads: Sequence[Lead]) -> bool:
-        """Run the marker search on these leads, and return whether there was time for all of them."""
+        """Try to prove these leads by running them with marked input. Return whether there was time for all."""
         is_done = True
         self._runs |= dict.fromkeys(leads, explaining.OUT_OF_TIME)
         for language in filter(has_oracle, registry.LANGUAGES):
@@ -95,7 +95,7 @@ class Prover:
         return lead in self._runnable
 
     def probe(self, testcase: str, leads: Sequence[Lead]) -> tuple[Verdict, list[Lead]]:
-        """Run a hunt's testcase. Return the verdict, and which of these leads, all of one file, it proves."""
+        """Run a reviewing model's testcase. Return the verdict, and which of `leads`, all from one file, it proves."""
         language = next(filter(None, map(language_of, leads)))
         (verdict,) = self._confirm(language, [testcase], HUNTER)
         unrun = [lead for lead in leads if self._runs.get(lead, explaining.NOT_TRIED).outcome is LeadOutcome.NEVER_RAN]
@@ -110,7 +110,7 @@ class Prover:
         return {lead: crash for lead, crash in pairs if _is_about(crash, lead) or self._shown.get(lead) == crash.id}
 
     def record(self) -> None:
-        """Mark the proven leads as such on the board."""
+        """Mark the proven leads as such in the target's database."""
         proven = self.proven().items()
         Leads(self._context.board).save(lead._replace(status=LeadStatus.PROVEN, why=by.id) for lead, by in proven)
 
@@ -163,7 +163,11 @@ class Prover:
 
 
 def _is_about(proof: FiledCrash | Verdict, lead: Lead) -> bool:
-    """Return whether the proof is of the lead's kind, and its sink is in the lead's function or called from there."""
+    """Return whether a crash proves the lead.
+
+    It must be of the lead's kind, and its dangerous call must be in the lead's function. For a lead about a caller, it
+    is enough that the lead's function is on the stack.
+    """
     function = lead.definition
     holds_sink = proof.file == function.file and function.first_line <= (proof.line or 0) <= function.last_line
     came_through = lead.origin == "caller" and last_component(function.name) in proof.frames[1:]
