@@ -1,6 +1,6 @@
 """The tables of board.db, which holds a target's probes, crashes, cards, leads and decisions.
 
-An "epoch" identifies a build together with the settings that can change a verdict.
+The `epoch` columns identify a build, together with the settings that can change the result of running an input.
 """
 
 from ousast.storage import Database
@@ -89,7 +89,7 @@ def open_board(target: Target) -> Database:
 
 
 def forget_old_probes(board: Database) -> None:
-    """Delete all but the newest probes, which would otherwise pile up. At worst, an old input is run again."""
+    """Delete all but the newest records of probes, so they do not pile up. At worst, an old input is run again."""
     for table in ("tried", "probes"):
         oldest_kept = f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1 OFFSET ?"
         board.rows(f"DELETE FROM {table} WHERE rowid < ({oldest_kept})", REMEMBERED_PROBES - 1)

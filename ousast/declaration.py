@@ -1,4 +1,4 @@
-"""Reads a function's signature as the declaration of a command or a tool.
+"""Reads the parameters of a command or an agent's tool from the signature of its function.
 
 Every command loads this module, so it avoids inspect and dataclasses, which are slow to import.
 """
@@ -18,14 +18,17 @@ class Parameter(NamedTuple):
     help: str
     default: Any
     required: bool
-    """Whether a value must be given. A variadic parameter is required, and takes one value or more."""
+    """Whether a value must be given. A `*args` parameter is required, and takes one value or more."""
     variadic: bool
     option: bool
     """Whether the parameter is keyword-only, which makes it an option on the command line."""
 
 
 def parameters(function: Callable[..., object]) -> list[Parameter]:
-    """Return the parameters that are typed `Annotated[T, "help"]`, in order. A wrapped function's come first."""
+    """Return the parameters typed `Annotated[T, "help"]`, in order.
+
+    Those of a function that this one wraps come first.
+    """
     defaults = _defaults(function)
     wrapped = getattr(function, "__wrapped__", None)
     declared = parameters(wrapped) if wrapped else []

@@ -4,7 +4,7 @@ import sys
 
 
 class OusastError(Exception):
-    """The base of these errors. Its message says what failed and what to do next."""
+    """The base class of the errors that a user can act on. The message says what failed and what to do next."""
 
     exit_status = 3
 
@@ -20,7 +20,7 @@ class CannotRun(OusastError):
 
 
 class BuildFailed(CannotRun):
-    """The compiler and build tools are installed, but the tree does not compile with its current recipe."""
+    """The compiler and build tools are installed, but the audited tree does not compile with its build commands."""
 
 
 class Cancelled(OusastError):
@@ -30,8 +30,9 @@ class Cancelled(OusastError):
 
 
 def missing_extra(need: str, packages: str) -> UsageError:
-    """Return the error for a missing optional package.
+    """Return the error for a missing optional package, with the command that installs it.
 
-    The message names the interpreter, since the user's own pip does not install into the environment of `bin/`.
+    The command names the running Python. The user's own `pip` would miss the virtual environment that ousast's scripts
+    in `bin/` use.
     """
     return UsageError(f"{need}. Run: {sys.executable} -m pip install {packages}")

@@ -1,4 +1,4 @@
-"""Versions the stored state that is not in SQLite, and reads and writes its JSON files.
+"""Holds the format versions of all stored state outside SQLite, and reads and writes versioned JSON files.
 
 A file that states no version has version 1.
 """
@@ -13,7 +13,7 @@ from ousast.storage import write_atomically
 from ousast.version import VERSION
 
 WORKSPACE = 1
-"""The version of the workspace's layout. It also covers what cannot state its own version, such as a corpus."""
+"""The version of the workspace's layout. It also covers data with no version field, such as a fuzzer's corpus."""
 LEDGER_ROW = 1
 JOURNAL = 1
 BASELINE = 1
@@ -47,7 +47,7 @@ def load(path: Path, version: int) -> dict[str, Any]:
 def remembered(path: Path, key: str, work_out: Callable[[], object]) -> Any:
     """Return the result of `work_out`, which is cached in `path` for as long as `key` stays the same.
 
-    The result has always been through JSON, so it has the same types whether or not it came from the cache.
+    Even a fresh result is converted to JSON and back, so that it has the same types as a cached one.
     """
     import json
 

@@ -1,8 +1,7 @@
-"""Stores state durably: atomic writes, versioned SQLite databases, locks and content keys.
+"""Stores state durably: atomic writes, versioned SQLite databases, file locks and hashes.
 
-A lock, never a process id, tells whether work is still running, since containers that share a workspace have equal ids.
-
-hashlib and SQLite each load a C library that a `peek` at some lines does not need, so they are imported late.
+A lock tells whether work is still running. A process id cannot, since two containers may use the same ids. hashlib and
+SQLite are imported late, because they are slow to load and the `peek` command seldom needs them.
 """
 
 import errno
@@ -17,10 +16,10 @@ from typing import Any
 from ousast.errors import CannotRun
 
 LEAST_ROOM = 16 << 20
-"""Work stops when only this many bytes of the disk are free, which leaves room to record what was under way."""
+"""Work stops when the disk has fewer free bytes than this. That leaves room to record the unfinished work."""
 _LEAST_FILES = 256
 _DRAFT = ".ousast"
-"""The mark in the name of a half-written file. Clean-up goes by this mark, since logs/ may hold a user's own files."""
+"""This text is in the name of every half-written file, so clean-up can tell such files from a user's own."""
 _CLAIM = ".lock"
 _LARGEST_IDLE_LOG = 8 << 20
 
@@ -56,7 +55,7 @@ def is_draft(name: str) -> bool:
 
 
 def abandoned_drafts(paths: Iterable[Path]) -> Iterator[Path]:
-    """Yield the files that a killed process was writing. Each stays locked until the caller asks for the next."""
+    """Yield the half-written files of killed processes. Each stays locked until the caller asks for the next."""
     for path in paths:
         if is_draft(path.name) and not path.is_symlink():
             with suppress(OSError), locked(path, wait=False):
@@ -65,7 +64,7 @@ def abandoned_drafts(paths: Iterable[Path]) -> Iterator[Path]:
 
 @contextmanager
 def claimed_folder(parent: Path, prefix: str = "") -> Iterator[Path]:
-    """Make a new folder that `abandoned_folders` skips while the block runs. The caller deletes the folder."""
+    """Make a new folder, and lock it during the block so that clean-up leaves it alone. The caller deletes it."""
     folder = parent / f"{prefix}{os.urandom(8).hex()}"
     # The lock lies beside the folder, since untrusted code may write inside it.
     with locked(lock := Path(f"{folder}{_CLAIM}")):
@@ -77,7 +76,10 @@ def claimed_folder(parent: Path, prefix: str = "") -> Iterator[Path]:
 
 
 def abandoned_folders(parent: Path, pattern: str) -> Iterator[Path]:
-    """Yield the claimed folders whose owner was killed. Each stays locked until the caller asks for the next."""
+    """Yield the folders that `claimed_folder` made for a process that was then killed.
+
+    Each stays locked until the caller asks for the next.
+    """
     found = (*parent.glob(pattern), *parent.glob(pattern + _CLAIM))
     for name in sorted({path.name.removesuffix(_CLAIM) for path in found}):
         if not (lock := parent / f"{name}{_CLAIM}").is_symlink():
@@ -87,7 +89,10 @@ def abandoned_folders(parent: Path, pattern: str) -> Iterator[Path]:
 
 
 def require_room(folder: Path, size: int = LEAST_ROOM) -> None:
-    """Raise the OSError of a full disk if too few bytes or files are free. A file system may count neither."""
+    """Raise the OSError of a full disk if too few bytes or inodes are free.
+
+    A total that is reported as 0 is not checked.
+    """
     disk = os.statvfs(folder)
     if (disk.f_blocks and disk.f_bavail * disk.f_frsize < size) or (disk.f_files and disk.f_favail < _LEAST_FILES):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
@@ -95,7 +100,7 @@ def require_room(folder: Path, size: int = LEAST_ROOM) -> None:
 
 @contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
-    """Hold a file lock, which ends with its process. Without `wait`, raise BlockingIOError if the lock is taken."""
+    """Lock a file during the block, or until the process dies. Without `wait`, a taken lock raises BlockingIOError."""
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as handle:
@@ -114,7 +119,7 @@ def _is_still_at(path: Path, descriptor: int) -> bool:
 class Database:
     """A SQLite file that threads and processes share.
 
-    `migrations` are SQL scripts, oldest first; their number is the format version. Never edit a released one.
+    `migrations` are SQL scripts, oldest first. Their count is the file's format version. Never edit a released one.
     """
 
     def __init__(self, path: Path, migrations: Sequence[str]) -> None:

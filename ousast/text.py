@@ -1,4 +1,4 @@
-"""Escapes whatever could control a terminal or reorder text. All text from a target or a model passes through here."""
+"""Escapes the characters that could control a terminal or reorder text. It is for all text from a target or a model."""
 
 from collections.abc import Callable
 
@@ -14,10 +14,16 @@ def harmless(text: str) -> str:
 
 
 def harmless_lines(text: str) -> str:
-    """Apply `harmless` to each line. Escape any untrusted name in the text first, or that name can add lines."""
+    """Apply `harmless` to each line of the text, and keep the line breaks.
+
+    Call `harmless` on an untrusted name before putting it in the text, or a line break in the name will be kept too.
+    """
     return "\n".join(map(harmless, text.split("\n")))
 
 
 def well_formed(text: str) -> str:
-    """Join the halves of surrogate pairs, and replace lone ones, which UTF-8 cannot carry."""
+    """Return text that UTF-8 can encode.
+
+    Each surrogate pair becomes one character, and a lone surrogate is replaced.
+    """
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

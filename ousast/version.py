@@ -1,4 +1,4 @@
-"""The version of ousast, and of the parts of its code whose results are cached."""
+"""Holds ousast's version, and reads ousast's own code so that a cache can go stale when that code changes."""
 
 import os
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ _PACKAGE = os.path.dirname(__file__)
 
 
 def our_code(*paths: str) -> Iterator[bytes]:
-    """Yield the content of these files and folders of the package, for the key of a cache.
+    """Yield the content of these files and folders of ousast's own code, to be hashed into the key of a cache.
 
-    A path that no longer exists raises an error, so that moving code cannot quietly take it out of a key.
+    A missing path raises an error, so that code which was moved cannot drop out of a key unnoticed.
     """
     for path in paths:
         if os.path.isdir(full_path := os.path.join(_PACKAGE, path)):

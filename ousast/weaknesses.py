@@ -1,15 +1,15 @@
-"""The table of weaknesses, and the reasons to reject a crash. Every probe imports this module, so it stays light."""
+"""The table of weaknesses, and the reasons to reject a crash. Every probe imports this module, so it must load fast."""
 
 import re
 from enum import StrEnum
 from typing import NamedTuple
 
 PROPERTY_PREFIX = "property_"
-"""In an added driver, a function whose name starts with this prefix aborts if the property that it checks fails."""
+"""In a driver, a function whose name starts with this prefix tests a rule of the API, and aborts if it is broken."""
 PROPERTY_VIOLATION = "property-violation"
 OTHER_WEAKNESS = "other-weakness"
 UNSPECIFIED = "unspecified"
-"""The family of a flaw that has neither a name nor a CWE."""
+"""The name of the class of weakness for a flaw that has neither a name nor a CWE."""
 
 # One bad index lands in a red zone, in unmapped memory or past an array, depending on its value and its caller.
 _OUT_OF_BOUNDS = (
@@ -25,7 +25,7 @@ class Severity(StrEnum):
 
     @property
     def rank(self) -> int:
-        """The position in a list that starts with the most severe."""
+        """The severity as a number to sort by, where 0 is the most severe."""
         return _RANKS[self]
 
 
@@ -33,7 +33,7 @@ _RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Injection(StrEnum):
-    """The names of the weaknesses that an oracle can prove at a sink."""
+    """The weaknesses that ousast can prove by running the code and seeing marked input reach a dangerous call."""
 
     COMMAND = "command-injection"
     SQL = "sql-injection"
@@ -58,7 +58,7 @@ class Fault(StrEnum):
     UNDEFINED = "undefined-variable"
     RACE = "data-race"
     DECLARED = "declared-crash"
-    """The output matched one of the user's `crash` patterns."""
+    """The program's output matched one of the patterns in the user's `crash` setting."""
 
 
 class RejectReason(StrEnum):
@@ -96,21 +96,21 @@ DENIAL_OF_SERVICE = {
 
 class Weakness(NamedTuple):
     name: str
-    """The `kind` that findings and leads store."""
+    """The weakness's name, as stored in the `kind` field of findings and leads."""
     cwe: int
     severity: Severity
     family: str = ""
     """The name under which `learn` stores examples of this weakness and of its near relatives."""
     words: str = ""
-    """A pattern for what people and scanners call that family."""
+    """A regular expression for the names that people and scanners give to this weakness's `family`."""
     related: tuple[int, ...] = ()
-    """The other CWEs that mean the same."""
+    """The other CWE numbers that stand for the same weakness."""
     rule: str = ""
-    """The name that the data-flow rules use. Only a weakness that can be a lead has one."""
+    """This weakness's name in the rules for tracing data flow. It is empty if the weakness cannot be a lead."""
     question: str = ""
-    """What a reviewing model is asked about such a lead."""
+    """The question that a model is asked when it reviews a lead with this weakness."""
     scanner_cwes: tuple[int, ...] = ()
-    """Further CWEs that count as this weakness in a scanner's results, but not in `learn`."""
+    """Further CWEs that count as this weakness in another scanner's results. The `learn` package ignores them."""
 
 
 _HIGH, _MEDIUM, _LOW = Severity
@@ -182,7 +182,7 @@ def is_out_of_bounds(kind: str) -> bool:
 
 
 def weakness_of(kind: str, access: str | None) -> Weakness:
-    """Return the table's row for a crash. An out-of-bounds access has no row, and is graded by READ or WRITE."""
+    """Return the weakness for this kind of crash. For an out-of-bounds access, a WRITE is more severe than a READ."""
     if kind in WEAKNESSES:
         return WEAKNESSES[kind]
     if kind.endswith("-param-overlap"):
@@ -195,12 +195,15 @@ def weakness_of(kind: str, access: str | None) -> Weakness:
 
 
 def harm(kind: str, access: str | None) -> tuple[int, bool]:
-    """Return a sort key for the crashes of one statement. It grows with severity, and a write beats a read."""
+    """Return a key that sorts crashes from least to most harmful: by severity, and then with writes above reads."""
     return -weakness_of(kind, access).severity.rank, access == "WRITE"
 
 
 def family_of(kind: str, cwe: str = "") -> str:
-    """Return the family of a flaw, whoever named it. A known CWE decides, and an unknown kind is its own family."""
+    """Return the family, or class of weakness, for a flaw's name and CWE from any source.
+
+    A known CWE takes priority over the name. A name that matches no family becomes a family of its own.
+    """
     stated = re.search(r"\d{1,6}", cwe) or re.search(r"(?i)(?<=cwe\W)\d{1,6}", kind)
     number = int(stated[0]) if stated else None
     by_cwe = next((row.family for row in _TABLE if number in (row.cwe, *row.related)), None)

@@ -49,7 +49,7 @@ class JobResult(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """The end of the output, for a message about a failure."""
+        """The last lines of the job's output, to quote in an error message."""
         lines = [line[:200] for line in self.output.strip().splitlines()[-12:]]
         return "\n".join([*lines, f"(stopped at its {self.stopped} limit)"] if self.stopped else lines)
 
@@ -69,14 +69,14 @@ class JobResult(NamedTuple):
             return sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
 
     def keep(self, name: str, destination: Path) -> bool:
-        """Move a file or folder out before the job's folder is deleted. Return whether the job left it."""
+        """Move the file or folder `name` out of the job's folder, which will be deleted. Return whether it existed."""
         if path := self.path(name):
             destination.parent.mkdir(parents=True, exist_ok=True)
             path.replace(destination)
         return path is not None
 
     def path(self, name: str) -> Path | None:
-        """Return the path of something that the job left, or None if it is missing or lies behind a link."""
+        """Return the path of `name` in the job's folder, or None if it is missing or its path goes through a link."""
         path = self.folder
         for part in Path(name).parts:
             path /= part
@@ -86,27 +86,29 @@ class JobResult(NamedTuple):
 
 
 class Portable(NamedTuple):
-    """What a cluster must know in order to run a job that names programs or folders on another machine.
+    """The facts that let a job run on a cluster's worker even though it uses `programs` or `folders` of this machine.
 
-    Such a job starts its programs through the PATH, and names its folders only as whole values in its `env`.
+    Such a job must start its programs through the PATH. It may name one of its `folders` only as the whole value of a
+    variable in `env`, so that the worker's path can be put in its place.
     """
 
     runner: str
     interpreter: str
-    """The command that starts the job's first program. A worker uses its own, and is sent the job's folders.
+    """The command of the job's interpreter, such as `python3`.
 
-    If this is empty, the job can do without its programs and folders.
+    A worker uses its own interpreter, and is sent the job's `folders`. If this field is empty, the job runs on a worker
+    without its `programs` and `folders`.
     """
     fixed_inputs: Sequence[str]
     """The names of the inputs that never change. A worker keeps these ready for later jobs."""
     outputs: Sequence[str]
-    """The files and folders that are brought back."""
+    """The files and folders that the worker sends back when the job ends."""
     has_worked: Callable[[JobResult], bool]
     """This function tells whether the job did its work. A job that failed on a worker runs again on this machine."""
 
 
 class Job(NamedTuple):
-    """A job's command starts in an empty folder of its own, and names its files by relative paths."""
+    """A command to run in the sandbox. It starts in a new folder of its own, and names its files by relative paths."""
 
     command: Sequence[str]
     inputs: Mapping[str, Path] = {}
@@ -120,4 +122,4 @@ class Job(NamedTuple):
     folders: Sequence[str] = ()
     """Folders of toolchains and dependencies, which the job sees read-only at their own absolute paths."""
     portable: Portable | None = None
-    """Without this, a job that names programs or folders never runs on a cluster's worker."""
+    """How to run the job on a cluster's worker. If this is None, a job with `programs` or `folders` runs locally."""

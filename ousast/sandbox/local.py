@@ -29,7 +29,8 @@ _PLENTY_OF_ROOM = 1024 * MEGABYTE
 class Sandbox:
     """A sandbox runs each job in a new folder under `scratch`.
 
-    Without `isolated`, a job gets no namespaces: only the limits and the empty environment apply.
+    If `isolated` is false, jobs run without bubblewrap. They still have their limits, and inherit no environment
+    variables.
     """
 
     def __init__(self, scratch: Path, *, isolated: bool = True) -> None:
@@ -52,7 +53,7 @@ class Sandbox:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Suspend the running jobs until the block ends, or until the next tick resumes them."""
+        """Suspend the running jobs during the block. The loop that watches a job also resumes it, at its next check."""
         groups = list(self._groups)
         _signal(groups, signal.SIGSTOP)
         try:
@@ -61,7 +62,7 @@ class Sandbox:
             _signal(groups, signal.SIGCONT)
 
     def check(self) -> None:
-        """Raise CannotRun, with the remedy, unless a job can start here."""
+        """Raise CannotRun if no job can start on this machine. The message says how to repair the sandbox."""
         with self.run(Job(["true"])) as result:
             if not result.ok:
                 raise CannotRun(f"The sandbox cannot start: {result.complaint}\n{bubblewrap.REMEDY}")
@@ -85,9 +86,9 @@ class Sandbox:
 
     @contextmanager
     def run(self, job: Job, *, salvage: bool = False) -> Iterator[JobResult]:
-        """Run a job and yield its result, whose files last as long as the block.
+        """Run a job and yield its result. The job's files are deleted when the `with` block ends.
 
-        A cancelled job raises Cancelled. With `salvage` it yields what it has left so far instead.
+        If the job is cancelled, this raises Cancelled. With `salvage`, it yields the unfinished job's result instead.
         """
         self.raise_if_cancelled()
         with self.scratch_folder() as folder:
@@ -197,10 +198,11 @@ class _Output:
 
 
 def _require_that_it_had_room(result: JobResult) -> None:
-    """Raise if the job may have failed because the disk was full.
+    """Raise OSError if the job may have failed because the disk was full.
 
     On a full disk a source seems not to compile and a crash leaves no report, and either result would be cached. A tool
-    that fails deletes what it wrote, so its error message counts too, unless the disk has plenty of room.
+    that fails may delete what it wrote and so free some space. So if the job's output complains of a full disk, far
+    more space must be free.
     """
     complained = not result.ok and os.strerror(errno.ENOSPC) in result.output
     require_room(result.folder, _PLENTY_OF_ROOM if complained else LEAST_ROOM)
@@ -208,7 +210,7 @@ def _require_that_it_had_room(result: JobResult) -> None:
 
 @cache
 def _prlimit() -> str:
-    """Return the real path of prlimit. It starts inside the sandbox, where a link on the user's PATH is not visible."""
+    """Return the path of prlimit with links resolved, since a link on the user's PATH is not visible in the sandbox."""
     return os.path.realpath(locate("prlimit"))
 
 
@@ -230,7 +232,7 @@ def _signal(groups: list[int], number: int) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Delete a folder that a job has written to, whatever modes and depth it left. A link is not followed."""
+    """Delete a job's folder, even if the job made it unreadable or very deep. Links are not followed."""
     if folder.is_symlink():
         folder.unlink(missing_ok=True)
     with suppress(RecursionError):

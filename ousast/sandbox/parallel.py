@@ -14,9 +14,9 @@ def cores() -> int:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], width: int = 0) -> list[R]:
-    """Return the result for each item, in order, using `width` threads or else one for each core.
+    """Call `work` on each item and return the results in order. Use `width` threads, or else one for each core.
 
-    After a failure no further item is started, and the failure is raised once the running ones have ended.
+    After a call fails, no further item is started. The failure is raised once the running calls have ended.
     """
     waiting = list(enumerate(items))
     queue = iter(waiting)

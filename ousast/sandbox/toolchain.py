@@ -29,7 +29,7 @@ _PACKAGES: dict[str, tuple[str, ...]] = {
     "rg": ("ripgrep",),
 }
 _FOR_RUNNERS = {"cargo", "go", "java", "javac", "node", "npm", "rustc"}
-"""These programs are not installed for a C build that looks for them, since it can mostly do without."""
+"""The tools of other languages. They are not installed when a C build asks for them, as it can mostly do without."""
 _OTHER_NAMES = {"lex": "flex", "pkgconfig": "pkg-config", "yacc": "bison"}
 _FUZZER_RUNTIME = "lib/*/libclang_rt.fuzzer*.a"
 
@@ -46,7 +46,7 @@ def locate(program: str) -> str:
 
 
 def require(*programs: str) -> None:
-    """Install the packages that these programs need, with the user's consent, or raise CannotRun and name them."""
+    """Install the packages that these programs need, with the user's consent. Failing that, raise CannotRun."""
     with _installing:
         tried: set[str] = set()
         # Clang's own missing parts show only once clang is installed, so this may take two rounds.
@@ -71,7 +71,7 @@ def missing_packages(*programs: str) -> list[str]:
 
 
 def reported_missing(output: str) -> list[str]:
-    """Return the installable programs that a shell, make, CMake or meson says it could not find."""
+    """Return the programs that a failed build's `output` says were not found, and that ousast can install."""
     import re  # Only a failed build pays for this import.
 
     complaint = r"""([\w+-]+)['"]?:? (?:command )?(?:not found|no such file)|could not find ([\w+-]+)"""
@@ -94,9 +94,9 @@ def _find(program: str) -> str | None:
 
 
 def _missing_from_clang(clang: str) -> Iterator[str]:
-    """Yield the packages that this clang lacks.
+    """Yield the Debian packages that clang needs for fuzzing and that are not installed.
 
-    Starting clang would slow every probe, so it is asked only if the usual places look incomplete.
+    Starting clang would slow every probe, so clang is asked only if a library is missing from its usual place.
     """
     prefix = Path(clang).resolve().parent.parent
     if not any(prefix.glob(f"lib/clang/*/{_FUZZER_RUNTIME}")):

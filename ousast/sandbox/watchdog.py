@@ -28,7 +28,7 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 @lru_cache(maxsize=1)
 def _children(_moment: int) -> dict[int, list[int]]:
-    """Return the children of every process. The cache lets one scan serve all jobs that ask at about the same time."""
+    """Map each process id to its children's ids. Jobs that ask at the same `_moment` share one cached scan of /proc."""
     with os.scandir("/proc") as entries:
         inodes = {int(entry.name): entry.inode() for entry in entries if entry.name.isdecimal()}
     children = defaultdict(list)
@@ -43,9 +43,10 @@ def _children(_moment: int) -> dict[int, list[int]]:
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
 def _first_parent(pid: int, _inode: int) -> tuple[int, int]:
-    """Return a process's parent, and the inode of that parent in /proc.
+    """Return the id of a process's parent, and the inode of that parent's folder in /proc.
 
-    The answer can be cached: a process keeps its parent while that lives, and a reused id comes with a new inode.
+    The answer can be cached. A process keeps its parent until the parent dies, and a reused process id gets a new
+    inode.
     """
     parent = psutil.Process(pid).ppid()
     try:
@@ -79,9 +80,9 @@ def _resident(process: psutil.Process) -> int:
 
 
 def _proportional(process: psutil.Process) -> int:
-    """Return a process's memory, with each shared page divided among the processes that share it.
+    """Return a process's memory in bytes, with each shared page divided among the processes that share it.
 
-    A process can forbid reading this, and is then charged for all that it holds.
+    A process can forbid reading this figure. Its shared pages are then counted in full.
     """
     try:
         return int(process.memory_full_info().pss)

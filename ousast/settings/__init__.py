@@ -1,5 +1,5 @@
 """Reads the settings files that users edit.
 
-Start at `target`, which loads target.toml. `table` reads any TOML strictly, `named` guards the file of `--settings`,
-and `dismissals` reads the `[[dismissed]]` entries.
+Start at `target`, which loads target.toml. `table` reads any TOML strictly, and `named` restricts the file that
+`--settings` names. `dismissals` reads the entries in which a user dismisses findings.
 """

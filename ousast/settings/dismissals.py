@@ -1,4 +1,4 @@
-"""The `[[dismissed]]` entries of a settings file."""
+"""Reads and writes the `[[dismissed]]` entries of a settings file, in which a user declares findings harmless."""
 
 import re
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Dismissal(NamedTuple):
     kind: str | None = None
     file: str | None = None
     code: str | None = None
-    """A digest of the function and of the dismissed line. A dismissal without this digest never lapses."""
+    """A hash of the dismissed line and its function. The dismissal ends when they change, or never if this is None."""
 
     @property
     def as_toml(self) -> str:

@@ -21,7 +21,7 @@ def read(path: Path, target: Target) -> NamedSettings:
 
 
 def keep(target: Target) -> None:
-    """Record which settings an audit uses, so that later reports agree with it."""
+    """Save a copy of the audit's `--settings` file, so that later reports use the same settings as the audit did."""
     if target.settings:
         fields = {"path": str(target.settings.path), "text": target.settings.text}
         formats.save(_record(target), formats.AUDITED_SETTINGS, fields)
@@ -30,7 +30,7 @@ def keep(target: Target) -> None:
 
 
 def of_latest_audit(target: Target) -> NamedSettings | None:
-    """Return the `--settings` file as the latest audit read it, if it had one. The file itself is not opened."""
+    """Return the saved copy of the latest audit's `--settings` file, or None. The original file is not opened."""
     try:
         fields = formats.load(_record(target), formats.AUDITED_SETTINGS)
         return NamedSettings(Path(fields["path"]), fields["text"])
@@ -39,14 +39,17 @@ def of_latest_audit(target: Target) -> NamedSettings | None:
 
 
 def confine(table: Table, key: str, paths: tuple[str, ...], target: Target) -> None:
-    """Raise UsageError for a path that the `--settings` file is not trusted to give for this key."""
+    """Raise UsageError if the untrusted `--settings` file gives a forbidden path, such as one outside the tree."""
     for path in paths:
         if problem := _problem_with(path, key, target.source):
             raise table.error(key, f"names {problem}. Only {target.own_settings_file} may do that.")
 
 
 def _problem_with(path: str, key: str, source: Path) -> str | None:
-    """Return why the path is not allowed, or None. The path is never quoted, since a URL may hold a password."""
+    """Return why the path is not allowed, or None.
+
+    The reason never repeats the path, which may be a URL with a password.
+    """
     place = source / os.path.expanduser(path)
     if key == "peers" and not os.path.isdir(place):
         return "something other than a folder of the tree"

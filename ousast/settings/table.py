@@ -64,7 +64,10 @@ class Table:
 
     @contextmanager
     def blaming(self, key: str) -> Iterator[None]:
-        """Add the file and the key to a UsageError from the block. It is for checks that command-line options share."""
+        """Add the file's name and `key` to any UsageError that the block raises.
+
+        This lets a setting be checked by the same code as a command-line option.
+        """
         try:
             yield
         except UsageError as error:
@@ -119,14 +122,20 @@ class Table:
         return [Table(item, self._path, prefix, self._top_keys) for item, prefix in zip(items, prefixes, strict=True)]
 
     def over(self, lower: "Table") -> "Table":
-        """Return this table with the values of `lower` for the keys that it lacks. Inner tables are merged likewise."""
+        """Return this table, with the keys that it lacks filled in from `lower`.
+
+        Inner tables are merged the same way.
+        """
         inner = (key for key, value in self.values.items() if type(value) is type(lower.values.get(key)) is dict)
         merged = {key: self.table(key).over(lower.table(key)).values for key in inner}
         return Table(lower.values | self.values | merged, self._path, self._prefix, self._top_keys)
 
 
 def _likely_cause(text: str, complaint: str) -> str:
-    """Return a hint about a TOML syntax error. The line is never quoted, since it may hold a pasted API key."""
+    """Return a hint about a TOML syntax error.
+
+    The hint never repeats the faulty line, which may hold a pasted API key.
+    """
     from unicodedata import name  # Only a mistake pays for this import.
 
     if not (place := re.search(r"line (\d+), column (\d+)\)$", complaint)):

@@ -93,7 +93,7 @@ class TargetKind(StrEnum):
 class RunnerSettings(NamedTuple):
     is_given: bool
     language: str | None
-    """The chosen language. The registry of runners checks that it exists."""
+    """The language that the user chose, or None. It is checked in `runners/registry.py`, not here."""
     command: tuple[str, ...]
     env: tuple[tuple[str, str], ...]
     crash: tuple[str, ...]
@@ -103,7 +103,7 @@ class RunnerSettings(NamedTuple):
 
 class TargetSettings(NamedTuple):
     file: Path
-    """The settings file that a message should tell the user to edit. Every other field is a key of that file."""
+    """The settings file that a message should tell the user to edit. The other fields are the settings in it."""
     kind: TargetKind
     build: str | None
     test: str | None
@@ -127,7 +127,7 @@ class TargetSettings(NamedTuple):
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """Return whether any of the shell patterns matches. A pattern that names a folder matches everything in it."""
+    """Return whether the path matches any of the shell patterns. A pattern for a folder matches everything in it."""
     stems = (pattern.removeprefix("./").rstrip("/") for pattern in patterns)
     return any(fnmatchcase(name, stem) or fnmatchcase(name, f"{stem}/*") for stem in stems)
 
@@ -145,7 +145,7 @@ def save_learned(target: Target, build: str | None, flags: tuple[str, ...]) -> P
 
 
 def settings_tables(target: Target) -> list[Table]:
-    """Return the workspace's target.toml, followed by the file of `--settings` if one was named."""
+    """Return the parsed target.toml, followed by the parsed file that `--settings` names, if there is one."""
     own, named = target.own_settings_file, target.settings
     tables = [Table.read(own) if own.exists() else Table({}, own)]
     return [*tables, Table.parse(named.text, named.path)] if named else tables
@@ -245,7 +245,7 @@ def _kind(table: Table) -> TargetKind:
 
 
 def _words(table: Table, key: str) -> tuple[str, ...]:
-    """Return a setting that is a list of words, or one text that is split as a shell would split it."""
+    """Return a setting as words. The user may write a list, or one string that is split as a shell would split it."""
     if not isinstance(table.values.get(key), str):
         return table.texts(key)
     try:

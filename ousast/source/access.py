@@ -1,8 +1,7 @@
-"""The one gate to a tree's content.
+"""Reads the audited tree's files, and decides which of them a model may see.
 
-A file is "served" if a model may see it. That takes a regular file inside the tree, which git does not ignore, and
-which neither its name nor its content marks as secret. Work that stays on this machine, such as parsing, also reads the
-files that git ignores.
+Such a file is called "served". It must be a regular file inside the tree, must not be ignored by git, and must not look
+secret by its name or content. Work that stays on this machine, such as parsing, also reads the files that git ignores.
 """
 
 import os
@@ -20,7 +19,7 @@ _ONLY_LF_ENDS_A_LINE = (".go", ".rs", ".rb")
 
 
 class Refused(UsageError):
-    """The path is not served. The path comes from the tree or from a model, so the message escapes it."""
+    """The path may not or cannot be read. The message escapes the path, since it comes from the tree or a model."""
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(f"`{clip(path, READ.width)}` {reason}.")
@@ -28,11 +27,11 @@ class Refused(UsageError):
 
 
 class Missing(Refused):
-    """No file has the name that was asked for. The name may still be that of a definition."""
+    """No file has the name that was asked for. The caller may still find a function or a type of that name."""
 
 
 def locate(root: Path, wanted: str) -> str:
-    """Return the relative path of a file or folder. A file may also be named by an ending that only its path has."""
+    """Return the path of a file or folder within the tree. `wanted` may be just the end of a file's path, if unique."""
     if os.path.lexists(root / wanted):
         return confine(root, wanted)
     ending = "/" + os.path.normpath(wanted)
@@ -48,7 +47,10 @@ def locate(root: Path, wanted: str) -> str:
 
 
 def confine(root: Path, path: str) -> str:
-    """Return `path` relative to `root`, with links resolved. Refuse it if it leaves the tree or names a secret."""
+    """Return `path` relative to `root`, with links resolved.
+
+    Raise Refused if it leaves the tree or names a secret file.
+    """
     real_root = os.path.realpath(root)
     real = os.path.relpath(os.path.realpath(root / path), real_root)
     if real.partition("/")[0] == "..":
@@ -61,12 +63,12 @@ def confine(root: Path, path: str) -> str:
 
 
 def load(root: Path, path: str) -> bytes:
-    """Return a text file as a model may see it: with plain line ends, and with stray secrets masked."""
+    """Return a text file as a model may see it: with LF line ends, and with any secrets in it masked."""
     return secrets.masked(path, with_plain_line_ends(path, load_exact(root, path)))
 
 
 def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
-    """Return the unchanged bytes of a served file. The caller must mask any part of them that it shows."""
+    """Return a file's unchanged bytes, or raise Refused if no model may see it. The caller must mask what it shows."""
     real = confine(root, path)
     content = _read(root / real, path)
     if real in (ignored or Ignored(root)):
@@ -77,7 +79,10 @@ def load_exact(root: Path, path: str, ignored: Ignored | None = None) -> bytes:
 
 
 def why_secret(path: str, content: bytes) -> str:
-    """Return why the content marks the whole file as secret, or "". Code that holds a token is masked instead."""
+    """Return why this content makes the whole file secret, or "".
+
+    An access token does not make source code or a build file secret. There, only the token is masked.
+    """
     if secrets.holds_private_key(content):
         return "holds a private key"
     if not tree.is_code(path) and secrets.holds_token(content) and not tree.is_build_file(path):
@@ -86,7 +91,7 @@ def why_secret(path: str, content: bytes) -> str:
 
 
 def lines(root: Path, path: str) -> list[str]:
-    """Return a file's lines as a model may see them. The list is empty if the file is not served."""
+    """Return a file's lines with secrets masked, or [] if no model may see the file."""
     try:
         return load(root, path).decode(errors="replace").split("\n")
     except Refused:
@@ -103,7 +108,7 @@ def own_lines(root: Path, path: str) -> list[str]:
 
 
 def load_for_parsing(root: Path, path: str) -> bytes:
-    """Return a text file with plain line ends, even if git ignores it. The result must not reach a model."""
+    """Return a text file with LF line ends, even if git ignores it. It is unmasked, so it must not reach a model."""
     return with_plain_line_ends(path, _read(root / confine(root, path), path))
 
 

@@ -1,9 +1,9 @@
-"""Parses many files: in this process when there is little to do, and otherwise on every core.
+"""Parses many files: in this process when there is little to do, and otherwise in several worker processes.
 
-Workers are fresh, isolated interpreters. Forking is unsafe while threads run, and `multiprocessing` would put the
-working directory, which may be the audited tree, on the workers' import path.
+Each worker is a new Python process. Forking is unsafe while threads run. `multiprocessing` would put the working
+directory, which may be the audited tree, on the workers' import path.
 
-Some text makes a parser hang in a step that Python cannot interrupt. A processor timer then kills the worker.
+Some text makes a parser hang where Python cannot interrupt it, so a timer kills a worker that takes too long.
 """
 
 import gc
@@ -42,9 +42,10 @@ def parse_files(
     *,
     may_stall: bool = False,
 ) -> Generator[dict[str, Facts], None, None]:
-    """Yield each file's facts, a batch at a time and in no fixed order. `checkpoint` is called often, and may raise.
+    """Yield the parser's result for each file, a batch at a time and in no fixed order.
 
-    A file that stalls or crashes a worker gets the facts of an empty file, marked `cut_short`.
+    `checkpoint` is called often, and may raise to stop the work. If a file hangs or crashes a worker, its result is
+    that of an empty file, with `cut_short` set.
     """
     batches = _split(sources)
     first = next(batches, {})
@@ -84,7 +85,7 @@ def parse_files(
 
 
 def serve(bookmark: int) -> None:
-    """Run a worker: parse each batch that arrives on stdin, and write its facts to stdout."""
+    """Be a worker process: parse each batch of files that arrives on stdin, and write the results to stdout."""
     gc.disable()  # Automatic collection would take a tenth of the time. One collection per batch is enough.
     with suppress(EOFError):
         while True:
@@ -104,7 +105,7 @@ def _parse(parser: Parser[Facts], batch: Batch, bookmark: int) -> Iterator[tuple
 
 @contextmanager
 def at_most(seconds: float) -> Iterator[None]:
-    """Limit the processor time of one step of a file's parsing. Outside a worker this does nothing."""
+    """Kill this worker process if the block takes more than `seconds` of CPU time. Outside a worker, do nothing."""
     left, _ = signal.getitimer(signal.ITIMER_PROF)
     signal.setitimer(signal.ITIMER_PROF, min(left, seconds))
     try:
@@ -131,7 +132,7 @@ class _ParserDied(Exception):
 
 
 class _Worker:
-    """A process that parses batches. It is killed when `lifetime` ends."""
+    """A process that parses batches of files. It is killed when the ExitStack `lifetime` closes."""
 
     def __init__(self, lifetime: ExitStack) -> None:
         from tempfile import TemporaryFile  # Most commands start no worker.
@@ -139,7 +140,7 @@ class _Worker:
         package_folder = __file__.rsplit("/", __name__.count(".") + 1)[0]
         path = [*filter(os.path.isabs, sys.path), package_folder]
         self._bookmark = lifetime.enter_context(TemporaryFile()).fileno()  # noqa: SIM115
-        """The worker writes the name of its current file here, so that a crash can be traced to that file."""
+        """A temporary file in which the worker names the file that it is parsing, so a crash can be traced to it."""
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-c", _WORKER, str(self._bookmark), *path],
             pass_fds=[self._bookmark],

@@ -1,4 +1,4 @@
-"""Limits how much of a tree one answer may show, and makes its text safe to show."""
+"""Limits how much source code one answer to an agent may show, and escapes its control characters."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -31,13 +31,13 @@ _MOST_TOKENS_PER_BYTE = 1 + _EXTRA_FOR_ENCODED_DATA / 32
 
 
 def estimate_tokens(text: str) -> int:
-    """Return a high estimate of the tokens in any text, without the start-up cost of loading a vocabulary."""
+    """Estimate the number of model tokens in a text, erring high. This avoids loading a tokenizer, which is slow."""
     data = text.encode()
     return len(re.findall(_PIECE, data)) + _EXTRA_FOR_ENCODED_DATA * len(re.findall(_ENCODED_DATA, data))
 
 
 def clip(text: str, width: int) -> str:
-    """Return the text as one harmless line of at most `width` characters."""
+    """Return the text as one line of at most `width` characters, with control characters escaped."""
     shown = harmless(text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 1] + "…"
 
@@ -48,7 +48,7 @@ def show(line: bytes, width: int) -> str:
 
 
 class Page:
-    """An answer that accepts lines until a cap is reached. It keeps room for a footer that says how to get the rest."""
+    """An answer that takes lines until it reaches a size limit. It keeps room for a footer on how to get the rest."""
 
     def __init__(self, caps: Caps, longest_footer: str) -> None:
         self.lines: list[str] = []
@@ -79,5 +79,8 @@ class Page:
         return "\n".join([*self.lines, footer]).rstrip("\n")
 
     def filled(self, entries: Iterable[Sequence[str]], cut: str) -> str:
-        """Add as many entries as fit and return the text, with `cut` as its footer if any were left out."""
+        """Add as many entries as fit, and return the page's text.
+
+        If any were left out, it ends with the footer `cut`.
+        """
         return self.text("" if all(self.add(*lines) for lines in entries) else cut)

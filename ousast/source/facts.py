@@ -1,4 +1,4 @@
-"""The records in which the index describes source code of any language. Lines count from 1."""
+"""The records in which the source index describes code of any language. Line numbers start at 1."""
 
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ Operation = Literal["copy", "write", "index", "allocation", "release"]
 
 class Function(NamedTuple):
     name: str
-    """The name is qualified as in a demangled stack frame, without arguments: `ns::Class::method`."""
+    """The name with its namespaces and class, and without arguments: `ns::Class::method`."""
     file: str
     first_line: int
     last_line: int
@@ -20,7 +20,7 @@ class Function(NamedTuple):
 class Call(NamedTuple):
     caller: Function
     callee: str
-    """The name as the source spells it. `Index.definitions` returns the functions that it may mean."""
+    """The called name, as the source spells it. `Index.definitions` returns the functions that it may mean."""
     line: int
 
 
@@ -33,11 +33,11 @@ class File(NamedTuple):
     """The reason why the file was not parsed. It is empty if the file was parsed."""
     language: str = "c"
     lines: int = 0
-    """The number of lines. It is 0 for C and C++, where lines are not counted."""
+    """The number of lines in the file. It is 0 for C and C++, where lines are not counted."""
 
 
 class Place(NamedTuple):
-    """The location of a definition of any kind."""
+    """The location of a definition, such as that of a function, a type or a macro."""
 
     name: str
     kind: Kind
@@ -47,12 +47,12 @@ class Place(NamedTuple):
 
 
 class Sink(NamedTuple):
-    """A memory operation in a function of C or C++."""
+    """A place where a C or C++ function copies, writes, indexes, allocates or frees memory."""
 
     line: int
     operation: Operation
     unchecked: str
-    """The input that decides the operation's size or position without an earlier comparison, or ""."""
+    """The name of an input that sets the operation's size or position and was not checked first, or "" if none does."""
 
 
 def last_component(name: str) -> str:
@@ -60,7 +60,7 @@ def last_component(name: str) -> str:
 
 
 def bare_name(name: str) -> str:
-    """Return a name without its class or package, which a stack trace and the index spell differently."""
+    """Return a name without its class or package. Stack traces and the source index spell those parts differently."""
     return name.replace("::", ".").rpartition(".")[2]
 
 

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
 
 class Index:
-    """One index over two fact readers, which share a database. In a list, C and C++ come first.
+    """Answers questions about all of a tree's code, by asking one reader for C and C++ and one for the rest.
 
-    Code that cares only about C and C++ opens a `CFacts` instead, so that no other language is parsed.
+    The readers share a database, and C and C++ come first in every list. Code that cares only about C and C++ opens a
+    `CFacts` instead, so that no other language is parsed.
     """
 
     def __init__(self, target: Target) -> None:
@@ -24,7 +25,7 @@ class Index:
 
     @property
     def program(self) -> "Program":
-        """The data flow and the resolved calls of every language but C and C++."""
+        """The object that follows calls and data flow across files, in every language but C and C++."""
         return self.polyglot.program
 
     def refresh(self, stopping: Callable[[], bool] = lambda: False) -> None:
@@ -33,7 +34,7 @@ class Index:
         self.polyglot.refresh(stopping)
 
     def refresh_for(self, *files: str) -> None:
-        """Bring the facts about these files up to date. This is cheap if the files have not changed."""
+        """Bring the index up to date for these files. This is cheap if the files have not changed."""
         self.c.refresh_for(*files)
         self.polyglot.refresh_for(*files)
 
@@ -51,7 +52,7 @@ class Index:
         return self.c.definitions(name) + self.polyglot.definitions(name)
 
     def places(self, name: str) -> list[Place]:
-        """Return the definitions of a name, of any kind. A missing or stale answer causes a refresh first."""
+        """Return every definition of a name. If none is indexed, or its file has changed, refresh the index first."""
         in_c = self.c.places(name)
         return in_c + self.polyglot.places(name, may_parse=not in_c)
 
@@ -64,7 +65,7 @@ class Index:
         return [*filter(None, [self.function_at(file, line)])] if line else self.definitions(ref)
 
     def names(self) -> list[str]:
-        """Return every defined name, without its qualifiers."""
+        """Return every name that the tree defines, without its class or namespace."""
         return sorted({*self.c.names(), *self.polyglot.names()})
 
     def function_at(self, file: str, line: int) -> Function | None:
@@ -83,7 +84,7 @@ class Index:
         return self._reader_of(function.file).callers(function)
 
     def callers_of_deleted(self, file: str, name: str) -> list[Function]:
-        """Return the functions that still call a deleted function by name, and now reach nothing in the tree."""
+        """Return the functions that still call the deleted function `name`, if no other definition replaces it."""
         return self._reader_of(file).callers_of_deleted(file, name)
 
     def all_calls(self) -> list[Call]:

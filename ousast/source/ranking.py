@@ -1,4 +1,4 @@
-"""Ranks the functions of C and C++ by how much attention they deserve, with a reason for every point."""
+"""Scores the C and C++ functions by how much attention they deserve, and lists the reasons for each score."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -19,12 +19,12 @@ _AT_ENTRY, _LESS_PER_CALL, _FAR_FROM_ENTRY = 20, 2, 10
 _PER_UNCHECKED, _MOST_UNCHECKED = 10, 3
 _PER_FIX, _MOST_FIXES = 10, 3
 _NEVER_RUN = 10
-"""The points for a function of which nothing has run. A function that has partly run gets a share of them."""
+"""The points for a function that no input has run. One that has partly run gets them in proportion to the rest."""
 _DANGER: dict[Operation, int] = {"copy": 4, "write": 4, "allocation": 2, "release": 2, "index": 1}
-"""The weight of each memory operation. The weights are summed, divided into points, and capped."""
+"""The weight of each kind of memory operation. A function's points for memory come from the sum, up to a maximum."""
 _DANGER_PER_POINT, _MOST_FOR_DANGER = 4, 10
 _OUTSIDE_PRODUCT = 0.1
-"""The factor for the scores of tests, examples and vendored code."""
+"""The scores of tests, examples and vendored code are multiplied by this factor."""
 
 
 class RankReason(NamedTuple):
@@ -36,17 +36,17 @@ class RankReason(NamedTuple):
 class Ranked(NamedTuple):
     function: Function
     score: float
-    """The sum of the points of the reasons."""
+    """The sum of the points in `reasons`."""
     reasons: list[RankReason]
 
 
 def danger(sinks: list[Sink]) -> float:
-    """Return the points for these memory operations. No ceiling applies, so results can be added up and compared."""
+    """Return a score for the risk of these memory operations. It has no maximum, so such scores can be added up."""
     return sum(_DANGER[sink.operation] for sink in sinks) + _PER_UNCHECKED * len(_unchecked(sinks))
 
 
 class Ranking:
-    """Scores functions as of the index's last refresh. A score orders work, and proves nothing."""
+    """Scores functions as of the index's last refresh. A score only decides what is examined first."""
 
     def __init__(self, target: Target, index: CFacts, sandbox: Sandbox) -> None:
         self._target = target
@@ -70,7 +70,10 @@ class Ranking:
         return self._sinks.get(function, [])
 
     def risk(self, function: Function) -> float:
-        """Return the points for a function's memory operations and past fixes, leaving out how near it is to input."""
+        """Return a score for a function's memory operations and past security fixes.
+
+        Its distance from input is ignored.
+        """
         return danger(self.sinks(function)) + sum(reason.points for reason in self._fixes(function))
 
     def best_first(self, unreached: Mapping[Function, float]) -> list[Ranked]:
@@ -121,7 +124,7 @@ def _code(sinks: list[Sink]) -> Iterator[RankReason]:
 
 
 def _unchecked(sinks: list[Sink]) -> list[Sink]:
-    """Return the most dangerous sink of each unchecked value, with the most dangerous of all first."""
+    """Return the most dangerous memory operation for each unchecked input, sorted from most to least dangerous."""
     worst: dict[str, Sink] = {}
     for sink in sorted((sink for sink in sinks if sink.unchecked), key=lambda sink: -_DANGER[sink.operation]):
         worst.setdefault(sink.unchecked, sink)

@@ -34,7 +34,7 @@ def hits(pattern: str, path: str, *, fixed: bool) -> Generator[SearchHit, None, 
 
 
 def files_with_bare_cr(path: str) -> Generator[SearchHit, None, None]:
-    """Yield one hit in each file that has a CR without an LF, which ripgrep does not take for the end of a line."""
+    """Yield one hit for each file that has a CR without an LF. ripgrep does not treat such a CR as a line end."""
     return _hits(["--max-count=1", "--regexp", r"(?-u)\r."], path)
 
 
@@ -64,7 +64,7 @@ def _hits(options: list[str], path: str) -> Generator[SearchHit, None, None]:
 
 
 def _spawn(arguments: list[str], output: int) -> int:
-    """Start ripgrep and return its process id. Importing `subprocess` would take longer than most searches do."""
+    """Start ripgrep and return its process id. This avoids `subprocess`, whose import is slower than most searches."""
     streams = [
         (os.POSIX_SPAWN_DUP2, output, 1),
         (os.POSIX_SPAWN_DUP2, output, 2),

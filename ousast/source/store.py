@@ -1,4 +1,7 @@
-"""The tables of facts.db, and the base class that keeps them in step with the tree. Paths are stored as bytes."""
+"""Defines facts.db, the index of a tree's definitions and calls, and the base class that keeps it up to date.
+
+Paths are stored as bytes.
+"""
 
 import os
 import time
@@ -85,16 +88,16 @@ Checkpoint = Callable[[], None]
 
 
 class FactReader(ABC, Generic[Facts]):
-    """Parses the files of some languages into facts.db. A subclass adds the queries for those languages.
+    """Parses the files of some languages into the index, facts.db. A subclass adds the queries for those languages.
 
-    Queries answer as of the last refresh, in a fixed order. Threads may share a reader, and any number of processes
-    may each have their own.
+    Queries describe the tree as it was at the last `refresh`, and return their results in a fixed order. Threads may
+    share a reader, and any number of processes may each have their own.
     """
 
     _table: str
-    """The table that lists this reader's files."""
+    """The name of the database table that lists the files in this reader's languages."""
     _may_stall = False
-    """Whether the parser can hang on odd input. Such a parser is never run in this process."""
+    """Whether the parser can hang on odd input. If so, it runs only in worker processes, which can be killed."""
 
     def __init__(self, target: Target, database: Database | None = None) -> None:
         self.database = database or Database(target.folder / "facts.db", MIGRATIONS)
@@ -111,7 +114,7 @@ class FactReader(ABC, Generic[Facts]):
 
     @abstractmethod
     def _insert(self, path: str, stamp: str, content_key: str, refusal: str, facts: Facts) -> None:
-        """Store one file's facts. `refusal` says why the file was not parsed, and is empty if it was."""
+        """Store the result of parsing one file. `refusal` says why the file was not parsed, and is empty if it was."""
 
     def _skips(self, folder: os.DirEntry[str]) -> bool:
         return False
@@ -122,13 +125,13 @@ class FactReader(ABC, Generic[Facts]):
     def refresh(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Parse the files that changed, and forget those that are gone.
 
-        Soon after `stopping` returns true this raises Cancelled, and keeps what has been parsed so far.
+        Once `stopping` returns true, this soon raises Cancelled. What has been parsed so far is kept.
         """
         with self._writing(stopping) as checkpoint:
             self._synchronise(checkpoint)
 
     def unchanging(self) -> AbstractContextManager[None]:
-        """Return a context in which all answers agree with each other, even if another process wants to refresh."""
+        """Return a context manager inside which no other process can change the index, so that all answers agree."""
         return self.database.transaction()
 
     def close(self) -> None:
@@ -146,7 +149,7 @@ class FactReader(ABC, Generic[Facts]):
         self._update(stamps, checkpoint)
 
     def _update(self, stamps: dict[str, str], checkpoint: Checkpoint) -> None:
-        """Parse those of the files in `stamps` whose content has changed."""
+        """Parse the files whose content has changed. `stamps` maps each file to check to its current size and times."""
         database, table = self.database, self._table
         known = {os.fsdecode(row[0]): row[1:] for row in database.rows(f"SELECT path, stamp, content FROM {table}")}
         touched = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
@@ -202,7 +205,10 @@ class FactReader(ABC, Generic[Facts]):
             yield checkpoint
 
     def _stale(self, files: Iterable[str]) -> list[str]:
-        """Return the files of this reader's languages that are new or changed, with one query and one stat each."""
+        """Return those of the files that this reader parses and that are new or changed.
+
+        Each costs a query and a stat.
+        """
         query = f"SELECT stamp FROM {self._table} WHERE path = ?"
         rows = {file: self.database.row(query, os.fsencode(file)) for file in files if self.reads(file)}
         return [file for file, row in rows.items() if not row or not self._is_unchanged(file, row[0])]

@@ -1,4 +1,4 @@
-"""Walks an audited tree, says what a file's name tells about it, and makes a key for the tree's content."""
+"""Lists the files of an audited tree, classifies them by their names, and hashes the tree's content."""
 
 import os
 import re
@@ -67,7 +67,7 @@ def is_build_script(path: str) -> bool:
 
 
 def is_in_other_systems_folder(path: str) -> bool:
-    """Return whether the path lies in a folder such as win32/, whose code is not even worth trying to compile."""
+    """Return whether the path is in a folder for another system, such as win32/, which is not worth compiling."""
     return re.search(_OTHER_SYSTEMS_FOLDER, path) is not None
 
 
@@ -77,17 +77,23 @@ def names_other_system(path: str) -> bool:
 
 
 def may_name_platform(path: str) -> bool:
-    """Return whether the path holds a word such as `mac` or `arm`, which is too ambiguous to count by itself."""
+    """Return whether the path has a word that may name a platform, such as `mac` or `arm`. This is only a weak hint."""
     return re.search(_POSSIBLE_PLATFORM, path) is not None
 
 
 def is_test(path: str) -> bool:
-    """Return whether the path is named like a test, an example or a benchmark. The index has a better answer."""
+    """Return whether the path is named like a test, an example or a benchmark.
+
+    The source index is more accurate, since it also checks whether the product uses the file.
+    """
     return re.search(_TEST, path) is not None
 
 
 def is_in_test_folder(path: str) -> bool:
-    """Return whether a folder's name says `test`, which is far stronger evidence than `docs` or `samples`."""
+    """Return whether the path is in a folder named like `tests`.
+
+    That is a surer sign of a test than `docs` would be.
+    """
     return re.search(_TEST_FOLDER, path) is not None
 
 
@@ -103,7 +109,8 @@ def walk(
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Yield each regular file and symlink with its relative path, in a fixed order. No link is followed.
 
-    Every other entry, except version control's own data, is put in `passed_over` with the reason.
+    Special files and unreadable folders are added to `passed_over`, with the reason. Folders such as `.git` are skipped
+    silently.
     """
     passed_over = {} if passed_over is None else passed_over
     try:
@@ -125,12 +132,15 @@ def walk(
 
 
 def stamp(status: os.stat_result) -> str:
-    """Return a text that changes whenever the file does. It includes the change time, which cannot be set back."""
+    """Return a file's size and times, which change whenever the file does.
+
+    One is the ctime, which cannot be set back.
+    """
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def content_key(root: Path, memo: Path, skips: Callable[[os.DirEntry[str]], bool] = lambda folder: False) -> str:
-    """Return a key for the tree's content. The file `memo` keeps each file's hash, so only changed files are read."""
+    """Return a hash of the tree's content. The file `memo` caches each file's hash, so only changed files are read."""
     import json  # `peek` and `search` load this module, and start faster without this import.
 
     before: dict[str, list[str]] = {}

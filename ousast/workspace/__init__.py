@@ -1,7 +1,7 @@
-"""Where results are kept, and which target a command means.
+"""Finds the workspace, which is the folder where results are kept, and the target that a command is to work on.
 
-Start at `lookup`, which finds the workspace and the target. `layout` names their folders, and `registration` adds a new
-target, with the help of `clone` for a git URL and of `landmarks` for a tree that has moved.
+Start at `lookup`, which finds both. `layout` names their folders, and `registration` adds a new target. It uses `clone`
+for a git URL, and `landmarks` to recognise a tree that has moved.
 """
 
 from ousast.workspace.layout import NamedSettings, Target, Workspace, refuse_links, repository_of, user_folder

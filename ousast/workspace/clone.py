@@ -16,7 +16,7 @@ from ousast.errors import CannotRun, UsageError
 from ousast.storage import claimed_folder
 
 CLONING = ".cloning-"
-"""The prefix of the folder of a clone that is under way."""
+"""An unfinished clone is kept in a folder whose name starts with this prefix."""
 
 _HOST = r"(?:\w[\w.-]+|\[[0-9a-fA-F:]+\])"
 _URL = re.compile(
@@ -61,7 +61,7 @@ class Remote(NamedTuple):
         return re.split(r"[/:]", self.url.removesuffix(".git").rstrip("/"))[-1]
 
     def clone(self, folder: Path) -> None:
-        """Clone the repository into `folder`, which appears whole or not at all."""
+        """Clone the repository into `folder`. The folder appears only once the clone is complete."""
         print(f"Cloning {self.url}", file=sys.stderr)
         with claimed_folder(folder.parent.parent, CLONING) as draft:
             try:
@@ -74,7 +74,10 @@ class Remote(NamedTuple):
                 shutil.rmtree(draft, ignore_errors=True)
 
     def update(self, folder: Path) -> None:
-        """Make the clone equal to the remote's default branch. No remote is configured, so no URL is stored."""
+        """Update the clone to the remote's default branch.
+
+        The URL may hold a password, so git is not made to store it.
+        """
         options = ("--quiet", f"--depth={_COMMITS}", "--no-recurse-submodules", "--no-write-fetch-head")
         self._git(folder, {}, "fetch", *options, "--", self.given, f"+HEAD:{_FETCHED}")
         self._git(folder, _NO_SETTINGS, "checkout", "--quiet", "--force", "--detach", _FETCHED)

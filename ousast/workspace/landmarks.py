@@ -37,9 +37,9 @@ def record(source: Path, file: Path) -> None:
 
 
 def moved_share(file: Path, old: Path, new: Path) -> float:
-    """Return the share of the recorded files that are now at `new`.
+    """Return the fraction of the source files sampled in `file` that are now found in the folder `new`.
 
-    It is 0 if too few are, or any is still at `old`.
+    Return 0 if too few are found there, or if any is still in the folder `old`.
     """
     try:
         landmarks: Landmarks = json.loads(file.read_bytes())
@@ -52,13 +52,16 @@ def moved_share(file: Path, old: Path, new: Path) -> float:
 
 
 def _recognised(landmarks: Landmarks, root: Path) -> Iterator[bool]:
-    """Yield, for each recorded file, whether most of its lines are under `root`. This tolerates some editing."""
+    """Yield, for each sampled file, whether the file at that path under `root` still has most of the sampled lines."""
     for path, hashes in landmarks.items():
         yield len(_line_hashes(root / path).intersection(hashes)) > len(hashes) / 2
 
 
 def _code_files(source: Path) -> Iterator[str]:
-    """Yield the paths of the tree's own code, nearest to the root first."""
+    """Yield the paths of the tree's source files, nearest to the root first.
+
+    Vendored and hidden folders are skipped.
+    """
     waiting = deque([""])
     for _ in range(_MOST_FOLDERS):
         if not waiting:

@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
 
     @property
     def naming_lock(self) -> Path:
-        """The lock that is held from the choice of a new target's name until that name is recorded."""
+        """The lock file that keeps two commands from giving the same name to two new targets."""
         return self.output / ".naming.lock"
 
     def targets(self) -> dict[str, "Target"]:
@@ -41,7 +41,10 @@ class Workspace(NamedTuple):
         }
 
     def target_folders(self) -> list[Path]:
-        """Return the folders of `output` that belong to a target. Each has a file `source` with its tree's path."""
+        """Return each target's folder in `output`.
+
+        Such a folder has a file named `source`, which holds the tree's path.
+        """
         folders = (self.output / name for name in names_in(self.output))
         return [folder for folder in folders if os.path.isfile(folder / "source")]
 
@@ -101,7 +104,10 @@ def repository_of(folder: Path) -> Path | None:
 
 
 def user_folder(variable: str, default: str) -> Path:
-    """Return ousast's folder under an XDG base directory. As XDG specifies, a relative value is ignored."""
+    """Return ousast's folder under the XDG directory in the environment `variable`.
+
+    A relative path there is ignored.
+    """
     base = os.environ.get(variable, "")
     return (Path(base) if os.path.isabs(base) else Path.home() / default) / "ousast"
 
@@ -111,7 +117,10 @@ def state_folder() -> Path:
 
 
 def private_workspace(source: Path) -> Workspace:
-    """Return the workspace, in the user's state folder, that is used when the working directory is inside `source`."""
+    """Return the workspace for commands that are run from inside the tree `source`.
+
+    It is in the user's state folder.
+    """
     name = f"{plain_name(source.name)}-{digest(str(source))[:12]}"
     return Workspace(state_folder() / name)
 
@@ -121,7 +130,7 @@ def plain_name(name: str) -> str:
 
 
 def names_in(folder: Path) -> list[str]:
-    """Return the sorted names in a folder, or none if it cannot be listed. A glob would be slower to start."""
+    """Return the sorted names in a folder, or [] if it cannot be listed. This starts faster than a glob."""
     try:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -129,7 +138,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 def set_up(workspace: Workspace) -> None:
-    """Make the workspace's folders, which are private to the user and keep themselves out of git."""
+    """Make the workspace's folders. Only the user can read them, and a `.gitignore` keeps them out of git."""
     for folder in (workspace.logs, workspace.output):
         folder.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
     keep_private(workspace)
@@ -141,7 +150,10 @@ def set_up(workspace: Workspace) -> None:
 
 
 def keep_private(workspace: Workspace) -> None:
-    """Deny other users access to what ousast made. `logs` and `output` are left alone, as they may be the user's."""
+    """Deny other users access to the files and folders that ousast made in the workspace.
+
+    The folders `logs` and `output` themselves keep their permissions, since the user may have made them.
+    """
     for path in (*workspace.target_folders(), *(workspace.logs / name for name in _OUR_LOGS)):
         with suppress(OSError):  # The path is missing, or belongs to another user.
             if (mode := path.lstat().st_mode) & 0o077 and not path.is_symlink():
@@ -149,9 +161,9 @@ def keep_private(workspace: Workspace) -> None:
 
 
 def refuse_links(target: Target) -> None:
-    """Raise UsageError if the target's folder holds a link.
+    """Raise UsageError if the target's folder in the workspace is a symbolic link, or holds one.
 
-    ousast makes no links there, and would write and delete through one.
+    ousast makes no links there. A planted link could make it write or delete files elsewhere.
     """
     children = target.folder.iterdir() if target.folder.is_dir() else ()
     if link := next((path for path in (target.folder, *children) if path.is_symlink()), None):

@@ -1,4 +1,4 @@
-"""Finds the workspace and the target that a command means."""
+"""Finds the workspace and the target that a command is to work on."""
 
 import os
 from contextlib import suppress
@@ -21,15 +21,15 @@ from ousast.workspace.layout import (
 
 
 def find_workspace(chosen: Path | None = None, source: Path | None = None) -> Workspace:
-    """Return the chosen workspace, or else the working directory.
+    """Return the workspace that the user chose, or else the working directory.
 
-    Inside an audited tree, return a private workspace.
+    If the working directory is inside an audited tree, a folder in the user's state folder is used in its place.
     """
     return _of_known_format(_locate(chosen, source))
 
 
 def workspace_apart(chosen: Path | None, name: str) -> Workspace:
-    """Return a workspace for a command that has no target, and must leave no trace in the project where it runs.
+    """Return a workspace for a command that has no target and must not write to the working directory.
 
     Unless the user chose a workspace, it is the folder `name` in the user's state folder.
     """
@@ -41,7 +41,8 @@ def workspace_apart(chosen: Path | None, name: str) -> Workspace:
 def find_target(wanted: str | None, chosen_workspace: Path | None = None, *, update: bool = False) -> Target:
     """Return the target that `wanted` names: a known name, a folder or a git URL. None means the only known target.
 
-    An audit passes `update`, which fetches a cloned target again, unless `wanted` is the clone's folder.
+    With `update`, which audits pass, a target that was cloned from a URL is fetched again. It is not fetched if
+    `wanted` is the path of the clone.
     """
     target = _find_target(wanted, chosen_workspace, update)
     keep_private(target.workspace)

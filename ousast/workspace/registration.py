@@ -1,4 +1,4 @@
-"""Adds a folder or a git URL to a workspace as a target, and follows a tree that has moved."""
+"""Adds a folder or a git URL to a workspace as a target, and updates the path of a target that has moved."""
 
 import sys
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ from ousast.workspace.layout import (
 
 
 def register_folder(workspace: Workspace, source: Path) -> Target:
-    """Return the target for a folder that was not known. It is a moved target if one matches, or else a new one."""
+    """Add the folder `source` as a new target and return it. If a known target has moved there, return that instead."""
     refuse_inside(workspace, workspace.output, source)
     set_up(workspace)
     with locked(workspace.naming_lock):
@@ -68,7 +68,10 @@ def register_clone(workspace: Workspace, url: str, update: bool) -> Target:
 
 
 def move_private_workspace(source: Path) -> None:
-    """Rename the private workspace of a tree that has moved to `source`, since its name comes from the tree's path."""
+    """If a known tree has moved to `source`, rename its workspace in the user's state folder.
+
+    The name of that workspace is made from the tree's path.
+    """
     workspaces = map(Workspace, (state_folder() / name for name in names_in(state_folder())))
     targets = (target for one in workspaces for target in one.targets().values())
     if moved := _moved_to(source, (one for one in targets if one.workspace == private_workspace(one.source))):

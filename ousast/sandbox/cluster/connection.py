@@ -1,6 +1,7 @@
 """Connects to a Dask scheduler, and calls functions on its workers.
 
-The members of a Dask cluster run each other's pickles, so beyond loopback each must prove who it is with TLS.
+The members of a Dask cluster run any code that they send each other. So a cluster that spans machines must use TLS,
+with a certificate for each member.
 """
 
 import ipaddress
@@ -27,7 +28,10 @@ PATIENCE_SECONDS = 10
 TICK_SECONDS = 0.1
 
 _TRANSFER_SECONDS = 180
-"""This is time enough to send a large binary, or to wait for a job that a killed audit left running."""
+"""A call to a worker may overrun by this many seconds.
+
+That is enough to send a large binary, or to wait for a job that a killed audit left running.
+"""
 _TLS_SETTINGS = "Set ca-file, client.cert and client.key under distributed.comm.tls in ~/.config/dask/tls.yaml."
 
 
@@ -92,7 +96,7 @@ class WorkerFailed(Exception):
 
 @dataclass(eq=False)
 class RemoteWorker:
-    """One Dask worker, as the coordinator sees it."""
+    """One Dask worker, as seen from the machine that runs the audit."""
 
     client: Client
     address: str
@@ -104,14 +108,14 @@ class RemoteWorker:
     excused_until: dict[str, float] = field(default_factory=dict)
     """For each runner whose jobs this worker cannot run, the time at which it is tried again."""
     interpreters: dict[Interpreter, str] = field(default_factory=dict)
-    """The worker's own program for each of the coordinator's interpreters."""
+    """For each interpreter that jobs use on this machine, the path of the matching program on the worker."""
     sending: threading.Lock = field(default_factory=threading.Lock)
-    """This lock is held while files are sent, so that jobs which start together do not each send them."""
+    """A job holds this lock while it sends files, so that jobs which start together do not send the same files."""
 
     def ask(self, call: Callable[[], R], tick: Callable[[], None], seconds: float = 0) -> R:
-        """Run a call of up to `seconds` on one of the worker's threads, and call `tick` regularly while waiting.
+        """Run `call` on the worker and return its result. It may take `seconds`, and `tick` is called meanwhile.
 
-        The call comes with its arguments bound, since Dask would search each list and dict among them for tasks.
+        `call` must have its arguments bound already. Dask would search every list and dict among them for tasks.
         """
         deadline, done = time.monotonic() + seconds + _TRANSFER_SECONDS, threading.Event()
         try:

@@ -1,4 +1,4 @@
-"""Finds a worker's equivalent of the interpreter that a job would use on the coordinator, and sets it up."""
+"""Finds and sets up, on a cluster's worker, the same version of Python or Node that a job would use locally."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from ousast.sandbox.local import Sandbox
 
 VENV_SETTINGS = "pyvenv.cfg"
 VENV_PROGRAM = r"bin/python[\d.]*"
-"""A pattern for the files by which a virtual environment starts its interpreter."""
+"""This pattern matches the paths of the Python commands in a virtual environment."""
 
 _PYTHON = "python3"
 _LIST_MODULES = """\
@@ -41,17 +41,20 @@ sys.meta_path.append(Guard())
 
 
 class Interpreter(NamedTuple):
-    """An interpreter as it is on the coordinator."""
+    """An interpreter, such as Python or Node, as it is installed on the machine that runs the audit."""
 
     command: str
     version: str
-    """The first two numbers of its version, which a worker's interpreter must share. It is empty if unknown."""
+    """The major and minor version, such as `3.11`, or "" if unknown. A worker's interpreter must have the same."""
     modules: tuple[str, ...] = ()
     """For Python, the names of the top-level modules that it can find."""
 
 
 def describe(sandbox: Sandbox, job: Job, command: str) -> Interpreter:
-    """Describe the interpreter that this command starts in the job. It is untrusted, so it runs in the sandbox."""
+    """Return the version and the modules of the interpreter that `command` starts in this job.
+
+    The interpreter is untrusted, so it runs in the sandbox.
+    """
     probe = Job([command, "--version"], programs=job.programs, folders=job.folders)
     version = _version(sandbox, probe)
     if command != _PYTHON:
@@ -70,7 +73,10 @@ def find(sandbox: Sandbox, wanted: Interpreter) -> str | None:
 
 
 def install(prefix: Path, wanted: Interpreter, program: str) -> None:
-    """Make `bin/COMMAND` under the prefix start the program. The prefix may be the copy of a virtual environment."""
+    """Make the command `wanted.command` in `prefix`/bin a link to the worker's interpreter `program`.
+
+    The folder `prefix` may be the copy of a virtual environment.
+    """
     (programs := prefix / "bin").mkdir(parents=True, exist_ok=True)
     aliases = [path for path in programs.iterdir() if re.fullmatch(VENV_PROGRAM, f"bin/{path.name}")]
     for path in {programs / wanted.command, *aliases}:
@@ -90,13 +96,13 @@ def install(prefix: Path, wanted: Interpreter, program: str) -> None:
 
 
 def written_paths(wanted: Interpreter) -> list[str]:
-    """Return the paths under a prefix that `install` reads or writes, which must not lead through links."""
+    """Return the relative paths that `install` reads or writes. The caller must check that none goes through a link."""
     packages = _packages(wanted)
     return ["bin", VENV_SETTINGS, f"{packages}/{_GUARD_MODULE}.py", f"{packages}/~{_GUARD_MODULE}.pth"]
 
 
 def lacking_module(result: JobResult) -> str | None:
-    """Return the module that a job tried to import on a worker, if only the coordinator has that module."""
+    """Return the module that a job failed to import on a worker, if the machine that runs the audit has that module."""
     found = re.search(rf"(?am)^{_LACKS}(\w{{1,80}})$", result.output)
     return found[1] if found else None
 
@@ -108,7 +114,7 @@ def _version(sandbox: Sandbox, job: Job) -> str:
 
 
 def _candidates(wanted: Interpreter) -> Iterator[str]:
-    """Yield the programs with the interpreter's name, beside the worker's own Python and then on its PATH."""
+    """Yield the programs named like the interpreter, from the folder of the worker's own Python and from its PATH."""
     names = (wanted.command, wanted.command.rstrip("0123456789") + wanted.version)
     for folder in filter(os.path.isabs, (os.path.dirname(os.path.realpath(sys.executable)), *os.get_exec_path())):
         yield from filter(os.path.isfile, (os.path.join(folder, name) for name in names))

@@ -20,7 +20,10 @@ _CHECKED_AT_ONCE = 32
 
 
 class Pool:
-    """While no worker can take a job, this machine runs it, so that an audit outlives the loss of its cluster."""
+    """The workers of one Dask cluster, and how many threads of each are busy.
+
+    If no worker is usable for a job, the job runs on this machine. So an audit goes on even if its cluster is lost.
+    """
 
     def __init__(self, address: str, *, isolated: bool) -> None:
         self.address = connection.checked_address(address)
@@ -59,7 +62,10 @@ class Pool:
 
     @contextmanager
     def reserve(self, runner: str, tick: Callable[[], None], *, here: bool = False) -> Iterator[RemoteWorker | None]:
-        """Wait for a free thread on a worker that can run this runner's jobs. None means a core of this machine."""
+        """Wait until a worker can take a job of this runner, hold one of its threads, and yield the worker.
+
+        If the job is to run on this machine, hold a core here and yield None.
+        """
         with self._change:
             while not (free := self._free(runner, here)):
                 self._change.wait(TICK_SECONDS)
@@ -85,7 +91,7 @@ class Pool:
         self.report(f"{address} {runner}", news)
 
     def report(self, subject: str, news: str) -> None:
-        """Tell the user, unless this is also the last thing that was said on the subject."""
+        """Show `news` to the user, unless it repeats the last message on this `subject`."""
         is_new, self._news[subject] = self._news.get(subject) != news, news
         if is_new and self._say:
             self._say(news)

@@ -1,4 +1,4 @@
-"""A sandbox whose jobs run on workers. Their results look like local ones, and are trusted no more than those."""
+"""A sandbox that runs its jobs on a cluster's workers. Their results are as untrusted as those of local jobs."""
 
 import os
 import re
@@ -19,16 +19,16 @@ from ousast.sandbox.job import Job, JobResult
 from ousast.sandbox.local import Sandbox
 
 _NATIVE = "native"
-"""The runner whose jobs need no toolchain, and so are not marked as portable."""
+"""The name of the runner for C and C++. Its jobs run on a worker without a toolchain, so they set no `portable`."""
 _SALVAGE_SECONDS = 3
 _MOST_WORKERS_TRIED = 2
-"""A job that kills its worker must not go on to kill all the others."""
+"""A job is tried on at most this many workers, so that a job which kills its worker cannot kill them all."""
 _LONGEST_PATH = 1024
 _LOADER_COMPLAINT = re.compile(r"\A\S+: (error while loading shared libraries|\S+: version `\S+' not found).*")
 
 
 class RemoteSandbox(Sandbox):
-    """A job that names programs or folders stays on this machine, unless it is portable."""
+    """Runs jobs on a cluster's workers. A job with `programs` or `folders` runs locally, unless it sets `portable`."""
 
     def __init__(self, scratch: Path, pool: Pool) -> None:
         super().__init__(scratch, isolated=pool.isolated)
@@ -42,7 +42,10 @@ class RemoteSandbox(Sandbox):
 
     @contextmanager
     def run(self, job: Job, *, salvage: bool = False) -> Iterator[JobResult]:
-        """A portable job that fails on a worker runs again here, so that the worker's fault is never the target's."""
+        """Run a job and yield its result. A job that sets `portable` and fails on a worker runs again on this machine.
+
+        That way, a fault of the worker is never blamed on the target.
+        """
         portable, tally = job.portable, self._pool.tally
         with super().run(job, salvage=salvage) as result:
             if not (result.worker and portable) or portable.has_worked(result):
@@ -101,7 +104,11 @@ class RemoteSandbox(Sandbox):
         return answer
 
     def _pass_on_cancelling(self, chosen: RemoteWorker) -> Callable[[], None]:
-        """Return a tick that cancels the worker's jobs when ours are, and gives them a moment to return their files."""
+        """Return a function to call while waiting for the worker.
+
+        Once this sandbox is cancelled, that function cancels its jobs on the worker. It gives them a few seconds to
+        return their files, and then raises Cancelled.
+        """
         told: float | None = None
 
         def tick() -> None:
@@ -116,7 +123,10 @@ class RemoteSandbox(Sandbox):
 
 
 def _unpack(answer: worker.RemoteResult, job: Job, folder: Path) -> JobResult:
-    """Write a worker's files into the job's folder. A name that leads out of it, or into an input, is dropped."""
+    """Write the files that a worker sent back into the job's folder, and return the job's result.
+
+    A file is dropped if its path leads out of that folder, or into one of the job's inputs.
+    """
 
     def is_safe(name: str) -> bool:
         parts = name.split("/")

@@ -9,7 +9,7 @@ class Tally:
     jobs: Counter[str] = field(default_factory=Counter)
     """The number of jobs that each worker finished, by the worker's address."""
     by_runner: Counter[str] = field(default_factory=Counter)
-    """The same jobs, counted by the name of their runner."""
+    """The number of jobs that workers finished for each runner, by the runner's name."""
     lost: int = 0
     """The number of times that a job failed on a worker and was run again."""
     bytes_sent: int = 0

@@ -1,6 +1,6 @@
-"""Sends a job's inputs, dependencies and settings to a worker, and nothing that the worker already has.
+"""Sends a job's inputs, dependencies and settings to a worker, leaving out what the worker already has.
 
-A link travels as a link and is never followed, so a worker gets no file that the job could not read here.
+A symbolic link is sent as a link and is never followed, so a worker gets no file that the job could not read here.
 """
 
 import os
@@ -25,7 +25,10 @@ from ousast.storage import digest
 _PARCEL_BYTES = 16 * MEGABYTE
 _LARGEST_SNAPSHOT_MB = 4096
 _LARGEST_FILE_MB = 512
-"""A file travels in one message, which the scheduler and both ends hold in memory."""
+"""The largest file that is sent to a worker.
+
+Each file is one message, which every machine on its way holds in memory.
+"""
 
 _Stamp = tuple[int, int, int]
 
@@ -35,7 +38,7 @@ class WorkerLacks(Exception):
 
 
 class CannotTravel(Exception):
-    """No worker can run this job."""
+    """The job cannot be sent to any worker, so it must run on this machine."""
 
 
 class Inventory:
@@ -44,7 +47,7 @@ class Inventory:
     def __init__(self) -> None:
         self._hashes: dict[Path, dict[_Stamp, str]] = {}
         self._snapshots: dict[frozenset[tuple[str, Path]], tuple[str, InputListing] | str] = {}
-        """The key and the listing of each set of fixed folders, or the reason why they cannot travel."""
+        """For each set of unchanging folders, a hash and a listing of their files, or why they cannot be sent."""
         self._listing_a_snapshot = Lock()
 
     def listing(self, roots: Mapping[str, Path], tick: Callable[[], None], *, attributes: bool = False) -> InputListing:
@@ -68,7 +71,10 @@ class Inventory:
         return listing
 
     def snapshot(self, roots: Mapping[str, Path], tick: Callable[[], None]) -> tuple[str, InputListing]:
-        """Return a key and a listing of folders that never change. They may be large, so they are walked only once."""
+        """Return a hash and a listing of the files in `roots`, which are folders that never change.
+
+        They may be large, so they are walked only once.
+        """
         with self._listing_a_snapshot:
             if (known := frozenset(roots.items())) not in self._snapshots:
                 if why := _why_too_large(roots):
@@ -87,7 +93,7 @@ class Inventory:
 
 
 class Transfer(NamedTuple):
-    """A transfer prepares one worker for one job."""
+    """Sends one worker the files that it needs to run one job."""
 
     to: RemoteWorker
     inventory: Inventory
@@ -116,7 +122,10 @@ class Transfer(NamedTuple):
         return RemoteJob(theirs, listing, job.portable.outputs if job.portable else ["."])
 
     def _send_toolchain(self, job: Job, wanted: Interpreter) -> tuple[list[str], dict[str, str]]:
-        """Return the job's programs on the worker, and the worker's path for each of the job's folders."""
+        """Send the worker the job's `folders`, and set up the interpreter there.
+
+        Return the job's `programs` as paths on the worker, and a map from each folder to its path on the worker.
+        """
         program = Path(job.programs[0])
         prefix = next((folder for folder in job.folders if program.is_relative_to(folder)), "")
         # A conda environment holds a whole interpreter, while a virtual environment only points to one.
@@ -139,7 +148,7 @@ class Transfer(NamedTuple):
         return self.to.interpreters[wanted]
 
     def _send_snapshot(self, roots: Mapping[str, Path], installation: Installation | None = None) -> str:
-        """Return the worker's path of a folder that holds these roots."""
+        """Send the unchanging folders `roots` if the worker lacks them. Return the worker's folder that holds them."""
         key, listing = self.inventory.snapshot(roots, self.tick)
         key = digest(key, ascii(installation))
         if path := self.to.ask(partial(worker.find_snapshot, key), self.tick):
@@ -155,7 +164,10 @@ class Transfer(NamedTuple):
         return self.to.ask(partial(worker.build_snapshot, key, listing, installation), self.tick)
 
     def _send_files(self, listing: InputListing, roots: Mapping[str, Path]) -> set[str]:
-        """Send the files that the worker lacks. Return the hashes of those that were deleted or changed meanwhile."""
+        """Send the files that the worker lacks.
+
+        Return the hashes of the files that changed or vanished since the listing.
+        """
         paths = {key: path for path, key in listing.files.items()}
         lacking = set(self.to.ask(partial(worker.lacking, list(paths)), self.tick) if paths else ())
         parcel, size = [], 0
@@ -179,7 +191,7 @@ class Transfer(NamedTuple):
 
 
 def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Yield the root and all below it, in a fixed order. Only the root is followed if it is a link, as in a mount."""
+    """Yield the path and status of `root` and all below it, in a fixed order. No link is followed but `root` itself."""
     waiting = [root]
     while waiting:
         with suppress(FileNotFoundError, PermissionError):
@@ -190,13 +202,19 @@ def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _link_target(link: str, root: Path) -> str:
-    """Return a link's target. An absolute one inside the root is made relative, since the root moves."""
+    """Return the path that a link points to.
+
+    An absolute path inside `root` is made relative, since `root` has another path on the worker.
+    """
     target = os.readlink(link)
     return os.path.relpath(target, os.path.dirname(link)) if Path(target).is_relative_to(root) else target
 
 
 def _linked_system_files(listing: InputListing) -> list[str]:
-    """Return the system's files that links lead to, such as a sanitizer's runtime. The interpreter is not one."""
+    """Return the system files that the listed links point to, such as a sanitizer's runtime.
+
+    Python's own are left out.
+    """
     links = (target for path, target in listing.links.items() if not re.search(f"/{interpreters.VENV_PROGRAM}$", path))
     return sorted(
         {one for one in links if any(map(Path(one).is_relative_to, bubblewrap.SYSTEM)) and os.path.exists(one)}

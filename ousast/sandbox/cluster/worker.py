@@ -1,7 +1,7 @@
 """The functions that run on a Dask worker. They keep their files in a folder that Dask deletes when the worker ends.
 
-The store holds each received file under its hash. A snapshot is a folder that is built from the store once and then
-serves many jobs, such as a source tree or its dependencies.
+The "store" is a folder that holds each received file under its hash. A "snapshot" is a copy of unchanging files, such
+as a source tree or its dependencies. It is built from the store once, and then serves many jobs.
 """
 
 import os
@@ -38,16 +38,19 @@ class InputListing(NamedTuple):
     files: dict[str, str]
     """The hash of each file."""
     links: dict[str, str]
-    """The target of each symbolic link."""
+    """The path that each symbolic link points to."""
     attributes: dict[str, tuple[int, int]]
-    """For a snapshot, each file's mode and modification time. Python's compiled files depend on that time."""
+    """Each file's mode and modification time, listed only for inputs that never change.
+
+    The time is kept because Python checks its compiled files against it.
+    """
 
 
 class Installation(NamedTuple):
-    """An installation says which of the worker's programs a snapshot starts as its interpreter."""
+    """Says which of the worker's programs is to be the interpreter in a folder that was copied to the worker."""
 
     prefix: str
-    """The folder of the snapshot that gets the interpreter."""
+    """The name of the copied folder, such as a virtual environment, whose `bin/` gets a link to the interpreter."""
     wanted: Interpreter
     program: str
 
@@ -57,7 +60,7 @@ class RemoteJob(NamedTuple):
 
     job: Job
     listing: InputListing
-    """The job's remaining inputs, which come from the store."""
+    """The inputs that are not yet in `job`. The worker makes them from the files that it has received."""
     outputs: Sequence[str]
     """The files and folders to send back."""
 
@@ -72,12 +75,15 @@ class RemoteResult(NamedTuple):
 
 
 def platform_name() -> str:
-    """Return what must be the same on a worker as on the coordinator, whose binaries the worker runs."""
+    """Return ousast's version and the processor type.
+
+    A worker's must equal those of the machine that sends it binaries.
+    """
     return f"ousast {VERSION} on {platform.machine()}"
 
 
 def prepare(isolated: bool) -> str:
-    """Check that the sandbox starts here, and return the name of this platform."""
+    """Check that the sandbox starts on this worker, and return the worker's `platform_name`."""
     with TemporaryDirectory() as scratch:
         Sandbox(Path(scratch), isolated=isolated).check()
     return platform_name()
@@ -92,7 +98,10 @@ def absent_paths(paths: Iterable[str]) -> list[str]:
 
 
 def lacking(hashes: Iterable[str]) -> list[str]:
-    """Return the hashes that the store lacks. The others are marked as used, so that they last until the job starts."""
+    """Return the hashes of the files that this worker has not received.
+
+    The files that it has are marked as used, so that they are not deleted before the job starts.
+    """
     store, absent = _folder("store"), []
     for name in hashes:
         try:
@@ -111,7 +120,7 @@ def receive(contents: Sequence[bytes]) -> None:
 
 
 def find_snapshot(key: str) -> str | None:
-    """Return the path of this snapshot if the worker has it, and mark it as used."""
+    """Return the path of the worker's copy of the folders with this key, or None. Mark the copy as recently used."""
     with suppress(FileNotFoundError):
         os.utime(path := _folder("snapshots") / key)
         return str(path)
@@ -177,7 +186,7 @@ def _collect(result: JobResult, outputs: Sequence[str], given: set[str]) -> Remo
 
 
 def _left_by(result: JobResult, outputs: Sequence[str]) -> Iterator[tuple[str, Path]]:
-    """Yield the regular files and the folders at and below these names."""
+    """Yield the name and path of each regular file and folder that the job left at or below the names in `outputs`."""
     waiting = list(outputs)
     while waiting:
         if path := result.path(name := waiting.pop()):
@@ -199,7 +208,10 @@ def _remembered_sandbox(_name: str, isolated: bool) -> Sandbox:
 
 @lru_cache(maxsize=1)
 def _delete_unused(home: Path, _period: int) -> None:
-    """Delete the files and snapshots that no job has used of late. The cache makes this happen once in each period."""
+    """Delete the received files and folders that no job has used lately.
+
+    `lru_cache` makes this run once per `_period`.
+    """
     for path in (*home.glob("store/*"), *home.glob("snapshots/*")):
         with suppress(FileNotFoundError):
             if path.stat().st_mtime >= time.time() - _UNUSED_SECONDS:

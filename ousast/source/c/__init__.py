@@ -1,5 +1,5 @@
-"""Facts about C and C++, read without a build.
+"""Finds the definitions and calls in C and C++ code, without building it.
 
-A file passes through `masking` (comments and directives are blanked), `outline` (it is cut into definitions) and
-`parsing` (each body is parsed alone). `reader` stores the results and answers queries, so start there.
+Start at `reader`, which stores the results and answers queries. To parse a file, `masking` blanks its comments and
+directives, `outline` cuts it into definitions, and `parsing` parses the body of each one alone.
 """

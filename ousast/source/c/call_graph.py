@@ -13,7 +13,7 @@ _MAINS = ("main", "wmain")
 
 
 class _Node(NamedTuple):
-    """A function, or a macro or table through which a function may be called. Names have no qualifiers."""
+    """A function, or a macro or table through which one may be called. Its names have no class or namespace."""
 
     name: str
     file: int
@@ -24,7 +24,7 @@ class _Node(NamedTuple):
     in_test: bool
     takes_bytes: bool
     declared: bool
-    """Whether a header of the product declares this name."""
+    """Whether this name is declared in a header that is not a test or an example."""
 
 
 class CallGraph:
@@ -36,7 +36,7 @@ class CallGraph:
         self._numbers = {function: number for number, function in self._by_number.items()}
         self._in_file: dict[tuple[int, str], list[int]] = defaultdict(list)
         self._shared: dict[str, list[int]] = defaultdict(list)
-        """The numbers of the nodes that other files can use, by name."""
+        """For each name, the positions in `_nodes` of its definitions that other files can use."""
         for number, node in enumerate(self._nodes):
             self._in_file[node.file, node.name].append(number)
             if (node.in_header or not node.static) and not node.in_test:
@@ -80,7 +80,7 @@ class CallGraph:
 
 
 def _nodes(facts: CFacts) -> list[_Node]:
-    """Return the nodes of the graph. The functions among them are in the order of `CFacts.functions`."""
+    """Return the nodes of the call graph. Those that are functions are in the order of `CFacts.functions`."""
     query = """
         SELECT short, f.id, (SELECT group_concat(short, ' ') FROM uses WHERE owner = s.id), path,
             kind = 'function', static, test, takes_bytes,

@@ -57,7 +57,7 @@ def dialect_of(file: str, skeleton: bytes) -> Dialect:
 
 
 class Body(NamedTuple):
-    """A function's body, parsed alone behind the placeholder signature `HEAD`."""
+    """A function's body, parsed on its own with the placeholder `HEAD` in place of its signature."""
 
     definition: Definition
     span: slice
@@ -65,7 +65,7 @@ class Body(NamedTuple):
 
     @property
     def shift(self) -> int:
-        """The number to add to an offset in `root` to get the offset in the file."""
+        """The number to add to a byte offset in the parse tree `root` to get the offset in the file."""
         return int(self.span.start) - len(HEAD)
 
 
@@ -82,9 +82,10 @@ def _parse(dialect: Dialect, code: bytes) -> tree_sitter.Node:
 
 
 def captures(dialect: Dialect, code: bytes) -> dict[str, list[tree_sitter.Node]]:
-    """Parse the code, and return the nodes that the dialect's query captures, by the name of the capture.
+    """Parse the code, and return the nodes that the C or C++ query matches, grouped by capture name such as `call`.
 
-    A query's time grows with the square of a tree's depth, so a deep tree is queried in overlapping layers.
+    A query's time grows with the square of the parse tree's depth. So a deep tree is queried a limited number of levels
+    at a time.
     """
     cursor = tree_sitter.QueryCursor(_query(dialect))
     cursor.set_max_start_depth(_LAYER + _OVERLAP)

@@ -32,7 +32,7 @@ class _Condition(NamedTuple):
     verdict: bytes
     condition: Node
     check_end: int = 0
-    """The offset at which the check ends, if it precedes the line. It is 0 for a condition that encloses the line."""
+    """For an earlier check, such as `if (bad) return;`, the offset at which it ends. It is 0 for an enclosing one."""
 
 
 def guards(source_root: Path, function: Function, line: int, callee: str = "") -> list[Guard]:
@@ -72,7 +72,7 @@ def _column(line: bytes, callee: str) -> int:
 
 
 def _bypassed(skeleton: bytes, point: int) -> list[range]:
-    """Return the ranges of offsets that a `goto` can skip on its way to a label before `point`."""
+    """Return the ranges of code that a `goto` can skip on its way to a label before the offset `point`."""
     labels = {label[1]: label.start() for label in re.finditer(rb"\b(\w++)\s*+:(?!:)", skeleton)}
     jumps = ((jump.start(), labels.get(jump[1], 0)) for jump in re.finditer(rb"\bgoto\s+(\w+)", skeleton))
     return [range(start, label + 1) for start, label in jumps if label <= point]
@@ -141,7 +141,7 @@ def _leaves(statement: Node) -> bool:
 
 
 def _case_verdict(case: Node) -> bytes:
-    """Return a text that lists the labels which lead to this case, including those that fall through to it."""
+    """Return a text such as `must be 1 or 2`, with the labels that reach this switch case, even by falling through."""
     siblings = case.parent.named_children if case.parent else []
     before = [node for node in siblings if node.type == "case_statement" and node.end_byte <= case.start_byte]
     falling = list(takewhile(lambda node: not _leaves(node), reversed(before)))

@@ -28,7 +28,7 @@ _NOT_NAMES = {"if", "for", "while", "switch", "catch", "return", "sizeof", "requ
 class Head(NamedTuple):
     text: str
     flat: str
-    """A copy of `text` in which attributes, template arguments and the insides of brackets are spaces."""
+    """A copy of `text` in which attributes, template arguments and all text in brackets are replaced by spaces."""
 
 
 class Name(NamedTuple):
@@ -45,13 +45,16 @@ def read_head(text: str) -> Head:
 
 
 def namespace(head: Head) -> Name | None:
-    """Return the namespace that the head opens. An unnamed one has an empty name, and `extern "C"` has `extern`."""
+    """Return the name of the namespace that this text opens: "" if unnamed, and `extern` for `extern "C"`."""
     found = _NAMESPACE.search(head.flat)
     return found and Name("extern" if found[1] is None else "".join(found[1].split()), found.start())
 
 
 def record(head: Head) -> tuple[str, Name] | None:
-    """Return the keyword and name of a class, struct, union or enum. Words before the name are export macros."""
+    """Return the keyword and name of the class, struct, union or enum that this text opens, or None.
+
+    Any words between the keyword and the name are taken for macros, and skipped.
+    """
     found = _RECORD.search(head.flat)
     if not found or "=" in head.flat:
         return None
@@ -60,15 +63,15 @@ def record(head: Head) -> tuple[str, Name] | None:
 
 
 def awaits_member_initialiser(head: Head) -> bool:
-    """Return whether the `{` after this head belongs to `member{...}` in a constructor's initialiser list."""
+    """Return whether the `{` after this text is that of `member{...}` in a constructor's initialiser list."""
     tail = _AFTER_PARAMETERS.search(head.flat)
     return bool(tail and tail["initialisers"] and re.search(r"[\w>]", head.text.rstrip()[-1]))
 
 
 def function(head: Head, *, typeless: bool) -> Name | None:
-    """Return the name of the function that the head defines, if it defines one.
+    """Return the name of the function whose signature this text is, or None.
 
-    `typeless` says that parameters without types are real parameters, as in K&R C, and not a macro's arguments.
+    With `typeless`, the `a, b` in `f(a, b)` count as parameters, as in K&R C, and not as a macro's arguments.
     """
     tail = _AFTER_PARAMETERS.search(head.flat)
     flat = head.flat[: tail.start("tail")] if tail else head.flat
@@ -117,7 +120,7 @@ def variables(head: Head) -> list[Name]:
 
 
 def _paragraph(flat: str) -> int:
-    """Return the offset at which the head really begins, after any macro calls that end in an empty line."""
+    """Return the offset at which a signature begins, after any macro calls that are followed by an empty line."""
     ends = [gap.end() for gap in re.finditer(r"\)[ \t\r]*\n[ \t\r]*\n(?=\s*\w[^(]*\()", flat)]
     return max(ends, default=0)
 

@@ -1,4 +1,4 @@
-"""Blanks the comments and directives of C and C++, so that braces pair up. Every offset stays the same."""
+"""Replaces the comments and directives of C and C++ with spaces, so that braces pair up and no offset changes."""
 
 import re
 from typing import NamedTuple
@@ -30,16 +30,16 @@ class Definition(NamedTuple):
     start: int
     end: int
     body: slice | None = None
-    """A function's block, a global's initialiser or a macro's replacement."""
+    """The byte range of a function's body, a global's initial value or a macro's replacement text."""
     static: bool = False
     """Whether the definition is static. For a macro, this says whether it expands to `static`."""
     first_word: str = ""
-    """A function's first word, which may be a macro for `static` that another file defines."""
+    """The first word of a function's definition. It may turn out to be another file's macro for `static`."""
 
 
 class Masked(NamedTuple):
     code: bytes
-    """The source without comments, directives and the #if branches that `mask` drops."""
+    """The source with its comments, its directives and the #if branches that `mask` drops replaced by spaces."""
     skeleton: bytes
     """The same as `code`, with the insides of string and character literals blanked too."""
     uncommented: bytes
@@ -54,10 +54,10 @@ class _Branch(NamedTuple):
 
 
 def mask(source: bytes, focus: int = -1) -> Masked:
-    """Blank a file's comments, its directives and some of its #if branches.
+    """Replace a file's comments, its directives and some of its #if branches with spaces.
 
-    A branch is dropped if it is dead, if it would unbalance the brackets, or if the offset `focus` is in another
-    branch.
+    An `#if 0` branch is blanked. If the branches of an #if have unbalanced brackets, only one is kept. If the offset
+    `focus` is in a branch, that one is kept and its alternatives are blanked.
     """
     uncommented, skeleton = _without_comments(source)
     code = bytearray(uncommented)

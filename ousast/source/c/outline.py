@@ -1,6 +1,6 @@
 """Finds the definitions in a C or C++ file by pairing braces.
 
-A grammar loses its place at macros that it cannot expand, and then loses the functions after them too. So the file is
+A full parser is confused by macros that it cannot expand, and then misses the functions after them too. So the file is
 cut into definitions first, and each body is parsed alone.
 """
 
@@ -31,7 +31,7 @@ class _Scope(NamedTuple):
 
 
 class _OldStyle(NamedTuple):
-    """The span of a possible K&R function head, and the number of definitions that were found before it."""
+    """The byte range of a possible K&R function signature. `known` is the number of definitions found before it."""
 
     start: int
     end: int
@@ -78,7 +78,7 @@ class _Scanner:
             start, blocks = position, []
 
     def _block(self, start: int, body: slice, scope: _Scope) -> bool:
-        """Record what the block defines, and return whether the block ends its statement."""
+        """Record what a `{...}` block defines. Return whether it ends the statement, as a function's body does."""
         head = self._head(start, body.start)
         if head.text.count("(") > head.text.count(")"):
             return False
@@ -151,7 +151,8 @@ class _Scanner:
     def _first_byte(self, start: int, name: heads.Name) -> int:
         """Return the offset at which the definition of `name` starts.
 
-        A macro call without a semicolon runs into the next statement, so an empty line is taken as the boundary.
+        A macro call without a semicolon would seem to be part of the next definition. So an empty line is taken as a
+        boundary too.
         """
         at = start + name.offset
         paragraph = _PARAGRAPH_END.match(self._source, start, at)

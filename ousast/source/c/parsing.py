@@ -1,4 +1,4 @@
-"""Parses one C or C++ file into its definitions, calls, memory operations and fuzzing dictionary."""
+"""Parses one C or C++ file into its definitions, calls, memory operations, and constants for the fuzzer to try."""
 
 import os
 import re
@@ -60,7 +60,7 @@ class FileFacts(NamedTuple):
     symbols: list[Symbol]
     includes: list[str]
     literals: dict[bytes, int]
-    """The entries for a fuzzing dictionary, each with its rank. Rank 0 is the most promising."""
+    """The file's strings and numbers for the fuzzer's dictionary, each with its rank. Rank 0 is the most promising."""
     declared: list[str]
     """The names of the functions that a header declares."""
     cut_short: bool
@@ -102,8 +102,8 @@ def parse_file(file: str, source: bytes) -> FileFacts:
 def _declared(skeleton: bytes, definitions: list[Definition]) -> list[str]:
     """Return the names of the functions that a header declares.
 
-    Every name before a bracket outside a body is taken. Some are macros, which do no harm, since no function has their
-    name.
+    Every name that is followed by `(` outside a body is taken. Some are macros, which do no harm, since no function has
+    their name.
     """
     outside = bytearray(skeleton)
     for body in (definition.body for definition in definitions if definition.body):
@@ -117,12 +117,12 @@ def line_starts(source: bytes) -> list[int]:
 
 @lru_cache(maxsize=8192)
 def _plain_name(text: bytes) -> str:
-    """Return a name without template arguments. The cache makes equal names one object, which is pickled only once."""
+    """Return a name without template arguments. The cache makes equal names one object, so workers send it once."""
     return _TEMPLATE_ARGUMENTS.sub(b"", text).decode(errors="replace")
 
 
 class _Body:
-    """A definition's body, wrapped so that it parses alone."""
+    """The body of a function, a global or a macro, with enough code added around it to be parsed alone."""
 
     def __init__(self, dialect: Dialect, masked: Masked, definition: Definition, span: slice) -> None:
         self._kind = definition.kind
@@ -146,7 +146,7 @@ class _Body:
         return sorted((at, _plain_name(text), called) for at, text, called in found if text not in hidden)
 
     def dictionary(self) -> Iterator[tuple[int, bytes]]:
-        """Yield the rank and the bytes of each entry that the body's literals add to a fuzzing dictionary."""
+        """Yield the body's strings and numbers for the fuzzer's dictionary, as (rank, bytes). Rank 0 is the best."""
         compared = {at for at, _ in self._texts("compared")}
         usual = _OTHER if self._kind == "function" else _TABULATED
         for at, text in self._texts("string"):
@@ -169,14 +169,14 @@ class _Body:
 
 
 def _string_entries(literal: bytes, rank: int) -> list[bytes]:
-    """Return a string as a dictionary entry, unless its length is unsuitable or it looks like a message."""
+    """Return a string's bytes for the fuzzer's dictionary, or [] if it is too short, too long or like a message."""
     value = string_value(literal)
     prose = rank != _COMPARED and (_FORMAT.search(value) or _MESSAGE.search(value))
     return [value] if len(value) in _SIZES and not prose else []
 
 
 def _number_entries(literal: bytes) -> list[bytes]:
-    """Return a number as dictionary entries in both byte orders, since the source does not say which is used."""
+    """Return a number's bytes for the fuzzer's dictionary. Both byte orders are given, as an input may use either."""
     digits = _INTEGER.fullmatch(literal.replace(b"'", b""))
     value = int(digits[1], 0) if digits else 0
     is_mask_or_size = "0" not in f"{value:b}".rstrip("0")

@@ -1,4 +1,4 @@
-"""The fact reader for C and C++."""
+"""Keeps the index of a tree's C and C++ definitions and calls, and answers queries about them."""
 
 import os
 from collections import defaultdict
@@ -51,7 +51,7 @@ _RESOLVE_STATIC_MACROS = """
 
 
 class CFacts(FactReader["FileFacts"]):
-    """Answers questions about C and C++ alone. Building and fuzzing use it, and so never parse another language."""
+    """Answers questions about C and C++ code alone. Building and fuzzing use it, to avoid parsing other languages."""
 
     _table = "files"
 
@@ -59,12 +59,12 @@ class CFacts(FactReader["FileFacts"]):
         return path.endswith(tree.C_FAMILY)
 
     def refresh_for(self, *files: str) -> None:
-        """Refresh all C and C++ files, but only if one of these has changed."""
+        """If one of these files has changed, bring the index up to date for all C and C++ files."""
         if self._stale(files):
             self.refresh()
 
     def content_key(self) -> str:
-        """Return a key that changes whenever the facts about C and C++ do."""
+        """Return a hash that changes whenever the index of C and C++ does."""
         rows = self.database.rows("SELECT path, content FROM files ORDER BY path")
         return digest(*MIGRATIONS, *(part for row in rows for part in row))
 
@@ -73,7 +73,7 @@ class CFacts(FactReader["FileFacts"]):
         return [File(os.fsdecode(row[0]), bool(row[1]), bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def test_files(self) -> Callable[[str], bool]:
-        """Return a function that says whether a path is a test or an example. An unindexed path goes by its name."""
+        """Return a function that says whether a path is a test or an example. Unindexed paths are judged by name."""
         known = {os.fsdecode(path): bool(test) for path, test in self.database.rows("SELECT path, test FROM files")}
         return lambda path: known[path] if path in known else tree.is_test(path)
 
@@ -85,7 +85,7 @@ class CFacts(FactReader["FileFacts"]):
         return [_function(row) for row in self._named(name, "s.kind = 'function'")]
 
     def places(self, name: str) -> list[Place]:
-        """Return the definitions of a name, of any kind. A missing or stale answer causes a refresh first."""
+        """Return every definition of a name. If none is indexed, or its file has changed, refresh the index first."""
         rows = self._named(name)
         if not rows or not self._is_unchanged(os.fsdecode(rows[0][1]), rows[0][6]):
             self.refresh()
@@ -102,7 +102,7 @@ class CFacts(FactReader["FileFacts"]):
         return [*filter(None, [self.function_at(file, line)])] if line else self.definitions(ref)
 
     def names(self) -> list[str]:
-        """Return every defined name, without its qualifiers."""
+        """Return every name that the C and C++ files define, without its class or namespace."""
         return [name for (name,) in self.database.rows("SELECT DISTINCT short FROM symbols ORDER BY 1")]
 
     def function_at(self, file: str, line: int) -> Function | None:
@@ -110,7 +110,10 @@ class CFacts(FactReader["FileFacts"]):
         return next(iter(self._functions(clause, os.fsencode(file), line)), None)
 
     def calls(self, function: Function) -> list[Call]:
-        """Return a function's calls in source order. Taking a function's address counts, even in a macro or table."""
+        """Return the calls that a function makes, in source order.
+
+        Taking another function's address counts as a call, even if that happens in a macro or a table that it uses.
+        """
         mine = "f.path = ?1 AND s.first_line = ?2 AND s.name = ?3"
         return self._calls(mine, mine, os.fsencode(function.file), function.first_line, function.name)
 
@@ -134,7 +137,7 @@ class CFacts(FactReader["FileFacts"]):
         return [call.caller for call in calls]
 
     def users(self, name: str) -> list[Function]:
-        """Return the functions that use a macro, a constant or a variable, also through other macros."""
+        """Return the functions that use the macro, constant or variable `name`, directly or through other macros."""
         names = """
             WITH RECURSIVE names (short) AS (
                 SELECT ? UNION SELECT via.short FROM names JOIN uses USING (short)
@@ -149,7 +152,10 @@ class CFacts(FactReader["FileFacts"]):
         return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self.database.rows(query)]
 
     def literals(self) -> list[bytes]:
-        """Return a fuzzing dictionary from the product's code: compared values first, then values in tables."""
+        """Return the non-test code's strings and numbers, for the fuzzer's dictionary.
+
+        Values that the code compares something with come first, and then values in tables.
+        """
         query = """
             SELECT value FROM literals JOIN files ON id = file WHERE NOT test
             GROUP BY value ORDER BY min(vendored), min(rank), value
@@ -222,9 +228,9 @@ def _function(row: Iterable[Any]) -> Function:
 
 
 def _fits(defined: str, wanted: str) -> bool:
-    """Return whether two qualified names may be the same.
+    """Return whether a name such as `ns::f` in a definition may be the name `wanted`.
 
-    The defined name may be the shorter one, when `using` or a macro supplies its namespace.
+    `defined` may be the shorter of the two, when `using` or a macro supplies its namespace.
     """
     return f"::{defined}".endswith(f"::{wanted}") or ("::" in defined and wanted.endswith(f"::{defined}"))
 

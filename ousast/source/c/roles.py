@@ -1,6 +1,6 @@
 """Decides which C and C++ files are tests or examples.
 
-A file's name makes it a suspect. The suspect still counts as product code if the product uses it.
+A file that is named like one counts as one, unless the product's own code uses it.
 """
 
 import os
@@ -18,7 +18,7 @@ _FRAMEWORK = re.compile(
     r"|(.*/)?(catch\.hpp|doctest\.h|cmocka\.h|QtTest)"
 )
 _FRAMEWORK_UNLESS_SHIPPED = ("check.h", "unity.h")
-"""A product may well have a header of its own with one of these names."""
+"""These headers belong to test frameworks, unless the product has a header of its own with the same name."""
 _STAND_IN = re.compile(r"(?i)mock|stub|fake")
 _DIRECTIVE = re.compile(r'\s*#\s*(if|endif|include)\w*\s*["<]?([^">\s]*)')
 _EXPORTS = """
@@ -30,7 +30,7 @@ _DECLARED = "SELECT path, name FROM declared JOIN files ON id = file"
 
 
 def mark_tests(database: Database, root: Path) -> None:
-    """Set the `test` column of every file in the index."""
+    """Record in the index, for every C and C++ file, whether it is a test or an example."""
     marked = {os.fsdecode(path): bool(test) for path, test in database.rows("SELECT path, test FROM files")}
     tests = _Uses(database, root, list(marked)).tests()
     wrong = [(path in tests, os.fsencode(path)) for path, test in marked.items() if test != (path in tests)]
@@ -66,7 +66,10 @@ class _Uses:
         return tests
 
     def _features(self, named: set[str]) -> set[str]:
-        """Return the files in folders such as src/doc. These are product code, unless the folder holds a program."""
+        """Return the files that are part of the product although their folder, such as src/doc, suggests otherwise.
+
+        A folder that holds a `main` function or a fuzz driver does not qualify.
+        """
         programs = self._database.rows(_PROGRAMS, DRIVER_ENTRY)
         with_programs = {os.path.dirname(os.fsdecode(path)) for (path,) in programs}
         return {
@@ -77,7 +80,7 @@ class _Uses:
         }
 
     def _using_a_framework(self, paths: set[str]) -> set[str]:
-        """Return those of the files that include a test framework, directly or through each other."""
+        """Return those of the files that include a test framework, directly or through another of these files."""
         includes = [(path, name) for path, name in self._includes if path in paths]
         found, fresh = set[str](), {path for path, name in includes if self._is_framework(name)}
         while fresh:
@@ -92,7 +95,10 @@ class _Uses:
         return _FRAMEWORK.fullmatch(header) is not None
 
     def _always_includes(self, path: str, header: str) -> bool:
-        """Return whether the file includes the header outside every #if. Product code may have tests behind an #if."""
+        """Return whether the file includes the header outside every #if.
+
+        Product code that includes a test framework only inside an #if is still product code.
+        """
         depth = 0
         for directive in filter(None, map(_DIRECTIVE.match, access.own_lines(self._root, path))):
             if directive[1] != "include":
@@ -113,7 +119,7 @@ class _Uses:
                     yield matches[0]
 
     def _bodies_for_product(self, tests: set[str]) -> Iterator[str]:
-        """Yield each file that holds the only definition of a function which a header of the product declares."""
+        """Yield each file that has the only definition of a function declared in a non-test header."""
         declared = {name for path, name in self._database.rows(_DECLARED) if os.fsdecode(path) not in tests}
         defined_in: dict[str, set[str]] = defaultdict(set)
         types_of_tests, programs = set(), set()

@@ -1,6 +1,7 @@
 """Finds where a C or C++ function copies, indexes, allocates and frees, and where it does so with unchecked input.
 
-The text is read from top to bottom, with no knowledge of types or branches. The result orders work, and proves nothing.
+The text is read from top to bottom, with no knowledge of types or branches. So the result only decides what is examined
+first, and is no proof of a bug.
 """
 
 import re
@@ -80,7 +81,7 @@ def find_sinks(parameters: bytes, body: bytes) -> Iterator[Found]:
 
 
 def _classify(text: bytes, found: re.Match[bytes]) -> tuple[Operation, bytes] | None:
-    """Return the operation of a match, and the expression that gives its size or position."""
+    """Return the kind of memory operation that was found, and the expression for its size or position, or None."""
     if found[0].startswith(b"++"):
         return "write", b""
     near = max(0, found.start() - _LOOK_BACK)
@@ -120,7 +121,7 @@ def _arguments(text: bytes, start: int) -> tuple[list[bytes], int]:
 
 
 class _Inputs:
-    """Tracks which values come from parameters or were read, and which of them have since been compared."""
+    """Tracks which variables hold a parameter or data that was read in, and which have since been checked."""
 
     def __init__(self, parameters: set[bytes]) -> None:
         self._tainted = parameters

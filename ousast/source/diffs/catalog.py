@@ -1,6 +1,6 @@
-"""Lists a tree's definitions with their code, and finds what an earlier definition has become.
+"""Lists a tree's definitions with their code, and finds the current version of an earlier definition.
 
-Code is compared as tokens, so that comments and layout make no difference.
+Code is compared word by word and symbol by symbol, so that comments and layout make no difference.
 """
 
 import re
@@ -26,7 +26,7 @@ _DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:.*\\\n)*.*")
 
 
 def tokens_of(code: str, file: str) -> Tokens:
-    """Return the tokens of the code, without its comments.
+    """Split code into its lexical tokens, leaving out comments.
 
     Outside C and C++ a line break may end a statement, so it is a token too, together with the indentation after it.
     """
@@ -44,7 +44,10 @@ def is_literal(token: str) -> bool:
 
 
 def renaming(old: Sequence[str], new: Sequence[str], may_rename: Callable[[str, str], bool]) -> dict[str, str] | None:
-    """Return the new name for each renamed token, or None if the versions differ in more than the allowed renamings."""
+    """Map each old name to its new one, if `old` and `new` differ only in renamings that `may_rename` allows.
+
+    Return None if they differ in any other way.
+    """
     if len(old) != len(new):
         return None
     names: dict[str, str] = {}
@@ -55,7 +58,7 @@ def renaming(old: Sequence[str], new: Sequence[str], may_rename: Callable[[str, 
 
 
 class Snippet(NamedTuple):
-    """A definition with the code that it had at one time."""
+    """A definition, such as a function or a macro, with a copy of its code from one version of the tree."""
 
     name: str
     kind: Kind
@@ -78,7 +81,7 @@ class Snippet(NamedTuple):
 
 class Catalog:
     def __init__(self, index: Index | CFacts, root: Path) -> None:
-        """`index` must be up to date. `root` is the indexed tree, or a copy of it."""
+        """List the definitions in `index`, which must be up to date. `root` is the indexed tree, or a copy of it."""
         files = index.files()
         self._lines = cache(partial(access.own_lines, root))
         self._tests = {file.path for file in files if file.test}
@@ -104,7 +107,7 @@ class Catalog:
         return piece if piece and piece.code and piece.holds(file, line) else None
 
     def mentioned(self, words: Iterable[str], most: int, *, but: Container[str] = ()) -> list[Snippet]:
-        """Return up to `most` of the product's definitions: those of these words, then those they use, and so on."""
+        """Return up to `most` non-test definitions: those named in `words`, then those that they use, and so on."""
         waiting, seen = deque(words), set()
         found: list[Snippet] = []
         while waiting and len(found) < most:
@@ -116,15 +119,18 @@ class Catalog:
         return found[:most]
 
     def in_place(self, old: Snippet) -> Snippet | None:
-        """Return today's definition with the same name in the same file, or the most similar of several overloads."""
+        """Return the current definition with the name and file of `old`.
+
+        Among overloads, return the most similar one.
+        """
         namesakes = (one for one in self._by_word.get(old.word, ()) if (one.name, one.file) == (old.name, old.file))
         return max(map(self._piece, namesakes), key=partial(_likeness, old), default=None)
 
     def successor(self, old: Snippet, known: Container[str], rivals: Container[str] = ()) -> Snippet | None:
-        """Return what an old definition has become, even if it was renamed or moved.
+        """Return the current version of the definition `old`, even if it was renamed or moved, or None.
 
-        `known` holds the names that the tree defined back then. `rivals` holds the names of the definitions that stood
-        beside the old one, which therefore cannot be its successor.
+        `known` holds the names that the old tree defined. `rivals` holds the names of the old definition's neighbours.
+        Those existed already, so none of them can be `old` under a new name.
         """
         if same := self.in_place(old):
             return same
@@ -139,8 +145,8 @@ class Catalog:
     def renamed(self, old: Tokens, new: Snippet, known: Container[str], own: tuple[str, str]) -> dict[str, str] | None:
         """Return the renamings that turn the old code into the new, or None if anything else has changed.
 
-        Only two kinds count: `own`, which is the definition's old and new name, and a name that was replaced in the
-        whole tree.
+        A renaming is allowed if it equals `own`, the definition's old and new name. It is also allowed if the tree no
+        longer defines the old name, and did not define the new one before.
         """
 
         def may_rename(before: str, after: str) -> bool:

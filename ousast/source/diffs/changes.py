@@ -30,7 +30,10 @@ from ousast.workspace import Target
 
 
 class BaseTree:
-    """The files of the commit that the working tree is compared with. Git only reads them, and runs no filter."""
+    """The files of the "base", which is the commit that the working tree is compared with.
+
+    They are read without a checkout, so git runs none of the repository's filter programs.
+    """
 
     def __init__(self, target: Target, sandbox: Sandbox, rev: str) -> None:
         if not (repository := target.repository):
@@ -45,7 +48,7 @@ class BaseTree:
         self._ignored = Ignored(self._root)
 
     def differs(self, path: str) -> bool:
-        """Return whether a file of the working tree differs from the base. A file that git ignores never differs."""
+        """Return whether a file of the working tree differs from the base commit. If git ignores it, return False."""
         if f"{path}/".startswith(self._unmoved_submodules) or path in self._ignored:
             return False
         file = self._root / path
@@ -65,7 +68,7 @@ class BaseTree:
         return {path: blobs[self.blob_ids[path]] for path in paths}
 
     def write(self, destination: Path, sandbox: Sandbox) -> None:
-        """Write a copy of the base, with the untracked files that its build may need, such as a config.h."""
+        """Write the base commit's files to `destination`, with untracked files that a build may need, as config.h."""
         copy_without_secrets(self._root, destination)
         for path, entry in tree.walk(destination):
             is_new_code = path.endswith(tree.SOURCES) and not (
@@ -92,11 +95,14 @@ class Change(NamedTuple):
     lines: Mapping[str, Set[int]]
     """The changed lines of each source file that differs. The set is empty if only comments changed."""
     edited: Set[Function]
-    """The functions whose own code changed. A function that only moved has not changed."""
+    """The functions whose own code changed. A function that was only moved is not included."""
     users: Mapping[str, Set[Function]]
     """The functions that use each changed macro, constant or variable."""
     affected: Set[Function]
-    """The edited functions and their direct callers, the users of changed values, and callers of deleted functions."""
+    """The functions that the change may affect.
+
+    They are the edited functions, their direct callers, the functions in `users`, and callers of deleted functions.
+    """
 
     def touches(self, path: str) -> bool:
         return bool(self.lines[path]) if path in self.lines else self.base.differs(path)
@@ -153,17 +159,17 @@ def _users(home: str, name: str, index: Index, files: Set[str], text_of: Callabl
 
 
 class _Version(NamedTuple):
-    """One version of a source file, in a form in which only changes to its code show."""
+    """One version of a source file, without comments, so that comparing two versions shows only changes to code."""
 
     lines: list[bytes]
     functions: list[tuple[str, bytes]]
     """The name and the code of each function."""
     values: list[tuple[str, bytes]]
-    """The same for the macros, constants and variables that are defined outside functions."""
+    """The name and the code of each macro, constant and variable that is defined outside functions."""
 
     @classmethod
     def of(cls, file: str, content: bytes, places: Sequence[Place]) -> "_Version":
-        """Return the version without its lines of comment. In C and C++, all comments and indentation are dropped."""
+        """Make a version from a file's content, blanking comment lines. C and C++ lose all comments and indentation."""
         if language := language_of(file):
             mark = b"#" if language in ("python", "ruby") else b"//"
             lines = [b"" if line.lstrip().startswith(mark) else line.rstrip() for line in content.split(b"\n")]
@@ -187,7 +193,7 @@ class _Outline(NamedTuple):
 
 
 def _parsed_versions(contents: Mapping[str, bytes]) -> Iterator[tuple[str, _Version]]:
-    """Yield each file with its parsed version. Workers parse them, since some text stalls a parser."""
+    """Yield each file with its parsed version. A parser can hang, so it runs in a worker process."""
     for batch in parse_files(_outline, contents.items(), lambda: None, may_stall=True):
         yield from ((file, _Version.of(file, contents[file], outline.places)) for file, outline in batch.items())
 

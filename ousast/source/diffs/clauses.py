@@ -21,7 +21,10 @@ _BLANK = "_"
 
 
 def clauses_of(tokens: Tokens) -> list[Tokens]:
-    """Split tokens into clauses. A string that stands alone is documentation, and is left out."""
+    """Split code into "clauses": statements, and the parts of conditions.
+
+    A lone string is a docstring, and is dropped.
+    """
     runs = groupby(tokens, key=lambda token: token in _ENDS or token.isspace())
     clauses = (tuple(run) for is_end, run in runs if not is_end)
     return [clause for clause in clauses if clause[1:] or clause[0][0] not in "\"'"]
@@ -36,7 +39,10 @@ def is_selector(clause: Tokens) -> bool:
 
 
 class ClauseSet:
-    """The clauses of some definitions at one time. `spelling` maps names to the names under which they are compared."""
+    """The statements and conditions ("clauses") of some definitions, in one version of the tree.
+
+    Each name in `spelling` is replaced by its value there, so that two versions compare equal despite a renaming.
+    """
 
     def __init__(self, pieces: Iterable[Snippet], spelling: Mapping[str, str]) -> None:
         self._spelling = spelling
@@ -54,7 +60,7 @@ class ClauseSet:
         return tuple(self._spelling.get(token, token) for token in tokens)
 
     def is_mentioned(self, word: str) -> bool:
-        """Return whether any definition, other than that of the word itself, uses this word."""
+        """Return whether the name `word` is used in any definition other than its own."""
         others = (piece for piece in self._tokens if self._spelling.get(piece.word, piece.word) != word)
         return any(word in self._tokens[piece] for piece in others)
 
@@ -62,20 +68,21 @@ class ClauseSet:
         return clauses_of(self._tokens[piece])
 
     def form(self, clause: Tokens) -> Tokens:
-        """Return the clause with a blank in place of each constant that it selects by."""
+        """Return the clause with a blank for each constant that it tests for equality: `v == 3` gives `v == _`."""
         compared = self._compared(clause)
         return tuple(_BLANK if at in compared else token for at, token in enumerate(clause))
 
     def effect(self, piece: Snippet) -> list[Tokens]:
-        """Return a function's clauses without their selected constants, and with its macros and types spelled out.
+        """Return what a function does with its inputs, in a form that ignores which inputs it accepts.
 
-        The result stands for what the function does with its inputs, whichever inputs it selects.
+        The result is the function's statements and conditions. Constants that are tested for equality are blanked, and
+        the definitions of macros and types are added.
         """
         clauses = self.clauses(piece)
         return [self._spelled_out(self.form(one), clauses) for one in clauses]
 
     def checks(self) -> Iterator[Tokens]:
-        """Yield the effect of every clause that tests something."""
+        """Yield every condition that the functions test, in the form that `effect` gives it."""
         for piece in self._functions():
             for clause, effect in zip(self.clauses(piece), self.effect(piece), strict=True):
                 if is_bound(clause) or is_selector(clause) or not _TESTING.isdisjoint(clause):
@@ -85,14 +92,20 @@ class ClauseSet:
         return sum(is_bound(clause) for piece in self._functions() for clause in self.clauses(piece))
 
     def demands(self) -> Iterator[Tokens]:
-        """Yield the form of each selector that asks for a particular value. A test for null or zero does not count."""
+        """Yield each test for equality with a particular constant, with the constant blanked.
+
+        Null and zero do not count.
+        """
         for piece in self._functions():
             for clause in self.clauses(piece):
                 if any(_is_particular(clause, at) for at in self._compared(clause)):
                     yield self.form(clause)
 
     def selectors(self, piece: Snippet) -> dict[Tokens, set[Tokens]]:
-        """Map each form of selector in a function to the clauses of that form, with the values of their constants."""
+        """Group a function's tests for equality by their `form`, in which constants are blanked.
+
+        Each test is followed by the definitions of its constants, so that a changed value shows.
+        """
         clauses = self.clauses(piece)
         constants = [one for one in clauses if one[-2:-1] == ("=",) and is_literal(one[-1]) and one[-1] != "0"]
         found = defaultdict(set)
@@ -103,7 +116,10 @@ class ClauseSet:
         return found
 
     def _compared(self, clause: Tokens) -> list[int]:
-        """Return the positions of a selector's constants. The arguments of a call within it do not count."""
+        """Return the positions of the constants that a clause tests for equality.
+
+        Those passed to other calls are skipped.
+        """
         found: list[int] = []
         calls: list[bool] = []
         for at, token in enumerate(clause if is_selector(clause) else ()):
@@ -120,7 +136,10 @@ class ClauseSet:
         return [piece for piece in self._tokens if piece.kind == "function"]
 
     def _spelled_out(self, clause: Tokens, function: list[Tokens]) -> Tokens:
-        """Return the clause with the definitions that it uses. A bound also gets the clauses that set its variables."""
+        """Return the clause, followed by the definitions of the macros, constants and types that it uses.
+
+        A comparison by size, such as `n < max`, is also followed by the statements that set its variables.
+        """
         words = (
             [token for token in clause if token.isidentifier() and token not in _TESTING] if is_bound(clause) else []
         )
@@ -133,7 +152,7 @@ class ClauseSet:
         return self._with_meanings([*clause, *(token for other in origins for token in self.form(other))])
 
     def _with_meanings(self, tokens: list[str]) -> Tokens:
-        """Return the tokens, followed by the code of each macro, constant or type that they lead to."""
+        """Return the tokens, followed by the code of each macro, constant or type that they use, directly or not."""
         seen = set()
         for token in tokens:
             if token in self._meanings and token not in seen:

@@ -1,4 +1,4 @@
-"""Finds where outside input comes in: at routes, and at a library's public functions."""
+"""Finds where outside input comes in: at a web application's routes, and at a library's public functions."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -24,14 +24,14 @@ MADE_BY = ("source/leads", "source/polyglot", "weaknesses.py")
 
 
 def cached(target: Target, index: Index, name: str, work_out: Callable[[], object], question: str = "") -> Any:
-    """Return the answer of `work_out`, which is stored until the tree changes. Data flow can take many seconds."""
+    """Return the result of `work_out`, cached until the tree changes. Tracing data flow can take many seconds."""
     key = digest(index.polyglot.content_key(), question, *our_code(*MADE_BY))
     return remembered(target.folder / "flows" / f"{name}.json", key, work_out)
 
 
 @lru_cache(maxsize=1)
 def routes(program: Program) -> Routes:
-    """Return each handler's routes, each with the file that declares it."""
+    """Map each function that handles web requests to its routes, each with the file that declares it."""
     found: Routes = defaultdict(list)
     for file in program.product:
         for route in program.module(file).routes:
@@ -51,7 +51,7 @@ def _takes_a_request(program: Program, ref: Ref) -> bool:
 
 
 def _is_helper(program: Program, ref: Ref, route: Route) -> bool:
-    """Return whether a function only has the signature of a handler, and is in fact called by other code."""
+    """Return whether a function only looks like a web handler: it has no declared route, and other code calls it."""
     is_guessed = route.method == ANY_METHOD and not route.path
     return is_guessed and any(link.call.called for link in program.links_to(ref, True))
 
@@ -59,12 +59,12 @@ def _is_helper(program: Program, ref: Ref, route: Route) -> bool:
 class WayIn(NamedTuple):
     entry: Function
     file: str
-    """The file that declares the route, or the entry's own file if there is no route."""
+    """The file that declares `route`. If there is no route, it is the file that defines the function `entry`."""
     route: Route | None
 
 
 def ways_in(target: Target, index: Index, functions: Sequence[Function], most: int, name: str) -> list[list[WayIn]]:
-    """Return up to `most` entry points for each function. The answer is cached under `name`."""
+    """For each function, return up to `most` web handlers or public functions that reach it. Cache them as `name`."""
 
     def way(entry: Function) -> WayIn:
         ref = index.program.ref(entry)
@@ -79,7 +79,7 @@ def ways_in(target: Target, index: Index, functions: Sequence[Function], most: i
 
 
 def entry_points(index: Index, function: Function) -> list[Function]:
-    """Return the handlers and then the public functions that reach `function`, nearest first. C and C++ have none."""
+    """Return the web handlers that reach `function`, then the public functions, nearest first. For C and C++, []."""
     program = index.program
     reached = [*filter(None, [program.ref(function)])]
     for ref in reached:

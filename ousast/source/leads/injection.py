@@ -1,4 +1,4 @@
-"""Follows values back from each sink, through parameters, fields and results, and scores those from outside."""
+"""Finds injection leads, by tracing the arguments of each dangerous call back to outside input."""
 
 import heapq
 from collections.abc import Iterator
@@ -34,22 +34,22 @@ _NAME_WIDTH = 48
 
 
 class Trail(NamedTuple):
-    """A trail is a path along which a value flows from its origin to a sink."""
+    """A path along which a value flows from its origin to a dangerous call, or "sink"."""
 
     taint: Taint
     holder: Ref
-    """The routine in which the value last had that origin."""
+    """The function at the start of the trail, in which the value comes from the origin `taint`."""
     line: int
     weight: float
     built: bool
     via: tuple[Ref, ...]
-    """The routines that the value is passed through, from the holder's callee to the routine with the sink."""
+    """The functions that the value is passed to on its way from `holder`, ending with the one that has the sink."""
     fetched: bool
-    """Whether the value was returned or read from a field, so that the holder does not pass it to the sink."""
+    """Whether the value was at some point returned or read from a field, and not only passed on as an argument."""
 
 
 def _trails(program: Program, ref: Ref, hazard: Hazard) -> Iterator[Trail]:
-    """Yield one trail for each origin of the sink's value, the strongest first."""
+    """Yield one trail for each place that the dangerous call's argument may come from, the most certain first."""
     order = count()
     waiting: list[tuple[float, int, Trail]] = []
     seen: set[object] = set()
@@ -73,7 +73,7 @@ def _trails(program: Program, ref: Ref, hazard: Hazard) -> Iterator[Trail]:
 
 
 def _before(program: Program, trail: Trail) -> Iterator[tuple[Trail, Value]]:
-    """Yield each step further back from the trail's origin, with the value that flows there."""
+    """Yield each way to extend the trail one step back, to a caller, a field or a callee, with the value there."""
     taint = trail.taint
     home = Ref(trail.holder.file, taint.routine)
     if taint.kind == "parameter":
@@ -115,7 +115,10 @@ def injections(program: Program) -> Iterator[Lead]:
 
 
 def _is_namesake(program: Program, ref: Ref, hazard: Hazard) -> bool:
-    """Return whether the sink's name, such as `open`, means a function of the tree, which is judged by its body."""
+    """Return whether a call that looks dangerous, such as `open`, really calls a function of the audited tree.
+
+    Such a call gives no lead. Any danger is found in the body of that function.
+    """
     return hazard.label.isidentifier() and bool(program.meanings(ref, hazard.label)[0])
 
 
@@ -147,7 +150,7 @@ def _flow(program: Program, hazard: Hazard, trail: Trail) -> _Flow | None:
 
 
 def _leads(program: Program, ref: Ref, hazard: Hazard, flows: list[_Flow]) -> Iterator[Lead]:
-    """Yield a lead for the function that holds the sink, and for a few of the callers that give it outside input."""
+    """Yield a lead for the function with the dangerous call, and for a few callers that pass it outside input."""
     if not flows:
         return
     weakness, sink = BY_RULE[hazard.family], clip(hazard.label, _NAME_WIDTH)

@@ -16,17 +16,17 @@ EVIDENCE_WIDTH = 200
 class LeadStatus(StrEnum):
     UNREVIEWED = "unreviewed"
     DROPPED = "dropped"
-    """Triage judged the lead plainly safe."""
+    """A first, quick review judged the lead plainly safe."""
     UNDECIDED = "undecided"
-    """All the votes are in, and no two agree on bug or safe."""
+    """The models have cast all their votes, but no two agree that the lead is a bug or that it is safe."""
     CLEARED = "cleared"
-    """Two votes call the lead safe."""
+    """Two votes by models call the lead safe."""
     REVIEWED = "reviewed"
-    """Two votes call the lead a bug, which makes it a finding."""
+    """Two votes by models call the lead a bug, which makes it a finding."""
     PROVEN = "proven"
-    """A testcase showed the bug. Reports list the confirmed finding whose id is in `why`, and not the lead."""
+    """A testcase showed the bug. `Lead.why` holds the id of the confirmed finding, which reports list instead."""
     FIXED = "fixed"
-    """The lead was a finding, and its sink is gone."""
+    """The lead was a finding, but the dangerous call is no longer in the code."""
 
 
 class Citation(NamedTuple):
@@ -36,10 +36,10 @@ class Citation(NamedTuple):
 
 
 class Lead(NamedTuple):
-    """The search and SARIF files give leads, `review.gathering` gives them ids, and the review gives them a status."""
+    """A place where a bug is suspected. It gets its `id` from `review.gathering`, and its `status` from the review."""
 
     id: str
-    """The id outlasts edits to the function, and a renaming of its file."""
+    """The id stays the same when the function is edited or its file is renamed."""
     kind: str
     cwe: str
     severity: str
@@ -51,9 +51,13 @@ class Lead(NamedTuple):
     evidence: str
     """One short line that says why the place is suspected. It is safe to print."""
     origin: str
-    """One of `sink`, `caller` (of a function that holds a sink), `route`, or `sarif:` and a scanner's name."""
+    """How the lead was found.
+
+    `sink` is a dangerous call, `caller` is a caller of the function with that call, and `route` is a web route without
+    an access check. `sarif:NAME` is a result of the scanner NAME.
+    """
     score: float
-    """The higher the score, the sooner the lead is reviewed. It proves nothing."""
+    """The higher the score, the sooner the lead is reviewed. A high score is no proof of a bug."""
     code: str = ""
     """A digest of the function's text."""
     basis: str = ""
@@ -65,7 +69,7 @@ class Lead(NamedTuple):
     found_by: str | None = None
     run: str | None = None
     definition: Function = Function("", "", 0, 0, False)
-    """The function in today's source. It is not stored, so a lead that was read from the board has an empty one."""
+    """The function as it is in the current source. This is not stored, so it is blank in a lead from the database."""
 
     @classmethod
     def at(cls, function: Function, line: int, weakness: Weakness, evidence: str, score: float, origin: str) -> "Lead":
@@ -76,7 +80,7 @@ class Lead(NamedTuple):
 
     @property
     def content(self) -> str:
-        """The key of paid work on this lead. It changes when the function or one of its callees does."""
+        """The key under which model reviews of this lead are cached. It changes with the function and its callees."""
         return digest(self.id, self.code, self.basis)
 
     @property
@@ -85,7 +89,7 @@ class Lead(NamedTuple):
 
     @property
     def needs_sanitizer(self) -> bool:
-        """Whether this is a scanner's result of an unknown kind in C or C++, which running the code judges best."""
+        """Whether this is another scanner's result of an unknown kind in C or C++. Those are best judged by running."""
         return self.kind == OTHER_WEAKNESS and self.file.endswith(C_FAMILY)
 
     @property
@@ -98,7 +102,7 @@ class Lead(NamedTuple):
 
 
 def best_first(leads: Iterable[Lead]) -> list[Lead]:
-    """Return the best lead for each function and weakness, in an order that is the same on every run."""
+    """Return the highest-scoring lead for each function and weakness, best first. Ties break the same way each time."""
     best: dict[tuple[Function, str], Lead] = {}
     for lead in sorted(leads, key=lambda lead: (-lead.score, lead.file, lead.line, lead.kind, lead.evidence)):
         best.setdefault((lead.definition, lead.kind), lead)

@@ -40,11 +40,11 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:")
 
 
 class _LeftOut(Exception):
-    """A result gives no lead, for the reason in the message."""
+    """One of the scanner's results cannot be made into a lead. The message says why."""
 
 
 def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Lead], list[str]]:
-    """Return the leads, the best first, and notes on the results that were left out."""
+    """Return the leads in a SARIF file, the best first, and notes for the user on the results that were left out."""
     found, left_out, places = [], Counter[str](), _Places(target.source)
     name, has_failed = clip(path.name, _NAME_WIDTH), False
     for run in runs_in(path):
@@ -64,7 +64,10 @@ def read_sarif(path: Path, target: Target, index: Index) -> tuple[list[Lead], li
 
 
 def surroundings(file: str, line: int, length: int) -> Function:
-    """Return a stand-in function for a line that is in no function. The index does not know the stand-in."""
+    """Return a made-up function that spans the lines around `line`, for a result that is in no real function.
+
+    The source index does not list it.
+    """
     return Function(MODULE_CODE, file, max(1, line - _LINES_AROUND), min(length, line + _LINES_AROUND), False)
 
 
@@ -149,13 +152,13 @@ def _flow(run: Any, result: Any) -> str:
 
 
 def _line(location: Any) -> int | None:
-    """Return the first line of a location. Converters may write the number as "3" or 3.0."""
+    """Return the line at which a SARIF location starts, or None. Some tools write the number as "3" or 3.0."""
     number = re.fullmatch(r"(\d{1,9})(\.0+)?", str(_get(location, "region", "startLine")).strip())
     return int(number[1]) if number else None
 
 
 def _uri(run: Any, artifact: Any) -> str:
-    """Return the artifact's path, which is absolute if the run says where its base is."""
+    """Return the path of a file that a SARIF result names, joined to its base folder if the SARIF run gives one."""
     if not _text(artifact, "uri"):
         artifact = _get(run, "artifacts", _get(artifact, "index"), "location")
     uri = _text(artifact, "uri")[:_LONGEST_PATH]
@@ -167,7 +170,7 @@ def _uri(run: Any, artifact: Any) -> str:
 
 
 class _Places:
-    """Maps the paths of the machine that ran the scanner to the files of the tree."""
+    """Finds the file of the audited tree for a path in a SARIF file, which may come from another machine."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -178,7 +181,10 @@ class _Places:
         return {path for path, _ in tree.walk(self._root)}
 
     def _find(self, uri: str) -> tuple[str, int]:
-        """Return the file and its number of lines. Semgrep does not encode its paths, so the raw URI is tried too."""
+        """Return the tree's file for this URI, and its number of lines.
+
+        The URI is also tried without decoding it, since Semgrep does not percent-encode its paths.
+        """
         decoded = unquote(uri, errors="surrogateescape").replace("\\", "/")
         for path in map(os.path.normpath, (decoded, uri)):
             parts = path.split("/")
@@ -192,7 +198,10 @@ class _Places:
         raise access.Refused(decoded, "is not in the target")
 
     def _endings(self, parts: list[str]) -> Iterator[str]:
-        """Yield the path's suffixes, the longest first. A relative path may only be cut after the target's folder."""
+        """Yield the path, and then the path without more and more of its leading folders.
+
+        A relative path is cut only after a folder that has the same name as the tree's root.
+        """
         is_absolute = _ABSOLUTE.match("/".join(parts))
         for start in range(len(parts)):
             if not start or is_absolute or parts[start - 1] == self._root.name:

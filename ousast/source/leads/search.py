@@ -1,4 +1,4 @@
-"""Finds and ranks all the leads of a tree: injections, and routes that lack the guard that their siblings have."""
+"""Finds and ranks all the leads of a tree: injections, and web routes that lack their neighbours' access check."""
 
 import re
 from collections import Counter, defaultdict
@@ -45,7 +45,7 @@ def _search(target: Target, index: Index) -> list[Lead]:
 
 
 def _spread(leads: Iterable[Lead]) -> Iterator[Lead]:
-    """Lower the score of each further lead of one kind in a file. They often share a verdict, and crowd others out."""
+    """Lower the scores of repeated leads of one kind in one file. They tend to be alike, and would crowd others out."""
     seen: Counter[tuple[str, str]] = Counter()
     for lead in leads:
         repeats = min(seen[lead.file, lead.kind], _MOST_REPEATS)
@@ -60,7 +60,7 @@ class _Handler(NamedTuple):
 
 
 def _unguarded(program: Program) -> Iterator[Lead]:
-    """Yield the routes that lack the guard that most of the routes declared in the same file have."""
+    """Yield a lead for each web route that lacks the access check which most routes in the same file have."""
     by_file: dict[str, list[_Handler]] = defaultdict(list)
     for ref, own in routes(program).items():
         guards = sorted({guard for _, route in own for guard in route.guards})

@@ -1,5 +1,5 @@
-"""Facts about every language but C and C++, from one engine and a TOML file of rules for each language.
+"""Finds the definitions, calls and data flow in every language but C and C++. Each has a TOML file of rules.
 
-Start at `reader`, which stores the facts and answers queries. `extraction` parses one file, with `syntax`, `flow` and
+Start at `reader`, which stores the results and answers queries. `extraction` parses one file, with `syntax`, `flow` and
 `values`. `program` resolves calls across files.
 """

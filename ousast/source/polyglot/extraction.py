@@ -1,4 +1,4 @@
-"""Parses one file into its routines, declarations and routes. `flow` follows the values inside each routine."""
+"""Parses one file into its functions, declarations and web routes. `flow` traces the values in each function."""
 
 import re
 from collections import Counter
@@ -46,11 +46,14 @@ class _Class(NamedTuple):
     header: str
     guards: list[str]
     frame: int
-    """The number of the routine that defines the class. Functions directly within that routine are its methods."""
+    """The number of the function in which the class is defined, or 0 at the top level of the file.
+
+    It tells the class's methods from the functions that are nested inside those methods.
+    """
 
 
 def _is_garbled(root: Node) -> bool:
-    """Return whether the parser made nothing of several lines in a row. A smaller error hides little."""
+    """Return whether a syntax error in the parse tree spans several lines. Smaller errors hide too little to count."""
     waiting = [root]
     while waiting:
         node = waiting.pop()
@@ -165,7 +168,7 @@ class _Reader(Flow):
             self.declarations.append(Declaration(self.frame.prefix + name, "global", *self.syntax.span(node)))
 
     def _registration(self, call: Node, callee: str, first: Node) -> tuple[str, str] | None:
-        """Return the HTTP method and the path that a call registers. `first` is the call's first argument."""
+        """Return the HTTP method and the URL path if the call registers a web route. `first` is its first argument."""
         if not self.rules.fits("registers", last_name(callee)):
             return None
         start = max(call.start_byte, first.start_byte - _BEFORE_BRACKET)
@@ -188,7 +191,10 @@ class _Reader(Flow):
         self.routes.append(Route(*route, self.syntax.span(node)[0], handler, self.frame.number, guards))
 
     def _unnamed(self, node: Node, name: str) -> None:
-        """Read an anonymous function under a made-up name. Repeats are numbered, so that no name depends on a line."""
+        """Analyse an anonymous function under the made-up `name`.
+
+        A repeated name gets a count, not a line number, so that it stays the same when lines move.
+        """
         name = name.replace("::", ":")
         self._taken[name] += 1
         if self._taken[name] > 1:
@@ -196,7 +202,7 @@ class _Reader(Flow):
         self._routine(node, name, "", False, "")
 
     def _closure(self, node: Node, given: Value) -> Value:
-        """Read a closure as a part of the routine around it, with `given` as the value of its parameters."""
+        """Analyse a closure as part of the function around it. Each of its parameters gets the value `given`."""
         parameters = self.syntax.parameters(node)
         names = [name for names, text in parameters for name in names if not self.rules["inert"].search(text)]
         with self.frame.variables.shadowed(names, given):
@@ -240,7 +246,7 @@ class _Reader(Flow):
 
 
 def _declared_route(rules: Rules, class_header: str, header: str, name: str) -> tuple[str, str] | None:
-    """Return the HTTP method and the path of a function that a decorator or a convention makes a route."""
+    """Return a function's HTTP method and URL path, if a decorator or a framework's convention makes it a route."""
     if decorator := rules["decorated"].search(header):
         listed, path = _LISTED_METHODS.search(header), _FIRST_STRING.match(header, decorator.end())
         return _method(listed[1] if listed else decorator["method"]), path[1] if path else ""

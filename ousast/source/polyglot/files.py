@@ -1,4 +1,7 @@
-"""Decides which files outside C and C++ are parsed, and which are product code. `search` loads this module."""
+"""Decides which files outside C and C++ are parsed, and which are product code.
+
+The `search` command imports this module, so it must load fast.
+"""
 
 import os
 import re
@@ -13,7 +16,7 @@ MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "setup.py")
 """The files in which a package names its entry points."""
 
 NOT_WRITTEN_HERE = _GENERATED, _MINIFIED, _COPIED = "is generated", "is minified", "is a copy of a library"
-"""The reasons for not parsing a file that also mean that the file is not product code."""
+"""A file that is left unparsed for one of these reasons does not count as product code either."""
 
 _LARGEST = 1 << 20
 _LONGEST_MEAN_LINE = 250
@@ -36,9 +39,10 @@ BESIDE_THE_PRODUCT = (
 
 @cache
 def endings() -> dict[str, str]:
-    """Return the language of each file ending.
+    """Map each file extension to its language.
 
-    Only the first line of each language's file is read, since loading TOML takes longer than a search.
+    The extensions are on the first line of each language's TOML file. Only that line is read, since parsing the TOML
+    would slow every search.
     """
     found: dict[str, str] = {}
     for file in sorted(LANGUAGES.iterdir()):
@@ -77,7 +81,10 @@ def in_foreign_folder(root: Path, path: str) -> bool:
 
 
 def is_product(path: str) -> bool:
-    """Return whether the path is not named like a test, an example or a script. The index has a better answer."""
+    """Return whether the path is named like product code, and not like a test, an example or a script.
+
+    The source index is more accurate, since it also checks whether the product uses the file.
+    """
     # Below src/main the folders spell a package, and com.example is a common one.
     path = re.sub(r"(^|/)src/main/.*", r"\1main", path)
     return not tree.is_test(path) and not re.search(BESIDE_THE_PRODUCT, path)

@@ -1,4 +1,4 @@
-"""Follows values through expressions and statements, in one pass and in the order of the text."""
+"""Traces where the values in a function come from, in one pass over its code from top to bottom."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from ousast.source.polyglot.syntax import DEEPEST, Syntax
 from ousast.source.polyglot.values import Arguments, RoutineState, sanitised
 
 TEXT = "<text>"
-"""The callee under which the rules know the building of a text from parts."""
+"""The rules treat joining or formatting strings as a call to a function with this made-up name."""
 
 # The factors by which each kind of step lowers the weight of a value's origins.
 _THROUGH_CALL, _THROUGH_DEFENCE, _THROUGH_MEMBER, _INTO_CONTAINER = 0.8, 0.55, 0.9, 0.6
@@ -23,7 +23,7 @@ _CONSTRUCTED = re.compile(r"(?:^|\.)([A-Z]\w*)(?:\.new)?\(\)$")
 
 
 class Flow(ABC):
-    """Evaluates expressions and statements. A subclass handles the definitions of functions and classes."""
+    """Works out where each expression's value comes from. A subclass handles definitions of functions and classes."""
 
     frame: RoutineState
 
@@ -60,7 +60,7 @@ class Flow(ABC):
 
     @abstractmethod
     def visit_callbacks(self, call: Node, arguments: Sequence[Node], given: Value) -> Value:
-        """Visit the functions among a call's arguments. The callee may pass them the value `given`."""
+        """Analyse the callbacks among a call's arguments. The called function may pass them the value `given`."""
 
     @abstractmethod
     def note_assignment(self, node: Node, name: str) -> None: ...
@@ -115,7 +115,7 @@ class Flow(ABC):
         return self._source(path) or self._field(path) or values.weakened(whole, _THROUGH_MEMBER)
 
     def _index(self, node: Node) -> Value:
-        """Return the value of `container[key]`. The key only chooses a value, so its own origins are not passed on."""
+        """Return the origins of `container[key]`, which are the container's. The key only chooses, so it adds none."""
         self._key(node)
         return self.visit(self.syntax.part(node, "object"))
 
@@ -136,7 +136,7 @@ class Flow(ABC):
         return self.frame.variables.values.get(path, [Taint("field", name, self.frame.number)])
 
     def _imported(self, path: str) -> str:
-        """Return the dotted path with its first name replaced by the full name that was imported under it."""
+        """Expand an imported name at the start of a dotted path: after `import os as o`, `o.system` is `os.system`."""
         first, dot, rest = path.partition(".")
         if first not in self._imports:
             return path
@@ -246,7 +246,7 @@ class Flow(ABC):
         return sanitised(meaning, partial(syntax.text, node), value)
 
     def _read_from_request(self, callee: str, arguments: Sequence[Node]) -> Value:
-        """Return request input if the call is to a helper such as `string_argument(request, "name")`."""
+        """If the call is to a helper such as `string_argument(request, "name")`, mark its result as request input."""
         fits = self.rules.fits
         if fits("request_reader", callee) and any(fits("whole_request", self.syntax.path(one)) for one in arguments):
             return [Taint("request", f"{last_name(callee)}(request)", weight=_THROUGH_CALL)]

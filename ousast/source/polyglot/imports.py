@@ -26,16 +26,16 @@ class ImportLayout:
 
     @staticmethod
     def key(file: str) -> str:
-        """Return the path by which a file is imported."""
+        """Return the path by which a file is imported: `a/b` for both `a/b.py` and `a/b/__init__.py`."""
         language = language_of(file)
         if language and rules_of(language).scope == "folder":
             return os.path.dirname(file)
         return _FOLDER_FILE.sub("", os.path.splitext(file)[0] if language else file)
 
     def files(self, importer: str, module: str, inner: Sequence[str]) -> list[str]:
-        """Return the files that `importer` gets by importing `module`.
+        """Return the files that the file `importer` gets by importing `module`.
 
-        `inner` holds the names that follow the module's name. The first few of them may be modules too.
+        `inner` holds the names after the module's, such as `b` in `from a import b`. They may be submodules.
         """
         rules = rules_of(language_of(importer) or "")
         path = module if rules["path_import"].match(module) else _dotted_to_path(module)
@@ -59,7 +59,7 @@ class ImportLayout:
         return [key for key in self._by_last_name.get(os.path.basename(path), []) if self._fits(key, path)]
 
     def _fits(self, key: str, path: str) -> bool:
-        """Return whether an import of `path` means the module `key`. `json` does not mean the module `app.json`."""
+        """Return whether importing `path` gives the tree's module `key`. `import json` does not give `app/json.py`."""
         if f"/{key}".endswith(f"/{path}"):
             return f"{key.removesuffix(path)}__init__.py" not in self._files
         return path.lower().endswith(f"/{key.lower()}")

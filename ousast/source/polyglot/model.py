@@ -1,4 +1,4 @@
-"""The records that are stored for one file. They are plain data, and never depend on another file."""
+"""The records that describe one parsed file in the index. They are plain data, and never depend on another file."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,18 +13,18 @@ SELF = "self"
 
 
 class Taint(NamedTuple):
-    """One origin of a value, and what has happened to it since."""
+    """One place that a value may come from, such as a request or a parameter, and what was done to it since."""
 
     kind: Literal["request", "outside", "parameter", "field", "result"]
     name: str
     routine: int = 0
-    """The number, in its file, of the routine that has the parameter, reads the field or makes the call."""
+    """The function that has the parameter, reads the field or makes the call, as an index into `Module.routines`."""
     position: int = 0
-    """The position of the parameter in its list, or of the call among the routine's calls."""
+    """The index of the parameter, or, for a call's result, the index of that call among the function's calls."""
     weight: float = 1
-    """The confidence that the value is still under the origin's control. Each step that may change it lowers this."""
+    """How likely it is, from 0 to 1, that the origin still controls the value. Steps that may alter it lower this."""
     built: bool = False
-    """Whether the value was made part of a longer text."""
+    """Whether the value was made part of a longer string, as by concatenation or formatting."""
     safe_for: Sequence[str] = ()
     variable: str = ""
     """The first variable that held the value."""
@@ -35,7 +35,7 @@ Value = Sequence[Taint]
 
 class Invocation(NamedTuple):
     callee: str
-    """The callee as a dotted path, as the source spells it."""
+    """The name of the called function as the source spells it, with dots between its parts, such as `os.system`."""
     line: int
     receiver_type: str = ""
     called: bool = True
@@ -45,7 +45,7 @@ class Invocation(NamedTuple):
 
 
 class Hazard(NamedTuple):
-    """A sink that is given something other than a constant."""
+    """A dangerous call, or "sink", whose argument is not a constant."""
 
     family: str
     line: int
@@ -60,14 +60,14 @@ class Routine(NamedTuple):
     first_line: int
     last_line: int
     owner: str
-    """The routine's class, or the object of which it is a property."""
+    """The class of which this function is a method, or the object of which it is a property."""
     exported: bool
     parameters: list[str]
     checks: list[str]
-    """The families of weakness against which the routine's text shows a defence."""
+    """The kinds of weakness, such as `path`, for which the function's text seems to have a check."""
     hazards: list[Hazard]
     stores: list[tuple[str, Value]]
-    """The values that the routine assigns to fields of its own object, each with the field's name."""
+    """The values that this method assigns to fields of its own object, each with the field's name."""
     returns: list[Taint]
 
 
@@ -76,9 +76,9 @@ class Route(NamedTuple):
     path: str
     line: int
     handler: int | str
-    """The handler, as the number of a routine or as a dotted path."""
+    """The function that handles the route, as an index into `Module.routines` or as a dotted name."""
     registrar: int
-    """The number of the routine in which the handler's dotted path is to be resolved."""
+    """The function that registers the route, as an index into `Module.routines`. `handler` is looked up there."""
     guards: list[str]
 
 
@@ -95,18 +95,21 @@ class Module(NamedTuple):
     lines: int
     cut_short: bool
     imports: dict[str, tuple[str, str]]
-    """For each local name, the module and the name within it, if any. A wildcard's local name starts with `*`."""
+    """Maps each imported name to its module, and to its name in that module or "". A wildcard's key is `*MODULE`."""
     declarations: list[Declaration]
     routes: list[Route]
     routines: list[Routine]
-    """The first routine stands for the code outside all functions. Its lines are 0 if that code calls nothing."""
+    """The file's functions.
+
+    The first stands for the top-level code, and has line numbers of 0 if that calls nothing.
+    """
     calls: list[str]
-    """The calls of each routine, as JSON. They are most of a module and are seldom needed, so they are decoded late."""
+    """For each function, the calls that it makes, as JSON. They are large and seldom needed, so are decoded on use."""
     called: Sequence[str] = ()
-    """The last names of the callees, for the index. They are not stored with the module."""
+    """The last part of each name that the file calls. The index keeps these in a table apart from this record."""
 
     def places(self, file: str) -> list[Place]:
-        """Return the routines and then the declarations. A position in this list is a definition's number."""
+        """Return the locations of the functions and then the declarations. The index numbers them in this order."""
         routines = [Place(one.name, "function", file, one.first_line, one.last_line) for one in self.routines]
         return routines + [Place(one.name, one.kind, file, one.first_line, one.last_line) for one in self.declarations]
 
@@ -134,9 +137,9 @@ def unpack_calls(packed: str) -> list[Invocation]:
 
 
 def calls_of(module: Module, name: str, aliases: Sequence[str]) -> Iterator[tuple[int, int, Invocation]]:
-    """Yield each call of `name` as its routine's number, its position, and the call without its arguments.
+    """Yield each call of `name` as (the caller's number, the call's position in it, the call without arguments).
 
-    Only the routines whose JSON contains the name are decoded.
+    To save time, a function's calls are decoded only if their JSON contains the name.
     """
     endings = [json.dumps(word)[1:] for word in (name, *aliases)]
     for number in sorted({at for ending in endings for at, packed in enumerate(module.calls) if ending in packed}):

@@ -1,4 +1,4 @@
-"""Resolves calls across files: which routines each call may mean. A file is loaded only when a question needs it."""
+"""Works out which functions each call may reach, across files. A file's record is loaded only when needed."""
 
 import os
 import re
@@ -81,7 +81,7 @@ class Program:
         return [Link(caller, call, callee, certainty) for callee in callees if call.called or certainty > _GUESSED]
 
     def unresolved_callers(self, name: str) -> list[Ref]:
-        """Return the routines whose call of `name` reaches no routine. A common name such as `get` is ignored."""
+        """Return the functions that call `name` but reach no definition. A common name such as `get` gives none."""
         return [
             caller
             for caller, _, call in self._calls_of(name, False)
@@ -101,7 +101,7 @@ class Program:
         return sorted(links, key=lambda link: (link.caller, link.call.line))
 
     def _find_sites(self, name: str, product_only: bool) -> dict[Ref, list[tuple[Ref, int]]]:
-        """Map each routine that is called by this name to its callers, each with the position of the call."""
+        """Map each function that a call of `name` reaches to those calls, as (caller, the call's position in it)."""
         found = defaultdict(list)
         for caller, position, call in self._calls_of(name, product_only):
             for link in self.links(caller, call):
@@ -109,7 +109,7 @@ class Program:
         return found
 
     def _calls_of(self, name: str, product_only: bool) -> Iterator[tuple[Ref, int, Invocation]]:
-        """Yield the calls whose callee ends in this name, or did before an import renamed it."""
+        """Yield the calls of a function or method named `name`, including those made through an import's alias."""
         query = "SELECT path FROM mentions JOIN modules ON id = file WHERE name = ? AND NOT (test AND ?) ORDER BY path"
         for (path,) in self._database.rows(query, name, product_only):
             file = sys.intern(os.fsdecode(path))
@@ -143,7 +143,10 @@ class Program:
         return [definition for definition in found if definition.ref.file in self._languages]
 
     def _visible(self, file: str, short: str) -> list[_Definition]:
-        """Return the definitions of `short` that a file can call. Product code calls no test and no other runtime."""
+        """Return the definitions of the name `short` that code in `file` can call.
+
+        Product code cannot call tests, and no code can call a language with another runtime, as from Python to Node.
+        """
         return self._visible_in(self.rules(file).runtime, file in self.product, short)
 
     def _definitions_in(self, runtime: str, product_only: bool, short: str) -> list[_Definition]:
@@ -154,7 +157,7 @@ class Program:
         ]
 
     def _meanings(self, caller: Ref, path: str, receiver_type: str = "") -> tuple[list[Ref], float]:
-        """Return the routines that a dotted path may mean in `caller`, and the certainty of that answer."""
+        """Return the functions that a name such as `db.run` may mean in `caller`, and a certainty from 0 to 1."""
         receiver, _, name = path.rpartition(".")
         if not receiver:
             return self._callable(self._by_name(caller, name)), 1
@@ -215,7 +218,10 @@ class Program:
         return found
 
     def _methods(self, file: str, owner: str, name: str, *, inherited: bool = False) -> list[Ref]:
-        """Return the methods called `name` of the class that `file` knows as `owner`, or else of its nearest base."""
+        """Return the methods called `name` in the class `owner`, or else in its nearest base class that has any.
+
+        The name `owner` is looked up as code in `file` would see it.
+        """
         if name == "new" and (constructors := self._callable(self._classes(file, owner))):
             return constructors
         methods = self._visible(file, name) if owner else []
@@ -238,7 +244,7 @@ class Program:
         return scope == "tree" or (scope == "folder" and os.path.dirname(one) == os.path.dirname(other))
 
     def _lineage(self, file: str, name: str, hops: int = 0) -> Iterator[tuple[str, str]]:
-        """Yield the file and the name of a class, and then those of its bases."""
+        """Yield the file and the name of a class, and then those of its base classes."""
         classes = self._classes(file, name)
         if not classes:
             yield file, name
@@ -259,9 +265,10 @@ class Program:
         return classes if len(classes) == 1 else []
 
     def _guess(self, file: str, receiver: str, name: str) -> tuple[list[Ref], float]:
-        """Guess the methods that a call on a receiver of unknown type means, and return them with a certainty.
+        """Guess which methods `receiver.name()` calls when the object's type is unknown. Return them and a certainty.
 
-        The guess is a class or file that is named like the receiver, or else any method of that name if there are few.
+        Those in a class or file that is named like `receiver` are preferred. Failing that, all methods called `name`
+        are taken, if there are few.
         """
         found = [one for one in self._visible(file, name) if not one.is_type and (one.name == name or self._owner(one))]
         hint = _letters(receiver)
@@ -278,7 +285,7 @@ class Program:
         return methods if is_telling else [], _GUESSED
 
     def _callable(self, found: list[_Definition]) -> list[Ref]:
-        """Return the routines that run when these definitions are called. For a class, that is its constructor."""
+        """Return the functions that run when these definitions are called. For a class, that is its constructor."""
         refs = [one.ref for one in found if not one.is_type]
         for kind in (one for one in found if one.is_type):
             members = (ref for ref in self.refs(kind.ref.file) if self.routine(ref).owner == last_component(kind.name))

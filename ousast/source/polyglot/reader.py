@@ -1,4 +1,4 @@
-"""The fact reader for every language but C and C++."""
+"""Keeps the index of definitions and calls for every language but C and C++, and answers queries about them."""
 
 import os
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class PolyglotFacts(FactReader["Module"]):
 
     @property
     def program(self) -> "Program":
-        """The data flow and the resolved calls, as of the last refresh."""
+        """The object that follows calls and data flow across files. It shows the tree as of the last refresh."""
         from ousast.source.polyglot.program import Program  # `peek` and `search` start faster without this import.
 
         self._program = self._program or Program(self.database)
@@ -49,7 +49,7 @@ class PolyglotFacts(FactReader["Module"]):
                     self._synchronise(checkpoint)
 
     def content_key(self) -> str:
-        """Return a key that changes whenever the facts about these languages do."""
+        """Return a hash that changes whenever the index of the languages other than C and C++ does."""
         rows = self.database.rows("SELECT path, content || cut_short || test FROM modules ORDER BY path")
         rules = self.database.rows("SELECT key FROM rules WHERE id != ? ORDER BY id", _ROLES_ROW)
         return digest(*(part for row in (*rules, *rows) for part in row))
@@ -65,7 +65,7 @@ class PolyglotFacts(FactReader["Module"]):
         return _functions(self._rows_named(name))
 
     def places(self, name: str, *, may_parse: bool) -> list[Place]:
-        """Return the definitions of a name. With `may_parse`, a missing or stale answer causes a refresh first."""
+        """Return every definition of a name. With `may_parse`, first update the index if it has none or is stale."""
         rows = self._rows_named(name)
         is_fresh = rows and self._is_unchanged(os.fsdecode(rows[0][2]), rows[0][5]) and self._has_parsed_whole_tree()
         if may_parse and not is_fresh and not (rows := self._rows_in_likely_files(name)):
@@ -113,7 +113,10 @@ class PolyglotFacts(FactReader["Module"]):
         return list(map(self.program.function, self.program.unresolved_callers(last_component(name))))
 
     def _rows_in_likely_files(self, name: str) -> list[Any]:
-        """Look for a definition by parsing only the files that contain its name, which is far faster than all."""
+        """Look for a definition by parsing only the files that contain its name.
+
+        That is far faster than parsing all.
+        """
         word = last_component(name.replace(".", "::"))
         if self._has_parsed_whole_tree() or not word.isidentifier():
             return []
@@ -126,7 +129,11 @@ class PolyglotFacts(FactReader["Module"]):
         return self.database.rows(f"{_DEFINITIONS} WHERE {condition}", *values)
 
     def _rows_named(self, name: str) -> list[Any]:
-        """Return the rows that define a name. `Class.method` is first tried as it is, since a route may have a dot."""
+        """Return the database rows of the definitions of `name`.
+
+        The index spells `Class.method` as `Class::method`. The dotted form is still tried first, since a handler that
+        is named after its URL path may have a dot in its name.
+        """
         for spelling in dict.fromkeys([harmless(name), harmless(name).replace(".", "::")]):
             order = "ORDER BY test, name != ?, kind = 'global', path, number"
             rows = self._rows(f"short = ? {order}", last_component(spelling), spelling)
@@ -203,7 +210,7 @@ def _functions(rows: list[Any]) -> list[Function]:
 
 
 def _roles_key(database: Database, root: Path) -> str:
-    """Return a key for everything that decides which modules are tests."""
+    """Return a hash of everything that decides which files are tests."""
     modules = database.rows("SELECT path, content || id FROM modules ORDER BY path")
     has_c = database.row("SELECT 1 FROM files WHERE NOT test")
     manifests = ("\n".join(access.own_lines(root, name)) for name in files.MANIFESTS if modules)
@@ -212,6 +219,6 @@ def _roles_key(database: Database, root: Path) -> str:
 
 @cache
 def _rules_key() -> str:
-    """Return a key for the languages' rules and this package's code. When it changes, every file is parsed again."""
+    """Return a hash of the languages' rules and this package's code. When it changes, every file is parsed again."""
     sources = [*files.LANGUAGES.iterdir(), *files.LANGUAGES.parent.glob("*.py")]
     return digest(*(source.read_bytes() for source in sorted(sources)))

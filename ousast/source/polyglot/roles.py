@@ -1,6 +1,6 @@
 """Decides which files outside C and C++ are tests or tools.
 
-A file's name makes it a suspect. The suspect still counts as product code if the product uses it.
+A file that is named like one counts as one, unless the product's own code uses it.
 """
 
 import json
@@ -32,7 +32,7 @@ Imports = Mapping[str, list[tuple[str, str]]]
 
 
 def mark_tests(database: Database, root: Path) -> None:
-    """Set the `test` column of every module in the index."""
+    """Record in the index, for every file outside C and C++, whether it is a test or a tool."""
     marked = {os.fsdecode(path): bool(test) for path, test in database.rows("SELECT path, test FROM modules")}
     suspects = {path for path in marked if not is_product(path)}
     tests = suspects and suspects - _used_as_product(database, root, set(marked), suspects)
@@ -58,7 +58,7 @@ def _used_as_product(database: Database, root: Path, paths: set[str], suspects: 
 
 
 def _lies_within_product(path: str, product: set[str]) -> bool:
-    """Return whether a suspect is inside a package of the product, where `docs` or `samples` may well be a feature."""
+    """Return whether a file in a folder such as `docs` is inside the product's source, and so may be a feature."""
     if tree.is_in_test_folder(path) or re.search(BESIDE_THE_PRODUCT, path) or path.endswith("_test.go"):
         return False
     folders = (folder for folder in Path(path).parents[:-1] if not tree.is_test(f"{folder}/"))
@@ -78,7 +78,7 @@ def _imported_by(importers: set[str], imports: Imports, layout: ImportLayout) ->
 
 
 def _entry_points(root: Path, layout: ImportLayout) -> Iterator[str]:
-    """Yield the files that the package's manifest offers to its users."""
+    """Yield the files that a manifest such as package.json names as the package's commands or entry points."""
     for manifest in MANIFESTS:
         text = "\n".join(access.own_lines(root, manifest))
         if manifest != "package.json":

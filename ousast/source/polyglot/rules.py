@@ -16,9 +16,9 @@ class SinkRule(NamedTuple):
     call: str
     weight: float = 1
     arguments: Sequence[int | str] = (0,)
-    """The dangerous arguments, by position or keyword. `*` means all of them, and `self` means the receiver."""
+    """The dangerous arguments, by position or keyword. `*` means all, and `self` means a method's own object."""
     built: bool = False
-    """Whether the call is dangerous only if the input was made part of a longer text."""
+    """Whether the call is mainly dangerous when the input was made part of a longer string, as with an SQL query."""
     when: str = ""
     unless: str = _NEVER
     within: str = ""
@@ -28,12 +28,12 @@ class SinkRule(NamedTuple):
 class Sanitiser(NamedTuple):
     call: str
     families: Sequence[str] = ()
-    """The families of weakness that the call prevents. If this is empty, it prevents all of them."""
+    """The kinds of weakness that this call makes a value safe from. If this is empty, it is safe from all."""
     when: str = ""
 
 
 class Meaning(NamedTuple):
-    """Everything that the rules say about one callee."""
+    """What a language's rules say about one called name: its dangers, what it makes safe, and how values pass it."""
 
     sinks: list[SinkRule]
     sanitisers: list[Sanitiser]
@@ -84,7 +84,7 @@ rules_of = cache(Rules)
 
 @cache
 def _ending(pattern: str) -> re.Pattern[str]:
-    """Compile a pattern so that it matches the last whole names of a dotted path, or with `^` the whole path."""
+    """Compile a pattern to match the end of a dotted name: `system` matches `os.system`, but `^system` does not."""
     return re.compile(rf"(?:[^.]*\.)*?(?:{pattern})\Z", re.VERBOSE)
 
 

@@ -1,7 +1,7 @@
-"""Presents a parse tree in terms that every language shares.
+"""Presents a tree-sitter parse tree in terms that every language shares.
 
-A node gets its role, such as `call`, from its type or from a query. The node's parts are those that the query captured,
-or else the grammar's fields.
+Each node has a "role", such as `call`, which comes from its type or from the language's query. It also has named
+"parts", such as `arguments`, which come from that query or else from the grammar's fields.
 """
 
 import re
@@ -20,7 +20,7 @@ from ousast.source.polyglot.rules import Rules
 
 _ROLES = ("call", "function", "class", "member", "index", "assign", "append", "keyword", "ignored")
 DEEPEST = 120
-"""Code that is nested deeper is skipped, so that no file can exhaust the stack."""
+"""Code that is nested deeper than this is skipped, so that no file can exhaust the stack."""
 
 _LONGEST_TEXT = 600
 _LONGEST_PATH = 160
@@ -40,7 +40,7 @@ class Syntax:
         self.source = source
         self.root, matches = _parse(rules, source)
         self.tests: set[int] = set()
-        """The ids of the nodes that are conditions. The value of a condition flows nowhere."""
+        """The ids of the nodes that are conditions, as in an `if`. Input is not traced onward from a condition."""
         self.exports: set[str] = set()
         self._line_starts = [0, *(newline.end() for newline in re.finditer(b"\n", source))]
         self._roles: dict[int, str] = {}
@@ -88,7 +88,7 @@ class Syntax:
         return self._paths[node.id]
 
     def callee(self, call: Node, depth: int = 0) -> str:
-        """Return the dotted path of a call's callee. For a construct such as `echo`, return the type of its node."""
+        """Return the dotted name that a call calls. For a built-in statement such as PHP's `echo`, the node's type."""
         if function := self.part(call, "function"):
             return self.path(function, depth)
         name, receiver = self.part(call, "name"), self.part(call, "object")
@@ -97,7 +97,7 @@ class Syntax:
         return self.path(name, depth) if name else call.type
 
     def bound(self, pattern: Node, depth: int = 0) -> Iterator[str]:
-        """Yield the names that a parameter, or the left side of an assignment, binds."""
+        """Yield the variables that a parameter, or the left side of an assignment, gives a value to."""
         if self.role(pattern) == "name":
             yield self.path(pattern)
         elif depth < DEEPEST:
@@ -107,7 +107,7 @@ class Syntax:
                     yield from self.bound(child, depth + 1)
 
     def parameters(self, function: Node) -> list[tuple[list[str], str]]:
-        """Return, for each parameter of a function, the names that it binds and the text that declares it."""
+        """Return, for each parameter of a function, the variables that it introduces and the text that declares it."""
         listed = self.part(function, "parameters") or self.part(function, "parameter")
         found = []
         for node in [listed] if listed and self.role(listed) == "name" else self.children(listed):
@@ -164,7 +164,10 @@ def _name(rules: Rules, spelled: bytes) -> str:
 
 
 def _parse(rules: Rules, source: bytes) -> tuple[Node | None, list[dict[str, list[Node]]]]:
-    """Return the root node and the query's matches, or neither if time runs out. Some broken text would take hours."""
+    """Parse a file, and return its root node and the matches of the language's query.
+
+    If that takes too long, return None and no matches. Some malformed files would take hours.
+    """
     seconds = _SECONDS + _SECONDS_PER_BYTE * len(source)
     deadline = time.thread_time() + seconds
 

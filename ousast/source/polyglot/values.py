@@ -1,4 +1,4 @@
-"""Tracks values inside one routine: how operations change their origins, and what each variable holds."""
+"""Tracks values inside one function. A "value" here is the list of places that some data may have come from."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ Arguments = Mapping[int | str, Value]
 
 
 def merged(values: Iterable[Value]) -> Value:
-    """Combine several values into one. If an origin arrives in two ways, the more dangerous way is kept."""
+    """Combine the origins of several values into one value. Of two entries for one origin, keep the more dangerous."""
     present = [value for value in values if value]
     if len(present) < 2:
         return present[0] if present else ()
@@ -43,7 +43,11 @@ def _danger(taint: Taint) -> tuple[int, bool, float]:
 
 
 class Variables:
-    """The value of each variable. An assignment holds to the end of its block; then the old value is possible again."""
+    """Tracks where each variable's value may come from.
+
+    An assignment replaces the origins until the end of its block. After that both old and new count, since the block
+    may not have run.
+    """
 
     def __init__(self, outer: "Variables | None" = None) -> None:
         self.values: dict[str, Value] = dict(outer.values) if outer else {}
@@ -76,14 +80,14 @@ class Variables:
 
 
 class RoutineState:
-    """The routine that is being read, with its variables and the calls that it has made so far."""
+    """The function that is being analysed, with its variables and the calls that were found in it so far."""
 
     def __init__(self, number: int, routine: Routine, text: str, prefix: str, outer: "RoutineState | None") -> None:
         self.number = number
         self.routine = routine
         self.calls: list[Invocation] = []
         self.prefix = prefix
-        """The qualifier for the names that are defined within this routine."""
+        """The prefix, such as `outer::`, for the names that are defined within this function."""
         self.variables: Variables = Variables(outer.variables if outer else None)
         self.contains = cache(lambda pattern: re.search(pattern, text) is not None)
 
@@ -98,7 +102,7 @@ class RoutineState:
                 self.routine.hazards.append(Hazard(sink.family, line, label, sink.weight, sink.built, value))
 
     def note_return(self, value: Value) -> None:
-        """Record a returned value. Parameters are left out, since a caller already knows what it passed in."""
+        """Record where a returned value comes from. Parameters are left out, as the caller tracks what it passed in."""
         fetched = [taint for taint in value if taint.kind != "parameter"]
         self.routine.returns[:] = merged([self.routine.returns, fetched])
 

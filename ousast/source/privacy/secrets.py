@@ -1,7 +1,8 @@
 """Recognises secrets, by a file's name and in its content, and masks them.
 
-Secrets in content are private keys, tokens of well-known formats, and the values of settings with telling names. `peek`
-and `search` load this module, so a pattern is compiled only after its literal part has been seen.
+In content, it finds private keys, access tokens of well-known formats, and the values of settings with names such as
+`password`. The `peek` and `search` commands must start fast, so a pattern is compiled only once its fixed text has been
+found in the content.
 """
 
 import os
@@ -11,7 +12,7 @@ from collections.abc import Iterable
 from ousast.source import tree
 
 REDACTED = b"REDACTED"
-"""The replacement for a secret. It is valid wherever the secret was: in a string, as a name, or as a plain value."""
+"""The text that replaces a secret. It keeps the syntax valid in a string, as a name, or as an unquoted value."""
 
 _SETTINGS = "json|ya?ml|toml|ini|cfg|cnf|conf|config|properties|xml|plist|txt|csv"
 _SECRET_WORD = "credentials?|secrets?|passwords|service[_-]?account"
@@ -85,7 +86,7 @@ def holds_settings(path: str) -> bool:
 
 
 def is_secret(path: str) -> bool:
-    """Return whether the name marks the file as a secret. `secrets.py` and `credentials/Makefile` are not."""
+    """Return whether the path is named like a file of secrets. `secrets.py` and `credentials/Makefile` do not count."""
     if tree.is_code(path) and "/." not in f"/{path}":
         return False
     return re.search(SECRET, path, re.IGNORECASE | re.DOTALL) is not None and not tree.is_build_file(path)
@@ -100,7 +101,7 @@ def holds_token(content: bytes) -> bool:
 
 
 def is_opaque(word: str) -> bool:
-    """Return whether the word mixes letters and digits, as a generated value does."""
+    """Return whether the word is long and mixes letters and digits, as a generated password or key does."""
     return len(word) >= _SHORTEST_OPAQUE and any(map(str.isdigit, word)) and any(map(str.isalpha, word))
 
 
@@ -117,8 +118,8 @@ def is_secret_setting(name: str, value: str) -> bool:
 def masked(path: str, content: bytes, *, ignored: bool = False) -> bytes:
     """Return a file's content, or some of its lines, with each secret replaced. No line is added or lost.
 
-    In code that git does not ignore, a setting's name is not enough to mask it: `password = "admin"` may be the very
-    flaw that the audit should find.
+    In source code, `password = "admin"` is masked only if git ignores the file. Otherwise it stays, since it may be the
+    very flaw that the audit should find.
     """
     content = without_keys_and_tokens(content)
     if holds_settings(path):
@@ -128,12 +129,12 @@ def masked(path: str, content: bytes, *, ignored: bool = False) -> bytes:
 
 
 def masked_code(text: str) -> str:
-    """Return code with its secrets masked, by the stricter rule that applies to a file which git ignores."""
+    """Return code with its secrets masked. Unlike `masked`, this always masks the value in `password = "admin"`."""
     return os.fsdecode(_without_settings(without_keys_and_tokens(os.fsencode(text)), quoted_only=True))
 
 
 def redact(text: str, values: Iterable[str] = ()) -> str:
-    """Return what a job printed, without the given values and without whatever looks like a secret."""
+    """Return a job's output with each of `values`, and anything else that looks like a secret, replaced by REDACTED."""
     content = without_keys_and_tokens(os.fsencode(without_values(text, values)))
     return os.fsdecode(_without_settings(content, quoted_only=False))
 

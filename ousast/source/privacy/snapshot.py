@@ -1,7 +1,7 @@
 """Makes the copies of a tree that jobs work on.
 
-The tree's own build gets every file that is not named like a secret. Ignored and secret files are then withdrawn from
-the copy, before any job that a model steers can see it.
+A copy starts with every file that is not named like a secret, so that the tree's own build works. Before a model can
+run anything in the copy, the files that git ignores or that hold secrets are deleted from it.
 """
 
 import filecmp
@@ -37,7 +37,10 @@ def copy_without_secrets(
     skips: Callable[[os.DirEntry[str]], bool] = lambda folder: False,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> None:
-    """Copy all that a build may need, which includes what git ignores."""
+    """Copy the tree without the files that are named like secrets.
+
+    Files that git ignores stay, as a build may need them.
+    """
     destination.mkdir(parents=True)
     record_origin(destination, source)
     left_out = []
@@ -53,9 +56,9 @@ def copy_without_secrets(
 
 
 def withdraw_code(copy: Path) -> None:
-    """Delete the ignored code that no other code names, and mask the secrets in the rest.
+    """Delete from the copy the code that git ignores and no other code refers to. Mask the secrets in the other code.
 
-    Generated code is named by the code that imports it, and stays.
+    Generated code stays even if git ignores it, since other code imports it.
     """
     files, ignored = _files(copy), Ignored(copy)
     code = {path for path in files if tree.is_code(path)}
@@ -74,7 +77,7 @@ def withdraw_code(copy: Path) -> None:
 
 
 def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[str], bool] = tree.is_code) -> None:
-    """Delete the user's ignored or secret files other than code, and mask the secrets in the rest.
+    """Delete from the copy the data files that git ignores or that hold secrets. Mask the secrets in the others.
 
     A file that the build made stays, unless it is a copy of a deleted file. A file that the compiler or the loader will
     need again stays too.
@@ -100,7 +103,7 @@ def withdraw_data(copy: Path, flags: Collection[str] = (), is_code: Callable[[st
 
 
 def emptied_secrets(copy: Path) -> list[str]:
-    """Return the files that are named like secrets, and that the copy has only because code embeds them."""
+    """Return the empty files that stand in for secret files in the copy, because code embeds those when it compiles."""
     return [path for path in _files(copy) if secrets.is_secret(path) and not _content(copy / path)]
 
 
@@ -123,10 +126,10 @@ def _import_name(path: str) -> str:
 
 
 def _included(copy: Path, files: list[str], wanted: set[str], flags: Iterable[str]) -> set[str]:
-    """Return those of the wanted files that C or C++ code, or a compiler flag, includes.
+    """Return the files in `wanted` that C or C++ code includes, or that a compiler flag includes.
 
-    A file name in a macro counts only if an #include uses that macro. Most such macros name a file that the program
-    opens when it runs.
+    A file name in a macro counts only if an #include uses that macro. Most macros with a file name are for a file that
+    the program opens when it runs.
     """
     by_name, found = _by_name(wanted), set[str]()
     macros, names = defaultdict[bytes, bytes](bytes), set[bytes]()
@@ -146,9 +149,9 @@ def _included(copy: Path, files: list[str], wanted: set[str], flags: Iterable[st
 
 
 def _leave_empty_if_embedded(copy: Path, missing: list[str]) -> None:
-    """Create an empty file for each missing file that code embeds.
+    """Create an empty stand-in for each missing file that Go or Rust code embeds at compile time.
 
-    Go and Rust do not compile without the files that they embed, and they compile again for every testcase.
+    Without the file the code does not compile, and it is compiled again for every testcase.
     """
     globs = list(_embedded(copy)) if missing else []
     for path in missing:

@@ -1,4 +1,4 @@
-"""Keeps the content of withheld files out of a build's output, since a compiler quotes the lines that it rejects."""
+"""Masks words from secret or git-ignored files in a build's output, since a compiler quotes the lines it rejects."""
 
 import os
 import re
@@ -18,11 +18,11 @@ _WORDS_PER_SEARCH = 200
 
 
 class WordsByPlace(NamedTuple):
-    """Some words, sorted by the kinds of file in which they occur."""
+    """Some words, grouped by where they occur: in text that a model may see (`served`), or may not (`withheld`)."""
 
     served: set[str]
     code: set[str]
-    """The words that occur in served source code."""
+    """The words that occur in source code that a model may see."""
     withheld: set[str]
 
 
@@ -32,7 +32,10 @@ def distinctive_words(text: str) -> set[str]:
 
 
 def locate_words(words: Iterable[str], root: Path) -> WordsByPlace:
-    """Find which kinds of file hold each word. The user's own tree is searched, even if `root` is a copy of it."""
+    """Find whether each word occurs in text that a model may see, in text that it may not, or both.
+
+    If `root` is a copy, the user's original tree is searched.
+    """
     root, wanted, places = origin_of(root), sorted(words), WordsByPlace(set(), set(), set())
     ignored = Ignored(root)
     for start in range(0, len(wanted), _WORDS_PER_SEARCH):
@@ -54,7 +57,10 @@ def locate_words(words: Iterable[str], root: Path) -> WordsByPlace:
 
 
 def for_a_model(output: str, root: Path, values: Iterable[str] = ()) -> str:
-    """Return a job's output without the given values, and without the words that only withheld files hold."""
+    """Return a job's output with `values` masked, and also any word that occurs only in the tree's hidden text.
+
+    Text is hidden from models if it is a secret, or is in a file that git ignores.
+    """
     output = secrets.redact(output, values)
     places = locate_words(distinctive_words(output), root)
     return secrets.redact(output, places.withheld - places.served)

@@ -1,6 +1,6 @@
 """Runs git on the audited repository.
 
-A repository's config can start programs, so git runs as a sandbox job, and never looks at the work tree.
+A repository's config can start programs, so git runs in the sandbox and never reads the checked-out files.
 """
 
 import hashlib
@@ -56,7 +56,7 @@ def commit(repository: Path, sandbox: Sandbox, rev: str) -> str:
 
 
 def fork_point(repository: Path, sandbox: Sandbox, commit: str) -> str:
-    """Return the commit at which HEAD's history leaves that of `commit`, or `commit` if the clone does not show it."""
+    """Return the merge base of HEAD and `commit`. If git finds none, as in a shallow clone, return `commit`."""
     return run(repository, sandbox, _FORK, commit)[0].decode(errors="replace").strip() or commit
 
 
@@ -73,13 +73,13 @@ def resolve(repository: Path, sandbox: Sandbox, rev: str) -> tuple[str, str]:
 
 
 def blob_ids(repository: Path, sandbox: Sandbox, commit: str) -> dict[str, str]:
-    """Return the id of the blob of each path in the commit."""
+    """Map the path of each file in the commit to git's id for its content."""
     entries = (entry.partition(b"\t") for entry in _whole(repository, sandbox, _LIST, commit).split(b"\0")[:-1])
     return {os.fsdecode(path): about.split()[2].decode() for about, _, path in entries}
 
 
 def blobs(repository: Path, sandbox: Sandbox, ids: Sequence[str]) -> dict[str, bytes]:
-    """Return the content of each blob by its id. A blob that a partial clone lacks is empty."""
+    """Map each of these git blob ids to its content. The content is empty if a partial clone lacks the blob."""
     found = {}
     for start in range(0, len(ids), _BLOBS_PER_JOB):
         some = ids[start : start + _BLOBS_PER_JOB]
@@ -99,7 +99,7 @@ def _algorithm(object_id: str) -> str:
 
 
 def run(repository: Path, sandbox: Sandbox, script: str, *arguments: str, most: int = MOST_BYTES) -> tuple[bytes, str]:
-    """Run a shell script that calls git. Return the content of the file `answer` that it wrote, and any error."""
+    """Run a shell script that calls git and writes a file named `answer`. Return that file's content and any error."""
     git, (shared, own, borrowed) = locate("git"), git_folders(repository)
     stores = {f"borrowed-{number}": folder for number, folder in enumerate(borrowed)}
     job = Job(
@@ -131,22 +131,22 @@ def _whole(repository: Path, sandbox: Sandbox, script: str, *arguments: str) -> 
 _LONGEST_POINTER = 4096
 _FILES_TRIED = 200
 _DEEPEST_ALTERNATE = 5
-"""Git itself follows no longer chain of alternate object stores."""
+"""The longest chain of repositories that borrow each other's objects. Git itself follows no longer chain."""
 
 
 class GitFolders(NamedTuple):
     shared: Path
     own: str = ""
-    """The subfolder of `shared` that belongs to this work tree. It is empty if `shared` is the tree's own `.git`."""
+    """The subfolder of `shared` with this work tree's own git data, or "" if `shared` is the tree's own `.git`."""
     borrowed: tuple[Path, ...] = ()
-    """The object stores of other repositories, as after `git clone --shared` or `--reference`."""
+    """The object folders of other repositories that this one uses, as after `git clone --shared` or `--reference`."""
 
 
 def git_folders(repository: Path) -> GitFolders:
-    """Return the folders that hold a work tree's history.
+    """Return the folders that hold the git history of a checked-out tree.
 
-    A tree may ship a `.git` that points to any repository on the machine. So a folder outside the tree is included only
-    with evidence that it belongs to this tree.
+    An untrusted tree may come with a `.git` that points to any repository on the machine. So a folder outside the tree
+    is included only with evidence that it belongs to this tree.
     """
     shared, own = _history(repository)
     borrowed = tuple(dict.fromkeys(_alternates(shared / "objects", _DEEPEST_ALTERNATE)))
@@ -167,7 +167,11 @@ def _history(repository: Path) -> tuple[Path, str]:
 
 
 def _has_checked_out(git_folder: Path, repository: Path) -> bool:
-    """Return whether git's index records the inode of one of the tree's files. An archive cannot forge that."""
+    """Return whether the tree was checked out from `git_folder`.
+
+    The evidence is that git's index holds the inode number of one of the tree's files. A tree that was unpacked from an
+    archive cannot fake that.
+    """
     with suppress(OSError):
         index = (git_folder / "index").read_bytes() if (git_folder / "index").is_file() else b""
         inodes = (entry.stat(follow_symlinks=False).st_ino for _, entry in islice(tree.walk(repository), _FILES_TRIED))

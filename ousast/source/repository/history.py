@@ -26,7 +26,7 @@ from ousast.workspace import Target
 
 _MOST_COMMITS = 20_000
 _MOST_FUNCTIONS = 20
-"""A commit that touches more functions is a broad clean-up, and says nothing about any one of them."""
+"""A commit that changes more functions than this is taken for a broad clean-up, and does not count as a fix."""
 _SUBJECT_WIDTH = 72
 _LINE_WIDTH = 240
 _LONGEST_PATH = 4096
@@ -64,7 +64,7 @@ _Span = tuple[str, int, int]
 
 class Fix(NamedTuple):
     commit: str
-    """The commit's short hash and its subject."""
+    """The commit's short hash and the first line of its message."""
     file: str
     function: str
     diff: str
@@ -75,7 +75,7 @@ class History(NamedTuple):
     fixes: list[Fix]
     """The fixes, newest first."""
     gap: str = ""
-    """The reason why some or all fixes may be missing, or ""."""
+    """The reason why some or all of the repository's fixes may be missing from `fixes`, or ""."""
 
 
 def past_fixes(target: Target, sandbox: Sandbox, *, in_c: bool = True) -> History:
@@ -83,7 +83,7 @@ def past_fixes(target: Target, sandbox: Sandbox, *, in_c: bool = True) -> Histor
 
 
 def fixes_in(repository: Path, memo: Path, sandbox: Sandbox, *, in_c: bool = True) -> History:
-    """Return the security fixes in a repository's C and C++, or else those in all its other languages."""
+    """Return the past security fixes in a repository: in C and C++ if `in_c`, and otherwise in the other languages."""
     memo = memo if in_c else memo.with_suffix(".outside-c.json")
     head, complaint = git.resolve(repository, sandbox, "HEAD")
     if not head:
@@ -109,7 +109,7 @@ def patch(target: Target, sandbox: Sandbox, rev: str, path: str | None = None) -
 
 
 def show_patch(target: Target, sandbox: Sandbox, rev: str, path: str | None, start: str | None) -> str:
-    """Return as much of a commit's patch as fits the caps, from the line `start` on."""
+    """Return as much of a commit's patch as fits in one answer to an agent, from the line `start` on."""
     lines = patch(target, sandbox, rev, path).split("\n")
     start = start or "1"
     first = int(start) if start.isdecimal() and len(start) < 10 else 0
@@ -152,9 +152,9 @@ def _unquoted(name: bytes) -> str:
 
 
 def _is_secret(repository: Path, file: str, diff: bytes) -> bool:
-    """Return whether a file's diff must be left out.
+    """Return whether a file's diff may hold a secret, and so must not be shown.
 
-    A change in the middle of a private key shows no marker, so the file's current content is checked too.
+    A diff of the middle of a private key does not look like a key, so the file's current content is checked too.
     """
     with suppress(access.Refused):
         diff += access.load_for_parsing(repository, file)
@@ -183,7 +183,7 @@ def _read_history(repository: Path, sandbox: Sandbox, in_c: bool) -> History:
 
 
 def _patched_file(whole: bytes) -> bytes:
-    """Return the file that a patch leaves, given the patch with the whole file as context."""
+    """Return a file's content after a change, given a diff that includes every line of the file."""
     return b"".join(row[1:] + b"\n" for row in whole.split(b"\n") if row.startswith((b" ", b"+")))
 
 
@@ -197,7 +197,10 @@ def _spans_in_c(source: bytes) -> list[_Span]:
 
 
 def _spans_outside_c(sources: Sequence[tuple[str, bytes]]) -> list[list[_Span]]:
-    """Return the functions of each source. Workers parse them, since some text stalls these parsers."""
+    """Return the name and line range of the functions in each file.
+
+    Parsers can hang, so they run in worker processes.
+    """
     from ousast.source.batches import parse_files  # Showing a patch and ranking C need no parser.
     from ousast.source.polyglot.extraction import extract
 
@@ -213,7 +216,7 @@ def _spans_outside_c(sources: Sequence[tuple[str, bytes]]) -> list[list[_Span]]:
 
 
 def _touched(whole: bytes, functions: Sequence[_Span]) -> Iterator[tuple[str, str]]:
-    """Yield the name and the diff of each function that a patch with the whole file as context changes."""
+    """Yield the name and the diff of each changed function. `whole` is a diff that includes every line of the file."""
     rows = whole.split(b"\n")
     kept = [number for number, row in enumerate(rows) if row.startswith((b" ", b"+"))]
     for name, first, last in functions:

@@ -1,7 +1,7 @@
 """Decides which files git ignores. A tree without `.git` is still judged by its `.gitignore` files.
 
-Git's index and settings are read directly. Git itself would have to run as a sandbox job, since a repository's config
-can start programs, and that is too slow for `peek`.
+Git's index and settings are read directly. Git itself would have to run in the sandbox, since a repository's config can
+start programs. That would be too slow for the `peek` command.
 """
 
 import os
@@ -31,7 +31,10 @@ _PREFIX_COMPRESSED = 4
 class _Rule(NamedTuple):
     line: str
     last_part: str
-    """A glob for the last part of a path. It matches at least the names that the whole line matches."""
+    """The part of `line` after its last slash, as a glob.
+
+    It is a quick filter: other file names cannot match `line`.
+    """
     literal: str
     """The longest piece of `last_part` without a wildcard."""
 
@@ -41,15 +44,12 @@ class _Scope(NamedTuple):
 
     repository: str | None
     rules: tuple[tuple[str, tuple[_Rule, ...]], ...]
-    """The rules of each ignore file, with the folder that they are relative to.
-
-    A later rule overrides an earlier one.
-    """
+    """The rules of each ignore file, with the folder that they are relative to. Later rules override earlier ones."""
     is_ignored: bool = False
 
 
 class Ignored:
-    """The set of relative paths that git ignores under a root. It caches what it reads, so make one for each task."""
+    """The set of paths that git ignores, relative to `root`. It caches what it reads, so do not keep one for long."""
 
     def __init__(self, root: Path) -> None:
         real = origin_of(root)
@@ -69,7 +69,7 @@ class Ignored:
         return scope.is_ignored or _excludes(fitting)
 
     def key(self) -> str:
-        """Return a key that changes with the outer ignore rules and with the list of tracked files."""
+        """Return a hash of the ignore rules that apply at the root, and of the list of files that git tracks."""
         scope = self._scope(self._root)
         return digest(repr(scope), *sorted(self._tracked(scope.repository) if scope.repository else ()))
 
@@ -100,13 +100,16 @@ class Ignored:
 
 
 def origin_of(root: Path) -> Path:
-    """Return the user's own tree, if `root` is a copy of it. A copy has no `.git`, so it is judged by that tree."""
+    """Return the user's tree if `root` is a copy of it, or else `root`.
+
+    A copy has no `.git`, so the original tree decides which of its files are ignored.
+    """
     named = _text_of(root.parent / _ORIGIN)
     return Path(named if os.path.isabs(named) and os.path.isdir(named) else os.path.realpath(root))
 
 
 def record_origin(copy: Path, source: Path) -> None:
-    """Write down, beside a copy, which tree it came from. The note also covers a built tree in the same folder."""
+    """Write a file beside `copy` that names the tree it was copied from. It applies to every tree in that folder."""
     write_atomically(copy.parent / _ORIGIN, str(origin_of(source)))
 
 
@@ -137,9 +140,9 @@ def _rule(line: str) -> _Rule:
 
 
 def _fitting(scope: _Scope, path: str) -> list[tuple[str, str]]:
-    """Return the ignore lines that may match, each with the path relative to that line's folder.
+    """Return the ignore patterns that may match the path, each with the path relative to that pattern's folder.
 
-    For most files there are none. That avoids loading pathspec, which takes longer than a whole `peek`.
+    For most files there are none, so the slow import of the pathspec library is avoided.
     """
     name = _bytewise(os.path.basename(path.removesuffix("/")))
     return [
@@ -171,7 +174,7 @@ def _compiled(line: str) -> re.Pattern[str] | None:
 
 
 def _text_of(file: Path) -> str:
-    """Return a small file's text. It is empty if the file is missing, or is a pipe or a device."""
+    """Return the text of a small file, or "" if the file is missing or is a pipe or a device."""
     with suppress(OSError, ValueError):
         if file.is_file():
             with file.open("rb") as stream:
@@ -194,7 +197,10 @@ def _own_excludes(repository: Path) -> list[Path]:
 
 
 def _tracked(repository: Path) -> frozenset[str]:
-    """Return the paths in git's index. If it cannot be read, no file counts as tracked, so fewer files are served."""
+    """Return the paths that git tracks.
+
+    If git's index is unreadable, return none, which only hides more from models.
+    """
     folder = _own_folder(repository)
     is_sha256 = re.search(r"(?i)objectformat\s*=\s*sha256", _text_of(_shared_folder(repository) / "config"))
     with suppress(OSError, ValueError, IndexError):
@@ -204,7 +210,10 @@ def _tracked(repository: Path) -> frozenset[str]:
 
 
 def _own_folder(repository: Path) -> Path:
-    """Return `.git`, or the folder that it names in a submodule or a linked work tree."""
+    """Return the repository's `.git` folder.
+
+    If `.git` is a file, as in a submodule, return the folder that it names.
+    """
     return repository / (_text_of(repository / ".git").removeprefix("gitdir:").strip() or ".git")
 
 
@@ -214,7 +223,7 @@ def _shared_folder(repository: Path) -> Path:
 
 
 def _excludes_named_in(config: Path, depth: int = 0) -> Iterator[Path]:
-    """Yield each `core.excludesFile`. Every include is followed, whatever its condition."""
+    """Yield each `core.excludesFile` in a git config and in all that it includes, even through a false `includeIf`."""
     text = _text_of(config)
     if "excludesfile" not in text.lower() and "[include" not in text.lower():
         return
@@ -232,7 +241,7 @@ def _paths_in(stamped_indexes: tuple[tuple[Path, str], ...], hash_bytes: int) ->
 
 
 def _entries(index: bytes, hash_bytes: int) -> Iterator[str]:
-    """Yield each path of an index of version 2 to 4, as gitformat-index(5) lays it out."""
+    """Yield each path in git's index file. Versions 2 to 4 are read, as gitformat-index(5) describes them."""
     version, count = int.from_bytes(index[4:8]), int.from_bytes(index[8:_HEADER_BYTES])
     start, name = _HEADER_BYTES, b""
     for _ in range(count):

@@ -1,4 +1,4 @@
-"""The views of a tree that agents get, and that `peek` and `search` print.
+"""Shows source code to agents, and to users of the `peek` and `search` commands.
 
-`reading` shows lines, `searching` finds them, and `overview` summarises the index.
+`reading` shows lines, `searching` finds them, and `overview` lists callers and definitions.
 """

@@ -20,7 +20,7 @@ _MORE_DEFINITIONS = "[cut; the rest is the outline of {}:{}]"
 
 
 def callers(target: Target, ref: str) -> str:
-    """Return the lines that call a function, within the caps. `ref` is its name, or FILE:LINE within it."""
+    """Return as many lines that call a function as fit in one answer. `ref` is its name, or FILE:LINE within it."""
     with closing(Index(target)) as index:
         function = _function(index, ref)
         calls = index.callers(function)
@@ -30,9 +30,9 @@ def callers(target: Target, ref: str) -> str:
 
 
 def outline(target: Target, ref: str) -> str:
-    """Return a file's definitions, within the caps.
+    """Return a list of a file's definitions, cut to fit in one answer.
 
-    `ref` is FILE, or FILE:LINE to start from that line, or a symbol, which stands for the file that defines it.
+    `ref` is FILE, or FILE:LINE to start from that line. It may also be a symbol, to list the file that defines it.
     """
     with closing(Index(target)) as index:
         file, line = _place(target, index, ref)
@@ -76,7 +76,7 @@ def _call_sites(target: Target, calls: list[Call]) -> Iterator[list[str]]:
 
 
 def listing(root: Path, index: Index) -> dict[str, object]:
-    """Return all the facts as plain data, which depends on nothing but the tree's content."""
+    """Return the indexed files, functions and calls as plain data. The same tree always gives the same result."""
     with index.c.unchanging():
         files, functions, sinks = index.files(), index.functions(), index.c.sinks()
         calls: dict[Function, list[dict[str, object]]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Shows numbered source lines by symbol, file or range, within the caps. This is `peek`."""
+"""Shows numbered source lines by symbol, file or range, up to a size limit. This is the `peek` command."""
 
 import io
 import os
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LINES_AROUND = 20
 _OTHERS_LISTED = 6
 _MASKED_BYTES = 8192
-"""Only this many bytes of a line are searched for secrets, which is far more than is shown."""
+"""Only this many bytes of a line are searched for secrets. That is safe, since far fewer are shown."""
 _CUT = "[cut; the rest is {}:{}-{}]"
 _CLIPPED = "[… ends a long line; search shows the text around a match in it]"
 
@@ -40,7 +40,10 @@ def read(target: Target, ref: str) -> str:
 
 
 def excerpt(target: Target, file: str, first: int, last: int) -> str:
-    """Return lines for a card. If they are not served, return the reason, since one file must not stop an audit."""
+    """Return source lines to quote on a work card, or the reason why a model may not see them.
+
+    A refusal is not raised, since one file must not stop an audit.
+    """
     try:
         return _range(target, file, first, last)
     except access.Refused as refusal:
@@ -87,7 +90,7 @@ def _close_names(name: str, names: list[str]) -> list[str]:
 
 
 def _definitions(target: Target, places: list["Place"]) -> str:
-    """Show the best definition, then its overloads and #if variants while they fit, and list where the others are."""
+    """Show the first definition, then its overloads and #if variants while they fit, and list where the others are."""
     best, content = _first_served(target, places)
     page = _page(best.file)
     listed: list[Place] = []
@@ -112,7 +115,10 @@ def _definitions(target: Target, places: list["Place"]) -> str:
 
 
 def _first_served(target: Target, places: list["Place"]) -> tuple["Place", bytes]:
-    """Return the best definition whose file is served, with that file's content. This skips copies in build folders."""
+    """Return the first definition in a file that a model may see, with the file's content.
+
+    This skips copies of the code in build folders that git ignores.
+    """
     for place in places[:-1]:
         with suppress(access.Refused):
             return place, _content(target, place.file)
@@ -120,7 +126,7 @@ def _first_served(target: Target, places: list["Place"]) -> tuple["Place", bytes
 
 
 def _content(target: Target, file: str) -> bytes:
-    """Return the file unmasked. Only the lines that are shown are masked, since a file may have megabytes."""
+    """Return a file's content with its secrets unmasked. The caller masks only the lines it shows, which is faster."""
     return access.with_plain_line_ends(file, access.load_exact(target.source, file))
 
 

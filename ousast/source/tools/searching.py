@@ -1,4 +1,4 @@
-"""Shows the lines that match a pattern, grouped by file and function, within the caps. This is `search`."""
+"""Shows the lines that match a pattern, by file and function, up to a size limit. This is the `search` command."""
 
 import os
 import re
@@ -54,7 +54,7 @@ def _search(target: Target, pattern: str, place: str, *, fixed: bool) -> str:
 
 
 def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator[ripgrep.SearchHit, None, None]:
-    """Yield the hits that a model may see. The others are not even counted, since a count would reveal a secret."""
+    """Yield the matches that a model may see. The others are not even counted, since a count could reveal a secret."""
     ignored = Ignored(root)
     with closing(ripgrep.hits(pattern, place, fixed=fixed)) as found, ExitStack() as held:
         hits: Iterable[ripgrep.SearchHit] = found
@@ -76,7 +76,7 @@ def _served_hits(root: Path, pattern: str, place: str, fixed: bool) -> Generator
 
 
 def _hits_in_copy(path: str, content: bytes, pattern: str, fixed: bool) -> list[ripgrep.SearchHit]:
-    """Search a copy with plain line ends, so that the lines and their numbers are the compiler's."""
+    """Search a temporary copy of the file with LF line ends, so that lines are numbered as a compiler numbers them."""
     from tempfile import NamedTemporaryFile
 
     with NamedTemporaryFile() as copy:
