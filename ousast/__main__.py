@@ -17,8 +17,8 @@ def main() -> int:
     from ousast.cli import main as front_end
 
     status = front_end.main()
-    if words[:1] in (["peek"], ["search"]):
-        # These two have flushed and closed everything by now, and Python's own shutdown is a tenth of their time.
+    if words[:1] in (["peek"], ["search"], ["probe"]):
+        # These have flushed and committed everything by now, and Python's own shutdown is up to a tenth of their time.
         os._exit(status)
     return status
 

@@ -14,20 +14,19 @@ from ousast.cards.strategy import Strategy
 from ousast.errors import CannotRun
 from ousast.findings.crashes import Crashes, FindingStatus
 from ousast.runners.harness import NATIVE
-from ousast.sandbox.local import Sandbox
-from ousast.settings.target import load_settings
 from ousast.source.caps import clip
 from ousast.text import Say
 from ousast.workspace import Target
 
 if TYPE_CHECKING:
     from ousast.findings.probes import ProbeService
+    from ousast.sandbox.local import Sandbox
 
 _ROWS = 10
 _ROW_BYTES = 120
 
 
-def write_cards(target: Target, sandbox: Sandbox, say: Say, pinned: Strategy | None = None) -> None:
+def write_cards(target: Target, sandbox: "Sandbox", say: Say, pinned: Strategy | None = None) -> None:
     """Write the cards of all the tree's runners. This may build the target, so call it only when no card is free."""
     if not (names := _runners_with_cards(target)):
         return
@@ -61,6 +60,7 @@ def _runners_with_cards(target: Target) -> list[str]:
     have been fuzzed, since their cards come from the fuzzer's coverage.
     """
     from ousast.runners import registry
+    from ousast.settings.target import load_settings
 
     settings = load_settings(target)
     if chosen := registry.chosen_runner(target, settings):
