@@ -170,8 +170,8 @@ def test_a_secret_file_that_code_embeds_is_there_but_empty(user):
     assert sorted(snapshot.emptied_secrets(copy)) == ["passwords.txt", "tls/ca.pem"]
 
 
-def test_a_file_that_fits_no_rule_is_read_without_loading_the_matcher(user, request):
-    root = user.tree({"a.py": "", ".gitignore": "*.py[cod]\nbuild/\n.*\n!.gitignore\n"})
+def test_a_file_that_fits_only_plain_rules_is_read_without_loading_the_matcher(user, request):
+    root = user.tree({"a.py": "", ".gitignore": "*.py[cod]\nbuild/\n.*\n!.gitignore\nout/*\n/*\n!/a.py\n"})
     script = f"from ousast.source.access import *; import sys; load(Path({str(root)!r}), 'a.py'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=request.config.rootpath, text=True).split()
     assert ("ousast.source.repository.ignoring" in loaded, "pathspec" in loaded) == (True, False)

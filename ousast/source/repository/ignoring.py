@@ -20,6 +20,7 @@ from ousast.workspace import repository_of
 _ORIGIN = ".ousast-origin"
 _LARGEST_TEXT = 1 << 20
 _DEEPEST_INCLUDE = 3
+_PLAIN_RULE = r"[A-Za-z0-9_.*/-]+"
 _SETTING = r'(?im)^[ \t]*(?:\[[^\]\n]*\][ \t]*)?(excludesfile|path)[ \t]*=[ \t]*(?:"([^"\n]*)"|([^#;\n]*))'
 # The layout of git's index.
 _HEADER_BYTES = 12
@@ -142,7 +143,7 @@ def _rule(line: str) -> _Rule:
 def _fitting(scope: _Scope, path: str) -> list[tuple[str, str]]:
     """Return the ignore patterns that may match the path, each with the path relative to that pattern's folder.
 
-    For most files there are none, so the slow import of the pathspec library is avoided.
+    For most files there are none.
     """
     name = _bytewise(os.path.basename(path.removesuffix("/")))
     return [
@@ -156,11 +157,24 @@ def _fitting(scope: _Scope, path: str) -> list[tuple[str, str]]:
 def _excludes(fitting: Iterable[tuple[str, str]]) -> bool:
     is_excluded = False
     for line, path in fitting:
-        # pathspec also matches all that lies below a matching folder, and marks that folder's slash with a group.
-        matches = pattern.finditer(path) if (pattern := _compiled(line)) else ()
-        if any(not match.lastgroup or match.end() == len(path) for match in matches):
+        if _matches(line, path):
             is_excluded = not line.startswith("!")
     return is_excluded
+
+
+def _matches(line: str, path: str) -> bool:
+    """Return whether a rule matches the path. Most rules are plain enough to do without pathspec's slow import."""
+    rule = line.removeprefix("!")
+    if "**" in rule or "//" in rule or not re.fullmatch(_PLAIN_RULE, rule):
+        # pathspec also matches all that lies below a matching folder, and marks that folder's slash with a group.
+        matches = pattern.finditer(path) if (pattern := _compiled(line)) else ()
+        return any(not match.lastgroup or match.end() == len(path) for match in matches)
+    if rule.endswith("/") and not path.endswith("/"):
+        return False
+    globs, names = rule.strip("/").split("/"), path.removesuffix("/").split("/")
+    if "/" not in rule.removesuffix("/"):
+        names = names[-1:]  # Such a rule matches at any depth.
+    return len(globs) == len(names) and all(map(fnmatchcase, names, globs))
 
 
 @lru_cache(maxsize=4096)
