@@ -29,7 +29,7 @@ def cost(
 def status(
     run: Annotated[str, "The id of a run, or `latest`."] = "latest",
     *,
-    units: Annotated[bool, "Add a row for each launch of a model."] = False,
+    units: Annotated[bool, "Add a row for each conversation with a model."] = False,
     json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> int:

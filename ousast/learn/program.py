@@ -49,7 +49,7 @@ class CompiledProgram(NamedTuple):
     examples: list[str]
     excerpts: list[str]
     shown_excerpts: list[str]
-    """The hashes of the code of the solved examples in `prefix`."""
+    """The hash of each labelled piece of code that the start of the prompt shows as an example."""
     responses: list[str]
 
     @property

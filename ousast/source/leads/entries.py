@@ -79,7 +79,10 @@ def ways_in(target: Target, index: Index, functions: Sequence[Function], most: i
 
 
 def entry_points(index: Index, function: Function) -> list[Function]:
-    """Return the web handlers that reach `function`, then the public functions, nearest first. For C and C++, []."""
+    """Return the web handlers and the public functions from which calls lead to `function`.
+
+    The handlers come first, and each group starts with the nearest. The list is empty for C and C++.
+    """
     program = index.program
     reached = [*filter(None, [program.ref(function)])]
     for ref in reached:
