@@ -27,7 +27,7 @@ class Parameter(NamedTuple):
 def parameters(function: Callable[..., object]) -> list[Parameter]:
     """Return the parameters typed `Annotated[T, "help"]`, in order.
 
-    Those of a function that this one wraps come first.
+    If `function` wraps another function, the parameters of the wrapped one come first.
     """
     defaults = _defaults(function)
     wrapped = getattr(function, "__wrapped__", None)
